@@ -1,0 +1,1 @@
+"""Connections, their secrets and inventories, and the stores behind them."""

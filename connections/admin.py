@@ -1,0 +1,83 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from connections import services
+from connections.models import Connection, Inventory
+from connections.stores import STORES
+from governance.api import actor_of
+from governance.models import User
+from governance.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.roles import Permission
+
+
+class ConnectionForm(forms.ModelForm[Connection]):
+    password = forms.CharField(
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        required=False,
+        strip=False,
+        help_text="Stored encrypted and never shown again; or a variable of the server, as env:MASKGOV_SECRET_PROD. "
+        "Leave it empty to keep the stored one, which is dropped if the host changes.",
+    )
+
+    class Meta:
+        help_texts = {"url": " or ".join(store.example for store in STORES)}
+
+
+@admin.register(Connection)
+class ConnectionAdmin(ServiceAdmin[Connection]):
+    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    introduction = "Sources are only ever read. Targets receive the masked copies."
+    form = ConnectionForm
+    permanent_fields = ("name", "role")
+    list_display = ["name", "side", "kind", "url"]
+    search_fields = ["name", "url"]
+
+    @admin.display(description="role", ordering="role")
+    def side(self, connection: Connection) -> str:
+        return connection.role.capitalize()
+
+    def get_fields(self, request: HttpRequest, obj: Connection | None = None) -> list[Any]:
+        return ["name", "role", "url", *(["password"] if self.has_change_permission(request) else [])]
+
+    def get_urls(self) -> list[URLPattern]:
+        own = [self.route("<int:pk>/test/", self.test, methods="POST"), self.route("<int:pk>/inventory/", self.inventory)]
+        return own + super().get_urls()
+
+    def save(self, actor: User, values: dict[str, Any]) -> Connection:
+        spec = services.ConnectionSpec(**values | {"password": values["password"] or None})
+        return services.save_connection(actor=actor, spec=spec)[0]
+
+    def delete(self, actor: User, instance: Connection) -> None:
+        services.delete_connection(actor=actor, connection=instance)
+
+    def panel(self, request: HttpRequest, instance: Connection) -> dict[str, Any]:
+        return {"inventory": Inventory.objects.filter(connection=instance).first()}
+
+    def test(self, request: HttpRequest, connection: Connection) -> HttpResponse:
+        with reporting(request):
+            messages.success(request, services.check_connection(actor=actor_of(request), connection=connection))
+        return redirect(url_of(connection))
+
+    def inventory(self, request: HttpRequest, connection: Connection) -> HttpResponse:
+        inventory = Inventory.objects.filter(connection=connection).first()
+        if not inventory:
+            return redirect(url_of(connection))
+        catalogue, query = inventory.catalogue, request.GET.get("q", "").strip().lower()
+        found = [t for t in catalogue.tables if any(query in f"{t.name}.{c.name}".lower() for c in t.columns) or query in t.name.lower()]
+        page = page_of(request, found, 25)
+        tables = [
+            {
+                "name": table.name,
+                "rows": catalogue.row_estimates.get(table.name),
+                "remark": catalogue.remarks.get(table.name),
+                "columns": [(column, table.notes_on(column)) for column in table.columns],
+            }
+            for table in page
+        ]
+        shown = {"connection": connection, "inventory": inventory, "page": page, "tables": tables}
+        return self.render(request, "admin/connections/connection/inventory.html", title=f"Inventory of {connection}", **shown)

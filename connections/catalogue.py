@@ -1,0 +1,92 @@
+"""What a source holds, in terms that every store shares. It never contains a value."""
+
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+
+from pydantic import BaseModel
+
+from masking.technique import ColumnKind
+
+Selection = Callable[[str], bool]
+
+
+class Column(BaseModel, frozen=True):
+    name: str
+    type: str
+    kind: ColumnKind
+    nullable: bool = True
+    max_length: int | None = None
+    generated_from: tuple[str, ...] | None = None
+    """The columns from which the target computes this one, which is then never read."""
+    inherited_from: tuple[str, ...] = ()
+
+    @property
+    def is_generated(self) -> bool:
+        return self.generated_from is not None
+
+
+class UniqueKey(BaseModel, frozen=True):
+    columns: tuple[str, ...]
+    primary: bool = False
+    nulls_distinct: bool = True
+    partial: bool = False
+
+
+class ForeignKey(BaseModel, frozen=True):
+    columns: tuple[str, ...]
+    parent: str
+    parent_columns: tuple[str, ...]
+
+
+class Table(BaseModel, frozen=True):
+    name: str
+    columns: tuple[Column, ...]
+    unique_keys: tuple[UniqueKey, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+
+    @property
+    def stored_columns(self) -> list[Column]:
+        return [column for column in self.columns if not column.is_generated]
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return next((key.columns for key in self.unique_keys if key.primary), ())
+
+    def notes_on(self, column: Column) -> list[str]:
+        """What a column is to its table, in a few words each."""
+        notes = ["primary key"] if column.name in self.primary_key else []
+        notes += ["unique"] if any(column.name in key.columns and not key.primary for key in self.unique_keys) else []
+        notes += [f"refers to {key.parent}" for key in self.foreign_keys if column.name in key.columns]
+        notes += ["computed"] if column.is_generated else []
+        return notes + ([] if column.nullable or "primary key" in notes else ["not null"])
+
+
+class SchemaObject(BaseModel, frozen=True):
+    """Something that the copy has besides rows, named as its store would name it."""
+
+    kind: str
+    name: str
+    namespace: str = ""
+    optional: bool = False
+    """Nothing else in the copy is known to need it."""
+
+
+class Catalogue(BaseModel, frozen=True):
+    tables: tuple[Table, ...]
+    objects: tuple[SchemaObject, ...] = ()
+    ignores_case: bool = False
+    """People type these names, so a rule finds its column in any letter case."""
+    row_estimates: dict[str, int] = {}
+    remarks: dict[str, str] = {}
+    """How each table is stored: its partitions, or its file's dialect."""
+    unreadable: dict[str, str] = {}
+    """Why a table's rows cannot all be read. It can still be copied without them."""
+    problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def selection(patterns: Iterable[str]) -> Selection:
+    """Selects the tables that match a name or a pattern; every table if there are none."""
+    wanted = set(patterns)
+    globs = [pattern for pattern in wanted if set(pattern) & set("*?[")]
+    return lambda name: not wanted or name in wanted or any(fnmatchcase(name, glob) for glob in globs)

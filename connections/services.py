@@ -1,0 +1,135 @@
+"""Changes to connections, and the one way to reach what is behind them."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection as own_database
+from pydantic import BaseModel, Field, SecretStr
+
+from connections.catalogue import selection
+from connections.models import NAME_PATTERN, Connection, Inventory, Side
+from connections.stores import store_for
+from connections.stores.base import Probe, Reach, Store, overlap
+from connections.stores.postgres.server import IDENTITY
+from governance.audit.chain import audited, record
+from governance.edits import State, delete_input, record_change
+from governance.errors import Refusal
+from governance.models import User
+from governance.roles import Permission, require
+from governance.sealing import is_reference, seal, unseal
+
+_PURPOSE = "connection password"
+
+
+class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+    name: str = Field(pattern=NAME_PATTERN, max_length=100)
+    role: Side
+    url: str = Field(max_length=2000, pattern=r"^[^\x00]*$", repr=False)
+    password: SecretStr | None = None
+    """None leaves the stored one as it is; an empty one removes it."""
+
+
+def reach() -> Reach:
+    own = [settings.MASKGOV_HOME, settings.MASKGOV_CHECKPOINTS]
+    if own_database.vendor == "sqlite":
+        own.append(Path(own_database.settings_dict["NAME"]))
+    return Reach(settings.MASKGOV_FILE_ROOTS, own)
+
+
+@audited()
+def save_connection(*, actor: User, spec: ConnectionSpec) -> tuple[Connection, bool]:
+    """Return the connection, and whether anything changed."""
+    require(actor, Permission.EDIT_SETUP)
+    address = store_for(spec.url.strip()).parse(spec.url.strip(), reach())
+    connection = Connection.objects.filter(name=spec.name).first() or Connection(name=spec.name, role=spec.role.value)
+    before = _state(connection) if connection.pk else None
+    if connection.role != spec.role:
+        raise Refusal(f"It is a {connection.role} and cannot become a {spec.role}. Add a connection of another name.")
+    if connection.pk and connection.url != address.url:
+        connection.identity = ""
+        Inventory.objects.filter(connection=connection).delete()
+        if connection.sealed_password and store_for(connection.url).parse(connection.url, reach()).server != address.server:
+            connection.sealed_password = ""
+    connection.url = address.url
+    password = address.password or (None if spec.password is None else spec.password.get_secret_value())
+    if password and not address.server:
+        raise Refusal("A folder has no password. Leave it out.")
+    is_new_password = password is not None and not _has_password(connection, password)
+    if is_new_password:
+        connection.sealed_password = seal(password, purpose=_PURPOSE) if password else ""
+    connection.save()
+    after = _state(connection)
+    if is_new_password and before and after["password"] == before["password"]:
+        after["password"] = "(changed)"  # noqa: S105
+    return connection, record_change(connection, actor=actor, before=before, after=after)
+
+
+def _state(connection: Connection) -> State:
+    return {"password": "(stored)" if connection.sealed_password else None, **connection.as_policy()}
+
+
+def _has_password(connection: Connection, password: str) -> bool:
+    sealed = connection.sealed_password
+    return password == (unseal(sealed, purpose=_PURPOSE) if sealed and not is_reference(sealed) else sealed)
+
+
+@audited()
+def delete_connection(*, actor: User, connection: Connection) -> None:
+    require(actor, Permission.EDIT_SETUP)
+    delete_input(connection, actor=actor, before=_state(connection))
+
+
+def open_store(connection: Connection) -> Store:
+    password = unseal(connection.sealed_password, purpose=_PURPOSE) if connection.sealed_password else ""
+    return store_for(connection.url)(connection.url, password, reach())
+
+
+def identify(connection: Connection) -> Probe:
+    """Find the place that the connection leads to, and refuse one that it must not be."""
+    probe = open_store(connection).probe(as_target=connection.role == Side.TARGET)
+    if overlap(probe.identity, _own_identity()):
+        raise Refusal("This is maskgov's own database. Point the connection at another.")
+    if connection.role == Side.TARGET:
+        for source in Connection.objects.filter(role=Side.SOURCE):
+            if overlap(probe.identity, source.identity) or source.url == connection.url:
+                raise Refusal(
+                    f"This is the source {source} under another name, its primary, or a folder that overlaps it. "
+                    "A source is never written: point the target somewhere else."
+                )
+    if connection.identity != probe.identity:
+        Connection.objects.filter(pk=connection.pk, url=connection.url).update(identity=probe.identity)
+    return probe
+
+
+def _own_identity() -> str:
+    if own_database.vendor != "postgresql":
+        return ""
+    with own_database.cursor() as cursor:
+        cursor.execute(IDENTITY)
+        return str(cursor.fetchone()[0])
+
+
+def check_connection(*, actor: User, connection: Connection) -> str:
+    """Return what was found. A source's inventory is read again."""
+    require(actor, Permission.EDIT_SETUP)
+    try:
+        summary = identify(connection).summary
+        catalogue = open_store(connection).catalogue(selection([])) if connection.role == Side.SOURCE else None
+    except Refusal as refusal:
+        record("connection.test_failed", actor=actor, subject=connection, problems=refusal.problems)
+        raise
+    with audited():
+        if catalogue:
+            Inventory.objects.update_or_create(connection=connection, defaults={"document": catalogue.model_dump(mode="json")})
+            summary += f" Tables found: {len(catalogue.tables)}."
+        record("connection.tested", actor=actor, subject=connection, result=summary)
+    return summary
+
+
+def named_connection(name: str, role: Side) -> Connection:
+    connection = Connection.objects.filter(name=name).first()
+    if not connection:
+        raise Refusal(f"There is no connection {name}. Add it, or correct the name.")
+    if connection.role != role:
+        raise Refusal(f"{name} is a {connection.role}, and cannot serve as a {role.value}.")
+    return connection

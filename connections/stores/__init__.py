@@ -1,0 +1,16 @@
+"""One package for each kind of store."""
+
+from connections.stores.base import Store
+from connections.stores.csv.store import CsvStore
+from connections.stores.postgres.store import PostgresStore
+from governance.errors import Refusal
+
+STORES: list[type[Store]] = [PostgresStore, CsvStore]
+
+
+def store_for(url: str) -> type[Store]:
+    scheme = "file" if url.startswith("/") else url.partition(":")[0].lower()
+    for store in STORES:
+        if scheme in store.schemes:
+            return store
+    raise Refusal(f"The address must look like {' or '.join(store.example for store in STORES)}.")

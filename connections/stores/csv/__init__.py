@@ -1,0 +1,1 @@
+"""A folder of CSV files, in which each file is a table."""

@@ -1,0 +1,1 @@
+"""PostgreSQL: rows by COPY, the schema by pg_dump."""

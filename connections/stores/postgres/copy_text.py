@@ -1,0 +1,38 @@
+"""COPY's text format, to and from frames."""
+
+import io
+
+import polars as pl
+
+from connections.stores.base import positional
+from masking.arrays import where
+
+_NULL = "\\N"
+_ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
+
+
+def parse(lines: bytes | bytearray, width: int) -> pl.DataFrame:
+    if not width:
+        return positional([], lines.count(b"\n"))
+    # Under a header, Polars cannot take the first cell for a byte-order mark or a compressed file's.
+    header = "\t".join(f"c{number}" for number in range(width)).encode() + b"\n"
+    return pl.read_csv(
+        header + lines, separator="\t", quote_char=None, null_values=_NULL, empty_string_is_null=False, infer_schema=False
+    )
+
+
+def render(frame: pl.DataFrame) -> bytes:
+    if not frame.width:
+        return b"\n" * frame.height
+    lines = io.BytesIO()
+    frame.write_csv(lines, include_header=False, separator="\t", quote_style="never", null_value=_NULL)
+    return lines.getvalue()
+
+
+def unescape(cells: pl.Series) -> pl.Series:
+    has_escape = cells.str.contains("\\", literal=True)
+    return where(cells, has_escape, lambda some: some.str.replace_many(list(_ESCAPED.values()), list(_ESCAPED)))
+
+
+def escape(values: pl.Series) -> pl.Series:
+    return where(values, values.str.contains(r"[\\\x08-\r]"), lambda some: some.str.replace_many(_ESCAPED))

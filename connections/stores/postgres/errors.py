@@ -1,0 +1,79 @@
+"""Words PostgreSQL's errors from their codes and names. Their own text quotes rows, so it is never kept."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import psycopg
+
+from connections.stores.base import BrokenConstraint
+from governance.errors import Refusal
+
+_ADVICE = {
+    "22001": "A masked value is too long for its column. Choose another technique.",
+    "22003": "A masked number is too large for its column. Choose another technique.",
+    "22021": "Some text is not valid in the database's encoding.",
+    "22P05": "Some text cannot be written in the database's encoding. Use a UTF8 target.",
+    "23502": "A column that must have a value got none. Choose a technique other than nullify.",
+    "23503": "A masked row has no parent. Give both columns the same technique.",
+    "23505": "Two rows got the same masked value. Choose a one-to-one technique, such as key.",
+    "23514": "A masked row breaks this check or fits no partition. Choose a technique whose results satisfy it.",
+    "23P01": "Masked rows overlap where they must not. Give their dates one subject.",
+    "25006": "The database is read-only.",
+    "2BP01": "Something else in the target depends on it.",
+    "40001": "The replica cancelled the read. Turn on hot_standby_feedback there, or run again.",
+    "42501": "The user lacks a privilege.",
+    "42704": "It needs a role, collation or type that the target lacks.",
+    "42710": "The target already has something of that name.",
+    "42P07": "The target already has something of that name.",
+    "53100": "The server's disk is full.",
+    "53200": "The server ran out of memory or of locks. With thousands of tables, raise max_locks_per_transaction.",
+    "55P03": "Another session held a lock for too long. Run again when it has finished.",
+}
+_LOST = "The connection was lost. Run again when the server is reachable."
+
+
+def describe(sqlstate: str | None, doing: str, place: str = "") -> Refusal:
+    if not sqlstate or sqlstate.startswith(("08", "57P")):
+        return Refusal(f"{doing} failed. {_LOST}")
+    try:
+        name = re.sub("(?<=[a-z])(?=[A-Z])", " ", psycopg.errors.lookup(sqlstate).__name__).lower()
+    except KeyError:
+        name = "error"
+    advice = _ADVICE.get(sqlstate, "The server's own log has the details.")
+    return (BrokenConstraint if sqlstate.startswith("23") else Refusal)(f"{doing} failed: {name} ({sqlstate}){place}. {advice}")
+
+
+@contextmanager
+def explaining(doing: str, columns: Sequence[str] = ()) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        if not error.sqlstate and not isinstance(error, psycopg.OperationalError):
+            raise  # our own mistake, which the log will place
+        diagnosis = error.diag
+        in_context = (name for name in columns if re.search(rf"(?m)^COPY .*?, line \d+, column {re.escape(name)}:", diagnosis.context or ""))
+        names = {
+            "table": diagnosis.table_name,
+            "column": diagnosis.column_name or next(in_context, None),
+            "constraint": diagnosis.constraint_name,
+        }
+        raise describe(error.sqlstate, doing, "".join(f", {what} {name}" for what, name in names.items() if name)) from None
+
+
+def explain_connection_error(error: psycopg.Error, location: str, user: str, database: str) -> Refusal:
+    causes = {
+        "no password supplied": f"{location} wants a password for {user}. Enter it on the connection.",
+        "authentication failed": f"{location} refused the log-in of {user}. Check the user name and password.",
+        'role ".*" (does not exist|is not permitted)': f"{location} has no user {user} who may log in.",
+        'database ".*" does not exist': f"{location} has no database {database}. Create it, or correct the address.",
+        "permission denied for database": f"{user} lacks the CONNECT privilege on {database}.",
+        "pg_hba.conf": f"{location} does not admit {user} from this machine. Add a line to its pg_hba.conf.",
+        "resolve host|translate host": f"The host of {location} is not known. Check its spelling.",
+        "invalid .* value|bad value": "An option in the address has a value that PostgreSQL does not know.",
+        "SSL|certificate": f"TLS with {location} failed. Check sslmode and the server's certificate.",
+        "too many|slots are reserved": f"{location} has no free connection. Try again later.",
+        "timeout": f"{location} did not answer in time. Check the host, the port and any firewall.",
+    }
+    matching = (message for pattern, message in causes.items() if re.search(pattern, str(error)))
+    return Refusal(next(matching, f"Could not connect to {location}. Check the host and port, and that the server is running."))

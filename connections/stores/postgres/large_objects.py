@@ -1,0 +1,37 @@
+"""Copies the large objects that the copy's `oid` columns refer to, and no others."""
+
+from collections.abc import Iterable
+from itertools import count
+
+from psycopg import sql
+
+from connections.stores.base import BATCH_BYTES
+from connections.stores.postgres.server import Session, value_of
+from connections.stores.postgres.tables import Relation
+from governance.errors import Refusal
+
+
+def referenced(session: Session, relations: Iterable[Relation]) -> set[int]:
+    query = sql.SQL("SELECT DISTINCT {0}::oid FROM {1} WHERE {0} IS NOT NULL")
+    return {
+        row[0]
+        for relation in relations
+        for column, base_type in relation.base_types.items()
+        if base_type == "oid"
+        for row in session.execute(query.format(sql.Identifier(column), relation.own_rows))
+    }
+
+
+def copy_large_objects(source: Session, target: Session, wanted: set[int], replaceable: set[int]) -> None:
+    existing = "SELECT oid FROM pg_largeobject_metadata WHERE oid = ANY (%s::oid[])"
+    oids = [row[0] for row in source.execute(existing, [list(wanted)])]
+    for (oid,) in target.execute(existing, [oids]).fetchall():
+        if oid not in replaceable:
+            raise Refusal(f"The target has its own large object {oid}, whose number the copy needs. Use an empty database.")
+        target.execute("SELECT lo_unlink(%s::oid)", [oid])
+    for oid in oids:
+        target.execute("SELECT lo_create(%s::oid)", [oid])
+        for offset in count(0, BATCH_BYTES):
+            if not (data := value_of(source, "SELECT lo_get(%s::oid, %s, %s)", [oid, offset, BATCH_BYTES])):
+                break
+            target.execute("SELECT lo_put(%s::oid, %s, %b)", [oid, offset, data])

@@ -1,0 +1,126 @@
+"""Reads a source under one snapshot."""
+
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import polars as pl
+import psycopg
+from psycopg import sql
+
+from connections.catalogue import Column, Selection, Table
+from connections.stores.base import BATCH_BYTES, Reader
+from connections.stores.postgres import copy_text
+from connections.stores.postgres.errors import describe, explaining
+from connections.stores.postgres.schema import dump_schema
+from connections.stores.postgres.server import Server, Session, major_version, programs_for, settings, value_of
+from connections.stores.postgres.survey import survey
+from connections.stores.postgres.tables import read_relations
+from governance.errors import Refusal
+from masking.arrays import where
+from masking.technique import ColumnKind
+
+_BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
+_END = b"\\.\n"  # COPY escapes every backslash, so no row is spelt like this
+
+
+class _Psql:
+    """A psql child runs the COPYs: it costs a tenth of the CPU that reading rows in Python does."""
+
+    def __init__(self, server: Server, programs: Path) -> None:
+        options = ["--no-psqlrc", "--quiet", "--no-password", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=sqlstate"]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(
+            [programs / "psql", *options, f"--dbname={server.conninfo}"], env=server.environment, stdin=pipe, stdout=pipe, stderr=pipe
+        )
+
+    def run(self, statements: sql.Composable, doing: str) -> Iterator[bytearray]:
+        """The output, in batches of whole lines."""
+        process, pending = self.process, bytearray()
+        assert process.stdin and process.stdout and process.stderr  # noqa: S101, PT018
+        with suppress(BrokenPipeError):
+            process.stdin.write(statements.as_bytes() + b";\n\\echo '\\\\.'\n")
+            process.stdin.flush()
+        while not (pending == _END or pending.endswith(b"\n" + _END)):
+            if not (more := process.stdout.read1(BATCH_BYTES)):  # type: ignore[attr-defined]
+                code = re.search(rb"(?:ERROR|FATAL): +([0-9A-Z]{5})\b", process.stderr.read())
+                raise describe(code[1].decode() if code else None, doing)
+            if len(pending) >= BATCH_BYTES and (cut := more.find(b"\n") + 1) and cut + len(_END) < len(more):
+                yield pending + more[:cut]
+                pending = bytearray(more[cut:])
+            else:
+                pending += more
+        if rows := pending[: -len(_END)]:
+            yield rows
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+
+class PostgresReader(Reader):
+    def __init__(self, server: Server, session: Session, selected: Selection, stack: ExitStack) -> None:
+        self.session = session
+        programs = programs_for(major_version(session))
+        # Locks come before the snapshot: a table that is rewritten after it reads as empty.
+        wanted = [r.identifier for r in read_relations(session) if selected(r.name) and r.members[0].is_readable]
+        lock = sql.SQL("LOCK {} IN ACCESS SHARE MODE").format(sql.SQL(", ").join(wanted)) if wanted else sql.SQL("")
+        session.execute(_BEGIN + lock)
+        snapshot = value_of(session, "SELECT pg_export_snapshot()")
+        self.survey = survey(session, selected)
+        self.catalogue = self.survey.catalogue
+        if self.catalogue.problems:
+            raise Refusal(*self.catalogue.problems)
+        self._psql = _Psql(server, programs)
+        stack.callback(self._psql.close)
+        # It locks at once too. Later it could queue behind an ALTER TABLE that waits for us.
+        joining = sql.SQL("SET TRANSACTION SNAPSHOT {};").format(snapshot)
+        list(self._psql.run(settings(major_version(session), read_only=True) + _BEGIN + joining + lock, "Locking the source's tables"))
+        self.entries = dump_schema(server, programs, snapshot, self.survey)
+        self._padded = {
+            column
+            for table in self.catalogue.tables
+            for column in table.columns
+            if self.survey.relations[table.name].base_types[column.name] == "bpchar"
+        }
+
+    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        relation = self.survey.relations[table.name]
+        names = sql.SQL(", ").join(sql.Identifier(column.name) for column in columns)
+        if relation.is_partitioned or not columns:
+            statement = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT").format(names, relation.own_rows)
+        else:
+            statement = sql.SQL("COPY {} ({}) TO STDOUT").format(relation.identifier, names)
+        for lines in self._psql.run(statement, f"Reading {table.name}"):
+            yield copy_text.parse(lines, len(columns))
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        if column.kind == ColumnKind.DECIMAL:
+            has_point = cells.str.contains(".", literal=True)
+            return where(cells, has_point, lambda some: some.str.strip_chars_end("0").str.strip_suffix("."))
+        if column.kind in (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID):
+            return cells
+        return copy_text.unescape(cells.str.strip_chars_end(" ") if column in self._padded else cells)
+
+    def schema_texts(self) -> dict[str, str]:
+        texts: dict[str, str] = {}
+        for entry in self.entries:
+            texts[str(entry)] = texts.get(str(entry), "") + entry.sql
+        return texts
+
+    def interrupt(self) -> None:
+        self._psql.process.kill()
+        with suppress(psycopg.Error):
+            self.session.cancel_safe(timeout=5)
+
+
+@contextmanager
+def open_reader(server: Server, selected: Selection) -> Iterator[PostgresReader]:
+    with ExitStack() as stack:
+        with explaining("Opening the source"):
+            session = server.connect(read_only=True)
+            stack.callback(session.close)
+            reader = PostgresReader(server, session, selected, stack)
+        yield reader

@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+
+from connections.catalogue import Catalogue, Selection
+from connections.stores.base import Address, Findings, Load, Probe, Reach, Reader, Receipt, Store, Writer
+from connections.stores.postgres.clearance import assess_target
+from connections.stores.postgres.errors import explaining
+from connections.stores.postgres.reader import PostgresReader, open_reader
+from connections.stores.postgres.server import EXAMPLE, IDENTITY, Server, Session, major_version, programs_for, value_of
+from connections.stores.postgres.survey import survey
+from connections.stores.postgres.writer import open_writer
+from governance.errors import Refusal
+
+
+class PostgresStore(Store):
+    schemes = ("postgresql", "postgres")
+    label = "PostgreSQL"
+    example = EXAMPLE
+    all_or_nothing = "The whole copy is one transaction of the target."
+
+    @classmethod
+    def parse(cls, url: str, reach: Reach) -> Address:
+        server = Server.from_url(url)
+        return Address(server.url, server.password, server.location)
+
+    @property
+    def _server(self) -> Server:
+        return Server.from_url(self.url, self._password)
+
+    @contextmanager
+    def _looking(self, doing: str) -> Iterator[Session]:
+        with explaining(doing), closing(self._server.connect(read_only=True)) as session:
+            session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+            yield session
+
+    def probe(self, *, as_target: bool) -> Probe:
+        with self._looking("Identifying the server with pg_control_system()") as session:
+            version = major_version(session)
+            if not as_target:
+                programs_for(version)
+            elif value_of(session, "SELECT pg_is_in_recovery()"):
+                raise Refusal("The target is a read-only replica. Point it at a database that can be written.")
+            summary = f"Logged in to {session.info.dbname} as {session.info.user}, on PostgreSQL {version}."
+            return Probe(value_of(session, IDENTITY), summary)
+
+    def catalogue(self, selected: Selection) -> Catalogue:
+        with self._looking("Reading the catalogue") as session:
+            return survey(session, selected).catalogue
+
+    def read(self, selected: Selection) -> AbstractContextManager[Reader]:
+        return open_reader(self._server, selected)
+
+    def assess(self, catalogue: Catalogue, load: Load) -> Findings:
+        with self._looking("Inspecting the target") as session:
+            return assess_target(session, catalogue, load).findings
+
+    def write(self, reader: Reader, load: Load) -> AbstractContextManager[Writer]:
+        if not isinstance(reader, PostgresReader):
+            raise TypeError("A PostgreSQL target takes its schema from a PostgreSQL source.")
+        return open_writer(self._server, reader, load)
+
+    def settle(self, receipt: Receipt | None) -> bool | None:
+        if receipt is None:
+            return False
+        with self._looking("Asking whether the copy was published") as session:
+            status = value_of(session, "SELECT pg_xact_status(%s::xid8)", [receipt["transaction"]])
+        return None if status == "in progress" else status == "committed"

@@ -1,0 +1,86 @@
+"""Decides what of a source database a copy holds, and what stands in the way of reading it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from connections.catalogue import Catalogue, SchemaObject, Selection
+from connections.stores.postgres.objects import PG_CLASS, Dependencies, Named, Node, named_objects
+from connections.stores.postgres.server import Session
+from connections.stores.postgres.tables import Relation, read_relations, read_tables
+from governance.errors import listing
+
+# A foreign table would let the copy read production, and its server holds credentials.
+_FOREIGN = """
+SELECT tableoid, oid FROM pg_foreign_data_wrapper
+UNION SELECT refclassid, refobjid FROM pg_depend WHERE classid = 'pg_foreign_data_wrapper'::regclass AND deptype = 'e'
+"""
+_SEQUENCES = """
+SELECT c.oid, n.nspname AS schema, c.relname AS name, s.seqincrement AS step, s.seqmin AS lowest, s.seqmax AS highest,
+    has_schema_privilege(n.oid, 'USAGE') AND has_sequence_privilege(s.seqrelid, 'SELECT') AS is_readable
+FROM pg_sequence s JOIN pg_class c ON c.oid = s.seqrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relpersistence <> 't'
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
+ORDER BY 2, 3
+"""
+_POLICY_ROLES = "SELECT p.tableoid, p.oid, r.rolname FROM pg_policy p JOIN pg_roles r ON r.oid = ANY (p.polroles)"
+
+
+@dataclass(frozen=True)
+class Survey:
+    catalogue: Catalogue
+    relations: dict[str, Relation]
+    left_out: list[Relation]
+    objects: list[Named]
+    excluded: set[Node]
+    sequences: list[Any]
+
+
+def survey(session: Session, selected: Selection) -> Survey:
+    everything = read_relations(session)
+    tables = tuple(table for table in read_tables(session, everything) if selected(table.name))
+    chosen = [relation for relation in everything if selected(relation.name)]
+    left_out = [relation for relation in everything if not selected(relation.name)]
+    dependencies = Dependencies(session)
+    foreign = [(row[0], row[1]) for row in session.execute(_FOREIGN)]
+    excluded = dependencies.with_users([*foreign, *((PG_CLASS, relation.members[0].oid) for relation in left_out)])
+    sequences = [row for row in session.execute(_SEQUENCES) if (PG_CLASS, row.oid) not in excluded]
+
+    named, objects, dropped = named_objects(session), [], []
+    for found in named:
+        if found.node not in excluded:
+            optional = found.kind == "extension" and dependencies.outside_users([found.node]) <= excluded
+            objects.append(SchemaObject(kind=found.kind, name=found.name, namespace=found.namespace, optional=optional))
+        elif found.kind not in ("table", "sequence", "trigger"):
+            dropped.append(f"{found.kind} {found.name}")
+    roles = sorted({row.rolname for row in session.execute(_POLICY_ROLES) if (row.tableoid, row.oid) not in excluded})
+    catalogue = Catalogue(
+        tables=tables,
+        objects=(*objects, *(SchemaObject(kind="role", name=role) for role in roles)),
+        row_estimates={r.name: int(sum(member.rows for member in r.members if member.kind == "r")) for r in chosen},
+        remarks={r.name: f"{len(r.members) - 1} partitions" for r in chosen if r.is_partitioned},
+        unreadable={
+            relation.name: f"Row-level security hides rows of {relation.name} from {session.info.user}. "
+            "Give that user BYPASSRLS, or copy the table empty."
+            for relation in chosen
+            if relation.members[0].hides_rows
+        },
+        problems=tuple(_problems(session.info.user, chosen, excluded, sequences)),
+        warnings=(f"Not copied, because they need a table that is left out or a foreign server: {listing(dropped)}.",) if dropped else (),
+    )
+    return Survey(catalogue, {relation.name: relation for relation in chosen}, left_out, named, excluded, sequences)
+
+
+def _problems(user: str, chosen: list[Relation], excluded: set[Node], sequences: list[Any]) -> Iterator[str]:
+    members = [member for relation in chosen for member in relation.members]
+    if denied := [f"{found.schema}.{found.name}" for found in [*members, *sequences] if not found.is_readable]:
+        yield f"{user} lacks the SELECT privilege on {listing(denied)}. Grant it, or grant pg_read_all_data."
+    for name, count in Counter(relation.name for relation in chosen).items():
+        if count > 1:
+            yield f"Two tables in different schemas are both spelt {name}. Rename one."
+    for relation in chosen:
+        if any(member.kind == "f" for member in relation.members):
+            yield f"{relation.name} has a foreign table as a partition, and those are never read. Leave it out of the job."
+        elif (PG_CLASS, relation.members[0].oid) in excluded:
+            yield f"{relation.name} is built on a table that the job leaves out. Add that table, empty if you like."

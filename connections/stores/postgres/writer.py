@@ -1,0 +1,130 @@
+"""Builds the copy in one transaction of the target."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+import polars as pl
+import psycopg
+from psycopg import sql
+
+from connections.catalogue import Table
+from connections.stores.base import Load, Receipt, Writer
+from connections.stores.postgres import copy_text, large_objects
+from connections.stores.postgres.clearance import assess_target, drop
+from connections.stores.postgres.errors import explaining
+from connections.stores.postgres.objects import PG_CLASS
+from connections.stores.postgres.reader import PostgresReader
+from connections.stores.postgres.schema import Entry, without
+from connections.stores.postgres.sequences import position_sequences
+from connections.stores.postgres.server import IDENTITY, Server, Session, value_of
+from connections.stores.postgres.tables import read_relations, read_tables
+from governance.errors import Refusal, listing, refuse_if
+
+_WRITER_LOCK = int.from_bytes(b"maskgov")
+_VALIDATED = """
+SELECT (SELECT count(*) FROM pg_index WHERE indrelid = ANY (%(tables)s::regclass[]) AND indisunique AND indisvalid) AS keys,
+    count(*) FILTER (WHERE contype = 'f') AS foreign_keys, count(*) FILTER (WHERE contype = 'c') AS checks
+FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND convalidated AND conparentid = 0
+"""
+
+
+class PostgresWriter(Writer):
+    def __init__(self, session: Session, reader: PostgresReader, load: Load) -> None:
+        self._session, self._reader, self._relations = session, reader, reader.survey.relations
+        session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        # Asked again on these very sessions, in case a name has come to mean another server.
+        if value_of(session, IDENTITY) == value_of(reader.session, IDENTITY):
+            raise Refusal("The target is the source under another name. Point it at another database.")
+        if not value_of(session, "SELECT pg_try_advisory_xact_lock(%s)", [_WRITER_LOCK]):
+            raise Refusal("Another run is writing to this target. Run again when it has ended.")
+        clearance = assess_target(session, reader.catalogue, load)
+        refuse_if(clearance.findings.problems)
+        self._old_large_objects = self._large_objects_of({found.node[1] for found in clearance.replaced if found.node[0] == PG_CLASS})
+        drop(session, clearance.replaced)
+        skipped = {found.node for found in reader.survey.objects if (found.kind, found.name) in clearance.skipped}
+        entries = without(reader.entries, {entry.id for entry in reader.entries if entry.node in skipped})
+        # Only their owner may comment on them, and that is often not the user who loads.
+        self._entries = [e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))]
+        self._create(entry for entry in self._entries if not entry.after_rows)
+
+    def _large_objects_of(self, oids: set[int]) -> set[int]:
+        if not any("oid" in relation.base_types.values() for relation in self._relations.values()):
+            return set()
+        relations = [relation for relation in read_relations(self._session) if relation.members[0].oid in oids]
+        read_tables(self._session, relations)
+        return large_objects.referenced(self._session, relations)
+
+    def _create(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            with explaining(f"Creating {entry}"):
+                self._session.execute(entry.sql.encode())
+
+    def encode(self, values: pl.Series, originals: pl.Series, table: Table) -> pl.Series:
+        return copy_text.escape(values)
+
+    def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
+        relation, names = self._relations[table.name], [column.name for column in table.stored_columns]
+        statement = sql.SQL("COPY {} {} FROM STDIN {}").format(
+            relation.identifier,
+            sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, names))) if names else sql.SQL(""),
+            sql.SQL("" if relation.is_partitioned else "(FREEZE)"),
+        )
+        with explaining(f"Writing {table.name}", names), self._session.cursor() as cursor:
+            with cursor.copy(statement) as copy:
+                for batch in batches:
+                    copy.write(copy_text.render(batch))
+            return cursor.rowcount
+
+    def complete(self) -> str:
+        session, source = self._session, self._reader.session
+        tables = [relation.identifier for relation in self._relations.values()]
+        later = [entry for entry in self._entries if entry.after_rows]
+        # Row security comes last: once forced, it would hide rows from the steps below.
+        self._create(entry for entry in later if entry.kind != "ROW SECURITY")
+        with explaining("Copying large objects"):
+            wanted = large_objects.referenced(session, self._relations.values())
+            large_objects.copy_large_objects(source, session, wanted, self._old_large_objects)
+        with explaining("Setting sequences"):
+            exhausted = position_sequences(source, session, self._reader.survey.sequences)
+        with explaining("Gathering statistics"):
+            session.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
+        self._refresh_views()
+        self._create(entry for entry in later if entry.kind == "ROW SECURITY")
+        with explaining("Counting constraints"):
+            members = [sql.Identifier(m.schema, m.name).as_string() for r in self._relations.values() for m in r.members]
+            [(unique, foreign, checks)] = session.execute(_VALIDATED, {"tables": members})
+        note = f" No number is left in {listing(exhausted)}: widen before inserting." if exhausted else ""
+        return f"The target validated every row. Unique keys: {unique}; foreign keys: {foreign}; check constraints: {checks}.{note}"
+
+    def _refresh_views(self) -> None:
+        query = "SELECT oid, oid::regclass::text AS name FROM pg_class WHERE relkind = 'm' AND relispopulated"
+        with explaining("Refreshing materialized views"):
+            populated = dict(self._reader.session.execute(query).fetchall())
+        # pg_dump lists each view after those that it is built on.
+        for entry in self._entries:
+            if entry.kind == "MATERIALIZED VIEW" and entry.node[1] in populated:
+                with explaining(f"Refreshing {entry}"):
+                    refresh = f"REFRESH MATERIALIZED VIEW {populated[entry.node[1]]}"
+                    # The functions that a view calls often expect the usual search path.
+                    self._session.execute(f"RESET search_path; {refresh}; SET search_path = ''".encode())
+
+    def receipt(self) -> Receipt:
+        with explaining("Preparing to publish"):
+            return {"transaction": value_of(self._session, "SELECT pg_current_xact_id()::text")}
+
+    def publish(self) -> None:
+        with explaining("Publishing"):
+            if self._session.execute("COMMIT").statusmessage != "COMMIT":
+                raise Refusal("The target rolled the copy back. Run again.")
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._session.cancel_safe(timeout=5)
+
+
+@contextmanager
+def open_writer(server: Server, reader: PostgresReader, load: Load) -> Iterator[PostgresWriter]:
+    with ExitStack() as stack:
+        with explaining("Preparing the target"):
+            writer = PostgresWriter(stack.enter_context(closing(server.connect(read_only=False))), reader, load)
+        yield writer

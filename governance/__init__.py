@@ -1,0 +1,1 @@
+"""Roles, secrets and the audit chain."""

@@ -1,0 +1,3 @@
+from governance.admin import audit, users
+
+__all__ = ["audit", "users"]

@@ -1,0 +1,104 @@
+"""Appends events to the chain, in the transaction that makes the change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+from django.conf import settings
+from django.db import models, transaction
+from django.utils import timezone
+
+from governance.audit import signatures
+from governance.canonical import canonical_json
+from governance.errors import Refusal
+from governance.models import AuditEvent, Chain, Door, User
+
+FORMAT = 1
+START = "0" * 64
+
+_door: ContextVar[Door] = ContextVar("door", default=Door.SHELL)
+
+
+@contextmanager
+def through(door: Door) -> Iterator[None]:
+    previous = _door.set(door)
+    try:
+        yield
+    finally:
+        _door.reset(previous)
+
+
+@contextmanager
+def audited() -> Iterator[None]:
+    """A transaction that holds the chain's lock. Taking it before any other lock rules out deadlocks."""
+    with transaction.atomic():
+        fingerprint = signatures.key_fingerprint()
+        chain, _ = Chain.objects.select_for_update().get_or_create(pk=1, defaults={"key_fingerprint": fingerprint})
+        if chain.key_fingerprint != fingerprint:
+            raise Refusal("The audit key is not the one that this database was used with. Restore keys/audit.key from your backup.")
+        yield
+
+
+def subject_of(instance: models.Model) -> str:
+    return f"{instance._meta.model_name}:{getattr(instance, 'username', None) or getattr(instance, 'name', instance.pk)}"
+
+
+def record(action: str, *, actor: User | None, subject: models.Model | str, **details: Any) -> AuditEvent:
+    with audited():
+        sequence, previous = AuditEvent.objects.values_list("sequence", "mac").first() or (0, START)
+        event = AuditEvent(
+            sequence=sequence + 1,
+            at=timezone.now(),
+            actor=actor.username if actor else "",
+            door=_door.get().value,
+            action=action,
+            subject=subject if isinstance(subject, str) else subject_of(subject),
+            details_json=canonical_json(details),
+            previous=previous,
+        )
+        event.mac = signatures.mac_of(as_document(event))
+        event.save(force_insert=True)
+        transaction.on_commit(lambda: _write_checkpoint(event), robust=True)
+    return event
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def as_document(event: AuditEvent) -> dict[str, Any]:
+    return {
+        "sequence": event.sequence,
+        "at": timestamp(event.at),
+        "actor": event.actor,
+        "door": event.door,
+        "action": event.action,
+        "subject": event.subject,
+        "details": event.details,
+        "previous": event.previous,
+        "mac": event.mac,
+    }
+
+
+def checkpoint(event: AuditEvent, **more: str) -> dict[str, Any]:
+    """A signed statement that the chain reached this event."""
+    return signatures.signed({"checkpoint": FORMAT, "sequence": event.sequence, "mac": event.mac, "at": timestamp(event.at), **more})
+
+
+def _write_checkpoint(event: AuditEvent) -> None:
+    """Outside the database, because a chain alone cannot show that its end was cut off."""
+    with settings.MASKGOV_CHECKPOINTS.open("a") as file:
+        file.write(canonical_json(checkpoint(event)) + "\n")
+
+
+def events_in_order(last: int | None = None, page_size: int = 2000) -> Iterator[AuditEvent]:
+    """Page by page, so that a long read holds no transaction open."""
+    events = AuditEvent.objects.order_by("sequence")
+    if last is not None:
+        events = events.filter(sequence__lte=last)
+    page = list(events[:page_size])
+    while page:
+        yield from page
+        page = list(events.filter(sequence__gt=page[-1].sequence)[:page_size])

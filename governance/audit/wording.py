@@ -1,0 +1,50 @@
+"""An event's details, for people."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from governance.errors import listing
+from governance.models import AuditEvent
+
+
+@dataclass(frozen=True)
+class Change:
+    what: str
+    before: str
+    after: str
+
+
+def in_words(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {in_words(inner)}" for name, inner in value.items())
+    if isinstance(value, list):
+        return "; ".join(map(in_words, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else str(value)
+
+
+def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
+    sides = [side for side in (before, after) if side is not None]
+    if all(isinstance(side, dict) for side in sides):
+        for name in dict.fromkeys(name for side in sides for name in side):
+            yield from changes((before or {}).get(name), (after or {}).get(name), (*path, name))
+    elif in_words(before) != in_words(after):
+        yield Change(" / ".join(path), in_words(before), in_words(after))
+
+
+def changes_of(event: AuditEvent) -> list[Change]:
+    details = event.details
+    return list(changes(details.get("before"), details.get("after")))
+
+
+def facts_of(event: AuditEvent) -> dict[str, str]:
+    said = {name.replace("_", " "): in_words(value) for name, value in event.details.items() if name not in ("before", "after")}
+    return {name: words for name, words in said.items() if words}
+
+
+def summary_of(event: AuditEvent) -> str:
+    if changed := changes_of(event):
+        return listing((f"{change.what}: {f'{change.before} → ' if change.before else ''}{change.after or 'none'}" for change in changed), 3)
+    return ", ".join(f"{name}: {words}" for name, words in facts_of(event).items() if name not in ("plan digest", "checks"))

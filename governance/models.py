@@ -1,0 +1,105 @@
+import json
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.db import models
+
+
+class User(AbstractBaseUser):
+    """Has roles, and nothing else: there is no superuser who could step over a rule."""
+
+    username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    full_name = models.CharField(max_length=150, blank=True)
+    email = models.EmailField("e-mail", blank=True)
+    roles = models.JSONField(default=list, blank=True)
+    is_active = models.BooleanField("active", default=True, help_text="Switch this off instead of deleting a user.")
+
+    USERNAME_FIELD = "username"
+    objects: ClassVar[BaseUserManager["User"]] = BaseUserManager()
+
+    class Meta:
+        ordering = ["username"]
+
+    def get_full_name(self) -> str:
+        return self.full_name
+
+    @property
+    def is_staff(self) -> bool:
+        return self.is_active
+
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        """Django's own permissions are not used: see `governance.roles`."""
+        return False
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return False
+
+    def audited_state(self) -> dict[str, Any]:
+        return {"full_name": self.full_name, "email": self.email, "roles": self.roles, "active": self.is_active}
+
+
+class Token(models.Model):
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    name = models.CharField(max_length=100, help_text="What will use it, such as “nightly pipeline”.")
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta:
+        verbose_name = "API token"
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Door(models.TextChoices):
+    ADMIN = "admin", "Web"
+    API = "api", "API"
+    SHELL = "shell", "Server's shell"
+    WORKER = "worker", "Worker"
+
+
+class AuditEvent(models.Model):
+    """Database triggers refuse every UPDATE and DELETE of these rows."""
+
+    sequence = models.BigIntegerField("no.", primary_key=True)
+    at = models.DateTimeField("time", db_index=True)
+    actor = models.CharField("user", max_length=150, blank=True, db_index=True)
+    door = models.CharField("through", max_length=10, choices=Door)
+    action = models.CharField(max_length=50, db_index=True)
+    subject = models.CharField(max_length=300, db_index=True)
+    details_json = models.TextField()
+    previous = models.CharField(max_length=64)
+    mac = models.CharField(max_length=64)
+
+    class Meta:
+        ordering = ["-sequence"]
+        verbose_name_plural = "audit trail"
+
+    def __str__(self) -> str:
+        return f"Event {self.sequence}"
+
+    @property
+    def details(self) -> dict[str, Any]:
+        details: dict[str, Any] = json.loads(self.details_json)
+        return details
+
+
+class Chain(models.Model):
+    """The one row that every audited transaction locks first, so that they happen in one order."""
+
+    key_fingerprint = models.CharField(max_length=16)
+
+    def __str__(self) -> str:
+        return "audit chain"
+
+
+class Edit(models.Model):
+    """A change to one of a plan's inputs that no officer has yet approved a plan with."""
+
+    input = models.TextField(db_index=True)
+    user = models.ForeignKey(User, models.PROTECT)
+
+    def __str__(self) -> str:
+        return self.input

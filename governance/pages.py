@@ -1,0 +1,159 @@
+"""What the admin's pages share: permissions from the role table, and changes made only by services."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Page, Paginator
+from django.db import models
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.views.decorators.http import require_http_methods
+
+from governance.api import actor_of
+from governance.errors import Forbidden, Refusal, validating
+from governance.models import User
+from governance.roles import Permission, may, require
+
+Shown = TypeVar("Shown", bound=models.Model)
+
+
+def url_of(instance: models.Model, view: str = "change") -> str:
+    return reverse(f"admin:{instance._meta.app_label}_{instance._meta.model_name}_{view}", args=[instance.pk])
+
+
+def page_of(request: HttpRequest, items: Any, size: int) -> Page[Any]:
+    return Paginator(items, size).get_page(request.GET.get("page"))
+
+
+@contextmanager
+def reporting(request: HttpRequest) -> Iterator[None]:
+    """Show a refusal on the next page."""
+    try:
+        yield
+    except Forbidden:
+        raise
+    except Refusal as refusal:
+        for problem in refusal.problems[:20]:
+            messages.error(request, problem)
+
+
+class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
+    view_permission: Permission | None
+    """None opens the page to every user."""
+    introduction = ""
+    actions = None
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Shown | None = None) -> bool:
+        return self.view_permission is None or may(request.user, self.view_permission)
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        plural = str(self.opts.verbose_name_plural)
+        return super().changelist_view(request, {"title": plural[0].upper() + plural[1:], **(extra_context or {})})
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        return redirect("admin:governance_auditevent_changelist")
+
+    def route(self, pattern: str, view: Callable[..., HttpResponseBase], *, methods: str = "GET") -> URLPattern:
+        """A page named after its method. Whoever may not see the model may not open it."""
+
+        @require_http_methods(methods.split())
+        def guarded(request: HttpRequest, pk: int | None = None) -> HttpResponseBase:
+            if self.view_permission:
+                require(request.user, self.view_permission)
+            return view(request) if pk is None else view(request, get_object_or_404(self.get_queryset(request), pk=pk))
+
+        return path(pattern, self.admin_site.admin_view(guarded), name=f"{self.opts.app_label}_{self.opts.model_name}_{view.__name__}")
+
+    def render(self, request: HttpRequest, template: str, *, status: int = 200, **context: Any) -> TemplateResponse:
+        return TemplateResponse(request, template, {**self.admin_site.each_context(request), "opts": self.opts, **context}, status=status)
+
+
+class ServiceAdmin(ReadOnlyAdmin[Shown]):
+    """Hands its form to a service, and shows the service's refusal as the form's errors."""
+
+    change_permission: Permission | None
+    permanent_fields: tuple[str, ...] = ("name",)
+
+    def save(self, actor: User, values: dict[str, Any]) -> Shown:
+        raise NotImplementedError
+
+    def delete(self, actor: User, instance: Shown) -> None:
+        raise PermissionDenied
+
+    def panel(self, request: HttpRequest, instance: Shown) -> dict[str, Any]:
+        """More context for the page of a saved object."""
+        return {}
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.change_permission is None or may(request.user, self.change_permission)
+
+    def has_change_permission(self, request: HttpRequest, obj: Shown | None = None) -> bool:
+        return self.has_add_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Shown | None = None) -> bool:
+        return self.has_add_permission(request)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Shown | None = None) -> tuple[str, ...]:
+        return (*self.readonly_fields, *(self.permanent_fields if obj else ()))
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> forms.Field | None:
+        """Plain widgets: the admin's own bring pop-ups and jQuery."""
+        field: forms.Field | None = db_field.formfield(**kwargs)
+        return field
+
+    def changeform_view(self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        try:
+            return super().changeform_view(request, object_id, form_url, extra_context)
+        except Refusal as refusal:
+            request.META["maskgov.refusal"] = refusal
+            return super().changeform_view(request, object_id, form_url, extra_context)
+
+    def get_form(self, request: HttpRequest, obj: Shown | None = None, change: bool = False, **kwargs: Any) -> type[forms.ModelForm[Shown]]:
+        form = super().get_form(request, obj, change, **kwargs)
+        if not (refusal := request.META.get("maskgov.refusal")):
+            return form
+
+        def refuse(_: object) -> None:
+            raise forms.ValidationError(refusal.problems)
+
+        return type(form.__name__, (form,), {"clean": refuse})
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> HttpResponse:
+        if instance := kwargs.get("obj"):
+            saved = self.get_queryset(request).get(pk=instance.pk)  # a refused form has changed `instance`
+            context |= {"title": str(saved), "saved": saved, **self.panel(request, saved)}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def save_model(self, request: HttpRequest, obj: Shown, form: Any, change: bool) -> None:
+        values = {name: getattr(obj, name) for name in self.permanent_fields} | form.cleaned_data
+        with validating():
+            obj.pk = self.save(actor_of(request), values).pk
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        """The service has saved everything."""
+
+    def delete_model(self, request: HttpRequest, obj: Shown) -> None:
+        self.delete(actor_of(request), obj)
+
+    def response_add(self, request: HttpRequest, obj: Shown, post_url_continue: str | None = None) -> HttpResponse:
+        return self.response_change(request, obj)
+
+    def response_change(self, request: HttpRequest, obj: Shown) -> HttpResponse:
+        messages.success(request, f"Saved {obj}.")
+        return redirect(url_of(obj))
+
+    def _log_nothing(self, *args: Any, **kwargs: Any) -> Any:
+        """The audit trail takes the place of the admin's own log."""
+
+    log_addition = log_change = log_deletions = _log_nothing

@@ -1,0 +1,54 @@
+"""Who may do what. Every door asks this one table."""
+
+from enum import Enum
+from typing import Protocol
+
+from django.db.models import TextChoices
+
+from governance.errors import Forbidden
+
+
+class Role(TextChoices):
+    ENGINEER = "engineer"
+    OFFICER = "officer"
+    AUDITOR = "auditor"
+    ADMIN = "admin"
+
+
+class Permission(Enum):
+    VIEW_SETUP = "see connections, rules and jobs"
+    EDIT_SETUP = "edit or test connections, rules and jobs"
+    VIEW_RUNS = "see runs"
+    REQUEST_RUN = "request a run"
+    DECIDE_RUN = "approve or reject a run"
+    CANCEL_RUN = "cancel a run"
+    VIEW_AUDIT = "read the audit trail"
+    MANAGE_USERS = "manage users"
+    MANAGE_KEYS = "manage keys"
+
+
+HOLDERS = {
+    Permission.VIEW_SETUP: [Role.ENGINEER, Role.OFFICER, Role.AUDITOR],
+    Permission.EDIT_SETUP: [Role.ENGINEER],
+    Permission.VIEW_RUNS: [Role.ENGINEER, Role.OFFICER, Role.AUDITOR],
+    Permission.REQUEST_RUN: [Role.ENGINEER],
+    Permission.DECIDE_RUN: [Role.OFFICER],
+    Permission.CANCEL_RUN: [Role.ENGINEER, Role.OFFICER],
+    Permission.VIEW_AUDIT: [Role.OFFICER, Role.AUDITOR],
+    Permission.MANAGE_USERS: [Role.ADMIN],
+    Permission.MANAGE_KEYS: [Role.ADMIN],
+}
+
+
+class Visitor(Protocol):
+    @property
+    def is_active(self) -> bool: ...
+
+
+def may(user: Visitor, permission: Permission) -> bool:
+    return user.is_active and any(role in getattr(user, "roles", ()) for role in HOLDERS[permission])
+
+
+def require(user: Visitor, permission: Permission) -> None:
+    if not may(user, permission):
+        raise Forbidden(f"You need the {' or '.join(HOLDERS[permission])} role to {permission.value}.")

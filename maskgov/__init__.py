@@ -1,0 +1,1 @@
+"""Makes safe copies of production data, and can prove it."""

@@ -1,0 +1,3 @@
+from maskgov.cli import main
+
+main()

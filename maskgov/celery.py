@@ -1,0 +1,15 @@
+import os
+
+from celery import Celery, signals
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "maskgov.settings")
+
+app = Celery("maskgov")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.set_default()
+app.autodiscover_tasks()
+
+
+@signals.setup_logging.connect
+def keep_djangos_logging(**_: object) -> None:
+    """Having a receiver stops Celery from installing its own log format, which prints errors' text."""

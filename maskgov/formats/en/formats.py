@@ -1,0 +1,2 @@
+DATETIME_FORMAT = "j M Y, H:i:s T"
+DATE_FORMAT = "j M Y"

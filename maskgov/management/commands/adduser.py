@@ -1,0 +1,34 @@
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from governance.audit.chain import audited
+from governance.errors import Refusal
+from governance.models import User
+from governance.roles import Role
+from governance.services import issue_token, random_password, save_user
+from maskgov.management import base
+
+
+class Command(base.Command):
+    help = "Adds a user, and prints their password and, if asked, an API token."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name")
+        parser.add_argument("--role", action="append", required=True, choices=Role.values, help="may repeat")
+        parser.add_argument("--token", action="store_true", help="print an API token as the last line")
+        parser.add_argument("--email", default="")
+        parser.add_argument("--password-stdin", action="store_true", help="read the password instead of making one up")
+        parser.add_argument("--reset", action="store_true", help="give an existing user these roles and a new password")
+
+    def handle(self, *, name: str, role: list[str], token: bool, email: str, password_stdin: bool, reset: bool, **_: Any) -> None:
+        password = sys.stdin.readline().rstrip("\r\n") if password_stdin else random_password()
+        with audited():
+            old = User.objects.filter(username=name).first() or User()
+            if old.pk and not reset:
+                raise Refusal(f"There is already a user {name}. Add --reset to give them these roles and a new password.")
+            user = save_user(actor=None, username=name, roles=role, email=email or old.email, full_name=old.full_name, password=password)
+            text = issue_token(user=user, name="made by adduser")[1] if token else None
+        self.stdout.write(f"{user} is {' and '.join(user.roles)}." + ("" if password_stdin else f" Password: {password}"))
+        if text:
+            self.stdout.write(f"API token, shown only now:\n{text}")

@@ -1,0 +1,66 @@
+"""The whole set-up as one document."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from connections.models import Connection
+from connections.services import ConnectionSpec, save_connection
+from governance.audit.chain import audited
+from governance.errors import Refusal, collecting, refuse_if, validating
+from governance.models import User
+from governance.roles import Permission, require
+from maskgov.documents import read_document
+from rules.models import Ruleset
+from rules.services import RulesetSpec, save_ruleset
+from runs.jobs import JobSpec, save_job
+from runs.models import Job
+
+
+@dataclass(frozen=True)
+class _Section:
+    model: type[Connection] | type[Ruleset] | type[Job]
+    spec: type[BaseModel]
+    save: Callable[..., tuple[Any, bool]]
+
+
+_SECTIONS = {
+    "connections": _Section(Connection, ConnectionSpec, save_connection),
+    "rulesets": _Section(Ruleset, RulesetSpec, save_ruleset),
+    "jobs": _Section(Job, JobSpec, save_job),
+}
+
+
+def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
+    """Apply all of it or none. Return what changed and what was already so."""
+    require(actor, Permission.EDIT_SETUP)
+    document = read_document(content)
+    if not isinstance(document, dict):
+        raise Refusal(f"A policy is a mapping with any of these sections: {', '.join(_SECTIONS)}.")
+    problems = [f"There is no section {name}. A policy has {', '.join(_SECTIONS)}." for name in document if name not in _SECTIONS]
+    outcome: dict[str, list[str]] = {"changed": [], "unchanged": []}
+    with audited():
+        for title, section in _SECTIONS.items():
+            entries = document.get(title) or []
+            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+                problems.append(f"{title} must be a list of entries, each with a name.")
+                continue
+            seen = set()
+            for number, entry in enumerate(entries, 1):
+                label = f"{section.model._meta.verbose_name} {str(entry.get('name', number))[:100]}"
+                with collecting(problems, label), validating():
+                    if label in seen:
+                        raise Refusal("It appears twice. Remove one.")
+                    seen.add(label)
+                    _, changed = section.save(actor=actor, spec=section.spec.model_validate(entry))
+                    outcome["changed" if changed else "unchanged"].append(label)
+        refuse_if(problems)
+    return outcome
+
+
+def export_policy(*, actor: User) -> dict[str, Any]:
+    """Without stored passwords, so applying it again leaves them as they are."""
+    require(actor, Permission.VIEW_SETUP)
+    return {title: [found.as_policy() for found in section.model.objects.select_related()] for title, section in _SECTIONS.items()}

@@ -1,0 +1,129 @@
+"""Settings, all from the environment. docs/operating.md lists the variables."""
+
+from pathlib import Path
+
+import django_stubs_ext
+import environ
+
+from maskgov.home import installation_key, private_folder
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+
+MASKGOV_HOME = private_folder(Path(env.str("MASKGOV_HOME", "~/.maskgov")).expanduser().resolve())
+MASKGOV_FILE_ROOTS = [Path(root.strip()).expanduser() for root in env.list("MASKGOV_FILE_ROOTS", default=[]) if root.strip()]
+MASKGOV_MASTER_KEY = installation_key(MASKGOV_HOME, "master")
+MASKGOV_AUDIT_KEY = installation_key(MASKGOV_HOME, "audit")
+MASKGOV_CHECKPOINTS = Path(env.str("MASKGOV_CHECKPOINTS", str(MASKGOV_HOME / "checkpoints.jsonl")))
+MASKGOV_RUNS_AT_ONCE = env.int("MASKGOV_RUNS_AT_ONCE", 2)
+
+SECRET_KEY = installation_key(MASKGOV_HOME, "session")
+DEBUG = False
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
+if MASKGOV_URL := env.str("MASKGOV_URL", "").rstrip("/"):
+    _address = env.url("MASKGOV_URL")
+    ALLOWED_HOSTS.append(_address.hostname)
+    CSRF_TRUSTED_ORIGINS = [f"{_address.scheme}://{_address.netloc}"]
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
+
+INSTALLED_APPS = [
+    "maskgov",
+    "runs",
+    "rules",
+    "connections",
+    "governance",
+    "maskgov.admin_config.AdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.contrib.humanize",
+    "rest_framework",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "governance.middleware.door_middleware",
+    "governance.middleware.RefusalPages",
+]
+ROOT_URLCONF = "maskgov.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+DATABASES = {"default": env.db_url("DATABASE_URL")} if env.str("DATABASE_URL", "") else {
+    "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": str(MASKGOV_HOME / "maskgov.sqlite3")}
+}
+if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    # A transaction that starts as a reader cannot wait its turn to write.
+    DATABASES["default"]["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 60, "init_command": "PRAGMA journal_mode=WAL"}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+AUTH_USER_MODEL = "governance.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+TIME_ZONE = env.str("MASKGOV_TIME_ZONE", "UTC")
+FORMAT_MODULE_PATH = "maskgov.formats"
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # the rules page of a table with PostgreSQL's 1,600 columns
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["governance.authentication.TokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "EXCEPTION_HANDLER": "governance.api.explain_refusal",
+    "URL_FORMAT_OVERRIDE": None,
+}
+
+CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", "") or "filesystem://"
+if CELERY_BROKER_URL == "filesystem://":
+    _queue = str(private_folder(MASKGOV_HOME / "queue"))
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "data_folder_in": _queue,
+        "data_folder_out": _queue,
+        "control_folder": str(private_folder(MASKGOV_HOME / "queue-control")),
+        "polling_interval": 0.1,
+    }
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BEAT_SCHEDULE = {"sweep": {"task": "runs.tasks.sweep", "schedule": 5, "options": {"expires": 5}}}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"safe": {"()": "governance.logs.SafeFormatter", "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "safe"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        # The driver's warnings repeat the server's messages, which quote rows.
+        "psycopg": {"level": "CRITICAL"},
+        "runs": {"level": "INFO"},
+    },
+}

@@ -1,0 +1,1 @@
+"""Masking techniques and detectors: Polars in, Polars out."""

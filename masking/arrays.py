@@ -1,0 +1,77 @@
+"""Moves between Polars columns and NumPy arrays, and applies a function to some of a column's rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Transform = Callable[[pl.Series], pl.Series]
+
+
+@dataclass(frozen=True)
+class Characters:
+    """The code points of a column without NULLs, end to end: one byte each if all are ASCII."""
+
+    points: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, values: pl.Series) -> Self:
+        lengths = values.str.len_chars().to_numpy().astype(np.int64)
+        points = utf8_bytes(values)
+        if len(points) > lengths.sum():
+            points = np.frombuffer(points.tobytes().decode().encode("utf-32-le"), np.uint32)
+        return cls(points, lengths)
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def count(self, chosen: Array) -> Array:
+        """How many of each value's characters are chosen."""
+        running = np.concatenate(([0], np.cumsum(chosen)))
+        counts: Array = running[self.starts + self.lengths] - running[self.starts]
+        return counts
+
+    def to_series(self) -> pl.Series:
+        data, sizes = self.points.tobytes(), self.lengths
+        if self.points.itemsize > 1:
+            data = data.decode("utf-32-le").encode()
+            sizes = sizes + sum(self.count(self.points >= limit) for limit in (0x80, 0x800, 0x10000))
+        whole = pl.lit(pl.Series([data], dtype=pl.Binary)).first()
+        cuts = pl.DataFrame({"start": np.cumsum(sizes) - sizes, "size": sizes})
+        return cuts.select(whole.bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
+
+
+def utf8_bytes(values: pl.Series) -> Array:
+    return np.frombuffer(values.str.join("").cast(pl.Binary).item(), np.uint8)
+
+
+def ranks_within(counts: Array) -> Array:
+    """0, 1, ... counts[0] - 1, then 0, 1, ... counts[1] - 1, and so on."""
+    ranks: Array = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return ranks
+
+
+def evaluate(values: pl.Series, expression: pl.Expr) -> pl.Series:
+    """Evaluate an expression in which `pl.first()` stands for the values."""
+    return values.to_frame().select(expression).to_series()
+
+
+def where(values: pl.Series, chosen: pl.Series, then: Transform, otherwise: Transform | None = None) -> pl.Series:
+    """Send the chosen values through `then` and the others through `otherwise`, if there is one."""
+    chosen = chosen.fill_null(False)
+    if not chosen.any():
+        return otherwise(values) if otherwise and len(values) else values
+    if chosen.all():
+        return then(values)
+    rest = values.filter(~chosen)
+    joined = pl.concat([then(values.filter(chosen)).alias(""), (otherwise(rest) if otherwise else rest).alias("")])
+    flags = chosen.to_numpy()
+    taken = np.cumsum(flags)
+    return joined.gather(np.where(flags, taken - 1, taken[-1] + np.arange(len(flags)) - taken))

@@ -1,0 +1,85 @@
+"""Reads dates as people write them, and writes other dates the same way."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from masking.technique import Unmaskable
+
+DateOrder = Literal["day_first", "month_first"]
+
+_TIME = r"(?P<time>(?:(?:T|,? +)[0-9]{1,2}:[0-9]{2}[0-9:.,]*(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-][0-9:]+))?)?)"
+_YEAR, _SHORT_YEAR = "(?P<year>[0-9]{4})", "(?P<year>[0-9]{4}|[0-9]{2})"
+_MONTH, _DAY, _MONTH_NAME = "(?P<month>[0-9]{1,2})", "(?P<day>[0-9]{1,2})", "(?P<month>[A-Za-z]{3,9})"
+_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
+_MONTHS += ["september", "october", "november", "december"]
+_MONTH_NUMBERS = {name: number for number, month in enumerate(_MONTHS, 1) for name in (month, month[:3])}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    pattern: str
+    """Named groups that make up the whole value, in order."""
+    month_is_named: bool = False
+
+    def read(self, values: pl.Series) -> pl.Series:
+        """The dates, with NULL for any that the calendar lacks."""
+        parts = values.str.extract_groups(self.pattern).struct.unnest()
+        month = parts["month"].str.to_lowercase()
+        month = month.replace_strict(_MONTH_NUMBERS, default=0) if self.month_is_named else month.cast(pl.Int64)
+        year, months, days = parts["year"].cast(pl.Int64).to_numpy(), month.to_numpy(), parts["day"].cast(pl.Int64).to_numpy()
+        year = np.where((parts["year"].str.len_bytes() == 2).to_numpy(), year + np.where(year < 69, 2000, 1900), year)
+        if "era" in parts.columns:
+            year = np.where((parts["era"] != "").to_numpy(), 1 - year, year)
+        first = ((year - 1970) * 12 + months - 1).astype("datetime64[M]")
+        dates = first.astype("datetime64[D]") + (days - 1)
+        exists = (months >= 1) & (months <= 12) & (dates.astype("datetime64[M]") == first)
+        return pl.Series(dates).set(pl.Series(~exists), None)
+
+    def write(self, dates: pl.Series, like: pl.Series) -> pl.Series:
+        parts = like.str.extract_groups(self.pattern).struct.unnest()
+        date, month = pl.lit(dates), pl.col("month")
+        width = pl.min_horizontal(pl.col("day", "month").str.len_bytes().clip(1, 2))
+        year = pl.when(date.dt.year() > 0).then(date.dt.year()).otherwise(1 - date.dt.year()).cast(pl.String).str.zfill(4)
+        name = (date.dt.month() - 1).replace_strict(dict(enumerate(_MONTHS)), return_dtype=pl.String)
+        name = pl.when(month.str.len_bytes() == 3).then(name.str.head(3)).otherwise(name)
+        name = pl.when(month == month.str.to_uppercase()).then(name.str.to_uppercase()).otherwise(name.str.to_titlecase())
+        written = {
+            "year": pl.when(pl.col("year").str.len_bytes() == 2).then(year.str.tail(2)).otherwise(year),
+            "month": name if self.month_is_named else date.dt.month().cast(pl.String).str.zfill(width),
+            "day": date.dt.day().cast(pl.String).str.zfill(width),
+            "era": pl.when(date.dt.year() > 0).then(pl.lit("")).otherwise(pl.lit(" BC")),
+        }
+        return parts.select(pl.concat_str(written.get(part, pl.col(part)) for part in parts.columns)).to_series()
+
+
+def _spelt(*parts: str, separator: str) -> str:
+    return f"^{parts[0]}(?P<a>{separator}){parts[1]}(?P<b>{separator}){parts[2]}{_TIME}$"
+
+
+ISO = rf"^[1-8][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}{_TIME}$"
+_DAY_FIRST = Spelling(_spelt(_DAY, _MONTH, _SHORT_YEAR, separator="[/-]"))
+_MONTH_FIRST = Spelling(_spelt(_MONTH, _DAY, _SHORT_YEAR, separator="[/-]"))
+_UNAMBIGUOUS = [
+    Spelling(f"^(?P<year>[0-9]{{4,5}})(?P<a>-)(?P<month>[0-9]{{2}})(?P<b>-)(?P<day>[0-9]{{2}}){_TIME}(?P<era>(?: BC)?)$"),
+    Spelling(_spelt(_YEAR, _MONTH, _DAY, separator="[/.-]")),
+    Spelling(_spelt("(?P<year>(?:19|20)[0-9]{2})", "(?P<month>[0-9]{2})", "(?P<day>[0-9]{2})", separator="")),
+    Spelling(_spelt(_DAY, _MONTH_NAME, _SHORT_YEAR, separator=r"\.?[ -]?"), month_is_named=True),
+    Spelling(_spelt(_MONTH_NAME, _DAY, _YEAR, separator="[.,]? "), month_is_named=True),
+]
+
+
+def spellings(values: pl.Series, order: DateOrder | None) -> list[Spelling]:
+    """The spellings to try on these values, in turn."""
+    dotted = (_MONTH, _DAY) if order == "month_first" else (_DAY, _MONTH)
+    known = [*_UNAMBIGUOUS, Spelling(_spelt(*dotted, _SHORT_YEAR, separator=r"\."))]
+    if order:
+        return [*known, _DAY_FIRST if order == "day_first" else _MONTH_FIRST]
+    if values.str.contains(_DAY_FIRST.pattern).any():
+        raise Unmaskable(
+            "holds dates written like 01/02/2024, which can be read two ways. "
+            "Set the rule's order to day_first or month_first."
+        )
+    return known

@@ -1,0 +1,58 @@
+"""NIST SP 800-38G FF1 encryption over arrays, with one AES call for each round."""
+
+import numpy as np
+
+from masking.arrays import Array
+from masking.keys import MaskingKey
+
+ROUNDS = 10
+MIN_DOMAIN = 1_000_000
+
+
+def encrypt(
+    key: MaskingKey, radix: int, length: int, left: Array, right: Array, tweak: Array | bytes = b""
+) -> tuple[Array, Array]:
+    """Encrypt numerals of `length` digits, each given as the numbers that its two halves spell.
+
+    The left half has `length // 2` digits. A half must be under 2**64 in radix 2, else under 2**56.
+    The tweak is one for all, or a row of bytes for each numeral.
+    """
+    if radix**length < MIN_DOMAIN:
+        raise ValueError("FF1 is not secure on fewer than a million values.")
+    half_lengths = (length // 2, length - length // 2)
+    half_bytes = ((radix ** half_lengths[1] - 1).bit_length() + 7) // 8
+    tweaks = np.frombuffer(tweak, np.uint8).reshape(1, -1) if isinstance(tweak, bytes) else tweak
+    fixed = _fixed_part(key, radix, length, tweaks, half_bytes)
+    high, low = (np.ascontiguousarray(word) for word in fixed.view("<u8").T)
+    blocks = np.empty((len(left), 2), "<u8")
+    for round_number in range(ROUNDS):
+        numbered = np.frombuffer((round_number << 8 * half_bytes).to_bytes(16), "<u8")
+        np.bitwise_xor(high, numbered[0], out=blocks[:, 0])
+        np.bitwise_xor(right.byteswap(), low ^ numbered[1], out=blocks[:, 1])
+        modulus = radix ** half_lengths[round_number % 2]
+        left, right = right, _add(left, key.encrypt(blocks), 4 * ((half_bytes + 3) // 4) + 4, modulus)
+    return left, right
+
+
+def _fixed_part(key: MaskingKey, radix: int, length: int, tweaks: Array, half_bytes: int) -> Array:
+    """CBC-MAC's input to its last block, leaving out the round number and the half."""
+    size = tweaks.shape[1]
+    header = bytes([1, 2, 1, *radix.to_bytes(3), ROUNDS, length // 2 % 256, *length.to_bytes(4), *size.to_bytes(4)])
+    message = np.zeros((len(tweaks), (size + half_bytes + 16) // 16 * 16), np.uint8)
+    message[:, :size] = tweaks
+    state = np.frombuffer(header, np.uint8).reshape(1, 16)
+    for start in range(0, message.shape[1], 16):
+        state = key.encrypt(state) ^ message[:, start : start + 16]
+    return state
+
+
+def _add(half: Array, blocks: Array, used_bytes: int, modulus: int) -> Array:
+    """(half + the number in each block's first bytes) mod modulus."""
+    if modulus & (modulus - 1) == 0:
+        last_word = np.ndarray(len(blocks), ">u8", blocks, offset=used_bytes - 8, strides=16)
+        total: Array = (half + last_word) & np.uint64(modulus - 1)
+        return total
+    remainder = np.zeros(len(blocks), np.uint64)
+    for byte in blocks.view(np.uint8).T[:used_bytes]:
+        remainder = (remainder << np.uint64(8) | byte) % np.uint64(modulus)
+    return (half + remainder) % np.uint64(modulus)

@@ -1,0 +1,62 @@
+"""The masking key, and the keyed randomness that every technique draws from."""
+
+import hmac
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from masking.arrays import Array, ranks_within, utf8_bytes
+
+KEY_BYTES = 32
+_DATA_BYTES = 12  # of a 16-byte block; the other four number the block
+
+
+@dataclass(frozen=True)
+class MaskingKey:
+    secret: bytes = field(repr=False)
+
+    def derive(self, purpose: str) -> "MaskingKey":
+        return MaskingKey(hmac.digest(self.secret, purpose.encode(), "sha256"))
+
+    @property
+    def fingerprint(self) -> str:
+        return self.derive("fingerprint").secret[:8].hex()
+
+    def encrypt(self, blocks: Array) -> Array:
+        """AES on each 16-byte row, in one call."""
+        source = np.ascontiguousarray(blocks)
+        # ECB is the bare block cipher, from which FF1 and the functions below are built.
+        encryptor = Cipher(algorithms.AES(self.secret), modes.ECB()).encryptor()  # noqa: S305
+        result = np.empty(source.nbytes + 16, np.uint8)
+        encryptor.update_into(source.reshape(-1).view(np.uint8).data, result.data)
+        return result[:-16].view(source.dtype).reshape(source.shape)
+
+    def digest(self, values: pl.Series) -> Array:
+        """A pseudorandom function of each text, as two 64-bit words.
+
+        It is Bernstein's protected counter sum. Unlike HMAC or CMAC it chains nothing, so two AES
+        calls serve a whole column, however long its values are.
+        """
+        sizes = values.str.len_bytes().to_numpy().astype(np.int64)
+        counts = sizes // _DATA_BYTES + 1
+        widths = values.str.len_chars().to_numpy() + counts * _DATA_BYTES - sizes
+        padded = (values + "\x01").str.pad_end(pl.lit(pl.Series(widths)), "\0")
+        blocks = np.empty((counts.sum(), 4), "<u4")
+        blocks[:, :3] = utf8_bytes(padded).view("<u4").reshape(-1, 3)
+        blocks[:, 3] = ranks_within(counts)
+        running = np.bitwise_xor.accumulate(self.derive("inner").encrypt(blocks.view("<u8")), axis=0)
+        sums = running.take(np.cumsum(counts) - 1, axis=0)
+        sums[1:] ^= sums[:-1].copy()
+        return self.derive("outer").encrypt(sums)
+
+    def stream(self, seeds: Array, counts: Array) -> Array:
+        """`counts[i]` pseudorandom 32-bit words for each two-word seed, end to end."""
+        block_counts = (counts + 3) // 4
+        blocks = np.repeat(seeds, block_counts, axis=0)
+        ranks = ranks_within(block_counts)
+        blocks[:, 0] ^= ranks.astype(np.uint64)
+        words = self.derive("stream").encrypt(blocks).view("<u4").reshape(-1)
+        wanted: Array = words[ranks_within(block_counts * 4) < np.repeat(counts, block_counts * 4)]
+        return wanted

@@ -1,0 +1,50 @@
+"""Keyed one-to-one maps of the numbers below a size."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from masking import ff1
+from masking.arrays import Array
+from masking.keys import MaskingKey
+
+
+def permute(key: MaskingKey, numbers: Array, sizes: Array | int, tweaks: Array | None = None) -> Array:
+    """Map each number to another below its size. Each tweak, a 64-bit word, picks another large map."""
+    numbers = numbers.astype(np.uint64)
+    limits = np.broadcast_to(np.asarray(sizes, np.uint64), numbers.shape)
+    result = np.empty_like(numbers)
+    distinct = np.unique(limits).tolist() if len(limits) and (limits != limits[0]).any() else limits[:1].tolist()
+    for size in distinct:
+        rows = np.flatnonzero(limits == size) if len(distinct) > 1 else slice(None)
+        if size < ff1.MIN_DOMAIN:
+            result[rows] = _single_cycle(key, size)[numbers[rows]]
+        else:
+            result[rows] = _walk(key.derive(f"size {size}"), numbers[rows], size, None if tweaks is None else tweaks[rows])
+    return result
+
+
+def _walk(key: MaskingKey, numbers: Array, size: int, tweaks: Array | None) -> Array:
+    """FF1 on the next power of two, repeated until the result is inside the size."""
+    bits = (size - 1).bit_length()
+    shift = np.uint64(bits - bits // 2)
+    low = (np.uint64(1) << shift) - np.uint64(1)
+    result, outside = numbers.copy(), np.arange(len(numbers))
+    while len(outside):
+        current = result[outside]
+        tweak = b"" if tweaks is None else tweaks[outside].astype(">u8").view(np.uint8).reshape(-1, 8)
+        left, right = ff1.encrypt(key, 2, bits, current >> shift, current & low, tweak)
+        result[outside] = current = left << shift | right
+        outside = outside[current >= size]
+    return result
+
+
+@lru_cache(maxsize=64)
+def _single_cycle(key: MaskingKey, size: int) -> Array:
+    """Each number's successor in a keyed order of all of them, so that none maps to itself."""
+    blocks = np.zeros((size, 2), "<u8")
+    blocks[:, 0] = np.arange(size)
+    order = np.argsort(key.derive(f"cycle {size}").encrypt(blocks)[:, 0], kind="stable")
+    successors = np.empty(size, np.uint32)
+    successors[order] = np.roll(order, -1)
+    return successors

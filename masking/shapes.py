@@ -1,0 +1,119 @@
+"""Masks that keep a text's shape: letters become letters, digits digits, and punctuation stays."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from masking.alphabets import alphabets
+from masking.arrays import Array, Characters, evaluate, where
+from masking.keys import MaskingKey
+from masking.permutations import permute
+
+_HEAD_LIMIT = 2**63
+_MOST_HEAD_CHARACTERS = 21  # every alphabet has at least eight members
+
+
+def compose(values: pl.Series) -> pl.Series:
+    """Join accents to their letters, so that macOS's spelling of a name masks like everyone else's."""
+
+    def shorter_form(texts: pl.Series) -> pl.Series:
+        composed = pl.first().str.normalize("NFC")
+        fits = composed.str.len_chars() <= pl.first().str.len_chars()
+        return evaluate(texts, pl.when(fits).then(composed).otherwise(pl.first()))
+
+    return where(values, values.str.len_bytes() > values.str.len_chars(), shorter_form)
+
+
+def scramble(values: pl.Series, key: MaskingKey) -> pl.Series:
+    """Draw new ASCII letters and digits. Two values may get the same result; none gets its own."""
+    text = Characters.of(compose(values))
+    table = alphabets(ascii_only=text.points.itemsize == 1)
+    seeds = key.digest(Characters(table.lower[text.points], text.lengths).to_series())
+    first = table.plain[text.points]
+    size = table.size[first]
+    drawn = key.stream(seeds, text.lengths) % size
+    is_same = text.count(first + drawn != text.points) == 0
+    drawn = (drawn + np.repeat(is_same, text.lengths)) % size
+    return Characters((first + drawn).astype(text.points.dtype), text.lengths).to_series()
+
+
+def permute_shape(values: pl.Series, key: MaskingKey) -> pl.Series:
+    """Map each text to another of its shape, one to one. Texts that differ only in case still do.
+
+    The first characters, up to 63 bits of them, go through FF1 with the rest as the tweak. The result
+    then seeds a stream that is added to the rest, so every character depends on all the others.
+    """
+    text = Characters.of(values)
+    table = alphabets(ascii_only=text.points.itemsize == 1)
+    is_variable = table.size[text.points] > 1
+    places, counts = np.flatnonzero(is_variable), text.count(is_variable)
+    originals = text.points[places]
+    size, position = table.size[originals].astype(np.uint64), table.position[originals].astype(np.uint64)
+
+    head, head_size, steps = _pack_head(position, size, counts)
+    is_head = np.zeros(len(places), bool)
+    for _, characters in steps:
+        is_head[characters] = True
+    context = table.lower[text.points]
+    context[places[is_head]] = table.members[table.start[context[places[is_head]]]]
+    head = permute(key, head, head_size, key.digest(Characters(context, text.lengths).to_series())[:, 0])
+
+    tail_counts = counts - np.bincount(np.repeat(np.arange(len(counts)), counts)[is_head], minlength=len(counts))
+    added = key.stream(np.column_stack([head_size, head]) ^ key.digest(pl.Series([""])), tail_counts)
+    position[~is_head] = (position[~is_head] + added) % size[~is_head]
+    for rows, characters in reversed(steps):
+        head[rows], position[characters] = np.divmod(head[rows], size[characters])
+    points = text.points.copy()
+    points[places] = table.members[table.start[originals] + position]
+    return Characters(points, text.lengths).to_series()
+
+
+def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+    """Each text's first characters as one number, that number's limit, and who was read at each step."""
+    head, head_size = np.zeros(len(counts), np.uint64), np.ones(len(counts), np.uint64)
+    starts, rows, steps = np.cumsum(counts) - counts, np.arange(len(counts)), []
+    for step in range(_MOST_HEAD_CHARACTERS):
+        rows = rows[counts[rows] > step]
+        rows = rows[head_size[rows] <= np.uint64(_HEAD_LIMIT) // size[starts[rows] + step]]
+        if not len(rows):
+            break
+        characters = starts[rows] + step
+        head[rows] = head[rows] * size[characters] + position[characters]
+        head_size[rows] *= size[characters]
+        steps.append((rows, characters))
+    return head, head_size, steps
+
+
+def permute_shape_avoiding(values: pl.Series, key: MaskingKey, is_taken: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Permute values that are not taken into others that are not, so that a technique stays one-to-one."""
+    result = permute_shape(values, key)
+    while (taken := is_taken(result)).any():
+        result = where(result, taken, lambda again: permute_shape(again, key))
+    return result
+
+
+def replace_digits(values: pl.Series, mask: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Run each value's digits, joined, through a length-keeping mask, and put them back in their places."""
+    text = Characters.of(values)
+    is_digit = (text.points >= ord("0")) & (text.points <= ord("9"))
+    joined = Characters(text.points[is_digit].astype(np.uint8), text.count(is_digit))
+    points = text.points.copy()
+    points[is_digit] = Characters.of(mask(joined.to_series())).points
+    return Characters(points, text.lengths).to_series()
+
+
+def random_text(key: MaskingKey, seeds: Array, lengths: Array, alphabet: bytes) -> pl.Series:
+    drawn = key.stream(seeds, lengths) % np.uint32(len(alphabet))
+    return Characters(np.frombuffer(alphabet, np.uint8)[drawn], lengths).to_series()
+
+
+def match_case(results: pl.Series, originals: pl.Series) -> pl.Series:
+    """Write the result in capitals or in small letters if its original was."""
+    result, original = pl.col("result"), pl.col("original")
+    has_small, has_capital = original.str.contains(r"\p{Ll}"), original.str.contains(r"\p{Lu}")
+    frame = pl.DataFrame({"result": results, "original": originals})
+    if frame.select((has_small & has_capital).all()).item():
+        return results
+    cased = pl.when(has_small == has_capital).then(result).when(has_capital).then(result.str.to_uppercase())
+    return frame.select(cased.otherwise(result.str.to_lowercase())).to_series()

@@ -1,0 +1,85 @@
+from string import ascii_lowercase, digits
+
+import numpy as np
+import polars as pl
+
+from masking.arrays import Characters, evaluate, where
+from masking.detectors import InfoType
+from masking.keys import MaskingKey
+from masking.shapes import permute_shape, random_text
+from masking.technique import TEXT_ONLY, Context, Options, Technique
+from masking.words import word_series
+
+_ADDRESS = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
+_DOMAINS = ["@example.com", "@example.net", "@example.org"]
+_LONGEST_NAME = 7
+# With the names and the domain, 72 bits: among 100 million addresses, one chance in a million of a repeat.
+_TAG_LENGTH = 10
+_TAG_ALPHABET = (ascii_lowercase + digits).encode()
+_SHORT_FORM = "abcdefg.hijklmno@x.test"  # 70 bits
+
+
+def mask_email(values: pl.Series, options: Options, context: Context) -> pl.Series:
+    key = context.key
+    if context.width is not None and context.width < len(_SHORT_FORM):
+        return permute_shape(values, key)
+
+    def invent(addresses: pl.Series) -> pl.Series:
+        folded = addresses.str.to_lowercase()
+        invented = _short(folded, key) if context.narrow else _named(folded, key)
+        has_capitals = addresses != folded
+        return where(invented, has_capitals, lambda some: _with_case_of(addresses.filter(has_capitals), some, key))
+
+    return where(values, values.str.contains(_ADDRESS), invent, lambda others: permute_shape(others, key))
+
+
+def _named(addresses: pl.Series, key: MaskingKey) -> pl.Series:
+    seeds = key.digest(addresses)
+    drawn = seeds.view("<u4")
+    first, last = (names.filter(names.str.len_bytes() <= _LONGEST_NAME) for names in map(word_series, ("first_names", "last_names")))
+    parts = [
+        (first.str.to_lowercase() + ".").gather(drawn[:, 0] % len(first)),
+        (last.str.to_lowercase() + ".").gather(drawn[:, 1] % len(last)),
+        random_text(key, seeds, np.full(len(seeds), _TAG_LENGTH), _TAG_ALPHABET),
+        pl.Series(_DOMAINS).gather(drawn[:, 2] % len(_DOMAINS)),
+    ]
+    return pl.select(pl.concat_str(map(pl.lit, parts))).to_series()
+
+
+def _short(addresses: pl.Series, key: MaskingKey) -> pl.Series:
+    letters = random_text(key, key.digest(addresses), np.full(len(addresses), 15), ascii_lowercase.encode())
+    return letters.str.head(7) + "." + letters.str.slice(7) + "@x.test"
+
+
+def _with_case_of(originals: pl.Series, invented: pl.Series, key: MaskingKey) -> pl.Series:
+    """Give each spelling of an address its own: Ida@ and ida@ stay apart, but equal when case is ignored."""
+    text = Characters.of(invented)
+    is_raised = (key.stream(key.digest(originals), text.lengths) % 2 == 1) & (text.points >= ord("a"))
+    result = pl.lit(Characters(text.points - is_raised * np.uint8(32), text.lengths).to_series())
+    for usual, spelt in zip(_spellings(pl.first().str.to_lowercase()), _spellings(pl.lit(invented)), strict=True):
+        result = pl.when(pl.first() == usual).then(spelt).otherwise(result)
+    return evaluate(originals, result)
+
+
+def _spellings(address: pl.Expr) -> list[pl.Expr]:
+    parts = address.str.splitn("@", 2)
+    local, domain = parts.struct[0], "@" + parts.struct[1]
+    return [
+        address.str.head(1).str.to_uppercase() + address.str.slice(1),
+        local.str.to_titlecase() + domain,
+        local.str.to_uppercase() + domain,
+        address.str.to_uppercase(),
+    ]
+
+
+EMAIL = Technique(
+    name="email",
+    summary="Gives another address, at a reserved domain where no mail arrives.",
+    reveals="Which rows share an address.",
+    example="ida.quill@northmail.test",
+    accepts=TEXT_ONLY,
+    one_to_one=True,
+    min_width=2 * (_LONGEST_NAME + 1) + _TAG_LENGTH + len(_DOMAINS[0]),
+    info_type=InfoType.EMAIL_ADDRESS,
+    mask=mask_email,
+)

@@ -1,0 +1,11 @@
+from masking.technique import ColumnKind, Technique
+
+KEEP = Technique(
+    name="keep",
+    summary="Copies the value as it is.",
+    reveals="Everything.",
+    example="",
+    accepts=frozenset(ColumnKind),
+    one_to_one=True,
+    mask=lambda values, options, context: values,
+)

@@ -1,0 +1,11 @@
+from masking.technique import ColumnKind, Technique
+
+NULLIFY = Technique(
+    name="nullify",
+    summary="Leaves the column without values.",
+    reveals="Nothing.",
+    example="Ida Quill",
+    accepts=frozenset(ColumnKind),
+    gives_null=True,
+    mask=lambda values, options, context: values.clear(len(values)),
+)

@@ -1,0 +1,71 @@
+import numpy as np
+import polars as pl
+
+from masking.arrays import Array, where
+from masking.detectors import InfoType
+from masking.keys import MaskingKey
+from masking.permutations import permute
+from masking.shapes import permute_shape, replace_digits
+from masking.technique import TEXT_ONLY, Context, Options, Technique
+
+_NUMBER = r"^\+?[ ()./-]*(?:[0-9][ ()./-]*){7,18}$"
+# Country codes have one digit in zones 1 and 7, two if listed here, and otherwise three (ITU-T E.164).
+_TWO_DIGIT_CODES = [20, 27, *range(30, 35), 36, 39, 40, 41, *range(43, 50), *range(51, 59), *range(60, 67)]
+_TWO_DIGIT_CODES += [81, 82, 84, 86, *range(90, 96), 98]
+_POWERS = 10 ** np.arange(19, dtype=np.int64)
+
+
+def mask_phone(values: pl.Series, options: Options, context: Context) -> pl.Series:
+    def mask_numbers(numbers: pl.Series) -> pl.Series:
+        is_international = numbers.str.starts_with("+").to_numpy()
+        return replace_digits(numbers, lambda digits: _mask_digits(digits, is_international, context.key))
+
+    return where(values, values.str.contains(_NUMBER), mask_numbers, lambda others: permute_shape(others, context.key))
+
+
+def _mask_digits(digits: pl.Series, is_international: Array, key: MaskingKey) -> pl.Series:
+    """Keep the country code and leading zeros, so that a number masks alike with and without them."""
+    numbers, lengths = digits.cast(pl.Int64).to_numpy(), digits.str.len_bytes().to_numpy().astype(np.int64)
+    first_two = numbers // _POWERS[lengths - 2]
+    code_lengths = np.select(
+        [(first_two // 10 == 1) & (lengths == 11), ~is_international, np.isin(first_two // 10, (1, 7)), np.isin(first_two, _TWO_DIGIT_CODES)],
+        [1, 0, 1, 2],
+        default=3,
+    )
+    national = numbers % _POWERS[lengths - code_lengths]
+    significant = np.searchsorted(_POWERS, national, side="right")
+    masked = national.copy()
+    is_ten = significant == 10
+    masked[is_ten] = _mask_ten_digits(national[is_ten], key)
+    is_other = ~is_ten & (significant > 0)
+    # Eleven digits that start with 1 read as a country code, so no other number may come to look so.
+    lowest = _POWERS[significant[is_other] - 1]
+    starts_with_one = national[is_other] < 2 * lowest
+    start, size = np.where(starts_with_one, lowest, 2 * lowest), np.where(starts_with_one, lowest, 8 * lowest)
+    masked[is_other] = start + permute(key, national[is_other] - start, size).astype(np.int64)
+    return pl.Series(numbers - national + masked).cast(pl.String).str.pad_start(pl.lit(pl.Series(lengths)), "0")
+
+
+def _mask_ten_digits(numbers: Array, key: MaskingKey) -> Array:
+    """North American area codes and exchanges start with 2 to 9: those that did still do."""
+    area, line = np.divmod(numbers, 10**7)
+    area_start, area_size = np.where(area >= 200, 200, 100), np.where(area >= 200, 800, 100)
+    line_start = np.where(line >= 2_000_000, 2_000_000, 0)
+    line_size = np.where(line >= 2_000_000, 8_000_000, 2_000_000)
+    packed = permute(key, (area - area_start) * line_size + line - line_start, area_size * line_size)
+    area, line = np.divmod(packed.astype(np.int64), line_size)
+    masked: Array = (area + area_start) * 10**7 + line + line_start
+    return masked
+
+
+PHONE = Technique(
+    name="phone",
+    summary="Gives another phone number, written the same way. It may be someone's real number.",
+    reveals="The country code, leading zeros, length and punctuation.",
+    example="(617) 555-0142",
+    accepts=TEXT_ONLY,
+    one_to_one=True,
+    info_type=InfoType.PHONE_NUMBER,
+    leaves=r"^[^\p{L}\p{N}]*$|^\+?(?:[1-9][0-9]{0,2})?[0 ()./-]+$",
+    mask=mask_phone,
+)

@@ -1,0 +1,1 @@
+"""Rulesets, masking keys, and how rules apply to a catalogue."""

@@ -1,0 +1,82 @@
+"""Finds the table and column that each written rule is about."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from connections.catalogue import Catalogue, Selection, Table
+from connections.stores.base import Findings
+from governance.errors import listing
+from rules.rule import EMPTY, Rule, WrittenTable
+from rules.treatment import Place
+
+
+@dataclass
+class Matched:
+    rules: dict[Place, Rule] = field(default_factory=dict)
+    empty: set[str] = field(default_factory=set)
+    written_names: dict[str, str] = field(default_factory=dict)
+    """Each table's name as the ruleset spells it."""
+
+
+class Names:
+    def __init__(self, names: Iterable[str], *, ignore_case: bool) -> None:
+        self._exact = set(names)
+        self._loose = {_folded(name): name for name in sorted(self._exact)} if ignore_case else {}
+
+    def find(self, written: str) -> str | None:
+        return written if written in self._exact else self._loose.get(_folded(written))
+
+    def hint(self, written: str) -> str:
+        qualified = [name for name in sorted(self._exact) if name.lower().endswith(f".{written.lower()}")]
+        close = qualified or get_close_matches(written, self._exact, n=1) if len(self._exact) < 2000 else []
+        return f" Did you mean {close[0]}?" if close else " Correct its name, or remove the rule."
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def match(catalogue: Catalogue, ruleset: Mapping[str, WrittenTable], selected: Selection, findings: Findings) -> Matched:
+    """A mask that finds no column is a problem: its misspelt column might be kept. A stray `keep` is harmless."""
+    matched, stray = Matched(), []
+    tables = {table.name: table for table in catalogue.tables}
+    names = Names(tables, ignore_case=catalogue.ignores_case)
+    for written_name, written in ruleset.items():
+        rules = {} if written == EMPTY else {column: Rule.parse(rule) for column, rule in written.items()}
+        name = names.find(written_name)
+        if name in matched.written_names:
+            findings.problems.append(f"The ruleset has rules for {name} under two spellings. Remove one.")
+        elif name:
+            matched.written_names[name] = written_name
+            if written == EMPTY:
+                matched.empty.add(name)
+            stray += _match_columns(tables[name], rules, matched, findings, ignore_case=catalogue.ignores_case)
+        elif not selected(written_name) or catalogue.problems:
+            continue
+        elif written == EMPTY or any(rule.masks for rule in rules.values()):
+            findings.problems.append(f"There are rules for {written_name}, but the source has no such table.{names.hint(written_name)}")
+        else:
+            stray.append(written_name)
+    if stray:
+        findings.warnings.append(f"The ruleset keeps what the source no longer has: {listing(stray)}.")
+    return matched
+
+
+def _match_columns(table: Table, rules: dict[str, Rule], matched: Matched, findings: Findings, *, ignore_case: bool) -> list[str]:
+    stray, generated = [], {column.name for column in table.columns if column.is_generated}
+    names = Names((column.name for column in table.columns), ignore_case=ignore_case)
+    for written, rule in rules.items():
+        place = Place(table.name, (name := names.find(written)) or written)
+        if place in matched.rules:
+            findings.problems.append(f"{place} has two rules, under different spellings. Remove one.")
+        elif name in generated and rule.masks:
+            findings.problems.append(f"{place} is computed by the target. Remove its rule, and mask the columns that it is computed from.")
+        elif name and name not in generated:
+            matched.rules[place] = rule
+        elif not name and rule.masks:
+            findings.problems.append(f"There is a rule for {place}, but the table has no such column.{names.hint(written)}")
+        elif not name:
+            stray.append(str(place))
+    return stray

@@ -1,0 +1,60 @@
+"""Finds the rules that cannot work on their column, and says which would."""
+
+from collections.abc import Iterator
+
+from connections.catalogue import Column, UniqueKey
+from governance.errors import listing
+from masking.technique import Technique
+from masking.techniques import TECHNIQUES
+from rules.treatment import Place, TreatedTable
+
+
+def techniques_for(column: Column) -> list[Technique]:
+    return [found for found in TECHNIQUES.values() if column.kind in found.accepts and (column.nullable or not found.gives_null)]
+
+
+def unsuitable(treated: TreatedTable) -> Iterator[str]:
+    columns = {column.name: column for column in treated.table.columns}
+    for name, treatment in treated.treatments.items():
+        column, place = columns[name], Place(treated.name, name)
+        if treatment.declaration not in techniques_for(column):
+            cause = f"its type is {column.type}" if column.kind not in treatment.declaration.accepts else "it is NOT NULL"
+            yield f"{place} cannot take {treatment.technique}, because {cause}. Use {_choice(techniques_for(column))}."
+    at_risk = {key: _repeating(treated, key) for key in treated.table.unique_keys}
+    safe = [set(key.columns) for key, names in at_risk.items() if not names and _always_holds(treated, key, columns)]
+    for key, names in at_risk.items():
+        if any(smaller < set(key.columns) for smaller in safe):
+            continue
+        for name in names:
+            treatment = treated.treatments[name]
+            advice = f"Use {_choice([found for found in techniques_for(columns[name]) if found.one_to_one])}."
+            if treatment.declaration.has_subject:
+                others = [other for other in key.columns if other != name]
+                advice = f"Set its subject to {' or '.join(others)}." if others else advice
+            yield (
+                f"{Place(treated.name, name)} cannot take {treatment.technique}, because it may give two rows one value, "
+                f"and ({listing(key.columns)}) is unique. {advice}"
+            )
+
+
+def _repeating(treated: TreatedTable, key: UniqueKey) -> list[str]:
+    """The key's columns whose technique could make two different rows equal."""
+    names = []
+    for name in key.columns:
+        if not (treatment := treated.treatments.get(name)):
+            continue
+        technique = treatment.declaration
+        holds_subject = technique.has_subject and bool(treatment.subject) and set(treatment.subject) <= set(key.columns) - {name}
+        if not (technique.one_to_one or holds_subject or (technique.gives_null and key.nulls_distinct)):
+            names.append(name)
+    return names
+
+
+def _always_holds(treated: TreatedTable, key: UniqueKey, columns: dict[str, Column]) -> bool:
+    """Whether the key tells all rows apart, so that any larger key does too."""
+    return not key.partial and all(name in treated.treatments and not columns[name].nullable for name in key.columns)
+
+
+def _choice(techniques: list[Technique]) -> str:
+    names = sorted((found.name for found in techniques), key=lambda name: (name == "keep", name != "key"))
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

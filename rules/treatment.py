@@ -1,0 +1,45 @@
+"""What a plan does to each column, once every rule has found its columns."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from connections.catalogue import Column, Table
+from masking.technique import Technique
+from masking.techniques import TECHNIQUES
+from rules.rule import Rule
+
+
+class Place(NamedTuple):
+    table: str
+    column: str
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}"
+
+
+class Treatment(Rule, frozen=True):
+    follows: str | None = None
+    """The column whose rule this one takes, as a foreign key or by inheritance."""
+    subject: tuple[str, ...] = ()
+    width: int | None = None
+    """Set where a narrow column calls for the technique's shorter form."""
+
+    @property
+    def declaration(self) -> Technique:
+        return TECHNIQUES[self.technique]
+
+
+class TreatedTable(BaseModel, frozen=True):
+    table: Table
+    empty: bool = False
+    treatments: dict[str, Treatment] = {}
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def columns(self) -> list[tuple[Column, Treatment]]:
+        """The columns whose values are read, in order."""
+        return [] if self.empty else [(column, self.treatments[column.name]) for column in self.table.stored_columns]

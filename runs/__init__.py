@@ -1,0 +1,1 @@
+"""Jobs, their plans and runs, and the engine that carries a plan out."""

@@ -1,0 +1,3 @@
+from runs.admin import jobs, runs
+
+__all__ = ["jobs", "runs"]

@@ -1,0 +1,67 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from governance.api import actor_of
+from governance.errors import Forbidden, Refusal
+from governance.models import User
+from governance.pages import ServiceAdmin, url_of
+from governance.roles import Permission
+from runs import jobs, services
+from runs.models import Job, Run
+
+
+class LinesField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+
+
+class JobForm(forms.ModelForm[Job]):
+    tables = LinesField(
+        widget=forms.Textarea({"rows": 2}),
+        required=False,
+        help_text="Leave it empty to copy all. Otherwise one name or pattern a line, such as public.customer or sales.*",
+    )
+
+    class Meta:
+        widgets = {"purpose": forms.Textarea({"rows": 2})}
+
+
+@admin.register(Job)
+class JobAdmin(ServiceAdmin[Job]):
+    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    introduction = "A job joins a source, a ruleset and a target. Each of its runs needs an officer's approval."
+    form = JobForm
+    fields = ["name", "purpose", "source", "ruleset", "target", "load", "tables"]
+    list_display = ["name", "source", "ruleset", "target", "purpose"]
+    list_select_related = ["source", "ruleset", "target"]
+    search_fields = ["name", "purpose"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/request/", self.request_run, methods="POST"), *super().get_urls()]
+
+    def save(self, actor: User, values: dict[str, Any]) -> Job:
+        names = {field: values[field].name for field in ("source", "target", "ruleset")}
+        return jobs.save_job(actor=actor, spec=jobs.JobSpec(**values | names))[0]
+
+    def delete(self, actor: User, instance: Job) -> None:
+        jobs.delete_job(actor=actor, job=instance)
+
+    def panel(self, request: HttpRequest, instance: Job) -> dict[str, Any]:
+        return {"runs": Run.objects.listed().filter(job=instance)[:5]}
+
+    def request_run(self, request: HttpRequest, job: Job) -> HttpResponse:
+        try:
+            return redirect(url_of(services.request_run(actor=actor_of(request), job=job)))
+        except Forbidden:
+            raise
+        except Refusal as refusal:
+            shown = {"title": f"{job} cannot run yet", "job": job, "problems": refusal.problems}
+            return self.render(request, "admin/runs/job/refused.html", status=400, **shown)

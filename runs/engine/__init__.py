@@ -1,0 +1,1 @@
+"""Carries out a plan between two stores. It knows nothing of Django, Celery or any one store."""

@@ -1,0 +1,104 @@
+"""One run, from the snapshot to publishing."""
+
+from collections import Counter
+from collections.abc import Callable, Generator
+from contextlib import closing
+
+import polars as pl
+
+from connections.catalogue import selection
+from connections.stores.base import BrokenConstraint, Reader, Receipt, Store, Writer
+from governance.errors import Refusal, listing, refuse_if
+from masking.keys import MaskingKey
+from rules.treatment import Place, TreatedTable
+from runs.drift import drift
+from runs.engine.leak_scan import LeakScan
+from runs.engine.masker import Masker
+from runs.engine.pipeline import in_parallel
+from runs.engine.progress import Check, Progress, TableProgress
+from runs.plan import Plan
+
+# A permutation leaves about one value in a million where it was.
+_MOST_UNCHANGED = 0.01
+_CONSTRAINTS = "Keys and constraints"
+
+
+def execute(
+    plan: Plan, source: Store, target: Store, key: MaskingKey, progress: Progress, before_publishing: Callable[[Receipt], None]
+) -> None:
+    """Return once the copy is published. `before_publishing` has the last word: it may raise."""
+    progress.enter("Opening the source")
+    with source.read(selection(plan.selection)) as reader:
+        progress.interruptions.append(reader.interrupt)
+        catalogue = reader.catalogue
+        if changes := list(drift(plan, catalogue.tables, catalogue.objects)):
+            raise Refusal(f"The source has changed since the plan was made: {listing(changes, 30)}. Review the rules and request a new run.")
+        refuse_if(catalogue.unreadable[t.name] for t in plan.tables if t.name in catalogue.unreadable and not t.empty)
+        progress.enter("Preparing the target")
+        with target.write(reader, plan.load) as writer:
+            progress.interruptions.append(writer.interrupt)
+            try:
+                _Copy(plan, key, reader, writer, progress).make()
+            except BrokenConstraint as broken:
+                progress.checks.append(Check(_CONSTRAINTS, False, str(broken)))
+                raise
+            progress.enter("Publishing")
+            receipt = writer.receipt()
+            progress.interruptions.clear()
+            before_publishing(receipt)
+            writer.publish()
+
+
+class _Copy:
+    def __init__(self, plan: Plan, key: MaskingKey, reader: Reader, writer: Writer, progress: Progress) -> None:
+        self._plan, self._key, self._reader, self._writer, self._progress = plan, key, reader, writer, progress
+        self._scan = LeakScan(plan)
+        self._filled: Counter[Place] = Counter()
+        self._missed: Counter[Place] = Counter()
+
+    def make(self) -> None:
+        progress, miscounted = self._progress, []
+        for treated, counted in zip(self._plan.tables, progress.tables, strict=True):
+            progress.enter(f"Masking {treated.name}")
+            with closing(self._masked_batches(treated, counted)) as batches:
+                written = self._writer.load(treated.table, batches)
+            counted.done = True
+            if written != counted.rows:
+                miscounted.append(f"{treated.name}: {counted.rows:,} rows were read, but the target holds {written:,}.")
+        total = sum(counted.rows for counted in progress.tables)
+        self._record("Row counts", f"The target holds all {total:,} rows that were read, table by table.", miscounted)
+        self._check_masking()
+        progress.enter("Scanning for leaks")
+        check, problems = self._scan.conclude(self._reader, progress)
+        progress.checks.append(check)
+        refuse_if(problems)
+        progress.enter("Building keys and indexes")
+        if held := self._writer.complete():
+            self._record(_CONSTRAINTS, held, [])
+
+    def _masked_batches(self, treated: TreatedTable, counted: TableProgress) -> Generator[pl.DataFrame, None, None]:
+        if treated.empty:
+            return
+        masker = Masker(treated, self._key, self._reader, self._writer, self._scan)
+        batches = self._reader.batches(treated.table, treated.table.stored_columns)
+        with closing(in_parallel(masker.mask, batches, self._reader.interrupt)) as results:
+            for masked in results:
+                self._progress.raise_if_stopped()
+                counted.rows += masked.rows_read
+                self._filled += masked.filled
+                self._missed += masked.missed
+                yield masked.cells
+
+    def _check_masking(self) -> None:
+        columns = sum(treatment.masks for treated in self._plan.tables for _, treatment in treated.columns)
+        problems = [
+            f"{place}: {count:,} of {self._filled[place]:,} values came through unchanged. Choose another technique."
+            for place, count in self._missed.items()
+            if count > _MOST_UNCHANGED * self._filled[place]
+        ]
+        detail = f"Compared {self._filled.total():,} values of {columns} masked columns with their originals. Unchanged: {self._missed.total():,}."
+        self._record("Masking", detail, problems)
+
+    def _record(self, name: str, detail: str, problems: list[str]) -> None:
+        self._progress.checks.append(Check(name, not problems, " ".join(problems) or detail))
+        refuse_if(problems)

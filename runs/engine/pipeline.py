@@ -1,0 +1,42 @@
+"""Keeps a source, the masking and a target busy at once, with a bounded number of batches between them."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREADS = min(os.cpu_count() or 1, 4) + 1
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterator[Item], abandon: Callable[[], None]) -> Generator[Result, None, None]:
+    """Results in the items' order. `abandon` must release a thread that is waiting for the next item."""
+    turn, taken = threading.Condition(), 0
+
+    def step(number: int) -> list[Result]:
+        nonlocal taken
+        with turn:
+            turn.wait_for(lambda: taken == number)
+            try:
+                item = next(items, None)
+            finally:
+                taken += 1
+                turn.notify_all()
+        return [] if item is None else [work(item)]
+
+    with ThreadPoolExecutor(_THREADS, thread_name_prefix="batch") as threads:
+        ahead: deque[Future[list[Result]]] = deque(threads.submit(step, number) for number in range(_THREADS))
+        try:
+            for number in count(_THREADS):
+                if not (results := ahead.popleft().result()):
+                    return
+                ahead.append(threads.submit(step, number))
+                yield results[0]
+        except BaseException:
+            abandon()
+            raise

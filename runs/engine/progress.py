@@ -1,0 +1,46 @@
+"""What the engine shares with the thread that supervises it."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+class Stopped(Exception):
+    """The run was told to stop."""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+@dataclass
+class TableProgress:
+    name: str
+    rows: int = 0
+    done: bool = False
+
+
+@dataclass
+class Progress:
+    tables: list[TableProgress]
+    stage: str = ""
+    checks: list[Check] = field(default_factory=list)
+    interruptions: list[Callable[[], None]] = field(default_factory=list)
+    _stop: threading.Event = field(default_factory=threading.Event)
+
+    def enter(self, stage: str) -> None:
+        self.raise_if_stopped()
+        self.stage = stage
+
+    def raise_if_stopped(self) -> None:
+        if self._stop.is_set():
+            raise Stopped
+
+    def stop(self) -> None:
+        """Call it until the engine ends: an interruption that falls between two statements is lost."""
+        self._stop.set()
+        for interrupt in list(self.interruptions):
+            interrupt()

@@ -1,0 +1,54 @@
+"""The frozen description of a run: all that an officer approves, and all that a worker obeys."""
+
+import hashlib
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel
+
+from connections.catalogue import SchemaObject
+from connections.stores.base import Load
+from governance.canonical import canonical_json
+from rules.treatment import TreatedTable
+
+
+class Endpoint(BaseModel, frozen=True):
+    name: str
+    url: str
+
+
+class Plan(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    job: str
+    purpose: str
+    source: Endpoint
+    target: Endpoint
+    load: Load
+    selection: tuple[str, ...]
+    key_id: str
+    tables: tuple[TreatedTable, ...]
+    objects: tuple[SchemaObject, ...]
+
+    @cached_property
+    def text(self) -> str:
+        # Without defaults, so that a field added by a later release changes no digest.
+        return canonical_json({"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)})
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.text)
+
+
+class PlanNotes(BaseModel, frozen=True):
+    """Recorded beside the digest: these may differ between runs of one plan."""
+
+    authors: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    row_estimates: dict[str, int] = {}
+    remarks: dict[str, str] = {}
+    inputs: tuple[str, ...] = ()
+    last_edit: int = 0
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,57 @@
+"""Makes the database the queue's truth: nothing depends on a message arriving or a worker surviving."""
+
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from connections.services import open_store
+from governance.errors import Refusal
+from runs.models import Pulse, Run, State
+from runs.planning import endpoint_of
+from runs.services import enqueue
+from runs.states import move
+from runs.worker import ask_target, conclude
+
+SILENCE = timedelta(seconds=30)
+"""After this long without a heartbeat, a worker counts as dead."""
+REQUEST_LIFETIME = timedelta(days=14)
+
+
+def sweep() -> None:
+    now = timezone.now()
+    Pulse.objects.update_or_create(pk=1, defaults={"at": now})
+    for run in Run.objects.filter(state=State.PENDING_APPROVAL, requested_at__lt=now - REQUEST_LIFETIME):
+        move(run, State.PENDING_APPROVAL, State.EXPIRED)
+    for run in Run.objects.filter(state=State.RUNNING, heartbeat_at__lt=now - SILENCE):
+        _settle(run)
+    resend_approved()
+
+
+def resend_approved() -> None:
+    """The oldest for each free target, so that runs on one target keep their order."""
+    busy = set(Run.objects.filter(state=State.RUNNING).values_list("target_identity", flat=True))
+    for run_id, target in Run.objects.filter(state=State.APPROVED).order_by("id").values_list("id", "target_identity"):
+        if target not in busy:
+            busy.add(target)
+            enqueue(run_id)
+
+
+def _settle(run: Run) -> None:
+    published: bool | None = None
+    try:
+        if endpoint_of(run.target) == run.plan.content.target:
+            published = ask_target(open_store(run.target), run.receipt)
+    except Refusal:
+        pass
+    if published is None and run.receipt:
+        stage = f"The worker died while publishing. Waiting until {run.target}, at its planned address, says whether it finished."
+        Run.objects.filter(pk=run.pk, state=State.RUNNING).update(stage=stage)
+        return
+    problems = ["The worker died. The target is as it was; request the run again."]
+    # If the worker has come back to life meanwhile, the run is still its own.
+    conclude(run, published=bool(published), problems=problems, only_if=Q(heartbeat_at=run.heartbeat_at))
+
+
+def can_take_work() -> bool:
+    return Pulse.objects.filter(at__gte=timezone.now() - SILENCE).exists()
