@@ -45,7 +45,10 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
         return ["name", "role", "url", *(["password"] if self.has_change_permission(request) else [])]
 
     def get_urls(self) -> list[URLPattern]:
-        own = [self.route("<int:pk>/test/", self.test, methods="POST"), self.route("<int:pk>/inventory/", self.inventory)]
+        own = [
+            self.route("<int:pk>/test/", self.test, methods="POST"),
+            self.route("<int:pk>/inventory/", self.inventory),
+        ]
         return own + super().get_urls()
 
     def save(self, actor: User, values: dict[str, Any]) -> Connection:
@@ -68,7 +71,11 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
         if not inventory:
             return redirect(url_of(connection))
         catalogue, query = inventory.catalogue, request.GET.get("q", "").strip().lower()
-        found = [t for t in catalogue.tables if any(query in f"{t.name}.{c.name}".lower() for c in t.columns) or query in t.name.lower()]
+        found = [
+            t
+            for t in catalogue.tables
+            if any(query in f"{t.name}.{c.name}".lower() for c in t.columns) or query in t.name.lower()
+        ]
         page = page_of(request, found, 25)
         tables = [
             {
@@ -80,4 +87,6 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
             for table in page
         ]
         shown = {"connection": connection, "inventory": inventory, "page": page, "tables": tables}
-        return self.render(request, "admin/connections/connection/inventory.html", title=f"Inventory of {connection}", **shown)
+        return self.render(
+            request, "admin/connections/connection/inventory.html", title=f"Inventory of {connection}", **shown
+        )

@@ -11,7 +11,9 @@ from governance.roles import Permission, require
 
 @api_view(["POST"])
 def test(request: Request, name: str) -> Response:
-    return Response({"detail": services.check_connection(actor=actor_of(request), connection=find(Connection, name=name))})
+    return Response(
+        {"detail": services.check_connection(actor=actor_of(request), connection=find(Connection, name=name))}
+    )
 
 
 @api_view(["POST"])

@@ -48,7 +48,10 @@ def save_connection(*, actor: User, spec: ConnectionSpec) -> tuple[Connection, b
     if connection.pk and connection.url != address.url:
         connection.identity = ""
         Inventory.objects.filter(connection=connection).delete()
-        if connection.sealed_password and store_for(connection.url).parse(connection.url, reach()).server != address.server:
+        if (
+            connection.sealed_password
+            and store_for(connection.url).parse(connection.url, reach()).server != address.server
+        ):
             connection.sealed_password = ""
     connection.url = address.url
     password = address.password or (None if spec.password is None else spec.password.get_secret_value())
@@ -120,7 +123,9 @@ def check_connection(*, actor: User, connection: Connection) -> str:
         raise
     with audited():
         if catalogue:
-            Inventory.objects.update_or_create(connection=connection, defaults={"document": catalogue.model_dump(mode="json")})
+            Inventory.objects.update_or_create(
+                connection=connection, defaults={"document": catalogue.model_dump(mode="json")}
+            )
             summary += f" Tables found: {len(catalogue.tables)}."
         record("connection.tested", actor=actor, subject=connection, result=summary)
     return summary

@@ -45,7 +45,9 @@ def find(model: type[Found], **lookup: object) -> Found:
 
 def download(export: Export) -> StreamingHttpResponse:
     disposition = content_disposition_header(as_attachment=True, filename=export.file_name)
-    return StreamingHttpResponse(export.lines, content_type=export.content_type, headers={"Content-Disposition": disposition})
+    return StreamingHttpResponse(
+        export.lines, content_type=export.content_type, headers={"Content-Disposition": disposition}
+    )
 
 
 @api_view(["GET"])

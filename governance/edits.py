@@ -13,7 +13,12 @@ State = dict[str, Any]
 
 
 def record_change(
-    instance: models.Model, *, actor: User | None, before: State | None, after: State | None, inputs: Iterable[str] | None = None
+    instance: models.Model,
+    *,
+    actor: User | None,
+    before: State | None,
+    after: State | None,
+    inputs: Iterable[str] | None = None,
 ) -> bool:
     """Return False, and record nothing, if nothing changed."""
     if before == after:

@@ -25,4 +25,6 @@ def record_logout(user: User | None, **_: Any) -> None:
 def record_failure(credentials: dict[str, Any], request: HttpRequest | None = None, **_: Any) -> None:
     # People type passwords into the name field, so only a name that we know is recorded.
     subject = User.objects.filter(username=credentials.get("username")).first() or "unknown user"
-    record("user.login_failed", actor=None, subject=subject, address=request.META.get("REMOTE_ADDR", "") if request else "")
+    record(
+        "user.login_failed", actor=None, subject=subject, address=request.META.get("REMOTE_ADDR", "") if request else ""
+    )

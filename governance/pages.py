@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
 from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -47,6 +46,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
     view_permission: Permission | None
     """None opens the page to every user."""
     introduction = ""
+    stock_pages: tuple[str, ...] = ("changelist",)
     actions = None
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
@@ -57,12 +57,15 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
     def has_view_permission(self, request: HttpRequest, obj: Shown | None = None) -> bool:
         return self.view_permission is None or may(request.user, self.view_permission)
 
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         plural = str(self.opts.verbose_name_plural)
         return super().changelist_view(request, {"title": plural[0].upper() + plural[1:], **(extra_context or {})})
 
-    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
-        return redirect("admin:governance_auditevent_changelist")
+    def get_urls(self) -> list[URLPattern]:
+        return [url for url in super().get_urls() if str(url.name).rpartition("_")[2] in self.stock_pages]
 
     def route(self, pattern: str, view: Callable[..., HttpResponseBase], *, methods: str = "GET") -> URLPattern:
         """A page named after its method. Whoever may not see the model may not open it."""
@@ -73,10 +76,16 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
                 require(request.user, self.view_permission)
             return view(request) if pk is None else view(request, get_object_or_404(self.get_queryset(request), pk=pk))
 
-        return path(pattern, self.admin_site.admin_view(guarded), name=f"{self.opts.app_label}_{self.opts.model_name}_{view.__name__}")
+        return path(
+            pattern,
+            self.admin_site.admin_view(guarded),
+            name=f"{self.opts.app_label}_{self.opts.model_name}_{view.__name__}",
+        )
 
-    def render(self, request: HttpRequest, template: str, *, status: int = 200, **context: Any) -> TemplateResponse:
-        return TemplateResponse(request, template, {**self.admin_site.each_context(request), "opts": self.opts, **context}, status=status)
+    def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        return TemplateResponse(
+            request, template, {**self.admin_site.each_context(request), "opts": self.opts, **context}
+        )
 
 
 class ServiceAdmin(ReadOnlyAdmin[Shown]):
@@ -84,12 +93,13 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
 
     change_permission: Permission | None
     permanent_fields: tuple[str, ...] = ("name",)
+    stock_pages: tuple[str, ...] = ("changelist", "add", "change", "delete")
 
     def save(self, actor: User, values: dict[str, Any]) -> Shown:
         raise NotImplementedError
 
     def delete(self, actor: User, instance: Shown) -> None:
-        raise PermissionDenied
+        raise NotImplementedError
 
     def panel(self, request: HttpRequest, instance: Shown) -> dict[str, Any]:
         """More context for the page of a saved object."""
@@ -102,7 +112,7 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         return self.has_add_permission(request)
 
     def has_delete_permission(self, request: HttpRequest, obj: Shown | None = None) -> bool:
-        return self.has_add_permission(request)
+        return "delete" in self.stock_pages and self.has_add_permission(request)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Shown | None = None) -> tuple[str, ...]:
         return (*self.readonly_fields, *(self.permanent_fields if obj else ()))
@@ -112,14 +122,18 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         field: forms.Field | None = db_field.formfield(**kwargs)
         return field
 
-    def changeform_view(self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
         try:
             return super().changeform_view(request, object_id, form_url, extra_context)
         except Refusal as refusal:
             request.META["maskgov.refusal"] = refusal
             return super().changeform_view(request, object_id, form_url, extra_context)
 
-    def get_form(self, request: HttpRequest, obj: Shown | None = None, change: bool = False, **kwargs: Any) -> type[forms.ModelForm[Shown]]:
+    def get_form(
+        self, request: HttpRequest, obj: Shown | None = None, change: bool = False, **kwargs: Any
+    ) -> type[forms.ModelForm[Shown]]:
         form = super().get_form(request, obj, change, **kwargs)
         if not (refusal := request.META.get("maskgov.refusal")):
             return form
@@ -129,7 +143,9 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
 
         return type(form.__name__, (form,), {"clean": refuse})
 
-    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> HttpResponse:
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
         if instance := kwargs.get("obj"):
             saved = self.get_queryset(request).get(pk=instance.pk)  # a refused form has changed `instance`
             context |= {"title": str(saved), "saved": saved, **self.panel(request, saved)}

@@ -39,7 +39,9 @@ def unseal(sealed: str, *, purpose: str) -> str:
     try:
         return _cipher().decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], purpose.encode()).decode()
     except InvalidTag:
-        raise Refusal("A stored secret does not open with this master key. Restore keys/master.key from your backup.") from None
+        raise Refusal(
+            "A stored secret does not open with this master key. Restore keys/master.key from your backup."
+        ) from None
 
 
 def _cipher() -> AESGCM:

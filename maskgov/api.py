@@ -21,4 +21,6 @@ def health(request: HttpRequest) -> JsonResponse:
         status = "ready" if can_take_work() else "no worker"
     except DatabaseError:
         status = "no database"
-    return JsonResponse({"status": status}, status=200 if status == "ready" else 503)
+    response = JsonResponse({"status": status}, status=200 if status == "ready" else 503)
+    response._has_been_logged = True  # type: ignore[attr-defined]  # a probe during start-up is not an error
+    return response

@@ -1,9 +1,23 @@
 import os
 import sys
+from pathlib import Path
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "maskgov.settings")
+    if sys.argv[1:2] == ["demo"]:
+        _use_demo_installation()
     from django.core.management import execute_from_command_line
 
     execute_from_command_line(sys.argv)
+
+
+def _use_demo_installation() -> None:
+    """The demo has a home of its own, so that its users and runs never reach a real installation."""
+    home = os.environ.get("MASKGOV_HOME")
+    folder = (Path(home, "demo").expanduser() if home else Path(".demo")).resolve()
+    for name in [
+        name for name in os.environ if name.startswith("MASKGOV_") or name in ("DATABASE_URL", "CELERY_BROKER_URL")
+    ]:
+        del os.environ[name]
+    os.environ |= {"MASKGOV_HOME": str(folder / "home"), "MASKGOV_FILE_ROOTS": str(folder / "files")}

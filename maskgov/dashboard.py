@@ -39,11 +39,21 @@ def _first_steps() -> list[Step]:
     ruleset = Ruleset.objects.only("pk").first()
     return [
         Step("Add the source that you want to copy", f"{add_connection}?role=source", source is not None),
-        Step("Test it, which reads its inventory", url_of(source) if source else add_connection, Inventory.objects.exists()),
-        Step("Add a target for the copy", f"{add_connection}?role=target", Connection.objects.filter(role=Side.TARGET).exists()),
+        Step(
+            "Test it, which reads its inventory",
+            url_of(source) if source else add_connection,
+            Inventory.objects.exists(),
+        ),
+        Step(
+            "Add a target for the copy",
+            f"{add_connection}?role=target",
+            Connection.objects.filter(role=Side.TARGET).exists(),
+        ),
         Step(
             "Give each column a rule",
-            url_of(ruleset) if ruleset else reverse("admin:rules_ruleset_add") + (f"?source={source.pk}" if source else ""),
+            url_of(ruleset)
+            if ruleset
+            else reverse("admin:rules_ruleset_add") + (f"?source={source.pk}" if source else ""),
             Ruleset.objects.exclude(tables={}).exists(),
         ),
         Step("Create a job", add_job, job is not None),

@@ -25,7 +25,9 @@ def read_document(content: bytes) -> Any:
         raise Refusal(f"The JSON is not valid at line {error.lineno}, column {error.colno}: {error.msg}.") from None
     except yaml.MarkedYAMLError as error:
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if (mark := error.problem_mark) else ""
-        raise Refusal(f"The YAML is not valid{place}. Indent with spaces, and quote text that holds : # or *.") from None
+        raise Refusal(
+            f"The YAML is not valid{place}. Indent with spaces, and quote text that holds : # or *."
+        ) from None
     except (yaml.YAMLError, ValueError):
         raise Refusal("The document is not readable text. Save it as UTF-8.") from None
     except RecursionError:
@@ -63,7 +65,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _kind in ("bool", "int", "float", "timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_scalar)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: node.value)
 
 
 def _check_size(document: Any) -> None:
@@ -78,4 +80,6 @@ def _check_size(document: Any) -> None:
         elif isinstance(value, dict | list):
             if (seen := seen + len(value)) > _MOST_VALUES:
                 raise Refusal(f"The document holds more than {_MOST_VALUES:,} values. Apply it in parts.")
-            waiting += [(inner, depth + 1) for inner in ([*value, *value.values()] if isinstance(value, dict) else value)]
+            waiting += [
+                (inner, depth + 1) for inner in ([*value, *value.values()] if isinstance(value, dict) else value)
+            ]

@@ -39,7 +39,11 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
     document = read_document(content)
     if not isinstance(document, dict):
         raise Refusal(f"A policy is a mapping with any of these sections: {', '.join(_SECTIONS)}.")
-    problems = [f"There is no section {name}. A policy has {', '.join(_SECTIONS)}." for name in document if name not in _SECTIONS]
+    problems = [
+        f"There is no section {name}. A policy has {', '.join(_SECTIONS)}."
+        for name in document
+        if name not in _SECTIONS
+    ]
     outcome: dict[str, list[str]] = {"changed": [], "unchanged": []}
     with audited():
         for title, section in _SECTIONS.items():
@@ -63,4 +67,7 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
 def export_policy(*, actor: User) -> dict[str, Any]:
     """Without stored passwords, so applying it again leaves them as they are."""
     require(actor, Permission.VIEW_SETUP)
-    return {title: [found.as_policy() for found in section.model.objects.select_related()] for title, section in _SECTIONS.items()}
+    return {
+        title: [found.as_policy() for found in section.model.objects.select_related()]
+        for title, section in _SECTIONS.items()
+    }

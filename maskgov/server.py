@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 PARTS = ["web", "worker", "scheduler"]
 _SPARE_THREADS = 3
 _SETTLED_SECONDS = 20
+_MOST_FALSE_STARTS = 3
 _PATIENCE_SECONDS = 20
 
 
@@ -41,12 +42,14 @@ def supervise(parts: Iterable[str], address: str, *, each_tick: Callable[[], Non
         return subprocess.Popen(command_for(part, address), cwd=Path(__file__).parent.parent), time.monotonic()
 
     children = {part: start(part) for part in parts}
+    false_starts = dict.fromkeys(children, 0)
     try:
         while not stopping.wait(0.2):
             for part, (child, started) in children.items():
                 if child.poll() is None or stopping.is_set():
                     continue
-                if child.returncode >= 0 and time.monotonic() - started < _SETTLED_SECONDS:
+                false_starts[part] = false_starts[part] + 1 if time.monotonic() - started < _SETTLED_SECONDS else 0
+                if false_starts[part] == _MOST_FALSE_STARTS:
                     return part
                 logger.warning("The %s ended with status %s, and is being started again.", part, child.returncode)
                 children[part] = start(part)

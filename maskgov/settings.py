@@ -1,6 +1,7 @@
 """Settings, all from the environment. docs/operating.md lists the variables."""
 
 from pathlib import Path
+from typing import Any
 
 import django_stubs_ext
 import environ
@@ -11,7 +12,9 @@ django_stubs_ext.monkeypatch()
 env = environ.Env()
 
 MASKGOV_HOME = private_folder(Path(env.str("MASKGOV_HOME", "~/.maskgov")).expanduser().resolve())
-MASKGOV_FILE_ROOTS = [Path(root.strip()).expanduser() for root in env.list("MASKGOV_FILE_ROOTS", default=[]) if root.strip()]
+MASKGOV_FILE_ROOTS = [
+    Path(root.strip()).expanduser() for root in env.list("MASKGOV_FILE_ROOTS", default=[]) if root.strip()
+]
 MASKGOV_MASTER_KEY = installation_key(MASKGOV_HOME, "master")
 MASKGOV_AUDIT_KEY = installation_key(MASKGOV_HOME, "audit")
 MASKGOV_CHECKPOINTS = Path(env.str("MASKGOV_CHECKPOINTS", str(MASKGOV_HOME / "checkpoints.jsonl")))
@@ -22,7 +25,7 @@ DEBUG = False
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 if MASKGOV_URL := env.str("MASKGOV_URL", "").rstrip("/"):
     _address = env.url("MASKGOV_URL")
-    ALLOWED_HOSTS.append(_address.hostname)
+    ALLOWED_HOSTS.append(_address.hostname or "")
     CSRF_TRUSTED_ORIGINS = [f"{_address.scheme}://{_address.netloc}"]
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
 
@@ -70,12 +73,18 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
-DATABASES = {"default": env.db_url("DATABASE_URL")} if env.str("DATABASE_URL", "") else {
-    "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": str(MASKGOV_HOME / "maskgov.sqlite3")}
-}
+DATABASES: dict[str, dict[str, Any]] = (
+    {"default": env.db_url("DATABASE_URL")}
+    if env.str("DATABASE_URL", "")
+    else {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": str(MASKGOV_HOME / "maskgov.sqlite3")}}
+)
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     # A transaction that starts as a reader cannot wait its turn to write.
-    DATABASES["default"]["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 60, "init_command": "PRAGMA journal_mode=WAL"}
+    DATABASES["default"]["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 60,
+        "init_command": "PRAGMA journal_mode=WAL",
+    }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "governance.User"
@@ -100,30 +109,30 @@ REST_FRAMEWORK = {
     "URL_FORMAT_OVERRIDE": None,
 }
 
-CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", "") or "filesystem://"
-if CELERY_BROKER_URL == "filesystem://":
+CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", "")
+if not CELERY_BROKER_URL:
     _queue = str(private_folder(MASKGOV_HOME / "queue"))
-    CELERY_BROKER_TRANSPORT_OPTIONS = {
-        "data_folder_in": _queue,
-        "data_folder_out": _queue,
-        "control_folder": str(private_folder(MASKGOV_HOME / "queue-control")),
-        "polling_interval": 0.1,
-    }
+    CELERY_BROKER_TRANSPORT = "maskgov.folder_broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"data_folder_in": _queue, "data_folder_out": _queue, "polling_interval": 0.05}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BEAT_MAX_LOOP_INTERVAL = 0.5  # it hears SIGTERM only between sleeps
 CELERY_BEAT_SCHEDULE = {"sweep": {"task": "runs.tasks.sweep", "schedule": 5, "options": {"expires": 5}}}
 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"safe": {"()": "governance.logs.SafeFormatter", "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {
+        "safe": {"()": "governance.logs.SafeFormatter", "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s"}
+    },
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "safe"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
         # The driver's warnings repeat the server's messages, which quote rows.
         "psycopg": {"level": "CRITICAL"},
+        "kombu.connection": {"level": "ERROR"},
         "runs": {"level": "INFO"},
     },
 }

@@ -30,7 +30,7 @@ class Characters:
 
     @cached_property
     def starts(self) -> Array:
-        return np.cumsum(self.lengths) - self.lengths
+        return starts_of(self.lengths)
 
     def count(self, chosen: Array) -> Array:
         """How many of each value's characters are chosen."""
@@ -44,7 +44,7 @@ class Characters:
             data = data.decode("utf-32-le").encode()
             sizes = sizes + sum(self.count(self.points >= limit) for limit in (0x80, 0x800, 0x10000))
         whole = pl.lit(pl.Series([data], dtype=pl.Binary)).first()
-        cuts = pl.DataFrame({"start": np.cumsum(sizes) - sizes, "size": sizes})
+        cuts = pl.DataFrame({"start": starts_of(sizes), "size": sizes})
         return cuts.select(whole.bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
 
 
@@ -52,9 +52,15 @@ def utf8_bytes(values: pl.Series) -> Array:
     return np.frombuffer(values.str.join("").cast(pl.Binary).item(), np.uint8)
 
 
+def starts_of(counts: Array) -> Array:
+    """Where each run begins, when runs of these lengths lie end to end."""
+    starts: Array = np.cumsum(counts) - counts
+    return starts
+
+
 def ranks_within(counts: Array) -> Array:
     """0, 1, ... counts[0] - 1, then 0, 1, ... counts[1] - 1, and so on."""
-    ranks: Array = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    ranks: Array = np.arange(counts.sum()) - np.repeat(starts_of(counts), counts)
     return ranks
 
 
@@ -65,7 +71,7 @@ def evaluate(values: pl.Series, expression: pl.Expr) -> pl.Series:
 
 def where(values: pl.Series, chosen: pl.Series, then: Transform, otherwise: Transform | None = None) -> pl.Series:
     """Send the chosen values through `then` and the others through `otherwise`, if there is one."""
-    chosen = chosen.fill_null(False)
+    chosen = chosen.fill_null(False) if chosen.has_nulls() else chosen
     if not chosen.any():
         return otherwise(values) if otherwise and len(values) else values
     if chosen.all():

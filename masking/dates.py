@@ -29,7 +29,11 @@ class Spelling:
         parts = values.str.extract_groups(self.pattern).struct.unnest()
         month = parts["month"].str.to_lowercase()
         month = month.replace_strict(_MONTH_NUMBERS, default=0) if self.month_is_named else month.cast(pl.Int64)
-        year, months, days = parts["year"].cast(pl.Int64).to_numpy(), month.to_numpy(), parts["day"].cast(pl.Int64).to_numpy()
+        year, months, days = (
+            parts["year"].cast(pl.Int64).to_numpy(),
+            month.to_numpy(),
+            parts["day"].cast(pl.Int64).to_numpy(),
+        )
         year = np.where((parts["year"].str.len_bytes() == 2).to_numpy(), year + np.where(year < 69, 2000, 1900), year)
         if "era" in parts.columns:
             year = np.where((parts["era"] != "").to_numpy(), 1 - year, year)
@@ -42,10 +46,14 @@ class Spelling:
         parts = like.str.extract_groups(self.pattern).struct.unnest()
         date, month = pl.lit(dates), pl.col("month")
         width = pl.min_horizontal(pl.col("day", "month").str.len_bytes().clip(1, 2))
-        year = pl.when(date.dt.year() > 0).then(date.dt.year()).otherwise(1 - date.dt.year()).cast(pl.String).str.zfill(4)
+        year = (
+            pl.when(date.dt.year() > 0).then(date.dt.year()).otherwise(1 - date.dt.year()).cast(pl.String).str.zfill(4)
+        )
         name = (date.dt.month() - 1).replace_strict(dict(enumerate(_MONTHS)), return_dtype=pl.String)
         name = pl.when(month.str.len_bytes() == 3).then(name.str.head(3)).otherwise(name)
-        name = pl.when(month == month.str.to_uppercase()).then(name.str.to_uppercase()).otherwise(name.str.to_titlecase())
+        name = (
+            pl.when(month == month.str.to_uppercase()).then(name.str.to_uppercase()).otherwise(name.str.to_titlecase())
+        )
         written = {
             "year": pl.when(pl.col("year").str.len_bytes() == 2).then(year.str.tail(2)).otherwise(year),
             "month": name if self.month_is_named else date.dt.month().cast(pl.String).str.zfill(width),
@@ -63,7 +71,9 @@ ISO = rf"^[1-8][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}{_TIME}$"
 _DAY_FIRST = Spelling(_spelt(_DAY, _MONTH, _SHORT_YEAR, separator="[/-]"))
 _MONTH_FIRST = Spelling(_spelt(_MONTH, _DAY, _SHORT_YEAR, separator="[/-]"))
 _UNAMBIGUOUS = [
-    Spelling(f"^(?P<year>[0-9]{{4,5}})(?P<a>-)(?P<month>[0-9]{{2}})(?P<b>-)(?P<day>[0-9]{{2}}){_TIME}(?P<era>(?: BC)?)$"),
+    Spelling(
+        f"^(?P<year>[0-9]{{4,5}})(?P<a>-)(?P<month>[0-9]{{2}})(?P<b>-)(?P<day>[0-9]{{2}}){_TIME}(?P<era>(?: BC)?)$"
+    ),
     Spelling(_spelt(_YEAR, _MONTH, _DAY, separator="[/.-]")),
     Spelling(_spelt("(?P<year>(?:19|20)[0-9]{2})", "(?P<month>[0-9]{2})", "(?P<day>[0-9]{2})", separator="")),
     Spelling(_spelt(_DAY, _MONTH_NAME, _SHORT_YEAR, separator=r"\.?[ -]?"), month_is_named=True),

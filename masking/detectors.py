@@ -32,7 +32,9 @@ SHAPES = {
     InfoType.EMAIL_ADDRESS: rf"^{EMAIL}$",
     InfoType.US_SOCIAL_SECURITY_NUMBER: r"^[0-9]{3}[- ][0-9]{2}[- ][0-9]{4}$",
     InfoType.CREDIT_CARD_NUMBER: r"^[2-6](?:[ -]?[0-9]){13,18}$",
-    InfoType.PHONE_NUMBER: r"^(?:\+[0-9](?:[ ().-]{0,2}[0-9]){7,14}|(?:1[ .-]?)?\(?[0-9]{3}[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4})$",
+    InfoType.PHONE_NUMBER: (
+        r"^\+[0-9](?:[ ().-]{0,2}[0-9]){7,14}$|^(?:1[ .-]?)?\(?[0-9]{3}[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4}$"
+    ),
 }
 """Whole values that show what they are."""
 
@@ -78,7 +80,9 @@ def numbers_in(texts: pl.Series) -> pl.DataFrame:
     for extra in range(_MOST_GROUPS):
         if extra:
             joined += pl.when(pl.col("run").shift(-extra) == pl.col("run")).then(pl.col("digits").shift(-extra))
-        stretch = groups.select(digits=joined).filter(pl.first().str.len_bytes().is_between(FEWEST_DIGITS, _MOST_DIGITS))
+        stretch = groups.select(digits=joined).filter(
+            pl.first().str.len_bytes().is_between(FEWEST_DIGITS, _MOST_DIGITS)
+        )
         stretches.append(stretch.select(ending=pl.first().str.tail(COMPARED_DIGITS), grouped=pl.lit(extra > 1)))
     return pl.concat(stretches).unique()
 

@@ -40,7 +40,7 @@ def _fixed_part(key: MaskingKey, radix: int, length: int, tweaks: Array, half_by
     header = bytes([1, 2, 1, *radix.to_bytes(3), ROUNDS, length // 2 % 256, *length.to_bytes(4), *size.to_bytes(4)])
     message = np.zeros((len(tweaks), (size + half_bytes + 16) // 16 * 16), np.uint8)
     message[:, :size] = tweaks
-    state = np.frombuffer(header, np.uint8).reshape(1, 16)
+    state: Array = np.frombuffer(header, np.uint8).reshape(1, 16)
     for start in range(0, message.shape[1], 16):
         state = key.encrypt(state) ^ message[:, start : start + 16]
     return state

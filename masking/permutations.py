@@ -20,7 +20,9 @@ def permute(key: MaskingKey, numbers: Array, sizes: Array | int, tweaks: Array |
         if size < ff1.MIN_DOMAIN:
             result[rows] = _single_cycle(key, size)[numbers[rows]]
         else:
-            result[rows] = _walk(key.derive(f"size {size}"), numbers[rows], size, None if tweaks is None else tweaks[rows])
+            result[rows] = _walk(
+                key.derive(f"size {size}"), numbers[rows], size, None if tweaks is None else tweaks[rows]
+            )
     return result
 
 
@@ -44,7 +46,9 @@ def _single_cycle(key: MaskingKey, size: int) -> Array:
     """Each number's successor in a keyed order of all of them, so that none maps to itself."""
     blocks = np.zeros((size, 2), "<u8")
     blocks[:, 0] = np.arange(size)
-    order = np.argsort(key.derive(f"cycle {size}").encrypt(blocks)[:, 0], kind="stable")
+    # The low bits hold the number itself, which settles ties and lets a plain sort do.
+    drawn = key.derive(f"cycle {size}").encrypt(blocks)[:, 0] << np.uint64(20) | blocks[:, 0]
+    order = np.sort(drawn) & np.uint64(2**20 - 1)
     successors = np.empty(size, np.uint32)
     successors[order] = np.roll(order, -1)
     return successors

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from masking.alphabets import alphabets
-from masking.arrays import Array, Characters, evaluate, where
+from masking.arrays import Array, Characters, evaluate, starts_of, where
 from masking.keys import MaskingKey
 from masking.permutations import permute
 
@@ -72,7 +72,7 @@ def permute_shape(values: pl.Series, key: MaskingKey) -> pl.Series:
 def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Array, list[tuple[Array, Array]]]:
     """Each text's first characters as one number, that number's limit, and who was read at each step."""
     head, head_size = np.zeros(len(counts), np.uint64), np.ones(len(counts), np.uint64)
-    starts, rows, steps = np.cumsum(counts) - counts, np.arange(len(counts)), []
+    starts, rows, steps = starts_of(counts), np.arange(len(counts)), []
     for step in range(_MOST_HEAD_CHARACTERS):
         rows = rows[counts[rows] > step]
         rows = rows[head_size[rows] <= np.uint64(_HEAD_LIMIT) // size[starts[rows] + step]]

@@ -44,6 +44,7 @@ class Context:
     width: int | None = None
     """Set for a column narrower than the technique's minimum width: no result outgrows this and its original."""
     subjects: pl.Series | None = None
+    max_length: int | None = None
 
     @property
     def narrow(self) -> bool:
@@ -82,8 +83,9 @@ class Technique:
     def apply(self, values: pl.Series, options: Options, context: Context) -> pl.Series:
         if self.gives_null:
             return self.mask(values, options, context)
-        cores = values.str.strip_chars()
-        is_filled = ((cores.str.len_bytes() > 0) & ~_is_no_number(cores, context.kind)).fill_null(False)
+        is_text = context.kind == ColumnKind.TEXT
+        cores = values.str.strip_chars() if is_text else values
+        is_filled = _is_filled(cores, context.kind)
         key = context.key.derive(self.key_space or self.name)
         subjects = None if context.subjects is None else context.subjects.filter(is_filled)
 
@@ -92,21 +94,25 @@ class Technique:
             return where(cores, is_filled, lambda filled: self.mask(filled, options, keyed))
 
         results = masked(context.width)
-        if (cores.str.len_bytes() != values.str.len_bytes()).any():
+        if is_text and (cores != values).any():
             results = _with_spaces_of(values, results)
-            too_long = results.str.len_chars() > values.str.len_chars().clip(context.width or self.min_width)
-            if too_long.any():
+            # A result that just fits may not do so with its original's spaces round it.
+            if context.max_length and (too_long := results.str.len_chars() > context.max_length).any():
                 results = _with_spaces_of(values, masked(0)).zip_with(too_long.fill_null(False), results)
         return results.alias(values.name)
 
     def count_missed(self, originals: pl.Series, results: pl.Series, kind: ColumnKind) -> int:
         """How many values came through unchanged although they held something to mask."""
-        same = originals.filter(originals == results).str.strip_chars()
-        return int((~same.str.contains(self.leaves) & ~_is_no_number(same, kind)).sum())
+        if not (is_same := originals == results).any():
+            return 0
+        same = originals.filter(is_same).str.strip_chars()
+        return int((_is_filled(same, kind) & ~same.str.contains(self.leaves)).sum())
 
 
-def _is_no_number(values: pl.Series, kind: ColumnKind) -> pl.Series:
-    return values.is_in(["NaN", "Infinity", "-Infinity"] if kind == ColumnKind.DECIMAL else [""])
+def _is_filled(values: pl.Series, kind: ColumnKind) -> pl.Series:
+    if kind == ColumnKind.DECIMAL:
+        return values.str.contains("[0-9]")  # not NaN or Infinity
+    return values != ""
 
 
 def _with_spaces_of(originals: pl.Series, results: pl.Series) -> pl.Series:
@@ -114,7 +120,9 @@ def _with_spaces_of(originals: pl.Series, results: pl.Series) -> pl.Series:
     rest = original.str.strip_chars_start()
     before = original.str.head(original.str.len_chars() - rest.str.len_chars())
     after = rest.str.slice(rest.str.strip_chars_end().str.len_chars())
-    return pl.DataFrame({"original": originals, "result": results}).select(before + pl.col("result") + after).to_series()
+    return (
+        pl.DataFrame({"original": originals, "result": results}).select(before + pl.col("result") + after).to_series()
+    )
 
 
 TEXT_ONLY = frozenset({ColumnKind.TEXT})

@@ -32,7 +32,11 @@ def _table_url(ruleset: Ruleset, table: str) -> str:
 
 def _conflicts(resolution: Resolution, table: str) -> list[str]:
     """What is wrong with the rules that the table has, as opposed to those that it lacks."""
-    return [problem for problem in resolution.findings.problems if problem.startswith((f"{table}.", f"There is a rule for {table}."))]
+    return [
+        problem
+        for problem in resolution.findings.problems
+        if problem.startswith((f"{table}.", f"There is a rule for {table}."))
+    ]
 
 
 @admin.register(Ruleset)
@@ -49,7 +53,10 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         return len(ruleset.tables)
 
     def get_urls(self) -> list[URLPattern]:
-        own = [self.route("<int:pk>/table/", self.table, methods="GET POST"), self.route("<int:pk>/forget/", self.forget, methods="POST")]
+        own = [
+            self.route("<int:pk>/table/", self.table, methods="GET POST"),
+            self.route("<int:pk>/forget/", self.forget, methods="POST"),
+        ]
         return own + super().get_urls()
 
     def save(self, actor: User, values: dict[str, Any]) -> Ruleset:
@@ -129,6 +136,9 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
 @admin.register(MaskingKey)
 class MaskingKeyAdmin(ReadOnlyAdmin[MaskingKey]):
     view_permission = Permission.MANAGE_KEYS
-    introduction = "A key gives the same masked values on every run. It is made for the first plan, stored encrypted, and never shown."
-    fields = list_display = ["name", "fingerprint", "created_at"]
+    introduction = (
+        "A key gives the same masked values on every run. "
+        "It is made for the first plan, stored encrypted, and never shown."
+    )
+    list_display = ["name", "fingerprint", "created_at"]
     list_display_links = None

@@ -38,7 +38,11 @@ class Row:
     @property
     def options(self) -> list[tuple[Option, Any]]:
         chosen = self.rule.get("technique")
-        return [(option, self.rule.get(option.name, "") if chosen == t.name else "") for t in self.techniques for option in options_of(t.name)]
+        return [
+            (option, self.rule.get(option.name, "") if chosen == t.name else "")
+            for t in self.techniques
+            for option in options_of(t.name)
+        ]
 
 
 @cache
@@ -47,14 +51,21 @@ def options_of(technique: str) -> list[Option]:
         return [choice for variant in field.get("anyOf", [field]) for choice in variant.get("enum", [])]
 
     fields = TECHNIQUES[technique].options.model_json_schema()["properties"]
-    return [Option(technique, name, field["description"], field.get("default"), choices(field)) for name, field in fields.items()]
+    return [
+        Option(technique, name, field["description"], field.get("default"), choices(field))
+        for name, field in fields.items()
+    ]
 
 
-def rows_of(treated: TreatedTable, written: WrittenTable, resolution: Resolution, *, ignore_case: bool) -> Iterator[Row]:
+def rows_of(
+    treated: TreatedTable, written: WrittenTable, resolution: Resolution, *, ignore_case: bool
+) -> Iterator[Row]:
     table = treated.table
     names = Names((column.name for column in table.columns), ignore_case=ignore_case)
     given = {} if written == EMPTY else written
-    rules = {names.find(name) or name: {"technique": rule} if isinstance(rule, str) else rule for name, rule in given.items()}
+    rules = {
+        names.find(name) or name: {"technique": rule} if isinstance(rule, str) else rule for name, rule in given.items()
+    }
     leaders = {link.follower: link.leader for link in resolution.links}
     for column in table.columns:
         rule = rules.pop(column.name, {})
@@ -77,5 +88,7 @@ def written_from(form: QueryDict) -> WrittenTable:
         if kind == "technique" and (technique := str(form[field])) in TECHNIQUES:
             given = {option.name: form.get(f"{technique}.{option.name}:{column}") for option in options_of(technique)}
             given |= {"reason": form.get(f"reason:{column}")}
-            rules[column] = {"technique": technique, "allow": form.getlist(f"allow:{column}")} | {n: v for n, v in given.items() if v}
+            rules[column] = {"technique": technique, "allow": form.getlist(f"allow:{column}")} | {
+                n: v for n, v in given.items() if v
+            }
     return rules

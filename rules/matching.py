@@ -38,7 +38,9 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def match(catalogue: Catalogue, ruleset: Mapping[str, WrittenTable], selected: Selection, findings: Findings) -> Matched:
+def match(
+    catalogue: Catalogue, ruleset: Mapping[str, WrittenTable], selected: Selection, findings: Findings
+) -> Matched:
     """A mask that finds no column is a problem: its misspelt column might be kept. A stray `keep` is harmless."""
     matched, stray = Matched(), []
     tables = {table.name: table for table in catalogue.tables}
@@ -56,7 +58,9 @@ def match(catalogue: Catalogue, ruleset: Mapping[str, WrittenTable], selected: S
         elif not selected(written_name) or catalogue.problems:
             continue
         elif written == EMPTY or any(rule.masks for rule in rules.values()):
-            findings.problems.append(f"There are rules for {written_name}, but the source has no such table.{names.hint(written_name)}")
+            findings.problems.append(
+                f"There are rules for {written_name}, but the source has no such table.{names.hint(written_name)}"
+            )
         else:
             stray.append(written_name)
     if stray:
@@ -64,7 +68,9 @@ def match(catalogue: Catalogue, ruleset: Mapping[str, WrittenTable], selected: S
     return matched
 
 
-def _match_columns(table: Table, rules: dict[str, Rule], matched: Matched, findings: Findings, *, ignore_case: bool) -> list[str]:
+def _match_columns(
+    table: Table, rules: dict[str, Rule], matched: Matched, findings: Findings, *, ignore_case: bool
+) -> list[str]:
     stray, generated = [], {column.name for column in table.columns if column.is_generated}
     names = Names((column.name for column in table.columns), ignore_case=ignore_case)
     for written, rule in rules.items():
@@ -72,11 +78,15 @@ def _match_columns(table: Table, rules: dict[str, Rule], matched: Matched, findi
         if place in matched.rules:
             findings.problems.append(f"{place} has two rules, under different spellings. Remove one.")
         elif name in generated and rule.masks:
-            findings.problems.append(f"{place} is computed by the target. Remove its rule, and mask the columns that it is computed from.")
+            findings.problems.append(
+                f"{place} is computed by the target. Remove its rule, and mask the columns that it is computed from."
+            )
         elif name and name not in generated:
             matched.rules[place] = rule
         elif not name and rule.masks:
-            findings.problems.append(f"There is a rule for {place}, but the table has no such column.{names.hint(written)}")
+            findings.problems.append(
+                f"There is a rule for {place}, but the table has no such column.{names.hint(written)}"
+            )
         elif not name:
             stray.append(str(place))
     return stray

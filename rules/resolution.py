@@ -53,7 +53,11 @@ class Resolution:
             TreatedTable(
                 table=table,
                 empty=table.name not in self._filled,
-                treatments={c.name: found for c in table.stored_columns if (found := self._treatments.get(Place(table.name, c.name)))},
+                treatments={
+                    c.name: found
+                    for c in table.stored_columns
+                    if (found := self._treatments.get(Place(table.name, c.name)))
+                },
             )
             for table in catalogue.tables
         ]
@@ -82,7 +86,9 @@ class Resolution:
             while waiting:
                 for link in self._followers[waiting.popleft()]:
                     if link.follower not in self._treatments and not self._columns[link.follower].is_generated:
-                        self._treatments[link.follower] = self._treatments[link.leader].model_copy(update={"follows": str(link.leader)})
+                        self._treatments[link.follower] = self._treatments[link.leader].model_copy(
+                            update={"follows": str(link.leader)}
+                        )
                         self._led_by[link.follower] = link
                         waiting.append(link.follower)
 
@@ -90,11 +96,13 @@ class Resolution:
         spread(written)
         spread({place: Rule(technique=KEEP.name) for place in self._columns if self._is_computed_from_kept(place)})
         if overruled := [str(place) for place in written if place in self._led_by]:
-            self.findings.warnings.append(f"Masked although ruled keep, because the column they follow is masked: {listing(overruled)}.")
+            self.findings.warnings.append(
+                f"Masked although ruled keep, because the column they follow is masked: {listing(overruled)}."
+            )
 
     def _followers_of_undecided(self) -> set[Place]:
         """These need no rule: they will follow a column that does."""
-        led, found = {link.follower for link in self.links}, set()
+        led, found = {link.follower for link in self.links}, set[Place]()
         waiting = [place for place, column in self._columns.items() if place not in led and not column.is_generated]
         while waiting:
             if (place := waiting.pop()) not in self._treatments:
@@ -115,12 +123,20 @@ class Resolution:
             if link := self._led_by.get(place):
                 subject = link.in_follower(self._treatments[link.leader].subject) or ()
             elif written := treatment.options["subject"]:
-                names = Names((column.name for column in table.stored_columns), ignore_case=self._catalogue.ignores_case)
+                names = Names(
+                    (column.name for column in table.stored_columns), ignore_case=self._catalogue.ignores_case
+                )
                 subject = (name,) if (name := names.find(written)) else ()
                 if not name:
-                    self.findings.problems.append(f"{place}: its subject {written} is not a column of the table.{names.hint(written)}")
+                    self.findings.problems.append(
+                        f"{place}: its subject {written} is not a column of the table.{names.hint(written)}"
+                    )
             else:
-                subject = tuple(n for n in table.primary_key if Place(table.name, n) not in shifted and not self._columns[Place(table.name, n)].is_generated)
+                subject = tuple(
+                    n
+                    for n in table.primary_key
+                    if Place(table.name, n) not in shifted and not self._columns[Place(table.name, n)].is_generated
+                )
             self._treatments[place] = treatment.model_copy(update={"subject": subject})
 
     def _fit_widths(self) -> None:
@@ -151,14 +167,22 @@ class Resolution:
 
     def _undecided(self) -> Iterator[str]:
         for table in self._filled.values():
-            absent = {name: key.parent for key in table.foreign_keys if key.parent not in self._filled for name in key.columns}
+            absent = {
+                name: key.parent for key in table.foreign_keys if key.parent not in self._filled for name in key.columns
+            }
             undecided = self.undecided(table.name)
             if plain := [name for name in undecided if name not in absent]:
-                yield f"{table.name} has no rule for {listing(plain, 30)}. Give each a technique or keep, or copy the table empty."
+                yield (
+                    f"{table.name} has no rule for {listing(plain, 30)}. "
+                    "Give each a technique or keep, or copy the table empty."
+                )
             for name, parent in absent.items():
                 treatment, place = self._treatments.get(Place(table.name, name)), Place(table.name, name)
                 if parent in self.matched.empty and not self._is_nullified(table.name, parent):
-                    yield f"{place} refers to {parent}, which is copied empty. Rule it nullify, or copy {table.name} empty too."
+                    yield (
+                        f"{place} refers to {parent}, which is copied empty. "
+                        f"Rule it nullify, or copy {table.name} empty too."
+                    )
                 elif not treatment and name in undecided:
                     yield f"{place} refers to {parent}, whose rows the job leaves out. Give it a rule of its own."
 
@@ -177,16 +201,20 @@ class Resolution:
                 continue
             if _effect(leader) != _effect(follower):
                 yield (
-                    f"{link.follower} ({follower.technique}) refers to {link.leader} ({leader.technique}), so both must be "
+                    f"{link.follower} ({follower.technique}) refers to {link.leader} ({leader.technique}), so "
+                    "both must be "
                     f"masked alike. Put the rule on {link.leader} alone."
                 )
             elif link.in_follower(leader.subject) != follower.subject:
                 yield (
-                    f"{link.leader} is shifted by {listing(leader.subject) or 'its own value'}, which {link.follower} cannot follow. "
+                    f"{link.leader} is shifted by {listing(leader.subject) or 'its own value'}, which "
+                    f"{link.follower} cannot follow. "
                     "Choose a subject that the foreign key also holds."
                 )
 
 
 def _effect(treatment: Treatment) -> tuple[str, dict[str, object]]:
     has_subject = TECHNIQUES[treatment.technique].has_subject
-    return treatment.technique, {name: value for name, value in treatment.options.items() if not (has_subject and name == "subject")}
+    return treatment.technique, {
+        name: value for name, value in treatment.options.items() if not (has_subject and name == "subject")
+    }

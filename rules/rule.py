@@ -37,7 +37,9 @@ class Rule(BaseModel, frozen=True):
         allow, reason = options.pop("allow", None) or (), options.pop("reason", None) or ""
         with validating():
             checked = TECHNIQUES[name].options(**options).model_dump(mode="json")
-            rule = cls(technique=name, options=checked, allow=[allow] if isinstance(allow, str) else allow, reason=reason)
+            rule = cls(
+                technique=name, options=checked, allow=[allow] if isinstance(allow, str) else allow, reason=reason
+            )
         if rule.allow and not rule.reason.strip():
             raise Refusal("allow needs a reason, which the approver will read.")
         return rule.model_copy(update={"allow": tuple(sorted(set(rule.allow)))})

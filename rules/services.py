@@ -79,6 +79,8 @@ def default_key() -> MaskingKey:
         return existing
     secret = secrets.token_bytes(keys.KEY_BYTES)
     fingerprint = keys.MaskingKey(secret).fingerprint
-    key = MaskingKey.objects.create(name=DEFAULT_KEY, fingerprint=fingerprint, sealed_secret=seal(secret.hex(), purpose=KEY_PURPOSE))
+    key = MaskingKey.objects.create(
+        name=DEFAULT_KEY, fingerprint=fingerprint, sealed_secret=seal(secret.hex(), purpose=KEY_PURPOSE)
+    )
     record("maskingkey.created", actor=None, subject=key, key_id=fingerprint)
     return key

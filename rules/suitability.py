@@ -10,7 +10,11 @@ from rules.treatment import Place, TreatedTable
 
 
 def techniques_for(column: Column) -> list[Technique]:
-    return [found for found in TECHNIQUES.values() if column.kind in found.accepts and (column.nullable or not found.gives_null)]
+    return [
+        found
+        for found in TECHNIQUES.values()
+        if column.kind in found.accepts and (column.nullable or not found.gives_null)
+    ]
 
 
 def unsuitable(treated: TreatedTable) -> Iterator[str]:
@@ -18,7 +22,9 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
     for name, treatment in treated.treatments.items():
         column, place = columns[name], Place(treated.name, name)
         if treatment.declaration not in techniques_for(column):
-            cause = f"its type is {column.type}" if column.kind not in treatment.declaration.accepts else "it is NOT NULL"
+            cause = (
+                f"its type is {column.type}" if column.kind not in treatment.declaration.accepts else "it is NOT NULL"
+            )
             yield f"{place} cannot take {treatment.technique}, because {cause}. Use {_choice(techniques_for(column))}."
     at_risk = {key: _repeating(treated, key) for key in treated.table.unique_keys}
     safe = [set(key.columns) for key, names in at_risk.items() if not names and _always_holds(treated, key, columns)]
@@ -32,7 +38,8 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
                 others = [other for other in key.columns if other != name]
                 advice = f"Set its subject to {' or '.join(others)}." if others else advice
             yield (
-                f"{Place(treated.name, name)} cannot take {treatment.technique}, because it may give two rows one value, "
+                f"{Place(treated.name, name)} cannot take {treatment.technique}, because it may give two rows one "
+                "value, "
                 f"and ({listing(key.columns)}) is unique. {advice}"
             )
 
@@ -44,7 +51,9 @@ def _repeating(treated: TreatedTable, key: UniqueKey) -> list[str]:
         if not (treatment := treated.treatments.get(name)):
             continue
         technique = treatment.declaration
-        holds_subject = technique.has_subject and bool(treatment.subject) and set(treatment.subject) <= set(key.columns) - {name}
+        holds_subject = (
+            technique.has_subject and bool(treatment.subject) and set(treatment.subject) <= set(key.columns) - {name}
+        )
         if not (technique.one_to_one or holds_subject or (technique.gives_null and key.nulls_distinct)):
             names.append(name)
     return names

@@ -11,7 +11,9 @@ def drift(plan: Plan, tables: Sequence[Table], objects: Iterable[SchemaObject]) 
     yield from _added_and_removed("table ", before, now)
     for name in sorted(before.keys() & now.keys()):
         yield from _table_drift(before[name], now[name])
-    named = ([f"{found.kind} {found.name}" for found in side if found.kind != "table"] for side in (plan.objects, objects))
+    named = (
+        [f"{found.kind} {found.name}" for found in side if found.kind != "table"] for side in (plan.objects, objects)
+    )
     yield from _added_and_removed("", *named)
 
 
@@ -20,7 +22,9 @@ def _table_drift(before: Table, now: Table) -> Iterator[str]:
     yield from _added_and_removed("column ", old, new)
     for name in (name for name in old if name in new and old[name] != new[name]):
         retyped = old[name].type != new[name].type
-        yield f"column {name} " + (f"was {old[name].type} and is now {new[name].type}" if retyped else "has a new definition")
+        yield f"column {name} " + (
+            f"was {old[name].type} and is now {new[name].type}" if retyped else "has a new definition"
+        )
     if (before.unique_keys, before.foreign_keys) != (now.unique_keys, now.foreign_keys):
         yield f"the keys of {before.name} have changed"
 

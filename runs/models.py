@@ -19,7 +19,9 @@ LOADS = {
 
 class Job(models.Model):
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
-    purpose = models.TextField(blank=True, max_length=2000, help_text="Why the copy is needed. The approver reads this first.")
+    purpose = models.TextField(
+        blank=True, max_length=2000, help_text="Why the copy is needed. The approver reads this first."
+    )
     source = models.ForeignKey(Connection, models.PROTECT, related_name="+", limit_choices_to={"role": Side.SOURCE})
     target = models.ForeignKey(Connection, models.PROTECT, related_name="+", limit_choices_to={"role": Side.TARGET})
     ruleset = models.ForeignKey(Ruleset, models.PROTECT, related_name="jobs")
@@ -35,7 +37,12 @@ class Job(models.Model):
     def as_policy(self) -> dict[str, Any]:
         ends = {"source": self.source.name, "target": self.target.name, "ruleset": self.ruleset.name}
         optional = {"purpose": self.purpose, "tables": self.tables}
-        return {"name": self.name, **ends, "load": self.load, **{name: value for name, value in optional.items() if value}}
+        return {
+            "name": self.name,
+            **ends,
+            "load": self.load,
+            **{name: value for name, value in optional.items() if value},
+        }
 
 
 class FrozenPlan(models.Model):
@@ -89,7 +96,9 @@ class Run(models.Model):
     ended_at = models.DateTimeField("ended", null=True)
     heartbeat_at = models.DateTimeField(null=True)
     cancelled_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
-    receipt = models.JSONField(null=True, help_text="Set just before publishing; from then on the run cannot be cancelled.")
+    receipt = models.JSONField(
+        null=True, help_text="Set just before publishing; from then on the run cannot be cancelled."
+    )
     stage = models.TextField(blank=True)
     tables = models.JSONField(default=list)
     checks = models.JSONField(default=list)
@@ -99,7 +108,11 @@ class Run(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        constraints = [models.UniqueConstraint(fields=["target_identity"], condition=Q(state="running"), name="one_run_writes_a_target")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["target_identity"], condition=Q(state="running"), name="one_run_writes_a_target"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Run {self.pk}"

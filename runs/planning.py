@@ -9,6 +9,7 @@ from connections.catalogue import Catalogue, selection
 from connections.models import Connection
 from connections.services import identify, open_store
 from connections.stores import store_for
+from connections.stores.base import Load
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if
@@ -19,7 +20,6 @@ from rules.services import default_key
 from runs.drift import drift
 from runs.models import Decision, Job, Run, State
 from runs.plan import Endpoint, Plan, PlanNotes
-from connections.stores.base import Load
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,16 @@ def propose(job: Job) -> Proposal:
         tables=tuple(resolution.tables),
         objects=catalogue.objects,
     )
-    inputs = [*map(subject_of, (job, job.source, job.target)), *map(job.ruleset.input_for, resolution.matched.written_names.values())]
+    inputs = [
+        *map(subject_of, (job, job.source, job.target)),
+        *map(job.ruleset.input_for, resolution.matched.written_names.values()),
+    ]
     notes = PlanNotes(
         authors=tuple(sorted({edit.user.username for edit in edits.unapproved(inputs)})),
         warnings=(*_history_warnings(job, key, catalogue), *warnings, *_rule_warnings(plan)),
-        row_estimates={table.name: 0 if table.empty else catalogue.row_estimates.get(table.name, 0) for table in plan.tables},
+        row_estimates={
+            table.name: 0 if table.empty else catalogue.row_estimates.get(table.name, 0) for table in plan.tables
+        },
         remarks=catalogue.remarks,
         inputs=tuple(inputs),
         last_edit=last_edit,
@@ -113,4 +118,7 @@ def _rule_warnings(plan: Plan) -> Iterator[str]:
     for table in plan.tables:
         loose = [column.name for column, how in table.columns if how.declaration.has_subject and not how.subject]
         if len(loose) > 1:
-            yield f"{table.name}: {listing(loose)} have no subject, so each date moves on its own and their order may change."
+            yield (
+                f"{table.name}: {listing(loose)} have no subject, so each date moves on its own and their order may "
+                "change."
+            )

@@ -40,7 +40,14 @@ def request_run(*, actor: User, job: Job) -> Run:
             requested_by=actor,
             tables=[{"name": table.name, "rows": 0, "done": False} for table in plan.tables],
         )
-        record("run.requested", actor=actor, subject=run, job=job.name, plan_digest=plan.digest, authors=proposal.notes.authors)
+        record(
+            "run.requested",
+            actor=actor,
+            subject=run,
+            job=job.name,
+            plan_digest=plan.digest,
+            authors=proposal.notes.authors,
+        )
     return run
 
 
@@ -78,7 +85,9 @@ def _decide(actor: User, run: Run, state: State, comment: str) -> None:
     comment = _checked(comment)
     if not move(run, State.PENDING_APPROVAL, state, actor=actor, comment=comment):
         raise Conflict("This run is no longer waiting for approval.")
-    Decision.objects.create(run=run, officer=actor, approved=state == State.APPROVED, plan_id=run.plan_id, comment=comment)
+    Decision.objects.create(
+        run=run, officer=actor, approved=state == State.APPROVED, plan_id=run.plan_id, comment=comment
+    )
 
 
 @audited()
@@ -92,7 +101,11 @@ def cancel_run(*, actor: User, run: Run, comment: str) -> None:
     asked = Run.objects.filter(pk=run.pk, state=State.RUNNING, receipt__isnull=True).update(cancelled_by=actor)
     run.refresh_from_db()
     if not asked:
-        raise Conflict("The copy is being published and cannot be stopped now." if run.is_under_way else "This run has already ended.")
+        raise Conflict(
+            "The copy is being published and cannot be stopped now."
+            if run.is_under_way
+            else "This run has already ended."
+        )
     record("run.cancel_requested", actor=actor, subject=run, comment=comment)
 
 

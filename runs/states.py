@@ -18,13 +18,26 @@ _NEXT = {
 
 @audited()
 def move(
-    run: Run, old: State, new: State, *, actor: User | None = None, only_if: Q | None = None, fields: dict[str, Any] | None = None, **details: Any
+    run: Run,
+    old: State,
+    new: State,
+    *,
+    actor: User | None = None,
+    only_if: Q | None = None,
+    fields: dict[str, Any] | None = None,
+    **details: Any,
 ) -> bool:
     """Return False if the run was not in the old state. `run` may be stale; only the database picks a winner."""
     if new not in _NEXT[old]:
         raise ValueError(f"A run cannot go from {old} to {new}.")
     now = timezone.now()
-    times = {"started_at": now, "heartbeat_at": now} if new == State.RUNNING else {} if new in UNDER_WAY else {"ended_at": now}
+    times = (
+        {"started_at": now, "heartbeat_at": now}
+        if new == State.RUNNING
+        else {}
+        if new in UNDER_WAY
+        else {"ended_at": now}
+    )
     if not Run.objects.filter(only_if or Q(), pk=run.pk, state=old).update(state=new, **times, **fields or {}):
         return False
     run.refresh_from_db()

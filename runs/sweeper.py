@@ -45,7 +45,10 @@ def _settle(run: Run) -> None:
     except Refusal:
         pass
     if published is None and run.receipt:
-        stage = f"The worker died while publishing. Waiting until {run.target}, at its planned address, says whether it finished."
+        stage = (
+            f"The worker died while publishing. Waiting until {run.target}, at its planned address, says whether it "
+            "finished."
+        )
         Run.objects.filter(pk=run.pk, state=State.RUNNING).update(stage=stage)
         return
     problems = ["The worker died. The target is as it was; request the run again."]

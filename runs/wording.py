@@ -32,12 +32,21 @@ class ColumnInWords:
 
 
 def columns_in_words(treated: TreatedTable) -> list[ColumnInWords]:
-    return [] if treated.empty else [_in_words(column, treated.treatments.get(column.name)) for column in treated.table.columns]
+    return (
+        []
+        if treated.empty
+        else [_in_words(column, treated.treatments.get(column.name)) for column in treated.table.columns]
+    )
 
 
 def _in_words(column: Column, treatment: Treatment | None) -> ColumnInWords:
     if treatment is None:
-        return ColumnInWords(column.name, column.type, "computed", f"Computed again in the copy, from {listing(column.generated_from or ()) or 'no column'}.")
+        return ColumnInWords(
+            column.name,
+            column.type,
+            "computed",
+            f"Computed again in the copy, from {listing(column.generated_from or ()) or 'no column'}.",
+        )
     technique = treatment.declaration
     sentences = [technique.summary]
     sentences += [technique.options(**treatment.options).in_words()]
@@ -45,14 +54,24 @@ def _in_words(column: Column, treatment: Treatment | None) -> ColumnInWords:
     sentences += [f"Follows {treatment.follows}."] if treatment.follows else []
     sentences += ["The column is narrow, so it gets a shorter form than wider columns do."] if treatment.width else []
     sentences += [exception_in_words(treatment)]
-    example = _example(treatment.model_dump_json(include={"technique", "options", "width"}), column.kind) if treatment.masks else None
+    example = (
+        _example(treatment.model_dump_json(include={"technique", "options", "width"}), column.kind)
+        if treatment.masks
+        else None
+    )
     return ColumnInWords(column.name, column.type, treatment.technique, " ".join(filter(None, sentences)), example)
 
 
 def exception_in_words(treatment: Treatment) -> str:
     found = " and ".join(info_type.label for info_type in treatment.allow)
-    allowed = f"Its {found} may stay in the schema's own text." if treatment.masks else f"May hold {found} that are masked elsewhere."
-    return " ".join(filter(None, [allowed if found else "", f"Reason: “{treatment.reason}”" if treatment.reason else ""]))
+    allowed = (
+        f"Its {found} may stay in the schema's own text."
+        if treatment.masks
+        else f"May hold {found} that are masked elsewhere."
+    )
+    return " ".join(
+        filter(None, [allowed if found else "", f"Reason: “{treatment.reason}”" if treatment.reason else ""])
+    )
 
 
 @lru_cache(maxsize=1000)
@@ -60,7 +79,9 @@ def _example(treatment_json: str, kind: ColumnKind) -> tuple[str, str]:
     treatment = Treatment.model_validate_json(treatment_json)
     technique = treatment.declaration
     original = _EXAMPLES_BY_KIND.get(kind, technique.example)
-    masked = technique.apply(pl.Series([original]), technique.options(**treatment.options), Context(_EXAMPLE_KEY, kind, treatment.width))
+    masked = technique.apply(
+        pl.Series([original]), technique.options(**treatment.options), Context(_EXAMPLE_KEY, kind, treatment.width)
+    )
     return original, masked.item() or "no value"
 
 

@@ -73,7 +73,10 @@ class _Supervisor:
             return error.problems if isinstance(error, Refusal) else ["The run was stopped."]
         except BaseException as error:  # Polars' panics are not Exceptions
             logger.exception("%s failed unexpectedly.", self._run)
-            return [f"{self._progress.stage or 'Starting'} failed unexpectedly ({type(error).__name__}). The worker's log says where."]
+            return [
+                f"{self._progress.stage or 'Starting'} failed unexpectedly ({type(error).__name__}). "
+                "The worker's log says where."
+            ]
         return []
 
     def _execute(self) -> None:
@@ -85,7 +88,10 @@ class _Supervisor:
                 raise Refusal(f"The connection {planned.name} has changed since the plan was made. Request a new run.")
         identify(run.source)
         if identify(run.target).identity != run.target_identity:
-            raise Refusal(f"The address of {run.target} now leads to another place than when the plan was made. Request a new run.")
+            raise Refusal(
+                f"The address of {run.target} now leads to another place than when the plan was made. "
+                "Request a new run."
+            )
         key = run.key.open()
         if key.fingerprint != plan.key_id:
             raise Refusal("The masking key is not the one that the plan names.")
@@ -103,12 +109,18 @@ class _Supervisor:
 
     def _reported(self) -> dict[str, Any]:
         progress = self._progress
-        return {"stage": progress.stage, "tables": [*map(asdict, progress.tables)], "checks": [*map(asdict, progress.checks)]}
+        return {
+            "stage": progress.stage,
+            "tables": [*map(asdict, progress.tables)],
+            "checks": [*map(asdict, progress.checks)],
+        }
 
     def _beat(self) -> None:
         while not self._ended.wait(HEARTBEAT_SECONDS):
             try:
-                Run.objects.filter(pk=self._run.pk, state=State.RUNNING).update(heartbeat_at=timezone.now(), **self._reported())
+                Run.objects.filter(pk=self._run.pk, state=State.RUNNING).update(
+                    heartbeat_at=timezone.now(), **self._reported()
+                )
                 if shutting_down.is_set() or not self._still_wanted().exists():
                     self._progress.stop()
             except DatabaseError:
@@ -125,7 +137,9 @@ def ask_target(target: Store, receipt: Receipt | None) -> bool | None:
 
 
 @audited()
-def conclude(run: Run, *, published: bool, problems: list[str], fields: dict[str, Any] | None = None, only_if: Q | None = None) -> None:
+def conclude(
+    run: Run, *, published: bool, problems: list[str], fields: dict[str, Any] | None = None, only_if: Q | None = None
+) -> None:
     run.refresh_from_db(fields=["cancelled_by"])
     state = State.SUCCEEDED if published else State.CANCELLED if run.cancelled_by else State.FAILED
     fields = {**(fields or {}), "problems": problems if state == State.FAILED else []}

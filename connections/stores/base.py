@@ -13,7 +13,7 @@ import polars as pl
 from connections.catalogue import Catalogue, Column, Selection, Table
 from governance.errors import Refusal
 
-BATCH_BYTES = 4 * 2**20
+BATCH_BYTES = 8 * 2**20
 Receipt = dict[str, Any]
 
 
@@ -86,7 +86,7 @@ class Writer(ABC):
     """Builds a copy that nobody sees before `publish`. Leaving its context without that discards it."""
 
     @abstractmethod
-    def encode(self, values: pl.Series, originals: pl.Series, table: Table) -> pl.Series:
+    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
         """Canonical values as cells, written like the cells that they replace."""
 
     @abstractmethod
@@ -148,4 +148,5 @@ class Store(ABC):
 
 def positional(cells: Iterable[pl.Series], rows: int) -> pl.DataFrame:
     """Users' column names stay out of frames: Polars reads `^…$` and `*` as patterns."""
-    return pl.DataFrame({f"c{number}": column for number, column in enumerate(cells)}, height=rows)
+    columns = {f"c{number}": column for number, column in enumerate(cells)}
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=rows)

@@ -36,7 +36,9 @@ class AuditEventAdmin(ReadOnlyAdmin[AuditEvent]):
             "actions": AuditEvent.objects.order_by("action").values_list("action", flat=True).distinct(),
             "public_key": signatures.public_key(),
         }
-        return self.render(request, "admin/governance/auditevent/list.html", title="Audit trail", form=form, page=page, **context)
+        return self.render(
+            request, "admin/governance/auditevent/list.html", title="Audit trail", form=form, page=page, **context
+        )
 
     def change(self, request: HttpRequest, event: AuditEvent) -> HttpResponse:
         shown = {"event": event, "changes": wording.changes_of(event), "facts": wording.facts_of(event).items()}
@@ -47,5 +49,7 @@ class AuditEventAdmin(ReadOnlyAdmin[AuditEvent]):
 
     def verify(self, request: HttpRequest) -> HttpResponse:
         with reporting(request):
-            messages.success(request, f"The chain is whole: all {verify_stored():,} events and the signed checkpoints agree.")
+            messages.success(
+                request, f"The chain is whole: all {verify_stored():,} events and the signed checkpoints agree."
+            )
         return redirect("admin:governance_auditevent_changelist")

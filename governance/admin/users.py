@@ -4,11 +4,12 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
 
 from governance import services
 from governance.api import actor_of
 from governance.models import Token, User
-from governance.pages import ServiceAdmin
+from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission, Role
 
 _ROLES = {
@@ -32,6 +33,7 @@ class UserForm(forms.ModelForm[User]):
 @admin.register(User)
 class UserAdmin(ServiceAdmin[User]):
     view_permission = change_permission = Permission.MANAGE_USERS
+    stock_pages = ("changelist", "add", "change")
     form = UserForm
     fields = ["username", "full_name", "email", "roles", "is_active", "new_password"]
     permanent_fields = ("username",)
@@ -42,9 +44,6 @@ class UserAdmin(ServiceAdmin[User]):
     def role_names(self, user: User) -> str:
         return ", ".join(user.roles)
 
-    def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        return False
-
     def save(self, actor: User, values: dict[str, Any]) -> User:
         return services.save_user(actor=actor, password=values.pop("new_password"), **values)
 
@@ -54,13 +53,16 @@ class TokenAdmin(ServiceAdmin[Token]):
     view_permission = change_permission = None
     introduction = "A token lets a program act as you, over the REST API. Nobody else sees your tokens."
     fields = ["name"]
-    list_display = ["name", "created_at"]
+    stock_pages = ("changelist", "add", "delete")
+    list_display = ["name", "created_at", "revoke"]
+    list_display_links = None
+
+    @admin.display(description="action")
+    def revoke(self, token: Token) -> str:
+        return format_html('<a href="{}">Revoke</a>', url_of(token, "delete"))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
         return Token.objects.filter(user=actor_of(request))
-
-    def has_change_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
-        return False
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
         token, request.META["maskgov.token"] = services.issue_token(user=actor_of(request), **form.cleaned_data)
@@ -68,7 +70,9 @@ class TokenAdmin(ServiceAdmin[Token]):
 
     def response_add(self, request: HttpRequest, obj: Token, post_url_continue: str | None = None) -> HttpResponse:
         # Not as a message, which would rest in a cookie or the session.
-        return self.render(request, "admin/governance/token/issued.html", title=obj.name, token=request.META["maskgov.token"])
+        return self.render(
+            request, "admin/governance/token/issued.html", title=obj.name, token=request.META["maskgov.token"]
+        )
 
     def delete(self, actor: User, instance: Token) -> None:
         services.revoke_token(actor=actor, token=instance)

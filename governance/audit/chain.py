@@ -37,12 +37,17 @@ def audited() -> Iterator[None]:
         fingerprint = signatures.key_fingerprint()
         chain, _ = Chain.objects.select_for_update().get_or_create(pk=1, defaults={"key_fingerprint": fingerprint})
         if chain.key_fingerprint != fingerprint:
-            raise Refusal("The audit key is not the one that this database was used with. Restore keys/audit.key from your backup.")
+            raise Refusal(
+                "The audit key is not the one that this database was used with. "
+                "Restore keys/audit.key from your backup."
+            )
         yield
 
 
 def subject_of(instance: models.Model) -> str:
-    return f"{instance._meta.model_name}:{getattr(instance, 'username', None) or getattr(instance, 'name', instance.pk)}"
+    return (
+        f"{instance._meta.model_name}:{getattr(instance, 'username', None) or getattr(instance, 'name', instance.pk)}"
+    )
 
 
 def record(action: str, *, actor: User | None, subject: models.Model | str, **details: Any) -> AuditEvent:
@@ -84,7 +89,9 @@ def as_document(event: AuditEvent) -> dict[str, Any]:
 
 def checkpoint(event: AuditEvent, **more: str) -> dict[str, Any]:
     """A signed statement that the chain reached this event."""
-    return signatures.signed({"checkpoint": FORMAT, "sequence": event.sequence, "mac": event.mac, "at": timestamp(event.at), **more})
+    return signatures.signed(
+        {"checkpoint": FORMAT, "sequence": event.sequence, "mac": event.mac, "at": timestamp(event.at), **more}
+    )
 
 
 def _write_checkpoint(event: AuditEvent) -> None:

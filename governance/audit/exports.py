@@ -52,7 +52,9 @@ def _csv(last: AuditEvent) -> Iterator[str]:
 def csv_line(cells: Iterable[object]) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     line = io.StringIO()
-    csv.writer(line).writerow(f"'{cell}" if str(cell).lstrip().startswith(("=", "+", "-", "@")) else cell for cell in cells)
+    csv.writer(line).writerow(
+        f"'{cell}" if str(cell).lstrip().startswith(("=", "+", "-", "@")) else cell for cell in cells
+    )
     return line.getvalue()
 
 

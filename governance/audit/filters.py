@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
+from typing import Any
 
 from django import forms
 from django.db.models import Q, QuerySet
@@ -26,7 +28,7 @@ class TrailFilter(forms.Form):
     def events(self) -> QuerySet[AuditEvent]:
         if not self.is_valid():
             return AuditEvent.objects.none()
-        conditions = {
+        conditions: dict[str, Callable[[Any], Q]] = {
             "since": lambda day: Q(at__gte=start_of(day)),
             "until": lambda day: Q(at__lt=start_of(min(day, date(9000, 1, 1)) + timedelta(days=1))),
             "user": lambda name: Q(actor=name),
@@ -34,4 +36,6 @@ class TrailFilter(forms.Form):
             "subject": lambda subject: Q(subject=subject) | Q(subject__endswith=f":{subject}"),
             "text": lambda text: Q(details_json__icontains=text) | Q(subject__icontains=text),
         }
-        return AuditEvent.objects.filter(*(conditions[name](value) for name, value in self.cleaned_data.items() if value))
+        return AuditEvent.objects.filter(
+            *(conditions[name](value) for name, value in self.cleaned_data.items() if value)
+        )

@@ -48,16 +48,22 @@ def verify_stored() -> int:
         with settings.MASKGOV_CHECKPOINTS.open(errors="replace") as lines:
             _compare_checkpoints(filter(None, map(_parse, lines)))
     elif follower.count:
-        raise BrokenChain(f"{settings.MASKGOV_CHECKPOINTS} is missing, so a cut end would not show. Restore it from your backup.")
+        raise BrokenChain(
+            f"{settings.MASKGOV_CHECKPOINTS} is missing, so a cut end would not show. Restore it from your backup."
+        )
     return follower.count
 
 
 def _compare_checkpoints(checkpoints: Iterator[Document]) -> None:
     while page := [found for found in islice(checkpoints, 500) if isinstance(found.get("sequence"), int)]:
-        stored = dict(AuditEvent.objects.filter(sequence__in=[found["sequence"] for found in page]).values_list("sequence", "mac"))
+        stored = dict(
+            AuditEvent.objects.filter(sequence__in=[found["sequence"] for found in page]).values_list("sequence", "mac")
+        )
         for found in page:
             # A forged checkpoint that agrees with the chain harms nobody, so only the others cost a signature check.
-            if stored.get(found["sequence"]) != found.get("mac") and signatures.is_signed_by(signatures.public_key(), found):
+            if stored.get(found["sequence"]) != found.get("mac") and signatures.is_signed_by(
+                signatures.public_key(), found
+            ):
                 raise BrokenChain(
                     f"Event {found['sequence']} is not the one that a checkpoint of {found['at']} recorded: "
                     "the trail was cut short, or the database was restored from a backup."
@@ -72,7 +78,9 @@ def verify_export(lines: Iterable[str], *, public_key: str | None = None) -> int
             continue
         document = _parse(line)
         if document is None:
-            raise BrokenChain(f"Line {number}, where event {follower.count + 1} should be, is not JSON. Only JSONL exports verify.")
+            raise BrokenChain(
+                f"Line {number}, where event {follower.count + 1} should be, is not JSON. Only JSONL exports verify."
+            )
         if ending:
             raise BrokenChain(f"Line {number} was added after the closing checkpoint.")
         if "checkpoint" in document:

@@ -40,11 +40,23 @@ def changes_of(event: AuditEvent) -> list[Change]:
 
 
 def facts_of(event: AuditEvent) -> dict[str, str]:
-    said = {name.replace("_", " "): in_words(value) for name, value in event.details.items() if name not in ("before", "after")}
+    said = {
+        name.replace("_", " "): in_words(value)
+        for name, value in event.details.items()
+        if name not in ("before", "after")
+    }
     return {name: words for name, words in said.items() if words}
 
 
 def summary_of(event: AuditEvent) -> str:
     if changed := changes_of(event):
-        return listing((f"{change.what}: {f'{change.before} → ' if change.before else ''}{change.after or 'none'}" for change in changed), 3)
-    return ", ".join(f"{name}: {words}" for name, words in facts_of(event).items() if name not in ("plan digest", "checks"))
+        return listing(
+            (
+                f"{change.what}: {f'{change.before} → ' if change.before else ''}{change.after or 'none'}"
+                for change in changed
+            ),
+            3,
+        )
+    return ", ".join(
+        f"{name}: {words}" for name, words in facts_of(event).items() if name not in ("plan digest", "checks")
+    )

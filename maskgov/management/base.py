@@ -16,7 +16,7 @@ from runs.sweeper import can_take_work
 
 
 class Command(BaseCommand):
-    requires_system_checks: list[str] = []  # type: ignore[assignment]
+    requires_system_checks = []
 
     def execute(self, *args: Any, **options: Any) -> Any:
         executor = MigrationExecutor(connection)
@@ -25,7 +25,9 @@ class Command(BaseCommand):
         try:
             return super().execute(*args, **options)
         except Refusal as refusal:
-            raise CommandError("".join(f"\n- {problem}" for problem in refusal.problems) if refusal.problems[1:] else refusal) from None
+            raise CommandError(
+                "".join(f"\n- {problem}" for problem in refusal.problems) if refusal.problems[1:] else refusal
+            ) from None
 
 
 class ActingCommand(Command):

@@ -32,7 +32,9 @@ def mask_dates(values: pl.Series, options: DateShiftOptions, context: Context) -
 
     # ISO dates are nearly all that databases hold, so they skip the slower general reader.
     text = pl.col("text")
-    rows = rows.with_columns(date=pl.when(text.str.contains(ISO)).then(text.str.head(10).str.to_date("%F", strict=False, cache=False)))
+    rows = rows.with_columns(
+        date=pl.when(text.str.contains(ISO)).then(text.str.head(10).str.to_date("%F", strict=False, cache=False))
+    )
     read, rest = rows.drop_nulls("date"), rows.filter(pl.col("date").is_null())
     done = [read.select("row", text=shift(read["date"], read["subject"]).cast(pl.String) + read["text"].str.slice(10))]
     if rest.is_empty():

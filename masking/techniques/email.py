@@ -36,7 +36,10 @@ def mask_email(values: pl.Series, options: Options, context: Context) -> pl.Seri
 def _named(addresses: pl.Series, key: MaskingKey) -> pl.Series:
     seeds = key.digest(addresses)
     drawn = seeds.view("<u4")
-    first, last = (names.filter(names.str.len_bytes() <= _LONGEST_NAME) for names in map(word_series, ("first_names", "last_names")))
+    first, last = (
+        names.filter(names.str.len_bytes() <= _LONGEST_NAME)
+        for names in (word_series("first_names"), word_series("last_names"))
+    )
     parts = [
         (first.str.to_lowercase() + ".").gather(drawn[:, 0] % len(first)),
         (last.str.to_lowercase() + ".").gather(drawn[:, 1] % len(last)),

@@ -57,7 +57,9 @@ def mask_full_name(values: pl.Series, options: Options, context: Context) -> pl.
         return first + " " + last
 
     def mask_others(names: pl.Series) -> pl.Series:
-        return where(names, names.str.contains(first_last), mask_first_last, lambda one: mask_first_name(one, options, context))
+        return where(
+            names, names.str.contains(first_last), mask_first_last, lambda one: mask_first_name(one, options, context)
+        )
 
     word = r"[^\s,]*\p{L}[^\s,]*"
     last_first = rf"^(?:[^,]*\s)?(?P<last>{word})\s*,\s*(?P<first>{word})"
@@ -82,5 +84,9 @@ def _name_technique(name: str, summary: str, example: str, mask: Mask, min_width
 FIRST_NAME = _name_technique("first_name", "Gives another first name.", "Ida", mask_first_name, _LONGEST_NAME)
 LAST_NAME = _name_technique("last_name", "Gives another last name.", "Quill", mask_last_name, _LONGEST_NAME)
 FULL_NAME = _name_technique(
-    "full_name", "Gives another first and last name, without middle names.", "Ida Quill", mask_full_name, 2 * _LONGEST_NAME + 2
+    "full_name",
+    "Gives another first and last name, without middle names.",
+    "Ida Quill",
+    mask_full_name,
+    2 * _LONGEST_NAME + 2,
 )

@@ -28,7 +28,12 @@ def _mask_digits(digits: pl.Series, is_international: Array, key: MaskingKey) ->
     numbers, lengths = digits.cast(pl.Int64).to_numpy(), digits.str.len_bytes().to_numpy().astype(np.int64)
     first_two = numbers // _POWERS[lengths - 2]
     code_lengths = np.select(
-        [(first_two // 10 == 1) & (lengths == 11), ~is_international, np.isin(first_two // 10, (1, 7)), np.isin(first_two, _TWO_DIGIT_CODES)],
+        [
+            (first_two // 10 == 1) & (lengths == 11),
+            ~is_international,
+            np.isin(first_two // 10, (1, 7)),
+            np.isin(first_two, _TWO_DIGIT_CODES),
+        ],
         [1, 0, 1, 2],
         default=3,
     )

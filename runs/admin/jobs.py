@@ -27,7 +27,9 @@ class JobForm(forms.ModelForm[Job]):
     tables = LinesField(
         widget=forms.Textarea({"rows": 2}),
         required=False,
-        help_text="Leave it empty to copy all. Otherwise one name or pattern a line, such as public.customer or sales.*",
+        help_text=(
+            "Leave it empty to copy all. Otherwise one name or pattern a line, such as public.customer or sales.*"
+        ),
     )
 
     class Meta:
@@ -64,4 +66,4 @@ class JobAdmin(ServiceAdmin[Job]):
             raise
         except Refusal as refusal:
             shown = {"title": f"{job} cannot run yet", "job": job, "problems": refusal.problems}
-            return self.render(request, "admin/runs/job/refused.html", status=400, **shown)
+            return self.render(request, "admin/runs/job/refused.html", **shown)

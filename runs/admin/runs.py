@@ -22,14 +22,19 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             self.route("", self.changelist),
             self.route("<int:pk>/", self.change),
             self.route("<int:pk>/progress/", self.progress),
-            *(self.route(f"<int:pk>/{view.__name__}/", view, methods="POST") for view in (self.approve, self.reject, self.cancel)),
+            *(
+                self.route(f"<int:pk>/{view.__name__}/", view, methods="POST")
+                for view in (self.approve, self.reject, self.cancel)
+            ),
         ]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
         runs = Run.objects.listed()
         if (state := request.GET.get("state")) in State.values:
             runs = runs.filter(state=state)
-        return self.render(request, "admin/runs/run/list.html", title="Runs", page=page_of(request, runs, 50), states=State.choices)
+        return self.render(
+            request, "admin/runs/run/list.html", title="Runs", page=page_of(request, runs, 50), states=State.choices
+        )
 
     def change(self, request: HttpRequest, run: Run) -> HttpResponse:
         plan, user = run.plan.content, actor_of(request)
@@ -40,10 +45,15 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             "admin/runs/run/run.html",
             title=f"{run}: {plan.job}",
             plan=plan,
-            tables=[(treated, wording.columns_in_words(treated), run.notes.row_estimates.get(treated.name)) for treated in plan.tables],
+            tables=[
+                (treated, wording.columns_in_words(treated), run.notes.row_estimates.get(treated.name))
+                for treated in plan.tables
+            ],
             masked_count=sum(how.masks for *_, how in treatments),
             kept_count=sum(not how.masks for *_, how in treatments),
-            exceptions=[(f"{table}.{name}", wording.exception_in_words(how)) for table, name, how in treatments if how.allow],
+            exceptions=[
+                (f"{table}.{name}", wording.exception_in_words(how)) for table, name, how in treatments if how.allow
+            ],
             objects=wording.objects_in_words(plan).items(),
             decisions=run.decisions.select_related("officer"),
             is_deciding=is_deciding,

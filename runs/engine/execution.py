@@ -24,7 +24,12 @@ _CONSTRAINTS = "Keys and constraints"
 
 
 def execute(
-    plan: Plan, source: Store, target: Store, key: MaskingKey, progress: Progress, before_publishing: Callable[[Receipt], None]
+    plan: Plan,
+    source: Store,
+    target: Store,
+    key: MaskingKey,
+    progress: Progress,
+    before_publishing: Callable[[Receipt], None],
 ) -> None:
     """Return once the copy is published. `before_publishing` has the last word: it may raise."""
     progress.enter("Opening the source")
@@ -32,7 +37,10 @@ def execute(
         progress.interruptions.append(reader.interrupt)
         catalogue = reader.catalogue
         if changes := list(drift(plan, catalogue.tables, catalogue.objects)):
-            raise Refusal(f"The source has changed since the plan was made: {listing(changes, 30)}. Review the rules and request a new run.")
+            raise Refusal(
+                f"The source has changed since the plan was made: {listing(changes, 30)}. "
+                "Review the rules and request a new run."
+            )
         refuse_if(catalogue.unreadable[t.name] for t in plan.tables if t.name in catalogue.unreadable and not t.empty)
         progress.enter("Preparing the target")
         with target.write(reader, plan.load) as writer:
@@ -96,7 +104,10 @@ class _Copy:
             for place, count in self._missed.items()
             if count > _MOST_UNCHANGED * self._filled[place]
         ]
-        detail = f"Compared {self._filled.total():,} values of {columns} masked columns with their originals. Unchanged: {self._missed.total():,}."
+        detail = (
+            f"Compared {self._filled.total():,} values of {columns} masked columns with their originals. "
+            f"Unchanged: {self._missed.total():,}."
+        )
         self._record("Masking", detail, problems)
 
     def _record(self, name: str, detail: str, problems: list[str]) -> None:

@@ -38,7 +38,11 @@ class _Hit:
 
     def __str__(self) -> str:
         what = f"{self.info_type.label} that the plan masks in {self.origin} ({self.count:,} found)"
-        return f"{self.place} holds {what}" if isinstance(self.place, Place) else f"The definition of {self.place} holds {what}"
+        return (
+            f"{self.place} holds {what}"
+            if isinstance(self.place, Place)
+            else f"The definition of {self.place} holds {what}"
+        )
 
     @property
     def problem(self) -> str:
@@ -53,14 +57,18 @@ def _is_scanned(column: Column, treatment: Treatment) -> bool:
 
 
 def _may_be_distinctive(column: Column, treatment: Treatment) -> bool:
-    return treatment.masks and column.kind == ColumnKind.TEXT and treatment.declaration.info_type != InfoType.PERSON_NAME
+    return (
+        treatment.masks and column.kind == ColumnKind.TEXT and treatment.declaration.info_type != InfoType.PERSON_NAME
+    )
 
 
 class LeakScan:
     def __init__(self, plan: Plan) -> None:
         self._tables = plan.tables
         self._treatments = {Place(t.name, c.name): treatment for t in plan.tables for c, treatment in t.columns}
-        self._places: list[Place | str] = [Place(t.name, c.name) for t in plan.tables for c, how in t.columns if _is_scanned(c, how)]
+        self._places: list[Place | str] = [
+            Place(t.name, c.name) for t in plan.tables for c, how in t.columns if _is_scanned(c, how)
+        ]
         self._numbers = {place: number for number, place in enumerate(self._places)}
         self._has_targets = any(_may_be_distinctive(*pair) for table in plan.tables for pair in table.columns)
         self._lock, self._suspects = threading.Lock(), Suspects()
@@ -90,7 +98,10 @@ class LeakScan:
             f"Read all {self._cells:,} cells of {columns} kept text columns"
             + (f" and {len(definitions)} definitions" if definitions else "")
             + " for masked e-mail addresses, phone, social security and card numbers, and each row's own names. "
-            + f"Addresses and long numbers in them: {len(suspects):,}; masked values compared with those: {self._tested:,}."
+            + (
+                f"Addresses and long numbers in them: {len(suspects):,}; masked values compared with those: "
+                f"{self._tested:,}."
+            )
         )
         if sampled := sorted(str(self._places[number]) for number in self._suspects.sampled_places):
             detail += f" Only a sample of those in {listing(sampled)} was compared."
@@ -109,7 +120,9 @@ class LeakScan:
         tables = {treated.name: treated for treated in self._tables}
         for place, count in sorted((+self._own_names).items()):
             origin = " and ".join(_name_columns(tables[place.table]))
-            yield _Hit(place, InfoType.PERSON_NAME, count, origin, InfoType.PERSON_NAME in self._treatments[place].allow)
+            yield _Hit(
+                place, InfoType.PERSON_NAME, count, origin, InfoType.PERSON_NAME in self._treatments[place].allow
+            )
 
     def _value_hits(self, suspects: pl.DataFrame, reader: Reader, progress: Progress) -> Iterator[_Hit]:
         hashes = suspects["hash"].unique(maintain_order=True).to_numpy()
@@ -122,19 +135,27 @@ class LeakScan:
                 wanted = tokens.hash().to_numpy()
                 nearest = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
                 matched[origin, info_type][nearest[hashes[nearest] == wanted]] = True
-                tested.update({(origin, info_type, size): count for size, count in tokens.str.len_bytes().value_counts().rows()})
+                tested.update(
+                    {(origin, info_type, size): count for size, count in tokens.str.len_bytes().value_counts().rows()}
+                )
             for (origin, info_type), is_match in matched.items():
                 counts: Counter[int] = Counter()
-                found = suspects.filter(pl.col("hash").is_in(pl.Series(hashes[is_match]).implode())).group_by(kinds).len()
+                found = (
+                    suspects.filter(pl.col("hash").is_in(pl.Series(hashes[is_match]).implode())).group_by(kinds).len()
+                )
                 for number, digits, grouped, count, size in found.join(sizes, on=kinds).rows():
-                    if count > by_chance(suspects=size, tested=tested[origin, info_type, digits], digits=digits, grouped=grouped):
+                    if count > by_chance(
+                        suspects=size, tested=tested[origin, info_type, digits], digits=digits, grouped=grouped
+                    ):
                         counts[number] += count
                 for number, count in sorted(counts.items()):
                     place = self._places[number]
                     allowed = self._treatments[place if isinstance(place, Place) else origin].allow
                     yield _Hit(place, info_type, count, str(origin), info_type in allowed)
 
-    def _replaced_values(self, treated: TreatedTable, reader: Reader, progress: Progress) -> Iterator[tuple[Place, InfoType, pl.Series]]:
+    def _replaced_values(
+        self, treated: TreatedTable, reader: Reader, progress: Progress
+    ) -> Iterator[tuple[Place, InfoType, pl.Series]]:
         columns = [(column, how) for column, how in treated.columns if _may_be_distinctive(column, how)]
         for batch in reader.batches(treated.table, [column for column, _ in columns]) if columns else ():
             progress.raise_if_stopped()

@@ -32,7 +32,9 @@ class Masker:
 
     def mask(self, batch: pl.DataFrame) -> MaskedBatch:
         columns = self.treated.columns
-        cells = {column.name: (column, series) for (column, _), series in zip(columns, batch.iter_columns(), strict=True)}
+        cells = {
+            column.name: (column, series) for (column, _), series in zip(columns, batch.iter_columns(), strict=True)
+        }
 
         @cache
         def values_of(name: str) -> pl.Series:
@@ -47,12 +49,16 @@ class Masker:
             technique, values = treatment.declaration, values_of(column.name)
             subjects = _subjects([values_of(name) for name in treatment.subject])
             try:
-                results = technique.apply(values, technique.options(**treatment.options), Context(self.key, column.kind, treatment.width, subjects))
+                results = technique.apply(
+                    values,
+                    technique.options(**treatment.options),
+                    Context(self.key, column.kind, treatment.width, subjects, column.max_length),
+                )
             except Unmaskable as error:
                 raise Refusal(f"{place} {error}") from None
             filled[place] = int((values != "").sum())
             missed[place] = technique.count_missed(values, results, column.kind)
-            written.append(self.writer.encode(results, originals, self.treated.table))
+            written.append(self.writer.encode(results, originals, self.treated.table, column))
             if technique.hides_order:
                 keys[column.name] = results
         self.scan.observe(self.treated, values_of, batch.height)

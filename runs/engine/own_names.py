@@ -13,7 +13,9 @@ def rows_with_own_name(texts: pl.Series, parts: list[pl.Series]) -> int:
         return 0
     texts = texts.str.to_lowercase()
     rows = pl.int_range(len(texts), eager=True)
-    found = pl.concat(pl.DataFrame({"row": rows, "word": part}).filter(has_word(texts, part)) for part in parts).unique()
+    found = pl.concat(
+        pl.DataFrame({"row": rows, "word": part}).filter(has_word(texts, part)) for part in parts
+    ).unique()
     if found.is_empty():
         return 0
     found = found.join(count_words(texts, found["word"].unique()), on="word")

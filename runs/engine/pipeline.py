@@ -14,7 +14,9 @@ Result = TypeVar("Result")
 _THREADS = min(os.cpu_count() or 1, 4) + 1
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterator[Item], abandon: Callable[[], None]) -> Generator[Result, None, None]:
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterator[Item], abandon: Callable[[], None]
+) -> Generator[Result, None, None]:
     """Results in the items' order. `abandon` must release a thread that is waiting for the next item."""
     turn, taken = threading.Condition(), 0
 

@@ -37,7 +37,9 @@ def list_files(folder: Path) -> list[str]:
             paths = (Path(place, name) for name in files if not name.startswith((".", "~$")))
             names += [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
             if len(names) > MOST_FILES:
-                raise Refusal(f"{folder} holds more than {MOST_FILES:,} files. Point the connection at a smaller folder.")
+                raise Refusal(
+                    f"{folder} holds more than {MOST_FILES:,} files. Point the connection at a smaller folder."
+                )
     if not all(name.encode(errors="replace").decode() == name for name in names):
         raise Refusal(f"A file in {folder} has a name that is not UTF-8. Rename it.")
     return sorted(names)

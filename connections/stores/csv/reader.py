@@ -41,11 +41,16 @@ class CsvReader(Reader):
         others = [name for name in names if not name.lower().endswith(SUFFIXES) and selected(name)]
         self.catalogue = Catalogue(
             tables=tuple(
-                Table(name=name, columns=tuple(Column(name=n, type="text", kind=ColumnKind.TEXT) for n in layout.names if n))
+                Table(
+                    name=name,
+                    columns=tuple(Column(name=n, type="text", kind=ColumnKind.TEXT) for n in layout.names if n),
+                )
                 for name, layout in self.layouts.items()
             ),
             ignores_case=True,
-            row_estimates={name: round(self._stamps[name][0] / layout.bytes_per_row) for name, layout in self.layouts.items()},
+            row_estimates={
+                name: round(self._stamps[name][0] / layout.bytes_per_row) for name, layout in self.layouts.items()
+            },
             remarks={name: str(layout) for name, layout in self.layouts.items()},
             problems=tuple(problems),
             warnings=(f"Only .csv and .tsv files are copied. Not copied: {listing(others)}.",) if others else (),
@@ -63,7 +68,9 @@ class CsvReader(Reader):
                 width = len(layout.names)
                 for place, name in enumerate(layout.names):
                     if name is None and (unquote(cells.gather_every(width, place)).str.strip_chars() != "").any():
-                        raise Refusal(f"{table.name} has values in column {place + 1}, which has no name. Name it in the header.")
+                        raise Refusal(
+                            f"{table.name} has values in column {place + 1}, which has no name. Name it in the header."
+                        )
                 yield positional((cells.gather_every(width, place) for place in places), len(cells) // width)
             if self._stamp(table.name) != self._stamps[table.name]:
                 raise Refusal(f"{table.name} changed while it was being read. Run again when it is complete.")

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from governance.errors import Refusal
-from masking.arrays import Array, evaluate, where
+from masking.arrays import Array, evaluate, starts_of, where
 
 LONGEST_RECORD = 32 * 2**20
 _OPENED = r' *"(?:[^"]|"")*'
@@ -41,7 +41,7 @@ class Records:
 
     @cached_property
     def starts(self) -> Array:
-        return np.cumsum(self.widths) - self.widths
+        return starts_of(self.widths)
 
     @cached_property
     def is_blank(self) -> Array:
@@ -79,7 +79,9 @@ def split(text: str, separator: str, first_line: int) -> tuple[Records | None, s
     mark = f"\\x{ord(separator):02x}"
     end = f"(?:{mark}|{_LINE_BREAK})"
     lines = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
-    tokens = pl.Series([lines]).str.extract_all(rf"{_QUOTED}{end}|{_OPENED}\z|[^{mark}\r\n]*{end}").explode().drop_nulls()
+    tokens = (
+        pl.Series([lines]).str.extract_all(rf"{_QUOTED}{end}|{_OPENED}\z|[^{mark}\r\n]*{end}").explode().drop_nulls()
+    )
     is_whole = ~tokens.str.ends_with(separator)
     if len(tokens) and tokens.tail(1).str.contains(rf"\A{_OPENED}\z").item():
         is_whole = is_whole.scatter(len(tokens) - 1, False)
@@ -106,7 +108,10 @@ def read_records(file: TextIO, name: str, separator: str, size: int) -> Iterator
             yield records
             line += count_lines(text[: len(text) - len(rest)])
         if len(rest) > LONGEST_RECORD or (at_end and rest):
-            raise Refusal(f"{name}, line {line}: a quote is never closed, or the row is over 32 million characters. Correct the file.")
+            raise Refusal(
+                f"{name}, line {line}: a quote is never closed, or the row is over 32 million characters. "
+                "Correct the file."
+            )
 
 
 def unquote(cells: pl.Series) -> pl.Series:

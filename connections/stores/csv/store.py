@@ -19,7 +19,9 @@ class CsvStore(Store):
     schemes = ("file",)
     label = "CSV files"
     example = "file:///path/to/folder"
-    all_or_nothing = "Files are written in a hidden folder, then moved into place under a journal that can undo the moves."
+    all_or_nothing = (
+        "Files are written in a hidden folder, then moved into place under a journal that can undo the moves."
+    )
 
     @classmethod
     def parse(cls, url: str, reach: Reach) -> Address:
@@ -56,11 +58,16 @@ class CsvStore(Store):
         if not nearest.is_dir():
             raise Refusal(f"{nearest} is a file. Point the connection at a folder.")
         if nearest != folder and not (as_target and nearest == folder.parent):
-            raise Refusal(f"The folder {folder.parent if as_target else folder} does not exist. Create it, or correct the address.")
+            raise Refusal(
+                f"The folder {folder.parent if as_target else folder} does not exist. "
+                "Create it, or correct the address."
+            )
         verb = "write" if as_target else "read"
         if not os.access(nearest, os.R_OK | os.X_OK | (os.W_OK if as_target else 0)):
             raise Refusal(f"The user that runs maskgov may not {verb} {nearest}. Change the folder's permissions.")
-        summary = f"maskgov can {verb} {folder}." if nearest == folder else f"{folder} will be created by the first run."
+        summary = (
+            f"maskgov can {verb} {folder}." if nearest == folder else f"{folder} will be created by the first run."
+        )
         return Probe(f"file:{str(folder).rstrip('/')}/", summary)
 
     def _reader(self, selected: Selection) -> CsvReader:
@@ -81,11 +88,15 @@ class CsvStore(Store):
             for table in catalogue.tables:
                 path = folder / table.name
                 if path.resolve() != path or path.is_dir() or any(parent.is_file() for parent in path.parents):
-                    findings.problems.append(f"A link, folder or file in the target is in the way of {table.name}. Remove it.")
+                    findings.problems.append(
+                        f"A link, folder or file in the target is in the way of {table.name}. Remove it."
+                    )
                 elif path.exists():
                     existing.append(table.name)
         if existing and load == Load.CREATE:
-            findings.problems.append(f"The target already has {listing(existing)}. Set the job's load to replace, or use an empty folder.")
+            findings.problems.append(
+                f"The target already has {listing(existing)}. Set the job's load to replace, or use an empty folder."
+            )
         elif existing:
             findings.warnings.append(f"The run replaces what the target has now: {listing(existing)}.")
         return findings

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from connections.catalogue import Table
+from connections.catalogue import Column, Table
 from connections.stores.base import Receipt, Writer
 from connections.stores.csv.folder import explaining
 from connections.stores.csv.layout import Layout
@@ -18,7 +18,7 @@ class CsvWriter(Writer):
     def __init__(self, staging: Staging, layouts: dict[str, Layout]) -> None:
         self._staging, self._layouts = staging, layouts
 
-    def encode(self, values: pl.Series, originals: pl.Series, table: Table) -> pl.Series:
+    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
         return quote(values.fill_null(""), is_quoted(originals), self._layouts[table.name].separator)
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
@@ -30,7 +30,9 @@ class CsvWriter(Writer):
                     try:
                         file.write(_render(batch, layout))
                     except UnicodeError:
-                        raise Refusal(f"A masked value cannot be written in {layout.encoding}. Save {table.name} as UTF-8.") from None
+                        raise Refusal(
+                            f"A masked value cannot be written in {layout.encoding}. Save {table.name} as UTF-8."
+                        ) from None
             # Counted by reading the file back, so that the check does not take the writer's word.
             rows = read_rows(path, f"The copy of {table.name}", layout, int(layout.declares_separator))
             return sum(map(len, rows)) // len(layout.names)

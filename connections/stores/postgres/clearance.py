@@ -43,16 +43,26 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearan
         clearance.findings.warnings.append(f"The run replaces what the target has now: {names}.")
         if users := Dependencies(session).outside_users(found.node for found in existing):
             problems.append(
-                f"Replacing would break what the plan does not name in the target: {listing(describe_nodes(session, users))}. "
+                "Replacing would break what the plan does not name in the target: "
+                f"{listing(describe_nodes(session, users))}. "
                 "Drop these there, or add them to the job."
             )
-        query = "SELECT oid::regclass::text FROM pg_class WHERE oid = ANY (%s::oid[]) AND NOT pg_has_role(relowner, 'USAGE')"
-        if others := session.execute(query, [[found.node[1] for found in existing if found.node[0] == PG_CLASS]]).fetchall():
-            problems.append(f"{session.info.user} must own {listing(row[0] for row in others)} in the target to replace them.")
+        query = (
+            "SELECT oid::regclass::text FROM pg_class WHERE oid = ANY (%s::oid[]) AND NOT pg_has_role(relowner, "
+            "'USAGE')"
+        )
+        if others := session.execute(
+            query, [[found.node[1] for found in existing if found.node[0] == PG_CLASS]]
+        ).fetchall():
+            problems.append(
+                f"{session.info.user} must own {listing(row[0] for row in others)} in the target to replace them."
+            )
     relations = {name: kind for (kind, name), found in present.items() if found.node[0] == PG_CLASS}
     for kind, name in wanted:
         if kind in ("table", "view", "materialized view", "sequence") and relations.get(name, kind) != kind:
-            problems.append(f"The target has a {relations[name]} where the copy has the {kind} {name}. Drop or rename it there.")
+            problems.append(
+                f"The target has a {relations[name]} where the copy has the {kind} {name}. Drop or rename it there."
+            )
     clearance.skipped = {key for key in wanted if key in present and key[0] in ("schema", "extension")}
     _check_requirements(session, catalogue, clearance)
     return clearance
@@ -60,10 +70,14 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearan
 
 def _check_requirements(session: Session, catalogue: Catalogue, clearance: Clearance) -> None:
     user, findings = session.info.user, clearance.findings
-    may_create = dict(session.execute("SELECT quote_ident(nspname), has_schema_privilege(oid, 'CREATE') FROM pg_namespace").fetchall())
+    may_create = dict(
+        session.execute("SELECT quote_ident(nspname), has_schema_privilege(oid, 'CREATE') FROM pg_namespace").fetchall()
+    )
     for schema in sorted({found.namespace for found in catalogue.objects if found.kind not in _SHARED_KINDS}):
         if not may_create.get(schema, True):
-            findings.problems.append(f"{user} lacks the CREATE privilege in the target. Run: GRANT ALL ON SCHEMA {schema} TO {user}")
+            findings.problems.append(
+                f"{user} lacks the CREATE privilege in the target. Run: GRANT ALL ON SCHEMA {schema} TO {user}"
+            )
     installable = {row[0] for row in session.execute(_INSTALLABLE)}
     roles = {row[0] for row in session.execute("SELECT rolname FROM pg_roles")}
     may_add_schemas = value_of(session, "SELECT has_database_privilege(current_database(), 'CREATE')")
@@ -76,30 +90,42 @@ def _check_requirements(session: Session, catalogue: Catalogue, clearance: Clear
                 f"Run: GRANT CREATE ON DATABASE {session.info.dbname} TO {user}"
             )
         elif found.kind == "role" and found.name not in roles:
-            findings.problems.append(f"A row security policy names the role {found.name}. Create that role in the target.")
+            findings.problems.append(
+                f"A row security policy names the role {found.name}. Create that role in the target."
+            )
         elif found.kind == "extension" and found.name not in installable and found.optional:
             clearance.skipped.add((found.kind, found.name))
-            findings.warnings.append(f"The extension {found.name} is not copied: no table or view needs it, and {user} cannot install it.")
+            findings.warnings.append(
+                f"The extension {found.name} is not copied: no table or view needs it, and {user} cannot install it."
+            )
         elif found.kind == "extension" and found.name not in installable:
-            findings.problems.append(f"{user} cannot install the extension {found.name} in the target. Have a superuser create it there.")
+            findings.problems.append(
+                f"{user} cannot install the extension {found.name} in the target. Have a superuser create it there."
+            )
 
 
 def drop(session: Session, objects: list[Named]) -> None:
     """Drop each kind together, in whichever order turns out to work. CASCADE would reach too far."""
-    waiting = [[found for found in objects if found.kind == kind] for kind in dict.fromkeys(found.kind for found in objects)]
+    waiting = [
+        [found for found in objects if found.kind == kind] for kind in dict.fromkeys(found.kind for found in objects)
+    ]
     while waiting:
         stuck = [group for group in waiting if not _try_drop(session, group)]
         if len(stuck) == len(waiting):
             stuck = [[found for found in group if not _try_drop(session, [found])] for group in stuck]
             if stuck == waiting:
                 names = listing(found.name for group in stuck for found in group)
-                raise Refusal(f"These depend on each other in the target and cannot be replaced: {names}. Drop them there first.")
+                raise Refusal(
+                    f"These depend on each other in the target and cannot be replaced: {names}. Drop them there first."
+                )
         waiting = [group for group in stuck if group]
 
 
 def _try_drop(session: Session, group: list[Named]) -> bool:
     kind = group[0].kind
-    names = [", ".join(found.name for found in group)] if group[0].node[0] == PG_CLASS else [found.name for found in group]
+    names = (
+        [", ".join(found.name for found in group)] if group[0].node[0] == PG_CLASS else [found.name for found in group]
+    )
     with explaining(f"Replacing {kind} {listing((found.name for found in group), 3)}"):
         try:
             with session.transaction():

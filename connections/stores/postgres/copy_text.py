@@ -17,7 +17,12 @@ def parse(lines: bytes | bytearray, width: int) -> pl.DataFrame:
     # Under a header, Polars cannot take the first cell for a byte-order mark or a compressed file's.
     header = "\t".join(f"c{number}" for number in range(width)).encode() + b"\n"
     return pl.read_csv(
-        header + lines, separator="\t", quote_char=None, null_values=_NULL, empty_string_is_null=False, infer_schema=False
+        header + lines,
+        separator="\t",
+        quote_char=None,
+        null_values=_NULL,
+        empty_string_is_null=False,
+        infer_schema=False,
     )
 
 

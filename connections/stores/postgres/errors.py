@@ -41,7 +41,9 @@ def describe(sqlstate: str | None, doing: str, place: str = "") -> Refusal:
     except KeyError:
         name = "error"
     advice = _ADVICE.get(sqlstate, "The server's own log has the details.")
-    return (BrokenConstraint if sqlstate.startswith("23") else Refusal)(f"{doing} failed: {name} ({sqlstate}){place}. {advice}")
+    return (BrokenConstraint if sqlstate.startswith("23") else Refusal)(
+        f"{doing} failed: {name} ({sqlstate}){place}. {advice}"
+    )
 
 
 @contextmanager
@@ -52,13 +54,19 @@ def explaining(doing: str, columns: Sequence[str] = ()) -> Iterator[None]:
         if not error.sqlstate and not isinstance(error, psycopg.OperationalError):
             raise  # our own mistake, which the log will place
         diagnosis = error.diag
-        in_context = (name for name in columns if re.search(rf"(?m)^COPY .*?, line \d+, column {re.escape(name)}:", diagnosis.context or ""))
+        in_context = (
+            name
+            for name in columns
+            if re.search(rf"(?m)^COPY .*?, line \d+, column {re.escape(name)}:", diagnosis.context or "")
+        )
         names = {
             "table": diagnosis.table_name,
             "column": diagnosis.column_name or next(in_context, None),
             "constraint": diagnosis.constraint_name,
         }
-        raise describe(error.sqlstate, doing, "".join(f", {what} {name}" for what, name in names.items() if name)) from None
+        raise describe(
+            error.sqlstate, doing, "".join(f", {what} {name}" for what, name in names.items() if name)
+        ) from None
 
 
 def explain_connection_error(error: psycopg.Error, location: str, user: str, database: str) -> Refusal:
@@ -76,4 +84,6 @@ def explain_connection_error(error: psycopg.Error, location: str, user: str, dat
         "timeout": f"{location} did not answer in time. Check the host, the port and any firewall.",
     }
     matching = (message for pattern, message in causes.items() if re.search(pattern, str(error)))
-    return Refusal(next(matching, f"Could not connect to {location}. Check the host and port, and that the server is running."))
+    return Refusal(
+        next(matching, f"Could not connect to {location}. Check the host and port, and that the server is running.")
+    )

@@ -27,7 +27,9 @@ def copy_large_objects(source: Session, target: Session, wanted: set[int], repla
     oids = [row[0] for row in source.execute(existing, [list(wanted)])]
     for (oid,) in target.execute(existing, [oids]).fetchall():
         if oid not in replaceable:
-            raise Refusal(f"The target has its own large object {oid}, whose number the copy needs. Use an empty database.")
+            raise Refusal(
+                f"The target has its own large object {oid}, whose number the copy needs. Use an empty database."
+            )
         target.execute("SELECT lo_unlink(%s::oid)", [oid])
     for oid in oids:
         target.execute("SELECT lo_create(%s::oid)", [oid])

@@ -29,7 +29,8 @@ WITH candidate (catalogue, id) AS (
     EXCEPT SELECT tableoid, oid FROM pg_class WHERE relispartition
 )
 SELECT catalogue, id, o.type, o.identity, coalesce(o.schema, '') AS schema
-FROM candidate, pg_identify_object(catalogue, id, 0) o WHERE o.identity IS NOT NULL ORDER BY o.type COLLATE "C", o.identity COLLATE "C"
+FROM candidate, pg_identify_object(catalogue, id, 0) o WHERE o.identity IS NOT NULL
+ORDER BY o.type COLLATE "C", o.identity COLLATE "C"
 """  # noqa: S608
 
 

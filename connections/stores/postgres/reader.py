@@ -33,7 +33,11 @@ class _Psql:
         options = ["--no-psqlrc", "--quiet", "--no-password", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=sqlstate"]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(
-            [programs / "psql", *options, f"--dbname={server.conninfo}"], env=server.environment, stdin=pipe, stdout=pipe, stderr=pipe
+            [programs / "psql", *options, f"--dbname={server.conninfo}"],
+            env=server.environment,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
         )
 
     def run(self, statements: sql.Composable, doing: str) -> Iterator[bytearray]:
@@ -77,7 +81,12 @@ class PostgresReader(Reader):
         stack.callback(self._psql.close)
         # It locks at once too. Later it could queue behind an ALTER TABLE that waits for us.
         joining = sql.SQL("SET TRANSACTION SNAPSHOT {};").format(snapshot)
-        list(self._psql.run(settings(major_version(session), read_only=True) + _BEGIN + joining + lock, "Locking the source's tables"))
+        list(
+            self._psql.run(
+                settings(major_version(session), read_only=True) + _BEGIN + joining + lock,
+                "Locking the source's tables",
+            )
+        )
         self.entries = dump_schema(server, programs, snapshot, self.survey)
         self._padded = {
             column

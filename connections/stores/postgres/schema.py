@@ -17,8 +17,8 @@ _HEADING = re.compile(
     r"-- Name: (?P<name>.*); Type: (?P<kind>[A-Z ]+); Schema: (?P<schema>.*); Owner: .*\n(?:-- .+\n)*--\n",
     re.MULTILINE,
 )
-# They would fire on the target's own DDL, and only a superuser may create them.
-_NEVER_COPIED = {"EVENT TRIGGER"}
+# Event triggers would fire on the target's own DDL, and user mappings hold passwords.
+_NEVER_COPIED = {"EVENT TRIGGER", "USER MAPPING"}
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,32 @@ def dump_schema(server: Server, programs: Path, snapshot: str, survey: Survey) -
     ]
     shared = [f"--snapshot={snapshot}", f"--lock-wait-timeout={LOCK_WAIT_SECONDS}s", f"--dbname={server.conninfo}"]
     # Only the archive format records what each object depends on.
-    archive = _run([programs / "pg_dump", "--schema-only", "--format=custom", "--encoding=UTF8", "--no-password", *omitted, *shared], server)
+    archive = _run(
+        [
+            programs / "pg_dump",
+            "--schema-only",
+            "--format=custom",
+            "--encoding=UTF8",
+            "--no-password",
+            *omitted,
+            *shared,
+        ],
+        server,
+    )
     entries = []
     for section in ("pre-data", "post-data"):
-        command: list[str | Path] = [programs / "pg_restore", "--verbose", "--no-owner", "--no-tablespaces", "--file=-", f"--section={section}"]
+        command: list[str | Path] = [
+            programs / "pg_restore",
+            "--verbose",
+            "--no-owner",
+            "--no-tablespaces",
+            "--file=-",
+            f"--section={section}",
+        ]
         entries += _split(_run(command, server, archive).decode(), after_rows=section == "post-data")
-    return without(entries, {entry.id for entry in entries if entry.node in survey.excluded or entry.kind in _NEVER_COPIED})
+    return without(
+        entries, {entry.id for entry in entries if entry.node in survey.excluded or entry.kind in _NEVER_COPIED}
+    )
 
 
 def without(entries: list[Entry], ids: set[int]) -> list[Entry]:
@@ -62,7 +82,9 @@ def _split(script: str, *, after_rows: bool) -> list[Entry]:
     script = script[: script.rindex("-- Completed on ")]
     headings = list(_HEADING.finditer(script))
     if len(headings) != script.count("\n--\n-- TOC entry "):
-        raise Refusal("This pg_restore writes a format that maskgov does not know. Set MASKGOV_PG_BIN to another version.")
+        raise Refusal(
+            "This pg_restore writes a format that maskgov does not know. Set MASKGOV_PG_BIN to another version."
+        )
     ends = [heading.start() for heading in headings[1:]] + [len(script)]
     return [
         Entry(
@@ -87,6 +109,11 @@ def _run(command: Sequence[str | Path], server: Server, given: bytes = b"") -> b
     done = subprocess.run(command, input=given, env=server.environment, capture_output=True, check=False)
     if done.returncode:
         causes = {b"permission denied": "a privilege is missing", b"timeout": "a table stayed locked"}
-        cause = next((cause for said, cause in causes.items() if said in done.stderr), f"it ended with status {done.returncode}")
-        raise Refusal(f"{Path(command[0]).name} could not read the schema: {cause}. Run pg_dump --schema-only as {server.user} to see more.")
+        cause = next(
+            (cause for said, cause in causes.items() if said in done.stderr), f"it ended with status {done.returncode}"
+        )
+        raise Refusal(
+            f"{Path(command[0]).name} could not read the schema: {cause}. "
+            f"Run pg_dump --schema-only as {server.user} to see more."
+        )
     return done.stdout

@@ -16,7 +16,8 @@ WITH link (sequence, relation, number) AS (
     SELECT d.refobjid, a.adrelid, a.adnum FROM pg_depend d JOIN pg_attrdef a ON a.oid = d.objid
     WHERE d.classid = 'pg_attrdef'::regclass AND d.refclassid = 'pg_class'::regclass
 )
-SELECT sn.nspname AS sequence_schema, s.relname AS sequence, n.nspname AS schema, c.relname AS relation, a.attname AS name
+SELECT sn.nspname AS sequence_schema, s.relname AS sequence,
+    n.nspname AS schema, c.relname AS relation, a.attname AS name
 FROM link JOIN pg_class s ON s.oid = link.sequence AND s.relkind = 'S' JOIN pg_namespace sn ON sn.oid = s.relnamespace
 JOIN pg_class c ON c.oid = link.relation AND c.relkind IN ('r', 'p') JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = link.number

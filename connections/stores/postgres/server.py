@@ -92,7 +92,9 @@ class Server:
         """Without the password. The operator's own password file and certificate are never lent out."""
         fixed = {"passfile": _NO_FILE, "sslcert": _NO_FILE, "gssencmode": "disable", "keepalives_idle": "30"}
         fixed |= {"client_encoding": "UTF8", "application_name": "maskgov", "connect_timeout": "10"}
-        return make_conninfo(host=self.host, port=self.port, user=self.user, dbname=self.database, **fixed | self.options)
+        return make_conninfo(
+            host=self.host, port=self.port, user=self.user, dbname=self.database, **fixed | self.options
+        )
 
     @property
     def environment(self) -> dict[str, str]:
@@ -103,13 +105,19 @@ class Server:
     def connect(self, *, read_only: bool) -> Session:
         try:
             session = psycopg.connect(
-                self.conninfo, password=self.password, autocommit=True, prepare_threshold=None, row_factory=namedtuple_row
+                self.conninfo,
+                password=self.password,
+                autocommit=True,
+                prepare_threshold=None,
+                row_factory=namedtuple_row,
             )
         except psycopg.Error as error:
             raise explain_connection_error(error, self.location, self.user, self.database) from None
         if major_version(session) < OLDEST_VERSION:
             session.close()
-            raise Refusal(f"{self.location} is older than PostgreSQL {OLDEST_VERSION}, the oldest that maskgov can use.")
+            raise Refusal(
+                f"{self.location} is older than PostgreSQL {OLDEST_VERSION}, the oldest that maskgov can use."
+            )
         session.execute(settings(major_version(session), read_only=read_only))
         return session
 
@@ -122,7 +130,9 @@ def settings(version: int, *, read_only: bool) -> sql.Composed:
     wanted = _SETTINGS | ({"default_transaction_read_only": "on"} if read_only else {})
     if version < 17:
         del wanted["transaction_timeout"]
-    return sql.Composed([sql.SQL("SET {} = {};\n").format(sql.Identifier(name), value) for name, value in wanted.items()])
+    return sql.Composed(
+        [sql.SQL("SET {} = {};\n").format(sql.Identifier(name), value) for name, value in wanted.items()]
+    )
 
 
 def value_of(session: Session, query: Any, parameters: Any = None) -> Any:
@@ -137,12 +147,20 @@ def programs_for(server_version: int) -> Path:
     else:
         folders = [*Path("/usr/lib/postgresql").glob("*/bin"), *Path("/usr").glob("pgsql-*/bin")]
         folders += [Path(on_path).parent] if on_path else []
-    complete = [folder for folder in folders if all((folder / name).exists() for name in ("pg_dump", "pg_restore", "psql"))]
+    complete = [
+        folder for folder in folders if all((folder / name).exists() for name in ("pg_dump", "pg_restore", "psql"))
+    ]
     versions = [(_version_of(folder / "pg_dump"), folder) for folder in complete]
     if usable := [found for found in versions if found[0] >= server_version]:
         return min(usable, key=lambda found: found[0])[1]
-    have = f"pg_dump here is version {max(versions)[0]}, older than the server" if versions else "pg_dump, pg_restore and psql were not found"
-    raise Refusal(f"{have}. Install the PostgreSQL {server_version} client programs, or set MASKGOV_PG_BIN to their folder.")
+    have = (
+        f"pg_dump here is version {max(versions)[0]}, older than the server"
+        if versions
+        else "pg_dump, pg_restore and psql were not found"
+    )
+    raise Refusal(
+        f"{have}. Install the PostgreSQL {server_version} client programs, or set MASKGOV_PG_BIN to their folder."
+    )
 
 
 @cache

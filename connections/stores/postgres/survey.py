@@ -67,7 +67,9 @@ def survey(session: Session, selected: Selection) -> Survey:
             if relation.members[0].hides_rows
         },
         problems=tuple(_problems(session.info.user, chosen, excluded, sequences)),
-        warnings=(f"Not copied, because they need a table that is left out or a foreign server: {listing(dropped)}.",) if dropped else (),
+        warnings=(f"Not copied, because they need a table that is left out or a foreign server: {listing(dropped)}.",)
+        if dropped
+        else (),
     )
     return Survey(catalogue, {relation.name: relation for relation in chosen}, left_out, named, excluded, sequences)
 
@@ -81,6 +83,9 @@ def _problems(user: str, chosen: list[Relation], excluded: set[Node], sequences:
             yield f"Two tables in different schemas are both spelt {name}. Rename one."
     for relation in chosen:
         if any(member.kind == "f" for member in relation.members):
-            yield f"{relation.name} has a foreign table as a partition, and those are never read. Leave it out of the job."
+            yield (
+                f"{relation.name} has a foreign table as a partition, and those are never read. "
+                "Leave it out of the job."
+            )
         elif (PG_CLASS, relation.members[0].oid) in excluded:
             yield f"{relation.name} is built on a table that the job leaves out. Add that table, empty if you like."

@@ -7,7 +7,7 @@ import polars as pl
 import psycopg
 from psycopg import sql
 
-from connections.catalogue import Table
+from connections.catalogue import Column, Table
 from connections.stores.base import Load, Receipt, Writer
 from connections.stores.postgres import copy_text, large_objects
 from connections.stores.postgres.clearance import assess_target, drop
@@ -19,10 +19,12 @@ from connections.stores.postgres.sequences import position_sequences
 from connections.stores.postgres.server import IDENTITY, Server, Session, value_of
 from connections.stores.postgres.tables import read_relations, read_tables
 from governance.errors import Refusal, listing, refuse_if
+from masking.technique import ColumnKind
 
 _WRITER_LOCK = int.from_bytes(b"maskgov")
 _VALIDATED = """
-SELECT (SELECT count(*) FROM pg_index WHERE indrelid = ANY (%(tables)s::regclass[]) AND indisunique AND indisvalid) AS keys,
+SELECT (SELECT count(*) FROM pg_index
+        WHERE indrelid = ANY (%(tables)s::regclass[]) AND indisunique AND indisvalid) AS keys,
     count(*) FILTER (WHERE contype = 'f') AS foreign_keys, count(*) FILTER (WHERE contype = 'c') AS checks
 FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND convalidated AND conparentid = 0
 """
@@ -31,7 +33,9 @@ FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND convalidate
 class PostgresWriter(Writer):
     def __init__(self, session: Session, reader: PostgresReader, load: Load) -> None:
         self._session, self._reader, self._relations = session, reader, reader.survey.relations
-        session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        session.execute(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'"
+        )  # for validating foreign keys
         # Asked again on these very sessions, in case a name has come to mean another server.
         if value_of(session, IDENTITY) == value_of(reader.session, IDENTITY):
             raise Refusal("The target is the source under another name. Point it at another database.")
@@ -39,12 +43,16 @@ class PostgresWriter(Writer):
             raise Refusal("Another run is writing to this target. Run again when it has ended.")
         clearance = assess_target(session, reader.catalogue, load)
         refuse_if(clearance.findings.problems)
-        self._old_large_objects = self._large_objects_of({found.node[1] for found in clearance.replaced if found.node[0] == PG_CLASS})
+        self._old_large_objects = self._large_objects_of(
+            {found.node[1] for found in clearance.replaced if found.node[0] == PG_CLASS}
+        )
         drop(session, clearance.replaced)
         skipped = {found.node for found in reader.survey.objects if (found.kind, found.name) in clearance.skipped}
         entries = without(reader.entries, {entry.id for entry in reader.entries if entry.node in skipped})
         # Only their owner may comment on them, and that is often not the user who loads.
-        self._entries = [e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))]
+        self._entries = [
+            e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))
+        ]
         self._create(entry for entry in self._entries if not entry.after_rows)
 
     def _large_objects_of(self, oids: set[int]) -> set[int]:
@@ -59,8 +67,8 @@ class PostgresWriter(Writer):
             with explaining(f"Creating {entry}"):
                 self._session.execute(entry.sql.encode())
 
-    def encode(self, values: pl.Series, originals: pl.Series, table: Table) -> pl.Series:
-        return copy_text.escape(values)
+    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
+        return copy_text.escape(values) if column.kind == ColumnKind.TEXT else values
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         relation, names = self._relations[table.name], [column.name for column in table.stored_columns]
@@ -91,10 +99,15 @@ class PostgresWriter(Writer):
         self._refresh_views()
         self._create(entry for entry in later if entry.kind == "ROW SECURITY")
         with explaining("Counting constraints"):
-            members = [sql.Identifier(m.schema, m.name).as_string() for r in self._relations.values() for m in r.members]
+            members = [
+                sql.Identifier(m.schema, m.name).as_string() for r in self._relations.values() for m in r.members
+            ]
             [(unique, foreign, checks)] = session.execute(_VALIDATED, {"tables": members})
         note = f" No number is left in {listing(exhausted)}: widen before inserting." if exhausted else ""
-        return f"The target validated every row. Unique keys: {unique}; foreign keys: {foreign}; check constraints: {checks}.{note}"
+        return (
+            f"The target validated every row. Unique keys: {unique}; foreign keys: {foreign}; check constraints: "
+            f"{checks}.{note}"
+        )
 
     def _refresh_views(self) -> None:
         query = "SELECT oid, oid::regclass::text AS name FROM pg_class WHERE relkind = 'm' AND relispopulated"

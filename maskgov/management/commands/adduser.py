@@ -21,14 +21,27 @@ class Command(base.Command):
         parser.add_argument("--password-stdin", action="store_true", help="read the password instead of making one up")
         parser.add_argument("--reset", action="store_true", help="give an existing user these roles and a new password")
 
-    def handle(self, *, name: str, role: list[str], token: bool, email: str, password_stdin: bool, reset: bool, **_: Any) -> None:
+    def handle(
+        self, *, name: str, role: list[str], token: bool, email: str, password_stdin: bool, reset: bool, **_: Any
+    ) -> None:
         password = sys.stdin.readline().rstrip("\r\n") if password_stdin else random_password()
         with audited():
             old = User.objects.filter(username=name).first() or User()
             if old.pk and not reset:
-                raise Refusal(f"There is already a user {name}. Add --reset to give them these roles and a new password.")
-            user = save_user(actor=None, username=name, roles=role, email=email or old.email, full_name=old.full_name, password=password)
+                raise Refusal(
+                    f"There is already a user {name}. Add --reset to give them these roles and a new password."
+                )
+            user = save_user(
+                actor=None,
+                username=name,
+                roles=role,
+                email=email or old.email,
+                full_name=old.full_name,
+                password=password,
+            )
             text = issue_token(user=user, name="made by adduser")[1] if token else None
-        self.stdout.write(f"{user} is {' and '.join(user.roles)}." + ("" if password_stdin else f" Password: {password}"))
+        self.stdout.write(
+            f"{user} is {' and '.join(user.roles)}." + ("" if password_stdin else f" Password: {password}")
+        )
         if text:
             self.stdout.write(f"API token, shown only now:\n{text}")

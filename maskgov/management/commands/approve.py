@@ -13,7 +13,9 @@ class Command(base.ActingCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("run", type=int)
-        parser.add_argument("--digest", help="of the plan that you reviewed; by default the run's own, which never changes")
+        parser.add_argument(
+            "--digest", help="of the plan that you reviewed; by default the run's own, which never changes"
+        )
         parser.add_argument("--comment", default="")
         parser.add_argument("--wait", action="store_true", help="follow it to its end")
 

@@ -1,6 +1,5 @@
 import socket
 from argparse import ArgumentParser
-from contextlib import suppress
 from typing import Any
 
 from django.utils import timezone
@@ -27,17 +26,25 @@ class Command(base.Command):
             try:
                 socket.create_server((host, port)).close()
             except (OSError, OverflowError):
-                raise Refusal(f"Cannot listen on {host}:{port}. If something else does, choose another --port.") from None
+                raise Refusal(
+                    f"Cannot listen on {host}:{port}. If something else does, choose another --port."
+                ) from None
         if failed := supervise(self._parts, f"{host}:{port}", each_tick=self._announce_once_ready):
             raise Refusal(f"The {failed} could not start. Its own message is above.")
 
     def _announce_once_ready(self) -> None:
-        if self._is_announced or "web" not in self._parts or not Pulse.objects.filter(at__gte=self._started).exists():
+        if self._is_announced or not self.is_ready():
             return
-        with suppress(OSError), socket.create_connection((self._host, self._port), timeout=1):
-            self._is_announced = True
-            self.announce(f"http://{self._host}:{self._port}/")
-            self.stdout.flush()
+        try:
+            socket.create_connection((self._host, self._port), timeout=1).close()
+        except OSError:
+            return
+        self._is_announced = True
+        self.announce(f"http://{self._host}:{self._port}/")
+        self.stdout.flush()
+
+    def is_ready(self) -> bool:
+        return "web" in self._parts and Pulse.objects.filter(at__gte=self._started).exists()
 
     def announce(self, address: str) -> None:
         self.stdout.write(f"maskgov is ready at {address}")

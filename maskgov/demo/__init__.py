@@ -1,0 +1,1 @@
+"""Invented data, users and runs for a first look."""

@@ -1,0 +1,46 @@
+connections:
+  - {name: shop, role: source, url: "$files/shop"}
+  - {name: testing, role: target, url: "$files/testing"}
+  - {name: analytics, role: target, url: "$files/analytics"}
+
+rulesets:
+  - name: shop
+    source: shop
+    tables:
+      customers.csv:
+        customer_id: key
+        first_name: first_name
+        last_name: last_name
+        email: email
+        phone: phone
+        ssn: ssn
+        born: {technique: date_shift, subject: customer_id, days: 180}
+        street: street_address
+        city: keep
+        zip: {technique: keep, reason: "Shipping costs are worked out from it."}
+      orders.csv:
+        order_id: key
+        customer_id: key
+        placed: {technique: date_shift, subject: customer_id, days: 30}
+        shipped: {technique: date_shift, subject: customer_id, days: 30}
+        total: keep
+        status: keep
+      support_calls.csv:
+        call_id: keep
+        order_id: key
+        topic: keep
+        notes: scramble
+
+jobs:
+  - name: refresh-testing
+    source: shop
+    target: testing
+    ruleset: shop
+    load: replace
+    purpose: Realistic data for testing the new checkout.
+  - name: share-with-analytics
+    source: shop
+    target: analytics
+    ruleset: shop
+    load: replace
+    purpose: The analytics team wants to study why orders are returned.

@@ -1,0 +1,68 @@
+"""A small invented shop, as three CSV files that refer to each other."""
+
+import csv
+from collections.abc import Iterable
+from datetime import date, timedelta
+from pathlib import Path
+from random import Random
+
+from masking.words import words
+
+CUSTOMERS, ORDERS, CALLS = 500, 2000, 150
+_CITIES = [("Boston", "02108"), ("Denver", "80202"), ("Omaha", "68102"), ("Portland", "04101"), ("Tucson", "85701")]
+_TOPICS = ["Late delivery", "Damaged parcel", "Refund", "Change of address", "Wrong size"]
+
+
+def write_shop(folder: Path) -> None:
+    chance = Random(7)  # noqa: S311
+
+    def day(since: int, years: int) -> date:
+        return date(since, 1, 1) + timedelta(days=chance.randrange(365 * years))
+
+    def customer(number: int) -> dict[str, object]:
+        first, last = chance.choice(words("first_names")), chance.choice(words("last_names"))
+        city, zip_code = chance.choice(_CITIES)
+        return {
+            "customer_id": 10_000 + number,
+            "first_name": first,
+            "last_name": last,
+            "email": f"{first}.{last}{number}@mail.test".lower(),
+            "phone": f"({chance.randint(201, 989)}) 555-01{chance.randrange(100):02}",
+            "ssn": f"9{chance.randrange(100):02}-{chance.randint(10, 49)}-{chance.randint(1000, 9999)}",
+            "born": day(1950, 55),
+            "street": f"{chance.randint(1, 400)} {chance.choice(words('streets'))} Street",
+            "city": city,
+            "zip": zip_code,
+        }
+
+    def order(number: int) -> dict[str, object]:
+        placed = day(2024, 2)
+        return {
+            "order_id": 500_000 + number,
+            "customer_id": 10_000 + chance.randrange(CUSTOMERS),
+            "placed": placed,
+            "shipped": placed + timedelta(days=chance.randint(1, 6)),
+            "total": f"{chance.randint(500, 40_000) / 100:.2f}",
+            "status": chance.choice(["paid", "paid", "paid", "returned"]),
+        }
+
+    def call(number: int) -> dict[str, object]:
+        return {
+            "call_id": number + 1,
+            "order_id": 500_000 + chance.randrange(ORDERS),
+            "topic": chance.choice(_TOPICS),
+            "notes": f"Spoke to {chance.choice(words('first_names'))}, who will call back on Monday.",
+        }
+
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(folder / "customers.csv", map(customer, range(CUSTOMERS)))
+    _write(folder / "orders.csv", map(order, range(ORDERS)))
+    _write(folder / "support_calls.csv", map(call, range(CALLS)))
+
+
+def _write(path: Path, rows: Iterable[dict[str, object]]) -> None:
+    listed = list(rows)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(listed[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(listed)

@@ -1,0 +1,54 @@
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from django.conf import settings
+
+from governance.models import User
+from governance.roles import Role
+from governance.services import random_password, save_user
+from maskgov.demo.sample_data import write_shop
+from maskgov.management.commands import serve
+from maskgov.policy import apply_policy
+from runs.models import Job, Run, State
+from runs.services import approve_run, request_run
+
+
+class Command(serve.Command):
+    help = "Serves a separate installation with invented data, a user for each role, and two runs."
+
+    def handle(self, **options: Any) -> None:
+        self._files = settings.MASKGOV_FILE_ROOTS[0]
+        self._passwords = {role: random_password() for role in Role.values}
+        users = {
+            role: save_user(actor=None, username=role, roles=[role], password=password)
+            for role, password in self._passwords.items()
+        }
+        if not Job.objects.exists():
+            write_shop(self._files / "shop")
+            policy = Template(files("maskgov.demo").joinpath("policy.yaml").read_text()).substitute(
+                files=self._files.as_uri()
+            )
+            apply_policy(actor=users["engineer"], content=policy.encode())
+            run = request_run(actor=users["engineer"], job=Job.objects.get(name="refresh-testing"))
+            approve_run(
+                actor=users["officer"], run=run, plan_digest=run.plan_id, comment="Every personal column is masked."
+            )
+        self._engineer: User = users["engineer"]
+        super().handle(**options)
+
+    def is_ready(self) -> bool:
+        return super().is_ready() and not Run.objects.filter(state__in=[State.APPROVED, State.RUNNING]).exists()
+
+    def announce(self, address: str) -> None:
+        waiting = Job.objects.filter(name="share-with-analytics").first()
+        if waiting and not waiting.runs.exists():
+            request_run(actor=self._engineer, job=waiting)
+        self.stdout.write(f"\nThe demo is ready at {address}\n\n  User      Password")
+        for role, password in self._passwords.items():
+            self.stdout.write(f"  {role:<9} {password}")
+        self.stdout.write(
+            "\nLog in as officer to review the run that is waiting.\nThe invented source and its masked copies "
+            f"are in {self._files}"
+        )
+        self.stdout.write("Press Ctrl-C to stop.")

@@ -1,0 +1,256 @@
+"""Schemas that a copy must survive. The source's role can only read; the target's is no superuser."""
+
+import pytest
+
+from runs.models import State
+from tests.support.world import kept
+
+PERSON = """CREATE TABLE person (id serial PRIMARY KEY, email text UNIQUE);
+    INSERT INTO person (email) SELECT 'ida.quill' || n || '@northmail.org' FROM generate_series(1, 50) n;"""
+RULES = {"public.person": {"id": "key", "email": "email"}}
+
+
+@pytest.fixture
+def copy(world, postgres):
+    def make(script, rules, **options):
+        source, target = postgres.database(script), postgres.target()
+        world.mask(source.seen_by("reader"), target, rules, **options)
+        return source, target
+
+    return make
+
+
+def test_the_whole_schema_arrives_and_can_be_replaced(world, postgres):
+    source = postgres.database(
+        PERSON
+        + r"""
+        CREATE SCHEMA "Odd. Name"; CREATE EXTENSION citext; CREATE EXTENSION pg_trgm;
+        CREATE TYPE mood AS ENUM ('calm', 'cross'); CREATE TYPE pair AS (a int, b mood);
+        CREATE TYPE span AS RANGE (subtype = float8); CREATE DOMAIN code AS varchar(5) CHECK (VALUE <> '');
+        CREATE COLLATION plain (locale = 'C'); CREATE TEXT SEARCH CONFIGURATION words (COPY = simple);
+        CREATE FUNCTION twice(int) RETURNS int IMMUTABLE RETURN $1 * 2;
+        CREATE FUNCTION everyone() RETURNS SETOF person LANGUAGE sql BEGIN ATOMIC SELECT * FROM person; END;
+        CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE '100%% fired'; END $$;
+        CREATE PROCEDURE idle() LANGUAGE sql AS 'SELECT 1'; CREATE AGGREGATE total(int) (sfunc = int4pl, stype = int);
+        CREATE OPERATOR ## (rightarg = int, function = twice); CREATE CAST (mood AS int) WITH INOUT;
+        CREATE TABLE "Odd. Name"."a""b %s :x \c" ("^c$" pair, "*" code COLLATE plain, n int CHECK (twice(n) > 0),
+        who citext);
+        INSERT INTO "Odd. Name"."a""b %s :x \c" VALUES ((1, 'calm'), 'abc', 3, 'Ida');
+        CREATE INDEX ON person USING gin (email gin_trgm_ops); CREATE STATISTICS figures ON id, email FROM person;
+        ALTER TABLE person ADD CHECK (id < 0) NOT VALID; COMMENT ON COLUMN person.email IS 'it''s private';
+        CREATE TRIGGER touched BEFORE INSERT ON person FOR EACH ROW EXECUTE FUNCTION touch();
+        CREATE VIEW grouped AS SELECT id, email FROM person GROUP BY id;
+        CREATE MATERIALIZED VIEW listed AS SELECT * FROM grouped; CREATE VIEW on_top AS SELECT * FROM listed;
+        CREATE MATERIALIZED VIEW unfilled AS SELECT 1 AS n WITH NO DATA;
+        CREATE RULE quiet AS ON DELETE TO person DO INSTEAD NOTHING;
+        CREATE TABLE no_columns (); INSERT INTO no_columns DEFAULT VALUES"""
+    )
+    target = postgres.target()
+    rules = RULES | {'Odd. Name.a"b %s :x \\c': kept("^c$", "n", **{"*": "scramble", "who": "first_name"})}
+    before = source.dump()
+    job = world.job(source.seen_by("reader"), target, rules, load="replace")
+    for _ in range(2):
+        assert world.attempt(job).problems == []
+        assert target.dump("-s") == postgres.database(source.dump("-s")).dump("-s")
+        assert target.value("SELECT count(*) FROM on_top JOIN person USING (id, email)") == 50
+        assert target.value("SELECT count(*) FROM no_columns") == 1
+    assert target.column("SELECT matviewname FROM pg_matviews WHERE NOT ispopulated") == ["unfilled"]
+    assert source.dump() == before
+
+
+def test_kept_values_arrive_unchanged_whatever_the_databases_settings(world, postgres):
+    source = postgres.database(r"""CREATE TABLE t (a text, b float8, c interval, d timestamptz, e bytea, f money,
+        g json, h date);
+        INSERT INTO t VALUES (E'\ufeffx\t\\N\n\\.\n"', 0.1::float8 + 0.2, '-1 day 2 hours', '2020-02-03 04:05+07',
+        '\x00ff', 1.5,
+            '{"a":1,  "a":2}', '2020-02-03'), ('', NULL, NULL, NULL, '', NULL, 'null', 'infinity'), ('x^', 'NaN',
+        NULL, NULL, NULL, NULL, NULL, NULL)""")
+    before, target = source.dump("-a"), postgres.target()
+    settings = [
+        "DateStyle = 'SQL, DMY'",
+        "IntervalStyle = sql_standard",
+        "extra_float_digits = -5",
+        "TimeZone = 'Asia/Tokyo'",
+        "bytea_output = escape",
+    ]
+    source.run(";".join(f"ALTER DATABASE {source.name} SET {setting}" for setting in settings))
+    world.mask(source, target, {"public.t": kept(*"abcdefgh")})
+    assert target.dump("-a") == before
+
+
+@pytest.mark.parametrize("first", ["''", "NULL", "'x^ like zlib'", r"E'\\.'", r"E'\ufeff'"])
+def test_a_table_of_one_column_keeps_its_odd_rows(copy, first):
+    source, target = copy(
+        f"CREATE TABLE t (a text); INSERT INTO t VALUES ({first}), (''), (NULL), ({first})", {"public.t": kept("a")}
+    )
+    assert target.rows("TABLE t") == source.rows("TABLE t")
+
+
+def test_values_that_a_type_holds_equal_are_masked_alike(copy):
+    _, target = copy(
+        """CREATE TABLE t (a char(12), b varchar(12), c numeric(9, 2), d smallint, e text);
+        INSERT INTO t VALUES ('AB 12', 'AB 12', 4200, 4200, '4200')""",
+        {"public.t": dict.fromkeys("abcde", "key")},
+    )
+    assert target.value("SELECT a = b AND b <> 'AB 12' AND c = d AND d::text = e AND d <> 4200 FROM t")
+
+
+def test_escapes_are_masked_as_what_they_stand_for(copy):
+    _, target = copy(r"CREATE TABLE t AS SELECT E'ab\ncd\\n\te' AS a", {"public.t": {"a": "scramble"}})
+    assert target.value(r"SELECT a ~ E'^[a-z]{2}\n[a-z]{2}\\\\[a-z]\t[a-z]$' AND a !~ 'ab.cd' FROM t")
+
+
+def test_a_source_in_another_encoding_is_read_as_text(world, postgres):
+    script = "CREATE TABLE t AS SELECT 'Zoë' AS a, 'Zoë' AS é"
+    source, target = (
+        postgres.database(script, options="ENCODING LATIN1 LOCALE 'C' TEMPLATE template0"),
+        postgres.target(),
+    )
+    world.mask(source, target, {"public.t": kept("é", a="scramble")})
+    assert target.value("SELECT é = 'Zoë' AND a ~ '^[A-Z][a-z]{2}$' FROM t")
+
+
+def test_foreign_keys_follow_through_cycles_and_composites(copy):
+    source, target = copy(
+        """CREATE TABLE team (id uuid PRIMARY KEY, captain int NOT NULL);
+        CREATE TABLE player (id int PRIMARY KEY, shirt int, team uuid NOT NULL REFERENCES team,
+        mentor int REFERENCES player);
+        CREATE TABLE deal (player bigint REFERENCES player, day date, PRIMARY KEY (player, day));
+        CREATE TABLE bonus (day date, who bigint, FOREIGN KEY (who, day) REFERENCES deal);
+        INSERT INTO team VALUES (md5('a')::uuid, 7001); INSERT INTO player VALUES (7001, 9, md5('a')::uuid, 7001);
+        INSERT INTO deal VALUES (7001, '2020-01-01'); INSERT INTO bonus VALUES ('2020-01-01', 7001);
+        ALTER TABLE team ADD FOREIGN KEY (captain) REFERENCES player""",
+        {"public.team": {"id": "key"}, "public.player": kept("shirt", id="key"), "public.deal": {"day": "date_shift"}},
+    )
+    assert target.value("SELECT count(*) FROM pg_constraint WHERE contype = 'f' AND convalidated") == 5
+    assert not set(target.rows("TABLE bonus")[0]) & set(source.rows("TABLE bonus")[0])
+
+
+def test_partitions_are_ruled_and_loaded_through_their_parent(copy):
+    _, target = copy(
+        PERSON
+        + """CREATE TABLE visit (person int, n int) PARTITION BY HASH (person);
+        CREATE TABLE visit_0 PARTITION OF visit FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE visit_1 (n int, person int REFERENCES person);
+        ALTER TABLE visit ATTACH PARTITION visit_1 FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        CREATE INDEX ON visit (n); INSERT INTO visit SELECT id, id FROM person""",
+        RULES | {"public.visit": kept("n")},
+    )
+    assert target.rows("SELECT count(*), count(*) FILTER (WHERE n = id) FROM visit JOIN person ON id = person") == [
+        (50, 0)
+    ]
+
+
+def test_a_parents_rule_covers_inherited_columns_and_rows_are_copied_once(copy):
+    _, target = copy(
+        PERSON
+        + "CREATE TABLE staff (desk int) INHERITS (person); INSERT INTO staff VALUES (900, 'boss@northmail.org', 1)",
+        RULES | {"public.staff": kept("desk", "email")},
+    )
+    assert target.rows("SELECT count(*), count(*) FILTER (WHERE email LIKE '%northmail%') FROM person") == [(51, 0)]
+
+
+def test_generated_columns_are_computed_again(copy):
+    _, target = copy(
+        """CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, loud text GENERATED ALWAYS AS (upper(name)) STORED,
+        name text);
+        INSERT INTO t (name) VALUES ('Ysolmira')""",
+        {"public.t": kept("id", name="first_name")},
+    )
+    assert target.value("SELECT id = 1 AND loud = upper(name) AND name <> 'Ysolmira' FROM t")
+
+
+def test_sequences_give_unused_numbers(copy):
+    _, target = copy(
+        PERSON
+        + """CREATE SEQUENCE down INCREMENT -1; CREATE SEQUENCE free; CREATE SEQUENCE unused START 5;
+        SELECT setval('free', 70);
+        CREATE TABLE t (n int DEFAULT nextval('down')); INSERT INTO t SELECT nextval('down') FROM
+        generate_series(1, 12)""",
+        RULES | {"public.t": {"n": "key"}},
+    )
+    assert target.value("SELECT nextval('person_id_seq') = (SELECT max(id) + 1 FROM person)")
+    assert target.value("SELECT nextval('down') = (SELECT min(n) - 1 FROM t)")
+    assert target.rows("SELECT nextval('free'), nextval('unused')") == [(71, 5)]
+
+
+def test_position_does_not_give_a_key_away(copy):
+    _, target = copy(
+        "CREATE TABLE t AS SELECT n AS id, n AS was FROM generate_series(1000, 9999) n",
+        {"public.t": kept("was", id="key")},
+    )
+    assert abs(target.value("SELECT corr(place, was) FROM (SELECT row_number() OVER () AS place, was FROM t) q")) < 0.1
+
+
+def test_rows_cross_many_batches(copy, monkeypatch):
+    monkeypatch.setattr("connections.stores.postgres.reader.BATCH_BYTES", 5000)
+    source, target = copy(
+        r"CREATE TABLE t AS SELECT n, repeat(E'\\.\n', n % 7 * 400) AS a FROM generate_series(1, 700) n",
+        {"public.t": kept("n", "a")},
+    )
+    assert target.rows("TABLE t") == source.rows("TABLE t")
+
+
+def test_an_empty_table_keeps_its_definition(copy):
+    _, target = copy(
+        PERSON + "CREATE TABLE note (person int REFERENCES person); INSERT INTO note VALUES (1)",
+        {"public.person": "empty", "public.note": {"person": "nullify"}},
+    )
+    assert (target.rows("TABLE person"), target.rows("TABLE note")) == ([], [(None,)])
+
+
+def test_tables_that_the_job_leaves_out_need_no_rule_or_privilege(world, postgres):
+    source = postgres.database(
+        PERSON
+        + """CREATE TABLE "Secret" (id serial PRIMARY KEY) PARTITION BY LIST (id);
+        CREATE TABLE rest PARTITION OF "Secret" DEFAULT;
+        CREATE VIEW peek AS TABLE "Secret"; COMMENT ON VIEW peek IS 'x'; CREATE INDEX ON rest (id);
+        ALTER TABLE person ADD secret int REFERENCES "Secret"; GRANT SELECT ON person, person_id_seq TO loader"""
+    )
+    target = postgres.target()
+    run = world.mask(
+        source.seen_by("loader"), target, {"public.person": kept("id", "secret", email="email")}, tables=["public.p*"]
+    )
+    assert target.column(
+        "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'S') AND oid > 16384 ORDER BY 1"
+    ) == ["person", "person_id_seq"]
+    assert "view public.peek" in " ".join(run.notes.warnings)
+
+
+def test_nothing_that_leads_back_to_production_is_copied(copy):
+    _, target = copy(
+        PERSON
+        + """CREATE EXTENSION postgres_fdw; CREATE EXTENSION pg_buffercache;
+        CREATE SERVER prod FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '1');
+        CREATE USER MAPPING FOR reader SERVER prod OPTIONS (user 'x', password 'Hunter2');
+        CREATE FOREIGN TABLE far (n int) SERVER prod; CREATE VIEW near AS TABLE far;
+        CREATE PUBLICATION everything FOR ALL TABLES;
+        CREATE FUNCTION noted() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';
+        CREATE EVENT TRIGGER noting ON ddl_command_end EXECUTE FUNCTION noted();
+        COMMENT ON EVENT TRIGGER noting IS 'x'""",
+        RULES,
+    )
+    assert not [
+        word for word in ("Hunter2", "SERVER", "FOREIGN", "PUBLICATION", "EVENT TRIGGER") if word in target.dump()
+    ]
+
+
+def test_only_large_objects_that_a_kept_column_refers_to_travel(world, postgres):
+    source = postgres.database(
+        "CREATE TABLE t AS SELECT lo_from_bytea(0, 'logo') AS a, lo_from_bytea(0, 'passport') AS b"
+    )
+    target = postgres.target()
+    job = world.job(source, target, {"public.t": kept("a", b="nullify")}, load="replace")
+    for _ in range(2):
+        assert world.attempt(job).state == State.SUCCEEDED
+        assert target.column("SELECT lo_get(oid) FROM pg_largeobject_metadata") == [b"logo"]
+
+
+def test_row_security_arrives_after_the_views_are_filled(world, postgres):
+    source, target = postgres.database(PERSON), postgres.target()
+    source.run("""CREATE MATERIALIZED VIEW everyone AS TABLE person;
+        CREATE POLICY few ON person TO reader USING (id < 5);
+        ALTER TABLE person ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+    assert "Row-level security hides rows of public.person" in world.refusal(source.seen_by("reader"), target, RULES)
+    world.mask(source, target, RULES)
+    assert target.rows("SELECT (SELECT count(*) FROM everyone), (SELECT count(*) FROM person)") == [(50, 0)]

@@ -1,0 +1,26 @@
+"""With MASKGOV_COMMAND set, this tries an installed package instead of the checkout."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, follow, press
+from tests.support.servers import wait_for
+
+
+def test_the_demo_has_one_run_finished_and_one_waiting(install):
+    site = install().start("demo")
+    wait_for(lambda: "Ctrl-C" in site.log.read_text())
+    passwords = dict(re.findall(r"(?m)^  ([a-z]+) +(\w{16})$", site.log.read_text()))
+    assert set(passwords) == {"engineer", "officer", "auditor", "admin"}
+    assert site.url in site.log.read_text()
+    with chromium() as visitors:
+        page = visitors.log_in(site.url, "officer", passwords["officer"])
+        expect(page.get_by_role("row", name="refresh-testing")).to_contain_text("Succeeded")
+        follow(page, "share-with-analytics")
+        press(page, "Approve")
+        expect(page.locator("#state")).to_have_text("Succeeded")
+        assert visitors.errors == []
+    assert "@example." in (site.home / "demo/files/analytics/customers.csv").read_text()
+    site.process.terminate()
+    assert site.process.wait(30) == 0

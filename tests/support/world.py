@@ -1,0 +1,104 @@
+"""The services, driven in the test's own process."""
+
+import csv
+import itertools
+import json
+
+import pytest
+
+from governance.errors import Refusal
+from governance.models import User
+from governance.services import save_user
+from maskgov.policy import apply_policy
+from runs import services, worker
+from runs.models import Job, State
+
+
+class Folder:
+    def __init__(self, path, files):
+        self.path, self.url = path, path.as_uri()
+        path.mkdir()
+        for name, content in files.items():
+            self.write(name, content)
+
+    def write(self, name, content):
+        (self.path / name).parent.mkdir(exist_ok=True)
+        (self.path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def read(self, name):
+        return (self.path / name).read_bytes()
+
+    def rows(self, name):
+        with (self.path / name).open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
+    def contents(self):
+        return {str(path.relative_to(self.path)): path.is_file() and path.read_bytes() for path in self.path.rglob("*")}
+
+
+class World:
+    def __init__(self, files):
+        self.files, self._numbers = files, itertools.count()
+        self.engineer, self.officer = self.user("engineer"), self.user("officer")
+
+    def user(self, name, *roles):
+        return User.objects.filter(username=name).first() or save_user(actor=None, username=name, roles=roles or [name])
+
+    def folder(self, files=None):
+        return Folder(self.files / f"folder{next(self._numbers)}", files or {})
+
+    def apply(self, actor=None, **policy):
+        return apply_policy(actor=actor or self.engineer, content=json.dumps(policy).encode())
+
+    def job(self, source, target, rules, actor=None, **options):
+        name = f"job{next(self._numbers)}"
+        places = {"source": source, "target": target}
+        self.apply(
+            actor,
+            connections=[
+                {"name": f"{name}-{role}", "role": role, "url": getattr(place, "url", place)}
+                for role, place in places.items()
+            ],
+            rulesets=[{"name": name, "source": f"{name}-source", "tables": rules}],
+            jobs=[{"name": name, "ruleset": name, "source": f"{name}-source", "target": f"{name}-target", **options}],
+        )
+        return Job.objects.get(name=name)
+
+    def simple_job(self, **options):
+        source = self.folder({"people.csv": "id,email\n1001,ida.quill@northmail.org\n"})
+        return self.job(source, self.folder(), {"people.csv": {"id": "key", "email": "email"}}, **options)
+
+    def request(self, job, actor=None):
+        return services.request_run(actor=actor or self.engineer, job=job)
+
+    def approve(self, run, actor=None):
+        services.approve_run(actor=actor or self.officer, run=run, plan_digest=run.plan_id, comment="Reviewed.")
+        return run
+
+    def perform(self, run):
+        worker.perform(run.pk)
+        run.refresh_from_db()
+        return run
+
+    def attempt(self, job):
+        return self.perform(self.approve(self.request(job)))
+
+    def mask(self, source, target, rules, **options):
+        run = self.attempt(self.job(source, target, rules, **options))
+        assert run.state == State.SUCCEEDED, run.problems
+        return run
+
+    def refusal(self, source, target, rules, **options):
+        """What is said when the run is refused before anyone could approve it."""
+        with pytest.raises(Refusal) as refused:
+            self.request(self.job(source, target, rules, **options))
+        return str(refused.value)
+
+    def failure(self, source, target, rules, **options):
+        run = self.attempt(self.job(source, target, rules, **options))
+        assert run.state == State.FAILED
+        return "\n".join(run.problems)
+
+
+def kept(*columns, **masked):
+    return dict.fromkeys(columns, "keep") | masked
