@@ -63,6 +63,18 @@ class Spelling:
         return parts.select(pl.concat_str(written.get(part, pl.col(part)) for part in parts.columns)).to_series()
 
 
+class SerialNumber(Spelling):
+    """Days since 30 December 1899, as a spreadsheet saves a date that has lost its format."""
+
+    _UNIX_EPOCH = 25569
+
+    def read(self, values: pl.Series) -> pl.Series:
+        return (values.str.head(5).cast(pl.Int32) - self._UNIX_EPOCH).cast(pl.Date)
+
+    def write(self, dates: pl.Series, like: pl.Series) -> pl.Series:
+        return (dates.to_physical() + self._UNIX_EPOCH).cast(pl.String) + like.str.slice(5)
+
+
 def _spelt(*parts: str, separator: str) -> str:
     return f"^{parts[0]}(?P<a>{separator}){parts[1]}(?P<b>{separator}){parts[2]}{_TIME}$"
 
@@ -78,6 +90,7 @@ _UNAMBIGUOUS = [
     Spelling(_spelt("(?P<year>(?:19|20)[0-9]{2})", "(?P<month>[0-9]{2})", "(?P<day>[0-9]{2})", separator="")),
     Spelling(_spelt(_DAY, _MONTH_NAME, _SHORT_YEAR, separator=r"\.?[ -]?"), month_is_named=True),
     Spelling(_spelt(_MONTH_NAME, _DAY, _YEAR, separator="[.,]? "), month_is_named=True),
+    SerialNumber(r"^[1-5][0-9]{4}(?:\.[0-9]+)?$"),
 ]
 
 

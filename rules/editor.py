@@ -70,13 +70,13 @@ def rows_of(
     for column in table.columns:
         rule = rules.pop(column.name, {})
         leader = leaders.get(Place(table.name, column.name))
-        without_rule = "Computed by the target" if column.is_generated else f"Follows {leader}" if leader else ""
+        without_rule = "Computed by the target." if column.is_generated else f"Follows {leader}." if leader else ""
         fitting = [] if column.is_generated else techniques_for(column)
         techniques = [found for found in TECHNIQUES.values() if found in fitting or found.name == rule.get("technique")]
         yield Row(column, table.notes_on(column), techniques, rule, without_rule)
     for name, rule in rules.items():
         gone = Column(name=name, type="", kind=ColumnKind.OTHER)
-        yield Row(gone, ["not in the source"], [TECHNIQUES[rule["technique"]]], rule, "Remove this rule")
+        yield Row(gone, ["not in the source"], [TECHNIQUES[rule["technique"]]], rule, "Saving removes its rule.")
 
 
 def written_from(form: QueryDict) -> WrittenTable:

@@ -14,7 +14,7 @@ from rules.treatment import Place, TreatedTable
 from runs.drift import drift
 from runs.engine.leak_scan import LeakScan
 from runs.engine.masker import Masker
-from runs.engine.pipeline import in_parallel
+from runs.engine.pipeline import in_parallel, without_small_end
 from runs.engine.progress import Check, Progress, TableProgress
 from runs.plan import Plan
 
@@ -88,7 +88,7 @@ class _Copy:
         if treated.empty:
             return
         masker = Masker(treated, self._key, self._reader, self._writer, self._scan)
-        batches = self._reader.batches(treated.table, treated.table.stored_columns)
+        batches = without_small_end(self._reader.batches(treated.table, treated.table.stored_columns))
         with closing(in_parallel(masker.mask, batches, self._reader.interrupt)) as results:
             for masked in results:
                 self._progress.raise_if_stopped()

@@ -8,10 +8,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
 from typing import TypeVar
 
+import polars as pl
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREADS = min(os.cpu_count() or 1, 4) + 1
+
+
+def without_small_end(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Rows are reordered within a batch, so a last batch of a few rows would show where they came from."""
+    held: list[pl.DataFrame] = []
+    for batch in batches:
+        if len(held) == 2 or (held and 2 * batch.height > held[0].height + 1):
+            yield from held
+            held = []
+        held.append(batch)
+    yield from [pl.concat(held, rechunk=True)] if len(held) == 2 and held[0].width else held
 
 
 def in_parallel(

@@ -164,3 +164,8 @@ def test_records_are_those_that_the_csv_module_reads_wherever_a_batch_ends(rows,
     parts = read_records(io.StringIO(text, newline=""), "p.csv", ",", size)
     found = [unquote(part.record(n)).to_list() for part in parts for n in range(len(part.widths))]
     assert [row for row in found if row != [""]] == rows == list(csv.reader(io.StringIO(text, newline="")))
+
+
+def test_a_last_row_without_a_line_break_is_reordered_with_the_others(copy):
+    text = "a\n" + "\n".join(map(str, range(10, 40)))
+    assert copy(text, {"p.csv": {"a": "key"}}) == copy(text + "\n", {"p.csv": {"a": "key"}})

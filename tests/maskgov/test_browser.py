@@ -48,7 +48,7 @@ def set_up_job(page, source, target):
     expect(page.get_by_role("alert")).to_contain_text("email cannot take first_name")
     fill(page, rule_for_email="email")
     press(page, "Save and go to the next table")
-    expect(page.get_by_label("Rule for customer")).to_contain_text("Follows public.customer.id")
+    expect(page.get_by_role("row", name="refers to public.customer")).to_contain_text("Follows public.customer.id")
     fill(page, rule_for_total="keep")
     press(page, "Save and go to the next table")
     follow(page, "Create a job")

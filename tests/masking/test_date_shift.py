@@ -58,3 +58,8 @@ def test_what_is_no_date_is_scrambled(text):
     result = mask_one("date_shift", text)
     assert len(result) == len(text)
     assert result[-4:] != text[-4:]
+
+
+def test_a_spreadsheets_serial_number_moves_like_its_date():
+    moved = date.fromisoformat(mask_one("date_shift", str(DAY))) - DAY
+    assert mask_one("date_shift", "43861.5") == f"{43861 + moved.days}.5"

@@ -101,6 +101,10 @@ class Postgres:
         database.run(script)
         return database
 
+    def drop(self, database):
+        self.main.run(f"DROP DATABASE {database.name} WITH (FORCE)")
+        self.main.run("CHECKPOINT")
+
     def close(self):
         self._control("pg_ctl", "-mimmediate", "stop")
         shutil.rmtree(self.folder)

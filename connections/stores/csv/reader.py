@@ -86,7 +86,7 @@ def read_rows(path: Path, name: str, layout: Layout, header_record: int) -> Iter
     """The cells of the rows below the header, end to end, without empty rows and trailer lines."""
     width, to_skip = len(layout.names), header_record + 1
     with layout.open(path) as file:
-        parts = read_records(file, name, layout.separator, BATCH_BYTES)
+        parts = read_records(file, name, layout.separator, BATCH_BYTES // 2)  # cutting needs room of its own
         for records in parts:
             is_row = ~records.is_blank
             is_row[:to_skip] = False

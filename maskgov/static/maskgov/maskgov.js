@@ -18,7 +18,8 @@ async function followRun() {
 // The rules page shows each column the summary and the options of its technique.
 function showTechnique(select) {
   const row = select.closest("tr");
-  row.querySelector("[data-summary]").textContent = document.getElementById(`about-${select.value}`)?.textContent ?? "";
+  const summary = row.querySelector("[data-summary]");
+  summary.textContent = document.getElementById(`about-${select.value}`)?.textContent ?? summary.dataset.summary;
   row.classList.toggle("undecided", "needed" in select.dataset && !select.value);
   for (const option of row.querySelectorAll("[data-technique]")) option.hidden = option.dataset.technique !== select.value;
   for (const exceptions of row.querySelectorAll("[data-exceptions]")) exceptions.hidden = !exceptions.open && select.value !== "keep";
