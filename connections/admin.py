@@ -3,16 +3,19 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 
 from connections import services
-from connections.models import Connection, Inventory
+from connections.models import Connection, Inventory, Profile
+from connections.names import Names, Place
 from connections.stores import STORES
-from governance.api import actor_of
+from governance.doors import actor_of
+from governance.errors import validating
 from governance.models import User
 from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission
+from masking.info_types import InfoType
 
 
 class ConnectionForm(forms.ModelForm[Connection]):
@@ -23,6 +26,20 @@ class ConnectionForm(forms.ModelForm[Connection]):
         help_text="Stored encrypted and never shown again; or a variable of the server, as env:MASKGOV_SECRET_PROD. "
         "Leave it empty to keep the stored one, which is dropped if the host changes.",
     )
+
+    profiles = forms.MultipleChoiceField(
+        choices=Profile.choices,
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text=(
+            "A plan is refused if a column's info type and rule fail one of these. Set info types in the inventory."
+        ),
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not self.instance.source_name:
+            self.fields.pop("profiles", None)
 
     class Meta:
         help_texts = {"url": " or ".join(store.example for store in STORES)}
@@ -42,12 +59,19 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
         return connection.role.capitalize()
 
     def get_fields(self, request: HttpRequest, obj: Connection | None = None) -> list[Any]:
-        return ["name", "role", "url", *(["password"] if self.has_change_permission(request) else [])]
+        return [
+            "name",
+            "role",
+            "url",
+            *(["password"] if self.has_change_permission(request) else []),
+            *(["officers", "profiles"] if obj and obj.source_name else []),
+        ]
 
     def get_urls(self) -> list[URLPattern]:
         own = [
             self.route("<int:pk>/test/", self.test, methods="POST"),
             self.route("<int:pk>/inventory/", self.inventory),
+            self.route("<int:pk>/label/", self.label, methods="POST"),
         ]
         return own + super().get_urls()
 
@@ -82,11 +106,37 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
                 "name": table.name,
                 "rows": catalogue.row_estimates.get(table.name),
                 "remark": catalogue.remarks.get(table.name),
-                "columns": [(column, table.notes_on(column)) for column in table.columns],
+                "columns": [
+                    (column, table.notes_on(column), inventory.labels.get(Place(table.name, column.name)))
+                    for column in table.columns
+                ],
             }
             for table in page
         ]
-        shown = {"connection": connection, "inventory": inventory, "page": page, "tables": tables}
+        shown = {
+            "connection": connection,
+            "inventory": inventory,
+            "page": page,
+            "tables": tables,
+            "editing": request.GET.get("edit"),
+            "info_types": sorted((found.label, found.value) for found in InfoType),
+        }
         return self.render(
             request, "admin/connections/connection/inventory.html", title=f"Inventory of {connection}", **shown
         )
+
+    def label(self, request: HttpRequest, connection: Connection) -> HttpResponse:
+        table, catalogue = request.POST.get("table", ""), get_object_or_404(Inventory, connection=connection).catalogue
+        given = {
+            field.removeprefix("holds:"): value
+            for field, value in request.POST.items()
+            if field.startswith("holds:") and value
+        }
+        spelt = Names(connection.info_types, ignore_case=catalogue.ignores_case).find(table) or table
+        with validating():
+            spec = services.ConnectionSpec(
+                name=connection.name, role=connection.role, url=connection.url, info_types={spelt: given}
+            )
+        services.save_connection(actor=actor_of(request), spec=spec)
+        messages.success(request, f"Saved the info types of {table}.")
+        return redirect(f"{url_of(connection, 'inventory')}?{request.GET.urlencode()}")

@@ -1,13 +1,16 @@
 """What a source holds, in terms that every store shares. It never contains a value."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
 
+from masking.info_types import InfoType
 from masking.technique import ColumnKind
 
 Selection = Callable[[str], bool]
+Labels = Mapping[str, Mapping[str, InfoType]]
+"""What people or discovery say that a source's columns hold, by table and column."""
 
 
 class Column(BaseModel, frozen=True):
@@ -77,6 +80,7 @@ class Catalogue(BaseModel, frozen=True):
     ignores_case: bool = False
     """People type these names, so a rule finds its column in any letter case."""
     row_estimates: dict[str, int] = {}
+    partitions: tuple[str, ...] = ()
     remarks: dict[str, str] = {}
     """How each table is stored: its partitions, or its file's dialect."""
     unreadable: dict[str, str] = {}

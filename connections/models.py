@@ -4,9 +4,11 @@ from typing import Any
 from django.core.validators import RegexValidator
 from django.db import models
 
-from connections.catalogue import Catalogue
+from connections.catalogue import Catalogue, Labels
+from connections.names import Place, match_labels
 from connections.stores import store_for
 from governance.sealing import is_reference
+from masking.info_types import InfoType
 
 NAME_PATTERN = r"^\w[\w.-]*$"
 validate_name = RegexValidator(NAME_PATTERN, "Use letters, digits, dots, hyphens and underscores.")
@@ -17,12 +19,26 @@ class Side(models.TextChoices):
     TARGET = "target", "Target: receives copies"
 
 
+class Profile(models.TextChoices):
+    HIPAA_SAFE_HARBOR = "hipaa_safe_harbor", "HIPAA Safe Harbor"
+    PCI_DSS = "pci_dss", "PCI DSS"
+    GDPR_SPECIAL_CATEGORIES = "gdpr_special_categories", "GDPR special categories"
+
+
 class Connection(models.Model):
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     role = models.CharField(max_length=10, choices=Side)
     url = models.CharField("address", max_length=2000)
     sealed_password = models.TextField(blank=True, editable=False)
     identity = models.TextField(blank=True, editable=False, help_text="The place that the address last led to.")
+    officers = models.PositiveSmallIntegerField(
+        "officers who must approve",
+        choices={1: "One", 2: "Two"},
+        default=1,
+        help_text="For a source. Going back to one takes effect when two have approved a plan that says so.",
+    )
+    profiles = models.JSONField(default=list, blank=True)
+    info_types = models.JSONField(default=dict, editable=False)
 
     class Meta:
         ordering = ["name"]
@@ -34,9 +50,27 @@ class Connection(models.Model):
     def kind(self) -> str:
         return store_for(self.url).label
 
+    @property
+    def source_name(self) -> str:
+        return self.name if self.role == Side.SOURCE else ""
+
+    @property
+    def labels(self) -> Labels:
+        return {
+            table: {name: InfoType(label) for name, label in columns.items()}
+            for table, columns in self.info_types.items()
+        }
+
     def as_policy(self) -> dict[str, Any]:
         reference = {"password": self.sealed_password} if is_reference(self.sealed_password) else {}
-        return {"name": self.name, "role": self.role, "url": self.url, **reference}
+        demands = {"officers": self.officers, "profiles": self.profiles, "info_types": self.info_types}
+        return {
+            "name": self.name,
+            "role": self.role,
+            "url": self.url,
+            **reference,
+            **(demands if self.source_name else {}),
+        }
 
 
 class Inventory(models.Model):
@@ -52,3 +86,7 @@ class Inventory(models.Model):
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue.model_validate(self.document)
+
+    @cached_property
+    def labels(self) -> dict[Place, InfoType]:
+        return match_labels(self.catalogue, self.connection.labels)[0]

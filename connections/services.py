@@ -1,24 +1,28 @@
 """Changes to connections, and the one way to reach what is behind them."""
 
 from pathlib import Path
+from typing import Annotated
 
 from django.conf import settings
 from django.db import connection as own_database
 from pydantic import BaseModel, Field, SecretStr
 
 from connections.catalogue import selection
-from connections.models import NAME_PATTERN, Connection, Inventory, Side
+from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
 from connections.stores import store_for
 from connections.stores.base import Probe, Reach, Store, overlap
 from connections.stores.postgres.server import IDENTITY
 from governance.audit.chain import audited, record
-from governance.edits import State, delete_input, record_change
+from governance.edits import State, delete_input, keep_differences, record_change
 from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
 from governance.sealing import is_reference, seal, unseal
+from masking.info_types import InfoType
 
 _PURPOSE = "connection password"
+Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
+"""Of a table or a column."""
 
 
 class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
@@ -27,6 +31,11 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     url: str = Field(max_length=2000, pattern=r"^[^\x00]*$", repr=False)
     password: SecretStr | None = None
     """None leaves the stored one as it is; an empty one removes it."""
+    officers: int | None = Field(default=None, ge=1, le=2)
+    profiles: list[Profile] | None = None
+    """Like `officers`, it stays as it is unless it is given: a safeguard is never dropped by leaving it out."""
+    info_types: dict[Name, dict[Name, InfoType] | None] = {}
+    """Each named table's labels replace its old ones."""
 
 
 def reach() -> Reach:
@@ -60,11 +69,24 @@ def save_connection(*, actor: User, spec: ConnectionSpec) -> tuple[Connection, b
     is_new_password = password is not None and not _has_password(connection, password)
     if is_new_password:
         connection.sealed_password = seal(password, purpose=_PURPOSE) if password else ""
+    _set_demands(connection, spec)
     connection.save()
     after = _state(connection)
     if is_new_password and before and after["password"] == before["password"]:
         after["password"] = "(changed)"  # noqa: S105
+    if before and connection.source_name:
+        keep_differences(before, after, "info_types")
     return connection, record_change(connection, actor=actor, before=before, after=after)
+
+
+def _set_demands(connection: Connection, spec: ConnectionSpec) -> None:
+    if connection.role == Side.TARGET and (spec.officers == 2 or spec.profiles or spec.info_types):
+        raise Refusal("Officers, profiles and info types belong to a source. Set them there.")
+    connection.officers = spec.officers or connection.officers
+    if spec.profiles is not None:
+        connection.profiles = sorted({profile.value for profile in spec.profiles})
+    labels = connection.info_types | spec.model_dump(mode="json", include={"info_types"})["info_types"]
+    connection.info_types = {table: columns for table, columns in labels.items() if columns}
 
 
 def _state(connection: Connection) -> State:
@@ -138,3 +160,9 @@ def named_connection(name: str, role: Side) -> Connection:
     if connection.role != role:
         raise Refusal(f"{name} is a {connection.role}, and cannot serve as a {role.value}.")
     return connection
+
+
+def aliases_of(source: Connection, identity: str) -> list[Connection]:
+    """The source last, after any other connection to the same place: a second name escapes no demand."""
+    others = Connection.objects.filter(role=Side.SOURCE).exclude(pk=source.pk)
+    return [*(other for other in others if overlap(identity, other.identity) or other.url == source.url), source]

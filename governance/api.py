@@ -1,55 +1,135 @@
-"""What every API call shares, and the audit trail's calls."""
+"""Users, tokens and the audit trail, over REST."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from django.core.exceptions import RequestDataTooBig
-from django.db import models
-from django.http import HttpRequest, StreamingHttpResponse
-from django.utils.http import content_disposition_header
-from pydantic import BaseModel
-from rest_framework.decorators import api_view
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from pydantic import BaseModel, Field, SecretStr
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import exception_handler
 
-from governance.audit.exports import Export, export_trail
-from governance.errors import NotFound, Refusal, validating
-from governance.models import User
-
-Body = TypeVar("Body", bound=BaseModel)
-Found = TypeVar("Found", bound=models.Model)
-
-
-def explain_refusal(error: Exception, context: dict[str, Any]) -> Response | None:
-    if isinstance(error, RequestDataTooBig):
-        error = Refusal("The request is larger than 20 MB. Send it in parts.")
-    if isinstance(error, Refusal):
-        return Response({"detail": str(error), "problems": error.problems}, status=error.status)
-    return exception_handler(error, context)
+from governance.audit import health, signatures
+from governance.audit.exports import TrailFilter, export_trail
+from governance.doors import actor_of, download
+from governance.models import AuditEvent, Token, User
+from governance.reports.report import checked
+from governance.resources import EditableResource, Resource, body_of, downloads, filter_parameters
+from governance.roles import Permission, Role
+from governance.services import restore_access, save_user
+from governance.signin import tokens
 
 
-def actor_of(request: HttpRequest | Request) -> User:
-    return cast("User", request.user)
+class UserSpec(BaseModel, extra="forbid"):
+    username: str = Field(pattern=r"^[\w.@+-]+$")
+    roles: list[Role]
+    full_name: str = Field(default="", pattern=r"^[^\x00]*$")
+    email: str = ""
+    is_active: bool = True
+    password: SecretStr = SecretStr("")
 
 
-def body_of(request: Request, shape: type[Body]) -> Body:
-    with validating():
-        return shape.model_validate_json(request.body or b"{}")
+def _save_user(*, actor: User, spec: UserSpec) -> tuple[User, bool]:
+    return save_user(
+        actor=actor, password=spec.password.get_secret_value(), **spec.model_dump(exclude={"password"})
+    ), True
 
 
-def find(model: type[Found], **lookup: object) -> Found:
-    if found := model._default_manager.filter(**lookup).first():
-        return found
-    raise NotFound(f"There is no {model._meta.verbose_name} {', '.join(map(str, lookup.values()))}.")
+class UserSerializer(serializers.ModelSerializer[User]):
+    class Meta:
+        model = User
+        fields = ["username", "full_name", "email", "roles", "is_active", "last_login"]
 
 
-def download(export: Export) -> StreamingHttpResponse:
-    disposition = content_disposition_header(as_attachment=True, filename=export.file_name)
-    return StreamingHttpResponse(
-        export.lines, content_type=export.content_type, headers={"Content-Disposition": disposition}
-    )
+class Users(EditableResource[User]):
+    """People and their roles. A user is switched off, never deleted."""
+
+    queryset, serializer_class = User.objects.all(), UserSerializer
+    read = write = Permission.MANAGE_USERS
+    spec, save = UserSpec, _save_user
+    lookup_field = "username"
+    filterset_fields = ["is_active", "email"]
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["POST"])
+    def restore(self, request: Request, username: str) -> Response:
+        """Ends a lock-out, and removes the user's authenticator."""
+        restore_access(actor=actor_of(request), user=(user := self.get_object()))
+        return self.show(user)
 
 
-@api_view(["GET"])
-def export_audit(request: Request) -> StreamingHttpResponse:
-    return download(export_trail(actor=actor_of(request), file_format=request.query_params.get("format", "jsonl")))
+class TokenSpec(BaseModel, extra="forbid"):
+    name: str = Field(min_length=1, max_length=100, pattern=r"^[^\x00]*$")
+    days: int = tokens.USUAL_DAYS
+
+
+class TokenSerializer(serializers.ModelSerializer[Token]):
+    token = serializers.CharField(required=False, help_text="Only in the answer that makes it.")
+
+    class Meta:
+        model = Token
+        fields = ["id", "name", "created_at", "expires_at", "last_used_at", "token"]
+
+
+class Tokens(Resource[Token]):
+    """Your own API tokens."""
+
+    queryset, serializer_class = Token.objects.none(), TokenSerializer
+    read = None
+    filterset_fields = ["name"]
+
+    def get_queryset(self) -> QuerySet[Token]:
+        return Token.objects.filter(user=self.request.user.pk or 0)
+
+    @extend_schema(request=TokenSpec, responses={201: TokenSerializer})
+    def create(self, request: Request) -> Response:
+        """The new token ends no later than the one that asks, so that a stolen token cannot renew itself."""
+        ends = cast("Token", request.auth).expires_at
+        token, text = tokens.issue_token(user=actor_of(request), not_after=ends, **dict(body_of(request, TokenSpec)))
+        return Response({**self.get_serializer(token).data, "token": text}, status=201)
+
+    def destroy(self, request: Request, pk: int) -> Response:
+        tokens.revoke_token(actor=actor_of(request), token=self.get_object())
+        return Response(status=204)
+
+
+class EventSerializer(serializers.ModelSerializer[AuditEvent]):
+    class Meta:
+        model = AuditEvent
+        fields = ["sequence", "at", "actor", "door", "action", "subject", "source", "details", "previous", "mac"]
+
+
+@extend_schema_view(list=extend_schema(parameters=filter_parameters(TrailFilter)))
+class Events(Resource[AuditEvent]):
+    """The audit trail, newest first."""
+
+    queryset, serializer_class = AuditEvent.objects.all(), EventSerializer
+    read = Permission.VIEW_AUDIT
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return checked(TrailFilter, self.request.query_params).events()
+
+
+class ChainState(BaseModel):
+    is_whole: bool | None
+    message: str
+    public_key: str
+
+
+class Audit(viewsets.ViewSet):
+    read = Permission.VIEW_AUDIT
+
+    @downloads("jsonl", "csv", "pdf", filters=TrailFilter)
+    @action(detail=False)
+    def export(self, request: Request) -> StreamingHttpResponse:
+        """The trail as a file. JSONL is always the whole chain."""
+        given = request.query_params
+        return download(export_trail(actor=actor_of(request), file_format=given.get("format", "jsonl"), given=given))
+
+    @extend_schema(responses=ChainState)
+    @action(detail=False)
+    def chain(self, request: Request) -> Response:
+        """Whether the chain verifies, and the key with which exports and evidence do."""
+        return Response({**vars(health.verdict()), "public_key": signatures.public_key()})

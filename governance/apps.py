@@ -7,4 +7,4 @@ class GovernanceConfig(AppConfig):
     name = "governance"
 
     def ready(self) -> None:
-        import_module("governance.logins")
+        import_module("governance.signin.events")

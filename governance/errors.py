@@ -31,6 +31,10 @@ class Conflict(Refusal):
     status = 409
 
 
+class LockedOut(Refusal):
+    status = 429
+
+
 def refuse_if(problems: Iterable[str]) -> None:
     if distinct := list(dict.fromkeys(problems)):
         raise Refusal(*distinct)

@@ -1,6 +1,5 @@
 from collections.abc import Callable
 
-from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -31,5 +30,5 @@ class RefusalPages(MiddlewareMixin):
             error = Forbidden("Your roles do not allow this.")
         if not isinstance(error, Refusal):
             return None
-        context = {**admin.site.each_context(request), "title": "Not possible", "problems": error.problems}
+        context = {"title": "Not possible", "problems": error.problems}
         return render(request, "admin/refusal.html", context, status=error.status)

@@ -16,6 +16,7 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField("active", default=True, help_text="Switch this off instead of deleting a user.")
 
     USERNAME_FIELD = "username"
+    EMAIL_FIELD = "email"
     objects = BaseUserManager()
 
     class Meta:
@@ -35,6 +36,9 @@ class User(AbstractBaseUser):
     def has_module_perms(self, app_label: str) -> bool:
         return False
 
+    def is_named(self, author: str) -> bool:
+        return author.casefold() in (self.username.casefold(), self.email.casefold())
+
     def audited_state(self) -> dict[str, Any]:
         return {"full_name": self.full_name, "email": self.email, "roles": self.roles, "active": self.is_active}
 
@@ -42,8 +46,11 @@ class User(AbstractBaseUser):
 class Token(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
     name = models.CharField(max_length=100, help_text="What will use it, such as “nightly pipeline”.")
-    digest = models.CharField(max_length=64, unique=True)
+    digest = models.CharField(max_length=64)
+    public_id = models.CharField(max_length=16, unique=True, help_text="The token's first part, which is no secret.")
     created_at = models.DateTimeField("created", auto_now_add=True)
+    expires_at = models.DateTimeField("expires")
+    last_used_at = models.DateTimeField("last used", null=True)
 
     class Meta:
         verbose_name = "API token"
@@ -69,6 +76,7 @@ class AuditEvent(models.Model):
     door = models.CharField("through", max_length=10, choices=Door)
     action = models.CharField(max_length=50, db_index=True)
     subject = models.CharField(max_length=300, db_index=True)
+    source = models.CharField(max_length=100, blank=True, db_index=True, help_text="The source that it concerns.")
     details_json = models.TextField()
     previous = models.CharField(max_length=64)
     mac = models.CharField(max_length=64)
@@ -99,7 +107,20 @@ class Edit(models.Model):
     """A change to one of a plan's inputs that no officer has yet approved a plan with."""
 
     input = models.TextField(db_index=True)
-    user = models.ForeignKey(User, models.PROTECT)
+    author = models.CharField(
+        max_length=254, help_text="A user's name or e-mail address. They may have no account yet."
+    )
 
     def __str__(self) -> str:
         return self.input
+
+
+class Attempts(models.Model):
+    """The latest tries at one secret that were not seen to succeed."""
+
+    subject = models.CharField(max_length=64, primary_key=True)
+    count = models.PositiveIntegerField(default=0)
+    last_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.subject

@@ -14,7 +14,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_http_methods
 
-from governance.api import actor_of
+from governance.doors import actor_of
 from governance.errors import Forbidden, Refusal, validating
 from governance.models import User
 from governance.roles import Permission, may, require
@@ -83,9 +83,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
         )
 
     def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
-        return TemplateResponse(
-            request, template, {**self.admin_site.each_context(request), "opts": self.opts, **context}
-        )
+        return TemplateResponse(request, template, {"opts": self.opts, **context})
 
 
 class ServiceAdmin(ReadOnlyAdmin[Shown]):

@@ -20,9 +20,10 @@ class Permission(Enum):
     EDIT_SETUP = "edit or test connections, rules and jobs"
     VIEW_RUNS = "see runs"
     REQUEST_RUN = "request a run"
-    DECIDE_RUN = "approve or reject a run"
+    DECIDE_RUN = "approve or reject a run, or revoke an approval"
     CANCEL_RUN = "cancel a run"
-    VIEW_AUDIT = "read the audit trail"
+    RECORD_DESTRUCTION = "record that a copy was destroyed"
+    VIEW_AUDIT = "read the audit trail and reports"
     MANAGE_USERS = "manage users"
     MANAGE_KEYS = "manage keys"
 
@@ -34,6 +35,7 @@ HOLDERS = {
     Permission.REQUEST_RUN: [Role.ENGINEER],
     Permission.DECIDE_RUN: [Role.OFFICER],
     Permission.CANCEL_RUN: [Role.ENGINEER, Role.OFFICER],
+    Permission.RECORD_DESTRUCTION: [Role.ENGINEER, Role.OFFICER],
     Permission.VIEW_AUDIT: [Role.OFFICER, Role.AUDITOR],
     Permission.MANAGE_USERS: [Role.ADMIN],
     Permission.MANAGE_KEYS: [Role.ADMIN],

@@ -1,17 +1,18 @@
-"""Changes to users and their tokens."""
+"""Changes to users."""
 
-import hashlib
 import secrets
 from collections.abc import Iterable
 
+from allauth.mfa.models import Authenticator
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 
 from governance.audit.chain import audited, record
 from governance.edits import record_change
 from governance.errors import Forbidden, Refusal
-from governance.models import Token, User
+from governance.models import User
 from governance.roles import Permission, Role, require
+from governance.signin import lockout
 
 
 @audited()
@@ -57,25 +58,12 @@ def random_password() -> str:
 
 
 @audited()
-def issue_token(*, user: User, name: str) -> tuple[Token, str]:
-    """Return the token's record and its text, which is not stored."""
-    text = f"mg_{secrets.token_hex(24)}"
-    token = Token.objects.create(user=user, name=name, digest=_digest(text))
-    record("token.issued", actor=user, subject=token, user=user.username)
-    return token, text
-
-
-@audited()
-def revoke_token(*, actor: User, token: Token) -> None:
-    if token.user != actor:
-        raise Forbidden("Only its owner can revoke a token. An admin can switch the user off.")
-    record("token.revoked", actor=actor, subject=token, user=actor.username)
-    token.delete()
-
-
-def user_with_token(text: str) -> User | None:
-    return User.objects.filter(tokens__digest=_digest(text), is_active=True).first()
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def restore_access(*, actor: User | None, user: User) -> None:
+    """For someone who is locked out or has lost their authenticator."""
+    if actor:
+        require(actor, Permission.MANAGE_USERS)
+    if actor == user:
+        raise Forbidden("Change your own two-factor log-in on its page, which asks who you are.")
+    lockout.release(user)
+    removed, _ = Authenticator.objects.filter(user=user).delete()
+    record("user.access_restored", actor=actor, subject=user, two_factor_removed=bool(removed))

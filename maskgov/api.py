@@ -1,19 +1,69 @@
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
 from django.db import DatabaseError
-from django.http import HttpRequest, JsonResponse
-from rest_framework.decorators import api_view
+from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.shortcuts import render
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.views import SpectacularAPIView
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
-from governance.api import actor_of
+from governance.doors import actor_of, download
+from governance.reports.report import export_report
+from governance.resources import downloads, filter_parameters
+from governance.rest import RolePermission, TokenAuthentication
+from governance.roles import Permission
 from maskgov.policy import apply_policy, export_policy
+from maskgov.reports import REPORTS, report_named
 from runs.sweeper import can_take_work
 
 
-@api_view(["GET", "POST"])
-def policy(request: Request) -> Response:
-    if request.method == "POST":
+class Policy(APIView):
+    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    def get(self, request: Request) -> Response:
+        """The whole set-up as one document, without stored passwords."""
+        return Response(export_policy(actor=actor_of(request)))
+
+    @extend_schema(
+        request=dict.fromkeys(["application/json", "application/yaml"], OpenApiTypes.OBJECT),
+        responses=OpenApiTypes.OBJECT,
+    )
+    def post(self, request: Request) -> Response:
+        """Applies all of a policy or none of it. The people in its `authors` cannot approve what it changes."""
         return Response(apply_policy(actor=actor_of(request), content=request.body))
-    return Response(export_policy(actor=actor_of(request)))
+
+
+class Reports(APIView):
+    read = Permission.VIEW_AUDIT
+    _filters: list[Any] = [parameter for report in REPORTS.values() for parameter in filter_parameters(report.filters)]
+
+    @downloads("csv", "pdf", parameters=[OpenApiParameter("name", location="path", enum=list(REPORTS)), *_filters])
+    def get(self, request: Request, name: str) -> StreamingHttpResponse:
+        """A report as a file. `outcome` filters the inventory, `status` the copies, and `role` the roles."""
+        given = request.query_params
+        return download(
+            export_report(
+                actor=actor_of(request), report=report_named(name), file_format=given.get("format", "csv"), given=given
+            )
+        )
+
+
+class Schema(SpectacularAPIView):
+    authentication_classes = [TokenAuthentication, SessionAuthentication]
+    permission_classes = [RolePermission]
+    renderer_classes = [JSONRenderer]
+
+
+@login_required
+def docs(request: HttpRequest) -> HttpResponse:
+    return render(request, "api_docs.html")
 
 
 def health(request: HttpRequest) -> JsonResponse:

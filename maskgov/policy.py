@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from connections.models import Connection
 from connections.services import ConnectionSpec, save_connection
 from governance.audit.chain import audited
+from governance.edits import on_behalf_of
 from governance.errors import Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
@@ -26,6 +27,10 @@ class _Section:
     save: Callable[..., tuple[Any, bool]]
 
 
+class _Authors(BaseModel, str_strip_whitespace=True):
+    authors: list[Annotated[str, Field(min_length=1, max_length=254, pattern=r"^[^\x00]*$")]] = Field(max_length=100)
+
+
 _SECTIONS = {
     "connections": _Section(Connection, ConnectionSpec, save_connection),
     "rulesets": _Section(Ruleset, RulesetSpec, save_ruleset),
@@ -39,13 +44,18 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
     document = read_document(content)
     if not isinstance(document, dict):
         raise Refusal(f"A policy is a mapping with any of these sections: {', '.join(_SECTIONS)}.")
+    with validating():
+        authors = _Authors.model_validate({"authors": document.pop("authors", None) or []}).authors
     problems = [
         f"There is no section {name}. A policy has {', '.join(_SECTIONS)}."
         for name in document
         if name not in _SECTIONS
     ]
     outcome: dict[str, list[str]] = {"changed": [], "unchanged": []}
-    with audited():
+    if authors:
+        users = list(User.objects.all())
+        outcome["unknown_authors"] = [author for author in authors if not any(user.is_named(author) for user in users)]
+    with audited(), on_behalf_of(authors):
         for title, section in _SECTIONS.items():
             entries = document.get(title) or []
             if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):

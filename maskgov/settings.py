@@ -6,7 +6,9 @@ from typing import Any
 import django_stubs_ext
 import environ
 
+from maskgov import __version__
 from maskgov.home import installation_key, private_folder
+from maskgov.signin_settings import *  # noqa: F403
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -18,6 +20,8 @@ MASKGOV_FILE_ROOTS = [
 MASKGOV_MASTER_KEY = installation_key(MASKGOV_HOME, "master")
 MASKGOV_AUDIT_KEY = installation_key(MASKGOV_HOME, "audit")
 MASKGOV_CHECKPOINTS = Path(env.str("MASKGOV_CHECKPOINTS", str(MASKGOV_HOME / "checkpoints.jsonl")))
+MASKGOV_VERSION = __version__
+MASKGOV_REQUEST_DAYS = env.int("MASKGOV_REQUEST_DAYS", 14)
 MASKGOV_RUNS_AT_ONCE = env.int("MASKGOV_RUNS_AT_ONCE", 2)
 
 SECRET_KEY = installation_key(MASKGOV_HOME, "session")
@@ -27,7 +31,11 @@ if MASKGOV_URL := env.str("MASKGOV_URL", "").rstrip("/"):
     _address = env.url("MASKGOV_URL")
     ALLOWED_HOSTS.append(_address.hostname or "")
     CSRF_TRUSTED_ORIGINS = [f"{_address.scheme}://{_address.netloc}"]
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
+if MASKGOV_URL.startswith("https://"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_REDIRECT_EXEMPT = ["^healthz$"]
+    SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 24 * 3600, True, True
 
 INSTALLED_APPS = [
     "maskgov",
@@ -42,10 +50,19 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django.contrib.humanize",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "rest_framework",
+    "django_filters",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -54,6 +71,8 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "governance.middleware.door_middleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "governance.signin.sessions.SessionRules",
     "governance.middleware.RefusalPages",
 ]
 ROOT_URLCONF = "maskgov.urls"
@@ -66,6 +85,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "maskgov.navigation.frame",
             ]
         },
     }
@@ -87,13 +107,8 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-AUTH_USER_MODEL = "governance.User"
-AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
-    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
-]
-LOGIN_URL = "admin:login"
-LOGIN_REDIRECT_URL = "admin:index"
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "governance_cache"}}
+
 TIME_ZONE = env.str("MASKGOV_TIME_ZONE", "UTC")
 FORMAT_MODULE_PATH = "maskgov.formats"
 
@@ -101,12 +116,24 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # the rules page of a table with PostgreSQL's 1,600 columns
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["governance.authentication.TokenAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["governance.rest.TokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["governance.rest.RolePermission"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "EXCEPTION_HANDLER": "governance.api.explain_refusal",
-    "URL_FORMAT_OVERRIDE": None,
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "governance.rest.AlwaysJson",
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "governance.rest.Paging",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_METADATA_CLASS": None,
+    "EXCEPTION_HANDLER": "governance.rest.explain_refusal",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "maskgov",
+    "DESCRIPTION": "Send `Authorization: Token …`. A refusal is a 4xx whose `problems` name each cause.",
+    "VERSION": __version__,
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
 }
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", "")
@@ -118,7 +145,10 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_MAX_LOOP_INTERVAL = 0.5  # it hears SIGTERM only between sleeps
-CELERY_BEAT_SCHEDULE = {"sweep": {"task": "runs.tasks.sweep", "schedule": 5, "options": {"expires": 5}}}
+CELERY_BEAT_SCHEDULE = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
+    for task, seconds in {"runs.tasks.sweep": 5, "governance.tasks.clear_sessions": 3600}.items()
+}
 
 LOGGING = {
     "version": 1,

@@ -1,30 +1,46 @@
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
+from rest_framework.routers import SimpleRouter
+from rest_framework.viewsets import ViewSetMixin
 
 from connections import api as connections
 from governance import api as governance
 from maskgov import api
-from runs import api as runs
+from rules import api as rules
+from runs.api import resources as runs
+
+resources: dict[str, type[ViewSetMixin]] = {
+    "connections": connections.Connections,
+    "rulesets": rules.Rulesets,
+    "keys": rules.MaskingKeys,
+    "jobs": runs.Jobs,
+    "runs": runs.Runs,
+    "plans": runs.Plans,
+    "decisions": runs.Decisions,
+    "standing-approvals": runs.StandingApprovals,
+    "copies": runs.Copies,
+    "audit/events": governance.Events,
+    "audit": governance.Audit,
+    "users": governance.Users,
+    "tokens": governance.Tokens,
+}
+router = SimpleRouter(use_regex_path=False)
+for prefix, resource in resources.items():
+    router.register(prefix, resource, basename=prefix)
 
 api_v1 = [
-    path("policy/", api.policy),
-    path("connections/<str:name>/test/", connections.test),
-    path("connections/<str:name>/discover/", connections.discover),
-    path("connections/<str:name>/inventory/", connections.inventory),
-    path("jobs/<str:name>/plan/", runs.preview),
-    path("jobs/<str:name>/runs/", runs.request_run),
-    path("runs/<int:run_id>/", runs.show),
-    path("runs/<int:run_id>/plan/", runs.show_plan),
-    path("runs/<int:run_id>/approve/", runs.approve),
-    path("runs/<int:run_id>/reject/", runs.reject),
-    path("runs/<int:run_id>/cancel/", runs.cancel),
-    path("audit/export/", governance.export_audit),
+    path("policy/", api.Policy.as_view()),
+    path("reports/<slug:name>/", api.Reports.as_view()),
+    path("schema/", api.Schema.as_view(), name="schema"),
+    *router.urls,
 ]
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("accounts/", include("governance.signin.urls")),
     path("admin/", admin.site.urls),
     path("api/v1/", include(api_v1)),
+    path("api/docs/", api.docs, name="api_docs"),
     path("healthz", api.health),
 ]

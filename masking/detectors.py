@@ -1,31 +1,9 @@
 """Finds distinctive values in text, in a form in which two spellings of one value are equal."""
 
-from enum import StrEnum
-
 import polars as pl
 
 from masking.arrays import evaluate
-
-
-class InfoType(StrEnum):
-    PERSON_NAME = "PERSON_NAME"
-    EMAIL_ADDRESS = "EMAIL_ADDRESS"
-    PHONE_NUMBER = "PHONE_NUMBER"
-    US_SOCIAL_SECURITY_NUMBER = "US_SOCIAL_SECURITY_NUMBER"
-    CREDIT_CARD_NUMBER = "CREDIT_CARD_NUMBER"
-
-    @property
-    def label(self) -> str:
-        return _LABELS[self]
-
-
-_LABELS = {
-    InfoType.PERSON_NAME: "names",
-    InfoType.EMAIL_ADDRESS: "e-mail addresses",
-    InfoType.PHONE_NUMBER: "phone numbers",
-    InfoType.US_SOCIAL_SECURITY_NUMBER: "social security numbers",
-    InfoType.CREDIT_CARD_NUMBER: "card numbers",
-}
+from masking.info_types import InfoType
 
 EMAIL = r"[\p{L}\p{N}][\p{L}\p{N}._%+'-]*@[\p{L}\p{N}][\p{L}\p{N}.-]*\.\p{L}{2,}"
 SHAPES = {
@@ -33,10 +11,12 @@ SHAPES = {
     InfoType.US_SOCIAL_SECURITY_NUMBER: r"^[0-9]{3}[- ][0-9]{2}[- ][0-9]{4}$",
     InfoType.CREDIT_CARD_NUMBER: r"^[2-6](?:[ -]?[0-9]){13,18}$",
     InfoType.PHONE_NUMBER: (
-        r"^\+[0-9](?:[ ().-]{0,2}[0-9]){7,14}$|^(?:1[ .-]?)?\(?[0-9]{3}[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4}$"
+        r"^\+[0-9](?:[ ().-]{0,2}[0-9]){7,14}$|^\(?0[0-9]{1,4}\)? [0-9](?: ?[0-9]){5,8}$"
+        r"|^(?:1[ .-]?)?\(?[0-9]{3}[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4}$"
     ),
 }
 """Whole values that show what they are."""
+SCANNED = [InfoType.PERSON_NAME, InfoType.STREET_ADDRESS, *SHAPES]
 
 FEWEST_DIGITS = 7
 COMPARED_DIGITS = 10
@@ -48,10 +28,20 @@ _NOT_A_CONTACT = (
     r"|[0-3]?[0-9][/.-][0-3]?[0-9][/.-](?:19|20)[0-9]{2}(?: [0-9]{1,2}:[0-9:.]+)?(?-u:\b)"
     r"|(?i-u:[0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{12})"
 )
-_NUMBER = r"[0-9](?:[ \x{a0}()./-]{0,3}[0-9]){6,}"
+_NUMBER = r"\+?[0-9](?:[ \x{a0}\x{202f}\x{2010}-\x{2015}()./-]{0,3}[0-9]){6,}"
+_STREET = r"^(?:[0-9]{1,5}\pL?,? [^@]*\pL{3}[^@]*|\pL[^@]*\pL{2}[^@]* [0-9]{1,5}\pL?)$"
 _DECIMAL_OR_IP = r"[0-9]+\.[0-9]+|[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 _ESCAPES = {"\\n": " ", "\\r": " ", "\\t": " ", "%40": "@", "\\u0040": "@"}
 _NOT_NAMES = ["null", "none", "unknown", "test", "user", "the", "and", "van", "von", "der", "den", "del", "mrs", "miss"]
+# On its own, one of these in a text says nothing about whose text it is.
+NAMES_THAT_ARE_WORDS = """
+    april art august autumn baker ball banks bell best bill bishop black blue bond brown butler case chase cook
+    cross dawn day dean drew faith field fields fisher ford fox frank gene glass gold golden good grace grant gray
+    green guy hall hill hope house hunt hunter jan joy june key king lane little long love major mark marks mason
+    max may miles miller moon nurse page park pat penny pope porter post potter price ray reed rich rice rob rose
+    sharp short small snow spring stone strong sue summer walker wall ward waters weeks west white will winter wise
+    wood young
+""".split()  # noqa: SIM905
 
 
 def emails_in(texts: pl.Series) -> pl.Series:
@@ -59,10 +49,22 @@ def emails_in(texts: pl.Series) -> pl.Series:
     texts = texts.filter(texts.str.contains(r"@|%40|\\u0040"))
     if texts.is_empty():
         return texts
-    found = _flatten(texts.str.replace_many(_ESCAPES).str.extract_all(EMAIL)).str.to_lowercase()
-    # An apostrophe may be part of an address (o'hara@) or a quotation mark before it (to'ida@).
-    quoted = found.filter(found.str.contains("'", literal=True)).str.replace(".*'", "")
-    return pl.concat([found, quoted])
+    return _flatten(texts.str.replace_many(_ESCAPES).str.extract_all(EMAIL)).str.to_lowercase()
+
+
+def with_embedded(addresses: pl.Series) -> pl.Series:
+    """Also what is left without a prefix or an ending: user-ida@mail.org.png holds ida@mail.org."""
+    shorter = [addresses]
+    for _ in range(2):
+        shorter.append(shorter[-1].filter(shorter[-1].str.contains("^[^@]*[_%+'-]")).str.replace("^[^@]*?[_%+'-]", ""))
+    addresses = pl.concat(shorter)
+    return pl.concat([addresses, addresses.filter(addresses.str.contains(r"@.*\..*\.")).str.replace(r"\.[^.]*$", "")])
+
+
+def street_addresses(texts: pl.Series) -> pl.Series:
+    """The whole values that could be one, in small letters."""
+    texts = texts.filter(texts.str.len_bytes().is_between(8, 120))
+    return texts.filter(texts.str.contains(_STREET)).str.to_lowercase()
 
 
 def numbers_in(texts: pl.Series) -> pl.DataFrame:
@@ -89,6 +91,8 @@ def numbers_in(texts: pl.Series) -> pl.DataFrame:
 
 def number_endings(values: pl.Series) -> pl.Series:
     """The endings under which `numbers_in` would find these numbers."""
+    several = values.str.len_bytes() > 24
+    values = pl.concat([values.filter(~several), _flatten(values.filter(several).str.extract_all(r"[^,;/|]+"))])
     values = values.str.replace(r"(?i)\s*(?:x|ext\.?|#)\s*[0-9]+$", "")
     numbers = pl.DataFrame({"digits": values.str.replace_all("[^0-9]+", ""), "dialled": values.str.contains("^[+0]")})
     # 000-000-0000 and its like stand for "none", and identify nobody.
@@ -104,19 +108,17 @@ def name_parts(names: pl.Series) -> list[pl.Series]:
     names = names.str.to_lowercase()
     parts = [names]
     if names.str.contains(r"[^\p{L}]").any():
-        first, last = names.str.extract(r"(\p{L}{3,})"), names.str.extract(r"(\p{L}{3,})\P{L}*$")
+        first, last = names.str.extract(r"(\p{L}{2,})"), names.str.extract(r"(\p{L}{2,})\P{L}*$")
         parts = [first, last.set((last == first).fill_null(False), None)]
-    is_name = (pl.first().str.len_chars() >= 3) & ~pl.first().is_in(_NOT_NAMES)
+    is_name = (pl.first().str.len_bytes() >= 2) & ~pl.first().is_in(_NOT_NAMES)
     return [evaluate(part, pl.when(is_name).then(pl.first())) for part in parts]
 
 
 def has_word(texts: pl.Series, words: pl.Series) -> pl.Series:
     """Whether each text, which is in small letters, holds its row's word as a whole word."""
-    frame = pl.DataFrame({"text": texts, "word": words}).with_row_index("row")
-    near = frame.filter(pl.col("text").str.contains(pl.col("word"), literal=True))
+    frame = pl.DataFrame({"text": texts, "word": words})
     spaced = " " + pl.col("text").str.replace_many(_ESCAPES).str.replace_all(r"\P{L}+", " ") + " "
-    rows = near.filter(spaced.str.contains(" " + pl.col("word") + " ", literal=True))["row"]
-    return pl.repeat(False, len(frame), eager=True).scatter(rows, True)
+    return frame.select(spaced.str.contains(" " + pl.col("word") + " ", literal=True).fill_null(False)).to_series()
 
 
 def count_words(texts: pl.Series, words: pl.Series) -> pl.DataFrame:

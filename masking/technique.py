@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 
 import polars as pl
 from pydantic import BaseModel
 
 from masking.arrays import where
-from masking.detectors import InfoType
+from masking.info_types import InfoType
 from masking.keys import MaskingKey
 
 
@@ -23,6 +23,18 @@ class ColumnKind(StrEnum):
     DOCUMENT = "document"
     """Holds text inside a structure: JSON, XML, arrays, search vectors."""
     OTHER = "other"
+
+
+class Residue(IntEnum):
+    """How much of the original a result holds."""
+
+    NOTHING = 0
+    SUBSTITUTE = 1
+    """A pick from a list, which many originals share."""
+    PSEUDONYM = 2
+    """It stands for one original, for whoever has the key or can guess."""
+    PART = 3
+    ALL = 4
 
 
 class Unmaskable(Exception):
@@ -64,6 +76,7 @@ class Technique:
     """Gets values that are not NULL, not empty and have no space at either end."""
     example: str
     """An invented value that shows what it does."""
+    residue: Residue = Residue.PSEUDONYM
     options: type[Options] = Options
     key_space: str = ""
     """Shared by techniques whose results must agree; otherwise each has its own."""
@@ -71,7 +84,7 @@ class Technique:
     min_width: int = 0
     """A result is no longer than this or than its original."""
     info_type: InfoType | None = None
-    """What the replaced values are, so that the leak scan can look for them."""
+    """What the replaced values are, unless the source's own label says."""
     has_subject: bool = False
     """Reads the columns that say whose value it is, and is one-to-one for each subject."""
     hides_order: bool = False

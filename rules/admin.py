@@ -8,12 +8,12 @@ from django.urls import URLPattern
 
 from connections.catalogue import Catalogue, selection
 from connections.models import Inventory
-from governance.api import actor_of
+from governance.doors import actor_of
 from governance.errors import NotFound, Refusal, validating
 from governance.models import User
 from governance.pages import ReadOnlyAdmin, ServiceAdmin, url_of
 from governance.roles import Permission, require
-from masking.detectors import InfoType
+from masking.detectors import SCANNED
 from masking.techniques import TECHNIQUES
 from rules import editor, services
 from rules.models import MaskingKey, Ruleset
@@ -111,7 +111,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             is_empty=isinstance(written, str),
             problems=problems,
             techniques=TECHNIQUES.values(),
-            info_types=[(found.value, found.label) for found in InfoType],
+            info_types=[(found.value, found.label) for found in SCANNED],
             can_edit=self.has_change_permission(request),
         )
 

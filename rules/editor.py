@@ -8,13 +8,13 @@ from typing import Any
 from django.http import QueryDict
 
 from connections.catalogue import Column
+from connections.names import Names, Place
 from masking.technique import ColumnKind, Technique
 from masking.techniques import TECHNIQUES
-from rules.matching import Names
 from rules.resolution import Resolution
 from rules.rule import EMPTY, WrittenTable
 from rules.suitability import techniques_for
-from rules.treatment import Place, TreatedTable
+from rules.treatment import TreatedTable
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,13 @@
 """Finds the table and column that each written rule is about."""
 
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 from connections.catalogue import Catalogue, Selection, Table
+from connections.names import Names, Place
 from connections.stores.base import Findings
 from governance.errors import listing
 from rules.rule import EMPTY, Rule, WrittenTable
-from rules.treatment import Place
 
 
 @dataclass
@@ -18,24 +16,6 @@ class Matched:
     empty: set[str] = field(default_factory=set)
     written_names: dict[str, str] = field(default_factory=dict)
     """Each table's name as the ruleset spells it."""
-
-
-class Names:
-    def __init__(self, names: Iterable[str], *, ignore_case: bool) -> None:
-        self._exact = set(names)
-        self._loose = {_folded(name): name for name in sorted(self._exact)} if ignore_case else {}
-
-    def find(self, written: str) -> str | None:
-        return written if written in self._exact else self._loose.get(_folded(written))
-
-    def hint(self, written: str) -> str:
-        qualified = [name for name in sorted(self._exact) if name.lower().endswith(f".{written.lower()}")]
-        close = qualified or get_close_matches(written, self._exact, n=1) if len(self._exact) < 2000 else []
-        return f" Did you mean {close[0]}?" if close else " Correct its name, or remove the rule."
-
-
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def match(

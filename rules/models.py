@@ -29,6 +29,10 @@ class Ruleset(models.Model):
         return self.name
 
     @property
+    def source_name(self) -> str:
+        return self.source.name if self.source else ""
+
+    @property
     def written(self) -> dict[str, WrittenTable]:
         return dict(sorted(self.tables.items()))
 

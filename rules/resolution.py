@@ -4,15 +4,16 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from connections.catalogue import Catalogue, ForeignKey, Selection
+from connections.catalogue import Catalogue, ForeignKey, Labels, Selection
+from connections.names import Names, Place, match_labels
 from connections.stores.base import Findings
 from governance.errors import listing
 from masking.techniques import TECHNIQUES
 from masking.techniques.keep import KEEP
-from rules.matching import Names, match
+from rules.matching import match
 from rules.rule import Rule, WrittenTable
 from rules.suitability import unsuitable
-from rules.treatment import Place, TreatedTable, Treatment
+from rules.treatment import TreatedTable, Treatment
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,13 @@ class Link:
 class Resolution:
     """`tables` is complete only if `findings` has no problems."""
 
-    def __init__(self, catalogue: Catalogue, ruleset: Mapping[str, WrittenTable], selected: Selection) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        ruleset: Mapping[str, WrittenTable],
+        selected: Selection,
+        labels: Labels | None = None,
+    ) -> None:
         self.findings = Findings()
         self.matched = match(catalogue, ruleset, selected, self.findings)
         self._catalogue = catalogue
@@ -49,6 +56,7 @@ class Resolution:
         self._waiting = self._followers_of_undecided()
         self._find_subjects()
         self._fit_widths()
+        self._label(labels or {})
         self.tables = [
             TreatedTable(
                 table=table,
@@ -158,6 +166,21 @@ class Resolution:
                 if treatment and treatment.technique == technique and treatment.width is None:
                     self._treatments[place] = treatment.model_copy(update={"width": widths[start]})
                     waiting += joined[place]
+
+    def _label(self, labels: Labels) -> None:
+        """A column is what its label says, else what the column it follows is, else what its technique masks."""
+        found, stray = match_labels(self._catalogue, labels)
+        waiting = list(found)
+        while waiting:
+            for link in self._followers[waiting.pop()]:
+                if link.follower not in found:
+                    found[link.follower] = found[link.leader]
+                    waiting.append(link.follower)
+        for place, treatment in self._treatments.items():
+            if info_type := found.get(place, treatment.declaration.info_type):
+                self._treatments[place] = treatment.model_copy(update={"info_type": info_type})
+        if stray:
+            self.findings.warnings.append(f"The source has info types for columns that it lacks: {listing(stray)}.")
 
     def undecided(self, table: str) -> list[str]:
         """The columns that need a rule of their own and have none."""

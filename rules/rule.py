@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from governance.errors import Refusal, validating
-from masking.detectors import InfoType
+from masking.detectors import SCANNED
+from masking.info_types import InfoType
 from masking.techniques import TECHNIQUES
 from masking.techniques.keep import KEEP
 
@@ -40,6 +41,8 @@ class Rule(BaseModel, frozen=True):
             rule = cls(
                 technique=name, options=checked, allow=[allow] if isinstance(allow, str) else allow, reason=reason
             )
+        if not set(rule.allow) <= set(SCANNED):
+            raise Refusal(f"allow takes only what the leak scan looks for: {', '.join(SCANNED)}.")
         if rule.allow and not rule.reason.strip():
             raise Refusal("allow needs a reason, which the approver will read.")
         return rule.model_copy(update={"allow": tuple(sorted(set(rule.allow)))})

@@ -1,14 +1,14 @@
 """Changes to rulesets and masking keys."""
 
 import secrets
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from connections.models import NAME_PATTERN, Side
-from connections.services import named_connection
+from connections.services import Name, named_connection
 from governance.audit.chain import audited, record
-from governance.edits import delete_input, record_change
+from governance.edits import delete_input, keep_differences, record_change
 from governance.errors import Refusal, collecting, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
@@ -18,13 +18,12 @@ from rules.models import KEY_PURPOSE, MaskingKey, Ruleset
 from rules.rule import EMPTY, Rule, WrittenTable
 
 DEFAULT_KEY = "default"
-TableName = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 
 
 class RulesetSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     name: str = Field(pattern=NAME_PATTERN, max_length=100)
     source: str | None = None
-    tables: dict[TableName, Any] = {}
+    tables: dict[Name, Any] = {}
     """Each named table's rules replace its old ones, and None removes them. Other tables stay as they are."""
 
 
@@ -33,7 +32,7 @@ def save_ruleset(*, actor: User, spec: RulesetSpec) -> tuple[Ruleset, bool]:
     """Return the ruleset, and whether anything changed."""
     require(actor, Permission.EDIT_SETUP)
     ruleset = Ruleset.objects.filter(name=spec.name).first() or Ruleset(name=spec.name)
-    is_new, old = not ruleset.pk, ruleset.as_policy()
+    is_new, before = not ruleset.pk, ruleset.as_policy()
     problems: list[str] = []
     if "source" in spec.model_fields_set:
         with collecting(problems):
@@ -42,9 +41,8 @@ def save_ruleset(*, actor: User, spec: RulesetSpec) -> tuple[Ruleset, bool]:
     refuse_if(problems)
     ruleset.tables = {name: written for name, written in (ruleset.tables | given).items() if written}
     ruleset.save()
-    new = ruleset.as_policy()
-    changed = [name for name in given if old["tables"].get(name) != new["tables"].get(name)]
-    before, after = ({**state, "tables": {name: state["tables"].get(name) for name in changed}} for state in (old, new))
+    after = ruleset.as_policy()
+    changed = keep_differences(before, after, "tables")
     inputs = map(ruleset.input_for, changed)
     return ruleset, record_change(ruleset, actor=actor, before=None if is_new else before, after=after, inputs=inputs)
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from connections.catalogue import Column, UniqueKey
+from connections.names import Place
 from governance.errors import listing
 from masking.technique import Technique
 from masking.techniques import TECHNIQUES
-from rules.treatment import Place, TreatedTable
+from rules.treatment import TreatedTable
 
 
 def techniques_for(column: Column) -> list[Technique]:
@@ -26,7 +27,14 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
                 f"its type is {column.type}" if column.kind not in treatment.declaration.accepts else "it is NOT NULL"
             )
             yield f"{place} cannot take {treatment.technique}, because {cause}. Use {_choice(techniques_for(column))}."
-    at_risk = {key: _repeating(treated, key) for key in treated.table.unique_keys}
+    # A computed column is only as distinct as what it is computed from.
+    keys = [
+        key.model_copy(
+            update={"columns": tuple(read for name in key.columns for read in columns[name].generated_from or [name])}
+        )
+        for key in treated.table.unique_keys
+    ]
+    at_risk = {key: _repeating(treated, key) for key in keys}
     safe = [set(key.columns) for key, names in at_risk.items() if not names and _always_holds(treated, key, columns)]
     for key, names in at_risk.items():
         if any(smaller < set(key.columns) for smaller in safe):

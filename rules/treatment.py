@@ -1,26 +1,18 @@
 """What a plan does to each column, once every rule has found its columns."""
 
-from typing import NamedTuple
-
 from pydantic import BaseModel
 
 from connections.catalogue import Column, Table
-from masking.technique import Technique
+from masking.info_types import InfoType
+from masking.technique import Residue, Technique
 from masking.techniques import TECHNIQUES
 from rules.rule import Rule
-
-
-class Place(NamedTuple):
-    table: str
-    column: str
-
-    def __str__(self) -> str:
-        return f"{self.table}.{self.column}"
 
 
 class Treatment(Rule, frozen=True):
     follows: str | None = None
     """The column whose rule this one takes, as a foreign key or by inheritance."""
+    info_type: InfoType | None = None
     subject: tuple[str, ...] = ()
     width: int | None = None
     """Set where a narrow column calls for the technique's shorter form."""
@@ -28,6 +20,10 @@ class Treatment(Rule, frozen=True):
     @property
     def declaration(self) -> Technique:
         return TECHNIQUES[self.technique]
+
+    @property
+    def residue(self) -> Residue:
+        return self.declaration.residue
 
 
 class TreatedTable(BaseModel, frozen=True):

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from connections.models import NAME_PATTERN, Side
-from connections.services import named_connection
+from connections.services import Name, named_connection
 from connections.stores.base import Load
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
@@ -11,7 +11,6 @@ from governance.errors import collecting, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
 from rules.models import Ruleset
-from rules.services import TableName
 from runs.models import Job
 
 
@@ -22,7 +21,9 @@ class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     ruleset: str = Field(pattern=NAME_PATTERN)
     load: Load = Load.CREATE
     purpose: str = Field(default="", max_length=2000, pattern=r"^[^\x00]*$")
-    tables: list[TableName] = Field(default=[], max_length=20_000)
+    recipient: str = Field(default="", max_length=200, pattern=r"^[^\x00]*$")
+    retention_days: int | None = Field(default=None, ge=1, le=36500)
+    tables: list[Name] = Field(default=[], max_length=20_000)
 
 
 @audited()
@@ -42,6 +43,7 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
         problems.append(f"There is no ruleset {spec.ruleset}. Add it, or correct the name.")
     refuse_if(problems)
     job.load, job.purpose, job.tables = spec.load.value, spec.purpose.strip(), spec.tables
+    job.recipient, job.retention_days = spec.recipient.strip(), spec.retention_days
     job.save()
     return job, record_change(job, actor=actor, before=before, after=job.as_policy())
 

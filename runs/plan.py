@@ -7,14 +7,20 @@ from typing import Literal
 from pydantic import BaseModel
 
 from connections.catalogue import SchemaObject
+from connections.names import Place
+from connections.stores import store_for
 from connections.stores.base import Load
 from governance.canonical import canonical_json
-from rules.treatment import TreatedTable
+from rules.treatment import TreatedTable, Treatment
 
 
 class Endpoint(BaseModel, frozen=True):
     name: str
     url: str
+
+    @property
+    def in_words(self) -> str:
+        return f"{self.name}, {store_for(self.url).describe(self.url)}"
 
 
 class Plan(BaseModel, frozen=True):
@@ -28,6 +34,14 @@ class Plan(BaseModel, frozen=True):
     key_id: str
     tables: tuple[TreatedTable, ...]
     objects: tuple[SchemaObject, ...]
+    recipient: str = ""
+    retention_days: int | None = None
+    officers: int = 1
+    profiles: tuple[str, ...] = ()
+
+    @property
+    def treatments(self) -> dict[Place, Treatment]:
+        return {Place(table.name, column.name): how for table in self.tables for column, how in table.columns}
 
     @cached_property
     def text(self) -> str:

@@ -1,24 +1,27 @@
 """Makes a job's plan from the source as it is now, or lists all that stands in the way."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from django.db.models import Max
 
 from connections.catalogue import Catalogue, selection
 from connections.models import Connection
-from connections.services import identify, open_store
+from connections.services import aliases_of, identify, open_store
 from connections.stores import store_for
 from connections.stores.base import Load
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if
 from governance.models import Edit
+from masking.info_types import InfoType
 from rules.models import MaskingKey
+from rules.profiles import failures
 from rules.resolution import Resolution
 from rules.services import default_key
-from runs.drift import drift
-from runs.models import Decision, Job, Run, State
+from runs.models import Job, Run, State
 from runs.plan import Endpoint, Plan, PlanNotes
 
 
@@ -28,6 +31,7 @@ class Proposal:
     plan: Plan
     notes: PlanNotes
     key: MaskingKey
+    source_identity: str
     target_identity: str
 
 
@@ -35,12 +39,12 @@ def propose(job: Job) -> Proposal:
     with audited():  # so that the inputs and their authors are of one moment
         job = Job.objects.select_related("source", "target", "ruleset").get(pk=job.pk)
         last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
-        key = default_key()
+        key, unapproved = default_key(), edits.unapproved_authors()
     key.open()
     problems: list[str] = []
-    catalogue, target_identity = None, ""
+    catalogue, source_identity, target_identity = None, "", ""
     with collecting(problems, f"Source {job.source}"):
-        identify(job.source)
+        source_identity = identify(job.source).identity
         catalogue = open_store(job.source).catalogue(selection(job.tables))
     with collecting(problems, f"Target {job.target}"):
         if store_for(job.source.url) is not store_for(job.target.url):
@@ -49,8 +53,14 @@ def propose(job: Job) -> Proposal:
     if catalogue is None:
         raise Refusal(*problems)
 
-    resolution = Resolution(catalogue, job.ruleset.written, selection(job.tables))
+    aliases = aliases_of(job.source, source_identity)
+    labels: dict[str, dict[str, InfoType]] = defaultdict(dict)
+    for table, columns in chain.from_iterable(alias.labels.items() for alias in aliases):
+        labels[table] |= columns
+    profiles = tuple(sorted({profile for alias in aliases for profile in alias.profiles}))
+    resolution = Resolution(catalogue, job.ruleset.written, selection(job.tables), labels)
     problems += [*catalogue.problems, *_unmatched_selection(job, catalogue), *resolution.findings.problems]
+    problems += [failure for profile in profiles for failure in failures(profile, resolution.tables)]
     warnings = [*catalogue.warnings, *resolution.findings.warnings]
     if target_identity:
         with collecting(problems, f"Target {job.target}"):
@@ -69,14 +79,18 @@ def propose(job: Job) -> Proposal:
         key_id=key.fingerprint,
         tables=tuple(resolution.tables),
         objects=catalogue.objects,
+        recipient=job.recipient,
+        retention_days=job.retention_days,
+        officers=max(alias.officers for alias in aliases),
+        profiles=profiles,
     )
     inputs = [
         *map(subject_of, (job, job.source, job.target)),
         *map(job.ruleset.input_for, resolution.matched.written_names.values()),
     ]
     notes = PlanNotes(
-        authors=tuple(sorted({edit.user.username for edit in edits.unapproved(inputs)})),
-        warnings=(*_history_warnings(job, key, catalogue), *warnings, *_rule_warnings(plan)),
+        authors=tuple(sorted({author for name in inputs for author in unapproved[name]})),
+        warnings=(*_key_warnings(job, key, source_identity), *warnings, *_rule_warnings(plan)),
         row_estimates={
             table.name: 0 if table.empty else catalogue.row_estimates.get(table.name, 0) for table in plan.tables
         },
@@ -84,7 +98,7 @@ def propose(job: Job) -> Proposal:
         inputs=tuple(inputs),
         last_edit=last_edit,
     )
-    return Proposal(job, plan, notes, key, target_identity)
+    return Proposal(job, plan, notes, key, source_identity, target_identity)
 
 
 def endpoint_of(connection: Connection) -> Endpoint:
@@ -101,15 +115,12 @@ def _unmatched_selection(job: Job, catalogue: Catalogue) -> Iterator[str]:
         yield f"Source {job.source} has no tables or CSV files. Check its address."
 
 
-def _history_warnings(job: Job, key: MaskingKey, catalogue: Catalogue) -> Iterator[str]:
-    if not Run.objects.filter(key=key, source=job.source, state=State.SUCCEEDED).exists():
+def _key_warnings(job: Job, key: MaskingKey, source_identity: str) -> Iterator[str]:
+    if not Run.objects.filter(key=key, source_identity=source_identity, state=State.SUCCEEDED).exists():
         yield (
             f"The masking key meets {job.source} for the first time. Whoever can put values into this source and read "
             "the copy learns how those values are masked in every copy."
         )
-    last = Decision.objects.filter(run__job=job, approved=True).select_related("plan").last()
-    if last and (changes := list(drift(last.plan.content, catalogue.tables, catalogue.objects))):
-        yield f"Since this job was last approved: {listing(changes, 30)}."
 
 
 def _rule_warnings(plan: Plan) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The one function that changes a run's state."""
+"""`move` is the one function that changes a run's state."""
 
 from typing import Any
 
@@ -7,6 +7,8 @@ from django.utils import timezone
 
 from governance.audit.chain import audited, record
 from governance.models import User
+from runs.copies import register_copy
+from runs.evidence.pack import seal_evidence
 from runs.models import UNDER_WAY, Run, State
 
 _NEXT = {
@@ -14,6 +16,7 @@ _NEXT = {
     State.APPROVED: {State.RUNNING, State.CANCELLED},
     State.RUNNING: {State.SUCCEEDED, State.FAILED, State.CANCELLED},
 }
+_TIMES = {State.APPROVED: ["approved_at"], State.RUNNING: ["started_at", "heartbeat_at"]}
 
 
 @audited()
@@ -31,17 +34,28 @@ def move(
     if new not in _NEXT[old]:
         raise ValueError(f"A run cannot go from {old} to {new}.")
     now = timezone.now()
-    times = (
-        {"started_at": now, "heartbeat_at": now}
-        if new == State.RUNNING
-        else {}
-        if new in UNDER_WAY
-        else {"ended_at": now}
-    )
+    times = dict.fromkeys(_TIMES.get(new, ["ended_at"]), now)
     if not Run.objects.filter(only_if or Q(), pk=run.pk, state=old).update(state=new, **times, **fields or {}):
         return False
     run.refresh_from_db()
     if old == State.RUNNING:
         details |= {"rows": sum(table["rows"] for table in run.tables), "checks": run.checks, "problems": run.problems}
-    record(f"run.{new.value}", actor=actor, subject=run, job=run.job.name, plan_digest=run.plan_id, **details)
+    event = record(f"run.{new.value}", actor=actor, subject=run, job=run.job.name, plan_digest=run.plan_id, **details)
+    if new == State.SUCCEEDED:
+        register_copy(run)
+    if new not in UNDER_WAY:
+        seal_evidence(run, event)
     return True
+
+
+@audited()
+def stop(run: Run, *, actor: User, comment: str) -> bool:
+    """Return False if it is too late. A running run stays so until its worker has put the target back."""
+    for waiting in (State.PENDING_APPROVAL, State.APPROVED):
+        if move(run, waiting, State.CANCELLED, actor=actor, fields={"cancelled_by": actor}, comment=comment):
+            return True
+    asked = Run.objects.filter(pk=run.pk, state=State.RUNNING, receipt__isnull=True).update(cancelled_by=actor)
+    run.refresh_from_db()
+    if asked:
+        record("run.cancel_requested", actor=actor, subject=run, comment=comment)
+    return bool(asked)

@@ -2,26 +2,28 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
 from connections.services import open_store
 from governance.errors import Refusal
+from runs.approvals import enqueue
 from runs.models import Pulse, Run, State
 from runs.planning import endpoint_of
-from runs.services import enqueue
 from runs.states import move
 from runs.worker import ask_target, conclude
 
 SILENCE = timedelta(seconds=30)
 """After this long without a heartbeat, a worker counts as dead."""
-REQUEST_LIFETIME = timedelta(days=14)
 
 
 def sweep() -> None:
     now = timezone.now()
     Pulse.objects.update_or_create(pk=1, defaults={"at": now})
-    for run in Run.objects.filter(state=State.PENDING_APPROVAL, requested_at__lt=now - REQUEST_LIFETIME):
+    for run in Run.objects.filter(
+        state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=settings.MASKGOV_REQUEST_DAYS)
+    ):
         move(run, State.PENDING_APPROVAL, State.EXPIRED)
     for run in Run.objects.filter(state=State.RUNNING, heartbeat_at__lt=now - SILENCE):
         _settle(run)

@@ -13,6 +13,7 @@ from connections.services import identify, open_store
 from connections.stores.base import Receipt, Store
 from governance.audit.chain import audited
 from governance.errors import Refusal
+from runs.approvals import check_approved
 from runs.engine.execution import execute
 from runs.engine.progress import Progress, Stopped, TableProgress
 from runs.models import Run, State
@@ -81,17 +82,16 @@ class _Supervisor:
 
     def _execute(self) -> None:
         run, plan = self._run, self._run.plan.content
-        if not run.decisions.filter(approved=True, plan=run.plan).exists():
-            raise Refusal("No approval of this plan is on record.")
+        check_approved(run)
         for connection_, planned in ((run.source, plan.source), (run.target, plan.target)):
             if endpoint_of(connection_) != planned:
                 raise Refusal(f"The connection {planned.name} has changed since the plan was made. Request a new run.")
-        identify(run.source)
-        if identify(run.target).identity != run.target_identity:
-            raise Refusal(
-                f"The address of {run.target} now leads to another place than when the plan was made. "
-                "Request a new run."
-            )
+        for connection_, identity in ((run.source, run.source_identity), (run.target, run.target_identity)):
+            if identify(connection_).identity != identity:
+                raise Refusal(
+                    f"The address of {connection_} now leads to another place than when the plan was made. "
+                    "Request a new run."
+                )
         key = run.key.open()
         if key.fingerprint != plan.key_id:
             raise Refusal("The masking key is not the one that the plan names.")

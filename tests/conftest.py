@@ -2,10 +2,11 @@ from contextlib import closing
 
 import hypothesis
 import pytest
+from django.core.cache import cache
 from django.db import connection
 from django.test import Client
 
-from governance.services import issue_token
+from governance.signin.tokens import issue_token
 from tests.support.installation import Installation
 from tests.support.servers import Postgres
 from tests.support.world import World
@@ -49,6 +50,7 @@ def world(transactional_db, settings, tmp_path):
     settings.MASKGOV_FILE_ROOTS = [tmp_path / "files"]
     settings.MASKGOV_CHECKPOINTS = tmp_path / "checkpoints.jsonl"
     (tmp_path / "files").mkdir()
+    cache.clear()
     return World(tmp_path / "files")
 
 

@@ -125,6 +125,11 @@ class Store(ABC):
     @abstractmethod
     def parse(cls, url: str, reach: Reach) -> Address: ...
 
+    @classmethod
+    @abstractmethod
+    def describe(cls, url: str) -> str:
+        """The place, for someone who does not read addresses."""
+
     @abstractmethod
     def probe(self, *, as_target: bool) -> Probe: ...
 

@@ -1,17 +1,14 @@
-from typing import Any
-
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from governance.api import actor_of, download
-from governance.audit import signatures, wording
-from governance.audit.exports import export_trail
-from governance.audit.filters import TrailFilter
-from governance.audit.verification import verify_stored
-from governance.models import AuditEvent, User
-from governance.pages import ReadOnlyAdmin, page_of, reporting
+from governance.audit import health, signatures, wording
+from governance.audit.exports import TrailFilter, export_trail
+from governance.doors import actor_of, download
+from governance.models import AuditEvent
+from governance.pages import ReadOnlyAdmin, page_of
+from governance.reports.filters import suggestions
 from governance.roles import Permission
 
 
@@ -29,15 +26,17 @@ class AuditEventAdmin(ReadOnlyAdmin[AuditEvent]):
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
         form = TrailFilter(request.GET)
-        page = page_of(request, form.events(), 50)
-        context: dict[str, Any] = {
-            "events": [(event, wording.summary_of(event)) for event in page],
-            "users": User.objects.values_list("username", flat=True),
-            "actions": AuditEvent.objects.order_by("action").values_list("action", flat=True).distinct(),
-            "public_key": signatures.public_key(),
-        }
+        page = page_of(request, form.events() if form.is_valid() else [], 50)
         return self.render(
-            request, "admin/governance/auditevent/list.html", title="Audit trail", form=form, page=page, **context
+            request,
+            "admin/governance/auditevent/list.html",
+            title="Audit trail",
+            form=form,
+            page=page,
+            events=[(event, wording.details_of(event, leaving_out=("plan digest", "checks"))) for event in page],
+            suggestions=suggestions().items(),
+            verdict=health.verdict(),
+            public_key=signatures.public_key(),
         )
 
     def change(self, request: HttpRequest, event: AuditEvent) -> HttpResponse:
@@ -45,11 +44,10 @@ class AuditEventAdmin(ReadOnlyAdmin[AuditEvent]):
         return self.render(request, "admin/governance/auditevent/event.html", title=f"{event}: {event.action}", **shown)
 
     def export(self, request: HttpRequest) -> StreamingHttpResponse:
-        return download(export_trail(actor=actor_of(request), file_format=request.POST.get("format", "")))
+        file_format = request.POST.get("format", "")
+        given = {} if file_format == "jsonl" else request.GET
+        return download(export_trail(actor=actor_of(request), file_format=file_format, given=given))
 
     def verify(self, request: HttpRequest) -> HttpResponse:
-        with reporting(request):
-            messages.success(
-                request, f"The chain is whole: all {verify_stored():,} events and the signed checkpoints agree."
-            )
+        health.verdict(refresh=True)
         return redirect("admin:governance_auditevent_changelist")

@@ -1,16 +1,21 @@
 from typing import Any
 
+from allauth.mfa.utils import is_mfa_enabled
+from allauth.socialaccount.models import SocialAccount
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
 from django.utils.html import format_html
 
 from governance import services
-from governance.api import actor_of
+from governance.doors import actor_of
 from governance.models import Token, User
 from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission, Role
+from governance.signin import lockout, tokens
 
 _ROLES = {
     Role.ENGINEER: "Engineer: edits connections, rules and jobs, and requests runs",
@@ -44,17 +49,39 @@ class UserAdmin(ServiceAdmin[User]):
     def role_names(self, user: User) -> str:
         return ", ".join(user.roles)
 
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/restore/", self.restore, methods="POST"), *super().get_urls()]
+
+    def panel(self, request: HttpRequest, instance: User) -> dict[str, Any]:
+        return {
+            "is_locked_out": lockout.locked_out_among([instance]),
+            "has_two_factor": is_mfa_enabled(instance),
+            "has_single_sign_on": SocialAccount.objects.filter(user=instance).exists(),
+        }
+
+    def restore(self, request: HttpRequest, user: User) -> HttpResponse:
+        services.restore_access(actor=actor_of(request), user=user)
+        messages.success(request, f"{user} is not locked out, and needs no code until they set one up.")
+        return redirect(url_of(user))
+
     def save(self, actor: User, values: dict[str, Any]) -> User:
         return services.save_user(actor=actor, password=values.pop("new_password"), **values)
+
+
+class TokenForm(forms.ModelForm[Token]):
+    days = forms.IntegerField(
+        label="Days until it expires", initial=tokens.USUAL_DAYS, min_value=1, max_value=tokens.MOST_DAYS
+    )
 
 
 @admin.register(Token)
 class TokenAdmin(ServiceAdmin[Token]):
     view_permission = change_permission = None
     introduction = "A token lets a program act as you, over the REST API. Nobody else sees your tokens."
-    fields = ["name"]
+    form = TokenForm
+    fields = ["name", "days"]
     stock_pages = ("changelist", "add", "delete")
-    list_display = ["name", "created_at", "revoke"]
+    list_display = ["name", "created_at", "expires_at", "last_used_at", "revoke"]
     list_display_links = None
 
     @admin.display(description="action")
@@ -65,7 +92,7 @@ class TokenAdmin(ServiceAdmin[Token]):
         return Token.objects.filter(user=actor_of(request))
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
-        token, request.META["maskgov.token"] = services.issue_token(user=actor_of(request), **form.cleaned_data)
+        token, request.META["maskgov.token"] = tokens.issue_token(user=actor_of(request), **form.cleaned_data)
         obj.pk = token.pk
 
     def response_add(self, request: HttpRequest, obj: Token, post_url_continue: str | None = None) -> HttpResponse:
@@ -75,4 +102,4 @@ class TokenAdmin(ServiceAdmin[Token]):
         )
 
     def delete(self, actor: User, instance: Token) -> None:
-        services.revoke_token(actor=actor, token=instance)
+        tokens.revoke_token(actor=actor, token=instance)

@@ -60,6 +60,7 @@ def record(action: str, *, actor: User | None, subject: models.Model | str, **de
             door=_door.get().value,
             action=action,
             subject=subject if isinstance(subject, str) else subject_of(subject),
+            source=getattr(subject, "source_name", ""),
             details_json=canonical_json(details),
             previous=previous,
         )
@@ -81,6 +82,7 @@ def as_document(event: AuditEvent) -> dict[str, Any]:
         "door": event.door,
         "action": event.action,
         "subject": event.subject,
+        "source": event.source,
         "details": event.details,
         "previous": event.previous,
         "mac": event.mac,
@@ -100,11 +102,9 @@ def _write_checkpoint(event: AuditEvent) -> None:
         file.write(canonical_json(checkpoint(event)) + "\n")
 
 
-def events_in_order(last: int | None = None, page_size: int = 2000) -> Iterator[AuditEvent]:
+def in_order(events: models.QuerySet[AuditEvent], page_size: int = 2000) -> Iterator[AuditEvent]:
     """Page by page, so that a long read holds no transaction open."""
-    events = AuditEvent.objects.order_by("sequence")
-    if last is not None:
-        events = events.filter(sequence__lte=last)
+    events = events.order_by("sequence")
     page = list(events[:page_size])
     while page:
         yield from page

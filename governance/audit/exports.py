@@ -1,64 +1,100 @@
-"""The whole trail as a stream of lines, ending in a signed checkpoint."""
+"""The trail as a report, and as JSON lines that verify."""
 
-import csv
 import hashlib
-import io
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from governance.audit import chain
+from django import forms
+from django.db.models import Q, QuerySet
+
+from governance.audit import chain, health, wording
 from governance.canonical import canonical_json
 from governance.errors import Refusal
 from governance.models import AuditEvent, User
+from governance.reports.filters import ReportFilter
+from governance.reports.report import Export, Report, Row, checked, csv_lines, report_pdf
 from governance.roles import Permission, require
 
-CSV_COLUMNS = ["sequence", "at", "actor", "door", "action", "subject", "details", "previous", "mac"]
+_CSV_COLUMNS = ["sequence", "at", "actor", "door", "action", "subject", "source", "details", "previous", "mac"]
 
 
-@dataclass(frozen=True)
-class Export:
-    file_name: str
-    content_type: str
-    lines: Iterator[str]
+class TrailFilter(ReportFilter):
+    action = forms.CharField(required=False, widget=forms.TextInput({"list": "actions"}))
+    subject = forms.CharField(required=False)
+    text = forms.CharField(label="Containing", required=False)
+
+    def events(self) -> QuerySet[AuditEvent]:
+        events = AuditEvent.objects.filter(
+            self.period("at"), self.equal("source", "source"), self.equal("user", "actor")
+        )
+        if action := self.given.get("action"):
+            events = events.filter(Q(action=action) | Q(action__startswith=f"{action}."))
+        if subject := self.given.get("subject"):
+            events = events.filter(Q(subject=subject) | Q(subject__endswith=f":{subject}"))
+        if text := self.given.get("text"):
+            events = events.filter(Q(details_json__icontains=canonical_json(text)[1:-1]) | Q(subject__icontains=text))
+        return events
 
 
-def export_trail(*, actor: User, file_format: str) -> Export:
+def _rows(events: QuerySet[AuditEvent]) -> Iterator[Row]:
+    for event in chain.in_order(events):
+        yield (
+            event.sequence,
+            event.at,
+            event.actor or event.get_door_display(),
+            event.action,
+            event.subject,
+            wording.details_of(event),
+        )
+
+
+TRAIL = Report(
+    name="audit-trail",
+    title="Audit trail",
+    description="Log-ins, changes, requests, decisions, runs and exports, oldest first.",
+    columns={"No.": 5, "Time": 16, "User": 11, "Action": 14, "Subject": 16, "Details": 44},
+    filters=TrailFilter,
+    rows=lambda form: _rows(form.events()),
+)
+
+
+def export_trail(*, actor: User, file_format: str, given: Mapping[str, Any]) -> Export:
+    """Each format carries a signed checkpoint of the chain, made at the export's own event."""
     require(actor, Permission.VIEW_AUDIT)
-    if file_format not in _FORMATS:
-        raise Refusal(f"The format must be {' or '.join(_FORMATS)}.")
-    content_type, write = _FORMATS[file_format]
-    last = chain.record("audit.exported", actor=actor, subject="audit trail", format=file_format)
-    return Export(f"audit-trail-{last.sequence}.{file_format}", content_type, write(last))
+    form = checked(TrailFilter, given)
+    if file_format not in ("jsonl", "csv", "pdf"):
+        raise Refusal("The format must be jsonl, csv or pdf.")
+    if file_format == "jsonl" and form.given:
+        raise Refusal(
+            "A JSONL export is the whole chain, so that it verifies. Leave the filters out, or ask for csv or pdf."
+        )
+    last = chain.record(
+        "audit.exported", actor=actor, subject="audit trail", format=file_format, filters=form.in_words()
+    )
+    events, name = form.events().filter(sequence__lte=last.sequence), f"audit-trail-{last.sequence}.{file_format}"
+    if file_format == "pdf":
+        facts: list[Row] = [
+            ["Filters", form.in_words()],
+            ["Exported", f"by {actor}, as event {last.sequence}, whose seal is {last.mac}"],
+            ["The chain", health.verdict().message],
+        ]
+        return Export(name, report_pdf(TRAIL, facts, _rows(events)))
+    return Export(
+        name, _jsonl(events, last) if file_format == "jsonl" else csv_lines(_CSV_COLUMNS, _csv_rows(events, last))
+    )
 
 
-def _jsonl(last: AuditEvent) -> Iterator[str]:
+def _jsonl(events: QuerySet[AuditEvent], last: AuditEvent) -> Iterator[str]:
     content = hashlib.sha256()
-    for event in chain.events_in_order(last.sequence):
-        line = canonical_json(chain.as_document(event))
-        content.update(line.encode() + b"\n")
-        yield line + "\n"
+    for event in chain.in_order(events):
+        line = canonical_json(chain.as_document(event)) + "\n"
+        content.update(line.encode())
+        yield line
     yield canonical_json(chain.checkpoint(last, events_sha256=content.hexdigest())) + "\n"
 
 
-def _csv(last: AuditEvent) -> Iterator[str]:
-    yield csv_line(CSV_COLUMNS)
-    for event in chain.events_in_order(last.sequence):
-        document = chain.as_document(event) | {"details": event.details_json}
-        yield csv_line(document[column] for column in CSV_COLUMNS)
+def _csv_rows(events: QuerySet[AuditEvent], last: AuditEvent) -> Iterator[Row]:
+    for event in chain.in_order(events):
+        yield [event.details_json if column == "details" else getattr(event, column) for column in _CSV_COLUMNS]
     ending = {"action": "checkpoint", "details": canonical_json(chain.checkpoint(last))}
-    yield csv_line(ending.get(column, "") for column in CSV_COLUMNS)
-
-
-def csv_line(cells: Iterable[object]) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    line = io.StringIO()
-    csv.writer(line).writerow(
-        f"'{cell}" if str(cell).lstrip().startswith(("=", "+", "-", "@")) else cell for cell in cells
-    )
-    return line.getvalue()
-
-
-_FORMATS: dict[str, tuple[str, Callable[[AuditEvent], Iterator[str]]]] = {
-    "jsonl": ("application/x-ndjson", _jsonl),
-    "csv": ("text/csv; charset=utf-8", _csv),
-}
+    yield [ending.get(column) for column in _CSV_COLUMNS]

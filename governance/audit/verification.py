@@ -38,7 +38,7 @@ class _Follower:
 def verify_stored() -> int:
     """Return the number of events."""
     follower = _Follower()
-    for event in chain.events_in_order():
+    for event in chain.in_order(AuditEvent.objects.all()):
         try:
             document = chain.as_document(event)
         except ValueError:
@@ -46,7 +46,7 @@ def verify_stored() -> int:
         follower.follow(document)
     if settings.MASKGOV_CHECKPOINTS.exists():
         with settings.MASKGOV_CHECKPOINTS.open(errors="replace") as lines:
-            _compare_checkpoints(filter(None, map(_parse, lines)))
+            _compare_checkpoints(filter(None, map(parse_json, lines)))
     elif follower.count:
         raise BrokenChain(
             f"{settings.MASKGOV_CHECKPOINTS} is missing, so a cut end would not show. Restore it from your backup."
@@ -76,7 +76,7 @@ def verify_export(lines: Iterable[str], *, public_key: str | None = None) -> int
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
-        document = _parse(line)
+        document = parse_json(line)
         if document is None:
             raise BrokenChain(
                 f"Line {number}, where event {follower.count + 1} should be, is not JSON. Only JSONL exports verify."
@@ -99,7 +99,7 @@ def verify_export(lines: Iterable[str], *, public_key: str | None = None) -> int
     return follower.count
 
 
-def _parse(line: str) -> Document | None:
+def parse_json(line: str | bytes) -> Document | None:
     def without_repeats(pairs: list[tuple[str, Any]]) -> Document:
         # A repeated field would show a reader one thing and this check another.
         if len(dict(pairs)) < len(pairs):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from governance.errors import listing
 from governance.models import AuditEvent
 
 
@@ -48,15 +47,8 @@ def facts_of(event: AuditEvent) -> dict[str, str]:
     return {name: words for name, words in said.items() if words}
 
 
-def summary_of(event: AuditEvent) -> str:
-    if changed := changes_of(event):
-        return listing(
-            (
-                f"{change.what}: {f'{change.before} → ' if change.before else ''}{change.after or 'none'}"
-                for change in changed
-            ),
-            3,
-        )
-    return ", ".join(
-        f"{name}: {words}" for name, words in facts_of(event).items() if name not in ("plan digest", "checks")
+def details_of(event: AuditEvent, *, leaving_out: tuple[str, ...] = ()) -> str:
+    changed = [f"{c.what}: {f'{c.before} → ' if c.before else ''}{c.after or 'none'}" for c in changes_of(event)]
+    return "; ".join(
+        [*changed, *(f"{name}: {words}" for name, words in facts_of(event).items() if name not in leaving_out)]
     )

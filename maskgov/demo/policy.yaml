@@ -1,5 +1,10 @@
 connections:
-  - {name: shop, role: source, url: "$files/shop"}
+  - name: shop
+    role: source
+    url: $files/shop
+    info_types:
+      customers.csv: {customer_id: GENERIC_ID, born: DATE_OF_BIRTH, city: LOCATION, zip: POSTAL_CODE}
+      support_calls.csv: {notes: FREE_TEXT}
   - {name: testing, role: target, url: "$files/testing"}
   - {name: analytics, role: target, url: "$files/analytics"}
 
@@ -38,9 +43,13 @@ jobs:
     ruleset: shop
     load: replace
     purpose: Realistic data for testing the new checkout.
+    recipient: The checkout team
+    retention_days: 30
   - name: share-with-analytics
     source: shop
     target: analytics
     ruleset: shop
     load: replace
     purpose: The analytics team wants to study why orders are returned.
+    recipient: The analytics team
+    retention_days: 90

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from masking.dates import ISO, DateOrder, spellings
 from masking.shapes import scramble
-from masking.technique import ColumnKind, Context, Options, Technique
+from masking.technique import ColumnKind, Context, Options, Residue, Technique
 
 _NO_DATE = r"^(?:-?infinity$|(?:0000-00-00|0001-01-01|9999-12-31)(?:$|[T ][0-9:.+Z-]+$))"
 
@@ -58,6 +58,7 @@ DATE_SHIFT = Technique(
     summary="Moves all of a subject's dates by the same number of days.",
     reveals="The rough date, the time of day, and the gaps between one subject's dates.",
     example="1984-03-17",
+    residue=Residue.PART,
     accepts=frozenset({ColumnKind.DATE, ColumnKind.TEXT}),
     options=DateShiftOptions,
     has_subject=True,

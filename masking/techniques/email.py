@@ -4,29 +4,30 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Characters, evaluate, where
-from masking.detectors import InfoType
+from masking.info_types import InfoType
 from masking.keys import MaskingKey
 from masking.shapes import permute_shape, random_text
 from masking.technique import TEXT_ONLY, Context, Options, Technique
 from masking.words import word_series
 
-_ADDRESS = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
+_ADDRESS = r"[^@\s]@[^@\s]+\.[^@\s]"
 _DOMAINS = ["@example.com", "@example.net", "@example.org"]
 _LONGEST_NAME = 7
 # With the names and the domain, 72 bits: among 100 million addresses, one chance in a million of a repeat.
 _TAG_LENGTH = 10
 _TAG_ALPHABET = (ascii_lowercase + digits).encode()
-_SHORT_FORM = "abcdefg.hijklmno@x.test"  # 70 bits
+_SHORT_DOMAIN = "@x.test"
+_SHORTEST, _SHORT = 20, 23  # 56 and 70 bits
 
 
 def mask_email(values: pl.Series, options: Options, context: Context) -> pl.Series:
     key = context.key
-    if context.width is not None and context.width < len(_SHORT_FORM):
+    if context.width is not None and context.width < _SHORTEST:
         return permute_shape(values, key)
 
     def invent(addresses: pl.Series) -> pl.Series:
         folded = addresses.str.to_lowercase()
-        invented = _short(folded, key) if context.narrow else _named(folded, key)
+        invented = _short(folded, key, min(context.width, _SHORT)) if context.width else _named(folded, key)
         has_capitals = addresses != folded
         return where(invented, has_capitals, lambda some: _with_case_of(addresses.filter(has_capitals), some, key))
 
@@ -49,9 +50,11 @@ def _named(addresses: pl.Series, key: MaskingKey) -> pl.Series:
     return pl.select(pl.concat_str(map(pl.lit, parts))).to_series()
 
 
-def _short(addresses: pl.Series, key: MaskingKey) -> pl.Series:
-    letters = random_text(key, key.digest(addresses), np.full(len(addresses), 15), ascii_lowercase.encode())
-    return letters.str.head(7) + "." + letters.str.slice(7) + "@x.test"
+def _short(addresses: pl.Series, key: MaskingKey, width: int) -> pl.Series:
+    letters = random_text(
+        key, key.digest(addresses), np.full(len(addresses), width - len(_SHORT_DOMAIN) - 1), ascii_lowercase.encode()
+    )
+    return letters.str.head(7) + "." + letters.str.slice(7) + _SHORT_DOMAIN
 
 
 def _with_case_of(originals: pl.Series, invented: pl.Series, key: MaskingKey) -> pl.Series:

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, where
-from masking.detectors import InfoType
+from masking.info_types import InfoType
 from masking.keys import MaskingKey
 from masking.shapes import compose, match_case, scramble
-from masking.technique import TEXT_ONLY, Context, Mask, Options, Technique
+from masking.technique import TEXT_ONLY, Context, Mask, Options, Residue, Technique
 from masking.words import WordList, word_series, words
 
 _LONGEST_NAME = 8
@@ -73,6 +73,7 @@ def _name_technique(name: str, summary: str, example: str, mask: Mask, min_width
         summary=summary,
         reveals="Which rows share a name, and so which names are common.",
         example=example,
+        residue=Residue.SUBSTITUTE,
         accepts=TEXT_ONLY,
         key_space="names",
         min_width=min_width,

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import where
-from masking.detectors import InfoType
+from masking.info_types import InfoType
 from masking.keys import MaskingKey
 from masking.permutations import permute
 from masking.shapes import permute_shape, replace_digits

@@ -1,8 +1,9 @@
 import polars as pl
 
 from masking.arrays import where
+from masking.info_types import InfoType
 from masking.shapes import compose, match_case, scramble
-from masking.technique import TEXT_ONLY, Context, Options, Technique
+from masking.technique import TEXT_ONLY, Context, Options, Residue, Technique
 from masking.words import word_series
 
 _SUFFIXES = ["Street", "Avenue", "Road", "Lane", "Drive", "Court", "Way", "Place"]
@@ -30,7 +31,9 @@ STREET_ADDRESS = Technique(
     summary="Gives an invented house number and street.",
     reveals="Which rows share an address.",
     example="7 Cindermoss Close",
+    residue=Residue.SUBSTITUTE,
     accepts=TEXT_ONLY,
     min_width=20,
+    info_type=InfoType.STREET_ADDRESS,
     mask=mask_street_address,
 )

@@ -1,3 +1,3 @@
-from runs.admin import jobs, runs
+from runs.admin import jobs, registers, runs
 
-__all__ = ["jobs", "runs"]
+__all__ = ["jobs", "registers", "runs"]

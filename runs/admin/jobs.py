@@ -1,4 +1,5 @@
 from typing import Any
+from uuid import uuid4
 
 from django import forms
 from django.contrib import admin
@@ -6,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from governance.api import actor_of
-from governance.errors import Forbidden, Refusal
+from governance.doors import actor_of
+from governance.errors import Forbidden, Refusal, validating
 from governance.models import User
 from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission
@@ -41,7 +42,7 @@ class JobAdmin(ServiceAdmin[Job]):
     view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
     introduction = "A job joins a source, a ruleset and a target. Each of its runs needs an officer's approval."
     form = JobForm
-    fields = ["name", "purpose", "source", "ruleset", "target", "load", "tables"]
+    fields = ["name", "purpose", "recipient", "retention_days", "source", "ruleset", "target", "load", "tables"]
     list_display = ["name", "source", "ruleset", "target", "purpose"]
     list_select_related = ["source", "ruleset", "target"]
     search_fields = ["name", "purpose"]
@@ -57,11 +58,13 @@ class JobAdmin(ServiceAdmin[Job]):
         jobs.delete_job(actor=actor, job=instance)
 
     def panel(self, request: HttpRequest, instance: Job) -> dict[str, Any]:
-        return {"runs": Run.objects.listed().filter(job=instance)[:5]}
+        return {"runs": Run.objects.listed().filter(job=instance)[:5], "idempotency_key": uuid4()}
 
     def request_run(self, request: HttpRequest, job: Job) -> HttpResponse:
         try:
-            return redirect(url_of(services.request_run(actor=actor_of(request), job=job)))
+            with validating():
+                spec = services.RunSpec(**{name: request.POST.get(name, "") for name in services.RunSpec.model_fields})
+            return redirect(url_of(services.request_run(actor=actor_of(request), job=job, spec=spec)))
         except Forbidden:
             raise
         except Refusal as refusal:

@@ -1,16 +1,40 @@
+from datetime import timedelta
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
+from django.utils import timezone
 
-from governance.api import actor_of
+from governance.doors import actor_of, download
+from governance.errors import Forbidden, Refusal
 from governance.pages import ReadOnlyAdmin, page_of, reporting, url_of
+from governance.reports.filters import DateInput, end_of
 from governance.roles import Permission, may
-from runs import services, wording
+from runs import approvals, services
+from runs.comments import LONGEST_COMMENT
+from runs.evidence.exports import export_evidence
 from runs.models import Run, State
+from runs.review import changes, columns, risks, terms
 from runs.sweeper import can_take_work
+
+
+class DecisionForm(forms.Form):
+    comment = forms.CharField(
+        widget=forms.Textarea({"rows": 2}),
+        required=False,
+        max_length=LONGEST_COMMENT,
+        help_text="Needed if you reject.",
+    )
+    until = forms.DateField(
+        label="Last day",
+        widget=DateInput,
+        required=False,
+        help_text="Until the end of that day, runs of exactly this plan start without asking. Any change asks again.",
+    )
+    plan_digest = forms.CharField(widget=forms.HiddenInput, required=False)
 
 
 @admin.register(Run)
@@ -24,7 +48,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             self.route("<int:pk>/progress/", self.progress),
             *(
                 self.route(f"<int:pk>/{view.__name__}/", view, methods="POST")
-                for view in (self.approve, self.reject, self.cancel)
+                for view in (self.decide, self.cancel, self.evidence)
             ),
         ]
 
@@ -36,28 +60,32 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             request, "admin/runs/run/list.html", title="Runs", page=page_of(request, runs, 50), states=State.choices
         )
 
-    def change(self, request: HttpRequest, run: Run) -> HttpResponse:
+    def change(self, request: HttpRequest, run: Run, form: DecisionForm | None = None) -> HttpResponse:
         plan, user = run.plan.content, actor_of(request)
-        treatments = [(treated.name, name, how) for treated in plan.tables for name, how in treated.treatments.items()]
+        decisions = list(run.deciding_run.decisions.select_related("officer"))
         is_deciding = run.state == State.PENDING_APPROVAL and may(user, Permission.DECIDE_RUN)
+        obstacle = approvals.conflict_of_interest(user, run) if is_deciding else None
+        if any(decision.officer == user for decision in decisions):
+            obstacle = "You have approved this run. It starts when a second officer does."
+        masked = sum(how.masks for how in plan.treatments.values())
         return self.render(
             request,
             "admin/runs/run/run.html",
             title=f"{run}: {plan.job}",
             plan=plan,
-            tables=[
-                (treated, wording.columns_in_words(treated), run.notes.row_estimates.get(treated.name))
-                for treated in plan.tables
-            ],
-            masked_count=sum(how.masks for *_, how in treatments),
-            kept_count=sum(not how.masks for *_, how in treatments),
-            exceptions=[
-                (f"{table}.{name}", wording.exception_in_words(how)) for table, name, how in treatments if how.allow
-            ],
-            objects=wording.objects_in_words(plan).items(),
-            decisions=run.decisions.select_related("officer"),
+            terms=terms.terms_of(plan).items(),
+            decisions=decisions,
+            differences=changes.differences(run.baseline.plan.content, plan) if run.baseline else [],
+            risks=risks.risks_of(plan, run.notes),
+            profiles=terms.profiles_in_words(plan),
+            tables=columns.tables_in_words(plan, run.notes.row_estimates),
+            masked_count=masked,
+            kept_count=len(plan.treatments) - masked,
+            objects=columns.objects_in_words(plan).items(),
             is_deciding=is_deciding,
-            conflict=is_deciding and services.conflict_of_interest(user, run),
+            obstacle=obstacle,
+            form=form
+            or DecisionForm(initial={"plan_digest": run.plan_id, "until": timezone.localdate() + timedelta(days=30)}),
             **self._progress(run),
         )
 
@@ -75,20 +103,41 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             "lacks_worker": run.state == State.APPROVED and not can_take_work(),
         }
 
-    def approve(self, request: HttpRequest, run: Run) -> HttpResponse:
-        with reporting(request):
-            digest, comment = request.POST.get("plan_digest", ""), request.POST.get("comment", "")
-            services.approve_run(actor=actor_of(request), run=run, plan_digest=digest, comment=comment)
-            messages.success(request, f"You approved {run}.")
-        return redirect(url_of(run))
+    def decide(self, request: HttpRequest, run: Run) -> HttpResponse:
+        form = DecisionForm(request.POST)
+        try:
+            if form.is_valid():
+                messages.success(request, self._decide(request, run, **form.cleaned_data))
+                return redirect(url_of(run))
+        except Forbidden:
+            raise
+        except Refusal as refusal:
+            for problem in refusal.problems:
+                messages.error(request, problem)
+        return self.change(request, run, form)
 
-    def reject(self, request: HttpRequest, run: Run) -> HttpResponse:
-        with reporting(request):
-            services.reject_run(actor=actor_of(request), run=run, comment=request.POST.get("comment", ""))
-            messages.success(request, f"You rejected {run}.")
-        return redirect(url_of(run))
+    def _decide(self, request: HttpRequest, run: Run, *, comment: str, until: Any, plan_digest: str) -> str:
+        actor, choice = actor_of(request), request.POST.get("choice")
+        if choice == "reject":
+            approvals.reject_run(actor=actor, run=run, comment=comment)
+            return f"You rejected {run}."
+        if choice not in ("once", "until") or (choice == "until" and not until):
+            raise Refusal("Choose the last day, or approve once.")
+        approvals.approve_run(
+            actor=actor,
+            run=run,
+            plan_digest=plan_digest,
+            comment=comment,
+            until=end_of(until) if choice == "until" else None,
+        )
+        return f"You approved {run}." + (
+            " It starts when a second officer does." if run.state == State.PENDING_APPROVAL else ""
+        )
 
     def cancel(self, request: HttpRequest, run: Run) -> HttpResponse:
         with reporting(request):
             services.cancel_run(actor=actor_of(request), run=run, comment=request.POST.get("comment", ""))
         return redirect(url_of(run))
+
+    def evidence(self, request: HttpRequest, run: Run) -> StreamingHttpResponse:
+        return download(export_evidence(actor=actor_of(request), run=run, file_format=request.POST.get("format", "")))

@@ -7,10 +7,11 @@ from contextlib import closing
 import polars as pl
 
 from connections.catalogue import selection
+from connections.names import Place
 from connections.stores.base import BrokenConstraint, Reader, Receipt, Store, Writer
 from governance.errors import Refusal, listing, refuse_if
 from masking.keys import MaskingKey
-from rules.treatment import Place, TreatedTable
+from rules.treatment import TreatedTable
 from runs.drift import drift
 from runs.engine.leak_scan import LeakScan
 from runs.engine.masker import Masker

@@ -13,12 +13,14 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column
+from connections.names import Place
 from connections.stores.base import Reader
 from governance.errors import listing
 from masking.arrays import Array
-from masking.detectors import SHAPES, InfoType, emails_in, name_parts, number_endings
+from masking.detectors import SHAPES, emails_in, name_parts, number_endings, street_addresses
+from masking.info_types import InfoType
 from masking.technique import ColumnKind
-from rules.treatment import Place, TreatedTable, Treatment
+from rules.treatment import TreatedTable, Treatment
 from runs.engine.own_names import rows_with_own_name
 from runs.engine.progress import Check, Progress
 from runs.engine.suspects import Suspects, by_chance, suspects_in
@@ -52,36 +54,56 @@ class _Hit:
         return f"{self}. Remove them from the source's schema, or {allow} in the rule of {self.origin}."
 
 
+_TEXTS, _NUMBERS = (ColumnKind.TEXT, ColumnKind.DOCUMENT), (ColumnKind.INTEGER, ColumnKind.DECIMAL)
+_SHORTEST_NUMBER = 9
+_TOKENS: dict[InfoType, Callable[[pl.Series], pl.Series]] = {
+    **dict.fromkeys(SHAPES, number_endings),
+    InfoType.EMAIL_ADDRESS: emails_in,
+    InfoType.STREET_ADDRESS: street_addresses,
+}
+
+
 def _is_scanned(column: Column, treatment: Treatment) -> bool:
-    return not treatment.masks and column.kind in (ColumnKind.TEXT, ColumnKind.DOCUMENT)
+    return not treatment.masks and column.kind in (*_TEXTS, *_NUMBERS)
 
 
 def _may_be_distinctive(column: Column, treatment: Treatment) -> bool:
-    return (
-        treatment.masks and column.kind == ColumnKind.TEXT and treatment.declaration.info_type != InfoType.PERSON_NAME
-    )
+    is_text = column.kind in _TEXTS and treatment.info_type != InfoType.PERSON_NAME
+    return treatment.masks and (is_text or treatment.info_type in _TOKENS)
 
 
 class LeakScan:
     def __init__(self, plan: Plan) -> None:
         self._tables = plan.tables
-        self._treatments = {Place(t.name, c.name): treatment for t in plan.tables for c, treatment in t.columns}
+        self._treatments = plan.treatments
         self._places: list[Place | str] = [
             Place(t.name, c.name) for t in plan.tables for c, how in t.columns if _is_scanned(c, how)
         ]
         self._numbers = {place: number for number, place in enumerate(self._places)}
         self._has_targets = any(_may_be_distinctive(*pair) for table in plan.tables for pair in table.columns)
+        self._has_streets = any(
+            how.masks and how.info_type == InfoType.STREET_ADDRESS for how in self._treatments.values()
+        )
         self._lock, self._suspects = threading.Lock(), Suspects()
         self._own_names: Counter[Place] = Counter()
         self._cells = self._tested = 0
 
     def observe(self, treated: TreatedTable, values_of: Callable[[str], pl.Series], rows: int) -> None:
         """Called from several threads, once for each batch."""
-        scanned = [Place(treated.name, column.name) for column, how in treated.columns if _is_scanned(column, how)]
-        parts = [part for name in _name_columns(treated) for part in name_parts(values_of(name))] if scanned else []
-        for place in scanned:
-            named = rows_with_own_name(values_of(place.column), parts) if parts else 0
-            found = suspects_in(values_of(place.column), self._numbers[place]) if self._has_targets else None
+        scanned = [column for column, how in treated.columns if _is_scanned(column, how)]
+        has_text = any(column.kind in _TEXTS for column in scanned)
+        parts = [part for name in _name_columns(treated) for part in name_parts(values_of(name))] if has_text else []
+        for column in scanned:
+            place, is_text = Place(treated.name, column.name), column.kind in _TEXTS
+            values = values_of(column.name)
+            if not is_text:
+                values = values.filter(values.str.len_bytes() >= _SHORTEST_NUMBER)
+            named = rows_with_own_name(values, parts) if parts and is_text else 0
+            found = (
+                suspects_in(values, self._numbers[place], streets=self._has_streets)
+                if self._has_targets and len(values)
+                else None
+            )
             with self._lock:
                 self._cells += rows
                 self._own_names[place] += named
@@ -95,9 +117,12 @@ class LeakScan:
         suspects = self._suspects.settle()
         hits = [*self._name_hits(), *(self._value_hits(suspects, reader, progress) if len(suspects) else ())]
         detail = (
-            f"Read all {self._cells:,} cells of {columns} kept text columns"
+            f"Read all {self._cells:,} cells of {columns} kept text and number columns"
             + (f" and {len(definitions)} definitions" if definitions else "")
-            + " for masked e-mail addresses, phone, social security and card numbers, and each row's own names. "
+            + (
+                " for masked e-mail and street addresses, phone, social security and card numbers, and each row's "
+                "own names. "
+            )
             + (
                 f"Addresses and long numbers in them: {len(suspects):,}; masked values compared with those: "
                 f"{self._tested:,}."
@@ -161,15 +186,14 @@ class LeakScan:
             progress.raise_if_stopped()
             for (column, treatment), cells in zip(columns, batch.iter_columns(), strict=True):
                 values = reader.decode(cells, column).drop_nulls().str.strip_chars()
-                # A column's technique says what it holds. Under any other, a value must show it by its shape.
-                declared = treatment.declaration.info_type
+                # Where the plan does not say what a column holds, a value must show it by its shape.
+                declared = treatment.info_type if treatment.info_type in _TOKENS else None
                 for info_type in [declared] if declared else SHAPES:
-                    chosen = values if declared else values.filter(values.str.contains(SHAPES[info_type]))
-                    if len(chosen):
+                    shape = "@" if info_type == InfoType.EMAIL_ADDRESS else SHAPES.get(info_type, "")
+                    if len(chosen := values if declared else values.filter(values.str.contains(shape))):
                         self._tested += len(chosen)
-                        tokens = emails_in(chosen) if info_type == InfoType.EMAIL_ADDRESS else number_endings(chosen)
-                        yield Place(treated.name, column.name), info_type, tokens
+                        yield Place(treated.name, column.name), info_type, _TOKENS[info_type](chosen)
 
 
 def _name_columns(treated: TreatedTable) -> list[str]:
-    return [column.name for column, how in treated.columns if how.declaration.info_type == InfoType.PERSON_NAME]
+    return [column.name for column, how in treated.columns if how.masks and how.info_type == InfoType.PERSON_NAME]

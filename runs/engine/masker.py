@@ -6,11 +6,12 @@ from functools import cache
 
 import polars as pl
 
+from connections.names import Place
 from connections.stores.base import Reader, Writer, positional
 from governance.errors import Refusal
 from masking.keys import MaskingKey
 from masking.technique import Context, Unmaskable
-from rules.treatment import Place, TreatedTable
+from rules.treatment import TreatedTable
 from runs.engine.leak_scan import LeakScan
 
 

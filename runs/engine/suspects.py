@@ -5,18 +5,23 @@ from math import sqrt
 import numpy as np
 import polars as pl
 
-from masking.detectors import emails_in, numbers_in
+from masking.detectors import emails_in, numbers_in, street_addresses, with_embedded
 
 MOST_SUSPECTS = 2_000_000
 _SCHEMA = pl.Schema({"hash": pl.UInt64, "place": pl.UInt32, "digits": pl.UInt32, "grouped": pl.Boolean})
 _DISTINCTIVE_DIGITS = 9
 
 
-def suspects_in(texts: pl.Series, place: int) -> pl.DataFrame:
-    """An address has no `digits`."""
+def suspects_in(texts: pl.Series, place: int, *, streets: bool = False) -> pl.DataFrame:
+    """An e-mail or street address has no `digits`."""
     found = [_SCHEMA.to_frame()]
-    if len(emails := emails_in(texts)):
-        found.append(pl.select(hash=emails.unique().hash(), place=place, digits=0, grouped=False))
+    emails = emails_in(texts)
+    for addresses in (
+        with_embedded(emails) if len(emails) else emails,
+        street_addresses(texts) if streets else texts.clear(),
+    ):
+        if len(addresses):
+            found.append(pl.select(hash=addresses.unique().hash(), place=place, digits=0, grouped=False))
     if len(numbers := numbers_in(texts)):
         ending = pl.col("ending")
         found.append(numbers.select(hash=ending.hash(), place=place, digits=ending.str.len_bytes(), grouped="grouped"))

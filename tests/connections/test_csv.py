@@ -64,6 +64,9 @@ def test_the_copy_differs_from_its_original_in_the_masked_cells_alone(copy, mask
         "\n\n" + CLEAN + "\n  \n,,\n",
         CLEAN.replace("66044", "\n,,\n66044"),
         CLEAN + "\nTotal: 2 rows\n",
+        CLEAN + "Exported by Priyanka Raghunathan,,\nGenerated March 3, 2024\n",
+        "Statement for Priyanka Raghunathan,Page 1,\n" + CLEAN,
+        "# exported by ida@northmail.org, 2020, all\n" + CLEAN,
         CLEAN.rstrip("\n"),
     ],
 )
@@ -106,6 +109,9 @@ def test_leading_zeros_count(copy):
         ('a,b\n"x\ny",1\nCanary\nz,2\n', "p.csv, line 4: the row has 1 cells, but the header on line 1 has 2"),
         ("a,b\nx,1\nCanary,2,3\ny,4\n", "p.csv, line 3: the row has 3 cells"),
         ("a,b\nx,1\ny,2\nCanary", "p.csv, line 4: the row has 1 cells"),
+        ("a,b\nx,1\nPage\n", "p.csv, line 3: the row has 1 cells"),
+        ("a,b\nx,1\nTotal: Canary\ny,2\n", "p.csv, line 3: the row has 1 cells"),
+        ('a,b\n",Canary\n",y\nz,z\n', "p.csv, line 2: a quote is not closed"),
         ("a,b\nCanary,2,3\n", "p.csv, line 2: the row has 3 cells"),
         ('a,b\nx,1\n"Canary,2\ny,3\n', "p.csv, line 3: a quote is never closed"),
         ('a,b\nx,1\n"Canary,2\n"y",3\n', "p.csv, line 3: a quote is not closed"),
@@ -128,6 +134,14 @@ def test_a_broken_row_is_named_by_its_line_not_its_content(world, content, said)
         ("17,Canary\n18,Other\n", "looks like data"),
         ("Canary,1984-03-17\nOther,1990-01-01\n", "looks like data"),
         ("Mary,Smith,Canary\nBo,Li,Other\n", "looks like data"),
+        ("Ida <canary@northmail.org>,x\n", "looks like data"),
+        ("Priyanka Canary,Diabetes\nOlu Adebayo,Asthma\n", "looks like data"),
+        (
+            "name\nCanary, Priyanka\nAdebayo, Olu\nWang, Xi\n",
+            "p.csv, line 2: this row has more cells than the one above",
+        ),
+        ("name,city\nOlu,Canary,Aa,Bb,Cc\nXi,Wuhan,Dd,Ee,Ff\n", "p.csv, line 2: this row has more cells"),
+        ("a,Canary\n".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
         ("", "p.csv is empty"),
         (b"PK\x03\x04\x14\x00\x06\x00\x08\x00\x00\x00!\x00\xff\x81\x8d\x01\x02" * 9, "p.csv is not a text file"),
     ],
@@ -169,3 +183,16 @@ def test_records_are_those_that_the_csv_module_reads_wherever_a_batch_ends(rows,
 def test_a_last_row_without_a_line_break_is_reordered_with_the_others(copy):
     text = "a\n" + "\n".join(map(str, range(10, 40)))
     assert copy(text, {"p.csv": {"a": "key"}}) == copy(text + "\n", {"p.csv": {"a": "key"}})
+
+
+@pytest.mark.parametrize("header", ["Country,1/22/20,1/23/20", "Region,0-17,65+", "Sales,2023,2024"])
+def test_dates_and_ranges_can_head_columns(copy, header):
+    text = f"{header}\nPeru,120,340\n"
+    assert copy(text, {"p.csv": kept(*header.split(","))}).decode() == text
+
+
+def test_the_address_can_say_which_line_is_the_header(copy):
+    assert (
+        copy("Zoo\nAnimal,Sound\nDog,Bark\n", {"p.csv": kept("Animal", "Sound")}, "?header=2")
+        == b"Animal,Sound\nDog,Bark\n"
+    )

@@ -254,3 +254,43 @@ def test_row_security_arrives_after_the_views_are_filled(world, postgres):
     assert "Row-level security hides rows of public.person" in world.refusal(source.seen_by("reader"), target, RULES)
     world.mask(source, target, RULES)
     assert target.rows("SELECT (SELECT count(*) FROM everyone), (SELECT count(*) FROM person)") == [(50, 0)]
+
+
+def test_a_sequence_that_only_the_application_knows_stays_ahead_of_its_keys(copy):
+    _, target = copy(
+        """CREATE SEQUENCE shared; CREATE SEQUENCE other; SELECT setval('other', 3);
+        CREATE TABLE t (id bigint PRIMARY KEY);
+        INSERT INTO t SELECT nextval('shared') FROM generate_series(1, 1200)""",
+        {"public.t": {"id": "key"}},
+    )
+    assert target.rows("SELECT nextval('shared') > (SELECT max(id) FROM t), nextval('other')") == [(True, 4)]
+
+
+def test_functions_find_what_they_found_in_the_source(copy):
+    _, target = copy(
+        """CREATE EXTENSION unaccent; CREATE FUNCTION plain(text) RETURNS text IMMUTABLE LANGUAGE sql AS
+        'SELECT unaccent($1)';
+        CREATE TABLE t (a text CHECK (plain(a) <> '')); INSERT INTO t VALUES ('é'); CREATE INDEX ON t (plain(a));
+        CREATE MATERIALIZED VIEW z AS TABLE t; CREATE FUNCTION one() RETURNS text LANGUAGE sql AS
+        'SELECT plain(a) FROM z';
+        CREATE MATERIALIZED VIEW a AS SELECT one()""",
+        {"public.t": kept("a")},
+    )
+    assert target.rows("TABLE a") == [("e",)]
+
+
+def test_a_job_that_leaves_tables_out_takes_only_what_its_own_tables_need(world, postgres):
+    source = postgres.database(
+        """CREATE SCHEMA secret; CREATE SEQUENCE secret.s; CREATE FUNCTION secret.f() RETURNS text RETURN 'Hunter2';
+        CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE a (m mood); CREATE TABLE b (n int); CREATE VIEW of_b AS TABLE b;
+        CREATE FUNCTION helper() RETURNS int RETURN 1; CREATE FUNCTION unused() RETURNS int RETURN 2;
+        CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n = helper(); RETURN NEW; END';
+        CREATE TRIGGER filling BEFORE INSERT ON b FOR EACH ROW EXECUTE FUNCTION fill();
+        GRANT SELECT ON a, b TO loader"""
+    )
+    target = postgres.target()
+    for table, column in (("public.a", "m"), ("public.b", "n")):
+        world.mask(source.seen_by("loader"), target, {table: kept(column)}, tables=[table])
+    target.run("INSERT INTO b VALUES (0)")
+    assert target.rows("TABLE of_b") == [(1,)]
+    assert not [word for word in ("secret", "unused") if word in target.dump()]

@@ -139,3 +139,15 @@ def test_new_rows_and_partitions_do_not_change_the_digest(world, postgres):
     before = world.request(job).plan_id
     source.run("CREATE TABLE b PARTITION OF t DEFAULT; INSERT INTO t VALUES (1), (2); ANALYZE")
     assert world.request(job).plan_id == before
+
+
+def test_replace_drops_a_partition_that_it_made_but_not_one_added_in_the_target(world, postgres):
+    source = postgres.database(
+        "CREATE TABLE t (n int) PARTITION BY LIST (n); CREATE TABLE old PARTITION OF t FOR VALUES IN (1)"
+    )
+    target, rules = postgres.target(), {"public.t": kept("n")}
+    world.mask(source, target, rules)
+    source.run("DROP TABLE old")
+    world.mask(source, target, rules, load="replace")
+    target.run("CREATE TABLE fixtures PARTITION OF t DEFAULT")
+    assert "would drop the partition public.fixtures" in world.refusal(source, target, rules, load="replace")

@@ -20,7 +20,7 @@ from governance.services import save_user
 @pytest.fixture
 def lines(world):
     world.attempt(world.simple_job())
-    return list(export_trail(actor=world.user("auditor"), file_format="jsonl").lines)
+    return list(export_trail(actor=world.user("auditor"), file_format="jsonl", given={}).chunks)
 
 
 def test_a_run_is_in_the_trail_from_set_up_to_export(lines):
@@ -99,7 +99,7 @@ def test_an_export_survives_windows_line_ends(lines):
 
 
 def test_no_cell_of_a_csv_export_is_a_formula(world):
-    text = "".join(export_trail(actor=world.user("@SUM", "auditor"), file_format="csv").lines)
+    text = "".join(export_trail(actor=world.user("@SUM", "auditor"), file_format="csv", given={}).chunks)
     rows = list(csv.DictReader(io.StringIO(text)))
     assert [rows[-2]["actor"], rows[-1]["action"]] == ["'@SUM", "checkpoint"]
 
@@ -114,7 +114,7 @@ def test_log_ins_are_recorded_but_not_a_password_typed_as_a_name(world):
     save_user(actor=None, username="ida", roles=[], password="correct-horse-battery")
     client = Client()
     for name, password in (("ida", "wrong"), ("correct-horse-battery", "x"), ("ida", "correct-horse-battery")):
-        client.post("/admin/login/", {"username": name, "password": password})
+        client.post("/accounts/login/", {"login": name, "password": password})
     client.post("/admin/logout/")
     assert list(AuditEvent.objects.values_list("action", "subject", "door")[:4]) == [
         ("user.logged_out", "user:ida", "admin"),

@@ -3,7 +3,8 @@ from django.test import Client
 
 from governance.errors import Forbidden, Refusal
 from governance.models import AuditEvent, Token
-from governance.services import issue_token, revoke_token, save_user
+from governance.services import save_user
+from governance.signin.tokens import issue_token, revoke_token
 
 
 def test_an_admin_gives_roles_to_others_but_not_to_themselves(world):

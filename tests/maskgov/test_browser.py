@@ -68,7 +68,7 @@ def decide(page, run, button, comment):
     follow(page, f"Run {run}: refresh")
     expect(page.get_by_text("Testing <the> checkout")).to_be_visible()
     expect(page.get_by_role("row", name="born")).to_contain_text("By up to 30 days")
-    expect(page.get_by_role("row", name="<b>tier</b>")).to_contain_text("Copies the value as it is")
+    expect(page.get_by_role("row", name="<b>tier</b>")).to_contain_text("Kept")
     fill(page, comment=comment)
     press(page, button)
 
@@ -88,7 +88,7 @@ def test_from_a_new_installation_to_a_verified_trail(install, postgres, tmp_path
         request_run(engineer)
         with target.connect() as holder:
             holder.execute("SELECT pg_advisory_lock(7)")
-            decide(officer, 2, "Approve", "Fine.")
+            decide(officer, 2, "Approve once", "Fine.")
             expect(engineer.get_by_text("Masking public.purchase")).to_be_visible()
             expect(engineer.locator("[data-live]").get_by_role("row", name="public.customer")).to_contain_text(
                 "300 rows"
@@ -98,7 +98,7 @@ def test_from_a_new_installation_to_a_verified_trail(install, postgres, tmp_path
         assert target.is_empty()
 
         request_run(engineer)
-        decide(officer, 3, "Approve", "Again.")
+        decide(officer, 3, "Approve once", "Again.")
         expect(engineer.locator("#state")).to_have_text("Succeeded")
         for check in ("Row counts", "Masking", "Leak scan", "Keys and constraints"):
             expect(engineer.get_by_role("row", name=f"{check} Passed")).to_be_visible()
@@ -112,12 +112,12 @@ def test_from_a_new_installation_to_a_verified_trail(install, postgres, tmp_path
         follow(auditor, "Event ")
         expect(auditor.get_by_role("row", name="public.customer / email first_name email")).to_be_visible()
         follow(auditor, "Audit trail")
-        for kind in ("JSONL", "CSV"):
+        for kind, button in (("JSONL", "Export the whole chain"), ("CSV", "Export as CSV")):
             with auditor.expect_download() as download:
-                press(auditor, f"Export all as {kind}")
+                press(auditor, button)
             download.value.save_as(tmp_path / kind)
-        press(auditor, "Verify the chain")
-        expect(auditor.get_by_role("status")).to_contain_text("The chain is whole")
+        press(auditor, "Verify again")
+        expect(auditor.locator("#verdict")).to_contain_text("The chain verifies")
         assert visitors.errors == []
 
     assert "run.rejected" in (tmp_path / "CSV").read_text()

@@ -16,9 +16,9 @@ def test_the_demo_has_one_run_finished_and_one_waiting(install):
     assert site.url in site.log.read_text()
     with chromium() as visitors:
         page = visitors.log_in(site.url, "officer", passwords["officer"])
-        expect(page.get_by_role("row", name="refresh-testing")).to_contain_text("Succeeded")
+        expect(page.get_by_role("row", name="1 succeeded")).to_be_visible()
         follow(page, "share-with-analytics")
-        press(page, "Approve")
+        press(page, "Approve once")
         expect(page.locator("#state")).to_have_text("Succeeded")
         assert visitors.errors == []
     assert "@example." in (site.home / "demo/files/analytics/customers.csv").read_text()

@@ -1,19 +1,26 @@
 """One table of who may open each page and make each call. A route that it lacks fails a test."""
 
+import json
 import re
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
+from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
+from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver, resolve
 
+from connections.models import Connection
 from connections.services import check_connection
 from governance.models import AuditEvent
 
 EVERYONE = "engineer officer auditor admin"
 READERS = "engineer officer auditor"
+OVERSEERS = "officer auditor"
+EDITABLE = ["connections/{spare.name}", "rulesets/unused", "jobs/{idle.name}"]
 ALLOWED = {
     "GET /api/v1/policy/": READERS,
     "POST /api/v1/policy/": "engineer",
@@ -27,7 +34,48 @@ ALLOWED = {
     "POST /api/v1/runs/{run.pk}/approve/": "officer",
     "POST /api/v1/runs/{run.pk}/reject/": "officer",
     "POST /api/v1/runs/{run.pk}/cancel/": "engineer officer",
-    "GET /api/v1/audit/export/": "officer auditor",
+    "GET /api/v1/audit/export/": OVERSEERS,
+    "GET /api/v1/audit/chain/": OVERSEERS,
+    "GET /api/v1/audit/events/": OVERSEERS,
+    "GET /api/v1/audit/events/5/": OVERSEERS,
+    "GET /api/v1/reports/copies/": OVERSEERS,
+    "GET /api/v1/schema/": EVERYONE,
+    **{
+        f"GET /api/v1/{plural}/": READERS
+        for plural in ["connections", "rulesets", "jobs", "runs", "plans", "decisions", "copies"]
+    },
+    **{f"POST /api/v1/{plural}/": "engineer" for plural in ["connections", "rulesets", "jobs"]},
+    **{f"GET /api/v1/{path}/": READERS for path in EDITABLE},
+    **{f"{method} /api/v1/{path}/": "engineer" for path in EDITABLE for method in ("PUT", "DELETE")},
+    "GET /api/v1/runs/{done.pk}/evidence/": READERS,
+    "GET /api/v1/plans/{run.plan_id}/": READERS,
+    "GET /api/v1/decisions/{decision.pk}/": READERS,
+    "GET /api/v1/standing-approvals/": READERS,
+    "GET /api/v1/standing-approvals/{done.granted.pk}/": READERS,
+    "POST /api/v1/standing-approvals/{done.granted.pk}/revoke/": "officer",
+    "GET /api/v1/copies/{done.pk}/": READERS,
+    "POST /api/v1/copies/{done.pk}/destroyed/": "engineer officer",
+    "GET /api/v1/keys/": "admin",
+    "GET /api/v1/keys/default/": "admin",
+    "GET /api/v1/users/": "admin",
+    "POST /api/v1/users/": "admin",
+    "GET /api/v1/users/engineer/": "admin",
+    "PUT /api/v1/users/engineer/": "admin",
+    "POST /api/v1/users/engineer/restore/": "admin",
+    "GET /api/v1/tokens/": EVERYONE,
+    "POST /api/v1/tokens/": EVERYONE,
+    "GET /api/v1/tokens/{token}/": EVERYONE,
+    "DELETE /api/v1/tokens/{token}/": EVERYONE,
+    "GET /api/docs/": EVERYONE,
+    **{f"GET /accounts/{page}/": EVERYONE for page in ["confirm", "two-factor", "two-factor/confirm", "two-factor/on"]},
+    **{f"GET /accounts/two-factor/{page}/": EVERYONE for page in ["off", "recovery", "recovery/new"]},
+    "GET /admin/reports/": OVERSEERS,
+    "GET /admin/reports/inventory/": OVERSEERS,
+    "POST /admin/reports/roles/": OVERSEERS,
+    "GET /admin/runs/standingapproval/": READERS,
+    "POST /admin/runs/standingapproval/{done.granted.pk}/revoke/": "officer",
+    "GET /admin/runs/copy/": READERS,
+    "POST /admin/runs/copy/{done.pk}/destroyed/": "engineer officer",
     "GET /admin/": EVERYONE,
     "GET /admin/password_change/": EVERYONE,
     "GET /admin/password_change/done/": EVERYONE,
@@ -38,6 +86,7 @@ ALLOWED = {
     "POST /admin/connections/connection/{source.pk}/delete/": "engineer",
     "POST /admin/connections/connection/{source.pk}/test/": "engineer",
     "GET /admin/connections/connection/{source.pk}/inventory/": READERS,
+    "POST /admin/connections/connection/{source.pk}/label/": "engineer",
     "GET /admin/rules/ruleset/": READERS,
     "GET /admin/rules/ruleset/add/": "engineer",
     "GET /admin/rules/ruleset/{job.ruleset_id}/change/": READERS,
@@ -56,49 +105,83 @@ ALLOWED = {
     "GET /admin/runs/run/": READERS,
     "GET /admin/runs/run/{run.pk}/": READERS,
     "GET /admin/runs/run/{run.pk}/progress/": READERS,
-    "POST /admin/runs/run/{run.pk}/approve/": "officer",
-    "POST /admin/runs/run/{run.pk}/reject/": "officer",
+    "POST /admin/runs/run/{run.pk}/decide/": "officer",
+    "POST /admin/runs/run/{done.pk}/evidence/": READERS,
     "POST /admin/runs/run/{run.pk}/cancel/": "engineer officer",
-    "GET /admin/governance/auditevent/": "officer auditor",
-    "GET /admin/governance/auditevent/5/": "officer auditor",
-    "POST /admin/governance/auditevent/export/": "officer auditor",
-    "POST /admin/governance/auditevent/verify/": "officer auditor",
+    "GET /admin/governance/auditevent/": OVERSEERS,
+    "GET /admin/governance/auditevent/5/": OVERSEERS,
+    "POST /admin/governance/auditevent/export/": OVERSEERS,
+    "POST /admin/governance/auditevent/verify/": OVERSEERS,
     "GET /admin/governance/user/": "admin",
     "GET /admin/governance/user/add/": "admin",
     "POST /admin/governance/user/{run.requested_by_id}/change/": "admin",
+    "POST /admin/governance/user/{run.requested_by_id}/restore/": "admin",
     "GET /admin/governance/token/": EVERYONE,
     "POST /admin/governance/token/add/": EVERYONE,
     "POST /admin/governance/token/{token}/delete/": EVERYONE,
 }
-OPEN = {"", "healthz", "admin/login/", "admin/logout/"}
+OPEN = {"", "healthz", "admin/login/", "admin/logout/"} | {
+    f"accounts/{page}/"
+    for page in [
+        "login",
+        "logout",
+        "inactive",
+        "two-factor/code",
+        "oidc/cancelled",
+        "oidc/<provider_id>/login",
+        "oidc/<provider_id>/login/callback",
+    ]
+}
 
 
 @pytest.fixture
 def things(world):
     job = world.simple_job()
     check_connection(actor=world.engineer, connection=job.source)
-    return SimpleNamespace(job=job, source=job.source, run=world.request(job), token=0)
+    done = world.perform(world.approve(world.request(world.simple_job()), days=7))
+    world.apply(
+        connections=[{"name": "spare", "role": "target", "url": world.folder().url}], rulesets=[{"name": "unused"}]
+    )
+    spare, others = Connection.objects.get(name="spare"), {"idle": world.simple_job(), "decision": done.decisions.get()}
+    return SimpleNamespace(
+        job=job, source=job.source, run=world.request(job), done=done, spare=spare, token=0, **others
+    )
+
+
+def body_for(path, things):
+    name = {"name": "new"} if path.count("/") == 4 else {}
+    bodies = {
+        r"/approve/$": {"plan_digest": things.run.plan_id},
+        r"/(reject|cancel|revoke|destroyed)/$": {"comment": "Seen."},
+        r"/connections/(spare/)?$": things.spare.as_policy() | name,
+        r"/rulesets/": {"name": "unused"} | name,
+        r"/jobs/(\w+/)?$": things.idle.as_policy() | name,
+        r"/users/": {"username": "new" if name else "engineer", "roles": []},
+        r"/tokens/": name,
+    }
+    return next((body for pattern, body in bodies.items() if re.search(pattern, path)), {})
 
 
 def send(client, call, things):
     method, path = call.format(**vars(things)).split()
     if method == "GET":
         return client.get(path)
-    decision = {"comment": "Seen."} if path.endswith(("/approve/", "/reject/", "/cancel/")) else {}
-    decision |= {"plan_digest": things.run.plan_id} if path.endswith("/approve/") else {}
     if path.startswith("/api/"):
-        return client.post(path, decision, content_type="application/json")
-    return client.post(path, {"format": "csv", "table": "people.csv", "name": "new", "post": "yes", **decision})
+        return client.generic(method, path, json.dumps(body_for(path, things)), content_type="application/json")
+    decision = {"choice": "once", "plan_digest": things.run.plan_id, "comment": "Seen."}
+    return client.post(path, {"format": "pdf", "table": "people.csv", "name": "new", "post": "yes", **decision})
 
 
 @pytest.mark.parametrize("role", EVERYONE.split())
 def test_only_the_listed_roles_get_through(role, things, api_as, web_as, world):
     api, web, wrong = api_as(role), web_as(role), []
+    TOTP.activate(world.user(role), generate_totp_secret())
+    RecoveryCodes.activate(world.user(role))
     things.token = world.user(role).tokens.get().pk
     for call, allowed in ALLOWED.items():
         with transaction.atomic():
             events = AuditEvent.objects.count()
-            status = send(api if "/api/" in call else web, call, things).status_code
+            status = send(api if "/api/v1/" in call else web, call, things).status_code
             is_refused = status == 403 and AuditEvent.objects.count() == events
             if not (status < 400 if role in allowed else is_refused):
                 wrong.append((call, status))
@@ -109,13 +192,13 @@ def test_only_the_listed_roles_get_through(role, things, api_as, web_as, world):
 def test_a_stranger_gets_nowhere(things):
     for call in ALLOWED:
         response = send(Client(), call, things)
-        assert response.status_code == 401 if "/api/" in call else "/login/" in response.url, call
+        assert response.status_code == 401 if "/api/v1/" in call else "/login/" in response.url, call
 
 
 def test_no_page_changes_anything_on_get(things, web_as, world):
     client = web_as(world.user("all", *EVERYONE.split()))
     events = AuditEvent.objects.count()
-    for call in ALLOWED:
+    for call in (call for call in ALLOWED if "/api/v1/" not in call):
         client.get(call.format(**vars(things)).split()[1])
     assert AuditEvent.objects.count() == events
 
@@ -130,15 +213,21 @@ def test_every_route_is_in_the_table(things):
     assert set(routes(get_resolver().url_patterns)) - listed == OPEN
 
 
-def test_lists_take_the_same_queries_however_long_they_are(world, web_as):
+def test_lists_take_the_same_queries_however_long_they_are(world, web_as, api_as):
+    api = api_as(world.user("all", *EVERYONE.split()))
     client = web_as(world.user("all", *EVERYONE.split()))
-    lists = [call.split()[1] for call in ALLOWED if re.fullmatch(r"GET /admin/(\w+/\w+/)?", call)]
+    lists = [
+        call.split()[1]
+        for call in ALLOWED
+        if re.fullmatch(r"GET /(admin/(?!reports)(\w+/\w+/)?|api/v1/(?!policy|schema)[a-z-]+/)", call)
+    ]
 
     def queries():
         world.request(world.simple_job())
-        world.attempt(world.simple_job())
+        world.perform(world.approve(world.request(world.simple_job(retention_days=1)), days=1))
         with CaptureQueriesContext(connection) as captured:
-            assert {client.get(path).status_code for path in lists} == {200}
-        return len(captured)
+            assert {(api if "/api/" in path else client).get(path).status_code for path in lists} == {200}
+        return Counter(re.sub(r"\d+|'.*?'", "", query["sql"].partition(" WHERE")[0]) for query in captured)
 
+    queries()
     assert queries() == queries()

@@ -1,13 +1,14 @@
 import polars as pl
 import pytest
 
-from masking.detectors import emails_in, number_endings, numbers_in
+from masking.detectors import emails_in, number_endings, numbers_in, with_embedded
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "write to Ida.Quill@Northmail.org.",
+        "/avatars/user-ida.quill@northmail.org.png",
         "<ida.quill@northmail.org>",
         "'ida.quill@northmail.org':3",
         '{"a": "line\\nida.quill@northmail.org"}',
@@ -15,7 +16,7 @@ from masking.detectors import emails_in, number_endings, numbers_in
     ],
 )
 def test_an_address_is_found_wherever_it_stands(text):
-    assert "ida.quill@northmail.org" in emails_in(pl.Series([text, None]))
+    assert "ida.quill@northmail.org" in with_embedded(emails_in(pl.Series([text, None])))
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,8 @@ def test_an_address_is_found_wherever_it_stands(text):
         ("+1 617 555 0142", "tel:6175550142"),
         ("617-555-0142 x12", "+16175550142"),
         ("+33 6 12 34 56 78", "au 06.12.34.56.78 svp"),
+        ("+1.6175550142", "+1.6175550142"),
+        ("617-555-0142 / 617-555-0199", "call 617\u2011555\u20110142"),
         ("529-41-8836", '{"ssn": 529418836}'),
         ("4111111111111234", "card 4111 1111 1111 1234, on 2024-03-01"),
     ],

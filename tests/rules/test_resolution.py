@@ -38,6 +38,16 @@ PAIR = "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p)
         ("CREATE TABLE t (a int)", {"t": {"a": "first_name"}}, "its type is integer. Use key, nullify or keep."),
         ("CREATE TABLE t (a text UNIQUE)", {"t": {"a": "first_name"}}, "(a) is unique. Use key, "),
         ("CREATE TABLE t (a text); CREATE UNIQUE INDEX ON t (lower(a))", {"t": {"a": "scramble"}}, "(a) is unique"),
+        (
+            "CREATE TABLE t (a text, b text GENERATED ALWAYS AS (lower(a)) STORED UNIQUE)",
+            {"t": {"a": "first_name"}},
+            "(a) is unique",
+        ),
+        (
+            "CREATE TABLE t (n int, a int) PARTITION BY LIST (n); CREATE TABLE u PARTITION OF t (a NOT NULL) DEFAULT",
+            {"t": kept("n", a="nullify")},
+            "NOT NULL",
+        ),
         ("CREATE TABLE t (a text UNIQUE NULLS NOT DISTINCT)", {"t": {"a": "nullify"}}, "(a) is unique"),
         (
             "CREATE TABLE t (id int PRIMARY KEY, who int, a date, UNIQUE (who, a))",

@@ -4,7 +4,8 @@ import pytest
 from django.db import connection
 
 from governance.errors import Conflict, Forbidden, Refusal
-from runs import services
+from governance.services import save_user
+from runs import approvals
 from runs.models import FrozenPlan, Run, State
 
 
@@ -66,7 +67,7 @@ def test_approving_one_table_does_not_vouch_for_anothers_rules(world, both):
 
 def test_another_digest_is_not_approved(world):
     with pytest.raises(Conflict):
-        services.approve_run(
+        approvals.approve_run(
             actor=world.officer, run=world.request(world.simple_job()), plan_digest="0" * 64, comment=""
         )
 
@@ -90,8 +91,8 @@ def test_of_officers_who_decide_at_once_one_wins(world):
 def test_rejecting_needs_a_comment(world):
     run = world.request(world.simple_job())
     with pytest.raises(Refusal, match="comment"):
-        services.reject_run(actor=world.officer, run=run, comment=" ")
-    services.reject_run(actor=world.officer, run=run, comment="No.")
+        approvals.reject_run(actor=world.officer, run=run, comment=" ")
+    approvals.reject_run(actor=world.officer, run=run, comment="No.")
     assert world.perform(run).state == State.REJECTED
 
 
@@ -125,9 +126,42 @@ def test_a_plan_that_was_tampered_with_does_not_run(world):
     assert "does not match its digest" in world.perform(run).problems[0]
 
 
-def test_the_officer_is_told_of_a_keys_first_source_and_of_what_changed(world):
-    source = world.folder({"a.csv": "n\n1\n"})
-    job = world.job(source, world.folder(), {"a.csv": {"n": "key", "m": "keep"}}, load="replace")
-    assert "for the first time" in world.attempt(job).notes.warnings[0]
-    source.write("a.csv", "n,m\n1,2\n")
-    assert world.request(job).notes.warnings[0] == "Since this job was last approved: column a.csv.m is new."
+def test_a_pipeline_can_name_the_people_who_wrote_its_policy(world):
+    job, by_mail = world.simple_job(), save_user(actor=None, username="ida", roles=["officer"], email="Ida@shop.test")
+    edit = {"name": job.name, "tables": {"people.csv": {"id": "key", "email": "scramble"}}}
+    assert world.apply(authors=["officer", "ida@shop.test", "later"], rulesets=[edit])["unknown_authors"] == ["later"]
+    run = world.request(job)
+    for author in (world.officer, by_mail, world.user("later", "officer")):
+        with pytest.raises(Forbidden, match="edited"):
+            world.approve(run, author)
+    assert world.approve(run, world.user("other", "officer")).state == State.APPROVED
+
+
+def test_a_source_can_require_two_officers(world):
+    job, second = world.simple_job(), world.user("second", "officer")
+    world.demand(job, officers=2)
+    run = world.approve(world.request(job))
+    with pytest.raises(Conflict, match="second officer"):
+        world.approve(run)
+    assert world.perform(run).state == State.PENDING_APPROVAL
+    assert world.perform(world.approve(run, second)).state == State.SUCCEEDED
+
+
+def test_a_request_made_just_before_a_second_officer_is_required_needs_one_too(world):
+    job = world.simple_job()
+    run = world.request(job)
+    world.demand(job, officers=2)
+    assert world.approve(run).state == State.PENDING_APPROVAL
+
+
+def test_an_engineer_cannot_drop_the_second_officer_alone(world):
+    job, second = world.simple_job(load="replace"), world.user("second", "officer")
+    world.demand(job, officers=2)
+    alias = world.job(job.source.url + "?encoding=utf-8", world.folder(), job.ruleset.tables)
+    world.approve(world.approve(world.request(job)), second)
+    assert world.request(alias).officers_needed == 2
+    world.demand(job, officers=1)
+    run = world.approve(world.request(job))
+    assert run.state == State.PENDING_APPROVAL
+    world.approve(run, second)
+    assert world.approve(world.request(job)).state == State.APPROVED

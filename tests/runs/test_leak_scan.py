@@ -17,6 +17,7 @@ RULES = {"public.person": {"email": "email", "phone": "phone", "ssn": "ssn", "ca
         ("ARRAY['x', 'ida.quill7@northmail.org']", "e-mail addresses"),
         ("to_tsvector('simple', 'ida.quill7@northmail.org')", "e-mail addresses"),
         (r"E'ring\n+1 617.555.1007'", "phone numbers"),
+        ("529418007", "social security numbers"),
         ("'id 529418007'", "social security numbers"),
         ("'paid by 4111 1111 1111 1007'", "card numbers"),
     ],
@@ -63,14 +64,21 @@ def people(world, rows):
     )
 
 
-@pytest.mark.parametrize("text", ["called Mrs QUILLFEATHER today", "ida_quillfeather", "Ida will ring"])
+@pytest.mark.parametrize(
+    "text", ["called Mrs QUILLFEATHER today", "ida_quillfeather", "Ida will ring", "by idaquillfeather"]
+)
 def test_a_rows_own_name_in_its_kept_text_fails_the_run(world, text):
     run = people(world, [("Ida", "Quillfeather", text), ("Osric", "Dell", "fine")])
     assert "p.csv.text holds names that the plan masks in given and family (1 found)" in run.problems[0]
 
 
 def test_a_name_that_is_also_a_town_or_part_of_a_word_is_no_leak(world):
-    rows = [("Ida", "Jackson", "Jackson"), ("Frank", "Dell", "Frankfurt"), *[("Osric", "Dell", "Jackson")] * 5]
+    rows = [
+        ("Ida", "Jackson", "Jackson"),
+        ("Frank", "Dell", "Frankfurt"),
+        ("Will", "Baker", "will call back"),
+        *[("Osric", "Dell", "Jackson")] * 5,
+    ]
     assert people(world, rows).state == State.SUCCEEDED
 
 
@@ -92,3 +100,24 @@ def test_past_its_memory_limit_the_scan_says_that_it_sampled(world, postgres, mo
     run = world.attempt(world.job(source, postgres.target(), RULES | {"public.log": kept("many", "few")}))
     assert "Only a sample of those in public.log.many was compared" in run.checks[-1]["detail"]
     assert "public.log.few holds" in run.problems[0]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [("Li", "Wu", "Li Wu called"), ("太郎", "山田", "山田太郎さんから電話"), ("Will", "Baker", "for Baker; Will")],
+)
+def test_a_whole_name_counts_however_short_or_common_its_parts(world, row):
+    assert "holds names" in people(world, [row]).problems[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "value"),
+    [
+        ("street_address", "7 Cindermoss Close"),
+        ("nullify", "020 7946 0958"),
+        ("scramble", "Ask ida.quill@northmail.org"),
+    ],
+)
+def test_a_masked_value_that_another_file_repeats_is_found(world, rule, value):
+    source = world.folder({"a.csv": f"x\n{value}\n", "b.csv": f"x\n{value.upper()}\n"})
+    assert "b.csv.x holds" in world.failure(source, world.folder(), {"a.csv": {"x": rule}, "b.csv": kept("x")})

@@ -1,5 +1,6 @@
 """Headless Chromium, failing a test on any script error, refused resource or server error."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -33,6 +34,7 @@ class Visitors:
 
     def page(self, address, **options):
         page = self._browser.new_page(base_url=address, viewport={"width": 1280, "height": 860}, **options)
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
         return page

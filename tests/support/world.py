@@ -3,14 +3,16 @@
 import csv
 import itertools
 import json
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from governance.errors import Refusal
 from governance.models import User
 from governance.services import save_user
 from maskgov.policy import apply_policy
-from runs import services, worker
+from runs import approvals, services, worker
 from runs.models import Job, State
 
 
@@ -68,11 +70,18 @@ class World:
         source = self.folder({"people.csv": "id,email\n1001,ida.quill@northmail.org\n"})
         return self.job(source, self.folder(), {"people.csv": {"id": "key", "email": "email"}}, **options)
 
+    def demand(self, job, **demands):
+        self.apply(connections=[job.source.as_policy() | demands])
+        job.source.refresh_from_db()
+
     def request(self, job, actor=None):
         return services.request_run(actor=actor or self.engineer, job=job)
 
-    def approve(self, run, actor=None):
-        services.approve_run(actor=actor or self.officer, run=run, plan_digest=run.plan_id, comment="Reviewed.")
+    def approve(self, run, actor=None, days=None):
+        until = days and timezone.now() + timedelta(days=days)
+        approvals.approve_run(
+            actor=actor or self.officer, run=run, plan_digest=run.plan_id, comment="Reviewed.", until=until
+        )
         return run
 
     def perform(self, run):

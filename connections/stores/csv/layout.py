@@ -10,7 +10,7 @@ from typing import TextIO
 
 import chardet
 
-from connections.stores.csv.header import Sample, check_header
+from connections.stores.csv.header import Sample
 from connections.stores.csv.records import split
 from governance.errors import Refusal
 
@@ -26,6 +26,7 @@ class Dialect:
 
     encoding: str | None = None
     separator: str | None = None
+    header: int | None = None
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,18 @@ def detect_layout(path: Path, name: str, dialect: Dialect) -> Layout:
     given = declared[1] if declared else dialect.separator
     candidates = [given] if given else [mark for mark in SEPARATORS if mark in text] or [","]
     readings = (split(text, mark, 1)[0] for mark in candidates)
-    samples = [Sample(records, skip_first=bool(declared)) for records in readings if records]
+    samples = [
+        Sample(records, skip_first=bool(declared), header_line=dialect.header) for records in readings if records
+    ]
     sample = max((sample for sample in samples if any(sample.filled)), key=Sample.regularity, default=None)
     if sample is None:
         raise Refusal(f"{name} has no header that can be read. Check that its first quote is closed.")
     records, rows, number = sample.records, sample.rows, sample.header_number
     line, header = records.line_of(number), records.text(number, number + 1)
-    below = [row for row in rows[number + 1 :] if any(row)]
+    below = sample.below
     if len(rows[number]) > MOST_COLUMNS:
         raise Refusal(f"{name} has more than {MOST_COLUMNS} columns. Split it.")
-    check_header(rows[number], below, f"{name}, line {line}")
+    sample.check(name)
     names = tuple(
         " ".join(cell.split())
         or (f"column {place + 1}" if any(row[place : place + 1] != [""] for row in below) else None)

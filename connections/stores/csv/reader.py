@@ -1,8 +1,6 @@
 """Reads a folder's files as tables."""
 
-import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +12,16 @@ from connections.stores.csv.folder import explaining, list_files
 from connections.stores.csv.layout import Dialect, Layout, detect_layout
 from connections.stores.csv.records import Records, read_records, unquote
 from governance.errors import Refusal, collecting, listing
+from masking.arrays import Array
 from masking.technique import ColumnKind
 
 SUFFIXES = (".csv", ".tsv")
-_TRAILER = re.compile(
-    r"(?i)\W*(?:[\d,.]+ (?:rows?|records?|lines?)|(?:grand )?totals?|rows?|records?|count|end|eof|trailer|trl|generated"
-    r"|exported|printed|source|notes?|copyright|confidential|page)\b.*|#.*|©.*|\W*"
+_TRAILER = (
+    r"(?i)^\W*(?:[\d,.]+ (?:rows?|records?|lines?)\b|(?:(?:grand )?totals?|rows?|records?|count|end"
+    r"|trailer|trl|generated|exported|printed|source|notes?|copyright|confidential|page)(?::| +\S)"
+    r"|(?:end|eof)\W*$)|^[#©]|^\W+$"
 )
-_LONGEST_TRAILER = 4096
+_MOST_TRAILER_LINES = 10
 
 
 class CsvReader(Reader):
@@ -85,24 +85,36 @@ class CsvReader(Reader):
 def read_rows(path: Path, name: str, layout: Layout, header_record: int) -> Iterator[pl.Series]:
     """The cells of the rows below the header, end to end, without empty rows and trailer lines."""
     width, to_skip = len(layout.names), header_record + 1
+    held: list[tuple[Records, Array]] = []  # what is a trailer only if no row follows
     with layout.open(path) as file:
-        parts = read_records(file, name, layout.separator, BATCH_BYTES // 2)  # cutting needs room of its own
-        for records in parts:
+        for records in read_records(file, name, layout.separator, BATCH_BYTES // 2):  # cutting needs room of its own
             is_row = ~records.is_blank
             is_row[:to_skip] = False
             to_skip = max(to_skip - len(is_row), 0)
-            wrong = np.flatnonzero(is_row & ((records.widths != width) | records.has_stray_quote))
-            if len(wrong):
-                rest = chain([records.text(wrong[0])], (later.text(0) for later in islice(parts, 2)))
-                if records.widths[wrong[0]] > width or not _is_trailer("".join(rest)):
-                    raise _wrong_row(records, wrong[0], name, layout)
-                is_row[wrong[0] :] = False
-            if is_row.any():
-                yield records.cells.filter(pl.Series(np.repeat(is_row, records.widths)))
+            body = np.flatnonzero(is_row & ~_reads_like_trailer(records, width))
+            is_last = np.arange(len(is_row)) > (body[-1] if len(body) else -1)
+            if len(body):
+                yield from (_cells(part, rows, name, layout) for part, rows in [*held, (records, is_row & ~is_last)])
+                held = []
+            if (is_row & is_last).any():
+                held.append((records, is_row & is_last))
+            if sum(rows.sum() for _, rows in held) > _MOST_TRAILER_LINES:
+                yield from (_cells(part, rows, name, layout) for part, rows in held)
+                held = []
 
 
-def _is_trailer(text: str) -> bool:
-    return len(text) < _LONGEST_TRAILER and all(_TRAILER.fullmatch(line) for line in text.splitlines())
+def _reads_like_trailer(records: Records, width: int) -> Array:
+    """A note such as "Total: 12 rows", alone on its line or followed by bare separators."""
+    is_note: Array = (records.has_first_cell_only | (records.widths < width)) & (width > 1)
+    is_note[is_note] = unquote(records.cells.gather(records.starts[is_note])).str.contains(_TRAILER).to_numpy()
+    return is_note
+
+
+def _cells(records: Records, is_row: Array, name: str, layout: Layout) -> pl.Series:
+    wrong = np.flatnonzero(is_row & ((records.widths != len(layout.names)) | records.has_stray_quote))
+    if len(wrong):
+        raise _wrong_row(records, wrong[0], name, layout)
+    return records.cells.filter(pl.Series(np.repeat(is_row, records.widths)))
 
 
 def _wrong_row(records: Records, number: int, name: str, layout: Layout) -> Refusal:

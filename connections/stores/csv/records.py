@@ -45,7 +45,7 @@ class Records:
 
     @cached_property
     def is_blank(self) -> Array:
-        return ~self._any_cell(self.cells.str.strip_chars().str.len_bytes() > 0)
+        return ~self._any_cell(pl.Series(self._is_filled))
 
     @cached_property
     def has_stray_quote(self) -> Array:
@@ -53,7 +53,21 @@ class Records:
         opens = self.cells.str.contains('^ *"')
         if not opens.any():
             return np.zeros(len(self.widths), bool)
-        return self._any_cell(opens & (self.cells.str.count_matches('"', literal=True) % 2 == 1))
+        # Two ditto marks read as one cell that swallows the row between them, masked columns and all.
+        mark = _escaped(self.separator)
+        swallows = self.cells.str.contains(rf'(?s)\A"(?:{mark}.*[\r\n](?:.*{mark})?|\r?\n.*{mark})"\z')
+        return self._any_cell(opens & (swallows | (self.cells.str.count_matches('"', literal=True) % 2 == 1)))
+
+    @cached_property
+    def has_first_cell_only(self) -> Array:
+        later = self._is_filled.copy()
+        later[self.starts] = False
+        found: Array = ~np.logical_or.reduceat(later, self.starts)
+        return found
+
+    @cached_property
+    def _is_filled(self) -> Array:
+        return (self.cells.str.strip_chars().str.len_bytes() > 0).to_numpy()
 
     def _any_cell(self, flags: pl.Series) -> Array:
         found: Array = np.logical_or.reduceat(flags.to_numpy(), self.starts)
@@ -70,13 +84,17 @@ class Records:
         return self.first_line + count_lines(self.text(0, number))
 
 
+def _escaped(separator: str) -> str:
+    return f"\\x{ord(separator):02x}"
+
+
 def count_lines(text: str) -> int:
     return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def split(text: str, separator: str, first_line: int) -> tuple[Records | None, str]:
     """The whole records at the start of the text, if there are any, and the rest of it."""
-    mark = f"\\x{ord(separator):02x}"
+    mark = _escaped(separator)
     end = f"(?:{mark}|{_LINE_BREAK})"
     lines = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
     tokens = (

@@ -1,5 +1,5 @@
-import codecs
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,19 +30,24 @@ class CsvStore(Store):
         return Address(path.as_uri() + (f"?{urlencode(sorted(options.items()))}" if options else ""))
 
     @classmethod
+    def describe(cls, url: str) -> str:
+        return f"the CSV files in {cls._split(url)[0]}"
+
+    @classmethod
     def _split(cls, url: str) -> tuple[Path, dict[str, str]]:
         place, _, query = url.partition("?")
         path = place if place.startswith("/") else unquote(place[len("file://") :])
         if not (place.startswith("/") or place.lower().startswith("file:///")) or "\0" in path:
             raise Refusal(f"A folder's address must look like {cls.example}, with three slashes.")
         options = dict(parse_qsl(query))
-        if set(options) - {"encoding", "separator"}:
-            raise Refusal("A folder's address may carry only these options: encoding, separator.")
+        if set(options) - {"encoding", "header", "separator"}:
+            raise Refusal("A folder's address may carry only these options: encoding, header, separator.")
+        if not re.fullmatch("[1-9][0-9]?", options.get("header", "1")):
+            raise Refusal("header is the number of the line that names the columns, from 1 to 99.")
         if len(separator := options.get("separator", ",")) != 1 or not separator.isascii() or separator in '"\r\n ':
             raise Refusal("The separator must be one ASCII character, such as ; or %09 for a tab.")
         try:
-            "".encode(options.get("encoding", "utf-8"))
-            codecs.lookup(options.get("encoding", "utf-8"))
+            b"a".decode(options.get("encoding", "utf-8"), "replace")
         except (LookupError, ValueError):
             raise Refusal("The encoding is not known. Use a name such as cp1251 or shift_jis.") from None
         return Path(path), options
@@ -71,7 +76,9 @@ class CsvStore(Store):
         return Probe(f"file:{str(folder).rstrip('/')}/", summary)
 
     def _reader(self, selected: Selection) -> CsvReader:
-        return CsvReader(self._folder, Dialect(**self._split(self.url)[1]), selected)
+        options = self._split(self.url)[1]
+        dialect = Dialect(options.get("encoding"), options.get("separator"), int(options.get("header", 0)) or None)
+        return CsvReader(self._folder, dialect, selected)
 
     def catalogue(self, selected: Selection) -> Catalogue:
         return self._reader(selected).catalogue

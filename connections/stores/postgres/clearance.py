@@ -1,5 +1,6 @@
 """Compares a copy with what the target holds: what is in the way, and what `replace` may drop."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import psycopg
@@ -14,6 +15,14 @@ from governance.errors import Refusal, listing
 
 # Others may share these, or they go with their table, so they are never dropped by name.
 _SHARED_KINDS = {"schema", "extension", "role", "trigger"}
+# A run attaches every partition in the transaction that creates their parent.
+_TABLES = """
+SELECT n.nspname || '.' || c.relname AS name, coalesce(pg_partition_root(c.oid)::oid, c.oid) AS root,
+    coalesce(NOT i.xmin = t.xmin, false) AS was_added
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition LEFT JOIN pg_type t ON t.typrelid = i.inhparent
+WHERE c.relkind IN ('r', 'p', 'f') AND c.oid >= 16384
+"""
 _INSTALLABLE = """
 SELECT quote_ident(v.name) FROM pg_available_extension_versions v
 JOIN pg_available_extensions e ON e.name = v.name AND e.default_version = v.version
@@ -40,7 +49,10 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearan
         problems.append(f"The target already has {names}. Set the job's load to replace, or use an empty database.")
     elif existing:
         clearance.replaced = existing
-        clearance.findings.warnings.append(f"The run replaces what the target has now: {names}.")
+        clearance.findings.warnings.append(
+            f"The run replaces what the target has now: {names}. "
+            "Their indexes, triggers, policies and grants there go with them."
+        )
         if users := Dependencies(session).outside_users(found.node for found in existing):
             problems.append(
                 "Replacing would break what the plan does not name in the target: "
@@ -57,6 +69,9 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearan
             problems.append(
                 f"{session.info.user} must own {listing(row[0] for row in others)} in the target to replace them."
             )
+    problems += _partition_problems(
+        session, catalogue, {found.node[1] for found in existing if found.node[0] == PG_CLASS}
+    )
     relations = {name: kind for (kind, name), found in present.items() if found.node[0] == PG_CLASS}
     for kind, name in wanted:
         if kind in ("table", "view", "materialized view", "sequence") and relations.get(name, kind) != kind:
@@ -66,6 +81,18 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearan
     clearance.skipped = {key for key in wanted if key in present and key[0] in ("schema", "extension")}
     _check_requirements(session, catalogue, clearance)
     return clearance
+
+
+def _partition_problems(session: Session, catalogue: Catalogue, replaced: set[int]) -> Iterator[str]:
+    partitions = set(catalogue.partitions)
+    for table in session.execute(_TABLES):
+        if table.name in partitions and table.root not in replaced:
+            yield f"The target has a table {table.name} where the copy has a partition. Drop or rename it there."
+        elif table.root in replaced and table.was_added and table.name not in partitions:
+            yield (
+                f"Replacing would drop the partition {table.name}, which was added in the target. "
+                "Detach or drop it there."
+            )
 
 
 def _check_requirements(session: Session, catalogue: Catalogue, clearance: Clearance) -> None:

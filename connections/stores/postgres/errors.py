@@ -27,7 +27,7 @@ _ADVICE = {
     "42710": "The target already has something of that name.",
     "42P07": "The target already has something of that name.",
     "53100": "The server's disk is full.",
-    "53200": "The server ran out of memory or of locks. With thousands of tables, raise max_locks_per_transaction.",
+    "53200": "The server ran out of memory or of locks. With hundreds of tables, raise max_locks_per_transaction.",
     "55P03": "Another session held a lock for too long. Run again when it has finished.",
 }
 _LOST = "The connection was lost. Run again when the server is reachable."

@@ -58,12 +58,14 @@ class Dependencies:
     def __init__(self, session: Session) -> None:
         self._parts: dict[Node, set[Node]] = defaultdict(set)
         self._users: dict[Node, set[Node]] = defaultdict(set)
+        self._needs: dict[Node, set[Node]] = defaultdict(set)
         self._whole: dict[Node, Node] = {}
         query = "SELECT classid, objid, refclassid, refobjid, deptype::text FROM pg_depend WHERE objid >= %s"
         for catalogue, oid, needed_catalogue, needed_oid, how in session.execute(query, [_FIRST_USER_OID]):
             node, needed = (catalogue, oid), (needed_catalogue, needed_oid)
             if node != needed:
                 (self._users if how == "n" else self._parts)[needed].add(node)
+                self._needs[node].add(needed)
                 if how == "i":
                     self._whole[node] = needed
 
@@ -74,6 +76,15 @@ class Dependencies:
             if (node := waiting.pop()) not in found:
                 found.add(node)
                 waiting += self._parts[node]
+        return found
+
+    def with_needs(self, nodes: Iterable[Node], but_not: set[Node]) -> set[Node]:
+        """These with their parts, and all that they cannot exist without."""
+        found, waiting = set(), list(nodes)
+        while waiting:
+            if (node := waiting.pop()) not in found and node not in but_not:
+                found.add(node)
+                waiting += self._parts[node] | self._needs[node]
         return found
 
     def outside_users(self, nodes: Iterable[Node]) -> set[Node]:

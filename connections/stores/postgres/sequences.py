@@ -1,6 +1,8 @@
 """Sets each sequence of the copy so that it gives only unused numbers."""
 
 from collections import defaultdict
+from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from psycopg import sql
@@ -23,28 +25,55 @@ JOIN pg_class c ON c.oid = link.relation AND c.relkind IN ('r', 'p') JOIN pg_nam
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = link.number
 JOIN pg_type t ON t.oid = a.atttypid AND t.typcategory = 'N'
 """
+# Primary keys that an application may number from a sequence, as Hibernate does, without the database knowing.
+_PLAIN_KEYS = """
+SELECT n.nspname AS schema, c.relname AS relation, a.attname AS name
+FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+JOIN pg_attribute a ON a.attrelid = c.oid AND ARRAY[a.attnum] = k.conkey AND NOT a.atthasdef AND a.attidentity = ''
+JOIN pg_type t ON t.oid = a.atttypid AND t.typcategory = 'N'
+WHERE k.contype = 'p' AND c.oid = ANY (%s::regclass[])
+"""
 
 
-def position_sequences(source: Session, target: Session, sequences: list[Any]) -> list[str]:
+def _furthest(session: Session, column: Any, sequence: Any) -> int | None:
+    query = sql.SQL("SELECT {0}({1}) FROM {2} WHERE {1} BETWEEN {3} AND {4}").format(
+        sql.SQL("max" if sequence.step > 0 else "min"),
+        sql.Identifier(column.name),
+        sql.Identifier(column.schema, column.relation),
+        sequence.lowest,
+        sequence.highest,
+    )
+    return None if (value := value_of(session, query)) is None else int(value)
+
+
+def position_sequences(source: Session, target: Session, sequences: list[Any], tables: list[str]) -> list[str]:
     """Return the names of those that have no number left. All are new, so a rollback undoes `setval`."""
     columns, exhausted = defaultdict(list), []
     for row in target.execute(_COLUMNS):
         columns[row.sequence_schema, row.sequence].append(row)
+
+    @cache
+    def plain_keys() -> list[tuple[int, int]]:
+        """The highest of each, in the source and in the copy."""
+        whole = SimpleNamespace(step=1, lowest=-(2**63), highest=2**63 - 1)
+        keys = target.execute(_PLAIN_KEYS, [tables]).fetchall()
+        return [(_furthest(source, key, whole) or 0, _furthest(target, key, whole) or 0) for key in keys]
+
     for sequence in sequences:
         identifier = sql.Identifier(sequence.schema, sequence.name)
         [(position, is_used)] = source.execute(sql.SQL("SELECT last_value, is_called FROM {}").format(identifier))
         furthest, limit = (max, sequence.highest) if sequence.step > 0 else (min, sequence.lowest)
-        for column in columns[sequence.schema, sequence.name]:
-            query = sql.SQL("SELECT {}({}) FROM {} WHERE {} BETWEEN {} AND {}").format(
-                sql.SQL(furthest.__name__),
-                name := sql.Identifier(column.name),
-                sql.Identifier(column.schema, column.relation),
-                name,
-                sequence.lowest,
-                sequence.highest,
-            )
-            if (taken := value_of(target, query)) is not None and furthest(taken, position) == taken:
-                position, is_used = int(taken), True
+        taken = [_furthest(target, column, sequence) for column in columns[sequence.schema, sequence.name]]
+        if not taken and is_used and sequence.step > 0:
+            # A free sequence that was ahead of a key in the source stays ahead of it in the copy.
+            taken = [
+                masked
+                for original, masked in plain_keys()
+                if original <= position + sequence.step and original < masked <= limit
+            ]
+        for number in taken:
+            if number is not None and furthest(number, position) == number:
+                position, is_used = number, True
         target.execute("SELECT setval(%s::regclass, %s, %s)", [identifier.as_string(), position, is_used])
         if is_used and abs(limit - position) < abs(sequence.step):
             exhausted.append(f"{sequence.schema}.{sequence.name}")

@@ -23,6 +23,11 @@ class PostgresStore(Store):
         server = Server.from_url(url)
         return Address(server.url, server.password, server.location)
 
+    @classmethod
+    def describe(cls, url: str) -> str:
+        server = Server.from_url(url)
+        return f"the PostgreSQL database {server.database} on {server.location.removesuffix(':5432')}"
+
     @property
     def _server(self) -> Server:
         return Server.from_url(self.url, self._password)

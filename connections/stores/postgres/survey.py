@@ -1,5 +1,6 @@
 """Decides what of a source database a copy holds, and what stands in the way of reading it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ WHERE c.relpersistence <> 't'
   AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
 ORDER BY 2, 3
 """
+_BODIES = "SELECT tableoid, oid, prosrc FROM pg_proc WHERE oid >= 16384"
 _POLICY_ROLES = "SELECT p.tableoid, p.oid, r.rolname FROM pg_policy p JOIN pg_roles r ON r.oid = ANY (p.polroles)"
 
 
@@ -45,20 +47,24 @@ def survey(session: Session, selected: Selection) -> Survey:
     dependencies = Dependencies(session)
     foreign = [(row[0], row[1]) for row in session.execute(_FOREIGN)]
     excluded = dependencies.with_users([*foreign, *((PG_CLASS, relation.members[0].oid) for relation in left_out)])
+    named = named_objects(session)
+    unneeded = _unneeded(session, dependencies, named, chosen, excluded) if left_out else set()
+    lost, excluded = excluded, excluded | unneeded
     sequences = [row for row in session.execute(_SEQUENCES) if (PG_CLASS, row.oid) not in excluded]
 
-    named, objects, dropped = named_objects(session), [], []
+    objects, dropped = [], []
     for found in named:
         if found.node not in excluded:
             optional = found.kind == "extension" and dependencies.outside_users([found.node]) <= excluded
             objects.append(SchemaObject(kind=found.kind, name=found.name, namespace=found.namespace, optional=optional))
-        elif found.kind not in ("table", "sequence", "trigger"):
+        elif found.node in lost and found.kind not in ("table", "sequence", "trigger"):
             dropped.append(f"{found.kind} {found.name}")
     roles = sorted({row.rolname for row in session.execute(_POLICY_ROLES) if (row.tableoid, row.oid) not in excluded})
     catalogue = Catalogue(
         tables=tables,
         objects=(*objects, *(SchemaObject(kind="role", name=role) for role in roles)),
         row_estimates={r.name: int(sum(member.rows for member in r.members if member.kind == "r")) for r in chosen},
+        partitions=tuple(f"{member.schema}.{member.name}" for relation in chosen for member in relation.members[1:]),
         remarks={r.name: f"{len(r.members) - 1} partitions" for r in chosen if r.is_partitioned},
         unreadable={
             relation.name: f"Row-level security hides rows of {relation.name} from {session.info.user}. "
@@ -72,6 +78,30 @@ def survey(session: Session, selected: Selection) -> Survey:
         else (),
     )
     return Survey(catalogue, {relation.name: relation for relation in chosen}, left_out, named, excluded, sequences)
+
+
+def _unneeded(
+    session: Session, dependencies: Dependencies, named: list[Named], chosen: list[Relation], excluded: set[Node]
+) -> set[Node]:
+    """When tables are left out, so is whatever the others do not use and are not used by."""
+    tables = {(PG_CLASS, relation.members[0].oid) for relation in chosen}
+    schemas = {found.namespace for found in named if found.node in tables}
+    bodies = {(row.tableoid, row.oid): row.prosrc.lower() for row in session.execute(_BODIES)}
+    # Nothing records which table a free sequence numbers, or what a function's body calls.
+    wanted = dependencies.with_users(tables) | {
+        found.node for found in named if found.kind == "sequence" and found.namespace in schemas
+    }
+    needed: set[Node] = set()
+    while wanted := wanted - needed - excluded:
+        needed |= dependencies.with_needs(wanted, excluded)
+        called = set(re.findall(r"\w+", " ".join(body for node, body in bodies.items() if node in needed)))
+        wanted = {
+            found.node
+            for found in named
+            if found.name.partition("(")[0].rpartition(".")[2].strip('"').lower() in called
+        }
+        wanted |= {found.node for found in named if found.kind == "extension"}
+    return dependencies.with_users(found.node for found in named if found.node not in needed) - needed
 
 
 def _problems(user: str, chosen: list[Relation], excluded: set[Node], sequences: list[Any]) -> Iterator[str]:

@@ -105,6 +105,7 @@ def read_tables(session: Session, relations: list[Relation]) -> list[Table]:
         return tuple(names[oid, number] for number in dict.fromkeys(read) if number > 0)
 
     columns, unique_keys, foreign_keys = defaultdict(list), defaultdict(set), defaultdict(set)
+    not_null = {(owner[row.relation].name, row.name) for row in rows if row.not_null}
     for row in rows:
         if (relation := owner[row.relation]).members[0].oid == row.relation:
             relation.base_types[row.name] = row.base
@@ -112,7 +113,7 @@ def read_tables(session: Session, relations: list[Relation]) -> list[Table]:
                 name=row.name,
                 type=row.type,
                 kind=_KINDS.get(row.base) or _KINDS_BY_CATEGORY.get(row.category, ColumnKind.OTHER),
-                nullable=not row.not_null,
+                nullable=(relation.name, row.name) not in not_null,
                 max_length=row.typmod - 4 if row.base in ("varchar", "bpchar") and row.typmod > 4 else None,
                 generated_from=named(row.relation, [], row.generation) if row.generation else None,
                 inherited_from=tuple(owner[parent].name for parent in row.parents or () if parent in owner),

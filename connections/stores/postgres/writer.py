@@ -53,6 +53,9 @@ class PostgresWriter(Writer):
         self._entries = [
             e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))
         ]
+        # The dump names everything in full, but the functions that it defines expect the source's search path.
+        path = value_of(reader.session, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
+        session.execute("SELECT set_config('search_path', %s, true)", [f"pg_catalog, {path}".rstrip(", ")])
         self._create(entry for entry in self._entries if not entry.after_rows)
 
     def _large_objects_of(self, oids: set[int]) -> set[int]:
@@ -89,11 +92,16 @@ class PostgresWriter(Writer):
         later = [entry for entry in self._entries if entry.after_rows]
         # Row security comes last: once forced, it would hide rows from the steps below.
         self._create(entry for entry in later if entry.kind != "ROW SECURITY")
-        with explaining("Copying large objects"):
+        with explaining(
+            f"Copying the large objects that kept oid columns refer to, which {source.info.user} must be able to "
+            "SELECT,"
+        ):
             wanted = large_objects.referenced(session, self._relations.values())
             large_objects.copy_large_objects(source, session, wanted, self._old_large_objects)
         with explaining("Setting sequences"):
-            exhausted = position_sequences(source, session, self._reader.survey.sequences)
+            exhausted = position_sequences(
+                source, session, self._reader.survey.sequences, [table.as_string() for table in tables]
+            )
         with explaining("Gathering statistics"):
             session.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
         self._refresh_views()
@@ -113,13 +121,24 @@ class PostgresWriter(Writer):
         query = "SELECT oid, oid::regclass::text AS name FROM pg_class WHERE relkind = 'm' AND relispopulated"
         with explaining("Refreshing materialized views"):
             populated = dict(self._reader.session.execute(query).fetchall())
-        # pg_dump lists each view after those that it is built on.
-        for entry in self._entries:
-            if entry.kind == "MATERIALIZED VIEW" and entry.node[1] in populated:
-                with explaining(f"Refreshing {entry}"):
-                    refresh = f"REFRESH MATERIALIZED VIEW {populated[entry.node[1]]}"
-                    # The functions that a view calls often expect the usual search path.
-                    self._session.execute(f"RESET search_path; {refresh}; SET search_path = ''".encode())
+        waiting = [entry for entry in self._entries if entry.kind == "MATERIALIZED VIEW" and entry.node[1] in populated]
+        while waiting:
+            # pg_dump lists a view after those that it names, but not after those that it reads through a function.
+            early = [entry for entry in waiting if not self._refresh(entry, populated[entry.node[1]])]
+            if early == waiting:
+                raise Refusal(
+                    f"Refreshing {early[0]} failed: it reads a materialized view that the source has not filled."
+                )
+            waiting = early
+
+    def _refresh(self, entry: Entry, name: str) -> bool:
+        with explaining(f"Refreshing {entry}"):
+            try:
+                with self._session.transaction():
+                    self._session.execute(f"REFRESH MATERIALIZED VIEW {name}".encode())
+            except psycopg.errors.ObjectNotInPrerequisiteState:
+                return False
+        return True
 
     def receipt(self) -> Receipt:
         with explaining("Preparing to publish"):

@@ -6,7 +6,8 @@ from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Role
-from governance.services import issue_token, random_password, save_user
+from governance.services import random_password, restore_access, save_user
+from governance.signin.tokens import USUAL_DAYS, issue_token
 from maskgov.management import base
 
 
@@ -19,7 +20,11 @@ class Command(base.Command):
         parser.add_argument("--token", action="store_true", help="print an API token as the last line")
         parser.add_argument("--email", default="")
         parser.add_argument("--password-stdin", action="store_true", help="read the password instead of making one up")
-        parser.add_argument("--reset", action="store_true", help="give an existing user these roles and a new password")
+        parser.add_argument(
+            "--reset",
+            action="store_true",
+            help="give an existing user these roles and a new password, and remove their authenticator",
+        )
 
     def handle(
         self, *, name: str, role: list[str], token: bool, email: str, password_stdin: bool, reset: bool, **_: Any
@@ -39,9 +44,11 @@ class Command(base.Command):
                 full_name=old.full_name,
                 password=password,
             )
+            if old.pk:
+                restore_access(actor=None, user=user)
             text = issue_token(user=user, name="made by adduser")[1] if token else None
         self.stdout.write(
             f"{user} is {' and '.join(user.roles)}." + ("" if password_stdin else f" Password: {password}")
         )
         if text:
-            self.stdout.write(f"API token, shown only now:\n{text}")
+            self.stdout.write(f"API token, good for {USUAL_DAYS} days and shown only now:\n{text}")

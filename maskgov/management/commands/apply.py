@@ -7,6 +7,8 @@ from maskgov.documents import LARGEST_DOCUMENT
 from maskgov.management import base
 from maskgov.policy import apply_policy
 
+_WORDING = {"unknown_authors": "named as an author, but no user has this name or e-mail address yet"}
+
 
 class Command(base.ActingCommand):
     help = "Applies a policy document, YAML or JSON: all of it or none."
@@ -23,4 +25,4 @@ class Command(base.ActingCommand):
             raise Refusal(f"Cannot read {file}: {error.strerror}.") from None
         for outcome, labels in apply_policy(actor=self.actor(username), content=content).items():
             for label in labels:
-                self.stdout.write(f"{label}: {outcome}")
+                self.stdout.write(f"{label}: {_WORDING.get(outcome, outcome)}")

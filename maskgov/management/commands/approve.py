@@ -1,10 +1,12 @@
 from argparse import ArgumentParser
+from datetime import date
 from typing import Any
 
-from governance.api import find
+from governance.doors import find
+from governance.reports.filters import end_of
 from maskgov.management import base
+from runs.approvals import approve_run
 from runs.models import Run
-from runs.services import approve_run
 
 
 class Command(base.ActingCommand):
@@ -17,11 +19,25 @@ class Command(base.ActingCommand):
             "--digest", help="of the plan that you reviewed; by default the run's own, which never changes"
         )
         parser.add_argument("--comment", default="")
+        parser.add_argument(
+            "--until", type=date.fromisoformat, metavar="YYYY-MM-DD", help="the last day of a standing approval"
+        )
         parser.add_argument("--wait", action="store_true", help="follow it to its end")
 
-    def handle(self, *, run: int, digest: str | None, comment: str, wait: bool, username: str, **_: Any) -> None:
-        found = find(Run, pk=run)
-        approve_run(actor=self.actor(username), run=found, plan_digest=digest or found.plan_id, comment=comment)
-        self.stdout.write(f"{found} of {found.job} is approved, with plan {found.plan_id}.")
+    def handle(
+        self, *, run: int, digest: str | None, comment: str, until: date | None, wait: bool, username: str, **_: Any
+    ) -> None:
+        found = find(Run.objects.all(), pk=run)
+        approve_run(
+            actor=self.actor(username),
+            run=found,
+            plan_digest=digest or found.plan_id,
+            comment=comment,
+            until=end_of(until) if until else None,
+        )
+        self.stdout.write(
+            f"You approved {found} of {found.job}, with plan {found.plan_id}. "
+            f"It is now {found.get_state_display().lower()}."
+        )
         if wait:
             self.follow(found)

@@ -1,8 +1,10 @@
+from datetime import timedelta
 from importlib.resources import files
 from string import Template
 from typing import Any
 
 from django.conf import settings
+from django.utils import timezone
 
 from governance.models import User
 from governance.roles import Role
@@ -10,8 +12,9 @@ from governance.services import random_password, save_user
 from maskgov.demo.sample_data import write_shop
 from maskgov.management.commands import serve
 from maskgov.policy import apply_policy
+from runs.approvals import approve_run
 from runs.models import Job, Run, State
-from runs.services import approve_run, request_run
+from runs.services import RunSpec, request_run
 
 
 class Command(serve.Command):
@@ -32,7 +35,11 @@ class Command(serve.Command):
             apply_policy(actor=users["engineer"], content=policy.encode())
             run = request_run(actor=users["engineer"], job=Job.objects.get(name="refresh-testing"))
             approve_run(
-                actor=users["officer"], run=run, plan_digest=run.plan_id, comment="Every personal column is masked."
+                actor=users["officer"],
+                run=run,
+                plan_digest=run.plan_id,
+                comment="Fine for this release.",
+                until=timezone.now() + timedelta(days=10),
             )
         self._engineer: User = users["engineer"]
         super().handle(**options)
@@ -43,7 +50,7 @@ class Command(serve.Command):
     def announce(self, address: str) -> None:
         waiting = Job.objects.filter(name="share-with-analytics").first()
         if waiting and not waiting.runs.exists():
-            request_run(actor=self._engineer, job=waiting)
+            request_run(actor=self._engineer, job=waiting, spec=RunSpec(ticket="DATA-142"))
         self.stdout.write(f"\nThe demo is ready at {address}\n\n  User      Password")
         for role, password in self._passwords.items():
             self.stdout.write(f"  {role:<9} {password}")

@@ -5,10 +5,10 @@ async function followRun() {
   const shown = document.querySelector("[data-live]");
   if (!shown) return;
   try {
-    const response = await fetch(shown.dataset.live);
+    const response = await fetch(shown.dataset.live, { headers: { "X-Background": "1" } });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("[data-state]");
-    if (response.ok && fresh?.dataset.state !== shown.dataset.state) return location.reload();
-    if (fresh) shown.replaceWith(fresh);
+    if (response.ok && fresh?.dataset.state !== shown.dataset.state) return location.replace(shown.dataset.page);
+    if (fresh && fresh.textContent !== shown.textContent) shown.replaceWith(fresh);
   } catch {
     // The server is restarting; the next try will tell.
   }
@@ -42,5 +42,33 @@ function editRules(form) {
   });
 }
 
+// A long plan can be searched by table, column or what a column holds.
+function searchPlan(box) {
+  const tables = [...document.querySelectorAll("[data-table]")].map((table) => ({
+    table,
+    wasOpen: table.open,
+    name: table.dataset.table.toLowerCase(),
+    rows: [...table.querySelectorAll("tbody tr")].map((row) => [row, row.textContent.toLowerCase()]),
+  }));
+  box.addEventListener("input", () => {
+    const wanted = box.value.trim().toLowerCase();
+    let found = 0;
+    for (const { table, wasOpen, name, rows } of tables) {
+      for (const [row, text] of rows) row.hidden = !name.includes(wanted) && !text.includes(wanted);
+      table.hidden = !name.includes(wanted) && rows.every(([row]) => row.hidden);
+      found += !table.hidden;
+      table.open = wanted ? !table.hidden && found <= 20 : wasOpen;
+    }
+    document.getElementById("found").textContent = wanted ? `Tables that match: ${found}` : "";
+  });
+}
+
+// Enter in the date field must not press the form's first button, which approves.
+function guardDecision(form) {
+  form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
+}
+
+document.querySelectorAll("#search-plan").forEach(searchPlan);
+document.querySelectorAll("form#decision").forEach(guardDecision);
 setTimeout(followRun, 300);
 document.querySelectorAll("form#rules").forEach(editRules);

@@ -1,17 +1,13 @@
-"""What the home page shows."""
+"""What a new installation shows until its first run is requested."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from django.urls import reverse
 
 from connections.models import Connection, Inventory, Side
-from governance.models import User
 from governance.pages import url_of
-from governance.roles import Permission, may
 from rules.models import Ruleset
-from runs.models import Job, Run, State
-from runs.sweeper import can_take_work
+from runs.models import Job
 
 
 @dataclass(frozen=True)
@@ -21,19 +17,7 @@ class Step:
     is_done: bool
 
 
-def dashboard(user: User) -> dict[str, Any]:
-    if not may(user, Permission.VIEW_RUNS):
-        return {}
-    runs = Run.objects.listed()
-    return {
-        "steps": [] if runs.exists() else _first_steps(),
-        "waiting": runs.filter(state=State.PENDING_APPROVAL).order_by("id")[:50],
-        "recent": runs.exclude(state=State.PENDING_APPROVAL)[:10],
-        "lacks_worker": not can_take_work(),
-    }
-
-
-def _first_steps() -> list[Step]:
+def first_steps() -> list[Step]:
     source, job = Connection.objects.filter(role=Side.SOURCE).first(), Job.objects.first()
     add_connection, add_job = reverse("admin:connections_connection_add"), reverse("admin:runs_job_add")
     ruleset = Ruleset.objects.only("pk").first()

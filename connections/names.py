@@ -1,0 +1,48 @@
+"""Finds the tables and columns that people name."""
+
+import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from connections.catalogue import Catalogue, Labels
+from masking.info_types import InfoType
+
+
+class Place(NamedTuple):
+    table: str
+    column: str
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}"
+
+
+class Names:
+    def __init__(self, names: Iterable[str], *, ignore_case: bool) -> None:
+        self._exact = set(names)
+        self._loose = {_folded(name): name for name in sorted(self._exact)} if ignore_case else {}
+
+    def find(self, written: str) -> str | None:
+        return written if written in self._exact else self._loose.get(_folded(written))
+
+    def hint(self, written: str) -> str:
+        qualified = [name for name in sorted(self._exact) if name.lower().endswith(f".{written.lower()}")]
+        close = qualified or get_close_matches(written, self._exact, n=1) if len(self._exact) < 2000 else []
+        return f" Did you mean {close[0]}?" if close else " Correct its name, or remove the rule."
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def match_labels(catalogue: Catalogue, labels: Labels) -> tuple[dict[Place, InfoType], list[str]]:
+    """The labels by column, and those that name a column which their table lacks."""
+    found: dict[Place, InfoType] = {}
+    stray, tables = [], {table.name: table for table in catalogue.tables}
+    table_names = Names(tables, ignore_case=catalogue.ignores_case)
+    for written_table, columns in labels.items():
+        if table := table_names.find(written_table):
+            names = Names((column.name for column in tables[table].columns), ignore_case=catalogue.ignores_case)
+            found |= {Place(table, name): label for written, label in columns.items() if (name := names.find(written))}
+            stray += [f"{table}.{written}" for written in columns if not names.find(written)]
+    return found, stray

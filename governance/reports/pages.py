@@ -1,0 +1,153 @@
+"""Lays headings, text and tables out on PDF pages, a few hundred pages at a time."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import pymupdf_fonts
+from reportlab.lib.pagesizes import A4, landscape
+from reportlab.pdfbase import pdfmetrics
+from reportlab.pdfbase.ttfonts import TTFont
+from reportlab.pdfgen.canvas import Canvas
+
+PLAIN, BOLD = "figo", "figbo"
+_MARGIN, _SIZE, _LEADING, _PADDING = 42, 8.5, 11.5, 3.5
+_INK, _QUIET, _ACCENT, _RULE = "#17212b", "#566372", "#0b6b63", "#d5dce3"
+_PAGES_IN_A_PART = 200
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    size: float = 12
+
+
+@dataclass(frozen=True)
+class Table:
+    widths: Sequence[float]
+    rows: Iterable[Sequence[object]]
+    header: Sequence[str] = ()
+    """Repeated on each page. Without one, the first column holds labels."""
+
+
+Block = Heading | Table | str
+
+
+@cache
+def _known_characters() -> frozenset[str]:
+    fonts = [TTFont(name, io.BytesIO(pymupdf_fonts.myfont(name))) for name in (PLAIN, BOLD)]
+    for font in fonts:
+        pdfmetrics.registerFont(font)
+    # The font has Hebrew and Arabic letters, but they would be drawn backwards.
+    return frozenset(chr(point) for point in fonts[0].face.charToGlyph if point >= 0x20 and not 0x590 <= point < 0x900)
+
+
+@lru_cache(maxsize=10_000)
+def _width(text: str, font: str, size: float) -> float:
+    return float(pdfmetrics.stringWidth(text, font, size))
+
+
+def wrap(text: str, width: float, font: str = PLAIN, size: float = _SIZE) -> list[str]:
+    """A character that the font lacks is spelt by its number, so that nothing is lost."""
+    known, lines = _known_characters(), []
+    for paragraph in text.splitlines() or [""]:
+        if not known.issuperset(paragraph):
+            paragraph = "".join(c if c in known else " " if c.isspace() else f"[U+{ord(c):04X}]" for c in paragraph)
+        line, used = "", 0.0
+        for word in paragraph.split(" "):
+            fits = _width(word, font, size) <= width
+            for number, piece in enumerate([word] if fits else word):
+                gap = " " if line and not number else ""
+                needed = _width(gap, font, size) + _width(piece, font, size)
+                if line and used + needed > width:
+                    lines.append(line)
+                    line, used = piece, _width(piece, font, size)
+                else:
+                    line, used = line + gap + piece, used + needed
+        lines.append(line)
+    return lines
+
+
+class Pages:
+    def __init__(self, footer: str, *, wide: bool) -> None:
+        self._size = landscape(A4) if wide else A4
+        self._width, self._number = self._size[0] - 2 * _MARGIN, 1
+        self._footer = wrap(footer, self._width - 60)[0]
+        self._finished: list[bytes] = []
+        self._canvas = Canvas(io.BytesIO(), self._size, initialFontName=PLAIN)
+        self._y = self._size[1] - _MARGIN
+
+    def parts(self, blocks: Iterable[Block]) -> Iterator[bytes]:
+        """Each is a whole PDF."""
+        for block in blocks:
+            if isinstance(block, Heading):
+                self._heading(block)
+                continue
+            table = Table([1], [[block]]) if isinstance(block, str) else block
+            self._header(table)
+            for row in table.rows:
+                self._row(table, [str(cell) for cell in row])
+                yield from self._finished
+                self._finished.clear()
+            self._y -= 6
+        self._draw_footer()
+        yield from self._finished
+        yield self._canvas.getpdfdata()
+
+    def _heading(self, heading: Heading) -> None:
+        if self._y < _MARGIN + 90:
+            self._turn()
+        self._y -= heading.size * 0.7
+        for line in wrap(heading.text, self._width, BOLD, heading.size):
+            self._y -= heading.size * 1.2
+            self._draw([line], _MARGIN, self._y + _LEADING, BOLD, _ACCENT if heading.size > 10 else _INK, heading.size)
+        self._y -= 6
+
+    def _header(self, table: Table) -> None:
+        if table.header:
+            self._row(table, table.header, is_header=True)
+
+    def _row(self, table: Table, cells: Sequence[str], *, is_header: bool = False) -> None:
+        widths = [self._width * share / sum(table.widths) for share in table.widths]
+        font, has_labels = BOLD if is_header else PLAIN, len(widths) > 1 and not table.header
+        columns = [wrap(cell, width - 8, font) for cell, width in zip(cells, widths, strict=True)]
+        while any(columns):
+            room, height = int((self._y - _MARGIN - 2 * _PADDING) // _LEADING), max(map(len, columns))
+            if room < min(height, 8):  # a taller row is split between pages
+                self._turn()
+                if not is_header:
+                    self._header(table)
+                continue
+            x = float(_MARGIN)
+            for number, (lines, width) in enumerate(zip(columns, widths, strict=True)):
+                self._draw(lines[:room], x, self._y, font, _QUIET if is_header or (has_labels and not number) else _INK)
+                x += width
+            columns = [lines[room:] for lines in columns]
+            self._y -= min(height, room) * _LEADING + _PADDING
+            if len(widths) > 1:
+                self._canvas.setStrokeColor(_RULE)
+                self._canvas.setLineWidth(0.5)
+                self._canvas.line(_MARGIN, self._y - 1.5, _MARGIN + self._width, self._y - 1.5)
+                self._y -= 1.5
+
+    def _draw(self, lines: Sequence[str], x: float, top: float, font: str, colour: str, size: float = _SIZE) -> None:
+        if any(lines):
+            text = self._canvas.beginText(x, top - _LEADING)
+            text.setFont(font, size, _LEADING)
+            text.setFillColor(colour)
+            text.textLines(list(lines))
+            self._canvas.drawText(text)
+
+    def _draw_footer(self) -> None:
+        self._draw([self._footer], _MARGIN, _MARGIN - 6, PLAIN, _QUIET, 7.5)
+        self._draw([f"Page {self._number}"], _MARGIN + self._width - 40, _MARGIN - 6, PLAIN, _QUIET, 7.5)
+
+    def _turn(self) -> None:
+        self._draw_footer()
+        if self._number % _PAGES_IN_A_PART:
+            self._canvas.showPage()
+        else:
+            self._finished.append(self._canvas.getpdfdata())
+            self._canvas = Canvas(io.BytesIO(), self._size, initialFontName=PLAIN)
+        self._number, self._y = self._number + 1, self._size[1] - _MARGIN

@@ -1,0 +1,118 @@
+"""What a report declares, and its export."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+from django.utils import formats, timezone
+
+from governance.audit import chain, signatures
+from governance.errors import Refusal, refuse_if
+from governance.models import User
+from governance.reports.filters import ReportFilter
+from governance.reports.pages import Block, Heading, Table
+from governance.reports.pdf import signed_pdf
+from governance.roles import Permission, require
+
+Row = Sequence[object]
+Filter = TypeVar("Filter", bound=ReportFilter)
+CONTENT_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "pdf": "application/pdf",
+    "json": "application/json",
+    "jsonl": "application/x-ndjson",
+}
+
+
+@dataclass(frozen=True)
+class Export:
+    file_name: str
+    chunks: Iterable[str | bytes]
+
+    @property
+    def content_type(self) -> str:
+        return CONTENT_TYPES[self.file_name.rpartition(".")[2]]
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    title: str
+    description: str
+    columns: Mapping[str, float]
+    """Each heading, with its share of a PDF page's width."""
+    filters: type[ReportFilter]
+    rows: Callable[[Any], Iterable[Row]]
+
+
+def in_words(cell: object) -> str:
+    if isinstance(cell, datetime):
+        return formats.date_format(timezone.localtime(cell), "DATETIME_FORMAT")
+    return "" if cell is None else str(cell)
+
+
+def checked(filters: type[Filter], given: Mapping[str, Any]) -> Filter:
+    form = filters(given)
+    unknown = [name for name in given if name not in (*form.fields, "format", "page", "page_size")]
+    refuse_if(f"There is no filter {name}. This report has {', '.join(form.fields)}." for name in unknown)
+    refuse_if(f"{name}: {' '.join(map(str, errors))}" for name, errors in form.errors.items())
+    return form
+
+
+def export_report(*, actor: User, report: Report, file_format: str, given: Mapping[str, Any]) -> Export:
+    require(actor, Permission.VIEW_AUDIT)
+    if file_format not in ("csv", "pdf"):
+        raise Refusal("The format must be csv or pdf.")
+    form = checked(report.filters, given)
+    event = chain.record(
+        "report.exported", actor=actor, subject=f"report:{report.name}", format=file_format, filters=form.in_words()
+    )
+    facts: list[Row] = [
+        ["Filters", form.in_words()],
+        ["Exported", f"by {actor}, {in_words(event.at)}; event {event.sequence} of the audit trail"],
+    ]
+    rows = report.rows(form)
+    chunks = csv_lines(list(report.columns), rows) if file_format == "csv" else report_pdf(report, facts, rows)
+    return Export(f"{report.name}-{event.at:%Y-%m-%d}.{file_format}", chunks)
+
+
+def report_pdf(report: Report, facts: list[Row], rows: Iterable[Row]) -> Iterator[bytes]:
+    count = 0
+
+    def counted() -> Iterator[Row]:
+        nonlocal count
+        for row in rows:
+            count += 1
+            yield [in_words(cell) for cell in row]
+
+    def blocks() -> Iterator[Block]:
+        yield from (Heading(report.title, 18), report.description)
+        yield Table([1, 7], [*facts, ["Signed with the key", signatures.public_key()]])
+        yield Table(list(report.columns.values()), counted(), list(report.columns))
+        yield f"End of the report. Rows: {count:,}."
+
+    return signed_pdf(report.title, blocks(), footer=f"maskgov · {report.title}", wide=True)
+
+
+def csv_lines(header: Row, rows: Iterable[Row]) -> Iterator[str]:
+    """In chunks, after a byte-order mark, without which Excel misreads accents."""
+    chunk = io.StringIO("\ufeff")
+    chunk.seek(1)
+    writer = csv.writer(chunk)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(map(_as_text, row))
+        if chunk.tell() > 2**16:
+            yield chunk.getvalue()
+            chunk.seek(0)
+            chunk.truncate()
+    yield chunk.getvalue()
+
+
+def _as_text(cell: object) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = chain.timestamp(cell) if isinstance(cell, datetime) else in_words(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

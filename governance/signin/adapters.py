@@ -1,0 +1,90 @@
+"""Fits django-allauth to maskgov's lock-out, sealed secrets and roles."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from allauth.account.adapter import DefaultAccountAdapter
+from allauth.mfa.adapter import DefaultMFAAdapter
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+
+from governance.audit.chain import audited, record
+from governance.errors import Forbidden, LockedOut
+from governance.models import User
+from governance.sealing import seal, unseal
+from governance.services import save_user
+from governance.signin import lockout
+
+
+@contextmanager
+def guarded(secret: str, name: str) -> Iterator[None]:
+    """Counts a try at a secret, unless the form's check inside passes."""
+    try:
+        lockout.count_attempt(secret, name)
+    except LockedOut as refusal:
+        raise ValidationError(str(refusal)) from None
+    yield
+    lockout.forgive(secret, name)
+
+
+class AccountAdapter(DefaultAccountAdapter):
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        return False
+
+    def add_message(self, *args: Any, **kwargs: Any) -> None:
+        """Each page shows its own state."""
+
+    def authenticate(self, request: HttpRequest, **credentials: Any) -> Any:
+        with guarded("password", credentials.get("username", "")):
+            if user := super().authenticate(request, **credentials):
+                return user
+            raise ValidationError("The user name or password is wrong.")
+
+
+class MfaAdapter(DefaultMFAAdapter):
+    def encrypt(self, text: str) -> str:
+        return seal(text, purpose="authenticator")
+
+    def decrypt(self, encrypted_text: str) -> str:
+        return unseal(encrypted_text, purpose="authenticator")
+
+
+class SingleSignOnAdapter(DefaultSocialAccountAdapter):
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        """The provider's groups decide the user's roles, at every log-in."""
+        if sociallogin.state.get("process", "login") != "login":
+            raise Forbidden("Single sign-on cannot be added to an account that has a password.")
+        data = sociallogin.account.extra_data
+        claims = data.get("id_token", {}) | data.get("userinfo", {})
+        roles, known = _roles_for(claims), sociallogin.user if sociallogin.is_existing else None
+        name = (
+            known.username if known else str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
+        )
+        problem = "" if roles else "None of your groups has a role in maskgov. Ask to be added to one."
+        with audited():
+            if not known and User.objects.filter(username__iexact=name).exists():
+                problem = f"maskgov has another user named {name}. Log in with that account's password."
+            elif known or roles:
+                details = {"full_name": str(claims.get("name") or "")[:150], "email": str(claims.get("email") or "")}
+                sociallogin.user = save_user(
+                    actor=None, username=name, roles=roles, is_active=not known or known.is_active, **details
+                )
+                sociallogin.email_addresses = []
+                sociallogin.save(request, connect=True)
+            if problem:
+                record("user.login_failed", actor=None, subject=f"user:{name[:150]}", reason=problem)
+        if problem:
+            raise Forbidden(problem)
+
+
+def _roles_for(claims: dict[str, Any]) -> list[str]:
+    groups: Any = claims.get(settings.MASKGOV_OIDC_GROUPS_CLAIM)
+    if groups is None:  # a dotted name reaches inside, as for Keycloak's realm_access.roles
+        groups = claims
+        for part in settings.MASKGOV_OIDC_GROUPS_CLAIM.split("."):
+            groups = groups.get(part) if isinstance(groups, dict) else None
+    held = groups if isinstance(groups, list) else [groups]
+    return [role for role, wanted in settings.MASKGOV_OIDC_GROUPS.items() if any(group in held for group in wanted)]

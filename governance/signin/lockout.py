@@ -1,0 +1,66 @@
+"""Stops guessing. The counts are in the database, so they hold across processes and restarts."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from governance.audit.chain import audited, record
+from governance.errors import LockedOut
+from governance.models import Attempts, User
+
+MOST_TRIES = 5
+PAUSE = timedelta(minutes=15)
+_USERS_SECRETS = ("password", "code")
+
+
+def _key(secret: str, name: str) -> str:
+    """Hashed, because people type passwords into the name field."""
+    return salted_hmac("lockout", f"{secret}:{name.casefold()}", algorithm="sha256").hexdigest()
+
+
+def count_attempt(secret: str, name: str, *, most: int = MOST_TRIES) -> None:
+    """Call it before the secret is checked, so that guesses made side by side all count."""
+    now = timezone.now()
+    with audited():
+        Attempts.objects.filter(last_at__lt=now - PAUSE).delete()
+        attempts, _ = Attempts.objects.get_or_create(subject=_key(secret, name), defaults={"last_at": now})
+        attempts.count += 1
+        if attempts.count <= most:
+            attempts.last_at = now
+        elif attempts.count == most + 1:
+            user = User.objects.filter(username__iexact=name).first() if secret in _USERS_SECRETS else None
+            record("user.locked_out", actor=None, subject=user or "unknown user", guessing=secret)
+        attempts.save()
+    if attempts.count > most:
+        raise locked_out()
+
+
+def locked_out() -> LockedOut:
+    return LockedOut(
+        f"Too many wrong tries. Wait {PAUSE.seconds // 60} minutes, or ask an admin to restore your access."
+    )
+
+
+def forgive(secret: str, name: str) -> None:
+    Attempts.objects.filter(subject=_key(secret, name)).delete()
+
+
+def _locked() -> QuerySet[Attempts]:
+    return Attempts.objects.filter(last_at__gte=timezone.now() - PAUSE, count__gte=MOST_TRIES)
+
+
+def is_locked(secret: str, name: str) -> bool:
+    return _locked().filter(subject=_key(secret, name)).exists()
+
+
+def locked_out_among(users: Iterable[User]) -> list[User]:
+    locked = set(_locked().values_list("subject", flat=True))
+    return [user for user in users if any(_key(secret, user.username) in locked for secret in _USERS_SECRETS)]
+
+
+def release(user: User) -> None:
+    for secret in _USERS_SECRETS:
+        forgive(secret, user.username)

@@ -1,0 +1,73 @@
+"""API tokens: made by their own user, stored hashed, and never without an end."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from governance.audit.chain import audited, record, timestamp
+from governance.errors import Forbidden, Refusal
+from governance.models import Token, User
+from governance.signin import lockout
+
+USUAL_DAYS, MOST_DAYS = 90, 365
+_FORM = re.compile(r"mg_([0-9a-f]{16})_[0-9a-f]{48}")
+_MOST_UNKNOWN_TOKENS = 20
+
+
+@audited()
+def issue_token(
+    *, user: User, name: str, days: int = USUAL_DAYS, not_after: datetime | None = None
+) -> tuple[Token, str]:
+    """Return the token's record and its text, which is not stored."""
+    if not 1 <= days <= MOST_DAYS:
+        raise Refusal(f"A token lasts from 1 to {MOST_DAYS} days.")
+    public_id, expires_at = secrets.token_hex(8), timezone.now() + timedelta(days=days)
+    text = f"mg_{public_id}_{secrets.token_hex(24)}"
+    token = Token.objects.create(
+        user=user,
+        name=name,
+        public_id=public_id,
+        digest=_digest(text),
+        expires_at=min(expires_at, not_after or expires_at),
+    )
+    record("token.issued", actor=user, subject=token, user=user.username, expires=timestamp(token.expires_at))
+    return token, text
+
+
+@audited()
+def revoke_token(*, actor: User, token: Token) -> None:
+    if token.user != actor:
+        raise Forbidden("Only its owner can revoke a token. An admin can switch the user off.")
+    record("token.revoked", actor=actor, subject=token, user=actor.username)
+    token.delete()
+
+
+def recognise(text: str, address: str) -> Token:
+    """Guesses lock the token that they aim at. An address, which clients may share, locks no good token."""
+    form = _FORM.fullmatch(text)
+    token = Token.objects.select_related("user").filter(public_id=form[1]).first() if form else None
+    if token and lockout.is_locked("token", token.public_id):
+        raise lockout.locked_out()
+    if not token or not hmac.compare_digest(token.digest, _digest(text)):
+        if token:
+            lockout.count_attempt("token", token.public_id)
+        else:
+            lockout.count_attempt("tokens", address, most=_MOST_UNKNOWN_TOKENS)
+        record("token.refused", actor=None, subject=token or "unknown token", address=address)
+        raise Refusal("This token is unknown or revoked.")
+    now = timezone.now()
+    if token.expires_at <= now:
+        raise Refusal("This token has expired. Make a new one under API tokens.")
+    if not token.user.is_active:
+        raise Refusal("This token's user is switched off.")
+    if not token.last_used_at or now - token.last_used_at > timedelta(minutes=5):
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,31 @@
+"""What frames every page: the menu, and what its user may do."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from django.urls import reverse
+
+from governance.roles import Permission, may
+
+_MENU = [
+    ("Runs", "runs_run_changelist", Permission.VIEW_RUNS),
+    ("Standing approvals", "runs_standingapproval_changelist", Permission.VIEW_RUNS),
+    ("Copies", "runs_copy_changelist", Permission.VIEW_RUNS),
+    ("Jobs", "runs_job_changelist", Permission.VIEW_SETUP),
+    ("Rulesets", "rules_ruleset_changelist", Permission.VIEW_SETUP),
+    ("Connections", "connections_connection_changelist", Permission.VIEW_SETUP),
+    ("Audit trail", "governance_auditevent_changelist", Permission.VIEW_AUDIT),
+    ("Reports", "reports", Permission.VIEW_AUDIT),
+    ("Users", "governance_user_changelist", Permission.MANAGE_USERS),
+    ("Masking keys", "rules_maskingkey_changelist", Permission.MANAGE_KEYS),
+]
+
+
+def frame(request: HttpRequest) -> dict[str, Any]:
+    if not hasattr(request, "user"):
+        return {}
+    links = [(label, reverse(f"admin:{page}")) for label, page, needed in _MENU if may(request.user, needed)]
+    return {
+        "navigation": [(label, url, request.path.startswith(url)) for label, url in links],
+        "may": {permission.name.lower(): may(request.user, permission) for permission in Permission},
+    }

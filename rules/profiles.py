@@ -1,0 +1,87 @@
+"""What a source's profiles ask of each info type. Passing one is no claim of compliance."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from connections.models import Profile
+from connections.names import Place
+from masking.info_types import InfoType
+from masking.technique import Residue
+from rules.treatment import TreatedTable, Treatment
+
+T = InfoType
+_NOT_IDENTIFIERS = {
+    T.GENDER,
+    T.MEDICAL_DATA,
+    T.ETHNIC_GROUP,
+    T.RELIGIOUS_TERM,
+    T.POLITICAL_TERM,
+    T.TRADE_UNION,
+    T.SEXUAL_ORIENTATION,
+}
+# The 18 kinds of 45 CFR 164.514(b)(2)(i), by their letters. Every other info type but those above is (R).
+_SAFE_HARBOR = {
+    "A": {T.PERSON_NAME},
+    "B": {T.STREET_ADDRESS, T.POSTAL_CODE, T.LOCATION, T.LOCATION_COORDINATES},
+    "C": {T.DATE_OF_BIRTH, T.DATE, T.AGE},
+    "D, E": {T.PHONE_NUMBER},
+    "F": {T.EMAIL_ADDRESS},
+    "G": {T.US_SOCIAL_SECURITY_NUMBER},
+    "H": {T.MEDICAL_RECORD_NUMBER},
+    "I": {T.HEALTH_PLAN_NUMBER},
+    "J": {T.FINANCIAL_ACCOUNT_NUMBER, T.IBAN_CODE, T.CREDIT_CARD_NUMBER, T.CREDIT_CARD_TRACK_NUMBER},
+    "K": {T.US_DRIVERS_LICENSE_NUMBER, T.GOVERNMENT_ID, T.PASSPORT},
+    "L": {T.VEHICLE_IDENTIFICATION_NUMBER},
+    "M": {T.IMEI_HARDWARE_ID, T.MAC_ADDRESS},
+    "N": {T.URL},
+    "O": {T.IP_ADDRESS},
+    "P": {T.BIOMETRIC_DATA},
+    "Q": {T.PHOTO},
+}
+_SPECIAL_CATEGORIES = (_NOT_IDENTIFIERS - {T.GENDER}) | {T.GENETIC_DATA, T.BIOMETRIC_DATA}
+
+
+def _what_remains(how: Treatment) -> str:
+    if how.residue == Residue.PSEUDONYM:
+        return f"{how.technique} gives a code that is derived from each one"
+    return f"{how.technique} leaves part of each" if how.masks else "it is kept"
+
+
+def _safe_harbor(how: Treatment) -> Iterator[str]:
+    if how.info_type and how.info_type not in _NOT_IDENTIFIERS and how.residue > Residue.SUBSTITUTE:
+        letter = next((letter for letter, types in _SAFE_HARBOR.items() if how.info_type in types), "R")
+        yield f"holds {how.info_type.label} (identifier {letter}), and {_what_remains(how)}. Remove them, with nullify."
+    if how.allow:
+        yield "allows identifiers that the leak scan finds. Remove the exception."
+
+
+def _pci_dss(how: Treatment) -> Iterator[str]:
+    if how.info_type == T.CREDIT_CARD_NUMBER and how.residue > Residue.PSEUDONYM:
+        yield f"holds card numbers, and {_what_remains(how)}. No reason can waive this: mask them whole."
+    if how.info_type in (T.CVV_NUMBER, T.CREDIT_CARD_TRACK_NUMBER) and how.residue > Residue.NOTHING:
+        yield f"holds {how.info_type.label}, which may not be stored in any form. Remove them, with nullify."
+    if T.CREDIT_CARD_NUMBER in how.allow:
+        yield "allows card numbers that the leak scan finds. No reason can waive this: remove the exception."
+
+
+def _special_categories(how: Treatment) -> Iterator[str]:
+    # A category has few values, so any stand-in for one is undone by counting.
+    if how.info_type and how.info_type in _SPECIAL_CATEGORIES and how.residue > Residue.NOTHING and not how.reason:
+        yield (
+            f"holds {how.info_type.label}. Remove it, or give the rule a reason that names the condition of Article "
+            "9(2) that applies."
+        )
+
+
+_CHECKS: dict[str, Callable[[Treatment], Iterator[str]]] = {
+    Profile.HIPAA_SAFE_HARBOR: _safe_harbor,
+    Profile.PCI_DSS: _pci_dss,
+    Profile.GDPR_SPECIAL_CATEGORIES: _special_categories,
+}
+
+
+def failures(profile: str, tables: Iterable[TreatedTable]) -> Iterator[str]:
+    for table in tables:
+        for name, how in table.treatments.items():
+            yield from (
+                f"{Profile(profile).label}: {Place(table.name, name)} {failure}" for failure in _CHECKS[profile](how)
+            )

@@ -1,0 +1,58 @@
+"""The lists of standing approvals and of copies."""
+
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from governance.doors import actor_of
+from governance.pages import ReadOnlyAdmin, page_of, reporting
+from governance.roles import Permission
+from runs.approvals import revoke_approval
+from runs.copies import record_destruction
+from runs.models import Copy, StandingApproval
+
+
+@admin.register(StandingApproval)
+class StandingApprovalAdmin(ReadOnlyAdmin[StandingApproval]):
+    view_permission = Permission.VIEW_RUNS
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("", self.changelist), self.route("<int:pk>/revoke/", self.revoke, methods="POST")]
+
+    def changelist(self, request: HttpRequest) -> HttpResponse:
+        approvals = StandingApproval.objects.listed()
+        page = page_of(request, approvals if "all" in request.GET else approvals.in_force().order_by("until"), 50)
+        return self.render(request, "admin/runs/standingapproval/list.html", title="Standing approvals", page=page)
+
+    def revoke(self, request: HttpRequest, standing: StandingApproval) -> HttpResponse:
+        with reporting(request):
+            revoke_approval(actor=actor_of(request), standing=standing, comment=request.POST.get("comment", ""))
+            messages.success(request, f"Revoked. The next run of {standing.run.job} will ask for approval.")
+        return redirect("admin:runs_standingapproval_changelist")
+
+
+@admin.register(Copy)
+class CopyAdmin(ReadOnlyAdmin[Copy]):
+    view_permission = Permission.VIEW_RUNS
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("", self.changelist), self.route("<int:pk>/destroyed/", self.destroyed, methods="POST")]
+
+    def changelist(self, request: HttpRequest) -> HttpResponse:
+        status = request.GET.get("status", "kept")
+        page = page_of(request, Copy.objects.with_status(status).listed(), 50)
+        return self.render(
+            request,
+            "admin/runs/copy/list.html",
+            title="Copies",
+            page=page,
+            status=status,
+            statuses=Copy.STATUSES.items(),
+        )
+
+    def destroyed(self, request: HttpRequest, copy: Copy) -> HttpResponse:
+        with reporting(request):
+            record_destruction(actor=actor_of(request), copy=copy, comment=request.POST.get("comment", ""))
+            messages.success(request, f"{copy} is recorded as destroyed.")
+        return redirect("admin:runs_copy_changelist")

@@ -1,0 +1,1 @@
+"""Jobs, runs and what comes of them, over REST."""

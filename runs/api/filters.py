@@ -1,0 +1,46 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters import rest_framework as filters
+
+from runs.models import Copy, CopyQuerySet, StandingQuerySet, State
+
+
+def _name_of(relation: str, field: str = "name") -> filters.CharFilter:
+    return filters.CharFilter(f"{relation}__{field}")
+
+
+class JobFilter(filters.FilterSet):
+    source, target, ruleset = map(_name_of, ("source", "target", "ruleset"))
+
+
+class RunFilter(filters.FilterSet):
+    job, source, target = map(_name_of, ("job", "source", "target"))
+    requested_by = _name_of("requested_by", "username")
+    state = filters.MultipleChoiceFilter(choices=State.choices, distinct=False)
+    plan_digest, ticket = filters.CharFilter("plan_id"), filters.CharFilter()
+    requested = filters.IsoDateTimeFromToRangeFilter("requested_at")
+
+
+class PlanFilter(filters.FilterSet):
+    job = filters.CharFilter("runs__job__name", distinct=True)
+
+
+class DecisionFilter(filters.FilterSet):
+    run, approved, officer = filters.NumberFilter("run_id"), filters.BooleanFilter(), _name_of("officer", "username")
+
+
+class StandingApprovalFilter(filters.FilterSet):
+    job, source = map(_name_of, ("run__job", "run__source"))
+    in_force = filters.BooleanFilter(method="by_force")
+
+    def by_force(self, approvals: StandingQuerySet, name: str, wanted: bool) -> QuerySet[Any]:
+        return approvals.in_force() if wanted else approvals.exclude(pk__in=approvals.in_force())
+
+
+class CopyFilter(filters.FilterSet):
+    job, source, target = map(_name_of, ("run__job", "run__source", "run__target"))
+    status = filters.ChoiceFilter(choices=list(Copy.STATUSES.items()), method="by_status")
+
+    def by_status(self, copies: CopyQuerySet, name: str, status: str) -> QuerySet[Any]:
+        return copies.with_status(status)

@@ -1,0 +1,184 @@
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import AwareDatetime, BaseModel, Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from governance.doors import actor_of, download
+from governance.errors import Refusal, validating
+from governance.resources import EditableResource, Resource, body_of, downloads
+from governance.roles import Permission
+from runs import approvals, copies, jobs, services
+from runs.api import filters, serializers
+from runs.evidence.exports import export_evidence
+from runs.models import Copy, Decision, FrozenPlan, Job, Run, StandingApproval
+from runs.plan import Plan, PlanNotes
+
+
+class RunRequest(services.RunSpec, frozen=True):
+    parameters: dict[str, Any] | None = None
+
+
+class Comment(BaseModel, extra="forbid"):
+    comment: str = ""
+
+
+class Approval(Comment, extra="forbid"):
+    plan_digest: str
+    until: AwareDatetime | None = Field(default=None, description="Also approves later runs of this plan, until then.")
+
+
+class ShownPlan(BaseModel):
+    plan_digest: str
+    plan: dict[str, Any]
+    authors: tuple[str, ...]
+    warnings: tuple[str, ...]
+    row_estimates: dict[str, int]
+
+
+def _show_plan(digest: str, plan: Plan, notes: PlanNotes) -> Response:
+    return Response(ShownPlan(plan_digest=digest, plan=plan.model_dump(mode="json"), **dict(notes)).model_dump())
+
+
+def _run_spec(request: Request) -> services.RunSpec:
+    body = body_of(request, RunRequest)
+    if body.parameters:
+        raise Refusal(f"The job has no parameter named {', '.join(body.parameters)}.")
+    with validating():
+        return services.RunSpec(
+            ticket=body.ticket, idempotency_key=request.headers.get("Idempotency-Key", body.idempotency_key)
+        )
+
+
+class Jobs(EditableResource[Job]):
+    """A job joins a source, a ruleset and a target."""
+
+    queryset, serializer_class = Job.objects.select_related(), serializers.JobSerializer
+    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    spec, save = jobs.JobSpec, jobs.save_job
+    filterset_class = filters.JobFilter
+
+    def destroy(self, request: Request, name: str) -> Response:
+        jobs.delete_job(actor=actor_of(request), job=self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=RunRequest, responses=ShownPlan)
+    @action(detail=True, methods=["POST"], write=Permission.REQUEST_RUN)
+    def plan(self, request: Request, name: str) -> Response:
+        """A dry run: the plan, or every problem that stands in its way."""
+        _run_spec(request)
+        proposal = services.preview_plan(actor=actor_of(request), job=self.get_object())
+        return _show_plan(proposal.plan.digest, proposal.plan, proposal.notes)
+
+    @extend_schema(
+        request=RunRequest,
+        responses={201: serializers.RunSerializer},
+        parameters=[OpenApiParameter("Idempotency-Key", location="header")],
+    )
+    @action(detail=True, methods=["POST"], write=Permission.REQUEST_RUN)
+    def runs(self, request: Request, name: str) -> Response:
+        """Requests a run. Asking again with the same idempotency key gives the same run."""
+        run = services.request_run(actor=actor_of(request), job=self.get_object(), spec=_run_spec(request))
+        return Response(serializers.RunSerializer(run).data, status=201)
+
+
+class Runs(Resource[Run]):
+    """Runs, newest first."""
+
+    queryset, serializer_class = Run.objects.select_related("job", "requested_by"), serializers.RunSerializer
+    read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
+    filterset_class = filters.RunFilter
+
+    @extend_schema(responses=ShownPlan)
+    @action(detail=True)
+    def plan(self, request: Request, pk: int) -> Response:
+        """The run's plan, and what is recorded beside its digest."""
+        run = self.get_object()
+        return _show_plan(run.plan_id, run.plan.content, run.notes)
+
+    @downloads("json", "pdf")
+    @action(detail=True)
+    def evidence(self, request: Request, pk: int) -> StreamingHttpResponse:
+        """The signed evidence pack of a run that has ended."""
+        file_format = request.query_params.get("format", "json")
+        return download(export_evidence(actor=actor_of(request), run=self.get_object(), file_format=file_format))
+
+    @extend_schema(request=Approval)
+    @action(detail=True, methods=["POST"])
+    def approve(self, request: Request, pk: int) -> Response:
+        """403 for its requester or an author; 409 if the digest or the state is stale."""
+        approvals.approve_run(
+            actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Approval))
+        )
+        return self.show(run)
+
+    @extend_schema(request=Comment)
+    @action(detail=True, methods=["POST"])
+    def reject(self, request: Request, pk: int) -> Response:
+        """Needs a comment."""
+        approvals.reject_run(actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment)))
+        return self.show(run)
+
+    @extend_schema(request=Comment)
+    @action(detail=True, methods=["POST"], write=Permission.CANCEL_RUN)
+    def cancel(self, request: Request, pk: int) -> Response:
+        """A running run ends once its worker has put the target back."""
+        services.cancel_run(actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment)))
+        return self.show(run)
+
+
+class Plans(Resource[FrozenPlan]):
+    """Every plan that a run was requested with."""
+
+    queryset = FrozenPlan.objects.defer("text").order_by("digest")
+    read = Permission.VIEW_RUNS
+    lookup_field, lookup_value_converter = "digest", "str"
+    filterset_class = filters.PlanFilter
+
+    def get_serializer_class(self) -> type[serializers.PlanSerializer]:
+        return serializers.PlanSerializer if self.action == "list" else serializers.WholePlanSerializer
+
+
+class Decisions(Resource[Decision]):
+    """Officers' approvals and rejections."""
+
+    queryset, serializer_class = Decision.objects.select_related("officer"), serializers.DecisionSerializer
+    read = Permission.VIEW_RUNS
+    filterset_class = filters.DecisionFilter
+
+
+class StandingApprovals(Resource[StandingApproval]):
+    """Approvals that also cover later runs of the same plan."""
+
+    queryset, serializer_class = StandingApproval.objects.listed(), serializers.StandingApprovalSerializer
+    read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
+    filterset_class = filters.StandingApprovalFilter
+
+    @extend_schema(request=Comment)
+    @action(detail=True, methods=["POST"])
+    def revoke(self, request: Request, pk: int) -> Response:
+        """Also stops the runs that it has let through and that have not published."""
+        approvals.revoke_approval(
+            actor=actor_of(request), standing=(found := self.get_object()), **dict(body_of(request, Comment))
+        )
+        return self.show(found)
+
+
+class Copies(Resource[Copy]):
+    """The register of copies. A copy has the number of the run that made it."""
+
+    queryset, serializer_class = Copy.objects.listed(), serializers.CopySerializer
+    read, write = Permission.VIEW_RUNS, Permission.RECORD_DESTRUCTION
+    filterset_class = filters.CopyFilter
+
+    @extend_schema(request=Comment)
+    @action(detail=True, methods=["POST"])
+    def destroyed(self, request: Request, pk: int) -> Response:
+        """Records that the copy was destroyed, and how. maskgov itself deletes nothing."""
+        copies.record_destruction(
+            actor=actor_of(request), copy=(copy := self.get_object()), **dict(body_of(request, Comment))
+        )
+        return self.show(copy)

@@ -1,0 +1,138 @@
+"""Officers' decisions, and the standing approvals that come of them."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from celery import current_app
+from django.db import transaction
+from django.utils import timezone
+
+from connections.services import aliases_of
+from governance import edits
+from governance.audit.chain import audited, record, timestamp
+from governance.errors import Conflict, Forbidden, Refusal
+from governance.models import User
+from governance.roles import Permission, require
+from runs.comments import checked_comment
+from runs.models import UNDER_WAY, Decision, Run, StandingApproval, State
+from runs.plan import Plan
+from runs.states import move, stop
+
+LONGEST_STANDING = timedelta(days=366)
+
+
+def officers_needed(plan: Plan, source_identity: str) -> int:
+    """An engineer cannot lower the number alone: that takes as many officers as the last approved plan did."""
+    last = Run.objects.filter(source_identity=source_identity).exclude(approved_at=None).order_by("approved_at").last()
+    return max(plan.officers, last.plan.content.officers if last else 1)
+
+
+def conflict_of_interest(user: User, run: Run, unapproved: dict[str, set[str]] | None = None) -> str | None:
+    """Why this officer may not approve this run."""
+    if run.requested_by_id == user.pk:
+        return "You requested this run, so another officer must approve it."
+    unapproved = edits.unapproved_authors() if unapproved is None else unapproved
+    if any(map(user.is_named, set(run.notes.authors).union(*(unapproved[name] for name in run.notes.inputs)))):
+        return "You edited this run's job, connections or rules, so another officer must approve it."
+    return None
+
+
+@audited()
+def approve_run(*, actor: User, run: Run, plan_digest: str, comment: str, until: datetime | None = None) -> None:
+    """With `until`, later runs of the same plan are approved too. Where two officers are needed, both must say so."""
+    require(actor, Permission.DECIDE_RUN)
+    run.refresh_from_db()
+    if reason := conflict_of_interest(actor, run):
+        raise Forbidden(reason)
+    if plan_digest != run.plan_id:
+        raise Conflict("This is not the plan that you reviewed. Open the run again.")
+    if until and not timezone.now() < until <= timezone.now() + LONGEST_STANDING:
+        raise Refusal("A standing approval must end in the future, and within a year.")
+    if run.decisions.filter(officer=actor).exists() and run.state == State.PENDING_APPROVAL:
+        raise Conflict("You have approved this run already. It needs a second officer.")
+    comment = checked_comment(comment)
+    _decide(actor, run, approved=True, comment=comment, until=until)
+    details = {"comment": comment, **({"until": timestamp(until)} if until else {})}
+    # The source may have come to need a second officer since the request.
+    needed = max(run.officers_needed, *(alias.officers for alias in aliases_of(run.source, run.source_identity)))
+    Run.objects.filter(pk=run.pk).update(officers_needed=needed)
+    ends = [decision.until for decision in run.decisions.all()]
+    if len(ends) < needed:
+        run.refresh_from_db()
+        record("run.endorsed", actor=actor, subject=run, job=run.job.name, plan_digest=run.plan_id, **details)
+        return
+    _release(run, actor=actor, **details)
+    edits.mark_approved(run.notes.inputs, up_to=run.notes.last_edit)
+    if all(ends):
+        standing = StandingApproval.objects.create(run=run, until=min(filter(None, ends)))
+        record(
+            "standingapproval.granted",
+            actor=actor,
+            subject=standing,
+            job=run.job.name,
+            plan_digest=run.plan_id,
+            until=timestamp(standing.until),
+        )
+
+
+@audited()
+def reject_run(*, actor: User, run: Run, comment: str) -> None:
+    require(actor, Permission.DECIDE_RUN)
+    run.refresh_from_db()
+    comment = checked_comment(comment, needed_to="tell the engineer what to put right")
+    _decide(actor, run, approved=False, comment=comment)
+    move(run, State.PENDING_APPROVAL, State.REJECTED, actor=actor, comment=comment)
+
+
+def _decide(actor: User, run: Run, **decision: object) -> None:
+    if run.state != State.PENDING_APPROVAL or run.expires_at <= timezone.now():
+        raise Conflict("This run is no longer waiting for approval.")
+    Decision.objects.create(run=run, officer=actor, plan_id=run.plan_id, **decision)
+
+
+def _release(run: Run, *, actor: User | None, **details: Any) -> None:
+    move(run, State.PENDING_APPROVAL, State.APPROVED, actor=actor, **details)
+    # A broker outage must not fail the approval: the sweeper sends it again.
+    transaction.on_commit(lambda: enqueue(run.pk), robust=True)
+
+
+def apply_standing_approval(run: Run) -> None:
+    same = {f"run__{field}": getattr(run, field) for field in ("plan_id", "source_identity", "target_identity")}
+    for standing in StandingApproval.objects.in_force().filter(**same).order_by("-until"):
+        if len(standing.officers) >= run.officers_needed and run.requested_by.username not in standing.officers:
+            _release(
+                run,
+                actor=None,
+                fields={"standing_approval": standing},
+                standing_approval=standing.pk,
+                officers=standing.officers,
+            )
+            return
+
+
+@audited()
+def revoke_approval(*, actor: User, standing: StandingApproval, comment: str) -> None:
+    """Also stops the runs that it has let through and that have not published."""
+    require(actor, Permission.DECIDE_RUN)
+    comment = checked_comment(comment)
+    revocation = {"revoked_at": timezone.now(), "revoked_by": actor, "revocation_comment": comment}
+    if not StandingApproval.objects.in_force().filter(pk=standing.pk).update(**revocation):
+        raise Conflict("This approval has ended already.")
+    standing.refresh_from_db()
+    record("standingapproval.revoked", actor=actor, subject=standing, job=standing.run.job.name, comment=comment)
+    for run in standing.covered_runs.filter(state__in=UNDER_WAY):
+        stop(run, actor=actor, comment="Its standing approval was revoked.")
+
+
+def check_approved(run: Run) -> None:
+    """The worker's own look at the decisions, whatever the run's state says."""
+    if run.deciding_run.decisions.filter(approved=True, plan=run.plan_id).count() < max(
+        run.officers_needed, run.plan.content.officers
+    ):
+        raise Refusal("No approval of this plan is on record.")
+    if run.standing_approval and not run.standing_approval.is_in_force:
+        raise Refusal("The standing approval ended before the run could start. Request a new run.")
+
+
+def enqueue(run_id: int) -> None:
+    current_app.send_task("runs.tasks.execute_run", args=[run_id], expires=60, retry=False)

@@ -1,0 +1,39 @@
+"""The register of copies: where each lives, and what became of it."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from governance.audit.chain import audited, record
+from governance.errors import Conflict
+from governance.models import User
+from governance.roles import Permission, require
+from runs.comments import checked_comment
+from runs.models import Copy, Run
+
+
+def register_copy(run: Run) -> None:
+    """An earlier copy counts as replaced only if none of its tables is left."""
+    plan, now = run.plan.content, timezone.now()
+    written = {table["name"] for table in run.tables}
+    for earlier in Copy.objects.live().filter(run__target_identity=run.target_identity).select_related("run"):
+        if {table["name"] for table in earlier.run.tables} <= written:
+            Copy.objects.filter(pk=earlier.pk).update(replaced_by=run)
+            record("copy.replaced", actor=None, subject=earlier, by_run=run.pk)
+    due_at = now + timedelta(days=plan.retention_days) if plan.retention_days else None
+    Copy.objects.create(run=run, location=plan.target.in_words, recipient=plan.recipient, made_at=now, due_at=due_at)
+
+
+@audited()
+def record_destruction(*, actor: User, copy: Copy, comment: str) -> None:
+    """It records a person's word. maskgov itself deletes nothing."""
+    require(actor, Permission.RECORD_DESTRUCTION)
+    note = checked_comment(comment, needed_to="say how the copy was destroyed")
+    if (
+        not Copy.objects.live()
+        .filter(pk=copy.pk)
+        .update(destroyed_at=timezone.now(), destroyed_by=actor, destruction_note=note)
+    ):
+        raise Conflict("This copy is already recorded as destroyed or replaced.")
+    copy.refresh_from_db()
+    record("copy.destroyed", actor=actor, subject=copy, location=copy.location, comment=note)

@@ -1,0 +1,97 @@
+"""The evidence pack as a document. It shows nothing that the signed pack lacks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+from governance.reports.pages import Block, Heading, Table
+from governance.reports.report import Row, in_words
+from runs.evidence.pack import Pack
+from runs.plan import Plan
+from runs.review.terms import safeguards_of, terms_of
+
+
+def _time(text: str) -> str:
+    return in_words(datetime.fromisoformat(text))
+
+
+def blocks_of(pack: Pack) -> Iterator[Block]:
+    plan = Plan.model_validate(pack["plan"])
+    yield Heading(f"Evidence of run {pack['run']}: {pack['job']}", 18)
+    if pack["state"] == "succeeded":
+        yield (
+            f"The run succeeded. After every check below had passed, a masked copy of {sum(pack['rows'].values()):,} "
+            "rows was published."
+        )
+    else:
+        yield f"The run ended as {pack['state']}. Nothing was published, and the target was left as it was."
+    yield from pack["problems"]
+    yield Heading("The request")
+    yield Table([1, 3], [*terms_of(plan).items(), ["Ticket", pack["ticket"] or "None."], *safeguards_of(plan).items()])
+    yield Heading("People and times")
+    yield Table([1, 3], list(_history(pack)))
+    if pack["checks"]:
+        yield Heading("Checks, and what they covered")
+        rows = [[check["name"], "Passed" if check["passed"] else "Failed", check["detail"]] for check in pack["checks"]]
+        yield Table([4, 2, 18], rows, ["Check", "Result", "Coverage"])
+    yield Heading("Exceptions and risks that the approvers were shown")
+    yield (
+        Table([1, 3], [[title, "\n".join(items)] for title, items in pack["exceptions"].items()])
+        if pack["exceptions"]
+        else "None."
+    )
+    if pack["profiles"]:
+        yield pack["profiles"]
+    yield Heading("How to verify this")
+    event = pack["audit_event"]
+    yield Table(
+        [1, 3],
+        [
+            ["Plan digest (SHA-256)", pack["plan_digest"]],
+            ["Audit trail", f"Event {event['sequence']} records the run's end. Its seal is {event['mac']}"],
+            ["Software", pack["software"]],
+            ["Public key (Ed25519)", pack["public_key"]],
+        ],
+    )
+    yield (
+        "This file is signed. With the public key, taken from the installation and not from this page, run: maskgov "
+        "verify_evidence FILE --public-key KEY"
+    )
+    yield Heading(
+        "What was done with each column" if pack["state"] == "succeeded" else "What was planned for each column"
+    )
+    yield from _columns(pack)
+
+
+def _history(pack: Pack) -> Iterator[Row]:
+    times = pack["times"]
+    yield "Authors", ", ".join(pack["authors"]) or "Nothing was edited since it was last approved."
+    yield "Requested", f"by {pack['requested_by']}, {_time(times['requested'])}"
+    if standing := pack["standing_approval"]:
+        yield "Standing approval", f"given with run {standing['run']}, until {_time(standing['until'])}"
+    for decision in pack["decisions"]:
+        until = f", and for later runs until {_time(decision['until'])}" if decision["until"] else ""
+        comment = f"\n“{decision['comment']}”" if decision["comment"] else ""
+        yield (
+            "Approved" if decision["approved"] else "Rejected",
+            f"by {decision['officer']}, {_time(decision['at'])}{until}{comment}",
+        )
+    if pack["cancelled_by"]:
+        yield "Cancelled", f"by {pack['cancelled_by']}"
+    yield from ((name.capitalize(), _time(times[name])) for name in ("started", "ended") if times[name])
+
+
+def _columns(pack: Pack) -> Iterator[Block]:
+    tables = defaultdict(list)
+    for column in pack["columns"]:
+        technique = f" ({column['technique']})" if column["technique"] not in ("", "keep") else ""
+        tables[column["table"]].append(
+            [column["column"], column["holds"], column["outcome"] + technique, column["treatment"]]
+        )
+    for name, rows in pack["rows"].items():
+        yield Heading(f"{name}: {rows:,} rows" if pack["state"] == "succeeded" else name, 9.5)
+        yield (
+            Table([5, 4, 5, 11], tables[name], ["Column", "Holds", "Outcome", "Treatment"])
+            if tables[name]
+            else "Copied without its rows."
+        )

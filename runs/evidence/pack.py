@@ -1,0 +1,102 @@
+"""Seals what was known when a run ended, and hands it out with its plan."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+
+from governance.audit import chain, signatures
+from governance.canonical import canonical_json
+from governance.errors import Conflict, Refusal
+from governance.models import AuditEvent
+from runs.models import Evidence, Run
+from runs.plan import digest_of
+from runs.review.columns import tables_in_words
+from runs.review.risks import risks_of
+from runs.review.terms import profiles_in_words
+
+FORMAT = 1
+Pack = dict[str, Any]
+
+
+def _time(moment: datetime | None) -> str | None:
+    return chain.timestamp(moment) if moment else None
+
+
+def seal_evidence(run: Run, ending: AuditEvent) -> None:
+    standing = run.standing_approval
+    decisions = [
+        {
+            "officer": d.officer.username,
+            "approved": d.approved,
+            "at": _time(d.at),
+            "until": _time(d.until),
+            "comment": d.comment,
+        }
+        for d in run.deciding_run.decisions.select_related("officer")
+    ]
+    sealed = {
+        "evidence": FORMAT,
+        "software": f"maskgov {settings.MASKGOV_VERSION}",
+        "run": run.pk,
+        "state": run.state,
+        "plan_digest": run.plan_id,
+        "ticket": run.ticket,
+        "requested_by": run.requested_by.username,
+        "authors": run.notes.authors,
+        "decisions": decisions,
+        "standing_approval": {"id": standing.pk, "run": standing.run_id, "until": _time(standing.until)}
+        if standing
+        else None,
+        "cancelled_by": run.cancelled_by.username if run.cancelled_by else None,
+        "times": {name: _time(getattr(run, f"{name}_at")) for name in ("requested", "approved", "started", "ended")},
+        "rows": {table["name"]: table["rows"] for table in run.tables},
+        "checks": run.checks,
+        "problems": run.problems,
+        "warnings": run.notes.warnings,
+        "audit_event": {"sequence": ending.sequence, "mac": ending.mac},
+    }
+    Evidence.objects.create(run=run, text=canonical_json(signatures.signed(sealed)))
+
+
+def pack_of(run: Run) -> Pack:
+    """The plan is stored once for all its runs, so it is added here and the whole signed again."""
+    if not (evidence := Evidence.objects.filter(run=run).first()):
+        raise Conflict("A run has evidence once it has ended.")
+    sealed, plan = json.loads(evidence.text), run.plan.content
+    if not signatures.is_signed_by(signatures.public_key(), sealed) or (sealed["run"], sealed["plan_digest"]) != (
+        run.pk,
+        run.plan_id,
+    ):
+        raise Refusal("The stored evidence does not match its signature: it was changed in maskgov's database.")
+    del sealed["signature"]
+    notes = run.notes.model_copy(update={"warnings": sealed.pop("warnings")})
+    columns = [
+        {
+            "table": table.name,
+            "column": c.name,
+            "holds": c.holds,
+            "outcome": c.outcome,
+            "technique": c.technique,
+            "treatment": c.sentence,
+        }
+        for table in tables_in_words(plan)
+        for c in table.columns
+    ]
+    described = {
+        **plan.model_dump(mode="json", include={"job", "purpose", "recipient", "retention_days", "key_id"}),
+        "exceptions": {risk.title: risk.items for risk in risks_of(plan, notes)},
+        "profiles": profiles_in_words(plan),
+        "columns": columns,
+        "plan": json.loads(run.plan.text),
+    }
+    return signatures.signed(sealed | described)
+
+
+def is_signed_pack(pack: Pack, public_key: str) -> bool:
+    return (
+        "evidence" in pack
+        and signatures.is_signed_by(public_key, pack)
+        and digest_of(canonical_json(pack.get("plan"))) == pack["plan_digest"]
+    )

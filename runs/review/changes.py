@@ -1,0 +1,93 @@
+"""How a plan differs from the one that was last approved."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from governance.errors import listing
+from rules.treatment import TreatedTable, Treatment
+from runs.drift import drift
+from runs.plan import Plan
+from runs.review.columns import OUTCOMES, treatment_in_words
+from runs.review.terms import safeguards_of, terms_of
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: str
+    before: str
+    now: str
+    exposes_more: bool = False
+
+
+def differences(before: Plan, now: Plan) -> list[Difference]:
+    """Those that let more of the source out come first."""
+    found = list(_terms(before, now))
+    old_tables, new_tables = ({table.name: table for table in plan.tables} for plan in (before, now))
+    for name, table in new_tables.items():
+        found += _table(old_tables.get(name), table)
+    found += [Difference(name, "Copied.", "No longer copied.") for name in old_tables if name not in new_tables]
+    if not found and before.digest != now.digest:
+        others = (
+            listing(drift(before, [table.table for table in now.tables], now.objects), 20)
+            or "a technical setting has changed"
+        )
+        return [Difference("The source's structure", "", f"{others[0].upper()}{others[1:]}.")]
+    old, new = (
+        {f"{found.kind} {found.name}" for found in plan.objects if found.kind != "table"} for plan in (before, now)
+    )
+    if old != new:
+        found.append(
+            Difference("Views, functions and the like", listing(sorted(old - new)), listing(sorted(new - old)))
+        )
+    return sorted(found, key=lambda difference: not difference.exposes_more)
+
+
+def _terms(before: Plan, now: Plan) -> Iterator[Difference]:
+    old, new = (terms_of(plan) | safeguards_of(plan) for plan in (before, now))
+    weaker = {
+        "Officers the source requires": now.officers < before.officers,
+        "Profiles": not set(before.profiles) <= set(now.profiles),
+        "How long it may be kept": (now.retention_days or float("inf")) > (before.retention_days or float("inf")),
+    }
+    yield from (
+        Difference(what, old[what], new[what], weaker.get(what, False)) for what in new if old[what] != new[what]
+    )
+
+
+def _table(before: TreatedTable | None, now: TreatedTable) -> Iterator[Difference]:
+    if before is None or before.empty != now.empty:
+        was = (
+            "Not copied." if before is None else "Copied without its rows." if before.empty else "Copied with its rows."
+        )
+        kept = [name for name, how in now.treatments.items() if not how.masks]
+        becomes = (
+            "Copied without its rows."
+            if now.empty
+            else f"Copied with its rows, keeping {listing(kept) or 'no column'}."
+        )
+        yield Difference(now.name, was, becomes, bool(kept))
+        return
+    old = {column.name: (column, how) for column, how in before.columns}
+    for column, how in now.columns:
+        place = f"{now.name}.{column.name}"
+        if column.name not in old:
+            yield Difference(place, "Not in the source.", _in_words(how), not how.masks)
+            continue
+        old_column, old_how = old.pop(column.name)
+        if old_column.type != column.type:
+            yield Difference(place, f"Of type {old_column.type}.", f"Of type {column.type}.", not how.masks)
+        if _in_words(old_how) != _in_words(how):
+            is_weaker = (
+                how.residue > old_how.residue
+                or not set(how.allow) <= set(old_how.allow)
+                or bool(old_how.info_type and not how.info_type)
+            )
+            yield Difference(place, _in_words(old_how), _in_words(how), is_weaker)
+    yield from (
+        Difference(f"{now.name}.{name}", _in_words(how), "No longer in the source.") for name, (_, how) in old.items()
+    )
+
+
+def _in_words(how: Treatment) -> str:
+    holds = f" Holds {how.info_type.label}." if how.info_type else ""
+    return f"{OUTCOMES[how.residue]}. {treatment_in_words(how)}{holds}"

@@ -1,0 +1,62 @@
+"""What an approver is told."""
+
+import pytest
+
+from runs.review.changes import differences
+from runs.review.risks import risks_of
+from tests.support.world import kept
+
+
+@pytest.fixture
+def source(world):
+    return world.folder({"a.csv": "email,born,city,old\n", "b.csv": "n\n"})
+
+
+@pytest.fixture
+def job(world, source):
+    rules = {"a.csv": kept("city", "old", email="email", born="date_shift"), "b.csv": "empty"}
+    return world.job(source, world.folder(), rules, load="replace", retention_days=30)
+
+
+def test_changes_that_protect_less_come_first(world, source, job):
+    world.attempt(job)
+    source.write("a.csv", "email,born,city,new\n")
+    rules = {"a.csv": kept("email", born="date_shift", city="nullify", new="scramble"), "b.csv": kept("n")}
+    world.apply(
+        rulesets=[{"name": job.name, "tables": rules}],
+        jobs=[job.as_policy() | {"retention_days": None, "purpose": "New"}],
+    )
+    run = world.request(job)
+    assert [(found.what, found.exposes_more) for found in differences(run.baseline.plan.content, run.plan.content)] == [
+        *[(what, True) for what in ("How long it may be kept", "a.csv.email", "b.csv")],
+        *[(what, False) for what in ("Purpose", "a.csv.city", "a.csv.new", "a.csv.old")],
+    ]
+
+
+def test_a_rejected_plan_is_no_baseline(world, job, api_as):
+    approved, rejected = world.attempt(job), world.request(job)
+    api_as("officer").post(f"/api/v1/runs/{rejected.pk}/reject/", {"comment": "No."}, content_type="application/json")
+    run = world.request(job)
+    assert run.baseline == approved
+    assert differences(run.baseline.plan.content, run.plan.content) == []
+
+
+def test_a_change_that_has_no_wording_of_its_own_is_still_reported(world, postgres):
+    source = postgres.database("CREATE TABLE t (n int)")
+    job = world.job(source, postgres.target(), {"public.t": kept("n")})
+    before = world.request(job).plan.content
+    source.run("ALTER TABLE t ADD UNIQUE (n)")
+    assert [found.now for found in differences(before, world.request(job).plan.content)] == [
+        "The keys of public.t have changed."
+    ]
+
+
+def test_risks(world, job):
+    world.demand(job, info_types={"A.csv": {"City": "LOCATION"}})
+    first = world.attempt(job)
+    risks = {risk.title: " ".join(risk.items) for risk in risks_of(first.plan.content, first.notes)}
+    assert risks["Sensitive columns that are kept"] == "a.csv.city holds towns and other places. No reason was given."
+    assert risks["Rules that leave part of a value"].startswith("a.csv.born. Still shown: the rough date")
+    assert "for the first time" in risks["The key, the target and the rest"]
+    assert (first.sensitive_masked, first.sensitive_kept) == (1, 1)
+    assert world.request(job).notes.warnings == ("The run replaces what the target has now: a.csv, b.csv.",)
