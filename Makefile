@@ -31,3 +31,4 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.copy
+	$(BIN)/python -m benchmarks.oversight

@@ -107,7 +107,7 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
                 "rows": catalogue.row_estimates.get(table.name),
                 "remark": catalogue.remarks.get(table.name),
                 "columns": [
-                    (column, table.notes_on(column), inventory.labels.get(Place(table.name, column.name)))
+                    (column, table.notes_on(column), inventory.labels.get(Place(table.name, column.name), ""))
                     for column in table.columns
                 ],
             }

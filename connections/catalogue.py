@@ -9,8 +9,8 @@ from masking.info_types import InfoType
 from masking.technique import ColumnKind
 
 Selection = Callable[[str], bool]
-Labels = Mapping[str, Mapping[str, InfoType]]
-"""What people or discovery say that a source's columns hold, by table and column."""
+Labels = Mapping[str, Mapping[str, InfoType | None]]
+"""What people or discovery say that a source's columns hold, by table and column. None is nothing sensitive."""
 
 
 class Column(BaseModel, frozen=True):

@@ -1,5 +1,5 @@
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from django.core.validators import RegexValidator
 from django.db import models
@@ -12,6 +12,7 @@ from masking.info_types import InfoType
 
 NAME_PATTERN = r"^\w[\w.-]*$"
 validate_name = RegexValidator(NAME_PATTERN, "Use letters, digits, dots, hyphens and underscores.")
+NOT_SENSITIVE: Literal["NONE"] = "NONE"
 
 
 class Side(models.TextChoices):
@@ -57,7 +58,7 @@ class Connection(models.Model):
     @property
     def labels(self) -> Labels:
         return {
-            table: {name: InfoType(label) for name, label in columns.items()}
+            table: {name: None if label == NOT_SENSITIVE else InfoType(label) for name, label in columns.items()}
             for table, columns in self.info_types.items()
         }
 
@@ -88,5 +89,5 @@ class Inventory(models.Model):
         return Catalogue.model_validate(self.document)
 
     @cached_property
-    def labels(self) -> dict[Place, InfoType]:
+    def labels(self) -> dict[Place, InfoType | None]:
         return match_labels(self.catalogue, self.connection.labels)[0]

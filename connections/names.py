@@ -35,9 +35,9 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def match_labels(catalogue: Catalogue, labels: Labels) -> tuple[dict[Place, InfoType], list[str]]:
+def match_labels(catalogue: Catalogue, labels: Labels) -> tuple[dict[Place, InfoType | None], list[str]]:
     """The labels by column, and those that name a column which their table lacks."""
-    found: dict[Place, InfoType] = {}
+    found: dict[Place, InfoType | None] = {}
     stray, tables = [], {table.name: table for table in catalogue.tables}
     table_names = Names(tables, ignore_case=catalogue.ignores_case)
     for written_table, columns in labels.items():

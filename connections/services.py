@@ -1,7 +1,7 @@
 """Changes to connections, and the one way to reach what is behind them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from django.conf import settings
 from django.db import connection as own_database
@@ -34,7 +34,7 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     officers: int | None = Field(default=None, ge=1, le=2)
     profiles: list[Profile] | None = None
     """Like `officers`, it stays as it is unless it is given: a safeguard is never dropped by leaving it out."""
-    info_types: dict[Name, dict[Name, InfoType] | None] = {}
+    info_types: dict[Name, dict[Name, InfoType | Literal["NONE"]] | None] = {}
     """Each named table's labels replace its old ones."""
 
 

@@ -177,7 +177,7 @@ class Resolution:
                     found[link.follower] = found[link.leader]
                     waiting.append(link.follower)
         for place, treatment in self._treatments.items():
-            if info_type := found.get(place, treatment.declaration.info_type):
+            if info_type := found.get(place) or treatment.declaration.info_type:
                 self._treatments[place] = treatment.model_copy(update={"info_type": info_type})
         if stray:
             self.findings.warnings.append(f"The source has info types for columns that it lacks: {listing(stray)}.")

@@ -50,6 +50,9 @@ class Job(models.Model):
     def source_name(self) -> str:
         return self.source.name
 
+    def last_approved_run(self) -> "Run | None":
+        return self.runs.exclude(approved_at=None).order_by("approved_at").last()
+
     def as_policy(self) -> dict[str, Any]:
         ends = {"source": self.source.name, "target": self.target.name, "ruleset": self.ruleset.name}
         optional = {name: getattr(self, name) for name in ("purpose", "recipient", "retention_days", "tables")}

@@ -7,8 +7,9 @@ from itertools import chain
 
 from django.db.models import Max
 
-from connections.catalogue import Catalogue, selection
+from connections.catalogue import Catalogue, Labels, selection
 from connections.models import Connection
+from connections.names import Place
 from connections.services import aliases_of, identify, open_store
 from connections.stores import store_for
 from connections.stores.base import Load
@@ -54,9 +55,7 @@ def propose(job: Job) -> Proposal:
         raise Refusal(*problems)
 
     aliases = aliases_of(job.source, source_identity)
-    labels: dict[str, dict[str, InfoType]] = defaultdict(dict)
-    for table, columns in chain.from_iterable(alias.labels.items() for alias in aliases):
-        labels[table] |= columns
+    labels = _labels(job, aliases, catalogue)
     profiles = tuple(sorted({profile for alias in aliases for profile in alias.profiles}))
     resolution = Resolution(catalogue, job.ruleset.written, selection(job.tables), labels)
     problems += [*catalogue.problems, *_unmatched_selection(job, catalogue), *resolution.findings.problems]
@@ -99,6 +98,20 @@ def propose(job: Job) -> Proposal:
         last_edit=last_edit,
     )
     return Proposal(job, plan, notes, key, source_identity, target_identity)
+
+
+def _labels(job: Job, aliases: list[Connection], catalogue: Catalogue) -> Labels:
+    """A column that was masked as phone numbers does not stop holding them because its rule becomes `keep`."""
+    labels: dict[str, dict[str, InfoType | None]] = defaultdict(dict)
+    last = job.last_approved_run()
+    if last and last.source_id == job.source_id:
+        present = {Place(table.name, column.name) for table in catalogue.tables for column in table.columns}
+        for place, how in last.plan.content.treatments.items():
+            if how.info_type and not how.follows and place in present:
+                labels[place.table][place.column] = how.info_type
+    for table, columns in chain.from_iterable(alias.labels.items() for alias in aliases):
+        labels[table] |= columns
+    return labels
 
 
 def endpoint_of(connection: Connection) -> Endpoint:

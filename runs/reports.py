@@ -60,7 +60,7 @@ def _every_column(form: InventoryFilter) -> Iterator[Row]:
             Place(table.name, column.name) for table in inventory.catalogue.tables for column in table.columns
         ):
             if (source, place) not in planned:
-                yield source, *place, labels[place].label if place in labels else "", _NOT_PLANNED, "", ""
+                yield source, *place, label.label if (label := labels.get(place)) else "", _NOT_PLANNED, "", ""
 
 
 INVENTORY = Report(

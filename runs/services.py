@@ -66,7 +66,7 @@ def _open_request(actor: User, proposal: Proposal, spec: RunSpec) -> Run:
         source_identity=proposal.source_identity,
         target_identity=proposal.target_identity,
         key=proposal.key,
-        baseline=job.runs.exclude(approved_at=None).order_by("approved_at").last(),
+        baseline=job.last_approved_run(),
         officers_needed=officers_needed(plan, proposal.source_identity),
         sensitive_masked=sum(how.masks for how in sensitive),
         sensitive_kept=sum(not how.masks for how in sensitive),

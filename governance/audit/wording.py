@@ -1,5 +1,6 @@
 """An event's details, for people."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,8 @@ class Change:
 
 def in_words(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {in_words(inner)}" for name, inner in value.items())
+        others = ", ".join(f"{name}: {in_words(inner)}" for name, inner in value.items() if name != "technique")
+        return f"{value['technique']} ({others})" if "technique" in value else others
     if isinstance(value, list):
         return "; ".join(map(in_words, value))
     if isinstance(value, bool):
@@ -26,7 +28,7 @@ def in_words(value: Any) -> str:
 
 def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
     sides = [side for side in (before, after) if side is not None]
-    if all(isinstance(side, dict) for side in sides):
+    if all(isinstance(side, dict) and "technique" not in side for side in sides):  # a rule reads best whole
         for name in dict.fromkeys(name for side in sides for name in side):
             yield from changes((before or {}).get(name), (after or {}).get(name), (*path, name))
     elif in_words(before) != in_words(after):
@@ -48,7 +50,12 @@ def facts_of(event: AuditEvent) -> dict[str, str]:
 
 
 def details_of(event: AuditEvent, *, leaving_out: tuple[str, ...] = ()) -> str:
-    changed = [f"{c.what}: {f'{c.before} → ' if c.before else ''}{c.after or 'none'}" for c in changes_of(event)]
-    return "; ".join(
-        [*changed, *(f"{name}: {words}" for name, words in facts_of(event).items() if name not in leaving_out)]
+    """A line for each group of changes, such as one table's rules."""
+    groups = defaultdict(list)
+    for change in changes_of(event):
+        group, _, name = change.what.rpartition(" / ")
+        groups[group].append(f"{name}: {f'{change.before} → ' if change.before else ''}{change.after or 'none'}")
+    groups[""] += [f"{name}: {words}" for name, words in facts_of(event).items() if name not in leaving_out]
+    return "\n".join(
+        f"{f'{group} / ' if group else ''}{'; '.join(said)}" for group, said in sorted(groups.items()) if said
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import pymupdf_fonts
+from reportlab import rl_config
 from reportlab.lib.pagesizes import A4, landscape
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
@@ -15,6 +16,7 @@ PLAIN, BOLD = "figo", "figbo"
 _MARGIN, _SIZE, _LEADING, _PADDING = 42, 8.5, 11.5, 3.5
 _INK, _QUIET, _ACCENT, _RULE = "#17212b", "#566372", "#0b6b63", "#d5dce3"
 _PAGES_IN_A_PART = 200
+rl_config.useA85 = False  # spelling each stream in ASCII is slow, and no reader needs it
 
 
 @dataclass(frozen=True)

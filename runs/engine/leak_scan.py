@@ -8,6 +8,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -55,7 +56,7 @@ class _Hit:
 
 
 _TEXTS, _NUMBERS = (ColumnKind.TEXT, ColumnKind.DOCUMENT), (ColumnKind.INTEGER, ColumnKind.DECIMAL)
-_SHORTEST_NUMBER = 9
+_SHORTEST_TEXT, _SHORTEST_NUMBER = 3, 9
 _TOKENS: dict[InfoType, Callable[[pl.Series], pl.Series]] = {
     **dict.fromkeys(SHAPES, number_endings),
     InfoType.EMAIL_ADDRESS: emails_in,
@@ -88,24 +89,27 @@ class LeakScan:
         self._own_names: Counter[Place] = Counter()
         self._cells = self._tested = 0
 
-    def observe(self, treated: TreatedTable, values_of: Callable[[str], pl.Series], rows: int) -> None:
+    def observe(
+        self, treated: TreatedTable, cells: dict[str, pl.Series], values_of: Callable[[str], pl.Series]
+    ) -> None:
         """Called from several threads, once for each batch."""
-        scanned = [column for column, how in treated.columns if _is_scanned(column, how)]
-        has_text = any(column.kind in _TEXTS for column in scanned)
-        parts = [part for name in _name_columns(treated) for part in name_parts(values_of(name))] if has_text else []
-        for column in scanned:
+
+        @cache
+        def parts() -> list[pl.Series]:
+            return [part for name in _name_columns(treated) for part in name_parts(values_of(name))]
+
+        for column in (column for column, how in treated.columns if _is_scanned(column, how)):
             place, is_text = Place(treated.name, column.name), column.kind in _TEXTS
-            values = values_of(column.name)
-            if not is_text:
-                values = values.filter(values.str.len_bytes() >= _SHORTEST_NUMBER)
-            named = rows_with_own_name(values, parts) if parts and is_text else 0
-            found = (
-                suspects_in(values, self._numbers[place], streets=self._has_streets)
-                if self._has_targets and len(values)
-                else None
-            )
+            named, found = 0, None
+            if (cells[column.name].str.len_bytes() >= (_SHORTEST_TEXT if is_text else _SHORTEST_NUMBER)).any():
+                values = values_of(column.name)
+                named = rows_with_own_name(values, parts()) if is_text and parts() else 0
+                values = values if is_text else values.filter(values.str.len_bytes() >= _SHORTEST_NUMBER)
+                found = (
+                    suspects_in(values, self._numbers[place], streets=self._has_streets) if self._has_targets else None
+                )
             with self._lock:
-                self._cells += rows
+                self._cells += len(cells[column.name])
                 self._own_names[place] += named
                 if found is not None:
                     self._suspects.add(found)

@@ -62,7 +62,7 @@ class Masker:
             written.append(self.writer.encode(results, originals, self.treated.table, column))
             if technique.hides_order:
                 keys[column.name] = results
-        self.scan.observe(self.treated, values_of, batch.height)
+        self.scan.observe(self.treated, {name: series for name, (_, series) in cells.items()}, values_of)
         frame = positional(written, batch.height)
         if keys:
             leading = next((name for name in self.treated.table.primary_key if name in keys), next(iter(keys)))

@@ -12,8 +12,6 @@ _SHORTEST_WORD, _SHORTEST_JOINED = 3, 7
 
 def rows_with_own_name(texts: pl.Series, parts: list[pl.Series]) -> int:
     """A Jackson who lives in Jackson is no leak: a word that is mostly in other people's rows does not count."""
-    if not (texts.str.len_bytes() >= _SHORTEST_WORD).any():
-        return 0
     texts, rows = texts.str.to_lowercase(), pl.int_range(len(texts), eager=True)
     present = [texts.str.contains(pl.lit(part), literal=True) for part in parts]
     near = pl.select(pl.any_horizontal(present).fill_null(False)).to_series()

@@ -51,11 +51,12 @@ def blocks_of(pack: Pack) -> Iterator[Block]:
             ["Audit trail", f"Event {event['sequence']} records the run's end. Its seal is {event['mac']}"],
             ["Software", pack["software"]],
             ["Public key (Ed25519)", pack["public_key"]],
+            [
+                "Signature",
+                "Take the key from the installation, not from this page, and run:\nmaskgov verify_evidence FILE "
+                "--public-key KEY",
+            ],
         ],
-    )
-    yield (
-        "This file is signed. With the public key, taken from the installation and not from this page, run: maskgov "
-        "verify_evidence FILE --public-key KEY"
     )
     yield Heading(
         "What was done with each column" if pack["state"] == "succeeded" else "What was planned for each column"

@@ -32,11 +32,7 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
         for table in plan.tables
         for column, how in table.columns
     )
-    unknown = (
-        [f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}. Look over their names below."]
-        if unlabelled
-        else []
-    )
+    unknown = [f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}."] if unlabelled else []
     risks = [
         Risk("Sensitive columns that are kept", kept),
         Risk("Exceptions to the leak scan", allowed),

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from masking.keys import MaskingKey
+from masking.reference import reference_page
 from masking.technique import ColumnKind
 from masking.techniques import TECHNIQUES
 from tests.support.masks import mask, mask_one
@@ -97,3 +98,8 @@ def test_values_that_came_through_are_counted_unless_they_hold_nothing():
 
 def test_nullify_leaves_nothing():
     assert mask("nullify", ["a", "", None]) == [None] * 3
+
+
+def test_the_manual_page_is_the_generated_one():
+    """To bring it up to date: python manage.py techniques > docs/techniques.md"""
+    assert (Path(__file__).parents[2] / "docs/techniques.md").read_text(encoding="utf-8") == reference_page()

@@ -60,3 +60,12 @@ def test_risks(world, job):
     assert "for the first time" in risks["The key, the target and the rest"]
     assert (first.sensitive_masked, first.sensitive_kept) == (1, 1)
     assert world.request(job).notes.warnings == ("The run replaces what the target has now: a.csv, b.csv.",)
+
+
+def test_a_column_stays_sensitive_when_its_mask_is_taken_off_until_someone_says_otherwise(world, job):
+    world.attempt(job)
+    world.apply(rulesets=[{"name": job.name, "tables": {"a.csv": kept("email", "born", "city", "old")}}])
+    first = world.attempt(job)
+    assert (first.sensitive_kept, world.request(job).plan_id) == (1, first.plan_id)
+    world.demand(job, info_types={"a.csv": {"email": "NONE"}})
+    assert world.request(job).sensitive_kept == 0

@@ -87,7 +87,7 @@ def detect_layout(path: Path, name: str, dialect: Dialect) -> Layout:
     )
     line_break = header[len(header.rstrip("\r\n")) :]
     opening = (declared[0] if declared else "") + header
-    bytes_per_row = len(text.encode(encoding, "replace")) / max(len(records.widths) - number - 1, 1)
+    bytes_per_row = len(text.encode(encoding, "replace")) / max(int((~records.is_blank[number + 1 :]).sum()), 1)
     return Layout(
         encoding, records.separator, line_break, has_mark, bool(declared), opening, line, number, names, bytes_per_row
     )

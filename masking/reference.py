@@ -1,0 +1,40 @@
+"""Writes docs/techniques.md from the techniques' declarations."""
+
+from masking.technique import ColumnKind, Technique
+from masking.techniques import TECHNIQUES
+
+_INTRODUCTION = """\
+# Techniques
+
+<!-- Written by `maskgov techniques`. Edit the declarations in masking/techniques, not this page. -->
+
+A result depends on the masking key, the technique, its options and the value, not on the column or the store. NULL
+stays NULL, empty stays empty, and spaces round a value stay. A value that a technique cannot read is scrambled, never
+passed through. Any keyed technique shows which values are equal, and how often each occurs.
+
+A result is no longer than its original or the technique's *width*. In a narrower column, and in all that foreign
+keys join to it, the technique takes a shorter form. Only a *one-to-one* technique may mask a unique column.
+"""
+
+
+def reference_page() -> str:
+    return "\n".join([_INTRODUCTION, *map(_section, TECHNIQUES.values())])
+
+
+def _section(technique: Technique) -> str:
+    kinds = "any column" if technique.accepts == frozenset(ColumnKind) else ", ".join(sorted(technique.accepts))
+    facts = [f"Takes {kinds}", *(["one-to-one"] if technique.one_to_one else [])]
+    facts += [f"width {technique.min_width}"] if technique.min_width else []
+    lines = [
+        f"## {technique.name}",
+        "",
+        technique.summary,
+        "",
+        f"{'; '.join(facts)}. **Still reveals:** {technique.reveals}",
+    ]
+    if fields := technique.options.model_fields:
+        lines += ["", "| Option | Default | Meaning |", "|---|---|---|"]
+        lines += [
+            f"| `{name}` | {'' if f.default is None else f.default} | {f.description} |" for name, f in fields.items()
+        ]
+    return "\n".join(lines) + "\n"
