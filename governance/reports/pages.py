@@ -16,7 +16,8 @@ PLAIN, BOLD = "figo", "figbo"
 _MARGIN, _SIZE, _LEADING, _PADDING = 42, 8.5, 11.5, 3.5
 _INK, _QUIET, _ACCENT, _RULE = "#17212b", "#566372", "#0b6b63", "#d5dce3"
 _PAGES_IN_A_PART = 200
-rl_config.useA85 = False  # spelling each stream in ASCII is slow, and no reader needs it
+# Spelling each stream in ASCII is slow, and no reader needs it.
+rl_config.useA85 = False  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
