@@ -31,4 +31,5 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.copy
+	$(BIN)/python -m benchmarks.techniques
 	$(BIN)/python -m benchmarks.oversight

@@ -5,20 +5,18 @@ from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
 
+from masking.columns import ColumnType
 from masking.info_types import InfoType
-from masking.technique import ColumnKind
 
 Selection = Callable[[str], bool]
 Labels = Mapping[str, Mapping[str, InfoType | None]]
 """What people or discovery say that a source's columns hold, by table and column. None is nothing sensitive."""
 
 
-class Column(BaseModel, frozen=True):
+class Column(ColumnType, frozen=True):
     name: str
     type: str
-    kind: ColumnKind
     nullable: bool = True
-    max_length: int | None = None
     generated_from: tuple[str, ...] | None = None
     """The columns from which the target computes this one, which is then never read."""
     inherited_from: tuple[str, ...] = ()

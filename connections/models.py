@@ -18,6 +18,7 @@ NOT_SENSITIVE: Literal["NONE"] = "NONE"
 class Side(models.TextChoices):
     SOURCE = "source", "Source: only ever read"
     TARGET = "target", "Target: receives copies"
+    STORAGE = "storage", "Storage: remembers unique substitutions"
 
 
 class Profile(models.TextChoices):

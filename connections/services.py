@@ -20,7 +20,7 @@ from governance.roles import Permission, require
 from governance.sealing import is_reference, seal, unseal
 from masking.info_types import InfoType
 
-_PURPOSE = "connection password"
+PASSWORD_PURPOSE = "connection password"  # noqa: S105
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 """Of a table or a column."""
 
@@ -68,7 +68,7 @@ def save_connection(*, actor: User, spec: ConnectionSpec) -> tuple[Connection, b
         raise Refusal("A folder has no password. Leave it out.")
     is_new_password = password is not None and not _has_password(connection, password)
     if is_new_password:
-        connection.sealed_password = seal(password, purpose=_PURPOSE) if password else ""
+        connection.sealed_password = seal(password, purpose=PASSWORD_PURPOSE) if password else ""
     _set_demands(connection, spec)
     connection.save()
     after = _state(connection)
@@ -80,7 +80,7 @@ def save_connection(*, actor: User, spec: ConnectionSpec) -> tuple[Connection, b
 
 
 def _set_demands(connection: Connection, spec: ConnectionSpec) -> None:
-    if connection.role == Side.TARGET and (spec.officers == 2 or spec.profiles or spec.info_types):
+    if connection.role != Side.SOURCE and (spec.officers == 2 or spec.profiles or spec.info_types):
         raise Refusal("Officers, profiles and info types belong to a source. Set them there.")
     connection.officers = spec.officers or connection.officers
     if spec.profiles is not None:
@@ -95,7 +95,7 @@ def _state(connection: Connection) -> State:
 
 def _has_password(connection: Connection, password: str) -> bool:
     sealed = connection.sealed_password
-    return password == (unseal(sealed, purpose=_PURPOSE) if sealed and not is_reference(sealed) else sealed)
+    return password == (unseal(sealed, purpose=PASSWORD_PURPOSE) if sealed and not is_reference(sealed) else sealed)
 
 
 @audited()
@@ -105,21 +105,21 @@ def delete_connection(*, actor: User, connection: Connection) -> None:
 
 
 def open_store(connection: Connection) -> Store:
-    password = unseal(connection.sealed_password, purpose=_PURPOSE) if connection.sealed_password else ""
+    password = unseal(connection.sealed_password, purpose=PASSWORD_PURPOSE) if connection.sealed_password else ""
     return store_for(connection.url)(connection.url, password, reach())
 
 
 def identify(connection: Connection) -> Probe:
     """Find the place that the connection leads to, and refuse one that it must not be."""
-    probe = open_store(connection).probe(as_target=connection.role == Side.TARGET)
+    probe = open_store(connection).probe(as_target=connection.role != Side.SOURCE)
     if overlap(probe.identity, _own_identity()):
         raise Refusal("This is maskgov's own database. Point the connection at another.")
-    if connection.role == Side.TARGET:
+    if connection.role != Side.SOURCE:
         for source in Connection.objects.filter(role=Side.SOURCE):
             if overlap(probe.identity, source.identity) or source.url == connection.url:
                 raise Refusal(
                     f"This is the source {source} under another name, its primary, or a folder that overlaps it. "
-                    "A source is never written: point the target somewhere else."
+                    f"A source is never written: point the {connection.role} somewhere else."
                 )
     if connection.identity != probe.identity:
         Connection.objects.filter(pk=connection.pk, url=connection.url).update(identity=probe.identity)

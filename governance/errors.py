@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
+from masking.step import problems_of
+
 
 class Refusal(Exception):
     """Each problem is a sentence that names a cause and the way out."""
@@ -57,13 +59,7 @@ def validating() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        wording = {"extra_forbidden": "there is no such setting. Check its spelling", "missing": "this is required"}
-        problems = []
-        for detail in error.errors(include_input=False, include_url=False):
-            place = ".".join(map(str, detail["loc"]))
-            message = wording.get(detail["type"], detail["msg"].removeprefix("Value error, ")).rstrip(".")
-            problems.append(f"{place}: {message}." if place else f"{message}.")
-        raise Refusal(*problems) from None
+        raise Refusal(*problems_of(error)) from None
 
 
 def listing(names: Iterable[str], most: int = 10) -> str:

@@ -1,10 +1,13 @@
 import os
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "maskgov.settings")
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may be outside the terminal's encoding
     if sys.argv[1:2] == ["demo"]:
         _use_demo_installation()
     from django.core.management import execute_from_command_line

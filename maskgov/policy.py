@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field
 from connections.models import Connection
 from connections.services import ConnectionSpec, save_connection
 from governance.audit.chain import audited
+from governance.documents import read_document
 from governance.edits import on_behalf_of
 from governance.errors import Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
-from maskgov.documents import read_document
-from rules.models import Ruleset
+from rules.dictionaries import DictionarySpec, save_dictionary
+from rules.models import Dictionary, Ruleset
 from rules.services import RulesetSpec, save_ruleset
 from runs.jobs import JobSpec, save_job
 from runs.models import Job
@@ -22,7 +23,7 @@ from runs.models import Job
 
 @dataclass(frozen=True)
 class _Section:
-    model: type[Connection] | type[Ruleset] | type[Job]
+    model: type[Connection] | type[Dictionary] | type[Ruleset] | type[Job]
     spec: type[BaseModel]
     save: Callable[..., tuple[Any, bool]]
 
@@ -33,6 +34,7 @@ class _Authors(BaseModel, str_strip_whitespace=True):
 
 _SECTIONS = {
     "connections": _Section(Connection, ConnectionSpec, save_connection),
+    "dictionaries": _Section(Dictionary, DictionarySpec, save_dictionary),
     "rulesets": _Section(Ruleset, RulesetSpec, save_ruleset),
     "jobs": _Section(Job, JobSpec, save_job),
 }

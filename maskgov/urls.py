@@ -7,13 +7,14 @@ from rest_framework.viewsets import ViewSetMixin
 from connections import api as connections
 from governance import api as governance
 from maskgov import api
-from rules import api as rules
+from rules.api import dictionaries, keys, rulesets
 from runs.api import resources as runs
 
 resources: dict[str, type[ViewSetMixin]] = {
     "connections": connections.Connections,
-    "rulesets": rules.Rulesets,
-    "keys": rules.MaskingKeys,
+    "rulesets": rulesets.Rulesets,
+    "dictionaries": dictionaries.Dictionaries,
+    "keys": keys.MaskingKeys,
     "jobs": runs.Jobs,
     "runs": runs.Runs,
     "plans": runs.Plans,

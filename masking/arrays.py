@@ -1,6 +1,6 @@
 """Moves between Polars columns and NumPy arrays, and applies a function to some of a column's rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -43,9 +43,22 @@ class Characters:
         if self.points.itemsize > 1:
             data = data.decode("utf-32-le").encode()
             sizes = sizes + sum(self.count(self.points >= limit) for limit in (0x80, 0x800, 0x10000))
-        whole = pl.lit(pl.Series([data], dtype=pl.Binary)).first()
-        cuts = pl.DataFrame({"start": starts_of(sizes), "size": sizes})
-        return cuts.select(whole.bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
+        return cut(pl.Series([data], dtype=pl.Binary), sizes)
+
+
+def cut(whole: pl.Series, sizes: Array) -> pl.Series:
+    """One run of bytes, as texts of these sizes."""
+    cuts = pl.DataFrame({"start": starts_of(sizes), "size": sizes})
+    return cuts.select(pl.lit(whole).first().bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
+
+
+def scattered(values: pl.Series, changes: Iterable[tuple[Array, pl.Series]]) -> pl.Series:
+    """The values, with others at the given positions."""
+    pieces, sources = [values.alias("")], np.arange(len(values))
+    for positions, others in changes:
+        sources[positions] = np.arange(len(others)) + sum(map(len, pieces))
+        pieces.append(others.alias(""))
+    return pl.concat(pieces).gather(sources)
 
 
 def utf8_bytes(values: pl.Series) -> Array:

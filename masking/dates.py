@@ -1,16 +1,21 @@
 """Reads dates as people write them, and writes other dates the same way."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from masking.technique import Unmaskable
+from masking.arrays import Array, evaluate, scattered, where
+from masking.context import Unmaskable
+from masking.keys import MaskingKey
+from masking.shapes import scramble
 
 DateOrder = Literal["day_first", "month_first"]
 
 _TIME = r"(?P<time>(?:(?:T|,? +)[0-9]{1,2}:[0-9]{2}[0-9:.,]*(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-][0-9:]+))?)?)"
+_CLOCK = r"([T ])[0-9]{1,2}:[0-9]{2}[0-9:.,]*"
 _YEAR, _SHORT_YEAR = "(?P<year>[0-9]{4})", "(?P<year>[0-9]{4}|[0-9]{2})"
 _MONTH, _DAY, _MONTH_NAME = "(?P<month>[0-9]{1,2})", "(?P<day>[0-9]{1,2})", "(?P<month>[A-Za-z]{3,9})"
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
@@ -46,6 +51,8 @@ class Spelling:
         parts = like.str.extract_groups(self.pattern).struct.unnest()
         date, month = pl.lit(dates), pl.col("month")
         width = pl.min_horizontal(pl.col("day", "month").str.len_bytes().clip(1, 2))
+        if self.month_is_named and parts.columns.index("month") < parts.columns.index("day"):
+            width = pl.col("day").str.starts_with("0").cast(pl.UInt32) + 1
         year = (
             pl.when(date.dt.year() > 0).then(date.dt.year()).otherwise(1 - date.dt.year()).cast(pl.String).str.zfill(4)
         )
@@ -79,7 +86,8 @@ def _spelt(*parts: str, separator: str) -> str:
     return f"^{parts[0]}(?P<a>{separator}){parts[1]}(?P<b>{separator}){parts[2]}{_TIME}$"
 
 
-ISO = rf"^[1-8][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}{_TIME}$"
+NO_DATE = r"^(?:-?infinity$|(?:0000-00-00|0001-01-01|9999-12-31)(?:$|[T ][0-9:.+Z-]+$))"
+_ISO = rf"^[1-8][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}{_TIME}$"
 _DAY_FIRST = Spelling(_spelt(_DAY, _MONTH, _SHORT_YEAR, separator="[/-]"))
 _MONTH_FIRST = Spelling(_spelt(_MONTH, _DAY, _SHORT_YEAR, separator="[/-]"))
 _UNAMBIGUOUS = [
@@ -94,7 +102,7 @@ _UNAMBIGUOUS = [
 ]
 
 
-def spellings(values: pl.Series, order: DateOrder | None) -> list[Spelling]:
+def _spellings(values: pl.Series, order: DateOrder | None) -> list[Spelling]:
     """The spellings to try on these values, in turn."""
     dotted = (_MONTH, _DAY) if order == "month_first" else (_DAY, _MONTH)
     known = [*_UNAMBIGUOUS, Spelling(_spelt(*dotted, _SHORT_YEAR, separator=r"\."))]
@@ -106,3 +114,42 @@ def spellings(values: pl.Series, order: DateOrder | None) -> list[Spelling]:
             "Set the rule's order to day_first or month_first."
         )
     return known
+
+
+def map_dates(
+    values: pl.Series,
+    change: Callable[[pl.Series, Array], pl.Series],
+    key: MaskingKey,
+    order: DateOrder | None,
+    *,
+    keep_time: bool,
+) -> pl.Series:
+    """`change` gets dates with their positions. Placeholders stay, and what is no date is scrambled."""
+    if not keep_time:
+        values = where(
+            values,
+            values.str.len_bytes() > 10,
+            lambda some: some.str.replace(_CLOCK, "${1}00:00:00").str.replace(r"(?i)00:00:00 ?[ap]m", "00:00:00"),
+        )
+        values = where(values, values.str.contains(r"^[0-9]{5}\."), lambda serials: serials.str.head(5))
+    # ISO dates are nearly all that databases hold, so they skip the slower general reader.
+    text = pl.first()
+    dates = evaluate(
+        values, pl.when(text.str.contains(_ISO)).then(text.str.head(10).str.to_date("%F", strict=False, cache=False))
+    )
+    rows, left = np.flatnonzero(dates.is_not_null().to_numpy()), np.flatnonzero(dates.is_null().to_numpy())
+    changes = (
+        [(rows, change(dates.drop_nulls(), rows).cast(pl.String) + values.gather(rows).str.slice(10))]
+        if len(rows)
+        else []
+    )
+    if not len(left):
+        return changes[0][1]
+    left = left[~values.gather(left).str.contains(NO_DATE).to_numpy()]
+    for spelling in _spellings(values.gather(left), order):
+        if len(rows := left[values.gather(left).str.contains(spelling.pattern).to_numpy()]):
+            dates = spelling.read(values.gather(rows))
+            if len(rows := rows[dates.is_not_null().to_numpy()]):
+                changes.append((rows, spelling.write(change(dates.drop_nulls(), rows), values.gather(rows))))
+                left = np.setdiff1d(left, rows, assume_unique=True)
+    return scattered(values, [*changes, *([(left, scramble(values.gather(left), key))] if len(left) else [])])

@@ -1,6 +1,12 @@
 """Writes docs/techniques.md from the techniques' declarations."""
 
-from masking.technique import ColumnKind, Technique
+import json
+
+from pydantic.fields import FieldInfo
+
+from masking.columns import ColumnKind
+from masking.step import Step
+from masking.technique import Technique
 from masking.techniques import TECHNIQUES
 
 _INTRODUCTION = """\
@@ -13,7 +19,9 @@ stays NULL, empty stays empty, and spaces round a value stay. A value that a tec
 passed through. Any keyed technique shows which values are equal, and how often each occurs.
 
 A result is no longer than its original or the technique's *width*. In a narrower column, and in all that foreign
-keys join to it, the technique takes a shorter form. Only a *one-to-one* technique may mask a unique column.
+keys join to it, the technique takes a shorter form. Only a *one-to-one* technique may mask a unique column. In an
+array column, the technique masks each element. [Conditions, expressions and dictionaries](rules.md) have a page of
+their own.
 """
 
 
@@ -25,6 +33,7 @@ def _section(technique: Technique) -> str:
     kinds = "any column" if technique.accepts == frozenset(ColumnKind) else ", ".join(sorted(technique.accepts))
     facts = [f"Takes {kinds}", *(["one-to-one"] if technique.one_to_one else [])]
     facts += [f"width {technique.min_width}"] if technique.min_width else []
+    facts += ["its options decide the length"] if technique.sets_length else []
     lines = [
         f"## {technique.name}",
         "",
@@ -35,6 +44,20 @@ def _section(technique: Technique) -> str:
     if fields := technique.options.model_fields:
         lines += ["", "| Option | Default | Meaning |", "|---|---|---|"]
         lines += [
-            f"| `{name}` | {'' if f.default is None else f.default} | {f.description} |" for name, f in fields.items()
+            f"| `{field.alias or name}` | {_default(field)} | {field.description} |" for name, field in fields.items()
         ]
+    if technique.example_options:
+        lines += ["", f"For example: `{json.dumps({'technique': technique.name, **technique.example_options})}`"]
     return "\n".join(lines) + "\n"
+
+
+def _default(field: FieldInfo) -> object:
+    if field.is_required():
+        return "required"
+    return (
+        field.default.technique
+        if isinstance(field.default, Step)
+        else ""
+        if field.default in (None, {})
+        else field.default
+    )

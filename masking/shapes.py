@@ -12,6 +12,7 @@ from masking.permutations import permute
 
 _HEAD_LIMIT = 2**63
 _MOST_HEAD_CHARACTERS = 21  # every alphabet has at least eight members
+_Some = Array | slice
 
 
 def compose(values: pl.Series) -> pl.Series:
@@ -49,19 +50,21 @@ def permute_shape(values: pl.Series, key: MaskingKey) -> pl.Series:
     is_variable = table.size[text.points] > 1
     places, counts = np.flatnonzero(is_variable), text.count(is_variable)
     originals = text.points[places]
-    size, position = table.size[originals].astype(np.uint64), table.position[originals].astype(np.uint64)
+    size, position = table.size[originals].astype(np.uint32), table.position[originals].astype(np.uint32)
 
     head, head_size, steps = _pack_head(position, size, counts)
     is_head = np.zeros(len(places), bool)
-    for _, characters in steps:
+    tail_counts = counts.copy()
+    for rows, characters in steps:
         is_head[characters] = True
+        tail_counts[rows] -= 1
     context = table.lower[text.points]
-    context[places[is_head]] = table.members[table.start[context[places[is_head]]]]
+    in_head = places[is_head]
+    context[in_head] = table.members[table.start[context[in_head]]]
     head = permute(key, head, head_size, key.digest(Characters(context, text.lengths).to_series())[:, 0])
 
-    tail_counts = counts - np.bincount(np.repeat(np.arange(len(counts)), counts)[is_head], minlength=len(counts))
     added = key.stream(np.column_stack([head_size, head]) ^ key.digest(pl.Series([""])), tail_counts)
-    position[~is_head] = (position[~is_head] + added) % size[~is_head]
+    position[~is_head] = (position[~is_head].astype(np.uint64) + added) % size[~is_head]
     for rows, characters in reversed(steps):
         head[rows], position[characters] = np.divmod(head[rows], size[characters])
     points = text.points.copy()
@@ -69,16 +72,26 @@ def permute_shape(values: pl.Series, key: MaskingKey) -> pl.Series:
     return Characters(points, text.lengths).to_series()
 
 
-def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Array, list[tuple[_Some, _Some]]]:
     """Each text's first characters as one number, that number's limit, and who was read at each step."""
     head, head_size = np.zeros(len(counts), np.uint64), np.ones(len(counts), np.uint64)
-    starts, rows, steps = starts_of(counts), np.arange(len(counts)), []
-    for step in range(_MOST_HEAD_CHARACTERS):
-        rows = rows[counts[rows] > step]
-        rows = rows[head_size[rows] <= np.uint64(_HEAD_LIMIT) // size[starts[rows] + step]]
-        if not len(rows):
-            break
-        characters = starts[rows] + step
+    starts, left, steps = starts_of(counts), np.arange(len(counts)), []
+    width = int(counts.max(initial=0))
+    # Texts of one shape move in step, and slices are much faster than lists of positions.
+    is_even = width and (counts == width).all() and (size.reshape(-1, width) == size[:width]).all()
+    rows: _Some
+    characters: _Some
+    for step in range(min(_MOST_HEAD_CHARACTERS, width)):
+        if is_even:
+            if head_size[0] > np.uint64(_HEAD_LIMIT) // size[step]:
+                break
+            rows, characters = slice(None), slice(step, None, width)
+        else:
+            left = left[counts[left] > step]
+            left = left[head_size[left] <= np.uint64(_HEAD_LIMIT) // size[starts[left] + step]]
+            if not len(left):
+                break
+            rows, characters = left, starts[left] + step
         head[rows] = head[rows] * size[characters] + position[characters]
         head_size[rows] *= size[characters]
         steps.append((rows, characters))

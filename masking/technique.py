@@ -1,28 +1,23 @@
-"""What a technique declares, and the handling of NULLs and spaces that all techniques share."""
+"""What a technique declares. Forms, the plan's checks, its wording and the manual all read this."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum, StrEnum
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from masking.arrays import where
+from masking.columns import ColumnKind, ColumnType
+from masking.context import Context
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
 
+if TYPE_CHECKING:
+    from masking.step import Step
 
-class ColumnKind(StrEnum):
-    TEXT = "text"
-    INTEGER = "integer"
-    DECIMAL = "decimal"
-    UUID = "uuid"
-    DATE = "date"
-    """With or without a time."""
-    DOCUMENT = "document"
-    """Holds text inside a structure: JSON, XML, arrays, search vectors."""
-    OTHER = "other"
+Mask = Callable[[pl.Series, Any, Context], pl.Series]
+TEXT_ONLY = frozenset({ColumnKind.TEXT})
+NO_NUL = r"^[^\x00]*$"
 
 
 class Residue(IntEnum):
@@ -37,33 +32,34 @@ class Residue(IntEnum):
     ALL = 4
 
 
-class Unmaskable(Exception):
-    """A technique cannot mask a value safely. The message never quotes the value."""
-
-
-class Options(BaseModel, frozen=True, extra="forbid"):
+class Options(
+    BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
+):
     """The base of every technique's options."""
 
     def in_words(self) -> str:
-        """What an approver should know of them."""
+        """What an approver should know of them, in sentences."""
         return ""
 
+    def traits(self) -> dict[str, Any]:
+        """The fields of the declaration that these options change."""
+        return {}
 
-@dataclass(frozen=True)
-class Context:
-    key: MaskingKey
-    kind: ColumnKind = ColumnKind.TEXT
-    width: int | None = None
-    """Set for a column narrower than the technique's minimum width: no result outgrows this and its original."""
-    subjects: pl.Series | None = None
-    max_length: int | None = None
+    def steps(self) -> list["Step"]:
+        """The rules inside this one."""
+        return []
 
-    @property
-    def narrow(self) -> bool:
-        return self.width is not None
+    def misfits(self, column: ColumnType) -> Iterator[str]:
+        """Why they cannot work on such a column."""
+        yield from ()
 
 
-Mask = Callable[[pl.Series, Any, Context], pl.Series]
+class KeyedOptions(Options, frozen=True):
+    domain: str | None = Field(
+        default=None,
+        pattern=r"^[\w .-]{1,100}$",
+        description="Any name. Columns in different domains mask one value differently.",
+    )
 
 
 @dataclass(frozen=True)
@@ -73,69 +69,56 @@ class Technique:
     reveals: str
     accepts: frozenset[ColumnKind]
     mask: Mask
-    """Gets values that are not NULL, not empty and have no space at either end."""
+    """Gets values that are neither NULL nor empty."""
     example: str
     """An invented value that shows what it does."""
+    example_options: dict[str, Any] | None = None
+    """For a technique that does not work without options."""
     residue: Residue = Residue.PSEUDONYM
-    options: type[Options] = Options
+    options: type[Options] = KeyedOptions
     key_space: str = ""
     """Shared by techniques whose results must agree; otherwise each has its own."""
     one_to_one: bool = False
     min_width: int = 0
     """A result is no longer than this or than its original."""
+    sets_length: bool = False
+    """The options decide how long a result is, so `min_width` says nothing."""
     info_type: InfoType | None = None
     """What the replaced values are, unless the source's own label says."""
     has_subject: bool = False
-    """Reads the columns that say whose value it is, and is one-to-one for each subject."""
+    """Reads the columns that say whose value it is."""
+    one_to_one_per_subject: bool = False
+    reads: tuple[str, ...] = ()
+    reads_masked: tuple[str, ...] = ()
     hides_order: bool = False
     """Rows must be reordered, or their position would give the original away."""
     gives_null: bool = False
+    may_give_null: bool = False
+    trims: bool = True
+    """Gets its values without the spaces round them, which are then put back."""
+    has_parts: bool = False
+    """Hands parts of a value to other techniques, which answer to the checks for them."""
+    is_scanned: bool = False
+    """Its results may hold originals, so the leak scan reads them."""
     leaves: str = r"^[^\p{L}\p{N}]*$"
-    """A pattern for the values that hold nothing to mask."""
+    """A pattern for the values that may rightly come out as they went in."""
 
-    def apply(self, values: pl.Series, options: Options, context: Context) -> pl.Series:
-        if self.gives_null:
-            return self.mask(values, options, context)
-        is_text = context.kind == ColumnKind.TEXT
-        cores = values.str.strip_chars() if is_text else values
-        is_filled = _is_filled(cores, context.kind)
-        key = context.key.derive(self.key_space or self.name)
-        subjects = None if context.subjects is None else context.subjects.filter(is_filled)
-
-        def masked(width: int | None) -> pl.Series:
-            keyed = Context(key, context.kind, width, subjects)
-            return where(cores, is_filled, lambda filled: self.mask(filled, options, keyed))
-
-        results = masked(context.width)
-        if is_text and (cores != values).any():
-            results = _with_spaces_of(values, results)
-            # A result that just fits may not do so with its original's spaces round it.
-            if context.max_length and (too_long := results.str.len_chars() > context.max_length).any():
-                results = _with_spaces_of(values, masked(0)).zip_with(too_long.fill_null(False), results)
-        return results.alias(values.name)
-
-    def count_missed(self, originals: pl.Series, results: pl.Series, kind: ColumnKind) -> int:
-        """How many values came through unchanged although they held something to mask."""
-        if not (is_same := originals == results).any():
-            return 0
-        same = originals.filter(is_same).str.strip_chars()
-        return int((_is_filled(same, kind) & ~same.str.contains(self.leaves)).sum())
-
-
-def _is_filled(values: pl.Series, kind: ColumnKind) -> pl.Series:
-    if kind == ColumnKind.DECIMAL:
-        return values.str.contains("[0-9]")  # not NaN or Infinity
-    return values != ""
-
-
-def _with_spaces_of(originals: pl.Series, results: pl.Series) -> pl.Series:
-    original = pl.col("original")
-    rest = original.str.strip_chars_start()
-    before = original.str.head(original.str.len_chars() - rest.str.len_chars())
-    after = rest.str.slice(rest.str.strip_chars_end().str.len_chars())
-    return (
-        pl.DataFrame({"original": originals, "result": results}).select(before + pl.col("result") + after).to_series()
-    )
-
-
-TEXT_ONLY = frozenset({ColumnKind.TEXT})
+    def given(self, options: Options) -> "Technique":
+        """The declaration as it stands under these options, and under the rules inside them."""
+        traits = options.traits()
+        if inner := [step.declaration for step in options.steps()]:
+            kept = max(found.residue for found in inner)
+            traits = {
+                "residue": kept if all(found.residue == kept for found in inner) else min(kept, Residue.PART),
+                "has_subject": any(found.has_subject for found in inner),
+                **traits,
+                "reads": tuple(
+                    dict.fromkeys([*traits.get("reads", ()), *(n for step in options.steps() for n in step.reads)])
+                ),
+                "reads_masked": tuple(
+                    dict.fromkeys(
+                        [*traits.get("reads_masked", ()), *(n for found in inner for n in found.reads_masked)]
+                    )
+                ),
+            }
+        return replace(self, **traits) if traits else self

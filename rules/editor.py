@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import yaml
 from django.http import QueryDict
 
 from connections.catalogue import Column
 from connections.names import Names, Place
-from masking.technique import ColumnKind, Technique
+from governance.documents import read_document
+from governance.errors import Refusal
+from masking.columns import ColumnKind
+from masking.expressions import LONGEST
+from masking.technique import Technique
 from masking.techniques import TECHNIQUES
 from rules.resolution import Resolution
 from rules.rule import EMPTY, WrittenTable
@@ -22,8 +27,42 @@ class Option:
     technique: str
     name: str
     description: str
-    default: Any
+    default: str
     choices: list[str]
+    is_nested: bool
+    """It holds rules, and is typed as in a policy."""
+
+    @property
+    def label(self) -> str:
+        return {"sql": "SQL", "domain": "Key domain"}.get(self.name) or self.name.replace("_", " ").capitalize()
+
+    @property
+    def is_long(self) -> bool:
+        return self.is_nested or self.name == "sql"
+
+    @property
+    def rows(self) -> int:
+        return 5 if self.name in ("when", "paths") else 2
+
+
+class _Dumper(yaml.SafeDumper):
+    """SQL reads badly with its own quotes doubled."""
+
+
+_Dumper.add_representer(
+    str,
+    lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if text.startswith("'") else None),
+)
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, dict | list):
+        return (
+            yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=LONGEST).strip()
+            if value
+            else ""
+        )
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 @dataclass(frozen=True)
@@ -37,24 +76,25 @@ class Row:
 
     @property
     def options(self) -> list[tuple[Option, Any]]:
-        chosen = self.rule.get("technique")
-        return [
-            (option, self.rule.get(option.name, "") if chosen == t.name else "")
-            for t in self.techniques
-            for option in options_of(t.name)
-        ]
+        options = options_of(self.rule["technique"]) if self.rule else []
+        return [(option, _typed(self.rule.get(option.name))) for option in options]
 
 
 @cache
 def options_of(technique: str) -> list[Option]:
-    def choices(field: dict[str, Any]) -> list[str]:
-        return [choice for variant in field.get("anyOf", [field]) for choice in variant.get("enum", [])]
-
-    fields = TECHNIQUES[technique].options.model_json_schema()["properties"]
-    return [
-        Option(technique, name, field["description"], field.get("default"), choices(field))
-        for name, field in fields.items()
-    ]
+    declared, options = TECHNIQUES[technique], []
+    for name, field in declared.options.model_json_schema()["properties"].items():
+        variants = field.get("anyOf", [field])
+        choices = (
+            ["true"] if field.get("type") == "boolean" else [c for variant in variants for c in variant.get("enum", [])]
+        )
+        is_nested = any("$ref" in variant or variant.get("type") in ("array", "object") for variant in variants)
+        example = _typed((declared.example_options or {}).get(name))
+        hint = _typed(field.get("default")) or (
+            f"For example:{chr(10) if is_nested else ' '}{example}" if example and not choices else ""
+        )
+        options.append(Option(technique, name, field["description"], hint, choices, is_nested))
+    return sorted(options, key=lambda option: option.name == "domain")
 
 
 def rows_of(
@@ -71,8 +111,10 @@ def rows_of(
         rule = rules.pop(column.name, {})
         leader = leaders.get(Place(table.name, column.name))
         without_rule = "Computed by the target." if column.is_generated else f"Follows {leader}." if leader else ""
-        fitting = [] if column.is_generated else techniques_for(column)
-        techniques = [found for found in TECHNIQUES.values() if found in fitting or found.name == rule.get("technique")]
+        fitting = set() if column.is_generated else {found.name for found in techniques_for(column)}
+        techniques = [
+            found for found in TECHNIQUES.values() if found.name in fitting or found.name == rule.get("technique")
+        ]
         yield Row(column, table.notes_on(column), techniques, rule, without_rule)
     for name, rule in rules.items():
         gone = Column(name=name, type="", kind=ColumnKind.OTHER)
@@ -82,13 +124,26 @@ def rows_of(
 def written_from(form: QueryDict) -> WrittenTable:
     if form.get("empty"):
         return EMPTY
-    rules: dict[str, Any] = {}
-    for field in form:
-        kind, _, column = field.partition(":")
-        if kind == "technique" and (technique := str(form[field])) in TECHNIQUES:
-            given = {option.name: form.get(f"{technique}.{option.name}:{column}") for option in options_of(technique)}
-            given |= {"reason": form.get(f"reason:{column}")}
-            rules[column] = {"technique": technique, "allow": form.getlist(f"allow:{column}")} | {
-                n: v for n, v in given.items() if v
-            }
-    return rules
+    chosen = (field.partition(":") for field in form if form[field] in TECHNIQUES)
+    return {column: rule_from(form, column) for kind, _, column in chosen if kind == "technique"}
+
+
+def rule_from(form: QueryDict, column: str) -> dict[str, Any]:
+    technique = str(form.get(f"technique:{column}"))
+    rule: dict[str, Any] = {
+        "technique": technique,
+        "allow": form.getlist(f"allow:{column}"),
+        "reason": form.get(f"reason:{column}"),
+    }
+    for option in options_of(technique) if technique in TECHNIQUES else ():
+        if typed := form.get(f"{technique}.{option.name}:{column}"):
+            rule[option.name] = _nested(typed) if option.is_nested else typed
+    return rule
+
+
+def _nested(typed: str) -> object:
+    """Text that is not YAML goes on as it is, so that the rule is refused and the page still shows it."""
+    try:
+        return read_document(typed.encode(), as_yaml=True)
+    except Refusal:
+        return typed

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from django.utils import timezone
+
 from connections.models import Profile
 from connections.names import Place
 from masking.info_types import InfoType
 from masking.technique import Residue
+from masking.techniques.amounts import OLDEST_AGE
 from rules.treatment import TreatedTable, Treatment
 
 T = InfoType
@@ -46,8 +49,26 @@ def _what_remains(how: Treatment) -> str:
     return f"{how.technique} leaves part of each" if how.masks else "it is kept"
 
 
+def _is_coarse_enough(how: Treatment) -> bool:
+    """As paragraphs (B) and (C) allow. A year of birth must not show an age over 89."""
+    to = how.options["to"] if how.technique == "generalize" else None
+    if how.info_type == T.DATE_OF_BIRTH:
+        return to == "year" and how.options.get("not_before", 0) >= timezone.now().year - OLDEST_AGE
+    return (how.info_type, to) in ((T.POSTAL_CODE, "zip3"), (T.DATE, "year"), (T.AGE, "age"))
+
+
+def _is_truncated(how: Treatment) -> bool:
+    """To the first six and last four digits at most."""
+    return how.technique == "partial" and how.options["visible"] <= 4 and how.options["visible_start"] <= 6
+
+
 def _safe_harbor(how: Treatment) -> Iterator[str]:
-    if how.info_type and how.info_type not in _NOT_IDENTIFIERS and how.residue > Residue.SUBSTITUTE:
+    if (
+        how.info_type
+        and how.info_type not in _NOT_IDENTIFIERS
+        and how.residue > Residue.SUBSTITUTE
+        and not _is_coarse_enough(how)
+    ):
         letter = next((letter for letter, types in _SAFE_HARBOR.items() if how.info_type in types), "R")
         yield f"holds {how.info_type.label} (identifier {letter}), and {_what_remains(how)}. Remove them, with nullify."
     if how.allow:
@@ -55,7 +76,7 @@ def _safe_harbor(how: Treatment) -> Iterator[str]:
 
 
 def _pci_dss(how: Treatment) -> Iterator[str]:
-    if how.info_type == T.CREDIT_CARD_NUMBER and how.residue > Residue.PSEUDONYM:
+    if how.info_type == T.CREDIT_CARD_NUMBER and how.residue > Residue.PSEUDONYM and not _is_truncated(how):
         yield f"holds card numbers, and {_what_remains(how)}. No reason can waive this: mask them whole."
     if how.info_type in (T.CVV_NUMBER, T.CREDIT_CARD_TRACK_NUMBER) and how.residue > Residue.NOTHING:
         yield f"holds {how.info_type.label}, which may not be stored in any form. Remove them, with nullify."

@@ -8,9 +8,9 @@ from connections.catalogue import Catalogue, ForeignKey, Labels, Selection
 from connections.names import Names, Place, match_labels
 from connections.stores.base import Findings
 from governance.errors import listing
-from masking.techniques import TECHNIQUES
 from masking.techniques.keep import KEEP
 from rules.matching import match
+from rules.reading import circles, columns_read
 from rules.rule import Rule, WrittenTable
 from rules.suitability import unsuitable
 from rules.treatment import TreatedTable, Treatment
@@ -55,6 +55,7 @@ class Resolution:
         self._spread_rules()
         self._waiting = self._followers_of_undecided()
         self._find_subjects()
+        self._find_columns_read()
         self._fit_widths()
         self._label(labels or {})
         self.tables = [
@@ -70,7 +71,9 @@ class Resolution:
             for table in catalogue.tables
         ]
         self.findings.problems += [*self._undecided(), *self._broken_links()]
-        self.findings.problems += [problem for table in self.tables for problem in unsuitable(table)]
+        self.findings.problems += [
+            problem for table in self.tables for problem in (*unsuitable(table), *circles(table))
+        ]
         self.findings.problems += [why for name, why in catalogue.unreadable.items() if name in self._filled]
 
     def _links(self) -> Iterator[Link]:
@@ -90,7 +93,7 @@ class Resolution:
 
         def spread(seeds: Mapping[Place, Rule]) -> None:
             waiting = deque(place for place in self._columns if place in seeds and place not in self._treatments)
-            self._treatments |= {place: Treatment(**dict(seeds[place])) for place in waiting}
+            self._treatments |= {place: Treatment(**seeds[place].model_dump()) for place in waiting}
             while waiting:
                 for link in self._followers[waiting.popleft()]:
                     if link.follower not in self._treatments and not self._columns[link.follower].is_generated:
@@ -130,7 +133,7 @@ class Resolution:
             table = self._filled[place.table]
             if link := self._led_by.get(place):
                 subject = link.in_follower(self._treatments[link.leader].subject) or ()
-            elif written := treatment.options["subject"]:
+            elif written := treatment.options.get("subject"):
                 names = Names(
                     (column.name for column in table.stored_columns), ignore_case=self._catalogue.ignores_case
                 )
@@ -146,6 +149,17 @@ class Resolution:
                     if Place(table.name, n) not in shifted and not self._columns[Place(table.name, n)].is_generated
                 )
             self._treatments[place] = treatment.model_copy(update={"subject": subject})
+
+    def _find_columns_read(self) -> None:
+        for place, how in self._treatments.items():
+            if not (how.declaration.reads or how.declaration.reads_masked):
+                continue
+            if link := self._led_by.get(place):
+                led = self._treatments[link.leader].columns_read
+                found = dict(zip(led, link.in_follower(tuple(led.values())) or (), strict=False))
+            else:
+                found = columns_read(how, place, self._filled[place.table], self.findings.problems)
+            self._treatments[place] = how.model_copy(update={"columns_read": found})
 
     def _fit_widths(self) -> None:
         """Columns joined by foreign keys take one form, which fits the narrowest of them."""
@@ -234,10 +248,17 @@ class Resolution:
                     f"{link.follower} cannot follow. "
                     "Choose a subject that the foreign key also holds."
                 )
+            elif link.in_follower(read := tuple(leader.columns_read.values())) != tuple(follower.columns_read.values()):
+                yield (
+                    f"{link.leader} is worked out from {listing(read)}, which {link.follower} cannot follow. "
+                    "Use only columns that the foreign key also holds."
+                )
+            elif leader.declaration.reads_masked:
+                yield f"{link.leader} is referred to by {link.follower}, so its rule cannot use MASKED()."
 
 
 def _effect(treatment: Treatment) -> tuple[str, dict[str, object]]:
-    has_subject = TECHNIQUES[treatment.technique].has_subject
+    has_subject = treatment.declaration.has_subject
     return treatment.technique, {
         name: value for name, value in treatment.options.items() if not (has_subject and name == "subject")
     }

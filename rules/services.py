@@ -1,23 +1,18 @@
-"""Changes to rulesets and masking keys."""
+"""Changes to rulesets."""
 
-import secrets
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, named_connection
-from governance.audit.chain import audited, record
+from governance.audit.chain import audited
 from governance.edits import delete_input, keep_differences, record_change
 from governance.errors import Refusal, collecting, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
-from governance.sealing import seal
-from masking import keys
-from rules.models import KEY_PURPOSE, MaskingKey, Ruleset
+from rules.models import Ruleset
 from rules.rule import EMPTY, Rule, WrittenTable
-
-DEFAULT_KEY = "default"
 
 
 class RulesetSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
@@ -43,6 +38,9 @@ def save_ruleset(*, actor: User, spec: RulesetSpec) -> tuple[Ruleset, bool]:
     ruleset.save()
     after = ruleset.as_policy()
     changed = keep_differences(before, after, "tables")
+    if changed:
+        changes = {name: ruleset.tables.get(name) for name in changed}
+        ruleset.versions.create(number=ruleset.versions.count() + 1, author=actor.username, changes=changes)
     inputs = map(ruleset.input_for, changed)
     return ruleset, record_change(ruleset, actor=actor, before=None if is_new else before, after=after, inputs=inputs)
 
@@ -68,17 +66,3 @@ def _checked(table: str, written: object, problems: list[str]) -> WrittenTable |
 def delete_ruleset(*, actor: User, ruleset: Ruleset) -> None:
     require(actor, Permission.EDIT_SETUP)
     delete_input(ruleset, actor=actor, before=ruleset.as_policy())
-
-
-@audited()
-def default_key() -> MaskingKey:
-    """The installation's masking key, made on first use."""
-    if existing := MaskingKey.objects.filter(name=DEFAULT_KEY).first():
-        return existing
-    secret = secrets.token_bytes(keys.KEY_BYTES)
-    fingerprint = keys.MaskingKey(secret).fingerprint
-    key = MaskingKey.objects.create(
-        name=DEFAULT_KEY, fingerprint=fingerprint, sealed_secret=seal(secret.hex(), purpose=KEY_PURPOSE)
-    )
-    record("maskingkey.created", actor=None, subject=key, key_id=fingerprint)
-    return key

@@ -11,22 +11,28 @@ from rules.treatment import TreatedTable
 
 
 def techniques_for(column: Column) -> list[Technique]:
-    return [
-        found
-        for found in TECHNIQUES.values()
-        if column.kind in found.accepts and (column.nullable or not found.gives_null)
-    ]
+    return [found for found in TECHNIQUES.values() if _takes(column, found)]
+
+
+def _takes(column: Column, technique: Technique) -> bool:
+    return column.kind in technique.accepts and (
+        column.nullable or not (technique.gives_null or technique.may_give_null)
+    )
 
 
 def unsuitable(treated: TreatedTable) -> Iterator[str]:
     columns = {column.name: column for column in treated.table.columns}
     for name, treatment in treated.treatments.items():
         column, place = columns[name], Place(treated.name, name)
-        if treatment.declaration not in techniques_for(column):
+        if not _takes(column, treatment.declaration):
             cause = (
                 f"its type is {column.type}" if column.kind not in treatment.declaration.accepts else "it is NOT NULL"
             )
             yield f"{place} cannot take {treatment.technique}, because {cause}. Use {_choice(techniques_for(column))}."
+        else:
+            yield from (
+                f"{place} cannot take its rule, because {why}. Change the rule." for why in treatment.misfits(column)
+            )
     # A computed column is only as distinct as what it is computed from.
     keys = [
         key.model_copy(
@@ -42,7 +48,7 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
         for name in names:
             treatment = treated.treatments[name]
             advice = f"Use {_choice([found for found in techniques_for(columns[name]) if found.one_to_one])}."
-            if treatment.declaration.has_subject:
+            if treatment.declaration.one_to_one_per_subject:
                 others = [other for other in key.columns if other != name]
                 advice = f"Set its subject to {' or '.join(others)}." if others else advice
             yield (
@@ -60,7 +66,9 @@ def _repeating(treated: TreatedTable, key: UniqueKey) -> list[str]:
             continue
         technique = treatment.declaration
         holds_subject = (
-            technique.has_subject and bool(treatment.subject) and set(treatment.subject) <= set(key.columns) - {name}
+            technique.one_to_one_per_subject
+            and bool(treatment.subject)
+            and set(treatment.subject) <= set(key.columns) - {name}
         )
         if not (technique.one_to_one or holds_subject or (technique.gives_null and key.nulls_distinct)):
             names.append(name)

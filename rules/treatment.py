@@ -4,8 +4,7 @@ from pydantic import BaseModel
 
 from connections.catalogue import Column, Table
 from masking.info_types import InfoType
-from masking.technique import Residue, Technique
-from masking.techniques import TECHNIQUES
+from masking.technique import Residue
 from rules.rule import Rule
 
 
@@ -16,10 +15,8 @@ class Treatment(Rule, frozen=True):
     subject: tuple[str, ...] = ()
     width: int | None = None
     """Set where a narrow column calls for the technique's shorter form."""
-
-    @property
-    def declaration(self) -> Technique:
-        return TECHNIQUES[self.technique]
+    columns_read: dict[str, str] = {}
+    """The table's column for each name that the rule reads."""
 
     @property
     def residue(self) -> Residue:

@@ -12,6 +12,7 @@ from connections.stores.base import Load
 from governance.errors import Refusal
 from governance.models import User
 from rules.models import MaskingKey, Ruleset
+from rules.models.keys import DEFAULT_KEY
 from runs.plan import Plan, PlanNotes, digest_of
 
 LOADS = {
@@ -30,6 +31,7 @@ class Job(models.Model):
     ruleset = models.ForeignKey(Ruleset, models.PROTECT, related_name="jobs")
     load = models.CharField(max_length=10, choices=LOADS, default=Load.CREATE.value)
     tables = models.JSONField(default=list, blank=True)
+    key = models.CharField("masking key", max_length=100, default=DEFAULT_KEY, validators=[validate_name])
     recipient = models.CharField(
         max_length=200, blank=True, help_text="Who receives the copy, such as a team or a supplier."
     )
@@ -60,6 +62,7 @@ class Job(models.Model):
             "name": self.name,
             **ends,
             "load": self.load,
+            **({} if self.key == DEFAULT_KEY else {"key": self.key}),
             **{name: value for name, value in optional.items() if value},
         }
 

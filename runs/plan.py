@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import BaseModel
 
@@ -14,13 +14,29 @@ from governance.canonical import canonical_json
 from rules.treatment import TreatedTable, Treatment
 
 
+class _Addressed(Protocol):
+    name: Any
+    url: Any
+
+
 class Endpoint(BaseModel, frozen=True):
     name: str
     url: str
 
+    @classmethod
+    def of(cls, connection: _Addressed) -> Self:
+        return cls(name=connection.name, url=connection.url)
+
     @property
     def in_words(self) -> str:
         return f"{self.name}, {store_for(self.url).describe(self.url)}"
+
+
+class PinnedDictionary(BaseModel, frozen=True):
+    origin: str
+    """Empty for one that was uploaded."""
+    entries: int
+    digest: str
 
 
 class Plan(BaseModel, frozen=True):
@@ -38,6 +54,8 @@ class Plan(BaseModel, frozen=True):
     retention_days: int | None = None
     officers: int = 1
     profiles: tuple[str, ...] = ()
+    dictionaries: dict[str, PinnedDictionary] = {}
+    storages: dict[str, Endpoint] = {}
 
     @property
     def treatments(self) -> dict[Place, Treatment]:

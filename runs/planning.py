@@ -18,10 +18,11 @@ from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if
 from governance.models import Edit
 from masking.info_types import InfoType
+from rules.keys import key_in_use
 from rules.models import MaskingKey
 from rules.profiles import failures
 from rules.resolution import Resolution
-from rules.services import default_key
+from runs.dictionaries import pin
 from runs.models import Job, Run, State
 from runs.plan import Endpoint, Plan, PlanNotes
 
@@ -40,8 +41,8 @@ def propose(job: Job) -> Proposal:
     with audited():  # so that the inputs and their authors are of one moment
         job = Job.objects.select_related("source", "target", "ruleset").get(pk=job.pk)
         last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
-        key, unapproved = default_key(), edits.unapproved_authors()
-    key.open()
+        key, unapproved = key_in_use(job.key), edits.unapproved_authors()
+    secret = key.open()
     problems: list[str] = []
     catalogue, source_identity, target_identity = None, "", ""
     with collecting(problems, f"Source {job.source}"):
@@ -60,6 +61,12 @@ def propose(job: Job) -> Proposal:
     resolution = Resolution(catalogue, job.ruleset.written, selection(job.tables), labels)
     problems += [*catalogue.problems, *_unmatched_selection(job, catalogue), *resolution.findings.problems]
     problems += [failure for profile in profiles for failure in failures(profile, resolution.tables)]
+    pins = pin(resolution.tables, secret, target_identity, problems)
+    problems += [
+        f"{source} has a profile, so its values may not serve as a dictionary. Upload invented ones."
+        for source in pins.sources
+        if source.profiles
+    ]
     warnings = [*catalogue.warnings, *resolution.findings.warnings]
     if target_identity:
         with collecting(problems, f"Target {job.target}"):
@@ -71,8 +78,8 @@ def propose(job: Job) -> Proposal:
     plan = Plan(
         job=job.name,
         purpose=job.purpose,
-        source=endpoint_of(job.source),
-        target=endpoint_of(job.target),
+        source=Endpoint.of(job.source),
+        target=Endpoint.of(job.target),
         load=Load(job.load),
         selection=tuple(job.tables),
         key_id=key.fingerprint,
@@ -80,11 +87,14 @@ def propose(job: Job) -> Proposal:
         objects=catalogue.objects,
         recipient=job.recipient,
         retention_days=job.retention_days,
-        officers=max(alias.officers for alias in aliases),
+        officers=max(source.officers for source in (*aliases, *pins.sources)),
         profiles=profiles,
+        dictionaries=pins.dictionaries,
+        storages=pins.storages,
     )
     inputs = [
         *map(subject_of, (job, job.source, job.target)),
+        *pins.inputs,
         *map(job.ruleset.input_for, resolution.matched.written_names.values()),
     ]
     notes = PlanNotes(
@@ -112,10 +122,6 @@ def _labels(job: Job, aliases: list[Connection], catalogue: Catalogue) -> Labels
     for table, columns in chain.from_iterable(alias.labels.items() for alias in aliases):
         labels[table] |= columns
     return labels
-
-
-def endpoint_of(connection: Connection) -> Endpoint:
-    return Endpoint(name=connection.name, url=connection.url)
 
 
 def _unmatched_selection(job: Job, catalogue: Catalogue) -> Iterator[str]:

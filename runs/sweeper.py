@@ -10,7 +10,7 @@ from connections.services import open_store
 from governance.errors import Refusal
 from runs.approvals import enqueue
 from runs.models import Pulse, Run, State
-from runs.planning import endpoint_of
+from runs.plan import Endpoint
 from runs.states import move
 from runs.worker import ask_target, conclude
 
@@ -42,7 +42,7 @@ def resend_approved() -> None:
 def _settle(run: Run) -> None:
     published: bool | None = None
     try:
-        if endpoint_of(run.target) == run.plan.content.target:
+        if Endpoint.of(run.target) == run.plan.content.target:
             published = ask_target(open_store(run.target), run.receipt)
     except Refusal:
         pass

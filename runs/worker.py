@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
 
@@ -14,10 +15,12 @@ from connections.stores.base import Receipt, Store
 from governance.audit.chain import audited
 from governance.errors import Refusal
 from runs.approvals import check_approved
+from runs.dictionaries import open_resources
+from runs.engine.batch import Means
 from runs.engine.execution import execute
 from runs.engine.progress import Progress, Stopped, TableProgress
 from runs.models import Run, State
-from runs.planning import endpoint_of
+from runs.plan import Endpoint
 from runs.states import move
 
 logger = logging.getLogger(__name__)
@@ -84,7 +87,7 @@ class _Supervisor:
         run, plan = self._run, self._run.plan.content
         check_approved(run)
         for connection_, planned in ((run.source, plan.source), (run.target, plan.target)):
-            if endpoint_of(connection_) != planned:
+            if Endpoint.of(connection_) != planned:
                 raise Refusal(f"The connection {planned.name} has changed since the plan was made. Request a new run.")
         for connection_, identity in ((run.source, run.source_identity), (run.target, run.target_identity)):
             if identify(connection_).identity != identity:
@@ -92,11 +95,22 @@ class _Supervisor:
                     f"The address of {connection_} now leads to another place than when the plan was made. "
                     "Request a new run."
                 )
+        if run.key.retired_at:
+            raise Refusal(f"The masking key {run.key} was rotated after the plan was made. Request a new run.")
         key = run.key.open()
         if key.fingerprint != plan.key_id:
             raise Refusal("The masking key is not the one that the plan names.")
         self._target = open_store(run.target)
-        execute(plan, open_store(run.source), self._target, key, self._progress, self._before_publishing)
+        with ExitStack() as stack:
+            resources, assignments = open_resources(plan, key, stack)
+
+            def before_publishing(receipt: Receipt) -> None:
+                assignments.save()
+                self._before_publishing(receipt)
+
+            execute(
+                plan, open_store(run.source), self._target, Means(key, resources), self._progress, before_publishing
+            )
 
     def _still_wanted(self) -> QuerySet[Run]:
         return Run.objects.filter(pk=self._run.pk, state=State.RUNNING, cancelled_by=None)

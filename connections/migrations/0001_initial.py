@@ -28,7 +28,11 @@ class Migration(migrations.Migration):
                 (
                     "role",
                     models.CharField(
-                        choices=[("source", "Source: only ever read"), ("target", "Target: receives copies")],
+                        choices=[
+                            ("source", "Source: only ever read"),
+                            ("target", "Target: receives copies"),
+                            ("storage", "Storage: remembers unique substitutions"),
+                        ],
                         max_length=10,
                     ),
                 ),

@@ -15,6 +15,8 @@ from governance.errors import Refusal
 
 BATCH_BYTES = 8 * 2**20
 Receipt = dict[str, Any]
+ASSIGNMENTS = pl.Schema({"original": pl.String, "entry": pl.String})
+STORAGE_IS_BUSY = "Another run is using the storage connection. Run again when it has ended."
 
 
 class Load(StrEnum):
@@ -109,6 +111,17 @@ class Writer(ABC):
         """From another thread, make a call that is waiting on the target fail soon."""
 
 
+class Storage(ABC):
+    """Remembers unique substitutions, as `ASSIGNMENTS` of keyed digests. One run has it at a time."""
+
+    @abstractmethod
+    def load(self, scope: str) -> pl.DataFrame: ...
+
+    @abstractmethod
+    def add(self, scope: str, pairs: pl.DataFrame) -> None:
+        """All or none, and durably."""
+
+
 class Store(ABC):
     """Every method raises `Refusal`, worded by the store itself, and never a driver's error."""
 
@@ -145,6 +158,9 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, reader: Reader, load: Load) -> AbstractContextManager[Writer]: ...
+
+    @abstractmethod
+    def storage(self) -> AbstractContextManager[Storage]: ...
 
     @abstractmethod
     def settle(self, receipt: Receipt | None) -> bool | None:

@@ -30,6 +30,9 @@ def guarded(secret: str, name: str) -> Iterator[None]:
     lockout.forgive(secret, name)
 
 
+AUTHENTICATOR_PURPOSE = "authenticator"
+
+
 class AccountAdapter(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False
@@ -46,10 +49,10 @@ class AccountAdapter(DefaultAccountAdapter):
 
 class MfaAdapter(DefaultMFAAdapter):
     def encrypt(self, text: str) -> str:
-        return seal(text, purpose="authenticator")
+        return seal(text, purpose=AUTHENTICATOR_PURPOSE)
 
     def decrypt(self, encrypted_text: str) -> str:
-        return unseal(encrypted_text, purpose="authenticator")
+        return unseal(encrypted_text, purpose=AUTHENTICATOR_PURPOSE)
 
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):

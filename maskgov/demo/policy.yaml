@@ -3,7 +3,7 @@ connections:
     role: source
     url: $files/shop
     info_types:
-      customers.csv: {customer_id: GENERIC_ID, born: DATE_OF_BIRTH, city: LOCATION, zip: POSTAL_CODE}
+      customers.csv: {customer_id: GENERIC_ID, id_number: GOVERNMENT_ID, born: DATE_OF_BIRTH, city: LOCATION, zip: POSTAL_CODE}
       support_calls.csv: {notes: FREE_TEXT}
   - {name: testing, role: target, url: "$files/testing"}
   - {name: analytics, role: target, url: "$files/analytics"}
@@ -19,6 +19,13 @@ rulesets:
         email: email
         phone: phone
         ssn: ssn
+        id_type: keep
+        id_number:
+          technique: case
+          when:
+            - if: TRIM(id_type) IN ('SSN', 'EIN', 'DL')
+              then: {technique: expression, sql: "'XXX-XX-' || SUBSTR(id_number, 8, 4)"}
+          else: nullify
         born: {technique: date_shift, subject: customer_id, days: 180}
         street: street_address
         city: keep

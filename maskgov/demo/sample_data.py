@@ -29,6 +29,10 @@ def write_shop(folder: Path) -> None:
             "email": f"{first}.{last}{number}@mail.test".lower(),
             "phone": f"({chance.randint(201, 989)}) 555-01{chance.randrange(100):02}",
             "ssn": f"9{chance.randrange(100):02}-{chance.randint(10, 49)}-{chance.randint(1000, 9999)}",
+            "id_type": (id_type := chance.choice(["SSN", "SSN", "DL", "PASSPORT"])),
+            "id_number": {"SSN": "9{:02}-00-{}", "DL": "D{:02} 10 {}", "PASSPORT": "K{:02}0{}"}[id_type].format(
+                chance.randrange(100), chance.randint(1000, 9999)
+            ),
             "born": day(1950, 55),
             "street": f"{chance.randint(1, 400)} {chance.choice(words('streets'))} Street",
             "city": city,

@@ -1,7 +1,10 @@
 """What maskgov's commands share."""
 
+import os
 import time
 from argparse import ArgumentParser
+from getpass import getpass
+from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, call_command
@@ -9,10 +12,29 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from tqdm import tqdm
 
+from governance.documents import LARGEST_DOCUMENT
 from governance.errors import Refusal
 from governance.models import User
 from runs.models import Run, State
 from runs.sweeper import can_take_work
+
+
+def read_file(path: Path) -> bytes:
+    """One byte more than any reader takes, so that each can refuse a larger file."""
+    try:
+        with path.open("rb") as opened:
+            return opened.read(LARGEST_DOCUMENT + 1)
+    except OSError as error:
+        raise Refusal(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def passphrase(*, twice: bool = False) -> str:
+    if given := os.environ.get("MASKGOV_BACKUP_PASSPHRASE"):
+        return given
+    typed = getpass("Passphrase: ")
+    if twice and getpass("Again: ") != typed:
+        raise Refusal("The two passphrases differ. Try again.")
+    return typed
 
 
 class Command(BaseCommand):

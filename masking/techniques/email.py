@@ -3,12 +3,13 @@ from string import ascii_lowercase, digits
 import numpy as np
 import polars as pl
 
-from masking.arrays import Characters, evaluate, where
+from masking.arrays import Characters, Transform, evaluate, where
+from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
 from masking.shapes import permute_shape, random_text
-from masking.technique import TEXT_ONLY, Context, Options, Technique
-from masking.words import word_series
+from masking.technique import TEXT_ONLY, Options, Technique
+from masking.words import WordList, word_series
 
 _ADDRESS = r"[^@\s]@[^@\s]+\.[^@\s]"
 _DOMAINS = ["@example.com", "@example.net", "@example.org"]
@@ -25,25 +26,34 @@ def mask_email(values: pl.Series, options: Options, context: Context) -> pl.Seri
     if context.width is not None and context.width < _SHORTEST:
         return permute_shape(values, key)
 
-    def invent(addresses: pl.Series) -> pl.Series:
-        folded = addresses.str.to_lowercase()
-        invented = _short(folded, key, min(context.width, _SHORT)) if context.width else _named(folded, key)
-        has_capitals = addresses != folded
-        return where(invented, has_capitals, lambda some: _with_case_of(addresses.filter(has_capitals), some, key))
+    def invent(folded: pl.Series) -> pl.Series:
+        return _short(folded, key, min(context.width, _SHORT)) if context.width else _named(folded, key)
 
-    return where(values, values.str.contains(_ADDRESS), invent, lambda others: permute_shape(others, key))
+    return where(
+        values,
+        values.str.contains(_ADDRESS),
+        lambda some: _in_own_case(some, invent, key),
+        lambda others: permute_shape(others, key),
+    )
+
+
+def _in_own_case(originals: pl.Series, invent: Transform, key: MaskingKey) -> pl.Series:
+    folded = originals.str.to_lowercase()
+    has_capitals = originals != folded
+    return where(invent(folded), has_capitals, lambda some: _with_case_of(originals.filter(has_capitals), some, key))
+
+
+def _short_names(word_list: WordList) -> pl.Series:
+    names = word_series(word_list)
+    return names.filter(names.str.len_bytes() <= _LONGEST_NAME).str.to_lowercase()
 
 
 def _named(addresses: pl.Series, key: MaskingKey) -> pl.Series:
     seeds = key.digest(addresses)
-    drawn = seeds.view("<u4")
-    first, last = (
-        names.filter(names.str.len_bytes() <= _LONGEST_NAME)
-        for names in (word_series("first_names"), word_series("last_names"))
-    )
+    drawn, first, last = seeds.view("<u4"), _short_names("first_names"), _short_names("last_names")
     parts = [
-        (first.str.to_lowercase() + ".").gather(drawn[:, 0] % len(first)),
-        (last.str.to_lowercase() + ".").gather(drawn[:, 1] % len(last)),
+        (first + ".").gather(drawn[:, 0] % len(first)),
+        (last + ".").gather(drawn[:, 1] % len(last)),
         random_text(key, seeds, np.full(len(seeds), _TAG_LENGTH), _TAG_ALPHABET),
         pl.Series(_DOMAINS).gather(drawn[:, 2] % len(_DOMAINS)),
     ]
@@ -62,14 +72,15 @@ def _with_case_of(originals: pl.Series, invented: pl.Series, key: MaskingKey) ->
     text = Characters.of(invented)
     is_raised = (key.stream(key.digest(originals), text.lengths) % 2 == 1) & (text.points >= ord("a"))
     result = pl.lit(Characters(text.points - is_raised * np.uint8(32), text.lengths).to_series())
+    is_alike = pl.first().str.contains("@", literal=True) == pl.lit(invented).str.contains("@", literal=True)
     for usual, spelt in zip(_spellings(pl.first().str.to_lowercase()), _spellings(pl.lit(invented)), strict=True):
-        result = pl.when(pl.first() == usual).then(spelt).otherwise(result)
+        result = pl.when((pl.first() == usual) & is_alike).then(spelt).otherwise(result)
     return evaluate(originals, result)
 
 
 def _spellings(address: pl.Expr) -> list[pl.Expr]:
     parts = address.str.splitn("@", 2)
-    local, domain = parts.struct[0], "@" + parts.struct[1]
+    local, domain = parts.struct[0], ("@" + parts.struct[1]).fill_null("")
     return [
         address.str.head(1).str.to_uppercase() + address.str.slice(1),
         local.str.to_titlecase() + domain,
@@ -81,11 +92,36 @@ def _spellings(address: pl.Expr) -> list[pl.Expr]:
 EMAIL = Technique(
     name="email",
     summary="Gives another address, at a reserved domain where no mail arrives.",
-    reveals="Which rows share an address.",
+    reveals="Whether it had capitals. In a column under 20 characters, its shape; the domain may then be a real one.",
     example="ida.quill@northmail.test",
     accepts=TEXT_ONLY,
     one_to_one=True,
     min_width=2 * (_LONGEST_NAME + 1) + _TAG_LENGTH + len(_DOMAINS[0]),
     info_type=InfoType.EMAIL_ADDRESS,
     mask=mask_email,
+)
+
+
+_USERNAME_TAG_LENGTH = 12
+
+
+def mask_username(values: pl.Series, options: Options, context: Context) -> pl.Series:
+    def invent(folded: pl.Series) -> pl.Series:
+        seeds, names = context.key.digest(folded), _short_names("last_names")
+        tags = random_text(context.key, seeds, np.full(len(seeds), _USERNAME_TAG_LENGTH), _TAG_ALPHABET)
+        return (names + "_").gather(seeds[:, 0] % len(names)) + tags
+
+    return permute_shape(values, context.key) if context.narrow else _in_own_case(values, invent, context.key)
+
+
+USERNAME = Technique(
+    name="username",
+    summary="Gives another user name.",
+    reveals="Whether it had capitals.",
+    example="iquill",
+    accepts=TEXT_ONLY,
+    one_to_one=True,
+    min_width=_LONGEST_NAME + 1 + _USERNAME_TAG_LENGTH,
+    info_type=InfoType.USER_NAME,
+    mask=mask_username,
 )

@@ -1,12 +1,16 @@
-from masking.technique import ColumnKind, Residue, Technique
+from masking.columns import ColumnKind
+from masking.technique import Options, Residue, Technique
 
 KEEP = Technique(
     name="keep",
     summary="Copies the value as it is.",
     reveals="Everything.",
-    example="",
+    example="Ida Quill",
     residue=Residue.ALL,
     accepts=frozenset(ColumnKind),
+    options=Options,
     one_to_one=True,
+    trims=False,
+    is_scanned=True,
     mask=lambda values, options, context: values,
 )

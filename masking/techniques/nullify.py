@@ -1,4 +1,5 @@
-from masking.technique import ColumnKind, Residue, Technique
+from masking.columns import ColumnKind
+from masking.technique import Options, Residue, Technique
 
 NULLIFY = Technique(
     name="nullify",
@@ -7,6 +8,7 @@ NULLIFY = Technique(
     example="Ida Quill",
     residue=Residue.NOTHING,
     accepts=frozenset(ColumnKind),
+    options=Options,
     gives_null=True,
     mask=lambda values, options, context: values.clear(len(values)),
 )

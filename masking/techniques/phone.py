@@ -2,11 +2,12 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, where
+from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
 from masking.permutations import permute
 from masking.shapes import permute_shape, replace_digits
-from masking.technique import TEXT_ONLY, Context, Options, Technique
+from masking.technique import TEXT_ONLY, Options, Technique
 
 _NUMBER = r"^\+?[ ()./-]*(?:[0-9][ ()./-]*){7,18}$"
 # Country codes have one digit in zones 1 and 7, two if listed here, and otherwise three (ITU-T E.164).

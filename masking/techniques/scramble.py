@@ -1,8 +1,10 @@
 import polars as pl
 
 from masking.arrays import where
+from masking.columns import ColumnKind
+from masking.context import Context
 from masking.shapes import scramble
-from masking.technique import ColumnKind, Context, Options, Technique
+from masking.technique import Options, Technique
 
 
 def mask_scrambled(values: pl.Series, options: Options, context: Context) -> pl.Series:

@@ -1,6 +1,6 @@
-"""Word lists, ordered by length. They are frozen: an edit would change every masked value.
+"""Word lists by locale, ordered by length. They are frozen: an edit would change every masked value.
 
-The names are those of Faker's en_US provider (MIT), which takes them from US government statistics.
+The first and last names are those of Faker's providers (MIT) that have three to eight letters.
 """
 
 from functools import cache
@@ -9,13 +9,19 @@ from typing import Literal
 
 import polars as pl
 
-WordList = Literal["first_names", "last_names", "streets"]
+WordList = Literal["first_names", "last_names", "streets", "cities"]
+Locale = Literal["en", "de", "es", "fr", "it", "nl"]
 
 
 @cache
-def words(name: WordList) -> tuple[str, ...]:
-    return tuple(files(__name__).joinpath(f"{name}.txt").read_text(encoding="ascii").split())
+def words(name: WordList, locale: Locale = "en") -> tuple[str, ...]:
+    return tuple(files(__name__).joinpath(locale, f"{name}.txt").read_text(encoding="utf-8").splitlines())
 
 
-def word_series(name: WordList) -> pl.Series:
-    return pl.Series(words(name))
+def word_series(name: WordList, locale: Locale = "en") -> pl.Series:
+    return pl.Series(words(name, locale))
+
+
+@cache
+def us_places() -> pl.DataFrame:
+    return pl.read_csv(files(__name__).joinpath("en", "places.csv").read_bytes(), infer_schema=False)

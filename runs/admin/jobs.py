@@ -12,6 +12,7 @@ from governance.errors import Forbidden, Refusal, validating
 from governance.models import User
 from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission
+from rules.keys import key_names
 from runs import jobs, services
 from runs.models import Job, Run
 
@@ -25,6 +26,11 @@ class LinesField(forms.CharField):
 
 
 class JobForm(forms.ModelForm[Job]):
+    key = forms.ChoiceField(
+        label="Masking key",
+        choices=lambda: [(name, name) for name in key_names()],
+        help_text="Copies can be joined only if they were made with the same key.",
+    )
     tables = LinesField(
         widget=forms.Textarea({"rows": 2}),
         required=False,
@@ -42,7 +48,7 @@ class JobAdmin(ServiceAdmin[Job]):
     view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
     introduction = "A job joins a source, a ruleset and a target. Each of its runs needs an officer's approval."
     form = JobForm
-    fields = ["name", "purpose", "recipient", "retention_days", "source", "ruleset", "target", "load", "tables"]
+    fields = ["name", "purpose", "recipient", "retention_days", "source", "ruleset", "target", "key", "load", "tables"]
     list_display = ["name", "source", "ruleset", "target", "purpose"]
     list_select_related = ["source", "ruleset", "target"]
     search_fields = ["name", "purpose"]

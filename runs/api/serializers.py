@@ -12,7 +12,18 @@ def _named(field: str = "name", **options: Any) -> "serializers.SlugRelatedField
 class JobSerializer(serializers.ModelSerializer[Job]):
     class Meta:
         model = Job
-        fields = ["name", "purpose", "recipient", "retention_days", "source", "target", "ruleset", "load", "tables"]
+        fields = [
+            "name",
+            "purpose",
+            "recipient",
+            "retention_days",
+            "source",
+            "target",
+            "ruleset",
+            "key",
+            "load",
+            "tables",
+        ]
 
     def get_fields(self) -> dict[str, Any]:
         return super().get_fields() | {name: _named() for name in ("source", "target", "ruleset")}

@@ -10,9 +10,9 @@ from connections.catalogue import selection
 from connections.names import Place
 from connections.stores.base import BrokenConstraint, Reader, Receipt, Store, Writer
 from governance.errors import Refusal, listing, refuse_if
-from masking.keys import MaskingKey
 from rules.treatment import TreatedTable
 from runs.drift import drift
+from runs.engine.batch import Means
 from runs.engine.leak_scan import LeakScan
 from runs.engine.masker import Masker
 from runs.engine.pipeline import in_parallel, without_small_end
@@ -28,7 +28,7 @@ def execute(
     plan: Plan,
     source: Store,
     target: Store,
-    key: MaskingKey,
+    means: Means,
     progress: Progress,
     before_publishing: Callable[[Receipt], None],
 ) -> None:
@@ -47,7 +47,7 @@ def execute(
         with target.write(reader, plan.load) as writer:
             progress.interruptions.append(writer.interrupt)
             try:
-                _Copy(plan, key, reader, writer, progress).make()
+                _Copy(plan, means, reader, writer, progress).make()
             except BrokenConstraint as broken:
                 progress.checks.append(Check(_CONSTRAINTS, False, str(broken)))
                 raise
@@ -59,9 +59,9 @@ def execute(
 
 
 class _Copy:
-    def __init__(self, plan: Plan, key: MaskingKey, reader: Reader, writer: Writer, progress: Progress) -> None:
-        self._plan, self._key, self._reader, self._writer, self._progress = plan, key, reader, writer, progress
-        self._scan = LeakScan(plan)
+    def __init__(self, plan: Plan, means: Means, reader: Reader, writer: Writer, progress: Progress) -> None:
+        self._plan, self._means, self._reader, self._writer, self._progress = plan, means, reader, writer, progress
+        self._scan = LeakScan(plan, means)
         self._filled: Counter[Place] = Counter()
         self._missed: Counter[Place] = Counter()
 
@@ -88,7 +88,7 @@ class _Copy:
     def _masked_batches(self, treated: TreatedTable, counted: TableProgress) -> Generator[pl.DataFrame, None, None]:
         if treated.empty:
             return
-        masker = Masker(treated, self._key, self._reader, self._writer, self._scan)
+        masker = Masker(treated, self._means, self._reader, self._writer, self._scan)
         batches = without_small_end(self._reader.batches(treated.table, treated.table.stored_columns))
         with closing(in_parallel(masker.mask, batches, self._reader.interrupt)) as results:
             for masked in results:

@@ -18,10 +18,11 @@ from connections.names import Place
 from connections.stores.base import Reader
 from governance.errors import listing
 from masking.arrays import Array
+from masking.columns import ColumnKind
 from masking.detectors import SHAPES, emails_in, name_parts, number_endings, street_addresses
 from masking.info_types import InfoType
-from masking.technique import ColumnKind
 from rules.treatment import TreatedTable, Treatment
+from runs.engine.batch import Batch, Means
 from runs.engine.own_names import rows_with_own_name
 from runs.engine.progress import Check, Progress
 from runs.engine.suspects import Suspects, by_chance, suspects_in
@@ -55,7 +56,7 @@ class _Hit:
         return f"{self}. Remove them from the source's schema, or {allow} in the rule of {self.origin}."
 
 
-_TEXTS, _NUMBERS = (ColumnKind.TEXT, ColumnKind.DOCUMENT), (ColumnKind.INTEGER, ColumnKind.DECIMAL)
+_TEXTS, _NUMBERS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT), (ColumnKind.INTEGER, ColumnKind.DECIMAL)
 _SHORTEST_TEXT, _SHORTEST_NUMBER = 3, 9
 _TOKENS: dict[InfoType, Callable[[pl.Series], pl.Series]] = {
     **dict.fromkeys(SHAPES, number_endings),
@@ -64,18 +65,28 @@ _TOKENS: dict[InfoType, Callable[[pl.Series], pl.Series]] = {
 }
 
 
+def _is_text(column: Column) -> bool:
+    return column.kind in _TEXTS or column.is_array
+
+
 def _is_scanned(column: Column, treatment: Treatment) -> bool:
-    return not treatment.masks and column.kind in (*_TEXTS, *_NUMBERS)
+    if treatment.masks:
+        return any(step.declaration.is_scanned or step.declaration.has_parts for step in treatment.walk())
+    return _is_text(column) or column.kind in _NUMBERS
+
+
+def _is_masked_in_parts(column: Column, treatment: Treatment) -> bool:
+    return treatment.declaration.has_parts or (column.is_array and not treatment.declaration.gives_null)
 
 
 def _may_be_distinctive(column: Column, treatment: Treatment) -> bool:
-    is_text = column.kind in _TEXTS and treatment.info_type != InfoType.PERSON_NAME
-    return treatment.masks and (is_text or treatment.info_type in _TOKENS)
+    is_text = _is_text(column) and treatment.info_type != InfoType.PERSON_NAME
+    return treatment.masks and (is_text or treatment.declaration.has_parts or treatment.info_type in _TOKENS)
 
 
 class LeakScan:
-    def __init__(self, plan: Plan) -> None:
-        self._tables = plan.tables
+    def __init__(self, plan: Plan, means: Means) -> None:
+        self._tables, self._means = plan.tables, means
         self._treatments = plan.treatments
         self._places: list[Place | str] = [
             Place(t.name, c.name) for t in plan.tables for c, how in t.columns if _is_scanned(c, how)
@@ -83,36 +94,44 @@ class LeakScan:
         self._numbers = {place: number for number, place in enumerate(self._places)}
         self._has_targets = any(_may_be_distinctive(*pair) for table in plan.tables for pair in table.columns)
         self._has_streets = any(
-            how.masks and how.info_type == InfoType.STREET_ADDRESS for how in self._treatments.values()
+            how.masks
+            and InfoType.STREET_ADDRESS in (how.info_type, *(step.declaration.info_type for step in how.walk()))
+            for how in self._treatments.values()
         )
         self._lock, self._suspects = threading.Lock(), Suspects()
         self._own_names: Counter[Place] = Counter()
         self._cells = self._tested = 0
 
-    def observe(
-        self, treated: TreatedTable, cells: dict[str, pl.Series], values_of: Callable[[str], pl.Series]
-    ) -> None:
+    def observe(self, batch: Batch) -> None:
         """Called from several threads, once for each batch."""
 
         @cache
         def parts() -> list[pl.Series]:
-            return [part for name in _name_columns(treated) for part in name_parts(values_of(name))]
+            return [part for name in _name_columns(batch.treated) for part in name_parts(batch.original(name))]
 
-        for column in (column for column, how in treated.columns if _is_scanned(column, how)):
-            place, is_text = Place(treated.name, column.name), column.kind in _TEXTS
-            named, found = 0, None
-            if (cells[column.name].str.len_bytes() >= (_SHORTEST_TEXT if is_text else _SHORTEST_NUMBER)).any():
-                values = values_of(column.name)
-                named = rows_with_own_name(values, parts()) if is_text and parts() else 0
-                values = values if is_text else values.filter(values.str.len_bytes() >= _SHORTEST_NUMBER)
-                found = (
-                    suspects_in(values, self._numbers[place], streets=self._has_streets) if self._has_targets else None
-                )
+        for column, how in (pair for pair in batch.treated.columns if _is_scanned(*pair)):
+            place, is_text, cells = Place(batch.treated.name, column.name), _is_text(column), batch.cells[column.name]
             with self._lock:
-                self._cells += len(cells[column.name])
-                self._own_names[place] += named
-                if found is not None:
-                    self._suspects.add(found)
+                self._cells += len(cells)
+            if how.masks:
+                # A name's own rule may leave part of it, which the approver is told.
+                names = parts() if is_text and how.info_type != InfoType.PERSON_NAME else []
+                for rows, texts in batch.ledger(column.name).unreplaced:
+                    self._search(place, texts, [part.gather(rows) for part in names])
+            elif (cells.str.len_bytes() >= (_SHORTEST_TEXT if is_text else _SHORTEST_NUMBER)).any():
+                values = batch.original(column.name)
+                if is_text:
+                    self._search(place, values, parts())
+                else:
+                    self._search(place, values.filter(values.str.len_bytes() >= _SHORTEST_NUMBER), [])
+
+    def _search(self, place: Place, texts: pl.Series, own_names: list[pl.Series]) -> None:
+        named = rows_with_own_name(texts, own_names) if own_names else 0
+        found = suspects_in(texts, self._numbers[place], streets=self._has_streets) if self._has_targets else None
+        with self._lock:
+            self._own_names[place] += named
+            if found is not None:
+                self._suspects.add(found)
 
     def conclude(self, reader: Reader, progress: Progress) -> tuple[Check, list[str]]:
         """Return the check, and the problems that fail it."""
@@ -186,18 +205,37 @@ class LeakScan:
         self, treated: TreatedTable, reader: Reader, progress: Progress
     ) -> Iterator[tuple[Place, InfoType, pl.Series]]:
         columns = [(column, how) for column, how in treated.columns if _may_be_distinctive(column, how)]
-        for batch in reader.batches(treated.table, [column for column, _ in columns]) if columns else ():
+        names = {column.name for column, _ in columns}
+        if any(_is_masked_in_parts(*pair) for pair in columns):
+            names = set(treated.treatments)  # only masking them again tells which parts were replaced
+        read = [column for column, _ in treated.columns if column.name in names]
+        for cells in reader.batches(treated.table, read) if columns else ():
             progress.raise_if_stopped()
-            for (column, treatment), cells in zip(columns, batch.iter_columns(), strict=True):
-                values = reader.decode(cells, column).drop_nulls().str.strip_chars()
-                # Where the plan does not say what a column holds, a value must show it by its shape.
-                declared = treatment.info_type if treatment.info_type in _TOKENS else None
-                for info_type in [declared] if declared else SHAPES:
-                    shape = "@" if info_type == InfoType.EMAIL_ADDRESS else SHAPES.get(info_type, "")
-                    if len(chosen := values if declared else values.filter(values.str.contains(shape))):
-                        self._tested += len(chosen)
-                        yield Place(treated.name, column.name), info_type, _TOKENS[info_type](chosen)
+            batch = Batch(
+                treated, dict(zip((c.name for c in read), cells.iter_columns(), strict=True)), reader, self._means
+            )
+            for column, how in columns:
+                in_parts = _is_masked_in_parts(column, how)
+                for held, values in (
+                    batch.ledger(column.name).replaced if in_parts else [(how.info_type, batch.original(column.name))]
+                ):
+                    for info_type, tokens in _tokens_of(values.drop_nulls().str.strip_chars(), held):
+                        self._tested += len(tokens)
+                        yield Place(treated.name, column.name), info_type, tokens
+
+
+def _tokens_of(values: pl.Series, held: InfoType | None) -> Iterator[tuple[InfoType, pl.Series]]:
+    """Where the plan does not say what a column holds, a value must show it by its shape."""
+    declared = held if held in _TOKENS else None
+    for info_type in [declared] if declared else SHAPES:
+        shape = "@" if info_type == InfoType.EMAIL_ADDRESS else SHAPES.get(info_type, "")
+        if len(chosen := values if declared else values.filter(values.str.contains(shape))):
+            yield info_type, _TOKENS[info_type](chosen)
 
 
 def _name_columns(treated: TreatedTable) -> list[str]:
-    return [column.name for column, how in treated.columns if how.masks and how.info_type == InfoType.PERSON_NAME]
+    return [
+        column.name
+        for column, how in treated.columns
+        if how.masks and how.info_type == InfoType.PERSON_NAME and not _is_masked_in_parts(column, how)
+    ]

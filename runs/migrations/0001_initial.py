@@ -149,6 +149,19 @@ class Migration(migrations.Migration):
                 ),
                 ("tables", models.JSONField(blank=True, default=list)),
                 (
+                    "key",
+                    models.CharField(
+                        default="default",
+                        max_length=100,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "^\\w[\\w.-]*$", "Use letters, digits, dots, hyphens and underscores."
+                            )
+                        ],
+                        verbose_name="masking key",
+                    ),
+                ),
+                (
                     "recipient",
                     models.CharField(
                         blank=True, help_text="Who receives the copy, such as a team or a supplier.", max_length=200

@@ -1,22 +1,15 @@
 """How a plan differs from the one that was last approved."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from governance.audit.wording import in_words
 from governance.errors import listing
 from rules.treatment import TreatedTable, Treatment
+from rules.versions import Difference, exposes_more
 from runs.drift import drift
 from runs.plan import Plan
 from runs.review.columns import OUTCOMES, treatment_in_words
 from runs.review.terms import safeguards_of, terms_of
-
-
-@dataclass(frozen=True)
-class Difference:
-    what: str
-    before: str
-    now: str
-    exposes_more: bool = False
 
 
 def differences(before: Plan, now: Plan) -> list[Difference]:
@@ -50,7 +43,9 @@ def _terms(before: Plan, now: Plan) -> Iterator[Difference]:
         "How long it may be kept": (now.retention_days or float("inf")) > (before.retention_days or float("inf")),
     }
     yield from (
-        Difference(what, old[what], new[what], weaker.get(what, False)) for what in new if old[what] != new[what]
+        Difference(what, old.get(what, "None."), new[what], weaker.get(what, False))
+        for what in new
+        if old.get(what) != new[what]
     )
 
 
@@ -76,13 +71,11 @@ def _table(before: TreatedTable | None, now: TreatedTable) -> Iterator[Differenc
         old_column, old_how = old.pop(column.name)
         if old_column.type != column.type:
             yield Difference(place, f"Of type {old_column.type}.", f"Of type {column.type}.", not how.masks)
+        is_weaker = exposes_more(old_how, how) or bool(old_how.info_type and not how.info_type)
         if _in_words(old_how) != _in_words(how):
-            is_weaker = (
-                how.residue > old_how.residue
-                or not set(how.allow) <= set(old_how.allow)
-                or bool(old_how.info_type and not how.info_type)
-            )
             yield Difference(place, _in_words(old_how), _in_words(how), is_weaker)
+        elif old_how.options != how.options:
+            yield Difference(place, in_words(old_how.as_written()), in_words(how.as_written()), is_weaker)
     yield from (
         Difference(f"{now.name}.{name}", _in_words(how), "No longer in the source.") for name, (_, how) in old.items()
     )

@@ -4,18 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
-import polars as pl
-
 from connections.catalogue import Column
 from governance.errors import listing
-from masking.keys import MaskingKey
-from masking.technique import ColumnKind, Context, Residue
+from masking.columns import ColumnType
+from masking.context import Unmaskable
+from masking.examples import invented_value, try_on
+from masking.technique import Residue
 from rules.treatment import TreatedTable, Treatment
 from runs.plan import Plan
 
-# Not a secret, and no copy is made with it: an example must say nothing about real results.
-_EXAMPLE_KEY = MaskingKey(bytes(32))
-_EXAMPLES_BY_KIND = {ColumnKind.UUID: "5d0c7a1e-93b4-4f62-8a17-c2e49b6d3f08", ColumnKind.DECIMAL: "48213"}
 OUTCOMES = {
     Residue.NOTHING: "Removed",
     Residue.SUBSTITUTE: "Masked",
@@ -40,7 +37,7 @@ class ColumnInWords:
         """How much of an approver's attention it needs."""
         if self.outcome in ("Masked", "Removed"):
             return "success"
-        return "warning" if self.holds or self.example else ""
+        return "warning" if self.holds or self.outcome == OUTCOMES[Residue.PART] else ""
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,14 @@ def _column_in_words(column: Column, how: Treatment | None) -> ColumnInWords:
     if how is None:
         sentence = f"Computed again in the copy, from {listing(column.generated_from or ()) or 'no other column'}."
         return ColumnInWords(column.name, column.type, "", "Computed", sentence)
-    example = _example(how.model_dump_json(include={"technique", "options", "width"}), column.kind) if how.masks else ""
+    example = (
+        _example(
+            how.model_dump_json(include={"technique", "options", "width"}),
+            ColumnType(kind=column.kind, scale=column.scale),
+        )
+        if how.masks
+        else ""
+    )
     holds = how.info_type.label if how.info_type else ""
     return ColumnInWords(
         column.name, column.type, holds, OUTCOMES[how.residue], treatment_in_words(how), how.technique, example
@@ -81,8 +85,7 @@ def _column_in_words(column: Column, how: Treatment | None) -> ColumnInWords:
 
 
 def treatment_in_words(how: Treatment) -> str:
-    technique = how.declaration
-    sentences = [technique.summary, technique.options(**how.options).in_words()]
+    sentences = [how.in_words()]
     sentences += [f"Rows with the same {listing(how.subject)} move together."] if how.subject else []
     sentences += [f"Follows {how.follows}."] if how.follows else []
     sentences += ["The column is narrow, so it gets a shorter form than wider columns do."] if how.width else []
@@ -100,14 +103,16 @@ def exception_in_words(how: Treatment) -> str:
 
 
 @lru_cache(maxsize=1000)
-def _example(treatment_json: str, kind: ColumnKind) -> str:
+def _example(treatment_json: str, column: ColumnType) -> str:
+    """None for a rule that needs a whole row, a document or a dictionary."""
     how = Treatment.model_validate_json(treatment_json)
-    technique = how.declaration
-    original = _EXAMPLES_BY_KIND.get(kind, technique.example)
-    masked = technique.apply(
-        pl.Series([original]), technique.options(**how.options), Context(_EXAMPLE_KEY, kind, how.width)
-    )
-    return f"{original} → {masked.item() or 'nothing'}"
+    if how.declaration.has_parts or how.declaration.reads or how.declaration.reads_masked:
+        return ""
+    original = invented_value(how, column.kind)
+    try:
+        return f"{original} → {try_on(how, original, column, width=how.width) or 'nothing'}"
+    except Unmaskable:
+        return ""
 
 
 def objects_in_words(plan: Plan) -> dict[str, list[str]]:

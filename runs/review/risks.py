@@ -4,7 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from governance.errors import listing
-from masking.technique import ColumnKind, Residue
+from masking.columns import ColumnKind
+from masking.technique import Residue
+from rules.treatment import Treatment
 from runs.plan import Plan, PlanNotes
 from runs.review.columns import exception_in_words
 
@@ -26,9 +28,9 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
         if how.allow:
             allowed.append(f"{place}: {exception_in_words(how)}")
         if how.residue == Residue.PART:
-            partial[how.declaration.reveals].append(str(place))
+            partial[_what_shows(how)].append(str(place))
     unlabelled = sum(
-        column.kind in (ColumnKind.TEXT, ColumnKind.DOCUMENT) and not how.masks and not how.info_type
+        column.kind in (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT) and not how.masks and not how.info_type
         for table in plan.tables
         for column, how in table.columns
     )
@@ -40,6 +42,26 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
             "Rules that leave part of a value",
             [f"{listing(places)}. Still shown: {what[0].lower()}{what[1:]}" for what, places in partial.items()],
         ),
+        Risk(
+            "Real values that serve as substitutes",
+            [
+                f"The dictionary {name} is {pinned.origin}. Its values reach the copy as they are."
+                for name, pinned in plan.dictionaries.items()
+                if pinned.origin
+            ],
+        ),
         Risk("The key, the target and the rest", [*notes.warnings, *unknown]),
     ]
     return [risk for risk in risks if risk.items]
+
+
+def _what_shows(how: Treatment) -> str:
+    shown = []
+    for step in how.walk():
+        if step.technique == "expression" and step.declaration.residue == Residue.PART:
+            shown.append(f"Parts of the real {listing(step.declaration.reads)}.")
+        elif not step.masks:
+            shown.append("The real value, wherever the rule keeps it.")
+        elif step.declaration.residue == Residue.PART and step.technique not in ("case", "json"):
+            shown.append(step.declaration.reveals)
+    return " ".join(dict.fromkeys(shown))

@@ -25,6 +25,11 @@ def safeguards_of(plan: Plan) -> dict[str, str]:
         "Officers the source requires": "Two." if plan.officers == 2 else "One.",
         "Profiles": ", ".join(str(Profile(profile).label) for profile in plan.profiles) or "None.",
         "Masking key": plan.key_id,
+        **{
+            f"Dictionary {name}": f"{pinned.entries:,} entries of {pinned.origin or 'a file'}; id {pinned.digest}."
+            for name, pinned in plan.dictionaries.items()
+        },
+        **{f"Storage {name}": f"{storage.in_words}." for name, storage in plan.storages.items()},
     }
 
 

@@ -16,11 +16,14 @@ from django.urls import get_resolver, resolve
 from connections.models import Connection
 from connections.services import check_connection
 from governance.models import AuditEvent
+from rules.models import Dictionary
 
+TOWNS = {"name": "towns", "columns": ["town"], "rows": [["Ash"], ["Elm"]]}
+FILES = {"/import/": "MAP a.b, TARGET c.b;", "/file/": "town\nAsh\nElm\n"}
 EVERYONE = "engineer officer auditor admin"
 READERS = "engineer officer auditor"
 OVERSEERS = "officer auditor"
-EDITABLE = ["connections/{spare.name}", "rulesets/unused", "jobs/{idle.name}"]
+EDITABLE = ["connections/{spare.name}", "rulesets/unused", "jobs/{idle.name}", "dictionaries/towns"]
 ALLOWED = {
     "GET /api/v1/policy/": READERS,
     "POST /api/v1/policy/": "engineer",
@@ -42,9 +45,9 @@ ALLOWED = {
     "GET /api/v1/schema/": EVERYONE,
     **{
         f"GET /api/v1/{plural}/": READERS
-        for plural in ["connections", "rulesets", "jobs", "runs", "plans", "decisions", "copies"]
+        for plural in ["connections", "rulesets", "dictionaries", "jobs", "runs", "plans", "decisions", "copies"]
     },
-    **{f"POST /api/v1/{plural}/": "engineer" for plural in ["connections", "rulesets", "jobs"]},
+    **{f"POST /api/v1/{plural}/": "engineer" for plural in ["connections", "rulesets", "dictionaries", "jobs"]},
     **{f"GET /api/v1/{path}/": READERS for path in EDITABLE},
     **{f"{method} /api/v1/{path}/": "engineer" for path in EDITABLE for method in ("PUT", "DELETE")},
     "GET /api/v1/runs/{done.pk}/evidence/": READERS,
@@ -55,7 +58,13 @@ ALLOWED = {
     "POST /api/v1/standing-approvals/{done.granted.pk}/revoke/": "officer",
     "GET /api/v1/copies/{done.pk}/": READERS,
     "POST /api/v1/copies/{done.pk}/destroyed/": "engineer officer",
+    "GET /api/v1/rulesets/unused/versions/": READERS,
+    "GET /api/v1/rulesets/unused/differences/?before=0&after=0": READERS,
+    "POST /api/v1/rulesets/new/import/?product=goldengate": "engineer",
+    "PUT /api/v1/dictionaries/towns/file/": "engineer",
     "GET /api/v1/keys/": "admin",
+    "POST /api/v1/keys/": "admin",
+    "POST /api/v1/keys/default/rotate/": "admin",
     "GET /api/v1/keys/default/": "admin",
     "GET /api/v1/users/": "admin",
     "POST /api/v1/users/": "admin",
@@ -95,7 +104,18 @@ ALLOWED = {
     "GET /admin/rules/ruleset/{job.ruleset_id}/table/?name=people.csv": READERS,
     "POST /admin/rules/ruleset/{job.ruleset_id}/table/?name=people.csv": "engineer",
     "POST /admin/rules/ruleset/{job.ruleset_id}/forget/": "engineer",
+    "GET /admin/rules/ruleset/{job.ruleset_id}/versions/": READERS,
+    "POST /admin/rules/ruleset/trial/": "engineer",
+    "POST /admin/rules/ruleset/import/": "engineer",
+    "GET /admin/rules/dictionary/": READERS,
+    "GET /admin/rules/dictionary/add/": "engineer",
+    "GET /admin/rules/dictionary/{towns.pk}/change/": READERS,
+    "POST /admin/rules/dictionary/{towns.pk}/change/": "engineer",
+    "POST /admin/rules/dictionary/{towns.pk}/delete/": "engineer",
     "GET /admin/rules/maskingkey/": "admin",
+    "POST /admin/rules/maskingkey/add/": "admin",
+    "GET /admin/rules/maskingkey/{run.key_id}/": "admin",
+    "POST /admin/rules/maskingkey/{run.key_id}/rotate/": "admin",
     "GET /admin/runs/job/": READERS,
     "GET /admin/runs/job/add/": "engineer",
     "GET /admin/runs/job/{job.pk}/change/": READERS,
@@ -140,11 +160,20 @@ def things(world):
     check_connection(actor=world.engineer, connection=job.source)
     done = world.perform(world.approve(world.request(world.simple_job()), days=7))
     world.apply(
-        connections=[{"name": "spare", "role": "target", "url": world.folder().url}], rulesets=[{"name": "unused"}]
+        connections=[{"name": "spare", "role": "target", "url": world.folder().url}],
+        rulesets=[{"name": "unused"}],
+        dictionaries=[TOWNS],
     )
     spare, others = Connection.objects.get(name="spare"), {"idle": world.simple_job(), "decision": done.decisions.get()}
     return SimpleNamespace(
-        job=job, source=job.source, run=world.request(job), done=done, spare=spare, token=0, **others
+        job=job,
+        source=job.source,
+        run=world.request(job),
+        done=done,
+        spare=spare,
+        token=0,
+        towns=Dictionary.objects.get(),
+        **others,
     )
 
 
@@ -157,7 +186,8 @@ def body_for(path, things):
         r"/rulesets/": {"name": "unused"} | name,
         r"/jobs/(\w+/)?$": things.idle.as_policy() | name,
         r"/users/": {"username": "new" if name else "engineer", "roles": []},
-        r"/tokens/": name,
+        r"/(tokens|keys)/$": name,
+        r"/dictionaries/": TOWNS | name,
     }
     return next((body for pattern, body in bodies.items() if re.search(pattern, path)), {})
 
@@ -166,6 +196,8 @@ def send(client, call, things):
     method, path = call.format(**vars(things)).split()
     if method == "GET":
         return client.get(path)
+    if path.startswith("/api/") and (file := next((text for part, text in FILES.items() if part in path), None)):
+        return client.generic(method, path, file, content_type="text/plain")
     if path.startswith("/api/"):
         return client.generic(method, path, json.dumps(body_for(path, things)), content_type="application/json")
     decision = {"choice": "once", "plan_digest": things.run.plan_id, "comment": "Seen."}

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from connections.models import Connection
+from governance.documents import read_document
 from governance.errors import Refusal
 from governance.models import AuditEvent
-from maskgov.documents import read_document
 from maskgov.policy import apply_policy, export_policy
 from rules.models import Ruleset
 

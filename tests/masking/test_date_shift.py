@@ -2,7 +2,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from masking.technique import Unmaskable
+from masking.context import Unmaskable
 from tests.support.masks import mask, mask_one
 
 DAY = date(2020, 1, 31)

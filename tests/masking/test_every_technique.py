@@ -8,13 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from masking.context import Context
+from masking.examples import TypedRow
 from masking.keys import MaskingKey
 from masking.reference import reference_page
-from masking.technique import ColumnKind
+from masking.step import Step
 from masking.techniques import TECHNIQUES
-from tests.support.masks import mask, mask_one
+from tests.support.masks import KEY, mask
 
 MASKS = [name for name, found in TECHNIQUES.items() if name != "keep" and not found.gives_null]
+KEYLESS = {"constant", "expression", "generalize", "partial", "password"}
+LEAVES_PART = {"expression", "partial"}
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text(encoding="utf-8"))
 LOOK_ALIKES = [
     r"-?[0-9]{1,22}",
@@ -31,7 +35,8 @@ values = st.lists(
 
 
 def masked(name, originals, **more):
-    return mask(name, originals, **more, **({"order": "day_first"} if name == "date_shift" else {}))
+    order = {"order": "day_first"} if "order" in TECHNIQUES[name].options.model_fields else {}
+    return mask(name, originals, **more, **order, **TECHNIQUES[name].example_options or {})
 
 
 @pytest.mark.parametrize("name", MASKS)
@@ -43,8 +48,9 @@ def test_golden_vectors(name):
 
 @pytest.mark.parametrize("name", MASKS)
 def test_null_and_empty_stay(name):
-    assert mask(name, [None, "", " "]) == [None, "", " "]
-    assert mask(name, []) == []
+    blanks = [None, "", " "] if TECHNIQUES[name].trims else [None, ""]
+    assert masked(name, blanks) == blanks
+    assert masked(name, []) == []
 
 
 @pytest.mark.parametrize("name", MASKS)
@@ -53,13 +59,13 @@ def test_a_result_depends_on_nothing_but_its_value(name, originals):
     assert masked(name, [None, *originals])[1:] == [masked(name, [value])[0] for value in originals]
 
 
-@pytest.mark.parametrize("name", MASKS)
+@pytest.mark.parametrize("name", sorted(set(MASKS) - KEYLESS))
 def test_another_key_gives_other_results(name):
     originals = [TECHNIQUES[name].example]
-    assert len({mask(name, originals, key=MaskingKey(bytes([n]) * 32))[0] for n in range(5)}) > 3
+    assert len({masked(name, originals, key=MaskingKey(bytes([n]) * 32))[0] for n in range(5)}) > 3
 
 
-@pytest.mark.parametrize("name", MASKS)
+@pytest.mark.parametrize("name", [name for name in MASKS if not TECHNIQUES[name].sets_length])
 @given(values, st.none() | st.integers(1, 40))
 def test_results_fit(name, originals, width):
     minimum = TECHNIQUES[name].min_width
@@ -76,24 +82,26 @@ def test_one_to_one_claims(name, originals, width):
     assert len(set(masked(name, originals, width=width))) == len(originals)
 
 
-@pytest.mark.parametrize("name", MASKS)
+@pytest.mark.parametrize("name", sorted(set(MASKS) - LEAVES_PART))
 @pytest.mark.parametrize(
     "word", ["Пётр Иванович", "山田太郎左衛門", "Ελευθερία", "محمدعبدالله", "Þórðardóttir", "٠١٢٣٤٥٦٧", "ᦀᦁᦂᦃᦄᦅ"]
 )
 def test_no_script_passes_through(name, word):
-    result = mask_one(name, word)
+    [result] = masked(name, [word])
     assert sum(old == new for old, new in zip(word, result, strict=False)) < len(word) / 2
 
 
-@pytest.mark.parametrize("name", MASKS)
+@pytest.mark.parametrize("name", [name for name in MASKS if TECHNIQUES[name].trims])
 def test_spaces_round_a_value_do_not_change_its_mask(name):
     example = TECHNIQUES[name].example
-    assert mask_one(name, f" {example}\u00a0").strip() == mask_one(name, example)
+    assert masked(name, [f" {example}\u00a0"])[0].strip() == masked(name, [example])[0]
 
 
 def test_values_that_came_through_are_counted_unless_they_hold_nothing():
-    same = pl.Series(["0", "--", "", None, "42", "abc"])
-    assert TECHNIQUES["key"].count_missed(same, same, ColumnKind.TEXT) == 2
+    same = pl.Series(["--", "", None, "42", "abc"])
+    context = Context(KEY, row=TypedRow({"value": same}))
+    Step.parse({"technique": "expression", "sql": "LOWER(value)"}).apply(same, context)
+    assert (context.ledger.filled, context.ledger.missed) == (3, 2)
 
 
 def test_nullify_leaves_nothing():

@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from masking.technique import ColumnKind
+from masking.columns import ColumnKind
 from masking.words import words
 from tests.support.masks import mask, mask_one
 

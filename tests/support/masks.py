@@ -1,17 +1,25 @@
 import polars as pl
 
+from masking.columns import ColumnKind, ColumnType
+from masking.context import Context
+from masking.examples import TypedRow
 from masking.keys import MaskingKey
-from masking.technique import ColumnKind, Context
-from masking.techniques import TECHNIQUES
+from masking.step import Step
 
 KEY = MaskingKey(bytes(range(32)))
 
 
-def mask(name, values, *, key=KEY, kind=ColumnKind.TEXT, width=None, subjects=None, max_length=None, **options):
-    technique = TECHNIQUES[name]
-    context = Context(key, kind, width, None if subjects is None else pl.Series(subjects, dtype=pl.String), max_length)
-    return technique.apply(pl.Series(list(values), dtype=pl.String), technique.options(**options), context).to_list()
+def mask(
+    name, values, /, *, key=KEY, kind=ColumnKind.TEXT, width=None, subjects=None, max_length=None, row=None, **options
+):
+    """A rule can read its own column as `value`, and those of `row`."""
+    columns = {
+        name: pl.Series(list(cells), dtype=pl.String) for name, cells in {"value": values, **(row or {})}.items()
+    }
+    subjects = None if subjects is None else pl.Series(subjects, dtype=pl.String)
+    context = Context(key, ColumnType(kind=kind, max_length=max_length), width, subjects, TypedRow(columns))
+    return Step.parse({"technique": name, **options}).apply(columns["value"], context).to_list()
 
 
-def mask_one(name, value, **options):
+def mask_one(name, value, /, **options):
     return mask(name, [value], **options)[0]

@@ -13,7 +13,7 @@ from connections.stores.csv.layout import Dialect, Layout, detect_layout
 from connections.stores.csv.records import Records, read_records, unquote
 from governance.errors import Refusal, collecting, listing
 from masking.arrays import Array
-from masking.technique import ColumnKind
+from masking.columns import ColumnKind
 
 SUFFIXES = (".csv", ".tsv")
 _TRAILER = (

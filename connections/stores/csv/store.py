@@ -1,16 +1,17 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Address, Findings, Load, Probe, Reach, Reader, Receipt, Store, Writer
+from connections.stores.base import Address, Findings, Load, Probe, Reach, Reader, Receipt, Storage, Store, Writer
 from connections.stores.csv.folder import allowed_folder, explaining
 from connections.stores.csv.layout import Dialect
 from connections.stores.csv.reader import CsvReader
 from connections.stores.csv.staging import Busy, Staging
+from connections.stores.csv.storage import open_storage
 from connections.stores.csv.writer import CsvWriter
 from governance.errors import Refusal, listing, refuse_if
 
@@ -128,6 +129,9 @@ class CsvStore(Store):
             if is_new:
                 with suppress(OSError):  # it is not empty once the copy is published
                     folder.rmdir()
+
+    def storage(self) -> AbstractContextManager[Storage]:
+        return open_storage(self._folder)
 
     def settle(self, receipt: Receipt | None) -> bool | None:
         staging = Staging(self._folder)

@@ -20,7 +20,7 @@ from connections.stores.postgres.survey import survey
 from connections.stores.postgres.tables import read_relations
 from governance.errors import Refusal
 from masking.arrays import where
-from masking.technique import ColumnKind
+from masking.columns import ColumnKind
 
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
 _END = b"\\.\n"  # COPY escapes every backslash, so no row is spelt like this
@@ -106,6 +106,8 @@ class PostgresReader(Reader):
             yield copy_text.parse(lines, len(columns))
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        if column.is_array:
+            return copy_text.unescape(cells)
         if column.kind == ColumnKind.DECIMAL:
             has_point = cells.str.contains(".", literal=True)
             return where(cells, has_point, lambda some: some.str.strip_chars_end("0").str.strip_suffix("."))

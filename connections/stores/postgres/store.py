@@ -2,11 +2,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Address, Findings, Load, Probe, Reach, Reader, Receipt, Store, Writer
+from connections.stores.base import Address, Findings, Load, Probe, Reach, Reader, Receipt, Storage, Store, Writer
 from connections.stores.postgres.clearance import assess_target
 from connections.stores.postgres.errors import explaining
 from connections.stores.postgres.reader import PostgresReader, open_reader
 from connections.stores.postgres.server import EXAMPLE, IDENTITY, Server, Session, major_version, programs_for, value_of
+from connections.stores.postgres.storage import open_storage
 from connections.stores.postgres.survey import survey
 from connections.stores.postgres.writer import open_writer
 from governance.errors import Refusal
@@ -63,6 +64,9 @@ class PostgresStore(Store):
         if not isinstance(reader, PostgresReader):
             raise TypeError("A PostgreSQL target takes its schema from a PostgreSQL source.")
         return open_writer(self._server, reader, load)
+
+    def storage(self) -> AbstractContextManager[Storage]:
+        return open_storage(self._server)
 
     def settle(self, receipt: Receipt | None) -> bool | None:
         if receipt is None:

@@ -10,7 +10,7 @@ from psycopg import sql
 from connections.catalogue import Column, ForeignKey, Table, UniqueKey
 from connections.stores.postgres.objects import USER_SCHEMA
 from connections.stores.postgres.server import Session
-from masking.technique import ColumnKind
+from masking.columns import ColumnKind, ColumnType
 
 _RELATIONS = f"""
 SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind::text AS kind, greatest(c.reltuples, 0) AS rows,
@@ -23,19 +23,21 @@ ORDER BY c.relispartition, n.nspname, c.relname
 """  # noqa: S608
 
 _COLUMNS = """
-WITH RECURSIVE base (oid, type, typmod, not_null) AS (
-    SELECT oid, oid, -1, false FROM pg_type
+WITH RECURSIVE base (oid, type, typmod, not_null, arrays) AS (
+    SELECT oid, oid, -1, false, 0 FROM pg_type
     UNION ALL
-    SELECT b.oid, t.typbasetype, greatest(b.typmod, t.typtypmod), b.not_null OR t.typnotnull
-    FROM base b JOIN pg_type t ON t.oid = b.type AND t.typtype = 'd'
+    SELECT b.oid, CASE WHEN t.typtype = 'd' THEN t.typbasetype ELSE t.typelem END, greatest(b.typmod, t.typtypmod),
+        b.not_null OR t.typnotnull AND b.arrays = 0, b.arrays + (t.typtype <> 'd')::int
+    FROM base b JOIN pg_type t ON t.oid = b.type AND (t.typtype = 'd' OR t.typoutput = 'array_out'::regproc)
 )
 SELECT a.attrelid AS relation, a.attnum AS number, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS type,
-    t.typname AS base, t.typcategory::text AS category, greatest(a.atttypmod, b.typmod) AS typmod,
+    t.typname AS base, t.typcategory::text AS category, greatest(a.atttypmod, b.typmod) AS typmod, b.arrays,
     a.attnotnull OR b.not_null AS not_null, CASE WHEN a.attgenerated <> '' THEN d.adbin::text END AS generation,
     CASE WHEN a.attinhcount > 0 THEN ARRAY(
         SELECT i.inhparent FROM pg_inherits i JOIN pg_attribute p ON p.attrelid = i.inhparent AND p.attname = a.attname
         WHERE i.inhrelid = a.attrelid ORDER BY i.inhseqno) END AS parents
-FROM pg_attribute a JOIN base b ON b.oid = a.atttypid JOIN pg_type t ON t.oid = b.type AND t.typtype <> 'd'
+FROM pg_attribute a JOIN base b ON b.oid = a.atttypid
+JOIN pg_type t ON t.oid = b.type AND t.typtype <> 'd' AND t.typoutput <> 'array_out'::regproc
 LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
 WHERE a.attrelid = ANY (%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY 1, 2
 """
@@ -55,7 +57,11 @@ FROM pg_constraint WHERE contype = 'f' AND conparentid = 0
 _KINDS = {
     **dict.fromkeys(["int2", "int4", "int8"], ColumnKind.INTEGER),
     **dict.fromkeys(["date", "timestamp", "timestamptz"], ColumnKind.DATE),
-    **dict.fromkeys(["json", "jsonb", "xml", "tsvector", "tsquery", "hstore", "ltree"], ColumnKind.DOCUMENT),
+    **dict.fromkeys(["xml", "tsvector", "tsquery", "hstore", "ltree"], ColumnKind.DOCUMENT),
+    **dict.fromkeys(["json", "jsonb"], ColumnKind.JSON),
+    **dict.fromkeys(["float4", "float8"], ColumnKind.FLOAT),
+    "bool": ColumnKind.BOOLEAN,
+    "inet": ColumnKind.IP_ADDRESS,
     "numeric": ColumnKind.DECIMAL,
     "uuid": ColumnKind.UUID,
 }
@@ -94,6 +100,21 @@ def read_relations(session: Session) -> list[Relation]:
     return [Relation(rows) for root, rows in members.items() if rows[0].oid == root]
 
 
+def _type_of(row: Any) -> ColumnType:
+    if row.arrays > 1:
+        return ColumnType(kind=ColumnKind.DOCUMENT)
+    sizes: dict[str, Any] = {}
+    if row.base in ("varchar", "bpchar") and row.typmod > 4:
+        sizes = {"max_length": row.typmod - 4}
+    elif row.base == "numeric" and row.typmod > 4:
+        precision, scale = (row.typmod - 4) >> 16, (((row.typmod - 4) & 0x7FF) ^ 1024) - 1024
+        sizes = {"scale": scale, "limit": 10.0 ** min(precision - scale, 300)}
+    elif row.base in ("int2", "int4", "int8"):
+        sizes = {"scale": 0, "limit": 2.0 ** (8 * int(row.base[-1]) - 1)}
+    kind = _KINDS.get(row.base) or _KINDS_BY_CATEGORY.get(row.category, ColumnKind.OTHER)
+    return ColumnType(kind=kind, is_array=bool(row.arrays), **sizes)
+
+
 def read_tables(session: Session, relations: list[Relation]) -> list[Table]:
     """Also notes each column's base type on its relation."""
     owner = {member.oid: relation for relation in relations for member in relation.members}
@@ -108,13 +129,12 @@ def read_tables(session: Session, relations: list[Relation]) -> list[Table]:
     not_null = {(owner[row.relation].name, row.name) for row in rows if row.not_null}
     for row in rows:
         if (relation := owner[row.relation]).members[0].oid == row.relation:
-            relation.base_types[row.name] = row.base
+            relation.base_types[row.name] = row.base + "[]" * row.arrays
             column = Column(
                 name=row.name,
                 type=row.type,
-                kind=_KINDS.get(row.base) or _KINDS_BY_CATEGORY.get(row.category, ColumnKind.OTHER),
+                **_type_of(row).model_dump(),
                 nullable=(relation.name, row.name) not in not_null,
-                max_length=row.typmod - 4 if row.base in ("varchar", "bpchar") and row.typmod > 4 else None,
                 generated_from=named(row.relation, [], row.generation) if row.generation else None,
                 inherited_from=tuple(owner[parent].name for parent in row.parents or () if parent in owner),
             )

@@ -19,7 +19,6 @@ from connections.stores.postgres.sequences import position_sequences
 from connections.stores.postgres.server import IDENTITY, Server, Session, value_of
 from connections.stores.postgres.tables import read_relations, read_tables
 from governance.errors import Refusal, listing, refuse_if
-from masking.technique import ColumnKind
 
 _WRITER_LOCK = int.from_bytes(b"maskgov")
 _VALIDATED = """
@@ -71,7 +70,7 @@ class PostgresWriter(Writer):
                 self._session.execute(entry.sql.encode())
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
-        return copy_text.escape(values) if column.kind == ColumnKind.TEXT else values
+        return copy_text.escape(values)
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         relation, names = self._relations[table.name], [column.name for column in table.stored_columns]

@@ -2,8 +2,6 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from governance.errors import Refusal
-from maskgov.documents import LARGEST_DOCUMENT
 from maskgov.management import base
 from maskgov.policy import apply_policy
 
@@ -18,11 +16,7 @@ class Command(base.ActingCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, username: str, **_: Any) -> None:
-        try:
-            with file.open("rb") as opened:
-                content = opened.read(LARGEST_DOCUMENT + 1)
-        except OSError as error:
-            raise Refusal(f"Cannot read {file}: {error.strerror}.") from None
+        content = base.read_file(file)
         for outcome, labels in apply_policy(actor=self.actor(username), content=content).items():
             for label in labels:
                 self.stdout.write(f"{label}: {_WORDING.get(outcome, outcome)}")

@@ -15,33 +15,6 @@ async function followRun() {
   setTimeout(followRun, shown.dataset.state === "pending_approval" ? 3000 : 700);
 }
 
-// The rules page shows each column the summary and the options of its technique.
-function showTechnique(select) {
-  const row = select.closest("tr");
-  const summary = row.querySelector("[data-summary]");
-  summary.textContent = document.getElementById(`about-${select.value}`)?.textContent ?? summary.dataset.summary;
-  row.classList.toggle("undecided", "needed" in select.dataset && !select.value);
-  for (const option of row.querySelectorAll("[data-technique]")) option.hidden = option.dataset.technique !== select.value;
-  for (const exceptions of row.querySelectorAll("[data-exceptions]")) exceptions.hidden = !exceptions.open && select.value !== "keep";
-}
-
-function editRules(form) {
-  const selects = [...form.querySelectorAll("select[name^='technique:']")];
-  const showColumns = () => (form.querySelector("[data-columns]").hidden = form.elements.empty.checked);
-  for (const select of selects) {
-    showTechnique(select);
-    select.addEventListener("change", () => showTechnique(select));
-  }
-  showColumns();
-  form.elements.empty.addEventListener("change", showColumns);
-  form.querySelector("[data-keep-rest]")?.addEventListener("click", () => {
-    for (const select of selects.filter((select) => "needed" in select.dataset && !select.value)) {
-      select.value = "keep";
-      showTechnique(select);
-    }
-  });
-}
-
 // A long plan can be searched by table, column or what a column holds.
 function searchPlan(box) {
   const tables = [...document.querySelectorAll("[data-table]")].map((table) => ({
@@ -71,4 +44,3 @@ function guardDecision(form) {
 document.querySelectorAll("#search-plan").forEach(searchPlan);
 document.querySelectorAll("form#decision").forEach(guardDecision);
 setTimeout(followRun, 300);
-document.querySelectorAll("form#rules").forEach(editRules);

@@ -3,11 +3,7 @@ from typing import Any
 from django.db import models
 
 from connections.models import Connection, Side, validate_name
-from governance.sealing import unseal
-from masking import keys
 from rules.rule import WrittenTable
-
-KEY_PURPOSE = "masking key"
 
 
 class Ruleset(models.Model):
@@ -44,17 +40,18 @@ class Ruleset(models.Model):
         return {"name": self.name, **({"source": self.source.name} if self.source else {}), "tables": self.written}
 
 
-class MaskingKey(models.Model):
-    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
-    fingerprint = models.CharField("key id", max_length=16, unique=True)
-    sealed_secret = models.TextField(editable=False)
-    created_at = models.DateTimeField("created", auto_now_add=True)
+class RulesetVersion(models.Model):
+    """One save that changed a ruleset's rules."""
+
+    ruleset = models.ForeignKey(Ruleset, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    author = models.CharField(max_length=254)
+    saved_at = models.DateTimeField("saved", auto_now_add=True)
+    changes = models.JSONField(help_text="The tables that it changed, with their new rules; null for one removed.")
 
     class Meta:
-        ordering = ["name"]
+        ordering = ["ruleset_id", "number"]
+        constraints = [models.UniqueConstraint(fields=["ruleset", "number"], name="one_version_of_a_number")]
 
     def __str__(self) -> str:
-        return self.name
-
-    def open(self) -> keys.MaskingKey:
-        return keys.MaskingKey(bytes.fromhex(unseal(self.sealed_secret, purpose=KEY_PURPOSE)))
+        return f"Version {self.number}"

@@ -13,11 +13,11 @@ _MOST_VALUES = 2_000_000
 _DEEPEST = 30
 
 
-def read_document(content: bytes) -> Any:
+def read_document(content: bytes, *, as_yaml: bool = False) -> Any:
     if len(content) > LARGEST_DOCUMENT:
         raise Refusal("The document is larger than 20 MB. Apply it in parts.")
     try:
-        is_json = content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+        is_json = not as_yaml and content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
         document = json.loads(content, object_pairs_hook=_mapping) if is_json else yaml.load(content, _Loader)  # noqa: S506
         _check_size(document)
     # The parsers' own messages quote the text, which may hold a password.

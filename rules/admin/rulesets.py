@@ -1,23 +1,29 @@
+from dataclasses import asdict
 from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import admin, messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from connections.catalogue import Catalogue, selection
 from connections.models import Inventory
+from connections.tables import LARGEST_UPLOAD
 from governance.doors import actor_of
 from governance.errors import NotFound, Refusal, validating
 from governance.models import User
-from governance.pages import ReadOnlyAdmin, ServiceAdmin, url_of
+from governance.pages import ServiceAdmin, page_of, url_of
 from governance.roles import Permission, require
 from masking.detectors import SCANNED
 from masking.techniques import TECHNIQUES
 from rules import editor, services
-from rules.models import MaskingKey, Ruleset
+from rules.forms import ImportForm, VersionsForm
+from rules.importers.service import ImportSpec, import_ruleset
+from rules.models import Ruleset
 from rules.resolution import Resolution
+from rules.trial import try_rule
+from rules.versions import differences
 
 
 def _catalogue_for(ruleset: Ruleset) -> Catalogue | None:
@@ -56,6 +62,9 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         own = [
             self.route("<int:pk>/table/", self.table, methods="GET POST"),
             self.route("<int:pk>/forget/", self.forget, methods="POST"),
+            self.route("<int:pk>/versions/", self.versions),
+            self.route("trial/", self.trial, methods="POST"),
+            self.route("import/", self.import_file, methods="GET POST"),
         ]
         return own + super().get_urls()
 
@@ -110,7 +119,9 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             rows=list(editor.rows_of(treated, written, resolution, ignore_case=catalogue.ignores_case)),
             is_empty=isinstance(written, str),
             problems=problems,
-            techniques=TECHNIQUES.values(),
+            techniques=[
+                (found, [(option, "") for option in editor.options_of(found.name)]) for found in TECHNIQUES.values()
+            ],
             info_types=[(found.value, found.label) for found in SCANNED],
             can_edit=self.has_change_permission(request),
         )
@@ -132,13 +143,37 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         self._save_table(request, ruleset, request.POST.get("table", ""), None)
         return redirect(url_of(ruleset))
 
+    def versions(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
+        form = VersionsForm(ruleset, request.GET.dict())
+        page = page_of(request, differences(ruleset, **form.cleaned_data) if form.is_valid() else [], 200)
+        return self.render(
+            request, "admin/rules/ruleset/versions.html", title="Versions", ruleset=ruleset, form=form, page=page
+        )
 
-@admin.register(MaskingKey)
-class MaskingKeyAdmin(ReadOnlyAdmin[MaskingKey]):
-    view_permission = Permission.MANAGE_KEYS
-    introduction = (
-        "A key gives the same masked values on every run. "
-        "It is made for the first plan, stored encrypted, and never shown."
-    )
-    list_display = ["name", "fingerprint", "created_at"]
-    list_display_links = None
+    def trial(self, request: HttpRequest) -> JsonResponse:
+        require(request.user, Permission.EDIT_SETUP)
+        form, column = request.POST, request.POST.get("column", "")
+        others = {name.removeprefix("other:"): str(form[name]) for name in form if name.startswith("other:")}
+        return JsonResponse(asdict(try_rule(editor.rule_from(form, column), column, form.get("value", ""), others)))
+
+    def import_file(self, request: HttpRequest) -> HttpResponse:
+        require(request.user, Permission.EDIT_SETUP)
+        form, shown = ImportForm(request.POST or None, request.FILES or None), {}
+        if form.is_valid():
+            given = form.cleaned_data
+            try:
+                with validating():
+                    spec = ImportSpec(
+                        name=given["name"], product=given["product"], source=given["source"] and given["source"].name
+                    )
+                ruleset, untranslated = import_ruleset(
+                    actor=actor_of(request), spec=spec, content=given["file"].read(LARGEST_UPLOAD + 1)
+                )
+                shown = {
+                    "ruleset": ruleset,
+                    "untranslated": untranslated,
+                    "rules": sum(map(len, ruleset.tables.values())),
+                }
+            except Refusal as refusal:
+                form.add_error(None, str(refusal))
+        return self.render(request, "admin/rules/ruleset/import.html", title="Import rules", form=form, **shown)

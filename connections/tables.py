@@ -1,0 +1,48 @@
+"""Reads a small table whole, from a connection or an uploaded file."""
+
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+from connections.stores.base import Reach, Store
+from connections.stores.csv.store import CsvStore
+from governance.errors import Refusal, refuse_if
+
+LARGEST_UPLOAD, MOST_ROWS, _MOST_BYTES = 20 * 2**20, 5_000_000, 500 * 2**20
+_UPLOAD = "upload.csv"
+
+
+def read_table(store: Store, name: str) -> pl.DataFrame:
+    """As text, without spaces round the cells and without empty rows."""
+    with store.read(name.__eq__) as reader:
+        if not reader.catalogue.tables:
+            raise Refusal(f"There is no table or file {name}. Name it as the connection's inventory does.")
+        refuse_if(reader.catalogue.unreadable.values())
+        table = reader.catalogue.tables[0]
+        columns, frames, rows, size = table.stored_columns, [], 0, 0.0
+        for batch in reader.batches(table, columns):
+            cells = [
+                reader.decode(series, column) for series, column in zip(batch.iter_columns(), columns, strict=True)
+            ]
+            frames.append(pl.DataFrame(dict(zip(batch.columns, cells, strict=True))))
+            rows, size = rows + batch.height, size + batch.estimated_size()
+            if rows > MOST_ROWS or size > _MOST_BYTES:
+                raise Refusal(f"{name} has more than {MOST_ROWS:,} rows or 500 MB. Use a smaller one.")
+    if not rows or not columns:
+        raise Refusal(f"{name} has no rows under its header. Its first line must name the columns.")
+    frame = pl.concat(frames).select(pl.all().fill_null("").str.strip_chars()).filter(pl.any_horizontal(pl.all() != ""))
+    frame.columns = [column.name for column in columns]
+    return frame
+
+
+def read_upload(content: bytes) -> pl.DataFrame:
+    """Through the reader of CSV sources, so that it takes every dialect that they may have."""
+    if len(content) > LARGEST_UPLOAD:
+        raise Refusal("The file is larger than 20 MB. Split it, or put it on a connection.")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, _UPLOAD).write_bytes(content)
+        try:
+            return read_table(CsvStore(Path(folder).as_uri(), "", Reach([Path(folder)])), _UPLOAD)
+        except Refusal as refusal:
+            raise Refusal(*(problem.replace(_UPLOAD, "The file", 1) for problem in refusal.problems)) from None

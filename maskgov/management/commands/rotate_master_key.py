@@ -1,0 +1,30 @@
+import os
+from typing import Any
+
+from django.conf import settings
+
+from governance.errors import Refusal
+from governance.roles import Permission, require
+from maskgov.home import installation_key
+from maskgov.management import base
+from maskgov.master_key import reseal_secrets
+from runs.sweeper import can_take_work
+
+
+class Command(base.ActingCommand):
+    help = "Seals all secrets under a new master key. Stop maskgov first. If it is interrupted, run it again."
+
+    def handle(self, *, username: str, **_: Any) -> None:
+        actor, is_in_file = self.actor(username), "MASKGOV_MASTER_KEY" not in os.environ
+        require(actor, Permission.MANAGE_KEYS)
+        if can_take_work():
+            raise Refusal("maskgov is running, or was a moment ago, with the old key. Stop it, then try again.")
+        if is_in_file == ("MASKGOV_NEW_MASTER_KEY" in os.environ):
+            raise Refusal("Set both MASKGOV_MASTER_KEY and MASKGOV_NEW_MASTER_KEY, or neither if the key is in a file.")
+        # It is on disk before anything is sealed with it.
+        count = reseal_secrets(actor=actor, new_key=installation_key(settings.MASKGOV_HOME, "new_master"))
+        folder = settings.MASKGOV_HOME / "keys"
+        if is_in_file:
+            (folder / "new_master.key").replace(folder / "master.key")
+        step = f"Back up {folder / 'master.key'}" if is_in_file else "Set MASKGOV_MASTER_KEY to it everywhere"
+        self.stdout.write(f"Secrets sealed under the new key: {count}. {step}, then start maskgov.")

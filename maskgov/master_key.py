@@ -1,0 +1,33 @@
+"""Seals every stored secret under a new master key."""
+
+from allauth.mfa.models import Authenticator
+
+from connections.models import Connection
+from connections.services import PASSWORD_PURPOSE
+from governance.audit.chain import audited, record
+from governance.models import User
+from governance.roles import Permission, require
+from governance.sealing import reseal
+from governance.signin.adapters import AUTHENTICATOR_PURPOSE
+from rules.models.keys import KEY_PURPOSE, MaskingKey
+
+
+@audited()
+def reseal_secrets(*, actor: User, new_key: str) -> int:
+    """All or none. Return how many there are."""
+    require(actor, Permission.MANAGE_KEYS)
+    keys, connections = list(MaskingKey.objects.all()), list(Connection.objects.exclude(sealed_password=""))
+    authenticators = list(Authenticator.objects.all())
+    for key in keys:
+        key.sealed_secret = reseal(key.sealed_secret, new_key, purpose=KEY_PURPOSE)
+        key.save(update_fields=["sealed_secret"])
+    for connection in connections:
+        connection.sealed_password = reseal(connection.sealed_password, new_key, purpose=PASSWORD_PURPOSE)
+        connection.save(update_fields=["sealed_password"])
+    for authenticator in authenticators:
+        for name in {"secret", "seed"} & set(authenticator.data):
+            authenticator.data[name] = reseal(authenticator.data[name], new_key, purpose=AUTHENTICATOR_PURPOSE)
+        authenticator.save(update_fields=["data"])
+    count = len(keys) + len(connections) + len(authenticators)
+    record("masterkey.rotated", actor=actor, subject="keys", secrets=count)
+    return count

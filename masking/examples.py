@@ -1,0 +1,50 @@
+"""Shows what a rule does to one value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from masking.columns import ColumnKind, ColumnType
+from masking.context import Context, Resources
+from masking.keys import MaskingKey
+from masking.step import Step
+
+# Not a secret, and no copy is made with it: an example must say nothing about real results.
+_THROWAWAY_KEY = MaskingKey(bytes(32))
+_BY_KIND = {ColumnKind.UUID: "5d0c7a1e-93b4-4f62-8a17-c2e49b6d3f08", ColumnKind.DECIMAL: "48213"}
+
+
+@dataclass(frozen=True)
+class TypedRow:
+    """The other columns as text, each standing for both its original and its masked values."""
+
+    columns: Mapping[str, pl.Series]
+
+    def original(self, name: str) -> pl.Series:
+        return self.columns[name]
+
+    masked = original
+
+    def kind(self, name: str) -> ColumnKind:
+        return ColumnKind.TEXT
+
+
+def invented_value(step: Step, kind: ColumnKind) -> str:
+    return _BY_KIND.get(kind, step.declaration.example)
+
+
+def try_on(
+    step: Step,
+    value: str,
+    column: ColumnType,
+    *,
+    width: int | None = None,
+    others: Mapping[str, str | None] | None = None,
+    resources: Resources | None = None,
+) -> str | None:
+    """Raises Unmaskable."""
+    row = TypedRow({name: pl.Series([text], dtype=pl.String) for name, text in (others or {}).items()})
+    context = Context(_THROWAWAY_KEY, column, width, row=row, resources=resources or Resources())
+    result: str | None = step.apply(pl.Series([value]), context).item()
+    return result

@@ -1,0 +1,102 @@
+"""Row-wise SQL, parsed into a fixed list of operations. Polars' own SQL would open files and cross rows."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import polars as pl
+import sqlglot
+from sqlglot import exp
+
+from masking.arrays import Array
+from masking.columns import ColumnKind
+from masking.context import Context, Unmaskable
+from masking.expressions.operations import Compiler, Unsupported
+from masking.expressions.terms import Term, Type
+
+LONGEST, _DEEPEST = 4000, 100
+
+
+@dataclass(frozen=True)
+class Expression:
+    tree: exp.Expr
+    words: str
+    is_condition: bool
+    reads: tuple[str, ...]
+    reads_masked: tuple[str, ...]
+    shows: bool
+    """Something of the original row can reach the result, not just steer it."""
+
+    @property
+    def is_bare_column(self) -> bool:
+        return isinstance(self.tree.unnest(), exp.Column)
+
+    def evaluate(self, context: Context, count: int) -> pl.Series:
+        def written(term: Term) -> pl.Expr:
+            is_whole = context.kind == ColumnKind.INTEGER and term.type == Type.NUMBER
+            return (
+                Term(term.to(Type.NUMBER).round(0, mode="half_away_from_zero"), Type.NUMBER, "").to(Type.TEXT)
+                if is_whole
+                else term.to(Type.TEXT)
+            )
+
+        return self._run(context, count, written)
+
+    def holds(self, context: Context, count: int) -> Array:
+        return self._run(context, count, lambda term: term.to(Type.BOOLEAN).fill_null(False)).to_numpy()
+
+    def _run(self, context: Context, count: int, finish: Callable[[Term], pl.Expr]) -> pl.Series:
+        compiler = Compiler(context.kind_of)
+        result = finish(compiler.term(self.tree))
+        columns = {
+            alias: context.masked(name) if is_masked else context.original(name)
+            for (name, is_masked), alias in compiler.aliases.items()
+        }
+        try:
+            return pl.DataFrame({"row": pl.int_range(count, eager=True), **columns}).with_columns(result=result)[
+                "result"
+            ]
+        except pl.exceptions.PolarsError:
+            raise Unmaskable("has an expression that fails on some row, as when a number outgrows 28 digits.") from None
+
+
+@lru_cache(maxsize=1000)
+def parse(sql: str) -> Expression:
+    """Raises ValueError, with the position of the fault."""
+    if len(sql) > LONGEST or "\0" in sql:
+        raise ValueError(f"it must be plain text of at most {LONGEST:,} characters.")
+    try:
+        tree = sqlglot.parse_one(sql, into=exp.Condition)
+        if any(node.depth > _DEEPEST for node in tree.walk()):
+            raise RecursionError
+        compiler = Compiler(lambda name: ColumnKind.TEXT)
+        term = compiler.term(tree)
+    except sqlglot.errors.ParseError as error:
+        first = error.errors[0] if error.errors else {}
+        start = max(first.get("col", 1) - len(first.get("highlight") or " ") + 1, 1)
+        raise ValueError(
+            f"at line {first.get('line', 1)}, character {start}: this is not a valid expression."
+        ) from None
+    except sqlglot.errors.TokenError:
+        opened = max(sql.rfind("'"), sql.rfind('"'), sql.rfind("/*"))
+        raise ValueError(f"at {_position(sql, opened)}: a quote or comment is not closed.") from None
+    except Unsupported as error:
+        starts = [node.meta["start"] for node in error.node.walk() if "start" in node.meta]
+        raise ValueError(f"at {_position(sql, min(starts, default=0))}: {error}") from None
+    except RecursionError:
+        raise ValueError(f"it is nested more than {_DEEPEST} deep.") from None
+    read = [[name for name, is_masked in compiler.aliases if is_masked == wanted] for wanted in (False, True)]
+    return Expression(
+        tree,
+        term.words,
+        term.type == Type.BOOLEAN or isinstance(tree, exp.Column),
+        tuple(read[0]),
+        tuple(read[1]),
+        term.shows,
+    )
+
+
+def _position(sql: str, offset: int) -> str:
+    lines = re.split(r"\r?\n", sql[: max(offset, 0)])
+    return f"line {len(lines)}, character {len(lines[-1]) + 1}"

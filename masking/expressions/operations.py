@@ -1,0 +1,379 @@
+"""Every operation that an expression may use, as Polars and in words."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import Any, cast
+
+import polars as pl
+from sqlglot import exp
+
+from masking.columns import ColumnKind
+from masking.expressions.terms import EXACT, Term, Type, type_of
+
+TEXT, NUMBER, DATE, BOOLEAN = Type.TEXT, Type.NUMBER, Type.DATE, Type.BOOLEAN
+_MOST_GROWTH = 1000
+_COMPARISONS: dict[type, tuple[Callable[[pl.Expr, pl.Expr], pl.Expr], str]] = {
+    exp.EQ: (operator.eq, "is"),
+    exp.NEQ: (operator.ne, "is not"),
+    exp.GT: (operator.gt, "is above"),
+    exp.GTE: (operator.ge, "is at least"),
+    exp.LT: (operator.lt, "is below"),
+    exp.LTE: (operator.le, "is at most"),
+}
+
+
+def _whole(number: pl.Expr) -> pl.Expr:
+    return number.cast(pl.Int64)
+
+
+def _substring(text: pl.Expr, start: pl.Expr, length: pl.Expr | None = None) -> pl.Expr:
+    """As in Oracle, 0 is 1 and a negative start counts from the end."""
+    offset = pl.when(start > 0).then(_whole(start) - 1).otherwise(_whole(start))
+    return text.str.slice(offset, None if length is None else _whole(length).clip(0))
+
+
+def _nonzero(number: pl.Expr) -> pl.Expr:
+    return pl.when(number != 0).then(number)
+
+
+def _remainder(a: pl.Expr, b: pl.Expr) -> pl.Expr:
+    left = a.abs() - (a.abs() / _nonzero(b).abs()).floor() * b.abs()
+    return pl.when(a < 0).then(-left).otherwise(left)
+
+
+# By node and the arguments that it was given: their types, the result's, the operation, and its words.
+_Plain = tuple[tuple[Type, ...], Type, Callable[..., pl.Expr], str]
+_PLAIN: dict[tuple[type, tuple[str, ...]], _Plain] = {
+    (exp.Upper, ("this",)): ((TEXT,), TEXT, lambda a: a.str.to_uppercase(), "{} in capitals"),
+    (exp.Lower, ("this",)): ((TEXT,), TEXT, lambda a: a.str.to_lowercase(), "{} in small letters"),
+    (exp.Initcap, ("this", "expression")): (
+        (TEXT, TEXT),
+        TEXT,
+        lambda a, _: a.str.to_titlecase(),
+        "{} with capital initials",
+    ),
+    (exp.Length, ("this",)): ((TEXT,), NUMBER, lambda a: a.str.len_chars(), "the length of {}"),
+    (exp.Substring, ("this", "start")): ((TEXT, NUMBER), TEXT, _substring, "{} from position {}"),
+    (exp.Substring, ("this", "start", "length")): (
+        (TEXT, NUMBER, NUMBER),
+        TEXT,
+        _substring,
+        "{2} characters of {0} from position {1}",
+    ),
+    (exp.Left, ("this", "expression")): (
+        (TEXT, NUMBER),
+        TEXT,
+        lambda a, n: a.str.head(_whole(n)),
+        "the first {1} characters of {0}",
+    ),
+    (exp.Right, ("this", "expression")): (
+        (TEXT, NUMBER),
+        TEXT,
+        lambda a, n: a.str.tail(_whole(n)),
+        "the last {1} characters of {0}",
+    ),
+    (exp.DPipe, ("this", "expression")): ((TEXT, TEXT), TEXT, operator.add, "{}, then {}"),
+    (exp.StrPosition, ("this", "substr")): (
+        (TEXT, TEXT),
+        NUMBER,
+        lambda a, b: (
+            pl.when(~a.str.contains(b, literal=True)).then(0).otherwise(a.str.split(b).list.first().str.len_chars() + 1)
+        ),
+        "where {1} is in {0}",
+    ),
+    (exp.SplitPart, ("this", "delimiter", "part_index")): (
+        (TEXT, TEXT, NUMBER),
+        TEXT,
+        lambda a, b, n: (
+            a.str.split(b).list.get(_whole(n) - (n > 0).cast(pl.Int64), null_on_oob=True).fill_null(a.str.head(0))
+        ),
+        "part {2} of {0}, cut at {1}",
+    ),
+    (exp.Mul, ("this", "expression")): ((NUMBER, NUMBER), NUMBER, operator.mul, "{} times {}"),
+    (exp.Div, ("this", "expression")): ((NUMBER, NUMBER), NUMBER, lambda a, b: a / _nonzero(b), "{} divided by {}"),
+    (exp.Mod, ("this", "expression")): ((NUMBER, NUMBER), NUMBER, _remainder, "the remainder of {} by {}"),
+    (exp.Neg, ("this",)): ((NUMBER,), NUMBER, operator.neg, "-{}"),
+    (exp.Abs, ("this",)): ((NUMBER,), NUMBER, lambda a: a.abs(), "{} without its sign"),
+    (exp.Floor, ("this",)): ((NUMBER,), NUMBER, lambda a: a.floor(), "{} rounded down"),
+    (exp.Ceil, ("this",)): ((NUMBER,), NUMBER, lambda a: a.ceil(), "{} rounded up"),
+    (exp.Year, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.year(), "the year of {}"),
+    (exp.Month, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.month(), "the month of {}"),
+    (exp.Day, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.day(), "the day of {}"),
+    (exp.And, ("this", "expression")): ((BOOLEAN, BOOLEAN), BOOLEAN, operator.and_, "{} and {}"),
+    (exp.Or, ("this", "expression")): ((BOOLEAN, BOOLEAN), BOOLEAN, operator.or_, "{} or {}"),
+    (exp.Not, ("this",)): ((BOOLEAN,), BOOLEAN, operator.invert, "not ({})"),
+}
+_DATE_PARTS = {"YEAR": "year", "QUARTER": "quarter", "MONTH": "month", "DAY": "day", "HOUR": "hour", "MINUTE": "minute"}
+
+
+class Unsupported(Exception):
+    def __init__(self, node: exp.Expr, why: str = "") -> None:
+        name = node.name if isinstance(node, exp.Anonymous) else node.key
+        super().__init__(why or f"{name.upper()} is not among the row-wise operations that an expression may use.")
+        self.node = node
+
+
+def _parts(node: exp.Expr) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name in node.arg_types
+        if isinstance(node.args.get(name), exp.Expr) or (isinstance(node.args.get(name), list) and node.args[name])
+    )
+
+
+def _result(value: pl.Expr, type_: Type, words: str, *sources: Term) -> Term:
+    return Term(
+        value.cast(EXACT) if type_ == NUMBER else value,
+        type_,
+        words,
+        type_ != BOOLEAN and any(term.shows for term in sources),
+    )
+
+
+def _alike(*terms: Term) -> tuple[Type, list[pl.Expr]]:
+    shared = max(TEXT, *(term.type for term in terms))
+    return shared, [term.to(shared) for term in terms]
+
+
+class Compiler:
+    def __init__(self, kind_of: Callable[[str], ColumnKind]) -> None:
+        self._kind_of, self._growth = kind_of, 1
+        self.aliases: dict[tuple[str, bool], str] = {}
+        """The frame's column for each name that is read, original or masked."""
+
+    def term(self, node: exp.Expr) -> Term:
+        if plain := _PLAIN.get((type(node), parts := _parts(node))):
+            types, result, operation, words = plain
+            terms = [self.term(node.args[part]) for part in parts]
+            return _result(
+                operation(*map(Term.to, terms, types)), result, words.format(*(term.words for term in terms)), *terms
+            )
+        if type(node) in _COMPARISONS:
+            compare, words = _COMPARISONS[type(node)]
+            left, right = self.term(node.this), self.term(node.expression)
+            return Term(compare(*_alike(left, right)[1]), BOOLEAN, f"{left.words} {words} {right.words}")
+        if type(node) in self._SPECIAL:
+            return self._SPECIAL[type(node)](self, cast("Any", node))
+        raise Unsupported(node)
+
+    def _literal(self, node: exp.Expr | None, of: exp.Expr) -> str:
+        if not isinstance(node, exp.Literal):
+            raise Unsupported(node or of, f"{of.key.upper()} takes a fixed value here, not a column or a calculation.")
+        return str(node.this)
+
+    def _count(self, node: exp.Expr | None, of: exp.Expr, most: int) -> int:
+        if not (text := self._literal(node, of)).isdecimal() or int(text) > most:
+            raise Unsupported(node or of, f"{of.key.upper()} takes a whole number of at most {most:,} here.")
+        return int(text)
+
+    def _column(self, node: exp.Expr, *, masked: bool = False) -> Term:
+        if not isinstance(node, exp.Column) or _parts(node) != ("this",) or not isinstance(node.this, exp.Identifier):
+            raise Unsupported(node, "name a column of this row, without its table.")
+        alias = self.aliases.setdefault((node.name, masked), f"c{len(self.aliases)}")
+        words = f"the masked {node.name}" if masked else f"the real {node.name}"
+        return Term(pl.col(alias), type_of(self._kind_of(node.name)), words, shows=not masked, is_written=True)
+
+    def _function(self, node: exp.Anonymous) -> Term:
+        if node.name.upper() != "MASKED" or len(node.expressions) != 1:
+            raise Unsupported(node)
+        return self._column(node.expressions[0], masked=True)
+
+    def _constant(self, node: exp.Literal) -> Term:
+        return Term(
+            pl.lit(node.this, pl.String),
+            TEXT if node.is_string else NUMBER,
+            f"“{node.this}”" if node.is_string else node.this,
+            is_written=True,
+        )
+
+    def _sum(self, node: exp.Add | exp.Sub) -> Term:
+        left, right = self.term(node.this), self.term(node.expression)
+        operation, words = (operator.add, "plus") if isinstance(node, exp.Add) else (operator.sub, "minus")
+        said = f"{left.words} {words} {right.words}"
+        if left.type == right.type == DATE:
+            return _result(
+                (left.to(DATE) - right.to(DATE)).dt.total_days(),
+                NUMBER,
+                f"the days from {right.words} to {left.words}",
+                left,
+                right,
+            )
+        if left.type == DATE:
+            return _result(
+                operation(left.to(DATE), pl.duration(days=_whole(right.to(NUMBER)))), DATE, said, left, right
+            )
+        return _result(operation(left.to(NUMBER), right.to(NUMBER)), NUMBER, said, left, right)
+
+    def _case(self, node: exp.Case | exp.If) -> Term:
+        is_if = isinstance(node, exp.If)
+        branches = [node] if is_if else node.args["ifs"]
+        tests = [
+            exp.EQ(this=node.this.copy(), expression=b.this.copy()) if node.this and not is_if else b.this
+            for b in branches
+        ]
+        conditions, results = [*map(self.term, tests)], [self.term(branch.args["true"]) for branch in branches]
+        last = self.term(node.args.get("false" if is_if else "default") or exp.Null())
+        # Text that is given beside numbers stays text: reading it as a number would lose it.
+        shared = TEXT if any(term.type == TEXT for term in (*results, last)) else _alike(*results, last)[0]
+        value = last.to(shared)
+        for condition, result in reversed(list(zip(conditions, results, strict=True))):
+            value = pl.when(condition.to(BOOLEAN)).then(result.to(shared)).otherwise(value)
+        said = "; ".join(
+            f"{result.words} if {condition.words}" for condition, result in zip(conditions, results, strict=True)
+        )
+        return _result(value, shared, f"{said}; otherwise {last.words}", *results, last)
+
+    def _in(self, node: exp.In) -> Term:
+        if _parts(node) != ("this", "expressions"):
+            raise Unsupported(node, "IN takes a list of values in brackets.")
+        terms = [self.term(node.this), *map(self.term, node.expressions)]
+        first, *others = _alike(*terms)[1]
+        said = f"{terms[0].words} is one of {', '.join(term.words for term in terms[1:])}"
+        return Term(pl.any_horizontal(first == other for other in others), BOOLEAN, said)
+
+    def _between(self, node: exp.Between) -> Term:
+        terms = [self.term(node.args[part]) for part in ("this", "low", "high")]
+        value, low, high = _alike(*terms)[1]
+        return Term(
+            (value >= low) & (value <= high), BOOLEAN, "{} is from {} to {}".format(*(term.words for term in terms))
+        )
+
+    def _is(self, node: exp.Is) -> Term:
+        term, wanted = self.term(node.this), self.term(node.expression)
+        value = term.value.is_null() if wanted.type == Type.NULL else term.to(BOOLEAN).eq_missing(wanted.to(BOOLEAN))
+        negated = bool(node.args.get("negate"))
+        return Term(
+            value ^ negated,
+            BOOLEAN,
+            f"{term.words} is {'not ' * negated}{'missing' if wanted.type == Type.NULL else wanted.words}",
+        )
+
+    def _like(self, node: exp.Like | exp.ILike) -> Term:
+        term, pattern, negated = (
+            self.term(node.this),
+            self._literal(node.expression, node),
+            bool(node.args.get("negate")),
+        )
+        spelt = "".join({"%": ".*", "_": "."}.get(sign, f"\\x{{{ord(sign):x}}}") for sign in pattern)
+        value = term.to(TEXT).str.contains(f"(?s{'i' * isinstance(node, exp.ILike)})^{spelt}$")
+        return Term(
+            value ^ negated, BOOLEAN, f"{term.words} {'does not look' if negated else 'looks'} like “{pattern}”"
+        )
+
+    def _first(self, node: exp.Coalesce | exp.Concat | exp.Greatest | exp.Least) -> Term:
+        terms = [*map(self.term, filter(None, [node.args.get("this"), *node.expressions]))]
+        said = [term.words for term in terms]
+        if isinstance(node, exp.Concat):
+            return _result(
+                reduce(operator.add, (term.to(TEXT).fill_null("") for term in terms)),
+                TEXT,
+                ", then ".join(said),
+                *terms,
+            )
+        if isinstance(node, exp.Coalesce):
+            shared = TEXT if terms[0].type == TEXT else _alike(*terms)[0]
+            return _result(
+                pl.coalesce(term.to(shared) for term in terms), shared, ", or failing that ".join(said), *terms
+            )
+        shared, values = _alike(*terms)
+        pick = pl.max_horizontal if isinstance(node, exp.Greatest) else pl.min_horizontal
+        return _result(pick(values), shared, f"the {node.key} of {' and '.join(said)}", *terms)
+
+    def _nullif(self, node: exp.Nullif) -> Term:
+        term, other = self.term(node.this), self.term(node.expression)
+        is_equal = operator.eq(*_alike(term, other)[1]).fill_null(False)
+        return replace(
+            term, value=pl.when(~is_equal).then(term.value), words=f"{term.words}, unless it is {other.words}"
+        )
+
+    def _trim(self, node: exp.Trim) -> Term:
+        term, signs = self.term(node.this), self._literal(node.expression, node) if node.expression else " "
+        text = term.to(TEXT).str
+        strip = {"LEADING": text.strip_chars_start, "TRAILING": text.strip_chars_end}.get(
+            str(node.args.get("position")), text.strip_chars
+        )
+        return _result(
+            strip(signs), TEXT, term.words if signs == " " else f"{term.words} without “{signs}” at its ends", term
+        )
+
+    def _pad(self, node: exp.Pad) -> Term:
+        term, width = self.term(node.this), self._count(node.expression, node, _MOST_GROWTH)
+        if len(fill := self._literal(node.args.get("fill_pattern") or exp.Literal.string(" "), node)) != 1:
+            raise Unsupported(node, "padding takes one character.")
+        text = term.to(TEXT).str
+        return _result(
+            (text.pad_start if node.args["is_left"] else text.pad_end)(width, fill).str.head(width),
+            TEXT,
+            f"{term.words} in {width} characters",
+            term,
+        )
+
+    def _replace(self, node: exp.Replace) -> Term:
+        term, old = self.term(node.this), self._literal(node.expression, node)
+        new = self._literal(node.args.get("replacement") or exp.Literal.string(""), node)
+        self._growth *= max(-(-len(new) // max(len(old), 1)), 1)
+        if not old or self._growth > _MOST_GROWTH:
+            raise Unsupported(
+                node, f"REPLACE needs something to look for, and may make a text at most {_MOST_GROWTH:,} times longer."
+            )
+        return _result(term.to(TEXT).str.replace_many({old: new}), TEXT, f"{term.words} with “{new}” for “{old}”", term)
+
+    def _round(self, node: exp.Round) -> Term:
+        term, decimals = self.term(node.this), node.args.get("decimals") or exp.Literal.number(0)
+        is_negative = isinstance(decimals, exp.Neg)
+        places = self._count(decimals.this if is_negative else decimals, node, 10)
+        unit = pl.lit(10 ** (places * is_negative)).cast(EXACT)
+        value = (term.to(NUMBER) / unit).round(0 if is_negative else places, mode="half_away_from_zero") * unit
+        return _result(value, NUMBER, f"{term.words} rounded", term)
+
+    def _extract(self, node: exp.Extract) -> Term:
+        if not (part := _DATE_PARTS.get(node.name.upper())):
+            raise Unsupported(node, f"EXTRACT takes {', '.join(_DATE_PARTS)}.")
+        term = self.term(node.expression)
+        return _result(getattr(term.to(DATE).dt, part)(), NUMBER, f"the {part} of {term.words}", term)
+
+    def _cast(self, node: exp.Cast) -> Term:
+        term, to, types = self.term(node.this), node.to, exp.DataType
+        sizes = [
+            self._count(size.this, node, 100_000) for size in to.expressions if isinstance(size, exp.DataTypeParam)
+        ]
+        if to.this in types.TEXT_TYPES:
+            return _result(term.to(TEXT).str.head(sizes[0]) if sizes else term.to(TEXT), TEXT, term.words, term)
+        if to.this in types.NUMERIC_TYPES:
+            places = 0 if to.this in types.INTEGER_TYPES or len(sizes) == 1 else min(sizes[-1] if sizes else 10, 10)
+            return _result(term.to(NUMBER).round(places, mode="half_away_from_zero"), NUMBER, term.words, term)
+        if to.is_type("date", "timestamp", "timestamptz", "datetime"):
+            return _result(
+                term.to(DATE).dt.truncate("1d") if to.is_type("date") else term.to(DATE), DATE, term.words, term
+            )
+        if to.is_type("boolean"):
+            return Term(term.to(BOOLEAN), BOOLEAN, term.words, term.shows)
+        raise Unsupported(node, "CAST takes a text, number, date or boolean type.")
+
+    def _bracketed(self, node: exp.Paren) -> Term:
+        return replace(term := self.term(node.this), words=f"({term.words})")
+
+    _SPECIAL: dict[type, Callable[[Any, Any], Term]] = {
+        exp.Column: _column,
+        exp.Anonymous: _function,
+        exp.Literal: _constant,
+        exp.Null: lambda self, node: Term(pl.lit(None, pl.String), Type.NULL, "nothing"),
+        exp.Boolean: lambda self, node: Term(pl.lit(bool(node.this)), BOOLEAN, str(bool(node.this)).lower()),
+        exp.Paren: _bracketed,
+        exp.In: _in,
+        exp.Between: _between,
+        exp.Is: _is,
+        exp.Nullif: _nullif,
+        exp.Trim: _trim,
+        exp.Pad: _pad,
+        exp.Replace: _replace,
+        exp.Round: _round,
+        exp.Extract: _extract,
+        exp.Cast: _cast,
+        **dict.fromkeys([exp.Add, exp.Sub], _sum),
+        **dict.fromkeys([exp.Case, exp.If], _case),
+        **dict.fromkeys([exp.Like, exp.ILike], _like),
+        **dict.fromkeys([exp.Coalesce, exp.Concat, exp.Greatest, exp.Least], _first),
+    }

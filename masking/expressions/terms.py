@@ -1,0 +1,70 @@
+"""A part of an expression, and how it turns into another type."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import polars as pl
+
+from masking.columns import NUMBERS, ColumnKind
+
+EXACT = pl.Decimal(38, 10)
+
+
+class Type(IntEnum):
+    """Where two meet, the later one counts: a CSV cell beside a number is read as a number."""
+
+    NULL = 0
+    TEXT = 1
+    NUMBER = 2
+    DATE = 3
+    BOOLEAN = 4
+
+
+def type_of(kind: ColumnKind) -> Type:
+    return (
+        Type.NUMBER
+        if kind in NUMBERS
+        else {ColumnKind.DATE: Type.DATE, ColumnKind.BOOLEAN: Type.BOOLEAN}.get(kind, Type.TEXT)
+    )
+
+
+@dataclass(frozen=True)
+class Term:
+    value: pl.Expr
+    type: Type
+    words: str
+    shows: bool = False
+    is_written: bool = False
+    """`value` is still the text of a column or a literal."""
+
+    def to(self, wanted: Type) -> pl.Expr:
+        """Text that is not of the wanted type becomes NULL."""
+        if self.type == wanted and not self.is_written:
+            return self.value
+        if (self.type, wanted) == (Type.BOOLEAN, Type.NUMBER):
+            return self.to(Type.BOOLEAN).cast(pl.Int8).cast(EXACT)
+        text = self._text()
+        bare = text.str.strip_chars()
+        if wanted == Type.NUMBER:
+            return bare.cast(EXACT, strict=False)
+        if wanted == Type.DATE:
+            time = bare.str.slice(11, 8)
+            whole = bare.str.head(10) + " " + time + pl.lit("00:00:00").str.slice(time.str.len_bytes())
+            return whole.str.to_datetime("%F %T", strict=False, cache=False)
+        if wanted == Type.BOOLEAN:
+            said = bare.str.to_lowercase()
+            return (
+                pl.when(said.is_in(["t", "true", "y", "yes", "1"]))
+                .then(True)
+                .when(said.is_in(["f", "false", "n", "no", "0"]))
+                .then(False)
+            )
+        return text
+
+    def _text(self) -> pl.Expr:
+        if self.is_written or self.type <= Type.TEXT:
+            return self.value
+        if self.type == Type.DATE:
+            return self.value.dt.to_string("%F %T").str.strip_suffix(" 00:00:00")
+        text = self.value.cast(pl.String)
+        return text.str.strip_chars_end("0").str.strip_suffix(".") if self.type == Type.NUMBER else text

@@ -1,0 +1,169 @@
+"""A technique with its options, and the handling of NULLs, spaces and arrays that all techniques share."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, BeforeValidator, PlainSerializer, ValidationError
+
+from masking.arrays import where
+from masking.columns import NUMBERS, ColumnKind, ColumnType
+from masking.context import Context, subjects_of
+from masking.technique import Options, Residue, Technique
+from masking.tokens import map_elements
+
+Written = str | dict[str, Any]
+
+
+def _techniques() -> dict[str, Technique]:
+    from masking.techniques import TECHNIQUES  # some of which hold steps
+
+    return TECHNIQUES
+
+
+def problems_of(error: ValidationError) -> list[str]:
+    """Pydantic's own text quotes its input; this does not."""
+    wording = {
+        "extra_forbidden": "there is no such setting. Check its spelling",
+        "missing": "this is required",
+        "list_type": "it must be a list, with a - before each entry. In YAML, quote text that holds : or #",
+        "dict_type": "it must be a mapping, written name: value",
+    }
+    problems = []
+    for detail in error.errors(include_input=False, include_url=False):
+        place = ".".join(map(str, detail["loc"]))
+        message = wording.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+        problems.append(f"{place + ': ' if place else ''}{message}{'' if message.endswith(('.', '?')) else '.'}")
+    return problems
+
+
+class Step(BaseModel, frozen=True):
+    technique: str
+    options: dict[str, Any] = {}
+    """With their defaults filled in, so that a plan does not depend on a later release's."""
+
+    @classmethod
+    def parse(cls, written: object) -> Self:
+        """Raises ValueError, with a message for the rule's author."""
+        given = {"technique": written} if isinstance(written, str) else written
+        if not isinstance(given, dict) or not isinstance(given.get("technique"), str):
+            raise ValueError("A rule is a technique's name, or a mapping such as {technique: date_shift, days: 90}.")
+        options, known = dict(given), _techniques()
+        name = options.pop("technique").strip().lower()
+        if name not in known:
+            close = get_close_matches(name, known, n=1)
+            advice = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+            raise ValueError(f"There is no technique {name[:50]}. {advice}")
+        try:
+            checked = known[name].options.model_validate(options)
+        except ValidationError as error:
+            raise ValueError(" ".join(problems_of(error))) from None
+        return cls(technique=name, options=checked.model_dump(mode="json", exclude_none=True))
+
+    @cached_property
+    def settings(self) -> Options:
+        return _techniques()[self.technique].options.model_validate(self.options)
+
+    @cached_property
+    def declaration(self) -> Technique:
+        return _techniques()[self.technique].given(self.settings)
+
+    @property
+    def masks(self) -> bool:
+        return self.declaration.residue != Residue.ALL
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """For a step inside another, which names its subject itself."""
+        return (*self.declaration.reads, *([self.options["subject"]] if "subject" in self.options else []))
+
+    def walk(self) -> Iterator["Step"]:
+        yield self
+        for inner in self.settings.steps():
+            yield from inner.walk()
+
+    def as_written(self) -> Written:
+        chosen = self.settings.model_dump(mode="json", exclude_defaults=True)
+        return {"technique": self.technique, **chosen} if chosen else self.technique
+
+    def in_words(self) -> str:
+        domain = (
+            f"Differs from columns outside the domain “{self.options['domain']}”." if "domain" in self.options else ""
+        )
+        return " ".join(filter(None, [self.declaration.summary, self.settings.in_words(), domain]))
+
+    def misfits(self, column: ColumnType) -> Iterator[str]:
+        if column.kind not in self.declaration.accepts:
+            yield f"{self.technique} does not take {column.kind} values"
+        yield from self.settings.misfits(column)
+
+    def apply(self, values: pl.Series, context: Context) -> pl.Series:
+        technique = self.declaration
+        if domain := self.options.get("domain"):
+            context = replace(context, base_key=context.base_key.derive(f"domain {domain}"))
+        context = replace(context, key_space=technique.key_space or technique.name)
+        if context.type.is_array and not technique.gives_null:
+            inside = replace(context, type=context.type.model_copy(update={"is_array": False}))
+            return map_elements(values, lambda elements, rows: self._apply(elements, inside.take(rows)))
+        return self._apply(values, context).alias(values.name)
+
+    def apply_inside(self, values: pl.Series, context: Context) -> pl.Series:
+        """As part of another rule, for which the plan has settled neither width nor subject."""
+        room = context.type.max_length
+        context = replace(context, width=room if room and room < self.declaration.min_width else None)
+        if context.row and (subject := self.options.get("subject")):
+            context = replace(context, subjects=subjects_of([context.row.original(subject)]))
+        return self.apply(values, context)
+
+    def _apply(self, values: pl.Series, context: Context) -> pl.Series:
+        technique, is_text = self.declaration, context.kind == ColumnKind.TEXT
+        cores = values.str.strip_chars() if is_text and technique.trims else values
+        is_filled = (
+            cores.str.contains("[0-9]") if context.kind in NUMBERS - {ColumnKind.INTEGER} else cores != ""
+        ).fill_null(False)
+        filled = context if is_filled.all() else context.take(np.flatnonzero(is_filled.to_numpy()))
+
+        def masked(within: Context) -> pl.Series:
+            return where(cores, is_filled, lambda some: technique.mask(some, self.settings, within))
+
+        results = values.clear(len(values)) if technique.gives_null else masked(filled)
+        self._account(cores, results, int(is_filled.sum()), context)
+        if is_text and technique.trims and (cores != values).any():
+            results = _with_spaces_of(values, results)
+            # A result that just fits may not do so with its original's spaces round it.
+            if (room := context.type.max_length) and (too_long := results.str.len_chars() > room).any():
+                results = _with_spaces_of(values, masked(replace(filled, width=0))).zip_with(
+                    too_long.fill_null(False), results
+                )
+        return results
+
+    def _account(self, originals: pl.Series, results: pl.Series, filled: int, context: Context) -> None:
+        technique, ledger = self.declaration, context.ledger
+        if technique.is_scanned:
+            context.note_unreplaced(results)
+        if technique.has_parts or not self.masks:
+            return
+        ledger.replaced.append((technique.info_type, originals))
+        ledger.filled += filled
+        if (is_same := originals == results).any():
+            same = originals.filter(is_same)
+            is_number = same.str.contains("[0-9]") if context.kind in NUMBERS else True  # not NaN or Infinity
+            ledger.missed += int((~same.str.contains(technique.leaves) & is_number).sum())
+
+
+Inner = Annotated[Step, BeforeValidator(Step.parse), PlainSerializer(Step.as_written)]
+"""An option that is itself a rule."""
+
+
+def _with_spaces_of(originals: pl.Series, results: pl.Series) -> pl.Series:
+    original = pl.col("original")
+    rest = original.str.strip_chars_start()
+    before = original.str.head(original.str.len_chars() - rest.str.len_chars())
+    after = rest.str.slice(rest.str.strip_chars_end().str.len_chars())
+    return (
+        pl.DataFrame({"original": originals, "result": results}).select(before + pl.col("result") + after).to_series()
+    )

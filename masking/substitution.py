@@ -1,0 +1,25 @@
+"""Picks a word from a list in place of a value."""
+
+import numpy as np
+import polars as pl
+
+from masking.arrays import where
+from masking.keys import MaskingKey
+from masking.shapes import compose, match_case, scramble
+
+
+def substitute_word(values: pl.Series, words: pl.Series, key: MaskingKey, *, narrow: bool) -> pl.Series:
+    """`words` is ordered by length. No value gets itself, and in a narrow column none gets a longer word."""
+    lengths = words.str.len_chars().to_numpy()
+
+    def pick(originals: pl.Series) -> pl.Series:
+        folded = originals.str.to_lowercase()
+        room = originals.str.len_chars().to_numpy() if narrow else lengths[-1]
+        choices = np.searchsorted(lengths, room, side="right").astype(np.uint64)
+        drawn = key.digest(folded)[:, 0] % choices
+        is_own = (words.str.to_lowercase().gather(drawn) == folded).to_numpy()
+        return match_case(words.gather((drawn + is_own) % choices), originals)
+
+    values = compose(values)
+    is_word = values.str.contains(r"\p{L}") & (values.str.len_chars() >= (lengths[1] if narrow else 0))
+    return where(values, is_word, pick, lambda others: scramble(others, key))

@@ -1,0 +1,128 @@
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field, model_validator
+
+from masking.arrays import Characters
+from masking.columns import ColumnKind
+from masking.context import Context, Unmaskable
+from masking.keys import MaskingKey
+from masking.shapes import compose, match_case
+from masking.technique import NO_NUL, KeyedOptions, Residue, Technique
+from masking.words import us_places, word_series
+
+BUILT_IN = ["first_names", "last_names", "cities", "streets", "us_places"]
+
+
+def built_in(name: str) -> pl.DataFrame:
+    return us_places() if name == "us_places" else word_series(name).to_frame("value")  # type: ignore[arg-type]
+
+
+class SubstituteOptions(KeyedOptions, frozen=True):
+    dictionary: str = Field(pattern=r"^[\w.-]+$", description=f"One of yours, or {', '.join(BUILT_IN)}.")
+    column: str | None = Field(
+        default=None, pattern=NO_NUL, description="The dictionary's column. By default its first."
+    )
+    by: str | None = Field(
+        default=None,
+        pattern=NO_NUL,
+        description="The column whose value picks the dictionary's row. Columns with the same one agree.",
+    )
+    storage: str | None = Field(
+        default=None,
+        pattern=r"^[\w.-]+$",
+        description="A storage connection, which remembers who got which row so that no two share one.",
+    )
+    unique: bool = Field(default=False, description="Gives each original a row of its own. Needs storage.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.unique != bool(self.storage):
+            raise ValueError("unique and storage go together: give both or neither.")
+        return self
+
+    def values_in(self, entries: pl.DataFrame) -> pl.Series | None:
+        wanted = (self.column or entries.columns[0]).strip().casefold()
+        return next((values for values in entries.iter_columns() if values.name.strip().casefold() == wanted), None)
+
+    def in_words(self) -> str:
+        chosen = f", from the row that {self.by} picks" if self.by else ""
+        return f"The list is {self.dictionary}{f' ({self.column})' if self.column else ''}{chosen}." + (
+            " No two values get the same entry." if self.unique else ""
+        )
+
+    def traits(self) -> dict[str, Any]:
+        return {
+            "one_to_one": self.unique and not self.by,
+            "residue": Residue.PSEUDONYM if self.unique else Residue.SUBSTITUTE,
+            "reads": (self.by,) if self.by else (),
+            "is_scanned": self.dictionary not in BUILT_IN,
+            # A row that another column picks, or the last free one, may hold this very value.
+            **({"leaves": ""} if self.by or self.unique else {}),
+        }
+
+
+def _hex_digests(values: pl.Series, key: MaskingKey) -> pl.Series:
+    return Characters(
+        np.frombuffer(key.digest(values).tobytes().hex().encode(), np.uint8), np.full(len(values), 32)
+    ).to_series()
+
+
+def entry_digests(entries: pl.DataFrame, key: MaskingKey) -> pl.Series:
+    """An entry is known by its content, so a dictionary may grow or be reordered."""
+    return _hex_digests(entries.select(pl.concat_str(pl.all(), separator="\x1f")).to_series(), key.derive("entry"))
+
+
+def contents_digest(entries: pl.DataFrame, key: MaskingKey) -> str:
+    """Keyed, so that a plan's readers cannot test guesses about a table against it."""
+    return key.derive("contents").derive(entries.write_csv()).fingerprint
+
+
+def mask_substitute(values: pl.Series, options: SubstituteOptions, context: Context) -> pl.Series:
+    entries = (
+        built_in(options.dictionary)
+        if options.dictionary in BUILT_IN
+        else context.resources.dictionaries.get(options.dictionary)
+    )
+    if entries is None:
+        raise Unmaskable(f"needs the dictionary {options.dictionary}, which only a run reads.")
+    key = context.key.derive(options.dictionary)
+    picking = context.original(options.by).str.strip_chars().fill_null("") if options.by else values
+    if (results := options.values_in(entries)) is None:
+        raise Unmaskable(f"names a column that {options.dictionary} lacks. Choose from {', '.join(entries.columns)}.")
+    if options.storage:
+        if not context.resources.assign:
+            raise Unmaskable("needs its storage connection.")
+        rows = context.resources.assign(
+            options.storage, key.fingerprint, _hex_digests(picking, key), lambda: entry_digests(entries, key)
+        )
+        return results.gather(rows)
+    folded = compose(picking).str.to_lowercase()
+    drawn = key.digest(folded)[:, 0] % np.uint64(len(entries))
+    for _ in range(min(len(entries) - 1, 10)):
+        is_own = (
+            entries[drawn]
+            .select(pl.any_horizontal(pl.all().str.to_lowercase() == pl.lit(folded)))
+            .to_series()
+            .to_numpy()
+        )
+        if not is_own.any():
+            break
+        drawn = (drawn + is_own) % np.uint64(len(entries))
+    picked = results.gather(drawn)
+    return match_case(picked, values) if context.kind == ColumnKind.TEXT else picked
+
+
+SUBSTITUTE = Technique(
+    name="substitute",
+    summary="Gives an entry from a list.",
+    reveals="Letter case, and which values are common.",
+    example="Marrowby",
+    example_options={"dictionary": "us_places"},
+    residue=Residue.SUBSTITUTE,
+    accepts=frozenset(ColumnKind),
+    options=SubstituteOptions,
+    sets_length=True,
+    mask=mask_substitute,
+)

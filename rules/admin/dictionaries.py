@@ -1,0 +1,57 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+
+from connections.tables import LARGEST_UPLOAD
+from governance.errors import Refusal
+from governance.models import User
+from governance.pages import ServiceAdmin
+from governance.roles import Permission
+from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary
+from rules.models import Dictionary
+
+
+class DictionaryForm(forms.ModelForm[Dictionary]):
+    file = forms.FileField(
+        required=False,
+        help_text="CSV whose first line names the columns, up to 20 MB. Its entries appear in copies as they are.",
+    )
+
+
+@admin.register(Dictionary)
+class DictionaryAdmin(ServiceAdmin[Dictionary]):
+    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    introduction = (
+        "A dictionary is a list from which the substitute technique picks: an uploaded file, or a table of a source."
+    )
+    form = DictionaryForm
+    list_display = ["name", "entries"]
+    list_select_related = ["connection"]
+    search_fields = ["name"]
+
+    def get_fields(self, request: Any, obj: Dictionary | None = None) -> list[Any]:
+        return ["name", *["entries"] * bool(obj), *["file"] * self.has_add_permission(request), "connection", "table"]
+
+    def get_readonly_fields(self, request: Any, obj: Dictionary | None = None) -> tuple[str, ...]:
+        return ("name", "entries") if obj else ()
+
+    def entries(self, dictionary: Dictionary) -> str:
+        if dictionary.connection:
+            return f"{dictionary.table} of {dictionary.connection}"
+        return f"{len(dictionary.rows):,} rows of {', '.join(dictionary.columns)}"
+
+    def save(self, actor: User, values: dict[str, Any]) -> Dictionary:
+        name, connection, file = values["name"], values["connection"], values["file"]
+        if file and connection:
+            raise Refusal("Give a file or a connection, not both.")
+        if file:
+            spec = DictionarySpec.of_file(name, file.read(LARGEST_UPLOAD + 1))
+        elif not connection and (saved := Dictionary.objects.filter(name=name, connection=None).first()):
+            return saved
+        else:
+            spec = DictionarySpec(name=name, connection=connection and connection.name, table=values["table"] or None)
+        return save_dictionary(actor=actor, spec=spec)[0]
+
+    def delete(self, actor: User, instance: Dictionary) -> None:
+        delete_dictionary(actor=actor, dictionary=instance)

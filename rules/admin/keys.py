@@ -1,0 +1,42 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from governance.doors import actor_of
+from governance.models import User
+from governance.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.roles import Permission
+from rules import keys
+from rules.models import MaskingKey
+
+
+@admin.register(MaskingKey)
+class MaskingKeyAdmin(ServiceAdmin[MaskingKey]):
+    view_permission = change_permission = Permission.MANAGE_KEYS
+    introduction = (
+        "A key gives the same masked values on every run, and copies made with different keys cannot be joined. "
+        "Keys are stored encrypted, and never shown."
+    )
+    stock_pages = ("changelist", "add")
+    fields = ["name"]
+    list_display = ["name", "fingerprint", "created_at", "retired_at"]
+
+    def get_urls(self) -> list[URLPattern]:
+        own = [self.route("<int:pk>/", self.change), self.route("<int:pk>/rotate/", self.rotate, methods="POST")]
+        return own + super().get_urls()
+
+    def save(self, actor: User, values: dict[str, Any]) -> MaskingKey:
+        return keys.create_key(actor=actor, spec=keys.KeySpec(name=values["name"]))
+
+    def change(self, request: HttpRequest, key: MaskingKey) -> HttpResponse:
+        page = page_of(request, key.runs_with_copies(), 50)
+        return self.render(request, "admin/rules/maskingkey/key.html", title=key.name, key=key, page=page)
+
+    def rotate(self, request: HttpRequest, key: MaskingKey) -> HttpResponse:
+        with reporting(request):
+            new = keys.rotate_key(actor=actor_of(request), key=key)
+            messages.success(request, f"{new} is now the key {new.fingerprint}. Its jobs need a new approval.")
+        return redirect(url_of(key))

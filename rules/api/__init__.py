@@ -1,0 +1,1 @@
+"""The REST resources for rules, dictionaries and keys."""

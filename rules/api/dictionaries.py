@@ -1,0 +1,46 @@
+from typing import Any
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from governance.doors import actor_of
+from governance.errors import validating
+from governance.resources import EditableResource
+from governance.roles import Permission
+from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary
+from rules.models import Dictionary
+
+
+class DictionarySerializer(serializers.ModelSerializer[Dictionary]):
+    class Meta:
+        model = Dictionary
+        fields = ["name", "connection", "table", "columns"]
+
+    def get_fields(self) -> dict[str, Any]:
+        return super().get_fields() | {
+            "connection": serializers.SlugRelatedField(slug_field="name", read_only=True, allow_null=True)
+        }
+
+
+class Dictionaries(EditableResource[Dictionary]):
+    """Lists for the substitute technique."""
+
+    queryset, serializer_class = Dictionary.objects.select_related("connection").defer("rows"), DictionarySerializer
+    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    spec, save = DictionarySpec, save_dictionary
+
+    def destroy(self, request: Request, name: str) -> Response:
+        delete_dictionary(actor=actor_of(request), dictionary=self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request={"text/csv": OpenApiTypes.BINARY})
+    @action(detail=True, methods=["PUT"])
+    def file(self, request: Request, name: str) -> Response:
+        """Makes the dictionary, or replaces its entries, from a CSV file."""
+        with validating():
+            spec = DictionarySpec.of_file(name, request.body)
+        return self.show(save_dictionary(actor=actor_of(request), spec=spec)[0])

@@ -1,0 +1,52 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from governance.doors import actor_of, find
+from governance.resources import Resource, body_of
+from governance.roles import Permission
+from rules import keys
+from rules.models import MaskingKey
+
+
+class MaskingKeySerializer(serializers.ModelSerializer[MaskingKey]):
+    copies = serializers.SerializerMethodField(help_text="The copies made with it that are still kept.")
+
+    class Meta:
+        model = MaskingKey
+        fields = ["name", "fingerprint", "created_at", "retired_at", "copies"]
+
+    def get_copies(self, key: MaskingKey) -> list[dict[str, Any]]:
+        return [
+            {"run": run.pk, "job": run.job.name, "location": run.copy.location, "made_at": run.copy.made_at}
+            for run in key.runs_with_copies()
+        ]
+
+
+class MaskingKeys(Resource[MaskingKey]):
+    """The keys' names and ids, retired ones too. A key itself is never shown."""
+
+    queryset, serializer_class = MaskingKey.objects.all(), MaskingKeySerializer
+    read = write = Permission.MANAGE_KEYS
+    lookup_field, lookup_value_converter = "name", "str"
+    filterset_fields = ["name", "fingerprint"]
+
+    def get_object(self) -> MaskingKey:
+        return find(MaskingKey.objects.in_use(), name=self.kwargs["name"])
+
+    @extend_schema(request=keys.KeySpec, responses={201: MaskingKeySerializer})
+    def create(self, request: Request) -> Response:
+        return self.show(keys.create_key(actor=actor_of(request), spec=body_of(request, keys.KeySpec)), 201)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["POST"])
+    def rotate(self, request: Request, name: str) -> Response:
+        """Puts a new key under this name. Answers with the old one, and the copies made with it."""
+        old = self.get_object()
+        keys.rotate_key(actor=actor_of(request), key=old)
+        old.refresh_from_db()
+        return self.show(old)

@@ -1,0 +1,91 @@
+"""Changes to dictionaries, and their entries."""
+
+import hashlib
+from typing import Annotated, Self
+
+import polars as pl
+from pydantic import BaseModel, Field, model_validator
+
+from connections.models import NAME_PATTERN, Side
+from connections.services import Name, identify, named_connection, open_store
+from connections.tables import read_table, read_upload
+from governance.audit.chain import audited
+from governance.canonical import canonical_json
+from governance.edits import State, delete_input, record_change
+from governance.errors import Refusal
+from governance.models import User
+from governance.roles import Permission, require
+from masking.techniques.substitute import BUILT_IN
+from rules.models import Dictionary
+
+_Cell = Annotated[str, Field(max_length=10_000, pattern=r"^[^\x00]*$")]
+
+
+class DictionarySpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True):
+    name: str = Field(pattern=NAME_PATTERN, max_length=100)
+    connection: str | None = None
+    table: Name | None = None
+    columns: list[Name] = Field(default=[], max_length=100)
+    rows: list[list[_Cell]] = []
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name in BUILT_IN:
+            raise ValueError(f"{self.name} is built in. Choose another name")
+        given = tuple(map(bool, (self.connection, self.table, self.columns, self.rows)))
+        if given not in ((True, True, False, False), (False, False, True, True)):
+            raise ValueError("A dictionary is either a connection and a table, or a file of columns and rows")
+        if len({name.casefold() for name in self.columns}) < len(self.columns):
+            raise ValueError("Two columns have one name. Rename one")
+        for number, row in enumerate(self.rows, 1):
+            if len(row) != len(self.columns):
+                raise ValueError(f"Row {number} must have {len(self.columns)} values, one for each column")
+        return self
+
+    @classmethod
+    def of_file(cls, name: str, content: bytes) -> Self:
+        frame = read_upload(content)
+        return cls(name=name, columns=frame.columns, rows=[list(row) for row in frame.rows()])
+
+
+@audited()
+def save_dictionary(*, actor: User, spec: DictionarySpec) -> tuple[Dictionary, bool]:
+    """Return the dictionary, and whether anything changed."""
+    require(actor, Permission.EDIT_SETUP)
+    dictionary = Dictionary.objects.filter(name=spec.name).first() or Dictionary(name=spec.name)
+    before = _state(dictionary) if dictionary.pk else None
+    dictionary.connection = named_connection(spec.connection, Side.SOURCE) if spec.connection else None
+    dictionary.table, dictionary.columns, dictionary.rows = spec.table or "", spec.columns, spec.rows
+    dictionary.save()
+    return dictionary, record_change(dictionary, actor=actor, before=before, after=_state(dictionary))
+
+
+@audited()
+def delete_dictionary(*, actor: User, dictionary: Dictionary) -> None:
+    require(actor, Permission.EDIT_SETUP)
+    delete_input(dictionary, actor=actor, before=_state(dictionary))
+
+
+def _state(dictionary: Dictionary) -> State:
+    """The audit trail holds a digest of the entries, never the entries."""
+    digest = hashlib.sha256(canonical_json({"rows": dictionary.rows}).encode()).hexdigest()[:16]
+    return dictionary.as_policy() | ({"rows": f"{len(dictionary.rows)}, digest {digest}"} if dictionary.rows else {})
+
+
+def named_dictionary(name: str) -> Dictionary:
+    if found := Dictionary.objects.select_related("connection").filter(name=name).first():
+        return found
+    raise Refusal(f"There is no dictionary {name}. Add it, or use one of {', '.join(BUILT_IN)}.")
+
+
+def entries_of(dictionary: Dictionary) -> pl.DataFrame:
+    """Sorted and distinct, so that their order changes no result. A serial number in front is left out."""
+    if dictionary.connection:
+        identify(dictionary.connection)
+        frame = read_table(open_store(dictionary.connection), dictionary.table)
+    else:
+        frame = pl.DataFrame(dictionary.rows, dict.fromkeys(dictionary.columns, pl.String), orient="row")
+    serials = frame.to_series().cast(pl.Int64, strict=False).sort()
+    if frame.width > 1 and serials.equals(pl.int_range(1, len(frame) + 1, eager=True)):
+        frame = frame[:, 1:]
+    return frame.unique().sort(pl.all())

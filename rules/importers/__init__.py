@@ -1,0 +1,1 @@
+"""Draft rulesets from the files of other products."""

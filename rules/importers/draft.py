@@ -1,0 +1,76 @@
+"""The rules that an import has found so far, under the source's own names if it has an inventory."""
+
+from collections import defaultdict
+
+from connections.catalogue import Catalogue, Table
+from connections.names import Names
+from governance.errors import Refusal
+from masking.step import Written
+from rules.rule import Rule
+
+
+class Untranslatable(Exception):
+    """Says why, as the end of a sentence."""
+
+
+class Draft:
+    def __init__(self, catalogue: Catalogue | None) -> None:
+        self.has_inventory = catalogue is not None
+        self.untranslated: list[str] = []
+        self._tables = {table.name: table for table in catalogue.tables} if catalogue else {}
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for name in self._tables:
+            stem = name.casefold().removesuffix(".csv")
+            for spelling in {name.casefold(), stem, stem.rpartition(".")[2].rpartition("/")[2]}:
+                self._by_name[spelling].append(name)
+        self._names: dict[str, Names] = {}
+        self._rules: dict[str, dict[str, Written]] = defaultdict(dict)
+        self._left_open: dict[str | None, set[str]] = defaultdict(set)
+
+    def table(self, written: str) -> str:
+        """A schema may be missing or differ, as long as only one table has the name."""
+        if not self.has_inventory or written in self._tables:
+            return written
+        found = self._by_name.get(written.casefold()) or self._by_name.get(written.casefold().rpartition(".")[2], [])
+        if len(found) != 1:
+            raise Untranslatable(f"it could be {' or '.join(found)}" if found else "the source has no such table")
+        return found[0]
+
+    def inventoried(self, table: str) -> Table | None:
+        return self._tables.get(table)
+
+    def column(self, table: str, written: str) -> str:
+        if table not in self._tables:
+            return written
+        if table not in self._names:
+            self._names[table] = Names((column.name for column in self._tables[table].stored_columns), ignore_case=True)
+        if not (name := self._names[table].find(written)):
+            raise Untranslatable(f"the source's table has no column {written}")
+        return name
+
+    def rule(self, table: str, column: str, written: Written) -> None:
+        """A mask wins over keep."""
+        try:
+            rule = Rule.parse(written).as_written()
+        except Refusal as refusal:
+            raise Untranslatable(str(refusal).rstrip(".")) from None
+        earlier = self._rules[table].get(column, "keep")
+        if "keep" not in (earlier, rule) and earlier != rule:
+            raise Untranslatable("the file masks it in two different ways")
+        self._rules[table][column] = earlier if rule == "keep" else rule
+
+    def give_up(self, what: str, why: object, table: str | None = None, touched: frozenset[str] = frozenset()) -> None:
+        """The touched columns get no rule: those of the table or, without one, of any."""
+        self.untranslated.append(f"{what}: {why}.")
+        self._left_open[table] |= {name.casefold() for name in touched}
+
+    @property
+    def tables(self) -> dict[str, dict[str, Written]]:
+        return {
+            table: {
+                name: rule
+                for name, rule in rules.items()
+                if name.casefold() not in self._left_open[table] and name.casefold() not in self._left_open[None]
+            }
+            for table, rules in self._rules.items()
+        }

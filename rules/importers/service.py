@@ -1,0 +1,50 @@
+from collections.abc import Callable
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from connections.catalogue import selection
+from connections.models import NAME_PATTERN, Side
+from connections.services import identify, named_connection, open_store
+from governance.audit.chain import audited, record
+from governance.errors import Conflict, validating
+from governance.models import User
+from governance.roles import Permission, require
+from rules.importers.delphix import read_inventory
+from rules.importers.draft import Draft
+from rules.importers.goldengate import read_parameters
+from rules.models import Ruleset
+from rules.services import RulesetSpec, save_ruleset
+
+IMPORTERS: dict[str, Callable[[bytes, Draft], None]] = {"delphix": read_inventory, "goldengate": read_parameters}
+
+
+class ImportSpec(BaseModel, frozen=True, extra="forbid"):
+    name: str = Field(pattern=NAME_PATTERN, max_length=100)
+    product: Literal["delphix", "goldengate"]
+    source: str | None = None
+
+
+def import_ruleset(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Ruleset, list[str]]:
+    """Return the new ruleset, and what could not be translated."""
+    require(actor, Permission.EDIT_SETUP)
+    catalogue = None
+    if spec.source:
+        identify(source := named_connection(spec.source, Side.SOURCE))
+        catalogue = open_store(source).catalogue(selection([]))
+    draft = Draft(catalogue)
+    IMPORTERS[spec.product](content, draft)
+    with audited(), validating():
+        if Ruleset.objects.filter(name=spec.name).exists():
+            raise Conflict(f"There is a ruleset {spec.name} already. Choose another name.")
+        ruleset, _ = save_ruleset(
+            actor=actor, spec=RulesetSpec(name=spec.name, source=spec.source, tables=draft.tables)
+        )
+        record(
+            "ruleset.imported",
+            actor=actor,
+            subject=ruleset,
+            product=spec.product,
+            untranslated=draft.untranslated[:1000],
+        )
+    return ruleset, draft.untranslated

@@ -1,0 +1,38 @@
+"""Finds the columns that a rule reads besides its own."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from connections.catalogue import Table
+from connections.names import Names, Place
+from governance.errors import listing
+from rules.rule import Rule
+from rules.treatment import TreatedTable
+
+
+def columns_read(rule: Rule, place: Place, table: Table, problems: list[str]) -> dict[str, str]:
+    """As in SQL, a name finds its column in any letter case."""
+    names, found = Names((column.name for column in table.stored_columns), ignore_case=True), {}
+    for written in (*rule.declaration.reads, *rule.declaration.reads_masked):
+        if name := names.find(written):
+            found[written] = name
+        else:
+            problems.append(
+                f"{place}: its rule reads {written}, which is not a stored column of the table.{names.hint(written)}"
+            )
+    return found
+
+
+def circles(treated: TreatedTable) -> Iterator[str]:
+    needs = {
+        name: [how.columns_read[read] for read in how.declaration.reads_masked if read in how.columns_read]
+        for name, how in treated.treatments.items()
+    }
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        names = error.args[1][1:]
+        yield (
+            f"{Place(treated.name, names[0])} needs its own masked value, through MASKED() in {listing(names)}. "
+            "Give one of them a rule that does not."
+        )

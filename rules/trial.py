@@ -1,0 +1,49 @@
+"""The live example on the rules page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from governance.errors import Refusal
+from masking.columns import ColumnKind, ColumnType
+from masking.context import Resources, Unmaskable
+from masking.examples import invented_value, try_on
+from masking.step import Written
+from rules.dictionaries import entries_of
+from rules.models import Dictionary
+from rules.rule import Rule
+
+_LONGEST_VALUE = 10_000
+
+
+@dataclass
+class Trial:
+    words: str = ""
+    value: str = ""
+    result: str = ""
+    problem: str = ""
+    reads: list[str] = field(default_factory=list)
+    """The other columns for which a value can be typed."""
+
+
+def try_rule(written: Written, column: str, value: str, others: Mapping[str, str]) -> Trial:
+    """It sees only what was typed, and never a source or a real key."""
+    try:
+        rule = Rule.parse(written)
+    except Refusal as refusal:
+        return Trial(problem=str(refusal))
+    value = value[:_LONGEST_VALUE] or invented_value(rule, ColumnKind.TEXT)
+    read = dict.fromkeys([*rule.declaration.reads, *rule.declaration.reads_masked])
+    trial = Trial(rule.in_words(), value, reads=[name for name in read if name.casefold() != column.casefold()])
+    row = {name: others.get(name, "")[:_LONGEST_VALUE] or None if name in trial.reads else value for name in read}
+    uploaded = Dictionary.objects.filter(
+        connection=None, name__in=[step.options.get("dictionary", "") for step in rule.walk()]
+    )
+    resources = Resources({found.name: entries_of(found) for found in uploaded}, lambda *_: pl.Series([0]))
+    try:
+        result = try_on(rule, value, ColumnType(kind=ColumnKind.TEXT), others=row, resources=resources)
+        trial.result = "nothing" if result is None else result
+    except Unmaskable as error:
+        trial.result = f"No example: {column} {error}"
+    return trial

@@ -1,0 +1,57 @@
+"""A ruleset as it was at any version, and how two versions differ."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from governance.audit.wording import in_words
+from governance.errors import NotFound
+from masking.technique import Residue
+from rules.models import Ruleset
+from rules.rule import EMPTY, Rule, WrittenTable
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: str
+    before: str
+    now: str
+    exposes_more: bool = False
+
+
+def tables_at(ruleset: Ruleset, number: int) -> dict[str, WrittenTable]:
+    """Version 0 has no rules."""
+    if number and not ruleset.versions.filter(number=number).exists():
+        raise NotFound(f"{ruleset} has no version {number}.")
+    tables: dict[str, WrittenTable | None] = {}
+    for changes in ruleset.versions.filter(number__lte=number).values_list("changes", flat=True):
+        tables |= changes
+    return {name: written for name, written in tables.items() if written}
+
+
+def differences(ruleset: Ruleset, before: int, after: int) -> list[Difference]:
+    old, new = tables_at(ruleset, before), tables_at(ruleset, after)
+    return [found for name in sorted({*old, *new}) for found in _of_table(name, old.get(name, {}), new.get(name, {}))]
+
+
+def _of_table(table: str, old: WrittenTable, new: WrittenTable) -> Iterator[Difference]:
+    if (old == EMPTY) != (new == EMPTY):
+        before, now = ("Copied without its rows." if side == EMPTY else "Copied by its rules." for side in (old, new))
+        yield Difference(table, before, now, old == EMPTY)
+    old_rules, new_rules = ({} if side == EMPTY else side for side in (old, new))
+    for column in sorted({*old_rules, *new_rules}):
+        if old_rules.get(column) != new_rules.get(column):
+            was, becomes = (Rule.parse(rules[column]) if column in rules else None for rules in (old_rules, new_rules))
+            before, now = _in_words(was), _in_words(becomes)
+            if before == now:
+                before, now = in_words(old_rules[column]), in_words(new_rules[column])
+            yield Difference(f"{table}.{column}", before, now, bool(was and becomes and exposes_more(was, becomes)))
+
+
+def exposes_more(before: Rule, now: Rule) -> bool:
+    residue = now.declaration.residue
+    is_other_part = residue == before.declaration.residue == Residue.PART and now.options != before.options
+    return residue > before.declaration.residue or is_other_part or not set(now.allow) <= set(before.allow)
+
+
+def _in_words(rule: Rule | None) -> str:
+    return f"{rule.technique}: {rule.in_words()}" if rule else "No rule."

@@ -1,0 +1,98 @@
+"""Pins the dictionaries and storage that a plan uses, and opens them for its run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from connections.catalogue import Column
+from connections.models import Connection, Side
+from connections.names import Place
+from connections.services import aliases_of, identify, named_connection, open_store
+from connections.stores.base import overlap
+from governance.audit.chain import subject_of
+from governance.errors import Refusal, collecting
+from masking.context import Resources
+from masking.keys import MaskingKey
+from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
+from rules.dictionaries import entries_of, named_dictionary
+from rules.models import Dictionary
+from rules.treatment import TreatedTable
+from runs.engine.assignments import Assignments
+from runs.plan import Endpoint, PinnedDictionary, Plan
+
+
+@dataclass
+class Pins:
+    dictionaries: dict[str, PinnedDictionary] = field(default_factory=dict)
+    storages: dict[str, Endpoint] = field(default_factory=dict)
+    inputs: list[str] = field(default_factory=list)
+    sources: list[Connection] = field(default_factory=list)
+    """Those whose values reach the copy through a dictionary. Their demands hold for the plan too."""
+
+
+def pin(tables: Sequence[TreatedTable], key: MaskingKey, target_identity: str, problems: list[str]) -> Pins:
+    uses = [
+        (Place(treated.name, column.name), column, step.settings)
+        for treated in tables
+        for column in treated.table.columns
+        if (how := treated.treatments.get(column.name))
+        for step in how.walk()
+        if isinstance(step.settings, SubstituteOptions)
+    ]
+    pins, entries = Pins(), {name: built_in(name) for name in BUILT_IN}
+    for name in sorted({options.dictionary for _, _, options in uses} - set(BUILT_IN)):
+        with collecting(problems, f"Dictionary {name}"):
+            dictionary = named_dictionary(name)
+            entries[name] = entries_of(dictionary)
+            pins.dictionaries[name] = _pinned(dictionary, entries[name], key)
+            pins.inputs += map(subject_of, filter(None, [dictionary, dictionary.connection]))
+            if dictionary.connection:
+                pins.sources += aliases_of(dictionary.connection, identify(dictionary.connection).identity)
+    for name in sorted({options.storage for _, _, options in uses if options.storage}):
+        with collecting(problems, f"Storage {name}"):
+            storage = named_connection(name, Side.STORAGE)
+            if overlap(identify(storage).identity, target_identity):
+                raise Refusal("It is in the target, whose readers must not have it. Point it somewhere else.")
+            pins.storages[name] = Endpoint.of(storage)
+            pins.inputs.append(subject_of(storage))
+    for place, column, options in uses:
+        if options.dictionary in entries:
+            problems += (f"{place}: {why}" for why in _misfits(column, options, entries[options.dictionary]))
+    return pins
+
+
+def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: MaskingKey) -> PinnedDictionary:
+    origin = f"{dictionary.table} of {Endpoint.of(dictionary.connection).in_words}" if dictionary.connection else ""
+    return PinnedDictionary(origin=origin, entries=len(entries), digest=contents_digest(entries, key))
+
+
+def _misfits(column: Column, options: SubstituteOptions, entries: pl.DataFrame) -> Iterator[str]:
+    values, name = options.values_in(entries), options.dictionary
+    if values is None:
+        yield f"{name} has no column {options.column}. Choose from {', '.join(entries.columns)}."
+        return
+    if len(values) < 2 or (values == "").any():
+        yield f"{name} needs two entries or more, and a {values.name} in each. Fill it up."
+    if column.max_length and (values.str.len_chars() > column.max_length).any():
+        yield f"{name} has a {values.name} of more than the column's {column.max_length} characters. Shorten it."
+    if options.unique and not options.by and values.str.to_lowercase().is_duplicated().any():
+        yield f"{name} has some {values.name} twice, so it cannot give unique values. Remove the repeats."
+
+
+def open_resources(plan: Plan, key: MaskingKey, stack: ExitStack) -> tuple[Resources, Assignments]:
+    entries, storages = {}, {}
+    for name, pinned in plan.dictionaries.items():
+        dictionary = named_dictionary(name)
+        entries[name] = entries_of(dictionary)
+        if _pinned(dictionary, entries[name], key) != pinned:
+            raise Refusal(f"The dictionary {name} has changed since the plan was made. Request a new run.")
+    for name, planned in plan.storages.items():
+        storage = named_connection(name, Side.STORAGE)
+        if Endpoint.of(storage) != planned:
+            raise Refusal(f"The connection {name} has changed since the plan was made. Request a new run.")
+        identify(storage)
+        storages[name] = stack.enter_context(open_store(storage).storage())
+    assignments = Assignments(storages)
+    return Resources(entries, assignments.assign), assignments

@@ -1,0 +1,68 @@
+"""One batch of a table's rows, whose columns are decoded and masked when they are first asked for."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from connections.names import Place
+from connections.stores.base import Reader
+from governance.errors import Refusal
+from masking.columns import ColumnKind
+from masking.context import Context, Ledger, Resources, Unmaskable, subjects_of
+from masking.keys import MaskingKey
+from rules.treatment import TreatedTable
+
+
+@dataclass(frozen=True)
+class Means:
+    """What a run masks with."""
+
+    key: MaskingKey
+    resources: Resources
+
+
+class Batch:
+    def __init__(self, treated: TreatedTable, cells: dict[str, pl.Series], reader: Reader, means: Means) -> None:
+        self.treated, self.cells, self._reader, self._means = treated, cells, reader, means
+        self.columns = {column.name: column for column, _ in treated.columns}
+        self._originals: dict[str, pl.Series] = {}
+        self._results: dict[str, tuple[pl.Series, Ledger]] = {}
+
+    def original(self, name: str) -> pl.Series:
+        if name not in self._originals:
+            self._originals[name] = self._reader.decode(self.cells[name], self.columns[name])
+        return self._originals[name]
+
+    def masked(self, name: str) -> pl.Series:
+        return self._result(name)[0] if self.treated.treatments[name].masks else self.original(name)
+
+    def ledger(self, name: str) -> Ledger:
+        return self._result(name)[1]
+
+    def _result(self, name: str) -> tuple[pl.Series, Ledger]:
+        if name not in self._results:
+            how = self.treated.treatments[name]
+            subjects = subjects_of([self.original(part) for part in how.subject])
+            row = _RowOfRule(self, how.columns_read)
+            context = Context(self._means.key, self.columns[name], how.width, subjects, row, self._means.resources)
+            try:
+                self._results[name] = how.apply(self.original(name), context), context.ledger
+            except Unmaskable as error:
+                raise Refusal(f"{Place(self.treated.name, name)} {error}") from None
+        return self._results[name]
+
+
+@dataclass(frozen=True)
+class _RowOfRule:
+    batch: Batch
+    names: dict[str, str]
+
+    def original(self, name: str) -> pl.Series:
+        return self.batch.original(self.names[name])
+
+    def masked(self, name: str) -> pl.Series:
+        return self.batch.masked(self.names[name])
+
+    def kind(self, name: str) -> ColumnKind:
+        column = self.batch.columns[self.names[name]]
+        return ColumnKind.TEXT if column.is_array else column.kind

@@ -1,0 +1,105 @@
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from governance.errors import Refusal
+from governance.models import AuditEvent
+from rules.dictionaries import entries_of
+from rules.models import Dictionary
+from runs.review.risks import risks_of
+
+PLACES = [("Ashby", "10001"), ("Bréa", "10002"), ("Colne", "10003")]
+CSV = "SNO, CITY, ZIP\n" + "".join(f"{n}, {city}, {code}\n" for n, (city, code) in enumerate(PLACES, 1))
+
+
+def substitute(**options):
+    return {"technique": "substitute", "dictionary": "places", **options}
+
+
+def upload(world, rows=PLACES):
+    world.apply(dictionaries=[{"name": "places", "columns": ["city", "zip"], "rows": rows}])
+
+
+def towns(world, *names):
+    return world.folder({"p.csv": "town,code\n" + "".join(f"{name},99{len(name)}\n" for name in names)})
+
+
+@pytest.mark.parametrize(
+    "content", [CSV.encode(), CSV.replace(", ", ";").encode("cp1252"), f"My places\n\n{CSV}\n\n".encode("utf-16")]
+)
+def test_an_uploaded_file(world, web_as, content):
+    web_as("engineer").post(
+        "/admin/rules/dictionary/add/", {"name": "places", "file": SimpleUploadedFile("places.dic", content)}
+    )
+    assert entries_of(Dictionary.objects.get()).rows() == PLACES
+    assert not AuditEvent.objects.filter(details_json__contains="Ashby").exists()
+
+
+def test_dependent_columns_agree(world):
+    upload(world)
+    rules = {"town": substitute(), "code": substitute(column="ZIP", by="town")}
+    world.mask(towns(world, "Dayton", "Salem", "Ashby", "Reno"), target := world.folder(), {"p.csv": rules})
+    rows = [tuple(row.values()) for row in target.rows("p.csv")]
+    assert set(rows) <= set(PLACES)
+    assert rows[2][0] != "Ashby"
+
+
+def test_a_table_on_a_connection_is_pinned_and_shown(world, postgres):
+    lists = postgres.database("CREATE TABLE places AS SELECT 'Town' || n AS city FROM generate_series(1, 9) n")
+    world.apply(
+        connections=[{"name": "lists", "role": "source", "url": lists.url, "officers": 2}],
+        dictionaries=[{"name": "places", "connection": "lists", "table": "public.places"}],
+    )
+    job = world.job(towns(world, "Dayton"), target := world.folder(), {"p.csv": {"town": substitute(), "code": "keep"}})
+    second = world.user("second", "officer")
+    run = world.perform(world.approve(world.approve(world.request(job)), second))
+    assert target.rows("p.csv")[0]["town"].startswith("Town")
+    assert "Its values reach the copy" in str(risks_of(run.plan.content, run.notes))
+    job = world.job(towns(world, "Dayton"), world.folder(), job.ruleset.tables)
+    run = world.approve(world.approve(world.request(job)), second)
+    lists.run("INSERT INTO places VALUES ('Smuggled')")
+    assert "has changed since the plan" in world.perform(run).problems[0]
+
+
+def test_a_dictionary_s_author_cannot_approve(world):
+    both = world.user("both", "engineer", "officer")
+    world.apply(both, dictionaries=[{"name": "places", "columns": ["city", "zip"], "rows": PLACES}])
+    job = world.job(towns(world, "Dayton"), world.folder(), {"p.csv": {"town": substitute(), "code": "keep"}})
+    with pytest.raises(Refusal):
+        world.approve(world.request(job), both)
+
+
+@pytest.mark.parametrize("kind", ["folder", "database"])
+def test_unique_substitution_is_remembered_by_digest(world, postgres, kind):
+    storage = world.folder() if kind == "folder" else postgres.target()
+    world.apply(connections=[{"name": "memory", "role": "storage", "url": storage.url}])
+    upload(world)
+    rules = {"p.csv": {"town": substitute(unique=True, storage="memory"), "code": "keep"}}
+
+    def masked(*names):
+        world.mask(towns(world, *names), target := world.folder(), rules)
+        return [row["town"] for row in target.rows("p.csv")]
+
+    dayton, salem, again = masked("Dayton", "Salem", "Dayton")
+    assert dayton == again != salem
+    assert "too small" in world.failure(towns(world, "Reno", "Boise"), world.folder(), rules)
+    upload(world, [("Derry", "10004"), *reversed(PLACES)])
+    later = masked("Reno", "Boise", "Salem", "Dayton")
+    assert later[2:] == [salem, dayton]
+    assert len(set(later)) == 4
+    stored = str(storage.contents() if kind == "folder" else storage.rows("TABLE maskgov_assignments"))
+    assert not any(name in stored for name in ("Dayton", dayton))
+
+
+@pytest.mark.parametrize(
+    ("rule", "said"),
+    [
+        (substitute(dictionary="absent"), "There is no dictionary absent"),
+        (substitute(column="state"), "has no column state"),
+        (substitute(), "more than the column's 4 characters"),
+        (substitute(unique=True, storage="absent"), "There is no connection absent"),
+    ],
+)
+def test_refusals(world, postgres, rule, said):
+    upload(world)
+    source = postgres.database("CREATE TABLE p (town varchar(4))")
+    assert said in world.refusal(source, postgres.target(), {"public.p": {"town": rule}})
