@@ -12,6 +12,7 @@ os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 import polars as pl
 
+from masking.columns import TEXT, ColumnKind, ColumnType
 from masking.context import Context
 from masking.examples import TypedRow
 from masking.keys import MaskingKey
@@ -64,9 +65,10 @@ def rate(name: str) -> float:
         values_for(name),
         [],
     )
+    column = ColumnType(kind=ColumnKind.JSON) if name == "json" else TEXT
     for _ in range(ROUNDS):
         start = time.process_time()
-        step.apply(values, Context(MaskingKey(bytes(32)), row=TypedRow({"value": values})))
+        step.apply(values, Context(MaskingKey(bytes(32)), column, row=TypedRow({"value": values})))
         times.append(time.process_time() - start)
     return BATCH / sorted(times)[ROUNDS // 2]
 

@@ -34,8 +34,8 @@ class Characters:
 
     def count(self, chosen: Array) -> Array:
         """How many of each value's characters are chosen."""
-        running = np.concatenate(([0], np.cumsum(chosen)))
-        counts: Array = running[self.starts + self.lengths] - running[self.starts]
+        sums = np.add.reduceat(np.append(chosen, False), self.starts, dtype=np.int32)
+        counts: Array = sums * np.sign(self.lengths)  # for an empty value, reduceat gives the next character's
         return counts
 
     def to_series(self) -> pl.Series:

@@ -22,9 +22,20 @@ Change = Callable[[Array, Array, Array], Array]
 """(numbers, the size of each one's last digit, two random words for each) -> numbers."""
 
 
-def map_numbers(values: pl.Series, context: Context, change: Change, *, decimals: int | None = None) -> pl.Series:
+def decimals_in(*numbers: object) -> int:
+    """As many as a result needs in order to honour these bounds or sizes."""
+    return max((len(f"{n:.9f}".rstrip("0").partition(".")[2]) for n in numbers if isinstance(n, float)), default=0)
+
+
+def map_numbers(
+    values: pl.Series, context: Context, change: Change, *, decimals: int | None = None, fewest: int = 0
+) -> pl.Series:
     """Results keep the column's number of decimals, else their original's, and stay inside the column's type."""
     known = decimals if decimals is not None and context.kind != ColumnKind.INTEGER else context.type.scale
+
+    # A column without a fixed scale drops trailing zeros, so its 1 need not be a whole number.
+    if known is None and context.kind in (ColumnKind.DECIMAL, ColumnKind.FLOAT):
+        fewest = max(fewest, 2)
 
     def changed(numbers: Array, places: Array) -> Array:
         seeds = context.key.digest(pl.Series(numbers + 0.0).cast(pl.String))
@@ -37,7 +48,9 @@ def map_numbers(values: pl.Series, context: Context, change: Change, *, decimals
     def plain(texts: pl.Series) -> pl.Series:
         own = evaluate(texts, (pl.first().str.len_bytes() - pl.first().str.find(".", literal=True) - 1).fill_null(0))
         places = (
-            (own.to_numpy() if known is None else np.full(len(texts), known)).astype(np.int64).clip(0, _MOST_DECIMALS)
+            (own.to_numpy() if known is None else np.full(len(texts), known))
+            .astype(np.int64)
+            .clip(fewest, _MOST_DECIMALS)
         )
         return _written(changed(texts.cast(pl.Float64).to_numpy(), places), places)
 

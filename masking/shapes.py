@@ -47,10 +47,10 @@ def permute_shape(values: pl.Series, key: MaskingKey) -> pl.Series:
     """
     text = Characters.of(values)
     table = alphabets(ascii_only=text.points.itemsize == 1)
-    is_variable = table.size[text.points] > 1
+    is_variable = table.size.take(text.points) > 1
     places, counts = np.flatnonzero(is_variable), text.count(is_variable)
-    originals = text.points[places]
-    size, position = table.size[originals].astype(np.uint32), table.position[originals].astype(np.uint32)
+    originals = text.points.take(places).astype(np.intp)
+    size, position = table.size.take(originals).astype(np.uint32), table.position.take(originals).astype(np.uint32)
 
     head, head_size, steps = _pack_head(position, size, counts)
     is_head = np.zeros(len(places), bool)
@@ -58,9 +58,9 @@ def permute_shape(values: pl.Series, key: MaskingKey) -> pl.Series:
     for rows, characters in steps:
         is_head[characters] = True
         tail_counts[rows] -= 1
-    context = table.lower[text.points]
+    context = table.lower.take(text.points)
     in_head = places[is_head]
-    context[in_head] = table.members[table.start[context[in_head]]]
+    context[in_head] = table.members.take(table.start.take(context.take(in_head)))
     head = permute(key, head, head_size, key.digest(Characters(context, text.lengths).to_series())[:, 0])
 
     added = key.stream(np.column_stack([head_size, head]) ^ key.digest(pl.Series([""])), tail_counts)
@@ -68,7 +68,7 @@ def permute_shape(values: pl.Series, key: MaskingKey) -> pl.Series:
     for rows, characters in reversed(steps):
         head[rows], position[characters] = np.divmod(head[rows], size[characters])
     points = text.points.copy()
-    points[places] = table.members[table.start[originals] + position]
+    points[places] = table.members.take(table.start.take(originals) + position)
     return Characters(points, text.lengths).to_series()
 
 

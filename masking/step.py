@@ -17,6 +17,12 @@ from masking.technique import Options, Residue, Technique
 from masking.tokens import map_elements
 
 Written = str | dict[str, Any]
+_DEEPEST = 5
+
+
+def _depth(written: object) -> int:
+    inner = written.values() if isinstance(written, dict) else written if isinstance(written, list) else ()
+    return max(map(_depth, inner), default=0) + (isinstance(written, dict) and "technique" in written)
 
 
 def _techniques() -> dict[str, Technique]:
@@ -52,6 +58,8 @@ class Step(BaseModel, frozen=True):
         given = {"technique": written} if isinstance(written, str) else written
         if not isinstance(given, dict) or not isinstance(given.get("technique"), str):
             raise ValueError("A rule is a technique's name, or a mapping such as {technique: date_shift, days: 90}.")
+        if _depth(given) > _DEEPEST:
+            raise ValueError(f"Rules are nested more than {_DEEPEST} deep. Join their conditions with AND.")
         options, known = dict(given), _techniques()
         name = options.pop("technique").strip().lower()
         if name not in known:

@@ -53,12 +53,17 @@ class Expression:
             alias: context.masked(name) if is_masked else context.original(name)
             for (name, is_masked), alias in compiler.aliases.items()
         }
+        frame = pl.DataFrame({"row": pl.int_range(count, eager=True), **columns})
         try:
-            return pl.DataFrame({"row": pl.int_range(count, eager=True), **columns}).with_columns(result=result)[
-                "result"
-            ]
+            for stage in compiler.stages:
+                frame = frame.with_columns(stage)
+            return frame.with_columns(result=result)["result"]
         except pl.exceptions.PolarsError:
-            raise Unmaskable("has an expression that fails on some row, as when a number outgrows 28 digits.") from None
+            raise Unmaskable(
+                f"has a rule that cannot work out {self.words[:200]} for some row. "
+                "Numbers must be written like 1234.5, "
+                "with at most 28 digits, and dates like 2024-03-17. Test for other values first, with LIKE."
+            ) from None
 
 
 @lru_cache(maxsize=1000)

@@ -101,8 +101,6 @@ _PLAIN: dict[tuple[type, tuple[str, ...]], _Plain] = {
     (exp.Year, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.year(), "the year of {}"),
     (exp.Month, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.month(), "the month of {}"),
     (exp.Day, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.day(), "the day of {}"),
-    (exp.And, ("this", "expression")): ((BOOLEAN, BOOLEAN), BOOLEAN, operator.and_, "{} and {}"),
-    (exp.Or, ("this", "expression")): ((BOOLEAN, BOOLEAN), BOOLEAN, operator.or_, "{} or {}"),
     (exp.Not, ("this",)): ((BOOLEAN,), BOOLEAN, operator.invert, "not ({})"),
 }
 _DATE_PARTS = {"YEAR": "year", "QUARTER": "quarter", "MONTH": "month", "DAY": "day", "HOUR": "hour", "MINUTE": "minute"}
@@ -142,6 +140,19 @@ class Compiler:
         self._kind_of, self._growth = kind_of, 1
         self.aliases: dict[tuple[str, bool], str] = {}
         """The frame's column for each name that is read, original or masked."""
+        self.stages: list[pl.Expr] = []
+        """Columns to add to the frame first, in order."""
+        self._reach = pl.lit(True)
+
+    def _staged(self, value: pl.Expr) -> pl.Expr:
+        self.stages.append(value.alias(name := f"s{len(self.stages)}"))
+        return pl.col(name)
+
+    def _term_where(self, rows: pl.Expr, node: exp.Expr) -> Term:
+        """Polars works out every branch for every row. Here the other rows read as NULL, and so cannot fail."""
+        outer, self._reach = self._reach, self._staged(self._reach & rows)
+        term, self._reach = self.term(node), outer
+        return term
 
     def term(self, node: exp.Expr) -> Term:
         if plain := _PLAIN.get((type(node), parts := _parts(node))):
@@ -173,7 +184,13 @@ class Compiler:
             raise Unsupported(node, "name a column of this row, without its table.")
         alias = self.aliases.setdefault((node.name, masked), f"c{len(self.aliases)}")
         words = f"the masked {node.name}" if masked else f"the real {node.name}"
-        return Term(pl.col(alias), type_of(self._kind_of(node.name)), words, shows=not masked, is_written=True)
+        return Term(
+            pl.when(self._reach).then(pl.col(alias)),
+            type_of(self._kind_of(node.name)),
+            words,
+            shows=not masked,
+            is_written=True,
+        )
 
     def _function(self, node: exp.Anonymous) -> Term:
         if node.name.upper() != "MASKED" or len(node.expressions) != 1:
@@ -213,8 +230,14 @@ class Compiler:
             exp.EQ(this=node.this.copy(), expression=b.this.copy()) if node.this and not is_if else b.this
             for b in branches
         ]
-        conditions, results = [*map(self.term, tests)], [self.term(branch.args["true"]) for branch in branches]
-        last = self.term(node.args.get("false" if is_if else "default") or exp.Null())
+        conditions, results, left = [], [], pl.lit(True)
+        for test, branch in zip(tests, branches, strict=True):
+            condition = self._term_where(left, test)
+            holds = self._staged(condition.to(BOOLEAN).fill_null(False))
+            conditions.append(Term(holds, BOOLEAN, condition.words))
+            results.append(self._term_where(left & holds, branch.args["true"]))
+            left = self._staged(left & ~holds)
+        last = self._term_where(left, node.args.get("false" if is_if else "default") or exp.Null())
         # Text that is given beside numbers stays text: reading it as a number would lose it.
         shared = TEXT if any(term.type == TEXT for term in (*results, last)) else _alike(*results, last)[0]
         value = last.to(shared)
@@ -224,6 +247,13 @@ class Compiler:
             f"{result.words} if {condition.words}" for condition, result in zip(conditions, results, strict=True)
         )
         return _result(value, shared, f"{said}; otherwise {last.words}", *results, last)
+
+    def _connect(self, node: exp.And | exp.Or) -> Term:
+        left, is_and = self.term(node.this), isinstance(node, exp.And)
+        first = self._staged(left.to(BOOLEAN))
+        right = self._term_where(first.ne_missing(not is_and), node.expression)
+        value = first & right.to(BOOLEAN) if is_and else first | right.to(BOOLEAN)
+        return Term(value, BOOLEAN, f"{left.words} {node.key} {right.words}")
 
     def _in(self, node: exp.In) -> Term:
         if _parts(node) != ("this", "expressions"):
@@ -372,6 +402,7 @@ class Compiler:
         exp.Round: _round,
         exp.Extract: _extract,
         exp.Cast: _cast,
+        **dict.fromkeys([exp.And, exp.Or], _connect),
         **dict.fromkeys([exp.Add, exp.Sub], _sum),
         **dict.fromkeys([exp.Case, exp.If], _case),
         **dict.fromkeys([exp.Like, exp.ILike], _like),

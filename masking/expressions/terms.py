@@ -8,6 +8,8 @@ import polars as pl
 from masking.columns import NUMBERS, ColumnKind
 
 EXACT = pl.Decimal(38, 10)
+_ENDS_OF_TIME = {"infinity": "9999-12-31", "-infinity": "0001-01-01"}
+_TRUTHS = dict.fromkeys(["t", "true", "y", "yes", "1"], True) | dict.fromkeys(["f", "false", "n", "no", "0"], False)
 
 
 class Type(IntEnum):
@@ -38,27 +40,22 @@ class Term:
     """`value` is still the text of a column or a literal."""
 
     def to(self, wanted: Type) -> pl.Expr:
-        """Text that is not of the wanted type becomes NULL."""
+        """Text that is not of the wanted type fails: as NULL it could send a row to a branch that keeps it."""
         if self.type == wanted and not self.is_written:
             return self.value
         if (self.type, wanted) == (Type.BOOLEAN, Type.NUMBER):
             return self.to(Type.BOOLEAN).cast(pl.Int8).cast(EXACT)
         text = self._text()
-        bare = text.str.strip_chars()
+        bare = text.str.strip_chars().replace("", None)
         if wanted == Type.NUMBER:
-            return bare.cast(EXACT, strict=False)
+            return bare.cast(EXACT)
         if wanted == Type.DATE:
+            bare = bare.replace(_ENDS_OF_TIME)
             time = bare.str.slice(11, 8)
             whole = bare.str.head(10) + " " + time + pl.lit("00:00:00").str.slice(time.str.len_bytes())
-            return whole.str.to_datetime("%F %T", strict=False, cache=False)
+            return whole.str.to_datetime("%F %T", cache=False)
         if wanted == Type.BOOLEAN:
-            said = bare.str.to_lowercase()
-            return (
-                pl.when(said.is_in(["t", "true", "y", "yes", "1"]))
-                .then(True)
-                .when(said.is_in(["f", "false", "n", "no", "0"]))
-                .then(False)
-            )
+            return bare.str.to_lowercase().replace_strict(_TRUTHS, return_dtype=pl.Boolean)
         return text
 
     def _text(self) -> pl.Expr:

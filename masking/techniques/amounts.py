@@ -12,13 +12,18 @@ from masking.arrays import Array, evaluate, where
 from masking.columns import NUMBERS, ColumnKind, ColumnType
 from masking.context import Context
 from masking.dates import DateOrder, map_dates
-from masking.figures import fractions, map_numbers
+from masking.figures import decimals_in, fractions, map_numbers
 from masking.shapes import scramble
 from masking.technique import KeyedOptions, Options, Residue, Technique
 
 _AMOUNTS = NUMBERS | {ColumnKind.TEXT}
 _ORDER = Field(default=None, description="How to read text dates such as 01/02/2024.")
 _DECIMALS = Field(default=None, ge=0, le=9, description="By default the column's, else the original's.")
+
+
+def _too_fine(column: ColumnType, *numbers: object) -> Iterator[str]:
+    if column.scale is not None and decimals_in(*numbers) > max(column.scale, 0):
+        yield "its options have more decimals than the column"
 
 
 class NoiseOptions(KeyedOptions, frozen=True):
@@ -44,6 +49,9 @@ class NoiseOptions(KeyedOptions, frozen=True):
     def traits(self) -> dict[str, Any]:
         return {} if self.amount else {"leaves": r"^[^1-9\p{L}]*$"}
 
+    def misfits(self, column: ColumnType) -> Iterator[str]:
+        return _too_fine(column, self.amount, self.min, self.max)
+
 
 def mask_noise(values: pl.Series, options: NoiseOptions, context: Context) -> pl.Series:
     def blur(numbers: Array, steps: Array, seeds: Array) -> Array:
@@ -61,7 +69,9 @@ def mask_noise(values: pl.Series, options: NoiseOptions, context: Context) -> pl
         blurred: Array = (numbers + np.where(is_outside, -moves, moves)).clip(low, high)
         return blurred
 
-    return map_numbers(values, context, blur, decimals=options.decimals)
+    return map_numbers(
+        values, context, blur, decimals=options.decimals, fewest=decimals_in(options.amount, options.min, options.max)
+    )
 
 
 class RangeOptions(KeyedOptions, frozen=True):
@@ -91,6 +101,7 @@ class RangeOptions(KeyedOptions, frozen=True):
             yield f"its min and max are not {column.kind} values"
         elif column.limit and max(abs(_as_number(self.min)), abs(_as_number(self.max))) >= column.limit:
             yield "its min or max is too large for the column"
+        yield from _too_fine(column, self.min, self.max)
 
 
 def _as_number(end: float | date) -> float:
@@ -113,7 +124,7 @@ def mask_range(values: pl.Series, options: RangeOptions, context: Context) -> pl
 
     if isinstance(options.min, date):
         return map_dates(values, pick_day, context.key, options.order, keep_time=False)
-    return map_numbers(values, context, pick, decimals=options.decimals)
+    return map_numbers(values, context, pick, decimals=options.decimals, fewest=decimals_in(low, high))
 
 
 # Three-digit areas of 20,000 people or fewer, in the US census of 2000 or of 2010.
@@ -161,6 +172,7 @@ class GeneralizeOptions(Options, frozen=True):
         kinds = {"month": {ColumnKind.DATE}, "year": {ColumnKind.DATE}, "zip3": set()}.get(self.to, NUMBERS)
         if column.kind not in (*kinds, ColumnKind.TEXT):
             yield f"{self.to} is not for {column.kind} values"
+        yield from _too_fine(column, self.size)
 
 
 def mask_generalize(values: pl.Series, options: GeneralizeOptions, context: Context) -> pl.Series:
@@ -186,7 +198,7 @@ def mask_generalize(values: pl.Series, options: GeneralizeOptions, context: Cont
         )
     if options.to in ("month", "year"):
         return map_dates(values, first_day, context.key, options.order, keep_time=False)
-    return map_numbers(values, context, rounded)
+    return map_numbers(values, context, rounded, fewest=decimals_in(options.size))
 
 
 NOISE = Technique(

@@ -90,6 +90,10 @@ def mask_matches(values: pl.Series, options: RegexOptions, context: Context) -> 
     if len(rows := np.flatnonzero(has_match)):
         tokens = Tokens.of(_marked(values.gather(rows), options.pattern).str.split(_CUT))
         is_match, owners = ranks_within(tokens.counts) % 2 == 1, rows[tokens.owners]
+        if (tokens.texts.filter(pl.Series(is_match)) == "").any():
+            raise Unmaskable(
+                "has a pattern that matches between characters, and so masks nothing there. Make it match text."
+            )
         context.take(owners[~is_match]).note_unreplaced(tokens.texts.filter(pl.Series(~is_match)))
         # In a column of limited length, a part gets no more room than it had.
         inside = replace(context, type=TEXT.model_copy(update={"max_length": context.type.max_length and 1})).take(

@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Callable, Mapping
 
+import numpy as np
 import polars as pl
 
 from connections.stores.base import Storage
+from masking.arrays import Array
 from masking.context import Unmaskable
 
 
@@ -15,25 +17,35 @@ class _Scope:
     def __init__(self, stored: pl.DataFrame, entries: pl.Series) -> None:
         rows = entries.to_frame("entry").with_row_index("row")
         # An original whose entry has left the dictionary gets a new one, and keeps the lowest if the old comes back.
-        self.given = stored.join(rows, on="entry").sort("entry").unique("original", keep="first")
-        self.free = rows.join(stored, on="entry", how="anti").sort("entry")
-        self._known, self._size = len(self.given), len(entries)
+        known = stored.join(rows, on="entry").sort("original", "entry")
+        self._originals, self._rows = _searchable(known["original"]), known["row"].to_numpy()
+        self._free, self._size = rows.join(stored, on="entry", how="anti").sort("entry"), len(entries)
+        self._new = pl.Series(dtype=pl.String)
 
     def rows_for(self, originals: pl.Series) -> pl.Series:
-        wanted = originals.to_frame("original")
-        new = wanted.unique().join(self.given, on="original", how="anti").sort("original")
-        if len(new) > len(self.free):
+        distinct = originals.unique().sort()
+        wanted = _searchable(distinct)
+        places = np.searchsorted(self._originals, wanted)
+        is_new = self._originals.take(places, mode="clip") != wanted if len(self._rows) else np.ones(len(wanted), bool)
+        new = distinct.filter(pl.Series(is_new))
+        if len(taken := self._free["row"].slice(len(self._new), len(new))) < len(new):
             raise Unmaskable(
                 f"has more distinct values than its dictionary has free entries: it is too small, at {self._size:,}. "
                 "Add entries to it."
             )
-        self.given = pl.concat([self.given, new.hstack(self.free.head(len(new))).select(self.given.columns)])
-        self.free = self.free.slice(len(new))
-        return wanted.join(self.given, on="original", maintain_order="left")["row"]
+        if len(new):
+            self._originals = np.insert(self._originals, places[is_new], wanted[is_new])
+            self._rows = np.insert(self._rows, places[is_new], taken.to_numpy())
+            self._new.append(new)
+        return originals.replace_strict(distinct, pl.Series(self._rows[places + np.cumsum(is_new) - is_new]))
 
     @property
     def added(self) -> pl.DataFrame:
-        return self.given.slice(self._known).select("original", "entry")
+        return pl.DataFrame({"original": self._new, "entry": self._free["entry"].head(len(self._new))})
+
+
+def _searchable(digests: pl.Series) -> Array:
+    return np.frombuffer(bytes.fromhex(digests.str.join("").item()), "S16")
 
 
 class Assignments:
@@ -50,5 +62,5 @@ class Assignments:
     def save(self) -> None:
         """Before the copy is published: a copy must never hold an entry that could be given again."""
         for (storage, name), scope in self._scopes.items():
-            if len(scope.added):
-                self._storages[storage].add(name, scope.added)
+            if len(added := scope.added):
+                self._storages[storage].add(name, added)

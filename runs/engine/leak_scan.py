@@ -140,7 +140,7 @@ class LeakScan:
         suspects = self._suspects.settle()
         hits = [*self._name_hits(), *(self._value_hits(suspects, reader, progress) if len(suspects) else ())]
         detail = (
-            f"Read all {self._cells:,} cells of {columns} kept text and number columns"
+            f"Read all {self._cells:,} cells of {columns} kept or partly kept text and number columns"
             + (f" and {len(definitions)} definitions" if definitions else "")
             + (
                 " for masked e-mail and street addresses, phone, social security and card numbers, and each row's "

@@ -77,3 +77,31 @@ def test_the_first_condition_that_holds_counts():
     ]
     with pytest.raises(Unmaskable, match="none of its rule's conditions"):
         mask("case", "abc", row=row, when=when)
+
+
+@pytest.mark.parametrize(
+    ("condition", "cell"), [("x < 18", "17 years"), ("YEAR(x) > 2008", "17.03.2010"), ("x = true", "ja")]
+)
+def test_an_unreadable_cell_never_falls_through_to_keep(condition, cell):
+    with pytest.raises(Unmaskable, match="cannot work out") as refused:
+        mask("case", "a", row={"x": [cell]}, when=[{"if": condition, "then": "nullify"}], **{"else": "keep"})
+    assert cell not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CASE WHEN x LIKE 'n%' THEN 'no' WHEN x > 1 THEN x * 2 END",
+        "CASE WHEN x NOT LIKE 'n%' AND x > 1 THEN x * 2 WHEN x <> '' THEN 'no' END",
+    ],
+)
+def test_an_earlier_test_sets_rows_aside(sql):
+    assert mask("expression", "abc", row={"x": ["n/a", "4", ""]}, sql=sql) == ["no", "8", None]
+
+
+def test_deep_rules_are_refused():
+    rule = "scramble"
+    for _ in range(6):
+        rule = {"technique": "regex", "pattern": "a", "then": rule}
+    with pytest.raises(ValueError, match="nested more than 5"):
+        Step.parse(rule)

@@ -130,6 +130,17 @@ def test_noise_keeps_a_number_s_spelling():
         mask_one("noise", "1,234")
 
 
+def test_results_have_the_decimals_that_the_options_need():
+    assert mask_one("range", "5", min=0.1, max=0.2) in ("0.1", "0.2")
+    assert mask_one("generalize", "9", to="bucket", size=2.5) == "7.5"
+    assert 0.9 <= float(mask_one("noise", "1", kind=ColumnKind.FLOAT)) <= 1.1
+
+
+def test_a_pattern_that_matches_no_character_fails():
+    with pytest.raises(Unmaskable, match="between characters"):
+        mask_one("regex", "Ida Quill", pattern=r"\b")
+
+
 def test_range_reaches_both_ends():
     assert set(mask("range", [*map(str, range(200))], min=1, max=5)) == set("12345")
     assert date.fromisoformat(mask_one("range", "1984-03-17", min="2001-01-01", max="2001-12-31")).year == 2001

@@ -1,10 +1,17 @@
+from types import SimpleNamespace
+
+import polars as pl
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from hypothesis import given
+from hypothesis import strategies as st
 
+from connections.stores.base import ASSIGNMENTS
 from governance.errors import Refusal
 from governance.models import AuditEvent
 from rules.dictionaries import entries_of
 from rules.models import Dictionary
+from runs.engine.assignments import Assignments
 from runs.review.risks import risks_of
 
 PLACES = [("Ashby", "10001"), ("Bréa", "10002"), ("Colne", "10003")]
@@ -103,3 +110,14 @@ def test_refusals(world, postgres, rule, said):
     upload(world)
     source = postgres.database("CREATE TABLE p (town varchar(4))")
     assert said in world.refusal(source, postgres.target(), {"public.p": {"town": rule}})
+
+
+@given(st.lists(st.lists(st.integers(0, 40), min_size=1), min_size=1, max_size=5))
+def test_assignments_are_one_to_one_across_batches(batches):
+    def digests(numbers):
+        return pl.Series([f"{number:02x}".ljust(32, "0") for number in numbers])
+
+    assignments, pairs = Assignments({"s": SimpleNamespace(load=lambda scope: ASSIGNMENTS.to_frame())}), set()
+    for batch in batches:
+        pairs |= set(zip(batch, assignments.assign("s", "", digests(batch), lambda: digests(range(41))), strict=True))
+    assert len(pairs) == len({original for original, _ in pairs}) == len({row for _, row in pairs})
