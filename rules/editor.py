@@ -136,7 +136,7 @@ def rule_from(form: QueryDict, column: str) -> dict[str, Any]:
         "reason": form.get(f"reason:{column}"),
     }
     for option in options_of(technique) if technique in TECHNIQUES else ():
-        if typed := form.get(f"{technique}.{option.name}:{column}"):
+        if typed := form.get(f"{technique}.{option.name}:{column}", "").replace("\r\n", "\n"):
             rule[option.name] = _nested(typed) if option.is_nested else typed
     return rule
 

@@ -100,9 +100,20 @@ _CHECKS: dict[str, Callable[[Treatment], Iterator[str]]] = {
 }
 
 
+def _with_what_it_copies(how: Treatment, table: TreatedTable) -> Iterator[Treatment]:
+    """An expression's column also holds whatever the columns that it reads do."""
+    yield how
+    for step in how.walk():
+        if step.technique == "expression" and step.declaration.residue == Residue.PART:
+            for name in step.declaration.reads:
+                if read := table.treatments.get(how.columns_read.get(name, "")):
+                    yield how.model_copy(update={"info_type": read.info_type})
+
+
 def failures(profile: str, tables: Iterable[TreatedTable]) -> Iterator[str]:
     for table in tables:
         for name, how in table.treatments.items():
-            yield from (
-                f"{Profile(profile).label}: {Place(table.name, name)} {failure}" for failure in _CHECKS[profile](how)
+            found = dict.fromkeys(
+                failure for held in _with_what_it_copies(how, table) for failure in _CHECKS[profile](held)
             )
+            yield from (f"{Profile(profile).label}: {Place(table.name, name)} {failure}" for failure in found)

@@ -1,4 +1,4 @@
-"""Every operation that an expression may use, as Polars and in words."""
+"""Turns a parsed expression into Polars, and into words. What is not listed here is refused."""
 
 import operator
 from collections.abc import Callable
@@ -10,9 +10,9 @@ import polars as pl
 from sqlglot import exp
 
 from masking.columns import ColumnKind
+from masking.expressions.functions import BOOLEAN, DATE, NUMBER, PLAIN, TEXT, whole
 from masking.expressions.terms import EXACT, Term, Type, type_of
 
-TEXT, NUMBER, DATE, BOOLEAN = Type.TEXT, Type.NUMBER, Type.DATE, Type.BOOLEAN
 _MOST_GROWTH = 1000
 _COMPARISONS: dict[type, tuple[Callable[[pl.Expr, pl.Expr], pl.Expr], str]] = {
     exp.EQ: (operator.eq, "is"),
@@ -21,87 +21,6 @@ _COMPARISONS: dict[type, tuple[Callable[[pl.Expr, pl.Expr], pl.Expr], str]] = {
     exp.GTE: (operator.ge, "is at least"),
     exp.LT: (operator.lt, "is below"),
     exp.LTE: (operator.le, "is at most"),
-}
-
-
-def _whole(number: pl.Expr) -> pl.Expr:
-    return number.cast(pl.Int64)
-
-
-def _substring(text: pl.Expr, start: pl.Expr, length: pl.Expr | None = None) -> pl.Expr:
-    """As in Oracle, 0 is 1 and a negative start counts from the end."""
-    offset = pl.when(start > 0).then(_whole(start) - 1).otherwise(_whole(start))
-    return text.str.slice(offset, None if length is None else _whole(length).clip(0))
-
-
-def _nonzero(number: pl.Expr) -> pl.Expr:
-    return pl.when(number != 0).then(number)
-
-
-def _remainder(a: pl.Expr, b: pl.Expr) -> pl.Expr:
-    left = a.abs() - (a.abs() / _nonzero(b).abs()).floor() * b.abs()
-    return pl.when(a < 0).then(-left).otherwise(left)
-
-
-# By node and the arguments that it was given: their types, the result's, the operation, and its words.
-_Plain = tuple[tuple[Type, ...], Type, Callable[..., pl.Expr], str]
-_PLAIN: dict[tuple[type, tuple[str, ...]], _Plain] = {
-    (exp.Upper, ("this",)): ((TEXT,), TEXT, lambda a: a.str.to_uppercase(), "{} in capitals"),
-    (exp.Lower, ("this",)): ((TEXT,), TEXT, lambda a: a.str.to_lowercase(), "{} in small letters"),
-    (exp.Initcap, ("this", "expression")): (
-        (TEXT, TEXT),
-        TEXT,
-        lambda a, _: a.str.to_titlecase(),
-        "{} with capital initials",
-    ),
-    (exp.Length, ("this",)): ((TEXT,), NUMBER, lambda a: a.str.len_chars(), "the length of {}"),
-    (exp.Substring, ("this", "start")): ((TEXT, NUMBER), TEXT, _substring, "{} from position {}"),
-    (exp.Substring, ("this", "start", "length")): (
-        (TEXT, NUMBER, NUMBER),
-        TEXT,
-        _substring,
-        "{2} characters of {0} from position {1}",
-    ),
-    (exp.Left, ("this", "expression")): (
-        (TEXT, NUMBER),
-        TEXT,
-        lambda a, n: a.str.head(_whole(n)),
-        "the first {1} characters of {0}",
-    ),
-    (exp.Right, ("this", "expression")): (
-        (TEXT, NUMBER),
-        TEXT,
-        lambda a, n: a.str.tail(_whole(n)),
-        "the last {1} characters of {0}",
-    ),
-    (exp.DPipe, ("this", "expression")): ((TEXT, TEXT), TEXT, operator.add, "{}, then {}"),
-    (exp.StrPosition, ("this", "substr")): (
-        (TEXT, TEXT),
-        NUMBER,
-        lambda a, b: (
-            pl.when(~a.str.contains(b, literal=True)).then(0).otherwise(a.str.split(b).list.first().str.len_chars() + 1)
-        ),
-        "where {1} is in {0}",
-    ),
-    (exp.SplitPart, ("this", "delimiter", "part_index")): (
-        (TEXT, TEXT, NUMBER),
-        TEXT,
-        lambda a, b, n: (
-            a.str.split(b).list.get(_whole(n) - (n > 0).cast(pl.Int64), null_on_oob=True).fill_null(a.str.head(0))
-        ),
-        "part {2} of {0}, cut at {1}",
-    ),
-    (exp.Mul, ("this", "expression")): ((NUMBER, NUMBER), NUMBER, operator.mul, "{} times {}"),
-    (exp.Div, ("this", "expression")): ((NUMBER, NUMBER), NUMBER, lambda a, b: a / _nonzero(b), "{} divided by {}"),
-    (exp.Mod, ("this", "expression")): ((NUMBER, NUMBER), NUMBER, _remainder, "the remainder of {} by {}"),
-    (exp.Neg, ("this",)): ((NUMBER,), NUMBER, operator.neg, "-{}"),
-    (exp.Abs, ("this",)): ((NUMBER,), NUMBER, lambda a: a.abs(), "{} without its sign"),
-    (exp.Floor, ("this",)): ((NUMBER,), NUMBER, lambda a: a.floor(), "{} rounded down"),
-    (exp.Ceil, ("this",)): ((NUMBER,), NUMBER, lambda a: a.ceil(), "{} rounded up"),
-    (exp.Year, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.year(), "the year of {}"),
-    (exp.Month, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.month(), "the month of {}"),
-    (exp.Day, ("this",)): ((DATE,), NUMBER, lambda a: a.dt.day(), "the day of {}"),
-    (exp.Not, ("this",)): ((BOOLEAN,), BOOLEAN, operator.invert, "not ({})"),
 }
 _DATE_PARTS = {"YEAR": "year", "QUARTER": "quarter", "MONTH": "month", "DAY": "day", "HOUR": "hour", "MINUTE": "minute"}
 
@@ -155,7 +74,7 @@ class Compiler:
         return term
 
     def term(self, node: exp.Expr) -> Term:
-        if plain := _PLAIN.get((type(node), parts := _parts(node))):
+        if plain := PLAIN.get((type(node), parts := _parts(node))):
             types, result, operation, words = plain
             terms = [self.term(node.args[part]) for part in parts]
             return _result(
@@ -218,9 +137,7 @@ class Compiler:
                 right,
             )
         if left.type == DATE:
-            return _result(
-                operation(left.to(DATE), pl.duration(days=_whole(right.to(NUMBER)))), DATE, said, left, right
-            )
+            return _result(operation(left.to(DATE), pl.duration(days=whole(right.to(NUMBER)))), DATE, said, left, right)
         return _result(operation(left.to(NUMBER), right.to(NUMBER)), NUMBER, said, left, right)
 
     def _case(self, node: exp.Case | exp.If) -> Term:

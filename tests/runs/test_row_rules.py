@@ -2,6 +2,7 @@
 
 import pytest
 
+from governance.errors import Refusal
 from runs.review.columns import tables_in_words
 from runs.review.risks import risks_of
 from tests.support.world import kept
@@ -134,3 +135,11 @@ def test_coarse_values_pass_the_profiles(world):
     )
     world.demand(job, profiles=["hipaa_safe_harbor"], info_types={"p.csv": {"zip": "POSTAL_CODE"}})
     assert world.attempt(job).problems == []
+
+
+def test_a_profile_follows_a_value_into_another_column(world):
+    source = world.folder({"p.csv": "note,pan\nx,4111111111111111\n"})
+    job = world.job(source, world.folder(), {"p.csv": {"note": expression("LEFT(pan, 12)"), "pan": "card"}})
+    world.demand(job, profiles=["pci_dss"])
+    with pytest.raises(Refusal, match="note holds card numbers"):
+        world.request(job)

@@ -18,7 +18,9 @@ class Command(base.ActingCommand):
         actor, is_in_file = self.actor(username), "MASKGOV_MASTER_KEY" not in os.environ
         require(actor, Permission.MANAGE_KEYS)
         if can_take_work():
-            raise Refusal("maskgov is running, or was a moment ago, with the old key. Stop it, then try again.")
+            raise Refusal(
+                "maskgov is running, or was a moment ago, with the old key. Stop it, and try again in a minute."
+            )
         if is_in_file == ("MASKGOV_NEW_MASTER_KEY" in os.environ):
             raise Refusal("Set both MASKGOV_MASTER_KEY and MASKGOV_NEW_MASTER_KEY, or neither if the key is in a file.")
         # It is on disk before anything is sealed with it.
