@@ -27,6 +27,12 @@ def installation_key(home: Path, name: str) -> str:
             # A link appears whole or not at all, so processes that start together agree on one key.
             with suppress(FileExistsError):
                 path.hardlink_to(draft.name)
+        # Secrets are sealed with it at once, so its name too must outlive a power cut.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
     key = os.environ[variable] if variable in os.environ else path.read_text().strip()
     if len(key) < _SHORTEST_KEY:
         raise ImproperlyConfigured(f"The {name} key ({variable} or {path}) has fewer than {_SHORTEST_KEY} characters.")
