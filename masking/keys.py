@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from masking.arrays import Array, ranks_within, utf8_bytes
+from masking.arrays import Array, Characters, ranks_within, utf8_bytes
 
 KEY_BYTES = 32
 _DATA_BYTES = 12  # of a 16-byte block; the other four number the block
@@ -50,6 +50,10 @@ class MaskingKey:
         sums = running.take(np.cumsum(counts) - 1, axis=0)
         sums[1:] ^= sums[:-1].copy()
         return self.derive("outer").encrypt(sums)
+
+    def hex_digest(self, values: pl.Series) -> pl.Series:
+        digits = np.frombuffer(self.digest(values).tobytes().hex().encode(), np.uint8)
+        return Characters(digits, np.full(len(values), 32)).to_series()
 
     def stream(self, seeds: Array, counts: Array) -> Array:
         """`counts[i]` pseudorandom 32-bit words for each two-word seed, end to end."""

@@ -39,10 +39,7 @@ class Rule(Step, frozen=True):
             raise Refusal("allow needs a reason, which the approver will read.")
         return rule.model_copy(update={"allow": tuple(sorted(set(rule.allow)))})
 
-    @property
-    def chosen_options(self) -> dict[str, object]:
-        return self.settings.model_dump(mode="json", exclude_defaults=True)
-
     def as_written(self) -> Written:
-        extras = self.chosen_options | self.model_dump(mode="json", include={"allow", "reason"}, exclude_defaults=True)
+        extras = self.settings.model_dump(mode="json", exclude_defaults=True)
+        extras |= self.model_dump(mode="json", include={"allow", "reason"}, exclude_defaults=True)
         return {"technique": self.technique, **extras} if extras else self.technique

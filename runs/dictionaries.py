@@ -90,8 +90,7 @@ def open_resources(plan: Plan, key: MaskingKey, stack: ExitStack) -> tuple[Resou
             raise Refusal(f"The dictionary {name} has changed since the plan was made. Request a new run.")
     for name, planned in plan.storages.items():
         storage = named_connection(name, Side.STORAGE)
-        if Endpoint.of(storage) != planned:
-            raise Refusal(f"The connection {name} has changed since the plan was made. Request a new run.")
+        planned.refuse_if_changed(storage)
         identify(storage)
         storages[name] = stack.enter_context(open_store(storage).storage())
     assignments = Assignments(storages)

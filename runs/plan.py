@@ -11,6 +11,7 @@ from connections.names import Place
 from connections.stores import store_for
 from connections.stores.base import Load
 from governance.canonical import canonical_json
+from governance.errors import Refusal
 from rules.treatment import TreatedTable, Treatment
 
 
@@ -26,6 +27,10 @@ class Endpoint(BaseModel, frozen=True):
     @classmethod
     def of(cls, connection: _Addressed) -> Self:
         return cls(name=connection.name, url=connection.url)
+
+    def refuse_if_changed(self, connection: _Addressed) -> None:
+        if self.of(connection) != self:
+            raise Refusal(f"The connection {self.name} has changed since the plan was made. Request a new run.")
 
     @property
     def in_words(self) -> str:

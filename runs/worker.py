@@ -20,7 +20,6 @@ from runs.engine.batch import Means
 from runs.engine.execution import execute
 from runs.engine.progress import Progress, Stopped, TableProgress
 from runs.models import Run, State
-from runs.plan import Endpoint
 from runs.states import move
 
 logger = logging.getLogger(__name__)
@@ -86,9 +85,8 @@ class _Supervisor:
     def _execute(self) -> None:
         run, plan = self._run, self._run.plan.content
         check_approved(run)
-        for connection_, planned in ((run.source, plan.source), (run.target, plan.target)):
-            if Endpoint.of(connection_) != planned:
-                raise Refusal(f"The connection {planned.name} has changed since the plan was made. Request a new run.")
+        plan.source.refuse_if_changed(run.source)
+        plan.target.refuse_if_changed(run.target)
         for connection_, identity in ((run.source, run.source_identity), (run.target, run.target_identity)):
             if identify(connection_).identity != identity:
                 raise Refusal(

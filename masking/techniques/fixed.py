@@ -8,11 +8,9 @@ from ipaddress import ip_interface
 from typing import Any
 from uuid import UUID
 
-import numpy as np
 import polars as pl
 from pydantic import Field
 
-from masking.arrays import Characters
 from masking.columns import NUMBERS, ColumnKind, ColumnType
 from masking.context import Context
 from masking.technique import NO_NUL, TEXT_ONLY, KeyedOptions, Options, Residue, Technique
@@ -59,8 +57,7 @@ class HashOptions(KeyedOptions, frozen=True):
 
 
 def mask_hash(values: pl.Series, options: HashOptions, context: Context) -> pl.Series:
-    digits = np.frombuffer(context.key.digest(values).tobytes().hex().encode(), np.uint8)
-    return Characters(digits, np.full(len(values), 32)).to_series().str.head(options.length)
+    return context.key.hex_digest(values).str.head(options.length)
 
 
 CONSTANT = Technique(

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from masking.arrays import Characters
 from masking.columns import ColumnKind
 from masking.context import Context, Unmaskable
 from masking.keys import MaskingKey
@@ -63,15 +62,9 @@ class SubstituteOptions(KeyedOptions, frozen=True):
         }
 
 
-def _hex_digests(values: pl.Series, key: MaskingKey) -> pl.Series:
-    return Characters(
-        np.frombuffer(key.digest(values).tobytes().hex().encode(), np.uint8), np.full(len(values), 32)
-    ).to_series()
-
-
 def entry_digests(entries: pl.DataFrame, key: MaskingKey) -> pl.Series:
     """An entry is known by its content, so a dictionary may grow or be reordered."""
-    return _hex_digests(entries.select(pl.concat_str(pl.all(), separator="\x1f")).to_series(), key.derive("entry"))
+    return key.derive("entry").hex_digest(entries.select(pl.concat_str(pl.all(), separator="\x1f")).to_series())
 
 
 def contents_digest(entries: pl.DataFrame, key: MaskingKey) -> str:
@@ -95,7 +88,7 @@ def mask_substitute(values: pl.Series, options: SubstituteOptions, context: Cont
         if not context.resources.assign:
             raise Unmaskable("needs its storage connection.")
         rows = context.resources.assign(
-            options.storage, key.fingerprint, _hex_digests(picking, key), lambda: entry_digests(entries, key)
+            options.storage, key.fingerprint, key.hex_digest(picking), lambda: entry_digests(entries, key)
         )
         return results.gather(rows)
     folded = compose(picking).str.to_lowercase()
