@@ -3,19 +3,16 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from connections import services
 from connections.models import Connection, Inventory, Profile
-from connections.names import Names, Place
 from connections.stores import STORES
 from governance.doors import actor_of
-from governance.errors import validating
 from governance.models import User
-from governance.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.pages import ServiceAdmin, reporting, url_of
 from governance.roles import Permission
-from masking.info_types import InfoType
 
 
 class ConnectionForm(forms.ModelForm[Connection]):
@@ -45,8 +42,9 @@ class ConnectionForm(forms.ModelForm[Connection]):
         help_texts = {"url": " or ".join(store.example for store in STORES)}
 
 
-@admin.register(Connection)
 class ConnectionAdmin(ServiceAdmin[Connection]):
+    """`rules.admin.inventory` adds the inventory's pages, and registers it."""
+
     view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
     introduction = "Sources are only ever read. Targets receive the masked copies."
     form = ConnectionForm
@@ -68,12 +66,7 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
         ]
 
     def get_urls(self) -> list[URLPattern]:
-        own = [
-            self.route("<int:pk>/test/", self.test, methods="POST"),
-            self.route("<int:pk>/inventory/", self.inventory),
-            self.route("<int:pk>/label/", self.label, methods="POST"),
-        ]
-        return own + super().get_urls()
+        return [self.route("<int:pk>/test/", self.test, methods="POST"), *super().get_urls()]
 
     def save(self, actor: User, values: dict[str, Any]) -> Connection:
         spec = services.ConnectionSpec(**values | {"password": values["password"] or None})
@@ -89,54 +82,3 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
         with reporting(request):
             messages.success(request, services.check_connection(actor=actor_of(request), connection=connection))
         return redirect(url_of(connection))
-
-    def inventory(self, request: HttpRequest, connection: Connection) -> HttpResponse:
-        inventory = Inventory.objects.filter(connection=connection).first()
-        if not inventory:
-            return redirect(url_of(connection))
-        catalogue, query = inventory.catalogue, request.GET.get("q", "").strip().lower()
-        found = [
-            t
-            for t in catalogue.tables
-            if any(query in f"{t.name}.{c.name}".lower() for c in t.columns) or query in t.name.lower()
-        ]
-        page = page_of(request, found, 25)
-        tables = [
-            {
-                "name": table.name,
-                "rows": catalogue.row_estimates.get(table.name),
-                "remark": catalogue.remarks.get(table.name),
-                "columns": [
-                    (column, table.notes_on(column), inventory.labels.get(Place(table.name, column.name), ""))
-                    for column in table.columns
-                ],
-            }
-            for table in page
-        ]
-        shown = {
-            "connection": connection,
-            "inventory": inventory,
-            "page": page,
-            "tables": tables,
-            "editing": request.GET.get("edit"),
-            "info_types": sorted((found.label, found.value) for found in InfoType),
-        }
-        return self.render(
-            request, "admin/connections/connection/inventory.html", title=f"Inventory of {connection}", **shown
-        )
-
-    def label(self, request: HttpRequest, connection: Connection) -> HttpResponse:
-        table, catalogue = request.POST.get("table", ""), get_object_or_404(Inventory, connection=connection).catalogue
-        given = {
-            field.removeprefix("holds:"): value
-            for field, value in request.POST.items()
-            if field.startswith("holds:") and value
-        }
-        spelt = Names(connection.info_types, ignore_case=catalogue.ignores_case).find(table) or table
-        with validating():
-            spec = services.ConnectionSpec(
-                name=connection.name, role=connection.role, url=connection.url, info_types={spelt: given}
-            )
-        services.save_connection(actor=actor_of(request), spec=spec)
-        messages.success(request, f"Saved the info types of {table}.")
-        return redirect(f"{url_of(connection, 'inventory')}?{request.GET.urlencode()}")

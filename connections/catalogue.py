@@ -83,6 +83,9 @@ class Catalogue(BaseModel, frozen=True):
     """How each table is stored: its partitions, or its file's dialect."""
     unreadable: dict[str, str] = {}
     """Why a table's rows cannot all be read. It can still be copied without them."""
+    choices: dict[str, dict[str, str]] = {}
+    """By table, one allowed value of each column whose type or check allows only a few."""
+    partition_keys: dict[str, tuple[str, ...]] = {}
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import connection as own_database
 from pydantic import BaseModel, Field, SecretStr
 
-from connections.catalogue import selection
+from connections.catalogue import Catalogue, selection
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
 from connections.stores import store_for
 from connections.stores.base import Probe, Reach, Store, overlap
@@ -46,9 +46,10 @@ def reach() -> Reach:
 
 
 @audited()
-def save_connection(*, actor: User, spec: ConnectionSpec) -> tuple[Connection, bool]:
-    """Return the connection, and whether anything changed."""
-    require(actor, Permission.EDIT_SETUP)
+def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connection, bool]:
+    """Return the connection, and whether anything changed. Without an actor, this is the operator at the shell."""
+    if actor:
+        require(actor, Permission.EDIT_SETUP)
     address = store_for(spec.url.strip()).parse(spec.url.strip(), reach())
     connection = Connection.objects.filter(name=spec.name).first() or Connection(name=spec.name, role=spec.role.value)
     before = _state(connection) if connection.pk else None
@@ -134,9 +135,10 @@ def _own_identity() -> str:
         return str(cursor.fetchone()[0])
 
 
-def check_connection(*, actor: User, connection: Connection) -> str:
+def check_connection(*, actor: User | None, connection: Connection) -> str:
     """Return what was found. A source's inventory is read again."""
-    require(actor, Permission.EDIT_SETUP)
+    if actor:
+        require(actor, Permission.EDIT_SETUP)
     try:
         summary = identify(connection).summary
         catalogue = open_store(connection).catalogue(selection([])) if connection.role == Side.SOURCE else None
@@ -145,12 +147,14 @@ def check_connection(*, actor: User, connection: Connection) -> str:
         raise
     with audited():
         if catalogue:
-            Inventory.objects.update_or_create(
-                connection=connection, defaults={"document": catalogue.model_dump(mode="json")}
-            )
+            store_inventory(connection, catalogue)
             summary += f" Tables found: {len(catalogue.tables)}."
         record("connection.tested", actor=actor, subject=connection, result=summary)
     return summary
+
+
+def store_inventory(source: Connection, catalogue: Catalogue) -> None:
+    Inventory.objects.update_or_create(connection=source, defaults={"document": catalogue.model_dump(mode="json")})
 
 
 def named_connection(name: str, role: Side) -> Connection:

@@ -28,6 +28,7 @@ class UserSpec(BaseModel, extra="forbid"):
     full_name: str = Field(default="", pattern=r"^[^\x00]*$")
     email: str = ""
     is_active: bool = True
+    may_preview: bool | None = None
     password: SecretStr = SecretStr("")
 
 
@@ -40,7 +41,7 @@ def _save_user(*, actor: User, spec: UserSpec) -> tuple[User, bool]:
 class UserSerializer(serializers.ModelSerializer[User]):
     class Meta:
         model = User
-        fields = ["username", "full_name", "email", "roles", "is_active", "last_login"]
+        fields = ["username", "full_name", "email", "roles", "may_preview", "is_active", "last_login"]
 
 
 class Users(EditableResource[User]):

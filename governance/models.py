@@ -13,6 +13,9 @@ class User(AbstractBaseUser):
     full_name = models.CharField(max_length=150, blank=True)
     email = models.EmailField("e-mail", blank=True)
     roles = models.JSONField(default=list, blank=True)
+    may_preview = models.BooleanField(
+        "may preview real rows", default=False, help_text="For an engineer; officers always may. Each use is audited."
+    )
     is_active = models.BooleanField("active", default=True, help_text="Switch this off instead of deleting a user.")
 
     USERNAME_FIELD = "username"
@@ -40,7 +43,8 @@ class User(AbstractBaseUser):
         return author.casefold() in (self.username.casefold(), self.email.casefold())
 
     def audited_state(self) -> dict[str, Any]:
-        return {"full_name": self.full_name, "email": self.email, "roles": self.roles, "active": self.is_active}
+        state = {"full_name": self.full_name, "email": self.email, "roles": self.roles, "active": self.is_active}
+        return state | ({"may_preview": True} if self.may_preview else {})
 
 
 class Token(models.Model):

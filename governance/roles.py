@@ -18,6 +18,9 @@ class Role(TextChoices):
 class Permission(Enum):
     VIEW_SETUP = "see connections, rules and jobs"
     EDIT_SETUP = "edit or test connections, rules and jobs"
+    PREVIEW_ROWS = "preview real rows"
+    TRY_TEXT = "redact typed text"
+    DOWNLOAD_COPY = "download a copy"
     VIEW_RUNS = "see runs"
     REQUEST_RUN = "request a run"
     DECIDE_RUN = "approve or reject a run, or revoke an approval"
@@ -31,6 +34,9 @@ class Permission(Enum):
 HOLDERS = {
     Permission.VIEW_SETUP: [Role.ENGINEER, Role.OFFICER, Role.AUDITOR],
     Permission.EDIT_SETUP: [Role.ENGINEER],
+    Permission.PREVIEW_ROWS: [Role.OFFICER],
+    Permission.TRY_TEXT: [Role.ENGINEER, Role.OFFICER],
+    Permission.DOWNLOAD_COPY: [Role.ENGINEER, Role.OFFICER],
     Permission.VIEW_RUNS: [Role.ENGINEER, Role.OFFICER, Role.AUDITOR],
     Permission.REQUEST_RUN: [Role.ENGINEER],
     Permission.DECIDE_RUN: [Role.OFFICER],
@@ -48,9 +54,13 @@ class Visitor(Protocol):
 
 
 def may(user: Visitor, permission: Permission) -> bool:
-    return user.is_active and any(role in getattr(user, "roles", ()) for role in HOLDERS[permission])
+    holders = HOLDERS[permission]
+    if permission == Permission.PREVIEW_ROWS and getattr(user, "may_preview", False):
+        holders = [*holders, Role.ENGINEER]
+    return user.is_active and any(role in getattr(user, "roles", ()) for role in holders)
 
 
 def require(user: Visitor, permission: Permission) -> None:
     if not may(user, permission):
-        raise Forbidden(f"You need the {' or '.join(HOLDERS[permission])} role to {permission.value}.")
+        grant = " An admin can also allow an engineer to." if permission == Permission.PREVIEW_ROWS else ""
+        raise Forbidden(f"You need the {' or '.join(HOLDERS[permission])} role to {permission.value}.{grant}")

@@ -25,6 +25,7 @@ def save_user(
     email: str = "",
     is_active: bool = True,
     password: str = "",
+    may_preview: bool | None = None,
 ) -> User:
     """Create or change a user. Without an actor, this is the operator at the server's shell."""
     if actor:
@@ -32,11 +33,13 @@ def save_user(
     user = User.objects.filter(username=username).first() or User(username=username)
     before = user.audited_state() if user.pk else None
     wanted = [role.value for role in Role if role in set(roles)]
-    if actor == user and (wanted != user.roles or not is_active):
+    may_preview = user.may_preview if may_preview is None else may_preview
+    if actor == user and (wanted != user.roles or may_preview != user.may_preview or not is_active):
         raise Forbidden("You cannot change your own roles or switch yourself off. Ask another admin.")
     if not user.pk and User.objects.filter(username__iexact=username).exists():
         raise Refusal(f"There is already a user named {username}, in other letter case.")
     user.roles, user.full_name, user.email, user.is_active = wanted, full_name, email, is_active
+    user.may_preview = may_preview
     try:
         if password:
             validate_password(password, user)

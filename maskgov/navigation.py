@@ -13,6 +13,7 @@ _MENU = [
     ("Copies", "runs_copy_changelist", Permission.VIEW_RUNS),
     ("Jobs", "runs_job_changelist", Permission.VIEW_SETUP),
     ("Rulesets", "rules_ruleset_changelist", Permission.VIEW_SETUP),
+    ("Templates", "rules_inspectiontemplate_changelist", Permission.VIEW_SETUP),
     ("Dictionaries", "rules_dictionary_changelist", Permission.VIEW_SETUP),
     ("Connections", "connections_connection_changelist", Permission.VIEW_SETUP),
     ("Audit trail", "governance_auditevent_changelist", Permission.VIEW_AUDIT),

@@ -15,7 +15,8 @@ from governance.errors import Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
 from rules.dictionaries import DictionarySpec, save_dictionary
-from rules.models import Dictionary, Ruleset
+from rules.inspection import TemplateSpec, save_template
+from rules.models import Dictionary, InspectionTemplate, Ruleset
 from rules.services import RulesetSpec, save_ruleset
 from runs.jobs import JobSpec, save_job
 from runs.models import Job
@@ -23,7 +24,7 @@ from runs.models import Job
 
 @dataclass(frozen=True)
 class _Section:
-    model: type[Connection] | type[Dictionary] | type[Ruleset] | type[Job]
+    model: type[Connection] | type[Dictionary] | type[InspectionTemplate] | type[Ruleset] | type[Job]
     spec: type[BaseModel]
     save: Callable[..., tuple[Any, bool]]
 
@@ -35,6 +36,7 @@ class _Authors(BaseModel, str_strip_whitespace=True):
 _SECTIONS = {
     "connections": _Section(Connection, ConnectionSpec, save_connection),
     "dictionaries": _Section(Dictionary, DictionarySpec, save_dictionary),
+    "templates": _Section(InspectionTemplate, TemplateSpec, save_template),
     "rulesets": _Section(Ruleset, RulesetSpec, save_ruleset),
     "jobs": _Section(Job, JobSpec, save_job),
 }

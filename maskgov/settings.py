@@ -20,6 +20,7 @@ MASKGOV_FILE_ROOTS = [
 MASKGOV_MASTER_KEY = installation_key(MASKGOV_HOME, "master")
 MASKGOV_AUDIT_KEY = installation_key(MASKGOV_HOME, "audit")
 MASKGOV_CHECKPOINTS = Path(env.str("MASKGOV_CHECKPOINTS", str(MASKGOV_HOME / "checkpoints.jsonl")))
+MASKGOV_NER_MODEL = env.str("MASKGOV_NER_MODEL", "").strip()
 MASKGOV_VERSION = __version__
 MASKGOV_REQUEST_DAYS = env.int("MASKGOV_REQUEST_DAYS", 14)
 MASKGOV_RUNS_AT_ONCE = env.int("MASKGOV_RUNS_AT_ONCE", 2)
@@ -147,7 +148,11 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_MAX_LOOP_INTERVAL = 0.5  # it hears SIGTERM only between sleeps
 CELERY_BEAT_SCHEDULE = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
-    for task, seconds in {"runs.tasks.sweep": 5, "governance.tasks.clear_sessions": 3600}.items()
+    for task, seconds in {
+        "runs.tasks.sweep": 5,
+        "rules.tasks.sweep_scans": 5,
+        "governance.tasks.clear_sessions": 3600,
+    }.items()
 }
 
 LOGGING = {

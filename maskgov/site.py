@@ -12,6 +12,7 @@ from governance.doors import actor_of
 from governance.signin.forms import PasswordChangeForm
 from maskgov import reports
 from maskgov.dashboard.home import home_of
+from runs.preview_page import preview_page
 
 
 class AdminSite(admin.AdminSite):
@@ -21,6 +22,7 @@ class AdminSite(admin.AdminSite):
     def get_urls(self) -> list[URLPattern | URLResolver]:
         unused = ("app_list", "autocomplete", "jsi18n", "view_on_site")
         return [
+            path("preview/", self.admin_view(preview_page), name="preview"),
             path("reports/", self.admin_view(reports.index), name="reports"),
             path("reports/<slug:name>/", self.admin_view(reports.show), name="report"),
             *(url for url in super().get_urls() if getattr(url, "name", None) not in unused),

@@ -4,16 +4,16 @@ from django.views.generic import RedirectView
 from rest_framework.routers import SimpleRouter
 from rest_framework.viewsets import ViewSetMixin
 
-from connections import api as connections
 from governance import api as governance
 from maskgov import api
-from rules.api import dictionaries, keys, rulesets
+from rules.api import dictionaries, inventory, keys, rulesets, templates
 from runs.api import resources as runs
 
 resources: dict[str, type[ViewSetMixin]] = {
-    "connections": connections.Connections,
+    "connections": inventory.Connections,
     "rulesets": rulesets.Rulesets,
     "dictionaries": dictionaries.Dictionaries,
+    "templates": templates.Templates,
     "keys": keys.MaskingKeys,
     "jobs": runs.Jobs,
     "runs": runs.Runs,
@@ -32,6 +32,8 @@ for prefix, resource in resources.items():
 
 api_v1 = [
     path("policy/", api.Policy.as_view()),
+    path("redact/", templates.Redact.as_view()),
+    path("preview/", runs.Previews.as_view()),
     path("reports/<slug:name>/", api.Reports.as_view()),
     path("schema/", api.Schema.as_view(), name="schema"),
     *router.urls,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,20 @@ from masking.columns import TEXT, ColumnKind, ColumnType
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
 
+if TYPE_CHECKING:
+    from masking.inspection.corpus import EntityFinder
+    from masking.inspection.template import Template
+
 
 class Unmaskable(Exception):
     """A technique cannot mask a value safely. The message follows the column's name, and never quotes the value."""
+
+
+@dataclass(frozen=True)
+class MaskedColumn:
+    info_type: InfoType | None
+    original: pl.Series
+    masked: pl.Series
 
 
 class Row(Protocol):
@@ -25,6 +36,9 @@ class Row(Protocol):
     def masked(self, name: str) -> pl.Series: ...
 
     def kind(self, name: str) -> ColumnKind: ...
+
+    def masked_columns(self) -> list[MaskedColumn]:
+        """Those whose values are replaced whole."""
 
 
 @dataclass
@@ -43,6 +57,8 @@ class Resources:
     dictionaries: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     assign: Callable[[str, str, pl.Series, Callable[[], pl.Series]], pl.Series] | None = None
     """(storage, scope, the originals' digests, a way to get the entries' digests) -> each original's own row."""
+    templates: Mapping[str, "Template"] = field(default_factory=dict)
+    find_entities: "EntityFinder | None" = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,7 @@ class Context:
     resources: Resources = field(default_factory=Resources)
     ledger: Ledger = field(default_factory=Ledger)
     key_space: str = ""
+    column: str = ""
     rows: Array | None = None
     """Which of the batch's rows the values belong to; None for all, in order."""
 
@@ -86,6 +103,12 @@ class Context:
 
     def kind_of(self, name: str) -> ColumnKind:
         return self._row.kind(name)
+
+    def masked_columns(self) -> list[MaskedColumn]:
+        return [
+            MaskedColumn(column.info_type, self.of_rows(column.original), self.of_rows(column.masked))
+            for column in (self.row.masked_columns() if self.row else ())
+        ]
 
     @property
     def _row(self) -> Row:

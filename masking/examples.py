@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from masking.columns import ColumnKind, ColumnType
-from masking.context import Context, Resources
+from masking.context import Context, MaskedColumn, Resources
 from masking.keys import MaskingKey
 from masking.step import Step
 
@@ -28,6 +28,9 @@ class TypedRow:
 
     def kind(self, name: str) -> ColumnKind:
         return ColumnKind.TEXT
+
+    def masked_columns(self) -> list[MaskedColumn]:
+        return []
 
 
 def invented_value(step: Step, kind: ColumnKind) -> str:

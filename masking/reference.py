@@ -58,6 +58,6 @@ def _default(field: FieldInfo) -> object:
         field.default.technique
         if isinstance(field.default, Step)
         else ""
-        if field.default in (None, {})
+        if field.default in (None, {}, [])
         else field.default
     )

@@ -98,6 +98,8 @@ class Technique:
     """Gets its values without the spaces round them, which are then put back."""
     has_parts: bool = False
     """Hands parts of a value to other techniques, which answer to the checks for them."""
+    finds: bool = False
+    """Replaces only what it finds in a text."""
     is_scanned: bool = False
     """Its results may hold originals, so the leak scan reads them."""
     leaves: str = r"^[^\p{L}\p{N}]*$"

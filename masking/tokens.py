@@ -36,6 +36,17 @@ class Tokens:
         return cut(texts.str.join("").cast(pl.Binary), np.diff(ends, prepend=0))
 
 
+def elements_of(arrays: pl.Series) -> pl.Series:
+    found = [arrays.clear()]
+
+    def note(elements: pl.Series, rows: Array) -> pl.Series:
+        found.append(elements.alias(arrays.name))
+        return elements
+
+    map_elements(arrays, note)
+    return pl.concat(found)
+
+
 def map_elements(arrays: pl.Series, mask: Callable[[pl.Series, Array], pl.Series]) -> pl.Series:
     """Masks each element of arrays written as PostgreSQL does. `mask` is also told each element's row."""
     tokens = Tokens.of(arrays.str.extract_all(_ARRAY_PIECE))

@@ -56,6 +56,8 @@ _Dumper.add_representer(
 
 
 def _typed(value: object) -> str:
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return ", ".join(value)
     if isinstance(value, dict | list):
         return (
             yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=LONGEST).strip()
@@ -85,10 +87,10 @@ def options_of(technique: str) -> list[Option]:
     declared, options = TECHNIQUES[technique], []
     for name, field in declared.options.model_json_schema()["properties"].items():
         variants = field.get("anyOf", [field])
-        choices = (
-            ["true"] if field.get("type") == "boolean" else [c for variant in variants for c in variant.get("enum", [])]
-        )
+        choices = [choice for variant in variants for choice in variant.get("enum", [])]
+        choices += [_typed(not field["default"])] if field.get("type") == "boolean" else []
         is_nested = any("$ref" in variant or variant.get("type") in ("array", "object") for variant in variants)
+        is_nested &= name != "info_types"
         example = _typed((declared.example_options or {}).get(name))
         hint = _typed(field.get("default")) or (
             f"For example:{chr(10) if is_nested else ' '}{example}" if example and not choices else ""

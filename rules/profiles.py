@@ -1,14 +1,16 @@
 """What a source's profiles ask of each info type. Passing one is no claim of compliance."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from django.utils import timezone
 
 from connections.models import Profile
 from connections.names import Place
 from masking.info_types import InfoType
+from masking.inspection.template import Template
 from masking.technique import Residue
 from masking.techniques.amounts import OLDEST_AGE
+from masking.techniques.redact import RedactOptions
 from rules.treatment import TreatedTable, Treatment
 
 T = InfoType
@@ -30,9 +32,9 @@ _SAFE_HARBOR = {
     "F": {T.EMAIL_ADDRESS},
     "G": {T.US_SOCIAL_SECURITY_NUMBER},
     "H": {T.MEDICAL_RECORD_NUMBER},
-    "I": {T.HEALTH_PLAN_NUMBER},
+    "I": {T.HEALTH_PLAN_NUMBER, T.UK_NATIONAL_HEALTH_SERVICE_NUMBER},
     "J": {T.FINANCIAL_ACCOUNT_NUMBER, T.IBAN_CODE, T.CREDIT_CARD_NUMBER, T.CREDIT_CARD_TRACK_NUMBER},
-    "K": {T.US_DRIVERS_LICENSE_NUMBER, T.GOVERNMENT_ID, T.PASSPORT},
+    "K": {T.US_DRIVERS_LICENSE_NUMBER, T.GOVERNMENT_ID, T.PASSPORT, T.US_PASSPORT},
     "L": {T.VEHICLE_IDENTIFICATION_NUMBER},
     "M": {T.IMEI_HARDWARE_ID, T.MAC_ADDRESS},
     "N": {T.URL},
@@ -110,10 +112,30 @@ def _with_what_it_copies(how: Treatment, table: TreatedTable) -> Iterator[Treatm
                     yield how.model_copy(update={"info_type": read.info_type})
 
 
-def failures(profile: str, tables: Iterable[TreatedTable]) -> Iterator[str]:
+def _with_what_is_inside(
+    how: Treatment, inside: Iterable[InfoType], templates: Mapping[str, Template]
+) -> Iterator[Treatment]:
+    """What discovery found in a text counts as kept, unless the rule masks the text whole or looks for just that."""
+    sought = {
+        name
+        for step in how.walk()
+        if isinstance(step.settings, RedactOptions) and step.settings.template in (None, *templates)
+        for name in step.settings.template_in(templates).reported
+    }
+    sought |= {step.declaration.info_type for step in how.walk() if step.declaration.info_type}
+    is_left = not how.masks or how.declaration.finds or any(not step.masks for step in how.walk())
+    yield from (how.model_copy(update={"info_type": found}) for found in inside if is_left and found not in sought)
+
+
+def failures(
+    profile: str,
+    tables: Iterable[TreatedTable],
+    inside: Mapping[Place, Iterable[InfoType]] | None = None,
+    templates: Mapping[str, Template] | None = None,
+) -> Iterator[str]:
     for table in tables:
         for name, how in table.treatments.items():
-            found = dict.fromkeys(
-                failure for held in _with_what_it_copies(how, table) for failure in _CHECKS[profile](held)
-            )
+            in_text = (inside or {}).get(Place(table.name, name), ())
+            holdings = [*_with_what_it_copies(how, table), *_with_what_is_inside(how, in_text, templates or {})]
+            found = dict.fromkeys(failure for held in holdings for failure in _CHECKS[profile](held))
             yield from (f"{Profile(profile).label}: {Place(table.name, name)} {failure}" for failure in found)

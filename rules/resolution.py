@@ -8,6 +8,7 @@ from connections.catalogue import Catalogue, ForeignKey, Labels, Selection
 from connections.names import Names, Place, match_labels
 from connections.stores.base import Findings
 from governance.errors import listing
+from masking.info_types import InfoType
 from masking.techniques.keep import KEEP
 from rules.matching import match
 from rules.reading import circles, columns_read
@@ -40,6 +41,7 @@ class Resolution:
         ruleset: Mapping[str, WrittenTable],
         selected: Selection,
         labels: Labels | None = None,
+        discovered: Mapping[Place, InfoType | None] | None = None,
     ) -> None:
         self.findings = Findings()
         self.matched = match(catalogue, ruleset, selected, self.findings)
@@ -57,7 +59,7 @@ class Resolution:
         self._find_subjects()
         self._find_columns_read()
         self._fit_widths()
-        self._label(labels or {})
+        self._label(labels or {}, discovered or {})
         self.tables = [
             TreatedTable(
                 table=table,
@@ -181,8 +183,8 @@ class Resolution:
                     self._treatments[place] = treatment.model_copy(update={"width": widths[start]})
                     waiting += joined[place]
 
-    def _label(self, labels: Labels) -> None:
-        """A column is what its label says, else what the column it follows is, else what its technique masks."""
+    def _label(self, labels: Labels, discovered: Mapping[Place, InfoType | None]) -> None:
+        """A column is what its label says, or its leader's; else what its technique masks, or discovery found."""
         found, stray = match_labels(self._catalogue, labels)
         waiting = list(found)
         while waiting:
@@ -191,10 +193,14 @@ class Resolution:
                     found[link.follower] = found[link.leader]
                     waiting.append(link.follower)
         for place, treatment in self._treatments.items():
-            if info_type := found.get(place) or treatment.declaration.info_type:
+            if info_type := found.get(place) or treatment.declaration.info_type or discovered.get(place):
                 self._treatments[place] = treatment.model_copy(update={"info_type": info_type})
         if stray:
             self.findings.warnings.append(f"The source has info types for columns that it lacks: {listing(stray)}.")
+
+    def conflicts(self, table: str) -> list[str]:
+        """What is wrong with the rules that the table has, as opposed to those that it lacks."""
+        return [why for why in self.findings.problems if why.startswith((f"{table}.", f"There is a rule for {table}."))]
 
     def undecided(self, table: str) -> list[str]:
         """The columns that need a rule of their own and have none."""

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from governance.errors import Refusal, validating
-from masking.detectors import SCANNED
+from masking.distinctive import SCANNED
 from masking.info_types import InfoType
 from masking.step import Step, Written
 

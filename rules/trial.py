@@ -1,16 +1,17 @@
 """The live example on the rules page."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from governance.errors import Refusal
 from masking.columns import ColumnKind, ColumnType
-from masking.context import Resources, Unmaskable
+from masking.context import Unmaskable
 from masking.examples import invented_value, try_on
 from masking.step import Written
 from rules.dictionaries import entries_of
+from rules.inspection import needs_of, redactions, text_resources
 from rules.models import Dictionary
 from rules.rule import Rule
 
@@ -40,10 +41,16 @@ def try_rule(written: Written, column: str, value: str, others: Mapping[str, str
     uploaded = Dictionary.objects.filter(
         connection=None, name__in=[step.options.get("dictionary", "") for step in rule.walk()]
     )
-    resources = Resources({found.name: entries_of(found) for found in uploaded}, lambda *_: pl.Series([0]))
     try:
+        resources = replace(
+            text_resources(*needs_of(redactions([rule]))),
+            dictionaries={found.name: entries_of(found) for found in uploaded},
+            assign=lambda *_: pl.Series([0]),
+        )
         result = try_on(rule, value, ColumnType(kind=ColumnKind.TEXT), others=row, resources=resources)
         trial.result = "nothing" if result is None else result
     except Unmaskable as error:
         trial.result = f"No example: {column} {error}"
+    except Refusal as refusal:
+        trial.problem = str(refusal)
     return trial

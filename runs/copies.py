@@ -4,9 +4,11 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from connections.services import open_store
 from governance.audit.chain import audited, record
-from governance.errors import Conflict
+from governance.errors import Conflict, NotFound
 from governance.models import User
+from governance.reports.report import Export
 from governance.roles import Permission, require
 from runs.comments import checked_comment
 from runs.models import Copy, Run
@@ -37,3 +39,18 @@ def record_destruction(*, actor: User, copy: Copy, comment: str) -> None:
         raise Conflict("This copy is already recorded as destroyed or replaced.")
     copy.refresh_from_db()
     record("copy.destroyed", actor=actor, subject=copy, location=copy.location, comment=note)
+
+
+def downloadable(run: Run) -> list[str]:
+    """The files of a copy that is still kept."""
+    return list((run.receipt or {}).get("files", ())) if Copy.objects.live().filter(run=run).exists() else []
+
+
+def download_file(*, actor: User, run: Run, name: str) -> Export:
+    require(actor, Permission.DOWNLOAD_COPY)
+    if name not in downloadable(run):
+        raise NotFound(f"{run} has no file {name} to download: it wrote none, or its copy was replaced or destroyed.")
+    run.plan.content.target.refuse_if_changed(run.target)
+    chunks = open_store(run.target).published_file(run.receipt or {}, name)
+    record("copy.downloaded", actor=actor, subject=run.copy, file=name)
+    return Export(name.rpartition("/")[2], chunks, "application/octet-stream")

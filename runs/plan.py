@@ -44,6 +44,11 @@ class PinnedDictionary(BaseModel, frozen=True):
     digest: str
 
 
+class PinnedTemplate(BaseModel, frozen=True):
+    words: str
+    digest: str
+
+
 class Plan(BaseModel, frozen=True):
     format: Literal[1] = 1
     job: str
@@ -61,6 +66,9 @@ class Plan(BaseModel, frozen=True):
     profiles: tuple[str, ...] = ()
     dictionaries: dict[str, PinnedDictionary] = {}
     storages: dict[str, Endpoint] = {}
+    templates: dict[str, PinnedTemplate] = {}
+    name_model: str = ""
+    """Its name, and the digest of its files."""
 
     @property
     def treatments(self) -> dict[Place, Treatment]:

@@ -18,13 +18,14 @@ from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if
 from governance.models import Edit
 from masking.info_types import InfoType
+from rules.discovery.demands import Discovered
 from rules.keys import key_in_use
 from rules.models import MaskingKey
 from rules.profiles import failures
 from rules.resolution import Resolution
-from runs.dictionaries import pin
 from runs.models import Job, Run, State
 from runs.plan import Endpoint, Plan, PlanNotes
+from runs.resources import pin
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,20 @@ def propose(job: Job) -> Proposal:
     aliases = aliases_of(job.source, source_identity)
     labels = _labels(job, aliases, catalogue)
     profiles = tuple(sorted({profile for alias in aliases for profile in alias.profiles}))
-    resolution = Resolution(catalogue, job.ruleset.written, selection(job.tables), labels)
+    discovered = Discovered(aliases, catalogue)
+    found = {place: finding.label for place, finding in discovered.sensitive.items()}
+    resolution = Resolution(catalogue, job.ruleset.written, selection(job.tables), labels, found)
     problems += [*catalogue.problems, *_unmatched_selection(job, catalogue), *resolution.findings.problems]
-    problems += [failure for profile in profiles for failure in failures(profile, resolution.tables)]
+    problems += discovered.problems(resolution.tables)
     pins = pin(resolution.tables, secret, target_identity, problems)
+    inside = {place: finding.inside for place, finding in discovered.sensitive.items()}
+    problems += [why for name in profiles for why in failures(name, resolution.tables, inside, pins.for_text.templates)]
     problems += [
         f"{source} has a profile, so its values may not serve as a dictionary. Upload invented ones."
         for source in pins.sources
         if source.profiles
     ]
-    warnings = [*catalogue.warnings, *resolution.findings.warnings]
+    warnings = [*catalogue.warnings, *resolution.findings.warnings, *discovered.warnings(resolution.tables)]
     if target_identity:
         with collecting(problems, f"Target {job.target}"):
             findings = open_store(job.target).assess(catalogue, Load(job.load))
@@ -91,6 +96,8 @@ def propose(job: Job) -> Proposal:
         profiles=profiles,
         dictionaries=pins.dictionaries,
         storages=pins.storages,
+        templates=pins.templates,
+        name_model=pins.name_model,
     )
     inputs = [
         *map(subject_of, (job, job.source, job.target)),

@@ -9,6 +9,7 @@ from connections.models import Inventory
 from connections.names import Place
 from governance.reports.filters import ReportFilter
 from governance.reports.report import Report, Row, in_words
+from rules.discovery.drafts import Advice
 from runs.models import Copy, Run
 from runs.review.columns import OUTCOMES, tables_in_words
 
@@ -55,12 +56,10 @@ def _every_column(form: InventoryFilter) -> Iterator[Row]:
     for inventory in (
         Inventory.objects.filter(form.equal("source", "connection__name")).select_related("connection").iterator(20)
     ):
-        source, labels = inventory.connection.name, inventory.labels
-        for place in (
-            Place(table.name, column.name) for table in inventory.catalogue.tables for column in table.columns
-        ):
+        source, advice = inventory.connection.name, Advice(inventory.connection)
+        for place in advice.columns:
             if (source, place) not in planned:
-                yield source, *place, label.label if (label := labels.get(place)) else "", _NOT_PLANNED, "", ""
+                yield source, *place, label.label if (label := advice.info_type(place)) else "", _NOT_PLANNED, "", ""
 
 
 INVENTORY = Report(

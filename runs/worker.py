@@ -15,11 +15,11 @@ from connections.stores.base import Receipt, Store
 from governance.audit.chain import audited
 from governance.errors import Refusal
 from runs.approvals import check_approved
-from runs.dictionaries import open_resources
 from runs.engine.batch import Means
 from runs.engine.execution import execute
 from runs.engine.progress import Progress, Stopped, TableProgress
 from runs.models import Run, State
+from runs.resources import open_resources
 from runs.states import move
 
 logger = logging.getLogger(__name__)

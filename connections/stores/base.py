@@ -66,10 +66,16 @@ class Reader(ABC):
     """One unchanging view of a source."""
 
     catalogue: Catalogue
+    survives_errors: ClassVar[bool] = False
+    """After one table has failed, others can still be read."""
 
     @abstractmethod
     def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
         """The cells in the store's own text, with frame columns named by position. May be asked again."""
+
+    def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
+        """Batches from all over the table, the same ones each time. A store that can skip rows reads about so much."""
+        return self.batches(table, columns)
 
     @abstractmethod
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
@@ -158,6 +164,10 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, reader: Reader, load: Load) -> AbstractContextManager[Writer]: ...
+
+    def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
+        """The file as the run with this receipt left it. Refuses at once if it has changed since."""
+        raise Refusal(f"A copy in {self.label} cannot be downloaded. Connect to the target instead.")
 
     @abstractmethod
     def storage(self) -> AbstractContextManager[Storage]: ...

@@ -40,7 +40,7 @@ class UserAdmin(ServiceAdmin[User]):
     view_permission = change_permission = Permission.MANAGE_USERS
     stock_pages = ("changelist", "add", "change")
     form = UserForm
-    fields = ["username", "full_name", "email", "roles", "is_active", "new_password"]
+    fields = ["username", "full_name", "email", "roles", "may_preview", "is_active", "new_password"]
     permanent_fields = ("username",)
     list_display = ["username", "full_name", "role_names", "is_active", "last_login"]
     search_fields = ["username", "full_name", "email"]

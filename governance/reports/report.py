@@ -31,10 +31,11 @@ CONTENT_TYPES = {
 class Export:
     file_name: str
     chunks: Iterable[str | bytes]
+    media_type: str = ""
 
     @property
     def content_type(self) -> str:
-        return CONTENT_TYPES[self.file_name.rpartition(".")[2]]
+        return self.media_type or CONTENT_TYPES[self.file_name.rpartition(".")[2]]
 
 
 @dataclass(frozen=True)

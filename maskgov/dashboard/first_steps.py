@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
-from connections.models import Connection, Inventory, Side
+from connections.models import Connection, Side
 from governance.pages import url_of
-from rules.models import Ruleset
+from rules.models import Ruleset, Scan
 from runs.models import Job
 
 
@@ -24,9 +24,9 @@ def first_steps() -> list[Step]:
     return [
         Step("Add the source that you want to copy", f"{add_connection}?role=source", source is not None),
         Step(
-            "Test it, which reads its inventory",
-            url_of(source) if source else add_connection,
-            Inventory.objects.exists(),
+            "Find the personal data in it",
+            url_of(source, "inventory") if source else add_connection,
+            Scan.objects.exclude(scanned_at=None).exists() or Ruleset.objects.exclude(tables={}).exists(),
         ),
         Step(
             "Add a target for the copy",
@@ -37,7 +37,9 @@ def first_steps() -> list[Step]:
             "Give each column a rule",
             url_of(ruleset)
             if ruleset
-            else reverse("admin:rules_ruleset_add") + (f"?source={source.pk}" if source else ""),
+            else url_of(source, "inventory")
+            if source
+            else reverse("admin:rules_ruleset_add"),
             Ruleset.objects.exclude(tables={}).exists(),
         ),
         Step("Create a job", add_job, job is not None),

@@ -4,11 +4,24 @@ connections:
     url: $files/shop
     info_types:
       customers.csv: {customer_id: GENERIC_ID, id_number: GOVERNMENT_ID, born: DATE_OF_BIRTH, city: LOCATION, zip: POSTAL_CODE}
-      support_calls.csv: {notes: FREE_TEXT}
+  - {name: call-centre, role: source, url: "$files/call-centre"}
+  - {name: training, role: target, url: "$files/training"}
   - {name: testing, role: target, url: "$files/testing"}
   - {name: analytics, role: target, url: "$files/analytics"}
 
+templates:
+  - {name: contact-details, description: "Preview the job redact-calls, then add EMAIL_ADDRESS here.", info_types: [PHONE_NUMBER]}
+
 rulesets:
+  - name: calls
+    source: call-centre
+    tables:
+      calls.csv:
+        Date: keep
+        Bank: keep
+        State: keep
+        Zip: keep
+        Notes: {technique: redact, template: contact-details, char: "#"}
   - name: shop
     source: shop
     tables:
@@ -28,7 +41,7 @@ rulesets:
           else: nullify
         born: {technique: date_shift, subject: customer_id, days: 180}
         street: street_address
-        city: keep
+        city: {technique: keep, reason: "Only five large cities occur."}
         zip: {technique: keep, reason: "Shipping costs are worked out from it."}
       orders.csv:
         order_id: key
@@ -41,9 +54,15 @@ rulesets:
         call_id: keep
         order_id: key
         topic: keep
-        notes: scramble
+        notes: {technique: redact, replace: fake}
 
 jobs:
+  - name: redact-calls
+    source: call-centre
+    target: training
+    ruleset: calls
+    load: replace
+    purpose: Real call notes, for training new agents.
   - name: refresh-testing
     source: shop
     target: testing

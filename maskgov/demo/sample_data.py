@@ -1,4 +1,4 @@
-"""A small invented shop, as three CSV files that refer to each other."""
+"""A small invented shop, as three CSV files that refer to each other, and a call centre's notes."""
 
 import csv
 from collections.abc import Iterable
@@ -10,6 +10,14 @@ from masking.words import words
 
 CUSTOMERS, ORDERS, CALLS = 500, 2000, 150
 _CITIES = [("Boston", "02108"), ("Denver", "80202"), ("Omaha", "68102"), ("Portland", "04101"), ("Tucson", "85701")]
+_STATES = [("MA", "02155"), ("KS", "66044"), ("OR", "97401"), ("TX", "78701")]
+_BANKS = ["First Harbor", "Prairie Trust", "Cascade Mutual"]
+_NOTES = [
+    "Disputes a fee of $35.00. Call back on {phone}, or write to {email}.",
+    "Card was declined twice abroad. Prefers {phone} after five.",
+    "Wants the March statement sent again to {email}.",
+    "Asked how to close a savings account. No contact details were given.",
+]
 _TOPICS = ["Late delivery", "Damaged parcel", "Refund", "Change of address", "Wrong size"]
 
 
@@ -55,13 +63,39 @@ def write_shop(folder: Path) -> None:
             "call_id": number + 1,
             "order_id": 500_000 + chance.randrange(ORDERS),
             "topic": chance.choice(_TOPICS),
-            "notes": f"Spoke to {chance.choice(words('first_names'))}, who will call back on Monday.",
+            "notes": f"Spoke to {_person(chance)}, who will call back on Monday.",
         }
 
     folder.mkdir(parents=True, exist_ok=True)
     _write(folder / "customers.csv", map(customer, range(CUSTOMERS)))
     _write(folder / "orders.csv", map(order, range(ORDERS)))
     _write(folder / "support_calls.csv", map(call, range(CALLS)))
+
+
+def write_call_centre(folder: Path) -> None:
+    chance = Random(11)  # noqa: S311
+
+    def call(number: int) -> dict[str, object]:
+        state, zip_code = chance.choice(_STATES)
+        phone = chance.choice(["({}) 555-01{:02}", "{}.555.01{:02}", "{}-555-01{:02}"]).format(
+            chance.randint(201, 989), number % 100
+        )
+        return {
+            "Date": date(2025, 3, 1) + timedelta(days=number // 4),
+            "Bank": chance.choice(_BANKS),
+            "State": state,
+            "Zip": zip_code,
+            "Notes": _NOTES[number % len(_NOTES)].format(
+                phone=phone, email=_person(chance).lower().replace(" ", ".") + "@mail.test"
+            ),
+        }
+
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(folder / "calls.csv", map(call, range(CALLS)))
+
+
+def _person(chance: Random) -> str:
+    return f"{chance.choice(words('first_names'))} {chance.choice(words('last_names'))}"
 
 
 def _write(path: Path, rows: Iterable[dict[str, object]]) -> None:

@@ -1,3 +1,3 @@
-from rules.admin import dictionaries, keys, rulesets
+from rules.admin import dictionaries, inventory, keys, rulesets, templates
 
-__all__ = ["dictionaries", "keys", "rulesets"]
+__all__ = ["dictionaries", "inventory", "keys", "rulesets", "templates"]

@@ -13,36 +13,28 @@ from connections.tables import LARGEST_UPLOAD
 from governance.doors import actor_of
 from governance.errors import NotFound, Refusal, validating
 from governance.models import User
-from governance.pages import ServiceAdmin, page_of, url_of
+from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission, require
-from masking.detectors import SCANNED
+from masking.distinctive import SCANNED
 from masking.techniques import TECHNIQUES
 from rules import editor, services
+from rules.discovery.services import request_draft
 from rules.forms import ImportForm, VersionsForm
 from rules.importers.service import ImportSpec, import_ruleset
-from rules.models import Ruleset
+from rules.models import InspectionTemplate, Ruleset, Scan
 from rules.resolution import Resolution
 from rules.trial import try_rule
 from rules.versions import differences
 
 
 def _catalogue_for(ruleset: Ruleset) -> Catalogue | None:
-    source = ruleset.source_id or ruleset.jobs.values_list("source", flat=True).first()
+    source = ruleset.shown_source
     inventory = Inventory.objects.filter(connection=source).first() if source else None
     return inventory.catalogue if inventory else None
 
 
 def _table_url(ruleset: Ruleset, table: str) -> str:
     return f"{url_of(ruleset, 'table')}?{urlencode({'name': table})}"
-
-
-def _conflicts(resolution: Resolution, table: str) -> list[str]:
-    """What is wrong with the rules that the table has, as opposed to those that it lacks."""
-    return [
-        problem
-        for problem in resolution.findings.problems
-        if problem.startswith((f"{table}.", f"There is a rule for {table}."))
-    ]
 
 
 @admin.register(Ruleset)
@@ -62,6 +54,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         own = [
             self.route("<int:pk>/table/", self.table, methods="GET POST"),
             self.route("<int:pk>/forget/", self.forget, methods="POST"),
+            self.route("<int:pk>/draft/", self.draft, methods="POST"),
             self.route("<int:pk>/versions/", self.versions),
             self.route("trial/", self.trial, methods="POST"),
             self.route("import/", self.import_file, methods="GET POST"),
@@ -76,8 +69,13 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         services.delete_ruleset(actor=actor, ruleset=instance)
 
     def panel(self, request: HttpRequest, instance: Ruleset) -> dict[str, Any]:
+        source = instance.shown_source
+        shown = {
+            "source": source,
+            "scan": Scan.objects.defer("document").filter(source=source).first() if source else None,
+        }
         if not (catalogue := _catalogue_for(instance)):
-            return {}
+            return shown
         resolution = Resolution(catalogue, instance.written, selection([]))
         tables = [
             {
@@ -87,13 +85,13 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
                 "columns": len(treated.table.columns),
                 "masked": [name for name, treatment in treated.treatments.items() if treatment.masks],
                 "undecided": len(resolution.undecided(treated.name)),
-                "conflicts": _conflicts(resolution, treated.name),
+                "conflicts": resolution.conflicts(treated.name),
             }
             for treated in resolution.tables
         ]
         unfinished = [table for table in tables if table["undecided"] or table["conflicts"]]
         gone = sorted(set(instance.tables) - set(resolution.matched.written_names.values()))
-        return {"has_inventory": True, "tables": tables, "unfinished": unfinished, "gone": gone}
+        return shown | {"has_inventory": True, "tables": tables, "unfinished": unfinished, "gone": gone}
 
     def table(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         name, catalogue = request.GET.get("name", ""), _catalogue_for(ruleset)
@@ -101,7 +99,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             raise NotFound("The inventory has no such table. Test the source's connection to read it again.")
         resolution = Resolution(catalogue, ruleset.written, selection([]))
         written_name = resolution.matched.written_names.get(name, name)
-        written, problems = ruleset.tables.get(written_name, {}), _conflicts(resolution, name)
+        written, problems = ruleset.tables.get(written_name, {}), resolution.conflicts(name)
         if request.method == "POST":
             require(request.user, Permission.EDIT_SETUP)
             written = editor.written_from(request.POST)
@@ -116,6 +114,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             "admin/rules/ruleset/table.html",
             title=name,
             ruleset=ruleset,
+            templates=InspectionTemplate.objects.values_list("name", flat=True),
             rows=list(editor.rows_of(treated, written, resolution, ignore_case=catalogue.ignores_case)),
             is_empty=isinstance(written, str),
             problems=problems,
@@ -134,10 +133,15 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
     def _go_on(self, request: HttpRequest, ruleset: Ruleset, resolution: Resolution, name: str) -> HttpResponse:
         """To the next table that needs rules, once this one is in order."""
         messages.success(request, f"Saved the rules of {name}.")
-        if _conflicts(resolution, name):
+        if resolution.conflicts(name):
             return redirect(_table_url(ruleset, name))
         later = [t.name for t in resolution.tables if t.name > name and resolution.undecided(t.name)]
         return redirect(_table_url(ruleset, min(later)) if later and "next" in request.POST else url_of(ruleset))
+
+    def draft(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
+        with reporting(request):
+            request_draft(actor=actor_of(request), ruleset=ruleset)
+        return redirect(url_of(ruleset))
 
     def forget(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         self._save_table(request, ruleset, request.POST.get("table", ""), None)

@@ -12,9 +12,10 @@ from rest_framework.response import Response
 
 from governance.doors import actor_of
 from governance.errors import validating
-from governance.resources import EditableResource
+from governance.resources import EditableResource, Message
 from governance.roles import Permission
 from rules import services
+from rules.discovery.services import request_draft
 from rules.importers.service import IMPORTERS, ImportSpec, import_ruleset
 from rules.models import Ruleset
 from rules.versions import differences
@@ -51,6 +52,13 @@ class Rulesets(EditableResource[Ruleset]):
     def destroy(self, request: Request, name: str) -> Response:
         services.delete_ruleset(actor=actor_of(request), ruleset=self.get_object())
         return Response(status=204)
+
+    @extend_schema(request=None, responses={202: Message})
+    @action(detail=True, methods=["POST"])
+    def draft(self, request: Request, name: str) -> Response:
+        """Runs discovery on its source, then writes the suggested rule for each column that has none."""
+        source = request_draft(actor=actor_of(request), ruleset=self.get_object())
+        return Response({"detail": f"The rules are written when discovery of {source} has ended."}, status=202)
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     @action(detail=True)

@@ -1,5 +1,7 @@
 from rules.models.dictionaries import Dictionary
 from rules.models.keys import MaskingKey
 from rules.models.rulesets import Ruleset, RulesetVersion
+from rules.models.scans import Scan
+from rules.models.templates import InspectionTemplate
 
-__all__ = ["Dictionary", "MaskingKey", "Ruleset", "RulesetVersion"]
+__all__ = ["Dictionary", "InspectionTemplate", "MaskingKey", "Ruleset", "RulesetVersion", "Scan"]

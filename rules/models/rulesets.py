@@ -29,6 +29,12 @@ class Ruleset(models.Model):
         return self.source.name if self.source else ""
 
     @property
+    def shown_source(self) -> Connection | None:
+        """Its own, else that of a job which uses it."""
+        job = None if self.source else self.jobs.exclude(source=None).first()
+        return job.source if job else self.source
+
+    @property
     def written(self) -> dict[str, WrittenTable]:
         return dict(sorted(self.tables.items()))
 

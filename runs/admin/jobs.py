@@ -9,20 +9,14 @@ from django.urls import URLPattern
 
 from governance.doors import actor_of
 from governance.errors import Forbidden, Refusal, validating
+from governance.forms import LinesField
 from governance.models import User
 from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission
 from rules.keys import key_names
 from runs import jobs, services
 from runs.models import Job, Run
-
-
-class LinesField(forms.CharField):
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+from runs.review.page import plan_in_words
 
 
 class JobForm(forms.ModelForm[Job]):
@@ -54,7 +48,11 @@ class JobAdmin(ServiceAdmin[Job]):
     search_fields = ["name", "purpose"]
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/request/", self.request_run, methods="POST"), *super().get_urls()]
+        return [
+            self.route("<int:pk>/request/", self.request_run, methods="POST"),
+            self.route("<int:pk>/validate/", self.validate, methods="POST"),
+            *super().get_urls(),
+        ]
 
     def save(self, actor: User, values: dict[str, Any]) -> Job:
         names = {field: values[field].name for field in ("source", "target", "ruleset")}
@@ -74,5 +72,20 @@ class JobAdmin(ServiceAdmin[Job]):
         except Forbidden:
             raise
         except Refusal as refusal:
-            shown = {"title": f"{job} cannot run yet", "job": job, "problems": refusal.problems}
-            return self.render(request, "admin/runs/job/refused.html", **shown)
+            return self._refused(request, job, refusal)
+
+    def validate(self, request: HttpRequest, job: Job) -> HttpResponse:
+        try:
+            proposal = services.preview_plan(actor=actor_of(request), job=job)
+        except Forbidden:
+            raise
+        except Refusal as refusal:
+            return self._refused(request, job, refusal)
+        shown = plan_in_words(proposal.plan, proposal.notes)
+        return self.render(
+            request, "admin/runs/job/valid.html", title=f"{job} is ready to be requested", job=job, **shown
+        )
+
+    def _refused(self, request: HttpRequest, job: Job, refusal: Refusal) -> HttpResponse:
+        shown = {"title": f"{job} cannot run yet", "job": job, "problems": refusal.problems}
+        return self.render(request, "admin/runs/job/refused.html", **shown)

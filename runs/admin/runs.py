@@ -3,7 +3,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils import timezone
@@ -15,9 +15,11 @@ from governance.reports.filters import DateInput, end_of
 from governance.roles import Permission, may
 from runs import approvals, services
 from runs.comments import LONGEST_COMMENT
+from runs.copies import download_file, downloadable
 from runs.evidence.exports import export_evidence
 from runs.models import Run, State
-from runs.review import changes, columns, risks, terms
+from runs.review import changes
+from runs.review.page import plan_in_words
 from runs.sweeper import can_take_work
 
 
@@ -48,7 +50,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             self.route("<int:pk>/progress/", self.progress),
             *(
                 self.route(f"<int:pk>/{view.__name__}/", view, methods="POST")
-                for view in (self.decide, self.cancel, self.evidence)
+                for view in (self.decide, self.cancel, self.evidence, self.file)
             ),
         ]
 
@@ -67,21 +69,14 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         obstacle = approvals.conflict_of_interest(user, run) if is_deciding else None
         if any(decision.officer == user for decision in decisions):
             obstacle = "You have approved this run. It starts when a second officer does."
-        masked = sum(how.masks for how in plan.treatments.values())
         return self.render(
             request,
             "admin/runs/run/run.html",
             title=f"{run}: {plan.job}",
-            plan=plan,
-            terms=terms.terms_of(plan).items(),
             decisions=decisions,
+            files=downloadable(run),
+            **plan_in_words(plan, run.notes),
             differences=changes.differences(run.baseline.plan.content, plan) if run.baseline else [],
-            risks=risks.risks_of(plan, run.notes),
-            profiles=terms.profiles_in_words(plan),
-            tables=columns.tables_in_words(plan, run.notes.row_estimates),
-            masked_count=masked,
-            kept_count=len(plan.treatments) - masked,
-            objects=columns.objects_in_words(plan).items(),
             is_deciding=is_deciding,
             obstacle=obstacle,
             form=form
@@ -141,3 +136,8 @@ class RunAdmin(ReadOnlyAdmin[Run]):
 
     def evidence(self, request: HttpRequest, run: Run) -> StreamingHttpResponse:
         return download(export_evidence(actor=actor_of(request), run=run, file_format=request.POST.get("format", "")))
+
+    def file(self, request: HttpRequest, run: Run) -> HttpResponseBase:
+        with reporting(request):
+            return download(download_file(actor=actor_of(request), run=run, name=request.POST.get("name", "")))
+        return redirect(url_of(run))

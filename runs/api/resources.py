@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
 from governance.doors import actor_of, download
 from governance.errors import Refusal, validating
@@ -16,6 +17,7 @@ from runs.api import filters, serializers
 from runs.evidence.exports import export_evidence
 from runs.models import Copy, Decision, FrozenPlan, Job, Run, StandingApproval
 from runs.plan import Plan, PlanNotes
+from runs.preview import Preview, PreviewSpec, preview_rows
 
 
 class RunRequest(services.RunSpec, frozen=True):
@@ -106,6 +108,15 @@ class Runs(Resource[Run]):
         file_format = request.query_params.get("format", "json")
         return download(export_evidence(actor=actor_of(request), run=self.get_object(), file_format=file_format))
 
+    @extend_schema(
+        parameters=[OpenApiParameter("name", required=True)], responses={(200, "application/octet-stream"): bytes}
+    )
+    @action(detail=True, read=Permission.DOWNLOAD_COPY)
+    def file(self, request: Request, pk: int) -> StreamingHttpResponse:
+        """One masked file that the run wrote. Each download is audited."""
+        name = request.query_params.get("name", "")
+        return download(copies.download_file(actor=actor_of(request), run=self.get_object(), name=name))
+
     @extend_schema(request=Approval)
     @action(detail=True, methods=["POST"])
     def approve(self, request: Request, pk: int) -> Response:
@@ -128,6 +139,16 @@ class Runs(Resource[Run]):
         """A running run ends once its worker has put the target back."""
         services.cancel_run(actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment)))
         return self.show(run)
+
+
+class Previews(APIView):
+    write = Permission.PREVIEW_ROWS
+
+    @extend_schema(request=PreviewSpec, responses=Preview)
+    def post(self, request: Request) -> Response:
+        """A table's first rows, as they are and masked with a throwaway key. Each use is audited."""
+        preview = preview_rows(actor=actor_of(request), spec=body_of(request, PreviewSpec))
+        return Response(preview.model_dump(), headers={"Cache-Control": "no-store"})
 
 
 class Plans(Resource[FrozenPlan]):

@@ -8,9 +8,11 @@ from connections.names import Place
 from connections.stores.base import Reader
 from governance.errors import Refusal
 from masking.columns import ColumnKind
-from masking.context import Context, Ledger, Resources, Unmaskable, subjects_of
+from masking.context import Context, Ledger, MaskedColumn, Resources, Unmaskable, subjects_of
 from masking.keys import MaskingKey
 from rules.treatment import TreatedTable
+
+_STRUCTURED = (ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.BOOLEAN)
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,25 @@ class Batch:
     def ledger(self, name: str) -> Ledger:
         return self._result(name)[1]
 
+    def masked_columns(self) -> list[MaskedColumn]:
+        found = []
+        for column, how in self.treated.columns:
+            is_whole = column.kind not in _STRUCTURED and not column.is_array
+            if how.masks and is_whole and not any(step.declaration.finds for step in how.walk()):
+                original = self.original(column.name)
+                # Its rule may read the masked value of the very text that is asking.
+                masked = original.clear(len(original)) if how.declaration.reads_masked else self.masked(column.name)
+                found.append(MaskedColumn(how.info_type, original.set(original.eq_missing(masked), None), masked))
+        return found
+
     def _result(self, name: str) -> tuple[pl.Series, Ledger]:
         if name not in self._results:
             how = self.treated.treatments[name]
             subjects = subjects_of([self.original(part) for part in how.subject])
             row = _RowOfRule(self, how.columns_read)
-            context = Context(self._means.key, self.columns[name], how.width, subjects, row, self._means.resources)
+            context = Context(
+                self._means.key, self.columns[name], how.width, subjects, row, self._means.resources, column=name
+            )
             try:
                 self._results[name] = how.apply(self.original(name), context), context.ledger
             except Unmaskable as error:
@@ -66,3 +81,6 @@ class _RowOfRule:
     def kind(self, name: str) -> ColumnKind:
         column = self.batch.columns[self.names[name]]
         return ColumnKind.TEXT if column.is_array else column.kind
+
+    def masked_columns(self) -> list[MaskedColumn]:
+        return self.batch.masked_columns()

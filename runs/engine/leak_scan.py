@@ -19,11 +19,11 @@ from connections.stores.base import Reader
 from governance.errors import listing
 from masking.arrays import Array
 from masking.columns import ColumnKind
-from masking.detectors import SHAPES, emails_in, name_parts, number_endings, street_addresses
+from masking.distinctive import SHAPES, emails_in, name_parts, number_endings, street_addresses
 from masking.info_types import InfoType
+from masking.own_names import rows_with_own_name
 from rules.treatment import TreatedTable, Treatment
 from runs.engine.batch import Batch, Means
-from runs.engine.own_names import rows_with_own_name
 from runs.engine.progress import Check, Progress
 from runs.engine.suspects import Suspects, by_chance, suspects_in
 from runs.plan import Plan
@@ -81,7 +81,9 @@ def _is_masked_in_parts(column: Column, treatment: Treatment) -> bool:
 
 def _may_be_distinctive(column: Column, treatment: Treatment) -> bool:
     is_text = _is_text(column) and treatment.info_type != InfoType.PERSON_NAME
-    return treatment.masks and (is_text or treatment.declaration.has_parts or treatment.info_type in _TOKENS)
+    if not treatment.masks or treatment.declaration.finds:
+        return False
+    return is_text or treatment.declaration.has_parts or treatment.info_type in _TOKENS
 
 
 class LeakScan:

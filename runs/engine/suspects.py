@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 import polars as pl
 
-from masking.detectors import emails_in, numbers_in, street_addresses, with_embedded
+from masking.distinctive import emails_in, numbers_in, street_addresses, with_embedded
 
 MOST_SUSPECTS = 2_000_000
 _SCHEMA = pl.Schema({"hash": pl.UInt64, "place": pl.UInt32, "digits": pl.UInt32, "grouped": pl.Boolean})

@@ -9,6 +9,7 @@ from masking.technique import Residue
 from rules.treatment import Treatment
 from runs.plan import Plan, PlanNotes
 from runs.review.columns import exception_in_words
+from runs.review.terms import text_terms_of
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
                 if pinned.origin
             ],
         ),
+        Risk("How text is redacted", [f"{what}: {words}" for what, words in text_terms_of(plan).items()]),
         Risk("The key, the target and the rest", [*notes.warnings, *unknown]),
     ]
     return [risk for risk in risks if risk.items]

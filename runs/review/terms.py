@@ -30,7 +30,19 @@ def safeguards_of(plan: Plan) -> dict[str, str]:
             for name, pinned in plan.dictionaries.items()
         },
         **{f"Storage {name}": f"{storage.in_words}." for name, storage in plan.storages.items()},
+        **text_terms_of(plan),
     }
+
+
+def text_terms_of(plan: Plan) -> dict[str, str]:
+    """How free text is searched."""
+    terms = {
+        f"Template {name}": f"{pinned.words} Its id is {pinned.digest}." for name, pinned in plan.templates.items()
+    }
+    if any(step.declaration.finds for how in plan.treatments.values() for step in how.walk()):
+        model = f"the model {plan.name_model}" if plan.name_model else "no model"
+        terms["Text is searched with"] = f"Patterns, checksums and word lists, and {model}."
+    return terms
 
 
 def profiles_in_words(plan: Plan) -> str:

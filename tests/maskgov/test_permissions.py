@@ -14,16 +14,19 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver, resolve
 
 from connections.models import Connection
-from connections.services import check_connection
 from governance.models import AuditEvent
-from rules.models import Dictionary
+from rules.models import Dictionary, InspectionTemplate
 
 TOWNS = {"name": "towns", "columns": ["town"], "rows": [["Ash"], ["Elm"]]}
-FILES = {"/import/": "MAP a.b, TARGET c.b;", "/file/": "town\nAsh\nElm\n"}
+FILES = {
+    "templates/new/import/": '{"inspectConfig": {}}',
+    "/import/": "MAP a.b, TARGET c.b;",
+    "/file/": "town\nAsh\nElm\n",
+}
 EVERYONE = "engineer officer auditor admin"
 READERS = "engineer officer auditor"
 OVERSEERS = "officer auditor"
-EDITABLE = ["connections/{spare.name}", "rulesets/unused", "jobs/{idle.name}", "dictionaries/towns"]
+EDITABLE = ["connections/{spare.name}", "rulesets/unused", "jobs/{idle.name}", "dictionaries/towns", "templates/notes"]
 ALLOWED = {
     "GET /api/v1/policy/": READERS,
     "POST /api/v1/policy/": "engineer",
@@ -95,7 +98,28 @@ ALLOWED = {
     "POST /admin/connections/connection/{source.pk}/delete/": "engineer",
     "POST /admin/connections/connection/{source.pk}/test/": "engineer",
     "GET /admin/connections/connection/{source.pk}/inventory/": READERS,
-    "POST /admin/connections/connection/{source.pk}/label/": "engineer",
+    "POST /admin/connections/connection/{source.pk}/inventory/": "engineer",
+    "POST /admin/connections/connection/{source.pk}/discover/": "engineer",
+    "GET /admin/connections/connection/{source.pk}/scan/": READERS,
+    "POST /admin/rules/ruleset/{job.ruleset_id}/draft/": "engineer",
+    "GET /admin/rules/inspectiontemplate/": READERS,
+    "GET /admin/rules/inspectiontemplate/add/": "engineer",
+    "POST /admin/rules/inspectiontemplate/import/": "engineer",
+    "GET /admin/rules/inspectiontemplate/{notes.pk}/change/": READERS,
+    "POST /admin/rules/inspectiontemplate/{notes.pk}/change/": "engineer",
+    "POST /admin/rules/inspectiontemplate/{notes.pk}/delete/": "engineer",
+    "POST /admin/rules/inspectiontemplate/{notes.pk}/try/": "engineer officer",
+    "POST /admin/preview/?run={run.pk}": "officer",
+    "POST /admin/runs/job/{job.pk}/validate/": "engineer",
+    "POST /admin/runs/run/{done.pk}/file/": "engineer officer",
+    "GET /api/v1/runs/{done.pk}/file/?name=people.csv": "engineer officer",
+    "GET /api/v1/connections/{source.name}/draft/": READERS,
+    "POST /api/v1/rulesets/{job.ruleset.name}/draft/": "engineer",
+    "GET /api/v1/templates/": READERS,
+    "POST /api/v1/templates/": "engineer",
+    "POST /api/v1/templates/new/import/": "engineer",
+    "POST /api/v1/redact/": "engineer officer",
+    "POST /api/v1/preview/": "officer",
     "GET /admin/rules/ruleset/": READERS,
     "GET /admin/rules/ruleset/add/": "engineer",
     "GET /admin/rules/ruleset/{job.ruleset_id}/change/": READERS,
@@ -157,12 +181,13 @@ OPEN = {"", "healthz", "admin/login/", "admin/logout/"} | {
 @pytest.fixture
 def things(world):
     job = world.simple_job()
-    check_connection(actor=world.engineer, connection=job.source)
+    world.discover(job.source)
     done = world.perform(world.approve(world.request(world.simple_job()), days=7))
     world.apply(
         connections=[{"name": "spare", "role": "target", "url": world.folder().url}],
         rulesets=[{"name": "unused"}],
         dictionaries=[TOWNS],
+        templates=[{"name": "notes"}],
     )
     spare, others = Connection.objects.get(name="spare"), {"idle": world.simple_job(), "decision": done.decisions.get()}
     return SimpleNamespace(
@@ -173,6 +198,7 @@ def things(world):
         spare=spare,
         token=0,
         towns=Dictionary.objects.get(),
+        notes=InspectionTemplate.objects.get(),
         **others,
     )
 
@@ -187,6 +213,9 @@ def body_for(path, things):
         r"/jobs/(\w+/)?$": things.idle.as_policy() | name,
         r"/users/": {"username": "new" if name else "engineer", "roles": []},
         r"/(tokens|keys)/$": name,
+        r"/templates/": {"name": "notes"} | name,
+        r"/redact/": {"texts": ["x"]},
+        r"/preview/": {"run": things.run.pk, "table": "people.csv"},
         r"/dictionaries/": TOWNS | name,
     }
     return next((body for pattern, body in bodies.items() if re.search(pattern, path)), {})

@@ -17,8 +17,8 @@ from masking.techniques import TECHNIQUES
 from tests.support.masks import KEY, mask
 
 MASKS = [name for name, found in TECHNIQUES.items() if name != "keep" and not found.gives_null]
-KEYLESS = {"constant", "expression", "generalize", "partial", "password"}
-LEAVES_PART = {"expression", "partial"}
+KEYLESS = {"constant", "expression", "generalize", "partial", "password", "redact"}
+LEAVES_PART = {"expression", "partial", "redact"}
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text(encoding="utf-8"))
 LOOK_ALIKES = [
     r"-?[0-9]{1,22}",

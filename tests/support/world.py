@@ -8,10 +8,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from connections.models import Connection
 from governance.errors import Refusal
 from governance.models import User
 from governance.services import save_user
 from maskgov.policy import apply_policy
+from rules.discovery.drafts import Advice
+from rules.discovery.services import perform_scan, request_scan
 from runs import approvals, services, worker
 from runs.models import Job, State
 
@@ -73,6 +76,15 @@ class World:
     def demand(self, job, **demands):
         self.apply(connections=[job.source.as_policy() | demands])
         job.source.refresh_from_db()
+
+    def discover(self, source):
+        """Takes a connection, or a place for which one is added."""
+        if not isinstance(source, Connection):
+            name = f"source{next(self._numbers)}"
+            self.apply(connections=[{"name": name, "role": "source", "url": source.url}])
+            source = Connection.objects.get(name=name)
+        perform_scan(request_scan(actor=self.engineer, source=source).pk)
+        return Advice(source)
 
     def request(self, job, actor=None):
         return services.request_run(actor=actor or self.engineer, job=job)

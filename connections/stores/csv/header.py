@@ -9,7 +9,7 @@ import polars as pl
 
 from connections.stores.csv.records import Records, unquote
 from governance.errors import Refusal
-from masking.detectors import EMAIL, NAMES_THAT_ARE_WORDS, SHAPES
+from masking.distinctive import EMAIL, NAMES_THAT_ARE_WORDS, SHAPES
 from masking.words import words
 
 Row = list[str]

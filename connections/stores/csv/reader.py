@@ -25,6 +25,8 @@ _MOST_TRAILER_LINES = 10
 
 
 class CsvReader(Reader):
+    survives_errors = True
+
     def __init__(self, folder: Path, dialect: Dialect, selected: Selection) -> None:
         self.folder = folder
         self.layouts: dict[str, Layout] = {}

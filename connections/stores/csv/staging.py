@@ -47,11 +47,12 @@ class Staging:
         return self._new(len(self._names) - 1)
 
     def receipt(self) -> Receipt:
-        return {"file": self._names[-1], "stamp": _stamp(self._new(len(self._names) - 1))}
+        stamps = {name: stamp_of(self._new(number).stat()) for number, name in enumerate(self._names)}
+        return {"file": self._names[-1], "stamp": stamps[self._names[-1]], "files": stamps}
 
     def is_published(self, receipt: Receipt) -> bool:
         path = self._folder / receipt["file"]
-        return bool(path.exists() and _stamp(path) == receipt["stamp"])
+        return bool(path.exists() and stamp_of(path.stat()) == receipt["stamp"])
 
     def publish(self) -> None:
         parents = sorted({parent for name in self._names for parent in Path(name).parents})
@@ -95,8 +96,7 @@ class Staging:
         return self._root / f"{number}.old"
 
 
-def _stamp(path: Path) -> list[int]:
-    status = path.stat()
+def stamp_of(status: os.stat_result) -> list[int]:
     return [status.st_ino, status.st_mtime_ns, status.st_size]
 
 

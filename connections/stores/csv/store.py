@@ -10,7 +10,7 @@ from connections.stores.base import Address, Findings, Load, Probe, Reach, Reade
 from connections.stores.csv.folder import allowed_folder, explaining
 from connections.stores.csv.layout import Dialect
 from connections.stores.csv.reader import CsvReader
-from connections.stores.csv.staging import Busy, Staging
+from connections.stores.csv.staging import Busy, Staging, stamp_of
 from connections.stores.csv.storage import open_storage
 from connections.stores.csv.writer import CsvWriter
 from governance.errors import Refusal, listing, refuse_if
@@ -129,6 +129,19 @@ class CsvStore(Store):
             if is_new:
                 with suppress(OSError):  # it is not empty once the copy is published
                     folder.rmdir()
+
+    def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
+        with explaining(f"Opening {name}"):
+            file = (self._folder / name).open("rb")
+        if stamp_of(os.fstat(file.fileno())) != receipt.get("files", {}).get(name):
+            file.close()
+            raise Refusal(f"{name} is no longer the file that this run wrote. Download it from the latest run.")
+
+        def chunks() -> Iterator[bytes]:
+            with file:
+                yield from iter(lambda: file.read(2**20), b"")
+
+        return chunks()
 
     def storage(self) -> AbstractContextManager[Storage]:
         return open_storage(self._folder)

@@ -4,6 +4,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from connections.catalogue import Column, Selection, Table
 from connections.stores.base import BATCH_BYTES, Reader
 from connections.stores.postgres import copy_text
 from connections.stores.postgres.errors import describe, explaining
-from connections.stores.postgres.schema import dump_schema
+from connections.stores.postgres.schema import Entry, dump_schema
 from connections.stores.postgres.server import Server, Session, major_version, programs_for, settings, value_of
 from connections.stores.postgres.survey import survey
 from connections.stores.postgres.tables import read_relations
@@ -87,7 +88,7 @@ class PostgresReader(Reader):
                 "Locking the source's tables",
             )
         )
-        self.entries = dump_schema(server, programs, snapshot, self.survey)
+        self._dump = partial(dump_schema, server, programs, snapshot, self.survey)
         self._padded = {
             column
             for table in self.catalogue.tables
@@ -95,10 +96,25 @@ class PostgresReader(Reader):
             if self.survey.relations[table.name].base_types[column.name] == "bpchar"
         }
 
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return self._dump()
+
+    def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
+        relation = self.survey.relations[table.name]
+        with explaining(f"Sampling {table.name}"):
+            query = "SELECT sum(pg_relation_size(oid))::float8 + 1 FROM unnest(%s::oid[]) oid"
+            size = value_of(self.session, query, [[member.oid for member in relation.members]])
+        return self.batches(table, columns, percent=100 * most_bytes / size)
+
+    def batches(self, table: Table, columns: Sequence[Column], percent: float = 100) -> Iterator[pl.DataFrame]:
         relation = self.survey.relations[table.name]
         names = sql.SQL(", ").join(sql.Identifier(column.name) for column in columns)
-        if relation.is_partitioned or not columns:
+        if percent < 100:
+            statement = sql.SQL("COPY (SELECT {} FROM {} TABLESAMPLE SYSTEM ({}) REPEATABLE (0)) TO STDOUT").format(
+                names, relation.own_rows, percent
+            )
+        elif relation.is_partitioned or not columns:
             statement = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT").format(names, relation.own_rows)
         else:
             statement = sql.SQL("COPY {} ({}) TO STDOUT").format(relation.identifier, names)

@@ -1,7 +1,7 @@
 """Decides what of a source database a copy holds, and what stands in the way of reading it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,17 @@ FROM pg_sequence s JOIN pg_class c ON c.oid = s.seqrelid JOIN pg_namespace n ON 
 WHERE c.relpersistence <> 't'
   AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
 ORDER BY 2, 3
+"""
+_CHOICES = r"""
+SELECT a.attrelid AS relation, a.attname AS name, e.enumlabel::text AS choice
+FROM pg_attribute a JOIN pg_enum e ON e.enumtypid = a.atttypid AND e.enumsortorder = 1 WHERE NOT a.attisdropped
+UNION ALL
+SELECT k.conrelid, a.attname, substring(pg_get_constraintdef(k.oid) FROM $$= ANY \(+ARRAY\[\(?'?([^':,)\]]*)$$)
+FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = k.conrelid AND ARRAY[a.attnum] = k.conkey WHERE k.contype = 'c'
+"""
+_PARTITION_KEYS = """
+SELECT pg_partition_root(partrelid)::oid AS relation, a.attname AS name FROM pg_partitioned_table
+JOIN pg_attribute a ON a.attrelid = partrelid AND a.attnum = ANY (partattrs) WHERE partstrat <> 'h'
 """
 _BODIES = "SELECT tableoid, oid, prosrc FROM pg_proc WHERE oid >= 16384"
 _POLICY_ROLES = "SELECT p.tableoid, p.oid, r.rolname FROM pg_policy p JOIN pg_roles r ON r.oid = ANY (p.polroles)"
@@ -60,6 +71,15 @@ def survey(session: Session, selected: Selection) -> Survey:
         elif found.node in lost and found.kind not in ("table", "sequence", "trigger"):
             dropped.append(f"{found.kind} {found.name}")
     roles = sorted({row.rolname for row in session.execute(_POLICY_ROLES) if (row.tableoid, row.oid) not in excluded})
+    names = {relation.members[0].oid: relation.name for relation in chosen}
+    choices: dict[str, dict[str, str]] = defaultdict(dict)
+    partition_keys: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for row in session.execute(_CHOICES):
+        if row.relation in names and row.choice is not None:
+            choices[names[row.relation]][row.name] = row.choice
+    for row in session.execute(_PARTITION_KEYS):
+        if row.relation in names:
+            partition_keys[names[row.relation]] += (row.name,)
     catalogue = Catalogue(
         tables=tables,
         objects=(*objects, *(SchemaObject(kind="role", name=role) for role in roles)),
@@ -72,6 +92,8 @@ def survey(session: Session, selected: Selection) -> Survey:
             for relation in chosen
             if relation.members[0].hides_rows
         },
+        choices=choices,
+        partition_keys=partition_keys,
         problems=tuple(_problems(session.info.user, chosen, excluded, sequences)),
         warnings=(f"Not copied, because they need a table that is left out or a foreign server: {listing(dropped)}.",)
         if dropped

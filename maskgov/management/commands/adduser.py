@@ -18,6 +18,7 @@ class Command(base.Command):
         parser.add_argument("name")
         parser.add_argument("--role", action="append", required=True, choices=Role.values, help="may repeat")
         parser.add_argument("--token", action="store_true", help="print an API token as the last line")
+        parser.add_argument("--preview", action="store_true", help="let an engineer preview real rows")
         parser.add_argument("--email", default="")
         parser.add_argument("--password-stdin", action="store_true", help="read the password instead of making one up")
         parser.add_argument(
@@ -27,7 +28,16 @@ class Command(base.Command):
         )
 
     def handle(
-        self, *, name: str, role: list[str], token: bool, email: str, password_stdin: bool, reset: bool, **_: Any
+        self,
+        *,
+        name: str,
+        role: list[str],
+        token: bool,
+        email: str,
+        password_stdin: bool,
+        preview: bool,
+        reset: bool,
+        **_: Any,
     ) -> None:
         password = sys.stdin.readline().rstrip("\r\n") if password_stdin else random_password()
         with audited():
@@ -43,6 +53,7 @@ class Command(base.Command):
                 email=email or old.email,
                 full_name=old.full_name,
                 password=password,
+                may_preview=preview,
             )
             if old.pk:
                 restore_access(actor=None, user=user)

@@ -6,12 +6,15 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
+from connections.models import Connection
+from connections.services import check_connection
 from governance.models import User
 from governance.roles import Role
 from governance.services import random_password, save_user
-from maskgov.demo.sample_data import write_shop
+from maskgov.demo.sample_data import write_call_centre, write_shop
 from maskgov.management.commands import serve
 from maskgov.policy import apply_policy
+from rules.discovery.services import perform_scan, request_scan
 from runs.approvals import approve_run
 from runs.models import Job, Run, State
 from runs.services import RunSpec, request_run
@@ -24,15 +27,20 @@ class Command(serve.Command):
         self._files = settings.MASKGOV_FILE_ROOTS[0]
         self._passwords = {role: random_password() for role in Role.values}
         users = {
-            role: save_user(actor=None, username=role, roles=[role], password=password)
+            role: save_user(
+                actor=None, username=role, roles=[role], password=password, may_preview=role == Role.ENGINEER
+            )
             for role, password in self._passwords.items()
         }
         if not Job.objects.exists():
             write_shop(self._files / "shop")
+            write_call_centre(self._files / "call-centre")
             policy = Template(files("maskgov.demo").joinpath("policy.yaml").read_text()).substitute(
                 files=self._files.as_uri()
             )
             apply_policy(actor=users["engineer"], content=policy.encode())
+            perform_scan(request_scan(actor=None, source=Connection.objects.get(name="shop")).pk)
+            check_connection(actor=None, connection=Connection.objects.get(name="call-centre"))
             run = request_run(actor=users["engineer"], job=Job.objects.get(name="refresh-testing"))
             approve_run(
                 actor=users["officer"],
@@ -55,7 +63,8 @@ class Command(serve.Command):
         for role, password in self._passwords.items():
             self.stdout.write(f"  {role:<9} {password}")
         self.stdout.write(
-            "\nLog in as officer to review the run that is waiting.\nThe invented source and its masked copies "
+            "\nLog in as officer to review the run that is waiting, or as engineer to preview the job redact-calls."
+            "\nThe invented sources and their masked copies "
             f"are in {self._files}"
         )
         self.stdout.write("Press Ctrl-C to stop.")

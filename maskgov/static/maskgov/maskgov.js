@@ -1,13 +1,13 @@
 "use strict";
 
-// A run's page follows its progress, and reloads when its state changes.
+// The page of a run or a scan follows its progress, and reloads when its state changes.
 async function followRun() {
   const shown = document.querySelector("[data-live]");
   if (!shown) return;
   try {
     const response = await fetch(shown.dataset.live, { headers: { "X-Background": "1" } });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("[data-state]");
-    if (response.ok && fresh?.dataset.state !== shown.dataset.state) return location.replace(shown.dataset.page);
+    if (response.ok && fresh?.dataset.state !== shown.dataset.state) return location.replace(shown.dataset.page ?? location.pathname + location.search);
     if (fresh && fresh.textContent !== shown.textContent) shown.replaceWith(fresh);
   } catch {
     // The server is restarting; the next try will tell.
@@ -36,11 +36,16 @@ function searchPlan(box) {
   });
 }
 
-// Enter in the date field must not press the form's first button, which approves.
+// Enter in a field must not press the form's first button, which approves or drafts.
 function guardDecision(form) {
   form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
 }
 
+function tickAll(box) {
+  box.addEventListener("change", () => box.form.querySelectorAll("[name=place]").forEach((other) => (other.checked = box.checked)));
+}
+
+document.querySelectorAll("[data-tick-all]").forEach(tickAll);
 document.querySelectorAll("#search-plan").forEach(searchPlan);
-document.querySelectorAll("form#decision").forEach(guardDecision);
+document.querySelectorAll("form#decision, form#grid").forEach(guardDecision);
 setTimeout(followRun, 300);

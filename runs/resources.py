@@ -1,8 +1,8 @@
-"""Pins the dictionaries and storage that a plan uses, and opens them for its run."""
+"""Pins the dictionaries, storage, templates and model that a plan uses, and opens them for its run."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -17,16 +17,20 @@ from masking.context import Resources
 from masking.keys import MaskingKey
 from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
 from rules.dictionaries import entries_of, named_dictionary
+from rules.inspection import digest_of, needs_of, redactions, text_resources
 from rules.models import Dictionary
 from rules.treatment import TreatedTable
 from runs.engine.assignments import Assignments
-from runs.plan import Endpoint, PinnedDictionary, Plan
+from runs.plan import Endpoint, PinnedDictionary, PinnedTemplate, Plan
 
 
 @dataclass
 class Pins:
     dictionaries: dict[str, PinnedDictionary] = field(default_factory=dict)
     storages: dict[str, Endpoint] = field(default_factory=dict)
+    templates: dict[str, PinnedTemplate] = field(default_factory=dict)
+    name_model: str = ""
+    for_text: Resources = field(default_factory=Resources)
     inputs: list[str] = field(default_factory=list)
     sources: list[Connection] = field(default_factory=list)
     """Those whose values reach the copy through a dictionary. Their demands hold for the plan too."""
@@ -57,10 +61,34 @@ def pin(tables: Sequence[TreatedTable], key: MaskingKey, target_identity: str, p
                 raise Refusal("It is in the target, whose readers must not have it. Point it somewhere else.")
             pins.storages[name] = Endpoint.of(storage)
             pins.inputs.append(subject_of(storage))
+    with collecting(problems):
+        _pin_for_text(tables, pins)
     for place, column, options in uses:
         if options.dictionary in entries:
             problems += (f"{place}: {why}" for why in _misfits(column, options, entries[options.dictionary]))
     return pins
+
+
+def _pin_for_text(tables: Sequence[TreatedTable], pins: Pins) -> Pins:
+    templates, model = needs_of(redactions(how for treated in tables for how in treated.treatments.values()))
+    pins.name_model, pins.for_text = str(model or ""), text_resources(templates, model)
+    for name, template in sorted(templates.items()):
+        pins.templates[name] = PinnedTemplate(words=template.content.in_words(), digest=digest_of(template.document))
+        pins.inputs.append(subject_of(template))
+    return pins
+
+
+def text_resources_of(plan: Plan) -> Resources:
+    now = _pin_for_text(plan.tables, Pins())
+    for name, pinned in plan.templates.items():
+        if now.templates[name].digest != pinned.digest:
+            raise Refusal(f"The template {name} has changed since the plan was made. Request a new run.")
+    if now.name_model != plan.name_model:
+        raise Refusal(
+            f"The plan finds names with {plan.name_model or 'no model'}, but here there is {now.name_model or 'none'}. "
+            "Give every process the same MASKGOV_NER_MODEL, and request a new run."
+        )
+    return now.for_text
 
 
 def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: MaskingKey) -> PinnedDictionary:
@@ -94,4 +122,4 @@ def open_resources(plan: Plan, key: MaskingKey, stack: ExitStack) -> tuple[Resou
         identify(storage)
         storages[name] = stack.enter_context(open_store(storage).storage())
     assignments = Assignments(storages)
-    return Resources(entries, assignments.assign), assignments
+    return replace(text_resources_of(plan), dictionaries=entries, assign=assignments.assign), assignments

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import polars as pl
 
-from masking.detectors import NAMES_THAT_ARE_WORDS, count_words, has_word
+from masking.distinctive import NAMES_THAT_ARE_WORDS, count_words, has_word
 
 _OTHERS_FOR_CHANCE = 2
 _SHORTEST_WORD, _SHORTEST_JOINED = 3, 7

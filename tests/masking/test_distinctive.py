@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from masking.detectors import emails_in, number_endings, numbers_in, with_embedded
+from masking.distinctive import emails_in, number_endings, numbers_in, with_embedded
 
 
 @pytest.mark.parametrize(

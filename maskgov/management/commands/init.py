@@ -1,0 +1,137 @@
+import re
+import shlex
+import sys
+import time
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from django.db import transaction
+from django.db.models import Max
+
+from connections.models import Connection, Side
+from connections.names import Place
+from connections.services import ConnectionSpec, check_connection, reach, save_connection
+from connections.stores import store_for
+from governance.errors import Refusal, collecting, refuse_if, validating
+from governance.models import User
+from governance.roles import Role
+from maskgov.management import base
+from rules.discovery.drafts import Advice
+from rules.discovery.services import perform_scan, request_scan
+from rules.models.scans import ScanState
+from rules.rule import EMPTY
+from runs.models import Run
+from runs.sweeper import can_take_work
+
+
+class Command(base.Command):
+    help = "Tests a source and a target, runs discovery, and writes a draft policy with a rule for every column."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("source_url")
+        parser.add_argument("target_url")
+        parser.add_argument("--name", help="of the source, the ruleset and the job; by default, from the address")
+        parser.add_argument("--out", type=Path, default=Path("policy.yaml"), help="the file to write")
+
+    def handle(self, *, source_url: str, target_url: str, name: str | None, out: Path, **_: Any) -> None:
+        if out.exists() or not out.parent.is_dir():
+            raise Refusal(f"{out} exists already, or its folder does not. Name another file with --out.")
+        source, target = self._connect(source_url, target_url, name)
+        self.stdout.write("Sampling every column…")
+        perform_scan((scan := request_scan(actor=None, source=source)).pk)
+        scan.refresh_from_db()
+        while scan.state == ScanState.DISCOVERING:  # a worker was quicker
+            time.sleep(0.5)
+            scan.refresh_from_db()
+        if scan.state == ScanState.FAILED:
+            raise Refusal(*scan.problems)
+        advice = Advice(source)
+        try:
+            out.write_text(_policy(advice, target), encoding="utf-8")
+        except OSError as error:
+            raise Refusal(f"Cannot write {out}: {error.strerror}. Name another file with --out.") from None
+        for problem in scan.problems:
+            self.stdout.write(f"Note: {problem}")
+        sensitive = sum(bool(advice.info_type(place)) for place in advice.columns)
+        self.stdout.write(f"{sensitive:,} of {len(advice.columns):,} columns seem to hold personal data.")
+        self.stdout.write(f"\nRead {out}, above all what it keeps: discovery sees only a sample. Then:\n")
+        self.stdout.write("".join(f"  {line}\n" for line in _next_commands(source.name, out)))
+
+    def _connect(self, source_url: str, target_url: str, name: str | None) -> list[Connection]:
+        """They are saved, so that their passwords need not be in the file. If either fails, neither stays."""
+        problems: list[str] = []
+        with transaction.atomic():
+            connections = []
+            for role, url in ((Side.SOURCE, source_url), (Side.TARGET, target_url)):
+                with collecting(problems, role.value.capitalize()), validating():
+                    address = store_for(url).parse(url, reach()).url
+                    name = (
+                        name or re.sub(r"\W+", "-", address.partition("?")[0].rpartition("/")[2]).strip("-") or "source"
+                    )
+                    own = name if role == Side.SOURCE else f"{name}-copy"
+                    if Connection.objects.filter(name=own).exclude(url=address).exists():
+                        raise Refusal(f"A connection {own} leads somewhere else. Choose another --name.")
+                    connections.append(
+                        save_connection(actor=None, spec=ConnectionSpec(name=own, role=role, url=url))[0]
+                    )
+                    self.stdout.write(
+                        f"{role.value.capitalize()}: {check_connection(actor=None, connection=connections[-1])}"
+                    )
+            refuse_if(problems)
+            if connections[0].kind != connections[1].kind:
+                raise Refusal(f"A copy of {connections[0].kind} needs a target of the same kind.")
+        return connections
+
+
+def _flow(value: object) -> str:
+    return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=10**6).strip()[
+        1:-1
+    ]
+
+
+def _policy(advice: Advice, target: Connection) -> str:
+    name, draft = advice.source.name, advice.draft()
+    lines = ["# A draft. Discovery saw only a sample: review every rule, and above all each keep.", "connections:"]
+    lines += [f"  - {_flow({'name': end.name, 'role': end.role, 'url': end.url})}" for end in (advice.source, target)]
+    lines += ["rulesets:", f"  - name: {_flow(name)}", f"    source: {_flow(name)}", "    tables:"]
+    for table in advice.catalogue.tables:
+        rules = draft.get(table.name, {})
+        lines.append(f"      {_flow(table.name)}:{' empty  # it could not be read' if rules == EMPTY else ''}")
+        for column in table.stored_columns if rules != EMPTY else ():
+            place = Place(table.name, column.name)
+            found, leader = advice.findings[place], advice.follows(place)
+            said = " ".join(
+                filter(None, [f"{found.info_type} ({found.confidence:.0%}):" if found.info_type else "", found.reason])
+            )
+            if isinstance(rules, dict) and column.name in rules:
+                lines.append(f"        {_flow(column.name)}: {_flow(rules[column.name])}{_comment(said)}")
+            else:
+                why = f"follows {leader}" if leader else f"NEEDS A RULE. {said}"
+                lines.append("      " + _comment(f"{column.name} {why}"))
+    job = {"name": name, "source": name, "target": target.name, "ruleset": name, "purpose": "Test data"}
+    return "\n".join([*lines, "jobs:", f"  - {_flow(job)}  # add load: replace to run it more than once", ""])
+
+
+def _comment(text: str) -> str:
+    return f"  # {''.join(sign if sign.isprintable() else ' ' for sign in text)}" if text else ""
+
+
+def _next_commands(job: str, policy: Path) -> Iterator[str]:
+    program = f"{shlex.quote(sys.executable)} {shlex.quote(sys.argv[0])}" if sys.argv[0].endswith(".py") else "maskgov"
+    users, names = list(User.objects.filter(is_active=True)), dict[Role, str]()
+    for role in (Role.ENGINEER, Role.OFFICER):
+        holder = next(
+            (user.username for user in users if role in user.roles and user.username not in names.values()), None
+        )
+        names[role] = holder or role.value
+        if not holder:
+            yield f"{program} adduser {role.value} --role {role.value}"
+    yield f"{program} apply {shlex.quote(str(policy))} --as {names[Role.ENGINEER]}"
+    yield f"{program} run {job} --as {names[Role.ENGINEER]}"
+    if not can_take_work():
+        yield f"{program} serve &"
+    next_run = (Run.objects.aggregate(last=Max("pk"))["last"] or 0) + 1
+    yield f"{program} approve {next_run} --as {names[Role.OFFICER]} --wait"

@@ -1,0 +1,47 @@
+import polars as pl
+
+from masking.columns import ColumnKind
+from masking.detector import EDGE, Detector, Likelihood, Pattern
+from masking.info_types import InfoType
+from masking.technique import TEXT_ONLY
+
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
+_HEX = "[0-9A-Fa-f]"
+_PATH = r"""[^\s<>"']*[^\s<>"'.,;:!?)\]]"""
+
+
+def _is_ipv6(found: pl.Series) -> pl.Series:
+    is_short = (found.str.count_matches("::") == 1) & found.str.contains("[0-9]") & (found.str.len_bytes() > 6)
+    return is_short | ((found.str.count_matches(":") == 7) & found.str.contains(f"{_HEX}{{3}}"))
+
+
+DETECTORS = [
+    Detector(
+        InfoType.IP_ADDRESS,
+        r"ip(?: ?v ?[46])?(?: ?addr\w*)?|remote addr\w*",
+        "ip",
+        (
+            Pattern(rf"{EDGE}{_OCTET}(?:\.{_OCTET}){{3}}{EDGE}", Likelihood.POSSIBLE),
+            Pattern(rf"{EDGE}{_HEX}{{1,4}}(?:::?{_HEX}{{1,4}}){{1,7}}{EDGE}", valid=_is_ipv6),
+        ),
+        context="ip|address|host|from",
+        against="version|v|release|build|section|firmware",
+        kinds=frozenset({ColumnKind.TEXT, ColumnKind.IP_ADDRESS}),
+    ),
+    Detector(
+        InfoType.MAC_ADDRESS,
+        r"mac(?: ?addr\w*)?|bssid",
+        patterns=(Pattern(rf"{EDGE}{_HEX}{{2}}(?:(?::{_HEX}{{2}}){{5}}|(?:-{_HEX}{{2}}){{5}}){EDGE}"),),
+        kinds=frozenset({ColumnKind.TEXT, ColumnKind.OTHER}),
+    ),
+    Detector(
+        InfoType.URL,
+        r"(?:profile|avatar|photo|personal|linkedin|facebook) url|home ?page|website",
+        "url",
+        (
+            Pattern(rf"(?i-u:https?://|ftp://|www\.){_PATH}", Likelihood.VERY_LIKELY),
+            Pattern(rf"[a-z0-9-]+(?:\.[a-z0-9-]+)*\.(?:com|org|net|edu|gov|io)/{_PATH}", Likelihood.POSSIBLE),
+        ),
+        kinds=TEXT_ONLY,
+    ),
+]

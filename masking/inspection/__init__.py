@@ -1,0 +1,1 @@
+"""Finds sensitive values inside text, a whole column at a time."""

@@ -1,0 +1,159 @@
+"""A column's texts laid end to end. A span is a `start` and an `end` in characters of the whole."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from masking.arrays import Array, ranks_within, starts_of, where
+from masking.patterns import CUT, marked
+from masking.tokens import Tokens
+
+EntityFinder = Callable[[pl.Series], pl.DataFrame]
+"""Texts -> the `row`, `start`, `end` and `label` (PER, LOC or another) of each named entity."""
+
+_OTHER, _LETTER, _DIGIT, _SIGN = range(4)
+_ASCII_CLASSES = np.array([_DIGIT if chr(p).isdigit() else int(chr(p).isalpha()) for p in range(128)], np.uint8)
+_WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
+
+
+def folded(words: pl.Series) -> pl.Series:
+    """In small letters and without accents."""
+    return where(
+        words.str.to_lowercase(),
+        words.str.len_bytes() > words.str.len_chars(),
+        lambda some: some.str.normalize("NFKD").str.replace_all(r"\p{Mn}", ""),
+    )
+
+
+def spans(starts: Array | pl.Series, ends: Array | pl.Series) -> pl.DataFrame:
+    return pl.DataFrame({"start": starts, "end": ends}).cast(pl.Int64)
+
+
+class Corpus:
+    def __init__(self, texts: pl.Series, find_entities: EntityFinder | None = None) -> None:
+        self.texts, self._find_entities = texts.fill_null("").alias("text"), find_entities
+        self.lengths = self.texts.str.len_chars().to_numpy().astype(np.int64)
+        # A space lies between two texts, so that no span touches one of another text.
+        self.starts = starts_of(self.lengths + 1)
+        self.ends = self.starts + self.lengths
+
+    @cached_property
+    def _whole(self) -> pl.Series:
+        return (self.texts.str.join(" ") + " ").cast(pl.Binary)
+
+    @cached_property
+    def _byte_places(self) -> Array | None:
+        """Where each character begins; None if all are ASCII."""
+        if self.texts.str.len_bytes().sum() == self.lengths.sum():
+            return None
+        return np.flatnonzero(np.frombuffer(self._whole.item(), np.uint8) & 0xC0 != 0x80).astype(np.uint32)
+
+    @cached_property
+    def _searchable(self) -> pl.Series:
+        has_cut = self.texts.str.contains(CUT, literal=True)
+        return where(self.texts, has_cut, lambda some: some.str.replace_all(CUT, " ", literal=True))
+
+    def rows_of(self, places: Array | pl.Series) -> Array:
+        rows: Array = np.searchsorted(self.starts, np.asarray(places), side="right") - 1
+        return rows
+
+    def between(self, starts: Array | pl.Series, ends: Array | pl.Series) -> pl.Series:
+        if not len(starts):
+            return pl.Series(dtype=pl.String)
+        if (places := self._byte_places) is not None:
+            starts, ends = places[np.asarray(starts)], places[np.asarray(ends)]
+        piece = pl.lit(self._whole).first().bin.slice(pl.col("start"), pl.col("end") - pl.col("start"))
+        return spans(starts, ends).select(piece.cast(pl.String)).to_series()
+
+    def quotes(self, found: pl.DataFrame) -> pl.Series:
+        return self.between(found["start"], found["end"])
+
+    def before(self, found: pl.DataFrame, most: int) -> pl.Series:
+        starts = found["start"].to_numpy()
+        return self.between(np.maximum(starts - most, self.starts[self.rows_of(starts)]), starts)
+
+    def after(self, found: pl.DataFrame, most: int) -> pl.Series:
+        ends = found["end"].to_numpy()
+        return self.between(ends, np.minimum(ends + most, self.ends[self.rows_of(ends)]))
+
+    def matches(self, pattern: str) -> pl.DataFrame:
+        return _matches(self._searchable, self.starts, pattern, marked)
+
+    def matches_in_windows(
+        self, pattern: str, mark: Callable[[pl.Series, str], pl.Series], *, size: int, overlap: int
+    ) -> pl.DataFrame:
+        """Long texts are searched piece by piece, so a match near a seam may be found twice."""
+        counts = np.maximum(self.lengths - overlap - 1, 0) // (size - overlap) + 1
+        starts = np.repeat(self.starts, counts) + ranks_within(counts) * (size - overlap)
+        windows = self.between(starts, np.minimum(starts + size, np.repeat(self.ends, counts)))
+        return _matches(Corpus(windows)._searchable, starts, pattern, mark)
+
+    @cached_property
+    def words(self) -> pl.DataFrame:
+        """Each run of letters or of digits, with its `row` and its `folded` text."""
+        whole = self._whole.item()
+        if self._byte_places is None:
+            classes = _ASCII_CLASSES[np.frombuffer(whole, np.uint8)]
+        else:
+            classes = _classes_of(np.frombuffer(whole.decode().encode("utf-32-le"), np.uint32))
+        edges = np.flatnonzero((np.diff(classes, prepend=np.uint8(_OTHER)) != 0) | (classes == _SIGN))
+        is_word = classes[edges[:-1]] != _OTHER
+        found = spans(edges[:-1][is_word], edges[1:][is_word])
+        counts = np.diff(np.searchsorted(found["start"].to_numpy(), self.starts), append=len(found))
+        text = self.quotes(found)
+        return found.with_columns(row=np.repeat(np.arange(len(counts)), counts), text=text, folded=folded(text))
+
+    @cached_property
+    def squeezed(self) -> pl.Series:
+        """Each text's folded words, with nothing between them."""
+        counts = np.bincount(self.words["row"].to_numpy(), minlength=len(self.starts))
+        return Tokens(self.words["folded"], counts).joined()
+
+    @cached_property
+    def entities(self) -> pl.DataFrame | None:
+        """What the model finds, as spans with a `label`; None without a model."""
+        if not self._find_entities:
+            return None
+        found = self._find_entities(self.texts)
+        offsets = self.starts[found["row"].to_numpy()]
+        return spans(found["start"] + offsets, found["end"] + offsets).with_columns(label=found["label"])
+
+
+def _matches(
+    texts: pl.Series, offsets: Array, pattern: str, mark: Callable[[pl.Series, str], pl.Series]
+) -> pl.DataFrame:
+    rows = np.flatnonzero(texts.str.contains(pattern).to_numpy())
+    if not len(rows):
+        return spans(rows, rows)
+    pieces = mark(texts.gather(rows), pattern).str.split(CUT)
+    counts, sizes = pieces.list.len().to_numpy().astype(np.int64), pieces.explode().str.len_chars().to_numpy()
+    starts = starts_of(sizes.astype(np.int64))
+    starts += np.repeat(offsets[rows] - starts[starts_of(counts)], counts)
+    is_match = (ranks_within(counts) % 2 == 1) & (sizes > 0)
+    return spans(starts[is_match], (starts + sizes)[is_match])
+
+
+def _classes_of(points: Array) -> Array:
+    table = np.zeros(max(int(points.max()) + 1, 128), np.uint8)
+    table[points] = 1
+    for point in np.flatnonzero(table[128:]) + 128:
+        character = chr(point)
+        if unicodedata.category(character)[0] not in "LM":
+            table[point] = _DIGIT if character.isdecimal() else _OTHER
+        elif unicodedata.name(character, "").startswith(_WITHOUT_SPACES):
+            table[point] = _SIGN  # a word may begin or end at any of these
+    table[:128] = _ASCII_CLASSES
+    return table.take(points)
+
+
+def overlaps(found: pl.DataFrame, others: pl.DataFrame, *, wholly: bool = False) -> pl.Series:
+    """Whether each span meets one of the others, or lies wholly inside one."""
+    others = others.sort("start")
+    reach = np.concatenate(([-1], np.maximum.accumulate(others["end"].to_numpy())))
+    starts, ends = found["start"].to_numpy(), found["end"].to_numpy()
+    if wholly:
+        return pl.Series(reach[np.searchsorted(others["start"].to_numpy(), starts, side="right")] >= ends)
+    return pl.Series(reach[np.searchsorted(others["start"].to_numpy(), ends)] > starts)

@@ -1,0 +1,92 @@
+"""Applies a template to texts. A finding is a span with an `info_type` and a `likelihood`."""
+
+import polars as pl
+
+from masking.detector import Likelihood
+from masking.detectors import IN_TEXT
+from masking.inspection.corpus import Corpus, overlaps, spans
+from masking.inspection.phrases import listed_in
+from masking.inspection.template import CustomType, Exclusion, HotWord, Template
+from masking.patterns import marked_in_time
+
+LONGEST_MATCH = 2000
+"""Of a user's own pattern."""
+_SCHEMA = pl.Schema({"start": pl.Int64, "end": pl.Int64, "likelihood": pl.Int64, "info_type": pl.String})
+
+
+def find(corpus: Corpus, template: Template, column: str = "") -> pl.DataFrame:
+    """Findings may overlap."""
+    helpers = [name for rule in template.exclusions for name in rule.inside if name in IN_TEXT]
+    frames = [
+        *(IN_TEXT[name].find(corpus).with_columns(info_type=pl.lit(name)) for name in {*template.built_in, *helpers}),
+        *(_custom(corpus, custom) for custom in template.custom),
+    ]
+    found = pl.concat([_SCHEMA.to_frame(), *frames])
+    for hot in template.hot_words:
+        adjusted = Likelihood[hot.likelihood].value if hot.likelihood else pl.col("likelihood") + (hot.shift or 0)
+        is_hot = hot.concerns() & _is_near(corpus, found, hot.pattern, hot, column)
+        found = found.with_columns(likelihood=pl.when(is_hot).then(adjusted).otherwise("likelihood").clip(1, 5))
+    floors = {name: Likelihood[low].value for name, low in template.min_likelihoods.items()}
+    floor = pl.col("info_type").replace_strict(floors, default=Likelihood[template.min_likelihood].value)
+    found = everything = found.filter(pl.col("likelihood") >= floor.cast(pl.Int64))
+    for exclusion in template.exclusions:
+        found = found.filter(~(exclusion.concerns() & _is_excluded(corpus, found, exclusion, everything, column)))
+    return found.filter(pl.col("info_type").is_in(template.reported))
+
+
+def merged(found: pl.DataFrame) -> pl.DataFrame:
+    """In order. Findings that overlap become one, which is otherwise the longest and likeliest of them."""
+    group = (pl.col("start") >= pl.col("end").cum_max().shift(fill_value=-1)).cum_sum()
+    ranked = found.sort("start").with_columns(group=group, length=pl.col("end") - pl.col("start"))
+    ranked = ranked.sort("group", "length", "likelihood", "info_type", descending=[False, True, True, False])
+    whole = ranked.with_columns(pl.col("start").min().over("group"), pl.col("end").max().over("group"))
+    return whole.filter(pl.col("group").is_first_distinct()).drop("group", "length")
+
+
+def _users_matches(corpus: Corpus, pattern: str) -> pl.DataFrame:
+    return corpus.matches_in_windows(pattern, marked_in_time, size=6 * LONGEST_MATCH, overlap=LONGEST_MATCH)
+
+
+def _custom(corpus: Corpus, custom: CustomType) -> pl.DataFrame:
+    found = _users_matches(corpus, custom.pattern) if custom.pattern else listed_in(corpus, custom.words)
+    if custom.pattern and custom.groups:
+        found = pl.concat(_group_of(corpus, found, custom.pattern, group) for group in custom.groups)
+    return found.with_columns(
+        likelihood=pl.lit(Likelihood[custom.likelihood].value, pl.Int64), info_type=pl.lit(custom.name)
+    )
+
+
+def _group_of(corpus: Corpus, found: pl.DataFrame, pattern: str, group: int) -> pl.DataFrame:
+    """Polars gives a group's text but not its place, so this spans from its first place in the match to its last."""
+    quotes = corpus.quotes(found)
+    wanted = quotes.str.extract(pattern, group).zip_with(quotes.str.contains(pattern), quotes)
+    pieces = quotes.str.split(pl.lit(wanted))
+    lead, tail = pieces.list.first().str.len_chars(), pieces.list.last().str.len_chars()
+    return spans(found["start"] + lead, found["end"] - tail).filter(wanted.str.len_bytes() > 0)
+
+
+def _is_near(corpus: Corpus, found: pl.DataFrame, pattern: str, window: HotWord | Exclusion, column: str) -> pl.Series:
+    is_near = corpus.before(found, window.before).str.contains(pattern)
+    is_near |= corpus.after(found, window.after).str.contains(pattern)
+    # As in Cloud DLP, a window of one character stands for the column's name.
+    return is_near | (window.before == 1 and pl.Series([column]).str.contains(pattern).item())
+
+
+def _is_excluded(
+    corpus: Corpus, found: pl.DataFrame, rule: Exclusion, everything: pl.DataFrame, column: str
+) -> pl.Series:
+    if rule.near:
+        holds = _is_near(corpus, found, rule.near, rule, column)
+    elif rule.inside:
+        others = everything.filter(pl.col("info_type").is_in(rule.inside))
+        holds = overlaps(found, others, wholly=rule.match == "full") & ~found["info_type"].is_in(rule.inside)
+    else:
+        quotes = Corpus(corpus.quotes(found))
+        parts = _users_matches(quotes, rule.pattern) if rule.pattern else listed_in(quotes, rule.words)
+        wanted = spans(quotes.starts, quotes.ends)
+        if rule.match == "full":
+            needed = quotes.words if rule.words else quotes.matches("(?s).")
+            holds = overlaps(wanted, parts) & ~overlaps(wanted, needed.filter(~overlaps(needed, parts, wholly=True)))
+        else:
+            holds = overlaps(wanted, parts)
+    return ~holds if rule.match == "inverse" else holds

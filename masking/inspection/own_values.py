@@ -1,0 +1,87 @@
+"""Finds, in each text, the values that its own row has in masked columns."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from masking.context import MaskedColumn
+from masking.detector import Likelihood
+from masking.detectors.names import GRAMMAR, PARTICLES, TITLES
+from masking.info_types import InfoType
+from masking.inspection.corpus import Corpus
+from masking.inspection.phrases import own_in, squeezed
+
+UNTYPED = "MASKED_VALUE"
+_SHORTEST, _LONGEST, _MOST_NAME_WORDS = 4, 200, 5
+_NO_NAME = f"^(?:{GRAMMAR}|{PARTICLES}|{TITLES}|will|may|unknown|none|null|test|user)$"
+_DATE_FORMS = ["%m/%d/%Y", "%-m/%-d/%Y", "%d/%m/%Y", "%-d/%-m/%Y", "%-d %B %Y", "%-d %b %Y", "%B %-d, %Y", "%b %-d, %Y"]
+_SCHEMA = {"start": pl.Int64, "end": pl.Int64, "likelihood": pl.Int64, "info_type": pl.String, "fake": pl.String}
+
+
+def find_own(corpus: Corpus, columns: Sequence[MaskedColumn]) -> pl.DataFrame:
+    """Findings, each with the `fake` that agrees with its column, if that has one."""
+    found = [pl.DataFrame(schema=_SCHEMA)]
+    for column in columns:
+        kind = pl.lit(column.info_type.value if column.info_type else UNTYPED)
+        for values, fakes in _spellings(column):
+            if values.is_not_null().any():
+                own = own_in(corpus, values)
+                # It outranks a pattern's finding of the same length, whose fake may not agree.
+                likelihood = pl.lit(Likelihood.VERY_LIKELY + 1, pl.Int64)
+                found.append(
+                    own.select("start", "end", likelihood=likelihood, info_type=kind, fake=fakes.gather(own["row"]))
+                )
+    names = [squeezed(column.original) for column in columns if column.info_type == InfoType.PERSON_NAME][:3]
+    for one, other in ((one, other) for one in names for other in names if one is not other):
+        own = own_in(corpus, _long_enough(one + other, _SHORTEST))
+        own = own.filter(~corpus.quotes(own).str.contains(r"\P{L}"))  # run together, as in a user name
+        found.append(
+            own.select(
+                "start",
+                "end",
+                likelihood=pl.lit(5, pl.Int64),
+                info_type=pl.lit("PERSON_NAME"),
+                fake=pl.lit(None, pl.String),
+            )
+        )
+    return _without_plain_words(pl.concat(found), corpus)
+
+
+def _long_enough(values: pl.Series, fewest: int) -> pl.Series:
+    return values.set(~values.str.len_bytes().is_between(fewest, _LONGEST).fill_null(False), None)
+
+
+def _spellings(column: MaskedColumn) -> Iterator[tuple[pl.Series, pl.Series]]:
+    original, masked = column.original.str.head(2 * _LONGEST), column.masked
+    if column.info_type != InfoType.PERSON_NAME:
+        whole = squeezed(original)
+        yield _long_enough(whole, _SHORTEST), masked
+        yield from _date_spellings(original, masked)
+        if column.info_type == InfoType.PHONE_NUMBER:  # without its country code
+            for national in (whole.str.tail(10), "0" + whole.str.tail(9), "0" + whole.str.tail(10), whole.str.tail(9)):
+                yield national.set((whole.str.len_bytes() <= 10).fill_null(True), None), masked.clear(len(masked))
+        return
+    yield _long_enough(squeezed(original), 2), masked
+    words, fakes = original.str.extract_all(r"[\p{L}\p{M}]{2,}"), masked.str.extract_all(r"[\p{L}\p{M}]{2,}")
+    is_whole = (words.list.len() == 1) & ~original.str.contains("[0-9]")
+    words = pl.select(pl.when(~is_whole).then(words)).to_series()
+    yield squeezed(words.list.last()), fakes.list.last()
+    for place in range(_MOST_NAME_WORDS - 1):
+        part = words.list.head(pl.lit(words.list.len().clip(1) - 1)).list.get(place, null_on_oob=True)
+        yield squeezed(part), fakes.list.first()
+
+
+def _date_spellings(original: pl.Series, masked: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:
+    if original.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}").any():
+        dates, fakes = (side.str.head(10).str.to_date("%Y-%m-%d", strict=False) for side in (original, masked))
+        for form in _DATE_FORMS:
+            yield squeezed(dates.dt.strftime(form)), fakes.dt.strftime(form)
+
+
+def _without_plain_words(found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
+    """Will's note may say "will call", and Do's "to do". Beside another part of the name, such a word is a name."""
+    found = found.sort("start", "end")
+    is_plain = (found["info_type"] == "PERSON_NAME") & corpus.quotes(found).str.contains(_NO_NAME)
+    start, end = pl.col("start"), pl.col("end")
+    has_neighbour = (start - end.shift() == 1) | (start.shift(-1) - end == 1)
+    return found.filter(~pl.lit(is_plain) | has_neighbour.fill_null(False))

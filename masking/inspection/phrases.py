@@ -1,0 +1,54 @@
+"""Finds given values in text, whatever their letter case, accents, spaces and punctuation."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from masking.inspection.corpus import Corpus, folded
+
+_MOST_WORDS = 60
+
+
+def squeezed(values: pl.Series) -> pl.Series:
+    """Only the letters and digits, folded."""
+    return folded(values).str.replace_all(r"[^\p{L}\p{M}\p{Nd}]+", "")
+
+
+def listed_in(corpus: Corpus, phrases: Iterable[str]) -> pl.DataFrame:
+    """The spans whose words are those of one of the phrases."""
+    parts = Corpus(pl.Series(list(phrases), dtype=pl.String)).words.group_by("row").agg("folded")["folded"]
+    whole, longest = parts.list.join(" ").implode(), min(parts.list.len().to_numpy().max(initial=0), _MOST_WORDS)
+    growing = _numbered(corpus).filter(pl.col("folded").is_in(parts.list.first().implode()))
+    found = [growing.filter(pl.col("folded").is_in(whole))]
+    for count in range(2, longest + 1):
+        beginnings = parts.list.head(count).list.join(" ").implode()
+        growing = _with_next_word(growing, corpus, " ").filter(pl.col("folded").is_in(beginnings))
+        found.append(growing.filter(pl.col("folded").is_in(whole)))
+    return pl.concat(found).select("start", "end")
+
+
+def own_in(corpus: Corpus, values: pl.Series) -> pl.DataFrame:
+    """The spans of each text that spell its row's value, which is `squeezed`."""
+    holds = pl.lit(values).gather(pl.col("row"))
+    is_near = corpus.squeezed.str.contains(pl.lit(values), literal=True).fill_null(False).to_numpy()
+    growing, found = _numbered(corpus).filter(pl.Series(is_near[corpus.words["row"].to_numpy()])), []
+    for _ in range(_MOST_WORDS):
+        growing = growing.filter(holds.str.starts_with(pl.col("folded")))
+        found.append(growing.filter(holds == pl.col("folded")))
+        if (growing := _with_next_word(growing.filter(holds != pl.col("folded")), corpus, "")).is_empty():
+            break
+    return pl.concat(found).select("start", "end", "row")
+
+
+def _numbered(corpus: Corpus) -> pl.DataFrame:
+    return corpus.words.select("start", "end", "row", "folded").with_row_index("last")
+
+
+def _with_next_word(growing: pl.DataFrame, corpus: Corpus, separator: str) -> pl.DataFrame:
+    growing = growing.filter(pl.col("last") + 1 < len(corpus.words))
+    following = corpus.words[growing["last"].to_numpy().astype(np.int64) + 1]
+    longer = growing.with_columns(
+        last=pl.col("last") + 1, end=following["end"], folded=pl.col("folded") + separator + following["folded"]
+    )
+    return longer.filter(pl.col("row") == following["row"])

@@ -1,0 +1,53 @@
+"""What is known of a word: whether it is a name, a place or plain English. Unlike `masking.words`, it may grow."""
+
+from enum import IntFlag
+from functools import cache
+from importlib.resources import files
+
+import polars as pl
+
+from masking.inspection.corpus import folded
+
+
+class Known(IntFlag):
+    FIRST_NAME = 1
+    POPULAR_FIRST_NAME = 2
+    LAST_NAME = 4
+    POPULAR_LAST_NAME = 8
+    RARE_LAST_NAME = 16
+    EVERYDAY_WORD = 32
+    RARER_WORD = 64
+    PROPER_NOUN = 128
+    TOWN = 256
+    MAJOR_PLACE = 512
+    """A country, a US state, or a city of half a million people."""
+
+
+_LETTERS = dict(zip("fFlLrWwnpP", Known, strict=True))
+WORD = Known.EVERYDAY_WORD | Known.RARER_WORD
+PLACE = Known.TOWN | Known.MAJOR_PLACE
+
+
+@cache
+def _lexicon() -> pl.DataFrame:
+    packed = files(__name__).joinpath("words.tsv.gz").read_bytes()
+    frame = pl.read_csv(packed, separator="\t", has_header=False, quote_char=None, new_columns=["word", "marks"])
+    known = pl.sum_horizontal(pl.col("marks").str.contains(letter) * int(flag) for letter, flag in _LETTERS.items())
+    merged = frame.select(word=folded(frame["word"]), known=known.cast(pl.Int16))
+    return merged.group_by("word").agg(pl.col("known").bitwise_or())
+
+
+def look_up(words: pl.Series) -> pl.Series:
+    """The `Known` flags of each folded word or place name; 0 for one that no list has."""
+    found = words.to_frame("word").join(_lexicon(), on="word", how="left", maintain_order="left")
+    return found["known"].fill_null(0)
+
+
+def is_known_as(flags: Known) -> pl.Expr:
+    """For a frame whose column `known` came from `look_up`."""
+    return (pl.col("known") & int(flags)) != 0
+
+
+@cache
+def place_names() -> pl.Series:
+    return _lexicon().filter(is_known_as(PLACE))["word"]

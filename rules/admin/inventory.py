@@ -1,0 +1,172 @@
+"""A source's inventory as a grid, from which findings are corrected and rules accepted."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from connections.admin import ConnectionAdmin
+from connections.models import NOT_SENSITIVE, Connection
+from connections.names import Place
+from governance.audit.wording import in_words
+from governance.doors import actor_of
+from governance.errors import Refusal
+from governance.pages import page_of, reporting, url_of
+from governance.roles import Permission, require
+from masking.info_types import InfoType
+from rules.discovery import services
+from rules.discovery.drafts import Advice
+from rules.models import Ruleset, Scan
+
+_INFO_TYPES = sorted(((found.value, found.label) for found in InfoType), key=lambda pair: pair[1].lower())
+_SHOWN = {
+    "": "All columns",
+    "sensitive": "Sensitive",
+    "unsure": "Sensitive, but unsure",
+    "plain": "Nothing found",
+    "links": "Likely foreign keys",
+    "changed": "Changed since the scan before",
+    "corrected": "Corrected",
+    "unruled": "Without a rule",
+}
+_UNSURE = 0.7
+
+
+class GridFilter(forms.Form):
+    q = forms.CharField(label="Table or column", required=False, widget=forms.SearchInput)
+    show = forms.ChoiceField(choices=_SHOWN, required=False)
+    holds = forms.ChoiceField(choices=[("", "Anything"), *_INFO_TYPES], required=False)
+    ruleset = forms.ModelChoiceField(
+        Ruleset.objects.all(), to_field_name="name", required=False, label="Beside the ruleset", empty_label="None"
+    )
+
+
+@dataclass
+class Grid:
+    source: Connection
+    form: GridFilter
+
+    def __post_init__(self) -> None:
+        self.form.is_valid()
+        self.ruleset: Ruleset | None = self.form.cleaned_data.get("ruleset")
+        self.advice = Advice(self.source, self.ruleset.written if self.ruleset else {})
+
+    def places(self) -> list[Place]:
+        advice, given = self.advice, self.form.cleaned_data
+        changes = (advice.scan and advice.scan.changes) or ()
+        found = advice.findings.items()
+        chosen = {
+            "sensitive": lambda: filter(advice.info_type, advice.columns),
+            "unsure": lambda: (p for p, f in found if (f.confidence or 1) < _UNSURE and p not in advice.corrections),
+            "plain": lambda: (place for place in advice.columns if not advice.info_type(place)),
+            "links": lambda: (place for place, finding in found if finding.refers_to),
+            "changed": lambda: (Place(change["table"], change["column"] or "") for change in changes),
+            "corrected": lambda: advice.corrections,
+            "unruled": advice.undecided,
+        }
+        wanted = set(chosen[given["show"]]()) if given.get("show") else set(advice.columns)
+        return [
+            place
+            for place in advice.columns
+            if (place in wanted or Place(place.table, "") in wanted)
+            and given.get("q", "").lower() in str(place).lower()
+            and given.get("holds")
+            in (None, "", advice.info_type(place), *getattr(advice.findings.get(place), "inside", ()))
+        ]
+
+    def row(self, place: Place) -> dict[str, Any]:
+        advice = self.advice
+        (table, column), rule = advice.columns[place], advice.resolution.matched.rules.get(place)
+        rows = advice.catalogue.row_estimates.get(table.name)
+        return {
+            "about_table": "; ".join(
+                filter(None, [f"about {rows:,} rows" if rows else "", advice.catalogue.remarks.get(table.name)])
+            ),
+            "value": json.dumps(place),
+            "place": place,
+            "column": column,
+            "notes": table.notes_on(column),
+            "finding": advice.findings.get(place),
+            "is_corrected": place in advice.corrections,
+            "holds": advice.info_type(place),
+            "follows": advice.follows(place),
+            "suggestion": in_words(advice.suggestion(place)),
+            "rule": in_words(rule.as_written())
+            if rule
+            else "no rows"
+            if place.table in advice.resolution.matched.empty
+            else "",
+        }
+
+
+@admin.register(Connection)
+class SourceAdmin(ConnectionAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("<int:pk>/inventory/", self.inventory, methods="GET POST"),
+            self.route("<int:pk>/discover/", self.discover, methods="POST"),
+            self.route("<int:pk>/scan/", self.scan),
+            *super().get_urls(),
+        ]
+
+    def discover(self, request: HttpRequest, source: Connection) -> HttpResponse:
+        with reporting(request):
+            services.request_scan(actor=actor_of(request), source=source)
+        return redirect(url_of(source, "inventory"))
+
+    def scan(self, request: HttpRequest, source: Connection) -> HttpResponse:
+        return self.render(
+            request, "parts/scan.html", scan=Scan.objects.defer("document").filter(source=source).first()
+        )
+
+    def inventory(self, request: HttpRequest, source: Connection) -> HttpResponse:
+        if not source.source_name:
+            return redirect(url_of(source))
+        grid = Grid(source, GridFilter(request.GET))
+        if request.method == "POST":
+            require(request.user, Permission.EDIT_SETUP)
+            with reporting(request):
+                return self._act(request, grid)
+            return redirect(request.get_full_path())
+        advice, page = grid.advice, page_of(request, grid.places(), 100)
+        return self.render(
+            request,
+            "admin/connections/connection/inventory.html",
+            title=f"Inventory of {source}",
+            connection=source,
+            advice=advice,
+            scan=advice.scan,
+            problems=list(dict.fromkeys([*advice.catalogue.problems, *(advice.scan.problems if advice.scan else ())])),
+            sensitive=sum(bool(advice.info_type(place)) for place in advice.columns),
+            form=grid.form,
+            ruleset=grid.ruleset,
+            rulesets=Ruleset.objects.values_list("name", flat=True),
+            page=page,
+            rows=[grid.row(place) for place in page],
+            info_types=[(NOT_SENSITIVE, "nothing sensitive"), *_INFO_TYPES],
+        )
+
+    def _act(self, request: HttpRequest, grid: Grid) -> HttpResponse:
+        given, actor, source = request.POST, actor_of(request), grid.source
+        name = given.get("ruleset", "").strip() or source.name
+        if given.get("action") == "draft":
+            ruleset = services.draft_rules(actor=actor, source=source, ruleset=name)
+            messages.success(request, "Each column that had no rule now has the suggested one. Review them here.")
+            return redirect(url_of(ruleset))
+        ticked = set(given.getlist("place"))
+        places = grid.places() if given.get("every") else [p for p in grid.advice.columns if json.dumps(p) in ticked]
+        if not places:
+            raise Refusal("Tick some columns first.")
+        query, count = request.GET.copy(), f"{len(places):,} column{'s' * (len(places) > 1)}"
+        if given.get("action") == "accept":
+            query["ruleset"] = services.draft_rules(actor=actor, source=source, ruleset=name, places=places).name
+            messages.success(request, f"Wrote the suggestions for {count} into {name}.")
+        else:
+            services.correct(actor=actor, source=source, places=places, info_type=given.get("info_type") or None)
+            messages.success(request, f"Set the info type of {count}.")
+        return redirect(f"{request.path}?{query.urlencode()}")

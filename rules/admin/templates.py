@@ -1,0 +1,99 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from governance.documents import LARGEST_DOCUMENT
+from governance.doors import actor_of
+from governance.errors import Conflict, Forbidden, Refusal, validating
+from governance.models import User
+from governance.pages import ServiceAdmin, url_of
+from governance.roles import Permission, require
+from masking.inspection.template import labels_of
+from rules import inspection
+from rules.importers.cloud_dlp import import_template
+from rules.models import InspectionTemplate
+from rules.template_forms import TemplateEditor, TemplateImportForm
+
+
+@admin.register(InspectionTemplate)
+class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
+    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    introduction = "An inspection template says what the redact technique looks for in text."
+    stock_pages = ("changelist", "delete")
+    list_display = ["name", "description", "finds"]
+    search_fields = ["name"]
+
+    def finds(self, template: InspectionTemplate) -> str:
+        return labels_of(template.content.reported)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("add/", self.add, methods="GET POST"),
+            self.route("import/", self.import_file, methods="GET POST"),
+            self.route("<int:pk>/change/", self.change, methods="GET POST"),
+            self.route("<int:pk>/try/", self.try_text, methods="POST"),
+            *super().get_urls(),
+        ]
+
+    def delete(self, actor: User, instance: InspectionTemplate) -> None:
+        inspection.delete_template(actor=actor, template=instance)
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        require(request.user, Permission.EDIT_SETUP)
+        return self.change(request, None)
+
+    def change(self, request: HttpRequest, template: InspectionTemplate | None) -> HttpResponse:
+        editor, problems = TemplateEditor(template, request.POST or None), []
+        if request.method == "POST":
+            require(request.user, Permission.EDIT_SETUP)
+            try:
+                with validating():
+                    spec = inspection.TemplateSpec.model_validate(editor.entry())
+                if not template and InspectionTemplate.objects.filter(name=spec.name).exists():
+                    raise Conflict(f"There is a template {spec.name} already. Choose another name.")
+                saved, _ = inspection.save_template(actor=actor_of(request), spec=spec)
+                messages.success(request, f"Saved {saved}. A run that uses it needs a new approval after any change.")
+                return redirect(url_of(saved))
+            except Refusal as refusal:
+                problems = ["Nothing was saved.", *map(editor.placed, refusal.problems)]
+        return self._page(request, template, editor, problems=problems)
+
+    def try_text(self, request: HttpRequest, template: InspectionTemplate) -> HttpResponse:
+        text = request.POST.get("text", "").replace("\r\n", "\n")
+        shown: dict[str, Any] = {"text": text}
+        try:
+            spec = inspection.RedactionSpec(template=template.name, texts=[text])
+            shown["tried"] = tried = inspection.redact_texts(actor=actor_of(request), spec=spec).results[0]
+            shown["findings"] = [(text[found.start : found.end], found) for found in tried.findings]
+        except Forbidden:
+            raise
+        except Refusal as refusal:
+            shown["problems"] = refusal.problems
+        return self._page(request, template, TemplateEditor(template, None), **shown)
+
+    def _page(
+        self, request: HttpRequest, saved: InspectionTemplate | None, editor: TemplateEditor, **shown: Any
+    ) -> HttpResponse:
+        title = str(saved or "Add template")
+        return self.render(
+            request, "admin/rules/inspectiontemplate/edit.html", title=title, saved=saved, editor=editor, **shown
+        )
+
+    def import_file(self, request: HttpRequest) -> HttpResponse:
+        require(request.user, Permission.EDIT_SETUP)
+        form = TemplateImportForm(request.POST or None, request.FILES or None)
+        if form.is_valid():
+            try:
+                content = form.cleaned_data["file"].read(LARGEST_DOCUMENT + 1)
+                template = import_template(actor=actor_of(request), name=form.cleaned_data["name"], content=content)
+                messages.success(request, "Everything was translated. What is found may differ from Cloud DLP's.")
+                return redirect(url_of(template))
+            except Refusal as refusal:
+                form.add_error(None, forms.ValidationError(refusal.problems))
+        return self.render(
+            request, "admin/rules/inspectiontemplate/import.html", title="Import from Cloud DLP", form=form
+        )

@@ -1,0 +1,1 @@
+"""Finds the columns that hold personal data, and drafts their rules."""

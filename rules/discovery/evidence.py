@@ -1,0 +1,122 @@
+"""Counts what sampled values look like. Many columns are measured at once, since a pattern is slow to compile."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from masking.detector import Likelihood
+from masking.detectors import BY_DEFAULT, DETECTORS
+from masking.info_types import InfoType
+from masking.inspection.corpus import Corpus, folded
+from masking.inspection.findings import find, merged
+from masking.inspection.template import Template
+from masking.lexicon import PLACE, WORD, Known, is_known_as, look_up
+
+_MOST_VALUES, _MOST_BYTES, _LONGEST_WHOLE = 500, 150_000, 300
+_INSIDE = Template(info_types=[name for name in BY_DEFAULT if name not in (InfoType.URL, InfoType.POSTAL_CODE)])
+
+
+@dataclass
+class Evidence:
+    """Each figure counts distinct values."""
+
+    values: int
+    words: float = 0
+    """The mean number in a value."""
+    fits: Counter[tuple[str, int]] = field(default_factory=Counter)
+    """By detector and likelihood: the values that as a whole have one of its forms, at least that likely."""
+    holds: Counter[tuple[str, int]] = field(default_factory=Counter)
+    """Likewise, the values in which it finds something."""
+    kinds: Counter[str] = field(default_factory=Counter)
+    """By the names that `_word_lists` gives."""
+
+    def share(self, count: int) -> float:
+        return count / max(self.values, 1)
+
+
+def measure(fields: Sequence[tuple[pl.Series, bool]]) -> list[Evidence]:
+    """Each field is its values, and whether they are text."""
+    distinct = [_distinct(values) for values, _ in fields]
+    evidence = [Evidence(len(values)) for values in distinct]
+    if not any(map(len, distinct)):
+        return evidence
+    owners = np.repeat(np.arange(len(fields)), [len(values) for values in distinct])
+    frame = pl.DataFrame({"field": owners, "value": pl.concat(distinct, rechunk=True)})
+    _count_forms(frame.filter(pl.col("value").str.len_bytes().is_between(3, _LONGEST_WHOLE)), evidence)
+    texts = frame.filter(pl.Series(np.array([is_text for _, is_text in fields])[owners]))
+    for number, words in texts.group_by("field").agg((pl.col("value").str.count_matches(r"\s+\pL") + 1).mean()).rows():
+        evidence[number].words = words
+    if len(short := texts.filter(pl.col("value").str.len_bytes() <= _LONGEST_WHOLE)):
+        for counts in _word_lists(short).group_by("field").sum().to_dicts():
+            evidence[counts.pop("field")].kinds.update(counts)
+    if len(texts := texts.filter(pl.col("value").str.contains(r"[\s@:=$_]|[0-9]{3}"))):
+        _count_inside(texts, evidence)
+    return evidence
+
+
+def _distinct(values: pl.Series) -> pl.Series:
+    some = values.drop_nulls().unique(maintain_order=True).head(_MOST_VALUES).alias("value")
+    return some.head(max(int((some.str.len_bytes().cum_sum() <= _MOST_BYTES).sum()), 3))
+
+
+def _count_forms(frame: pl.DataFrame, evidence: list[Evidence]) -> None:
+    for name, detector in DETECTORS.items():
+        best = np.zeros(len(frame), np.int8)
+        for pattern in detector.patterns:
+            # Without the word that leads to it, a form only supports a column's name.
+            likelihood = Likelihood.VERY_UNLIKELY if pattern.lead else pattern.likelihood
+            best = np.maximum(best, pattern.fits(frame["value"]).to_numpy() * np.int8(likelihood))
+        for number, level, count in (
+            frame.select("field", best=best).filter(pl.col("best") > 0).group_by(pl.all()).len().rows()
+        ):
+            evidence[number].fits.update({(name, lower): count for lower in range(1, level + 1)})
+
+
+def _count_inside(texts: pl.DataFrame, evidence: list[Evidence]) -> None:
+    corpus = Corpus(texts["value"])
+    found = merged(find(corpus, _INSIDE))
+    found = found.with_columns(row=corpus.rows_of(found["start"]))
+    best = found.group_by("row", "info_type").agg(pl.col("likelihood").max())
+    best = best.with_columns(field=texts["field"].gather(best["row"]))
+    for number, name, level, count in best.group_by("field", "info_type", "likelihood").len().rows():
+        evidence[number].holds.update({(name, lower): count for lower in range(1, level + 1)})
+
+
+def _word_lists(frame: pl.DataFrame) -> pl.DataFrame:
+    text = folded(frame["value"])
+    words = text.str.extract_all(r"\p{L}{2,}")
+    is_namelike = text.str.contains(r"^(?:\p{L}[\p{L}'\x{2019}.-]*[0-9]{0,3},? ?){1,5}$")
+    c, names = pl.col, Known.FIRST_NAME | Known.LAST_NAME | Known.RARE_LAST_NAME
+
+    def read(parts: pl.Series) -> pl.DataFrame:
+        is_popular = is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME)
+        is_nothing_else = ~is_known_as(WORD | PLACE) | (is_popular & ~is_known_as(Known.EVERYDAY_WORD))
+        return (
+            look_up(parts)
+            .to_frame("known")
+            .select(
+                first=is_known_as(Known.FIRST_NAME),
+                last=is_known_as(Known.LAST_NAME | Known.RARE_LAST_NAME),
+                unknown=c("known") == 0,
+                only_name=is_known_as(names) & ~is_known_as(Known.MAJOR_PLACE) & is_nothing_else,
+            )
+        )
+
+    head, tail = read(words.list.first()), read(words.list.last())
+    one, several = is_namelike & (words.list.len() == 1), is_namelike & (words.list.len() > 1)
+    in_order = head["first"] & (tail["last"] | tail["unknown"])
+    return frame.select(
+        "field",
+        first_name=one & head["first"],
+        last_name=(one | (several & ~head["first"])) & tail["last"],
+        full_name=several & (in_order | (text.str.contains(",") & head["last"] & tail["first"])),
+        only_name=is_namelike & (head["only_name"] | tail["only_name"]),
+        place=look_up(text).to_frame("known").select(is_known_as(PLACE)).to_series(),
+        major_place=look_up(text).to_frame("known").select(is_known_as(Known.MAJOR_PLACE)).to_series(),
+        numbered=frame["value"].str.contains(r"^[0-9]{1,6}[A-Za-z]?,?(?: \p{Lu}\S+){2}"),
+        gender=text.is_in(["m", "f"]),
+        letters=text.str.contains(r"\p{L}{2}"),
+    )

@@ -1,0 +1,56 @@
+"""What discovery says of one column."""
+
+from collections.abc import Iterator, Mapping
+
+from pydantic import BaseModel
+
+from connections.names import Place
+from masking.info_types import InfoType
+from masking.step import Written
+
+
+class Finding(BaseModel, frozen=True):
+    type: str
+    info_type: InfoType | None = None
+    confidence: float | None = None
+    reason: str = ""
+    suggestion: Written | None = None
+    inside: tuple[InfoType, ...] = ()
+    """For prose and documents: all that was found in them. `info_type` is the first."""
+    refers_to: Place | None = None
+    """A likely foreign key that the source does not declare."""
+
+    @property
+    def label(self) -> InfoType | None:
+        """What the column as a whole is, for a plan."""
+        return InfoType.FREE_TEXT if self.inside else self.info_type
+
+    @property
+    def in_words(self) -> str:
+        if self.inside:
+            return f"text with {', '.join(found.label for found in self.inside)}"
+        return self.info_type.label if self.info_type else "nothing sensitive"
+
+
+class Change(BaseModel, frozen=True):
+    table: str
+    column: str | None
+    what: str
+
+
+def changes(before: Mapping[Place, Finding], now: Mapping[Place, Finding]) -> Iterator[Change]:
+    old_tables, new_tables = ({place.table for place in side} for side in (before, now))
+    yield from (Change(table=table, column=None, what="is new") for table in sorted(new_tables - old_tables))
+    yield from (Change(table=table, column=None, what="is gone") for table in sorted(old_tables - new_tables))
+    for place, found in now.items():
+        said = []
+        if not (old := before.get(place)):
+            said += [f"is new, and holds {found.in_words}"] if found.info_type or place.table in old_tables else []
+        else:
+            said += [f"was {old.type} and is now {found.type}"] if old.type != found.type else []
+            said += [f"held {old.in_words} and now holds {found.in_words}"] if old.in_words != found.in_words else []
+            said += [f"now seems to refer to {found.refers_to}"] if found.refers_to not in (None, old.refers_to) else []
+        yield from (Change(table=place.table, column=place.column, what=what) for what in said)
+    for place in before:
+        if place not in now and place.table in new_tables:
+            yield Change(table=place.table, column=place.column, what="is gone")

@@ -1,0 +1,165 @@
+"""Weighs a column's name and type against what its values look like."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from masking.columns import ColumnKind
+from masking.detector import Detector, Likelihood
+from masking.detectors import DETECTORS
+from masking.info_types import InfoType
+from rules.discovery.evidence import Evidence
+
+PROSE_WORDS = 6
+# Most dates, links and ages are no person's, and these numbers look like many others.
+_NEEDS_A_NAME = {InfoType.DATE, InfoType.URL, InfoType.AGE, InfoType.US_EMPLOYER_IDENTIFICATION_NUMBER}
+# email_verified and address_id are about such a value, and do not hold one.
+_ABOUT = re.compile(
+    r"(?:id|ids|fk|type|kind|count|status|state|flag|verified|confirmed|enabled|valid|required|at|on|date|time|format"
+    r"|template|subject|length|size|version|policy|used|sent|in|out|consent|expires|expiry|limit|group|code|rate)$"
+)
+_PEOPLE = re.compile(
+    r"\b(?:customer|client|user|person|people|employee|staff|patient|member|contact|student|guest|author|applicant"
+    r"|candidate|driver|owner|doctor|teacher|passenger|subscriber|lead|buyer|tenant|actor)s?"
+    r"(?: csv| tsv)?$"
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    info_type: InfoType
+    confidence: float
+    reason: str
+    technique: str
+    inside: tuple[InfoType, ...] = ()
+
+
+def words_of(name: str) -> str:
+    """billingAddress2 gives "billing address 2"."""
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^\W\d_]+", name)).lower()
+
+
+def named_by(name: str) -> list[Detector]:
+    """The detectors that a column's name points to. The one whose words come last, and then the longest, is first."""
+    words, found = words_of(name), []
+    for detector in DETECTORS.values():
+        matches = list(re.finditer(rf"\b(?:{detector.column_names})\b", words)) if detector.column_names else []
+        if (
+            matches
+            and not _ABOUT.fullmatch(words[matches[-1].end() :].rpartition(" ")[2])
+            and not words.startswith(("is ", "has ", "num "))
+        ):
+            found.append((-matches[-1].end(), matches[-1].start(), detector))
+    return [detector for *_, detector in sorted(found, key=lambda entry: entry[:2])]
+
+
+def judge(table: str, name: str, kind: ColumnKind, evidence: Evidence) -> Verdict | None:
+    named = [detector for detector in named_by(name) if kind in detector.kinds]
+    verdicts = [
+        *_by_form(named, kind, evidence),
+        *(_by_word_lists(table, name, named, evidence) if kind == ColumnKind.TEXT else ()),
+        *_by_name(name, named[:1], evidence),
+        *_by_content(evidence),
+    ]
+    return max(verdicts, key=lambda verdict: verdict.confidence, default=None)
+
+
+def _seen(evidence: Evidence, count: int, what: str, *, is_named: bool) -> str:
+    found = f"{count:,} of {evidence.values:,} distinct sampled values {what}"
+    return f"Its name suggests it, and {found}." if is_named else f"{found}."
+
+
+def _confidence(share: float, *, is_named: bool, values: int) -> float:
+    return round((0.85 + 0.14 * share if is_named else 0.7 + 0.2 * share) - 0.1 * (values < 5), 2)
+
+
+def _by_form(named: list[Detector], kind: ColumnKind, evidence: Evidence) -> Iterator[Verdict]:
+    if evidence.words >= PROSE_WORDS:
+        return
+    for name, detector in DETECTORS.items():
+        if is_named := detector in named:
+            count, needed = evidence.fits[name, Likelihood.VERY_UNLIKELY], 0.5
+        elif detector.info_type in _NEEDS_A_NAME or kind not in detector.kinds:
+            continue
+        else:
+            count, needed = evidence.fits[name, Likelihood.LIKELY], 0.5
+            if evidence.share(count) < needed and (kind == ColumnKind.TEXT or evidence.values >= 20):
+                count, needed = evidence.fits[name, Likelihood.POSSIBLE], 0.9
+        if (share := evidence.share(count)) >= needed:
+            # A column named pan that holds e-mail addresses is a column of e-mail addresses.
+            is_telling = is_named and evidence.share(evidence.fits[name, Likelihood.UNLIKELY]) >= needed
+            confidence = _confidence(share, is_named=is_telling, values=evidence.values) - 0.11 * (
+                is_named and not is_telling
+            )
+            reason = _seen(evidence, count, f"look like {detector.label}", is_named=is_named)
+            yield Verdict(detector.info_type, round(confidence, 2), reason, detector.technique)
+
+
+def _name_technique(name: str, evidence: Evidence) -> str:
+    words = words_of(name)
+    if re.search(r"first|given|middle|fore|\bf ?name|vorname|prenom", words):
+        return "first_name"
+    if re.search(r"last|family|sur|maiden|\bl ?name|nachname|apellido|cognome", words):
+        return "last_name"
+    return max(("full_name", "first_name", "last_name"), key=lambda kind: evidence.kinds[kind])
+
+
+def _by_word_lists(table: str, name: str, named: list[Detector], evidence: Evidence) -> Iterator[Verdict]:
+    def verdict(info_type: InfoType, count: int, what: str, technique: str, *, is_named: bool) -> Verdict:
+        confidence = _confidence(evidence.share(count), is_named=is_named, values=evidence.values)
+        return Verdict(info_type, confidence, _seen(evidence, count, what, is_named=is_named), technique)
+
+    kinds, types = evidence.kinds, [detector.info_type for detector in named]
+    is_bare = words_of(name) in ("name", "nom", "nombre")
+    is_named = InfoType.PERSON_NAME in types or (is_bare and bool(_PEOPLE.search(words_of(table))))
+    count = max(kinds["first_name"], kinds["last_name"]) + kinds["full_name"]
+    is_clear = evidence.share(count) >= 0.5 and evidence.share(kinds["only_name"]) >= 0.4 and count > kinds["place"]
+    if (is_named and evidence.share(count) >= 0.3) or (is_clear and (evidence.values > 2 or is_bare) and not types):
+        yield verdict(
+            InfoType.PERSON_NAME, count, "are in the lists of names", _name_technique(name, evidence), is_named=is_named
+        )
+    elif is_named and is_bare:
+        yield Verdict(
+            InfoType.PERSON_NAME, 0.5, "It is the name in a table of people.", _name_technique(name, evidence)
+        )
+
+    count, is_named = evidence.holds[InfoType.STREET_ADDRESS, Likelihood.POSSIBLE], InfoType.STREET_ADDRESS in types
+    count = max(count, kinds["numbered"] if evidence.share(kinds["numbered"]) >= 0.8 and evidence.values > 5 else 0)
+    if evidence.share(count) >= 0.3 and (is_named or evidence.words < 10):
+        yield verdict(InfoType.STREET_ADDRESS, count, "look like street addresses", "street_address", is_named=is_named)
+
+    if kinds["gender"] == 2 and evidence.values <= 3:
+        yield verdict(InfoType.GENDER, kinds["gender"], "are M or F", "nullify", is_named=InfoType.GENDER in types)
+
+    count, is_named = kinds["place"], InfoType.LOCATION in types
+    are_towns = evidence.values >= 10 and evidence.share(count - kinds["major_place"]) >= 0.3
+    if evidence.share(count) >= 0.3 if is_named else (evidence.share(count) >= 0.7 and are_towns):
+        yield verdict(InfoType.LOCATION, count, "are the names of places", "city", is_named=is_named)
+
+
+def _by_name(name: str, named: list[Detector], evidence: Evidence) -> Iterator[Verdict]:
+    for detector in named:
+        is_number = bool(detector.patterns) and ColumnKind.INTEGER in detector.kinds and detector.by_default
+        if is_number and evidence.values and evidence.share(evidence.kinds["letters"]) > 0.9 and evidence.values < 10:
+            continue  # a few words, as in a column "mobile" that says yes or no
+        technique = (
+            _name_technique(name, evidence) if detector.info_type == InfoType.PERSON_NAME else detector.technique
+        )
+        reason = "Its name suggests it."
+        yield Verdict(detector.info_type, 0.5 if detector.info_type == InfoType.FREE_TEXT else 0.6, reason, technique)
+
+
+def _by_content(evidence: Evidence) -> Iterator[Verdict]:
+    is_prose, counts = evidence.words >= PROSE_WORDS, {}
+    for name in {name for name, _ in evidence.holds}:
+        likely, possible = (evidence.holds[name, level] for level in (Likelihood.LIKELY, Likelihood.POSSIBLE))
+        # Titles of songs and films are full of names and streets.
+        needed = {InfoType.PERSON_NAME: 0.02 if is_prose else 0.4, InfoType.STREET_ADDRESS: 0 if is_prose else 0.05}
+        if (likely and evidence.share(likely) >= needed.get(InfoType(name), 0)) or (
+            evidence.words >= 3 and name != InfoType.PERSON_NAME and evidence.share(possible) >= 0.05
+        ):
+            counts[InfoType(name)] = possible
+    if inside := tuple(sorted(counts, key=lambda found: (-counts[found], found))):
+        found = ", ".join(f"{info_type.label} in {counts[info_type]:,}" for info_type in inside)
+        reason = f"Inside {evidence.values:,} distinct sampled values, it found {found}."
+        yield Verdict(inside[0], 0.85 if is_prose else 0.55, reason, "redact", inside)

@@ -1,0 +1,182 @@
+"""Requesting and performing scans, and acting on their findings."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from celery import current_app
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from connections.catalogue import selection
+from connections.models import Connection, Side
+from connections.names import Names, Place
+from connections.services import ConnectionSpec, identify, open_store, save_connection, store_inventory
+from governance.audit.chain import audited, record
+from governance.errors import Refusal, validating
+from governance.models import User
+from governance.roles import Permission, require
+from rules.discovery.drafts import Advice
+from rules.discovery.finding import Finding, changes
+from rules.discovery.scanning import Scanner
+from rules.models import Ruleset, Scan
+from rules.models.scans import ScanState
+from rules.services import RulesetSpec, save_ruleset
+
+logger = logging.getLogger(__name__)
+SILENCE = timedelta(minutes=3)
+"""Longer than a source may keep a reader waiting for a lock."""
+
+
+@audited()
+def request_scan(*, actor: User | None, source: Connection, draft_into: Ruleset | None = None) -> Scan:
+    """With `draft_into`, that ruleset gets rules for its undecided columns when the scan ends."""
+    if actor:
+        require(actor, Permission.EDIT_SETUP)
+    if source.role != Side.SOURCE:
+        raise Refusal(f"{source} is a {source.role}. Only a source has an inventory.")
+    scan = Scan.objects.filter(source=source).first() or Scan(source=source)
+    if scan.state == ScanState.DISCOVERING and scan.requested_by != actor and scan.draft_into.exists():
+        raise Refusal(f"{scan.requested_by} is drafting rules from {source}. Try again when that has ended.")
+    scan.state, scan.requested_by, scan.heartbeat_at, scan.tables_done = ScanState.DISCOVERING, actor, None, 0
+    scan.attempt += 1
+    scan.save()
+    scan.draft_into.add(*filter(None, [draft_into]))
+    record("discovery.requested", actor=actor, subject=source)
+    if actor:
+        transaction.on_commit(lambda: _enqueue(scan.pk), robust=True)
+    return scan
+
+
+def request_draft(*, actor: User, ruleset: Ruleset) -> Connection:
+    if not (source := ruleset.shown_source):
+        raise Refusal(f"{ruleset} has no source. Choose one on its page.")
+    request_scan(actor=actor, source=source, draft_into=ruleset)
+    return source
+
+
+def _enqueue(scan_id: int) -> None:
+    current_app.send_task("rules.tasks.discover", args=[scan_id], expires=60, retry=False)
+
+
+def sweep_scans() -> None:
+    under_way = Scan.objects.filter(state=ScanState.DISCOVERING).defer("document")
+    for scan in under_way.filter(heartbeat_at__lt=timezone.now() - SILENCE):
+        _fail(scan, ["The worker died. Run discovery again."])
+    for scan in under_way.filter(heartbeat_at=None):
+        _enqueue(scan.pk)
+
+
+def _current(scan: Scan) -> QuerySet[Scan]:
+    return Scan.objects.filter(pk=scan.pk, attempt=scan.attempt, state=ScanState.DISCOVERING)
+
+
+class _Superseded(Exception):
+    """Someone has asked for a newer scan, or deleted the source."""
+
+
+def perform_scan(scan_id: int) -> None:
+    """Does nothing if another worker has it."""
+    scan = Scan.objects.filter(pk=scan_id).select_related("source").first()
+    if not scan or not _current(scan).filter(heartbeat_at=None).update(heartbeat_at=timezone.now()):
+        return
+    last_beat = time.monotonic()
+
+    def tick(tables_done: int) -> None:
+        nonlocal last_beat
+        if time.monotonic() > last_beat + 1:
+            last_beat = time.monotonic()
+            if not _current(scan).update(heartbeat_at=timezone.now(), tables_done=tables_done):
+                raise _Superseded
+
+    try:
+        identify(scan.source)
+        store = open_store(scan.source)
+        catalogue = store.catalogue(selection([]))
+        # A file that has no header is no table, and need not stop the others.
+        with store.read({table.name for table in catalogue.tables}.__contains__) as reader:
+            scanner = Scanner(reader, scan.source.profiles, tick)
+            scanner.scan()
+        with audited():
+            if _current(scan).filter(source__url=scan.source.url).exists():
+                store_inventory(scan.source, catalogue)
+                _conclude(scan, scanner.findings, [*catalogue.problems, *scanner.problems])
+        _fail(scan, ["The connection's address changed meanwhile. Run discovery again."])
+    except _Superseded:
+        pass
+    except Refusal as refusal:
+        _fail(scan, refusal.problems)
+    except BaseException as error:  # Polars' panics are not Exceptions
+        logger.exception("%s failed unexpectedly.", scan)
+        _fail(scan, [f"Discovery failed unexpectedly ({type(error).__name__}). The worker's log says where."])
+        if isinstance(error, KeyboardInterrupt):
+            raise
+
+
+@audited()
+def _fail(scan: Scan, problems: list[str]) -> None:
+    if _current(scan).update(state=ScanState.FAILED, problems=problems):
+        scan.draft_into.clear()
+        record("discovery.failed", actor=None, subject=scan.source, problems=problems)
+
+
+def _conclude(scan: Scan, findings: dict[Place, Finding], problems: list[str]) -> None:
+    document: dict[str, dict[str, object]] = defaultdict(dict)
+    for place, found in findings.items():
+        document[place.table][place.column] = found.model_dump(mode="json", exclude_defaults=True)
+    changed = list(changes(scan.findings, findings)) if scan.scanned_at else None
+    _current(scan).update(
+        state=ScanState.READY,
+        document=document,
+        problems=problems,
+        scanned_at=timezone.now(),
+        changes=None if changed is None else [change.model_dump() for change in changed],
+    )
+    record(
+        "discovery.finished",
+        actor=None,
+        subject=scan.source,
+        columns=len(findings),
+        sensitive=sum(bool(found.info_type) for found in findings.values()),
+        changes=[f"{'.'.join(filter(None, [c.table, c.column]))} {c.what}" for c in (changed or [])[:1000]],
+    )
+    for ruleset in scan.draft_into.all():
+        try:
+            if scan.requested_by:
+                draft_rules(actor=scan.requested_by, source=scan.source, ruleset=ruleset.name)
+        except Refusal as refusal:
+            Scan.objects.filter(pk=scan.pk).update(problems=(problems := [*problems, *refusal.problems]))
+    scan.draft_into.clear()
+
+
+@audited()
+def draft_rules(*, actor: User, source: Connection, ruleset: str, places: Sequence[Place] | None = None) -> Ruleset:
+    """Writes the suggestions for these columns; by default, for all that the ruleset leaves undecided."""
+    existing = Ruleset.objects.filter(name=ruleset).first()
+    advice = Advice(source, existing.written if existing else {})
+    tables = (
+        advice.draft() if places is None else advice.rules_for(place for place in places if place in advice.columns)
+    )
+    with validating():
+        spec = RulesetSpec.model_validate(
+            {"name": ruleset, "tables": tables} | ({} if existing else {"source": source.name})
+        )
+    return save_ruleset(actor=actor, spec=spec)[0]
+
+
+@audited()
+def correct(*, actor: User, source: Connection, places: Sequence[Place], info_type: str | None) -> None:
+    """Says what these columns hold, whatever a scan finds. None takes that back."""
+    source.refresh_from_db()
+    ignore_case, tables = Advice(source).catalogue.ignores_case, dict[str, dict[str, str]]()
+    for place in places:
+        name = Names(source.info_types, ignore_case=ignore_case).find(place.table) or place.table
+        labels = tables.setdefault(name, dict(source.info_types.get(name, {})))
+        labels.pop(Names(labels, ignore_case=ignore_case).find(place.column) or "", None)
+        labels |= {place.column: info_type} if info_type else {}
+    with validating():
+        spec = ConnectionSpec(name=source.name, role=source.role, url=source.url, info_types=tables)
+    save_connection(actor=actor, spec=spec)

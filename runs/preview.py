@@ -1,0 +1,156 @@
+"""Masks a few real rows with a throwaway key, to be shown once and never stored."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import polars as pl
+from pydantic import BaseModel, Field, model_validator
+
+from connections.catalogue import selection
+from connections.models import Connection, Side
+from connections.names import Names
+from connections.services import Name, identify, named_connection, open_store
+from connections.stores.base import Reader
+from governance.audit.chain import record
+from governance.doors import find
+from governance.errors import NotFound, Refusal, refuse_if
+from governance.models import User
+from governance.roles import Permission, require
+from masking.context import Resources
+from masking.inspection.corpus import Corpus
+from masking.inspection.findings import find as find_in_text
+from masking.inspection.findings import merged
+from masking.inspection.template import Template
+from masking.techniques.substitute import BUILT_IN
+from rules.dictionaries import entries_of, named_dictionary
+from rules.inspection import needs_of, redactions, text_resources, throwaway_key
+from rules.models import Ruleset
+from rules.resolution import Resolution
+from rules.rule import WrittenTable
+from rules.treatment import TreatedTable, Treatment
+from runs.engine.batch import Batch, Means
+from runs.models import Run
+from runs.resources import text_resources_of
+
+LONGEST_SHOWN = 5000
+
+
+class PreviewSpec(BaseModel, frozen=True, extra="forbid"):
+    table: Name
+    source: str | None = None
+    ruleset: str | None = None
+    run: int | None = Field(default=None, lt=2**63, description="In place of a source and a ruleset: this run's plan.")
+    rows: int = Field(default=10, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _check(self) -> "PreviewSpec":
+        if (bool(self.source), bool(self.ruleset)) != (self.run is None,) * 2:
+            raise ValueError("Name a source and a ruleset, or a run")
+        return self
+
+
+class Left(BaseModel):
+    info_type: str
+    start: int
+    end: int
+
+
+class Cell(BaseModel):
+    original: str | None
+    masked: str | None
+    left: list[Left] = Field(default=[], description="What looks personal in `masked`, and is as in the original.")
+
+
+class PreviewColumn(BaseModel):
+    name: str
+    technique: str | None = Field(description="Null for a column that has no rule yet.")
+    cells: list[Cell]
+
+
+class Preview(BaseModel):
+    table: str
+    columns: list[PreviewColumn]
+    is_empty: bool = Field(description="The table is copied without its rows.")
+
+
+def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
+    require(actor, Permission.PREVIEW_ROWS)
+    if spec.run is None:
+        source = named_connection(spec.source or "", Side.SOURCE)
+        rules = find(Ruleset.objects.all(), name=spec.ruleset).written
+        return preview_with(actor=actor, source=source, rules=rules, table=spec.table, rows=spec.rows)
+    run = find(Run.objects.all(), pk=spec.run)
+    plan = run.plan.content
+    plan.source.refuse_if_changed(run.source)
+    if not (treated := next((table for table in plan.tables if table.name == spec.table), None)):
+        raise NotFound(f"The plan has no table {spec.table}.")
+    return _preview(actor, run.source, treated, text_resources_of(plan), spec.rows)
+
+
+def preview_with(*, actor: User, source: Connection, rules: dict[str, WrittenTable], table: str, rows: int) -> Preview:
+    require(actor, Permission.PREVIEW_ROWS)
+    identify(source)
+    catalogue = open_store(source).catalogue(selection([]))
+    names = Names((found.name for found in catalogue.tables), ignore_case=catalogue.ignores_case)
+    if not (name := names.find(table)):
+        raise NotFound(f"{source} has no table {table} that can be read.", *catalogue.problems[:5])
+    resolution = Resolution(catalogue, rules, selection([]))
+    treated = next(found for found in resolution.tables if found.name == name)
+    refuse_if(resolution.conflicts(name))
+    return _preview(actor, source, treated, text_resources(*needs_of(redactions(treated.treatments.values()))), rows)
+
+
+def _preview(actor: User, source: Connection, treated: TreatedTable, resources: Resources, rows: int) -> Preview:
+    if treated.empty:
+        return Preview(table=treated.name, columns=[], is_empty=True)
+    columns = treated.table.stored_columns
+    # Recorded first, so that no row is ever read without it.
+    record("preview.viewed", actor=actor, subject=source, table=treated.name, rows=rows)
+    with open_store(source).read(treated.name.__eq__) as reader:
+        refuse_if(reader.catalogue.unreadable.values())
+        if [table.columns for table in reader.catalogue.tables] != [treated.table.columns]:
+            raise Refusal(f"{treated.name} has changed since the plan was made. Request a new run.")
+        kept = {column.name: Treatment(technique="keep") for column in columns}
+        whole = treated.model_copy(update={"treatments": kept | treated.treatments})
+        means = Means(throwaway_key(), _with_dictionaries(resources, treated))
+        batch = Batch(whole, _first_rows(reader, treated, rows), reader, means)
+        return Preview(table=treated.name, columns=[_column(batch, treated, c.name) for c in columns], is_empty=False)
+
+
+def _first_rows(reader: Reader, treated: TreatedTable, rows: int) -> dict[str, pl.Series]:
+    columns = treated.table.stored_columns
+    first = next(reader.batches(treated.table, columns), None)
+    cells = [pl.Series(dtype=pl.String)] * len(columns) if first is None else first.head(rows).get_columns()
+    return dict(zip((column.name for column in columns), cells, strict=True))
+
+
+def _with_dictionaries(resources: Resources, treated: TreatedTable) -> Resources:
+    names = {step.options.get("dictionary") for how in treated.treatments.values() for step in how.walk()}
+    dictionaries = {name: entries_of(named_dictionary(name)) for name in names if name and name not in BUILT_IN}
+
+    def assign(storage: str, scope: str, originals: pl.Series, entries: Callable[[], pl.Series]) -> pl.Series:
+        return originals.rank("dense") % len(entries())
+
+    return replace(resources, dictionaries=dictionaries, assign=assign)
+
+
+def _column(batch: Batch, treated: TreatedTable, name: str) -> PreviewColumn:
+    how = treated.treatments.get(name)
+    originals, results = batch.original(name).str.head(LONGEST_SHOWN), batch.masked(name).str.head(LONGEST_SHOWN)
+    cells = [
+        Cell(original=original, masked=masked if how else None)
+        for original, masked in zip(originals, results, strict=True)
+    ]
+    if how and cells and (not how.masks or how.declaration.has_parts):
+        corpus = Corpus(results)
+        found = merged(find_in_text(corpus, Template()))
+        for row, quote, (start, end, info_type) in zip(
+            corpus.rows_of(found["start"]),
+            corpus.quotes(found),
+            found.select("start", "end", "info_type").rows(),
+            strict=True,
+        ):
+            if quote in (cells[row].original or ""):
+                offset = int(corpus.starts[row])
+                cells[row].left.append(Left(info_type=info_type, start=start - offset, end=end - offset))
+    return PreviewColumn(name=name, technique=how.technique if how else None, cells=cells)
