@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark
+.PHONY: install install-ner demo test lint benchmark
 
 install: .venv/installed
 
@@ -12,8 +12,14 @@ install: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements.txt
 	@touch $@
 
-.venv/installed-dev: .venv/installed requirements-dev.txt
+.venv/installed-dev: .venv/installed-ner requirements-dev.txt
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt
+	@touch $@
+
+install-ner: .venv/installed-ner
+
+.venv/installed-ner: .venv/installed requirements-ner.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt --requirement requirements-ner.txt
 	@touch $@
 
 demo: install
@@ -32,4 +38,6 @@ lint: .venv/installed-dev
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.copy
 	$(BIN)/python -m benchmarks.techniques
+	$(BIN)/python -m benchmarks.redaction
+	$(BIN)/python -m benchmarks.discovery
 	$(BIN)/python -m benchmarks.oversight

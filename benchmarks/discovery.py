@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.copy import megabytes_of
 from tests.support.installation import Installation
 from tests.support.servers import Postgres, wait_for
 
@@ -31,12 +32,18 @@ def main(tables: int = 400, rows: int = 5000) -> None:
             site.call("engineer", "POST", "connections/", {"name": "big", "role": "source", "url": source.url})
             start = time.monotonic()
             site.call("engineer", "POST", "connections/big/discover/")
-            wait_for(lambda: time.sleep(1) or site.call("engineer", "GET", "connections/big/inventory/")["state"] != "discovering", 3600)
+            wait_for(
+                lambda: (
+                    time.sleep(1)
+                    or site.call("engineer", "GET", "connections/big/inventory/")["state"] != "discovering"
+                ),
+                3600,
+            )
             scanned = time.monotonic()
             draft = site.call("engineer", "GET", "connections/big/draft/")["tables"]
             print(
                 f"{len(draft)} tables of 13 columns and {rows:,} rows: discovery {scanned - start:.0f} s, "
-                f"draft {time.monotonic() - scanned:.1f} s, {megabytes_of(site.process.pid):,.0f} MB afterwards"
+                f"draft {time.monotonic() - scanned:.1f} s, {megabytes_of(site):,.0f} MB afterwards"
             )
         finally:
             site.kill()

@@ -75,5 +75,5 @@ def rate(name: str) -> float:
 
 if __name__ == "__main__":
     print("| Technique | Million values a second |\n|---|--:|")
-    for technique in sys.argv[1:] or [name for name in TECHNIQUES if name not in ("keep", "nullify")]:
+    for technique in sys.argv[1:] or [name for name in TECHNIQUES if name not in ("keep", "nullify", "redact")]:
         print(f"| `{technique}` | {rate(technique) / 1e6:.2f} |", flush=True)

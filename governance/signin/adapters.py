@@ -73,7 +73,12 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
             elif known or roles:
                 details = {"full_name": str(claims.get("name") or "")[:150], "email": str(claims.get("email") or "")}
                 sociallogin.user = save_user(
-                    actor=None, username=name, roles=roles, is_active=not known or known.is_active, may_preview=None, **details
+                    actor=None,
+                    username=name,
+                    roles=roles,
+                    is_active=not known or known.is_active,
+                    may_preview=None,
+                    **details,
                 )
                 sociallogin.email_addresses = []
                 sociallogin.save(request, connect=True)

@@ -41,7 +41,7 @@ def text_terms_of(plan: Plan) -> dict[str, str]:
     }
     if any(step.declaration.finds for how in plan.treatments.values() for step in how.walk()):
         model = f"the model {plan.name_model}" if plan.name_model else "no model"
-        terms["Text is searched with"] = f"Patterns, checksums and word lists, and {model}."
+        terms["Means of searching text"] = f"Patterns, checksums and word lists, and {model}."
     return terms
 
 
