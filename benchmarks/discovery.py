@@ -11,7 +11,8 @@ from tests.support.installation import Installation
 from tests.support.servers import Postgres, wait_for
 
 TABLE = """
-CREATE TABLE t{0} AS SELECT n AS id, n / 2 + 1 AS t{1}_id, 'Given' || n AS first_name, initcap(left(md5(n::text), 7)) AS code,
+CREATE TABLE t{0} AS SELECT n AS id, n / 2 + 1 AS t{1}_id, 'Given' || n AS first_name,
+    initcap(left(md5(n::text), 7)) AS code,
     'ida' || n || '@northmail.test' AS email, '(617) 555-' || 1000 + n % 9000 AS phone, n || ' Mill Road' AS line,
     '1980-01-01'::date + n % 9000 AS born, n * 1.25 AS total, now() AS made, md5(n || 'x{0}')::uuid AS reference,
     jsonb_build_object('theme', 'dark', 'visits', n) AS settings,

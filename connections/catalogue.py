@@ -74,6 +74,10 @@ class SchemaObject(BaseModel, frozen=True):
 
 class Catalogue(BaseModel, frozen=True):
     tables: tuple[Table, ...]
+    store: str = ""
+    """The label of its kind of store."""
+    has_schemas: bool = False
+    has_files: bool = False
     objects: tuple[SchemaObject, ...] = ()
     ignores_case: bool = False
     """People type these names, so a rule finds its column in any letter case."""

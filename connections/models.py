@@ -5,7 +5,6 @@ from django.core.validators import RegexValidator
 from django.db import models
 
 from connections.catalogue import Catalogue, Labels
-from connections.names import Place, match_labels
 from connections.stores import store_for
 from governance.sealing import is_reference
 from masking.info_types import InfoType
@@ -88,7 +87,3 @@ class Inventory(models.Model):
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue.model_validate(self.document)
-
-    @cached_property
-    def labels(self) -> dict[Place, InfoType | None]:
-        return match_labels(self.catalogue, self.connection.labels)[0]

@@ -8,6 +8,10 @@ from pydantic import ValidationError
 from masking.step import problems_of
 
 
+class Passing(str):
+    """A problem that may be gone on another try, such as a lost connection."""
+
+
 class Refusal(Exception):
     """Each problem is a sentence that names a cause and the way out."""
 
@@ -19,6 +23,10 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         return "\n".join(self.problems)
+
+    @property
+    def is_passing(self) -> bool:
+        return any(isinstance(problem, Passing) for problem in self.problems)
 
 
 class Forbidden(Refusal):
@@ -50,7 +58,7 @@ def collecting(problems: list[str], about: str = "") -> Iterator[None]:
     except Forbidden:
         raise
     except Refusal as refusal:
-        problems.extend(f"{about}: {problem}" if about else problem for problem in refusal.problems)
+        problems.extend(type(problem)(f"{about}: {problem}") if about else problem for problem in refusal.problems)
 
 
 @contextmanager

@@ -1,8 +1,12 @@
-"""Form fields whose value is a list."""
+"""Form fields whose value is a list or a mapping."""
 
 from typing import Any
 
+import yaml
 from django import forms
+
+from governance.documents import read_document
+from governance.errors import Refusal
 
 
 class LinesField(forms.CharField):
@@ -18,3 +22,21 @@ class LinesField(forms.CharField):
 
 class ListField(LinesField):
     separator = ", "
+
+
+class YamlField(forms.CharField):
+    """A mapping, typed as in a policy."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}), **options)
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, dict | list):
+            return yaml.safe_dump(value, allow_unicode=True, sort_keys=False).strip() if value else ""
+        return value
+
+    def clean(self, value: Any) -> Any:
+        try:
+            return read_document(super().clean(value).encode(), as_yaml=True) or {}
+        except Refusal as refusal:
+            raise forms.ValidationError(refusal.problems) from None

@@ -67,7 +67,7 @@ class EditableResource(Resource[Listed]):
     lookup_field, lookup_value_converter = "name", "str"
 
     def __init_subclass__(cls) -> None:
-        for name, status in (("create", 201), ("update", 200)):
+        for name, status in (("create", 201), ("update", 200)) if hasattr(cls, "spec") else ():
             extend_schema_view(**{name: extend_schema(request=cls.spec, responses={status: cls.serializer_class})})(cls)
 
     def create(self, request: Request) -> Response:

@@ -8,6 +8,11 @@ def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "maskgov.settings")
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may be outside the terminal's encoding
+    if sys.argv[1:2] == ["run"]:
+        from maskgov import remote
+
+        if remote.is_wanted(sys.argv[2:]):
+            sys.exit(remote.main(sys.argv[2:]))
     if sys.argv[1:2] == ["demo"]:
         _use_demo_installation()
     from django.core.management import execute_from_command_line

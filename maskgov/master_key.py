@@ -10,6 +10,7 @@ from governance.roles import Permission, require
 from governance.sealing import reseal
 from governance.signin.adapters import AUTHENTICATOR_PURPOSE
 from rules.models.keys import KEY_PURPOSE, MaskingKey
+from runs.models.notifications import WEBHOOK_PURPOSE, Webhook
 
 
 @audited()
@@ -28,6 +29,12 @@ def reseal_secrets(*, actor: User, new_key: str) -> int:
         for name in {"secret", "seed"} & set(authenticator.data):
             authenticator.data[name] = reseal(authenticator.data[name], new_key, purpose=AUTHENTICATOR_PURPOSE)
         authenticator.save(update_fields=["data"])
-    count = len(keys) + len(connections) + len(authenticators)
+    webhooks = list(Webhook.objects.all())
+    for hook in webhooks:
+        hook.sealed_url, hook.sealed_secret = (
+            reseal(s, new_key, purpose=WEBHOOK_PURPOSE) for s in (hook.sealed_url, hook.sealed_secret)
+        )
+        hook.save(update_fields=["sealed_url", "sealed_secret"])
+    count = len(webhooks) + len(keys) + len(connections) + len(authenticators)
     record("masterkey.rotated", actor=actor, subject="keys", secrets=count)
     return count

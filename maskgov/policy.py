@@ -19,12 +19,22 @@ from rules.inspection import TemplateSpec, save_template
 from rules.models import Dictionary, InspectionTemplate, Ruleset
 from rules.services import RulesetSpec, save_ruleset
 from runs.jobs import JobSpec, save_job
-from runs.models import Job
+from runs.models import Job, Task, Webhook
+from runs.notifications.webhooks import WebhookSpec, save_webhook
+from runs.scheduling.tasks import TaskSpec, save_task
 
 
 @dataclass(frozen=True)
 class _Section:
-    model: type[Connection] | type[Dictionary] | type[InspectionTemplate] | type[Ruleset] | type[Job]
+    model: (
+        type[Connection]
+        | type[Dictionary]
+        | type[InspectionTemplate]
+        | type[Ruleset]
+        | type[Job]
+        | type[Task]
+        | type[Webhook]
+    )
     spec: type[BaseModel]
     save: Callable[..., tuple[Any, bool]]
 
@@ -39,6 +49,8 @@ _SECTIONS = {
     "templates": _Section(InspectionTemplate, TemplateSpec, save_template),
     "rulesets": _Section(Ruleset, RulesetSpec, save_ruleset),
     "jobs": _Section(Job, JobSpec, save_job),
+    "tasks": _Section(Task, TaskSpec, save_task),
+    "webhooks": _Section(Webhook, WebhookSpec, save_webhook),
 }
 
 

@@ -38,6 +38,12 @@ if MASKGOV_URL.startswith("https://"):
     SECURE_REDIRECT_EXEMPT = ["^healthz$"]
     SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 24 * 3600, True, True
 
+MASKGOV_WEBHOOK_HOSTS = [host.strip().lower() for host in env.list("MASKGOV_WEBHOOK_HOSTS", default=[]) if host.strip()]
+if MASKGOV_EMAIL_URL := env.str("MASKGOV_EMAIL_URL", ""):
+    vars().update(env.email_url("MASKGOV_EMAIL_URL"))
+DEFAULT_FROM_EMAIL = env.str("MASKGOV_EMAIL_FROM", "maskgov@localhost")
+EMAIL_TIMEOUT = 15
+
 INSTALLED_APPS = [
     "maskgov",
     "runs",
@@ -134,6 +140,7 @@ SPECTACULAR_SETTINGS = {
     "VERSION": __version__,
     "OAS_VERSION": "3.1.0",
     "SCHEMA_PATH_PREFIX": "/api/v1",
+    "POSTPROCESSING_HOOKS": [],  # it would name each enum after one of the fields that use it
     "SERVE_INCLUDE_SCHEMA": False,
 }
 
@@ -150,6 +157,9 @@ CELERY_BEAT_SCHEDULE = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
     for task, seconds in {
         "runs.tasks.sweep": 5,
+        "runs.tasks.check_schedules": 5,
+        "runs.tasks.deliver": 2,
+        "runs.tasks.remind": 600,
         "rules.tasks.sweep_scans": 5,
         "governance.tasks.clear_sessions": 3600,
     }.items()

@@ -8,6 +8,7 @@ from governance import api as governance
 from maskgov import api
 from rules.api import dictionaries, inventory, keys, rulesets, templates
 from runs.api import resources as runs
+from runs.api import tasks
 
 resources: dict[str, type[ViewSetMixin]] = {
     "connections": inventory.Connections,
@@ -16,6 +17,8 @@ resources: dict[str, type[ViewSetMixin]] = {
     "templates": templates.Templates,
     "keys": keys.MaskingKeys,
     "jobs": runs.Jobs,
+    "tasks": tasks.Tasks,
+    "webhooks": tasks.Webhooks,
     "runs": runs.Runs,
     "plans": runs.Plans,
     "decisions": runs.Decisions,

@@ -78,6 +78,16 @@ def named_dictionary(name: str) -> Dictionary:
     raise Refusal(f"There is no dictionary {name}. Add it, or use one of {', '.join(BUILT_IN)}.")
 
 
+def dictionary_at(name: str, connection: str) -> Dictionary:
+    """With a job's dictionary connection, one that is on a connection is read there, as is any table of that name."""
+    if not connection:
+        return named_dictionary(name)
+    found = Dictionary.objects.filter(name=name).first() or Dictionary(name=name, table=name)
+    if found.table:
+        found.connection = named_connection(connection, Side.SOURCE)
+    return found
+
+
 def entries_of(dictionary: Dictionary) -> pl.DataFrame:
     """Sorted and distinct, so that their order changes no result. A serial number in front is left out."""
     if dictionary.connection:

@@ -32,7 +32,7 @@ def save_ruleset(*, actor: User, spec: RulesetSpec) -> tuple[Ruleset, bool]:
     if "source" in spec.model_fields_set:
         with collecting(problems):
             ruleset.source = named_connection(spec.source, Side.SOURCE) if spec.source else None
-    given = {name: _checked(name, written, problems) for name, written in spec.tables.items()}
+    given = {name: checked_table(name, written, problems) for name, written in spec.tables.items()}
     refuse_if(problems)
     ruleset.tables = {name: written for name, written in (ruleset.tables | given).items() if written}
     ruleset.save()
@@ -45,7 +45,7 @@ def save_ruleset(*, actor: User, spec: RulesetSpec) -> tuple[Ruleset, bool]:
     return ruleset, record_change(ruleset, actor=actor, before=None if is_new else before, after=after, inputs=inputs)
 
 
-def _checked(table: str, written: object, problems: list[str]) -> WrittenTable | None:
+def checked_table(table: str, written: object, problems: list[str]) -> WrittenTable | None:
     if written is None:
         return None
     if written == EMPTY:

@@ -14,6 +14,7 @@ from governance.errors import Conflict, Forbidden, Refusal
 from governance.models import User
 from governance.roles import Permission, require
 from runs.comments import checked_comment
+from runs.conflicts import conflict_of_interest
 from runs.models import UNDER_WAY, Decision, Run, StandingApproval, State
 from runs.plan import Plan
 from runs.states import move, stop
@@ -27,16 +28,6 @@ def officers_needed(plan: Plan, source_identity: str) -> int:
     return max(plan.officers, last.plan.content.officers if last else 1)
 
 
-def conflict_of_interest(user: User, run: Run, unapproved: dict[str, set[str]] | None = None) -> str | None:
-    """Why this officer may not approve this run."""
-    if run.requested_by_id == user.pk:
-        return "You requested this run, so another officer must approve it."
-    unapproved = edits.unapproved_authors() if unapproved is None else unapproved
-    if any(map(user.is_named, set(run.notes.authors).union(*(unapproved[name] for name in run.notes.inputs)))):
-        return "You edited this run's job, connections or rules, so another officer must approve it."
-    return None
-
-
 @audited()
 def approve_run(*, actor: User, run: Run, plan_digest: str, comment: str, until: datetime | None = None) -> None:
     """With `until`, later runs of the same plan are approved too. Where two officers are needed, both must say so."""
@@ -48,6 +39,8 @@ def approve_run(*, actor: User, run: Run, plan_digest: str, comment: str, until:
         raise Conflict("This is not the plan that you reviewed. Open the run again.")
     if until and not timezone.now() < until <= timezone.now() + LONGEST_STANDING:
         raise Refusal("A standing approval must end in the future, and within a year.")
+    if run.notes.ahead_like and not until:
+        raise Refusal("This request is for later runs, and copies nothing now. Approve it until a day.")
     if run.decisions.filter(officer=actor).exists() and run.state == State.PENDING_APPROVAL:
         raise Conflict("You have approved this run already. It needs a second officer.")
     comment = checked_comment(comment)
@@ -91,23 +84,26 @@ def _decide(actor: User, run: Run, **decision: object) -> None:
 
 
 def _release(run: Run, *, actor: User | None, **details: Any) -> None:
+    if run.notes.ahead_like:
+        move(run, State.PENDING_APPROVAL, State.APPROVED_AHEAD, actor=actor, **details)
+        return
     move(run, State.PENDING_APPROVAL, State.APPROVED, actor=actor, **details)
     # A broker outage must not fail the approval: the sweeper sends it again.
     transaction.on_commit(lambda: enqueue(run.pk), robust=True)
 
 
-def apply_standing_approval(run: Run) -> None:
+def standing_approval_for(run: Run) -> StandingApproval | None:
     same = {f"run__{field}": getattr(run, field) for field in ("plan_id", "source_identity", "target_identity")}
     for standing in StandingApproval.objects.in_force().filter(**same).order_by("-until"):
         if len(standing.officers) >= run.officers_needed and run.requested_by.username not in standing.officers:
-            _release(
-                run,
-                actor=None,
-                fields={"standing_approval": standing},
-                standing_approval=standing.pk,
-                officers=standing.officers,
-            )
-            return
+            return standing
+    return None
+
+
+def apply_standing_approval(run: Run) -> None:
+    if standing := standing_approval_for(run):
+        fields = {"standing_approval": standing}
+        _release(run, actor=None, fields=fields, standing_approval=standing.pk, officers=standing.officers)
 
 
 @audited()

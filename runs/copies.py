@@ -11,15 +11,16 @@ from governance.models import User
 from governance.reports.report import Export
 from governance.roles import Permission, require
 from runs.comments import checked_comment
+from runs.history import written_by
 from runs.models import Copy, Run
 
 
 def register_copy(run: Run) -> None:
     """An earlier copy counts as replaced only if none of its tables is left."""
     plan, now = run.plan.content, timezone.now()
-    written = {table["name"] for table in run.tables}
+    written = set() if plan.load.keeps_rows else written_by(run.notes)
     for earlier in Copy.objects.live().filter(run__target_identity=run.target_identity).select_related("run"):
-        if {table["name"] for table in earlier.run.tables} <= written:
+        if written_by(earlier.run.notes) <= written:
             Copy.objects.filter(pk=earlier.pk).update(replaced_by=run)
             record("copy.replaced", actor=None, subject=earlier, by_run=run.pk)
     due_at = now + timedelta(days=plan.retention_days) if plan.retention_days else None

@@ -1,32 +1,66 @@
 """Changes to jobs."""
 
-from pydantic import BaseModel, Field
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, named_connection
-from connections.stores.base import Load
+from connections.stores.loading import Load
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
-from governance.errors import collecting, refuse_if
+from governance.errors import collecting, listing, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
+from masking.technique import NO_NUL
+from masking.techniques import TECHNIQUES
 from rules.keys import check_key_name
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
-from runs.models import Job
+from runs.models import Job, MaskRuleParameter
+from runs.models.jobs import PARAMETER, PLAIN_FIELDS, Kind, parameter_in
+
+_NAME_OR_PARAMETER = rf"{NAME_PATTERN}|^{PARAMETER}$"
+_Columns = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
-class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+class MaskRuleSpec(BaseModel, frozen=True, extra="forbid"):
+    name: str = Field(pattern=f"^{PARAMETER}$")
+    description: str = Field(default="", max_length=500, pattern=NO_NUL)
+    techniques: list[str] = []
+
+    @field_validator("techniques")
+    @classmethod
+    def _exist(cls, names: list[str]) -> list[str]:
+        if unknown := [name for name in names if name not in TECHNIQUES]:
+            raise ValueError(f"there is no technique {listing(unknown)}")
+        return names
+
+
+class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=False):
+    """A value written $name is a parameter, given when the run is requested."""
+
     name: str = Field(pattern=NAME_PATTERN, max_length=100)
-    source: str = Field(pattern=NAME_PATTERN)
-    target: str = Field(pattern=NAME_PATTERN)
-    ruleset: str = Field(pattern=NAME_PATTERN)
+    source: str = Field(pattern=_NAME_OR_PARAMETER, max_length=100)
+    target: str = Field(pattern=_NAME_OR_PARAMETER, max_length=100)
+    ruleset: str | None = Field(default=None, pattern=NAME_PATTERN)
+    mask_rules: Annotated[
+        MaskRuleSpec | None, BeforeValidator(lambda given: {"name": given} if isinstance(given, str) else given)
+    ] = None
     key: str = Field(default=DEFAULT_KEY, pattern=NAME_PATTERN)
     load: Load = Load.CREATE
-    purpose: str = Field(default="", max_length=2000, pattern=r"^[^\x00]*$")
-    recipient: str = Field(default="", max_length=200, pattern=r"^[^\x00]*$")
+    purpose: str = Field(default="", max_length=2000, pattern=NO_NUL)
+    recipient: str = Field(default="", max_length=200, pattern=NO_NUL)
     retention_days: int | None = Field(default=None, ge=1, le=36500)
-    tables: list[Name] = Field(default=[], max_length=20_000)
+    tables: _Columns = Field(default=[], max_length=20_000)
+    dictionary_connection: str = Field(default="", pattern=f"^$|{_NAME_OR_PARAMETER}", max_length=100)
+    storage_connection: str = Field(default="", pattern=f"^$|{_NAME_OR_PARAMETER}", max_length=100)
+    target_schema: str = Field(default="", max_length=1000, pattern=r"^[^\x00.]*$")
+    target_tables: dict[Name, Name] = {}
+    column_map: dict[Name, dict[Name, Name | None]] = {}
+    match_on: dict[Name, _Columns] | _Columns = Field(default={}, description="For each table, or one list for all.")
+    after_load: str = Field(default="", max_length=100_000, pattern=NO_NUL)
 
 
 @audited()
@@ -36,21 +70,44 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
     job = Job.objects.filter(name=spec.name).first() or Job(name=spec.name)
     before = job.as_policy() if job.pk else None
     problems: list[str] = []
-    with collecting(problems):
-        job.source = named_connection(spec.source, Side.SOURCE)
-    with collecting(problems):
-        job.target = named_connection(spec.target, Side.TARGET)
+    for side, given in ((Side.SOURCE, spec.source), (Side.TARGET, spec.target)):
+        with collecting(problems):
+            setattr(job, side.value, None if parameter_in(given) else named_connection(given, side))
+            setattr(job, f"{side.value}_parameter", given if parameter_in(given) else "")
+    for side, given in ((Side.SOURCE, spec.dictionary_connection), (Side.STORAGE, spec.storage_connection)):
+        with collecting(problems):
+            if given and not parameter_in(given):
+                named_connection(given, side)
     with collecting(problems):
         check_key_name(spec.key)
-    if ruleset := Ruleset.objects.filter(name=spec.ruleset).first():
-        job.ruleset = ruleset
-    else:
-        problems.append(f"There is no ruleset {spec.ruleset}. Add it, or correct the name.")
+    job.ruleset = Ruleset.objects.filter(name=spec.ruleset).first()
+    if not job.ruleset and (spec.ruleset or not spec.mask_rules):
+        problems.append(
+            f"There is no ruleset {spec.ruleset}. Add it, or correct the name."
+            if spec.ruleset
+            else "A job needs a ruleset, mask_rules, or both."
+        )
+    if spec.match_on and not spec.load.matches_rows:
+        problems.append(f"match_on has no use with {spec.load}. Load with upsert or update, or remove it.")
     refuse_if(problems)
-    job.load, job.purpose, job.tables = spec.load.value, spec.purpose.strip(), spec.tables
-    job.recipient, job.retention_days, job.key = spec.recipient.strip(), spec.retention_days, spec.key
+    for name in PLAIN_FIELDS:
+        value = getattr(spec, name)
+        setattr(job, name, value.replace("\r\n", "\n").strip() if isinstance(value, str) else value)
+    job.load, job.key = spec.load.value, spec.key
     job.save()
+    MaskRuleParameter.objects.filter(job=job).delete()
+    if rules := spec.mask_rules:
+        MaskRuleParameter.objects.create(job=job, **rules.model_dump() | {"name": parameter_in(rules.name)})
+    job = Job.objects.get(pk=job.pk)
+    refuse_if(_double_meanings(job))
     return job, record_change(job, actor=actor, before=before, after=job.as_policy())
+
+
+def _double_meanings(job: Job) -> Iterator[str]:
+    meant = job.parameters
+    for name, kind in job.parameter_uses():
+        if kind != meant[name] and not {kind, meant[name]} <= {Kind.TABLES, Kind.TABLE}:
+            yield f"${name} stands for {kind.label} and for {meant[name].label}. Give each a name of its own."
 
 
 @audited()

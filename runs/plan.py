@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from connections.catalogue import SchemaObject
 from connections.names import Place
 from connections.stores import store_for
-from connections.stores.base import Load
+from connections.stores.loading import Load, Loading
 from governance.canonical import canonical_json
 from governance.errors import Refusal
 from rules.treatment import TreatedTable, Treatment
@@ -42,6 +42,8 @@ class PinnedDictionary(BaseModel, frozen=True):
     """Empty for one that was uploaded."""
     entries: int
     digest: str
+    connection: str = ""
+    """The job's dictionary connection, if it was read there."""
 
 
 class PinnedTemplate(BaseModel, frozen=True):
@@ -69,6 +71,18 @@ class Plan(BaseModel, frozen=True):
     templates: dict[str, PinnedTemplate] = {}
     name_model: str = ""
     """Its name, and the digest of its files."""
+    parameters: dict[str, Any] = {}
+    target_schema: str = ""
+    target_tables: dict[str, str] = {}
+    column_map: dict[str, dict[str, str | None]] = {}
+    match_on: dict[str, tuple[str, ...]] = {}
+    after_load: str = ""
+    target_triggers: tuple[str, ...] = ()
+
+    @property
+    def loading(self) -> Loading:
+        own = {name: getattr(self, name) for name in Loading.model_fields if name in Plan.model_fields}
+        return Loading(**own, empty_tables=frozenset(table.name for table in self.tables if table.empty))
 
     @property
     def treatments(self) -> dict[Place, Treatment]:
@@ -93,6 +107,15 @@ class PlanNotes(BaseModel, frozen=True):
     remarks: dict[str, str] = {}
     inputs: tuple[str, ...] = ()
     last_edit: int = 0
+    targets: dict[str, str] = {}
+    """Each table's name in the target, if it differs."""
+    matched_on: dict[str, tuple[str, ...]] = {}
+    suggested: dict[str, Any] = {}
+    """The rules that discovery proposed when a schedule met new columns."""
+    in_flux: tuple[tuple[str, str], ...] = ()
+    """Tables and columns that a migration adds or drops. While this plan stands, rules for them may find nothing."""
+    ahead_like: str = ""
+    """For a plan that is approved ahead of a migration: the connection that showed the coming structure."""
 
 
 def digest_of(text: str) -> str:

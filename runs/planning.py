@@ -1,18 +1,18 @@
 """Makes a job's plan from the source as it is now, or lists all that stands in the way."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 from django.db.models import Max
 
 from connections.catalogue import Catalogue, Labels, selection
-from connections.models import Connection
-from connections.names import Place
-from connections.services import aliases_of, identify, open_store
-from connections.stores import store_for
-from connections.stores.base import Load
+from connections.models import Connection, Side
+from connections.names import Names, Place
+from connections.services import aliases_of, identify, named_connection, open_store
+from connections.stores.base import Findings
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if
@@ -23,14 +23,17 @@ from rules.keys import key_in_use
 from rules.models import MaskingKey
 from rules.profiles import failures
 from rules.resolution import Resolution
-from runs.models import Job, Run, State
+from runs.flux import Flux, places_of
+from runs.history import key_conflicts
+from runs.models import Job, Run, State, Task
+from runs.orders import Order, checked_values
 from runs.plan import Endpoint, Plan, PlanNotes
 from runs.resources import pin
 
 
 @dataclass(frozen=True)
 class Proposal:
-    job: Job
+    order: Order
     plan: Plan
     notes: PlanNotes
     key: MaskingKey
@@ -38,118 +41,176 @@ class Proposal:
     target_identity: str
 
 
-def propose(job: Job) -> Proposal:
+@dataclass(frozen=True)
+class Occasion:
+    """Why a plan is being made."""
+
+    task: Task | None = None
+    is_scheduled: bool = False
+    ahead_like: str = ""
+
+
+def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Proposal:
     with audited():  # so that the inputs and their authors are of one moment
-        job = Job.objects.select_related("source", "target", "ruleset").get(pk=job.pk)
+        job = Job.objects.select_related("source", "target", "ruleset", "mask_rules").get(pk=job.pk)
+        order = Order(job, checked_values(job, parameters))
+        source, target = order.source, order.target
         last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
         key, unapproved = key_in_use(job.key), edits.unapproved_authors()
-    secret = key.open()
     problems: list[str] = []
     catalogue, source_identity, target_identity = None, "", ""
-    with collecting(problems, f"Source {job.source}"):
-        source_identity = identify(job.source).identity
-        catalogue = open_store(job.source).catalogue(selection(job.tables))
-    with collecting(problems, f"Target {job.target}"):
-        if store_for(job.source.url) is not store_for(job.target.url):
-            raise Refusal(f"A copy of {job.source.kind} needs a target of the same kind, not {job.target.kind}.")
-        target_identity = identify(job.target).identity
+    with collecting(problems, f"Source {source}"):
+        source_identity = identify(source).identity
+        catalogue = open_store(source).catalogue(selection(order.tables))
+    with collecting(problems, f"Target {target}"):
+        target_identity = identify(target).identity
     if catalogue is None:
         raise Refusal(*problems)
 
-    aliases = aliases_of(job.source, source_identity)
-    labels = _labels(job, aliases, catalogue)
-    profiles = tuple(sorted({profile for alias in aliases for profile in alias.profiles}))
+    aliases, flux = aliases_of(source, source_identity), Flux.known(source_identity, occasion.task)
+    last = job.last_approved_run(source_identity, target_identity)
+    last = last if last and last.source_identity == source_identity else None
+    moving: set[Place] = set()
+    if occasion.ahead_like:
+        present, catalogue = catalogue, _coming(order, occasion.ahead_like, catalogue)
+        moving = places_of(present.tables) ^ places_of(catalogue.tables)
+        flux.places |= moving
+    elif occasion.is_scheduled and last and not problems and not catalogue.problems:
+        flux.meet_drift(order, order.rules(catalogue), catalogue, last)
+    rules, flux = flux.applied(order.rules(catalogue), catalogue, order.tables)
+
     discovered = Discovered(aliases, catalogue)
     found = {place: finding.label for place, finding in discovered.sensitive.items()}
-    resolution = Resolution(catalogue, job.ruleset.written, selection(job.tables), labels, found)
-    problems += [*catalogue.problems, *_unmatched_selection(job, catalogue), *resolution.findings.problems]
+    resolution = Resolution(catalogue, rules, selection(order.tables), _labels(last, aliases, catalogue), found)
+    problems += [*catalogue.problems, *_unmatched(order, catalogue), *resolution.findings.problems]
     problems += discovered.problems(resolution.tables)
-    pins = pin(resolution.tables, secret, target_identity, problems)
+    pins = pin(resolution.tables, order, key.open(), target_identity, problems)
+    profiles = tuple(sorted({profile for alias in aliases for profile in alias.profiles}))
     inside = {place: finding.inside for place, finding in discovered.sensitive.items()}
     problems += [why for name in profiles for why in failures(name, resolution.tables, inside, pins.for_text.templates)]
     problems += [
-        f"{source} has a profile, so its values may not serve as a dictionary. Upload invented ones."
-        for source in pins.sources
-        if source.profiles
+        f"{other} has a profile, so its values may not serve as a dictionary. Upload invented ones."
+        for other in pins.sources
+        if other.profiles
     ]
-    warnings = [*catalogue.warnings, *resolution.findings.warnings, *discovered.warnings(resolution.tables)]
+    loading, findings = order.loading(catalogue, resolution.matched.empty, problems), Findings()
     if target_identity:
-        with collecting(problems, f"Target {job.target}"):
-            findings = open_store(job.target).assess(catalogue, Load(job.load))
-            problems += findings.problems
-            warnings += findings.warnings
+        with collecting(problems, f"Target {target}"):
+            findings = open_store(target).assess(catalogue, loading)
+    # Ahead of a migration, the target may not have had its own yet.
+    (findings.warnings if occasion.ahead_like else problems).extend(findings.problems)
+    problems += _unmatchable(resolution, findings.matched_on)
     refuse_if(problems)
 
     plan = Plan(
         job=job.name,
         purpose=job.purpose,
-        source=Endpoint.of(job.source),
-        target=Endpoint.of(job.target),
-        load=Load(job.load),
-        selection=tuple(job.tables),
+        source=Endpoint.of(source),
+        target=Endpoint.of(target),
+        selection=tuple(order.tables),
         key_id=key.fingerprint,
         tables=tuple(resolution.tables),
         objects=catalogue.objects,
         recipient=job.recipient,
         retention_days=job.retention_days,
-        officers=max(source.officers for source in (*aliases, *pins.sources)),
+        officers=max(other.officers for other in (*aliases, *pins.sources)),
         profiles=profiles,
         dictionaries=pins.dictionaries,
         storages=pins.storages,
         templates=pins.templates,
         name_model=pins.name_model,
+        parameters=order.values,
+        target_triggers=tuple(findings.triggers),
+        **loading.model_dump(exclude={"empty_tables"}),
     )
     inputs = [
-        *map(subject_of, (job, job.source, job.target)),
+        *map(subject_of, filter(None, (job, source, target, occasion.task))),
         *pins.inputs,
-        *map(job.ruleset.input_for, resolution.matched.written_names.values()),
+        *(map(job.ruleset.input_for, resolution.matched.written_names.values()) if job.ruleset else ()),
+    ]
+    warnings = [
+        *_key_warnings(source, key, source_identity),
+        *catalogue.warnings,
+        *resolution.findings.warnings,
+        *discovered.warnings(resolution.tables),
+        *findings.warnings,
+        *_rule_warnings(plan, flux),
     ]
     notes = PlanNotes(
         authors=tuple(sorted({author for name in inputs for author in unapproved[name]})),
-        warnings=(*_key_warnings(job, key, source_identity), *warnings, *_rule_warnings(plan)),
-        row_estimates={
-            table.name: 0 if table.empty else catalogue.row_estimates.get(table.name, 0) for table in plan.tables
-        },
+        warnings=tuple(warnings),
+        row_estimates={t.name: 0 if t.empty else catalogue.row_estimates.get(t.name, 0) for t in plan.tables},
         remarks=catalogue.remarks,
         inputs=tuple(inputs),
         last_edit=last_edit,
+        targets={table: name for table, name in findings.targets.items() if name != table},
+        matched_on=findings.matched_on,
+        suggested=flux.suggested,
+        in_flux=tuple(sorted(flux.places | moving)),
+        ahead_like=occasion.ahead_like,
     )
-    return Proposal(job, plan, notes, key, source_identity, target_identity)
+    refuse_if(key_conflicts(plan, notes, target_identity))
+    return Proposal(order, plan, notes, key, source_identity, target_identity)
 
 
-def _labels(job: Job, aliases: list[Connection], catalogue: Catalogue) -> Labels:
+def _coming(order: Order, like: str, present: Catalogue) -> Catalogue:
+    other = named_connection(like, Side.SOURCE)
+    identify(other)
+    coming = open_store(other).catalogue(selection(order.tables))
+    if coming.store != present.store:
+        raise Refusal(f"{other} is {coming.store}, so it cannot show the coming structure of {present.store}.")
+    return coming.model_copy(update={"row_estimates": present.row_estimates})
+
+
+def _labels(last: Run | None, aliases: list[Connection], catalogue: Catalogue) -> Labels:
     """A column that was masked as phone numbers does not stop holding them because its rule becomes `keep`."""
     labels: dict[str, dict[str, InfoType | None]] = defaultdict(dict)
-    last = job.last_approved_run()
-    if last and last.source_id == job.source_id:
-        present = {Place(table.name, column.name) for table in catalogue.tables for column in table.columns}
-        for place, how in last.plan.content.treatments.items():
-            if how.info_type and not how.follows and place in present:
-                labels[place.table][place.column] = how.info_type
+    present = places_of(catalogue.tables)
+    for place, how in last.plan.content.treatments.items() if last else ():
+        if how.info_type and not how.follows and place in present:
+            labels[place.table][place.column] = how.info_type
     for table, columns in chain.from_iterable(alias.labels.items() for alias in aliases):
         labels[table] |= columns
     return labels
 
 
-def _unmatched_selection(job: Job, catalogue: Catalogue) -> Iterator[str]:
+def _unmatched(order: Order, catalogue: Catalogue) -> Iterator[str]:
     if catalogue.problems:
         return
-    for pattern in job.tables:
-        if not any(map(selection([pattern]), (table.name for table in catalogue.tables))):
+    names = [table.name for table in catalogue.tables]
+    for pattern in order.tables:
+        if not any(map(selection([pattern]), names)):
             yield f"The job names {pattern}, but the source has no such table. Correct the job's tables."
-    if not catalogue.tables and not job.tables:
-        yield f"Source {job.source} has no tables or CSV files. Check its address."
+    if not names and not order.tables:
+        yield f"Source {order.source} has no tables or files that maskgov reads. Check its address."
+    copied = Names(names, ignore_case=catalogue.ignores_case)
+    for table in order.mask_rules:
+        if not copied.find(table) and not selection(order.tables)(table):
+            yield f"The mask rules name {table}, which this run does not copy.{copied.hint(table)}"
 
 
-def _key_warnings(job: Job, key: MaskingKey, source_identity: str) -> Iterator[str]:
+def _unmatchable(resolution: Resolution, matched_on: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
+    for treated in resolution.tables:
+        for name in matched_on.get(treated.name, ()):
+            if (how := treated.treatments.get(name)) and not (
+                how.declaration.one_to_one or how.declaration.one_to_one_per_subject
+            ):
+                yield (
+                    f"Rows are matched on {Place(treated.name, name)}, but {how.technique} may give two rows one "
+                    "value. "
+                    "Use a one-to-one technique such as key, or other columns in match_on."
+                )
+
+
+def _key_warnings(source: Connection, key: MaskingKey, source_identity: str) -> Iterator[str]:
     if not Run.objects.filter(key=key, source_identity=source_identity, state=State.SUCCEEDED).exists():
         yield (
-            f"The masking key meets {job.source} for the first time. Whoever can put values into this source and read "
+            f"The masking key meets {source} for the first time. Whoever can put values into this source and read "
             "the copy learns how those values are masked in every copy."
         )
 
 
-def _rule_warnings(plan: Plan) -> Iterator[str]:
+def _rule_warnings(plan: Plan, flux: Flux) -> Iterator[str]:
     if not any(treatment.masks for table in plan.tables for _, treatment in table.columns):
         yield "No column is masked."
     for table in plan.tables:
@@ -159,3 +220,6 @@ def _rule_warnings(plan: Plan) -> Iterator[str]:
                 f"{table.name}: {listing(loose)} have no subject, so each date moves on its own and their order may "
                 "change."
             )
+    if flux.places:
+        names = sorted(str(place).removesuffix(".") for place in flux.places)
+        yield f"There are rules for {listing(names)}, which a change to the source has dropped or is to add."

@@ -22,7 +22,7 @@ from masking.inspection.findings import find as find_in_text
 from masking.inspection.findings import merged
 from masking.inspection.template import Template
 from masking.techniques.substitute import BUILT_IN
-from rules.dictionaries import entries_of, named_dictionary
+from rules.dictionaries import dictionary_at, entries_of
 from rules.inspection import needs_of, redactions, text_resources, throwaway_key
 from rules.models import Ruleset
 from rules.resolution import Resolution
@@ -84,10 +84,21 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
     plan.source.refuse_if_changed(run.source)
     if not (treated := next((table for table in plan.tables if table.name == spec.table), None)):
         raise NotFound(f"The plan has no table {spec.table}.")
-    return _preview(actor, run.source, treated, text_resources_of(plan), spec.rows)
+    connection = max((pinned.connection for pinned in plan.dictionaries.values()), default="")
+    return _preview(
+        actor, run.source, treated, _with_dictionaries(text_resources_of(plan), treated, connection), spec.rows
+    )
 
 
-def preview_with(*, actor: User, source: Connection, rules: dict[str, WrittenTable], table: str, rows: int) -> Preview:
+def preview_with(
+    *,
+    actor: User,
+    source: Connection,
+    rules: dict[str, WrittenTable],
+    table: str,
+    rows: int,
+    dictionary_connection: str = "",
+) -> Preview:
     require(actor, Permission.PREVIEW_ROWS)
     identify(source)
     catalogue = open_store(source).catalogue(selection([]))
@@ -97,7 +108,8 @@ def preview_with(*, actor: User, source: Connection, rules: dict[str, WrittenTab
     resolution = Resolution(catalogue, rules, selection([]))
     treated = next(found for found in resolution.tables if found.name == name)
     refuse_if(resolution.conflicts(name))
-    return _preview(actor, source, treated, text_resources(*needs_of(redactions(treated.treatments.values()))), rows)
+    resources = text_resources(*needs_of(redactions(treated.treatments.values())))
+    return _preview(actor, source, treated, _with_dictionaries(resources, treated, dictionary_connection), rows)
 
 
 def _preview(actor: User, source: Connection, treated: TreatedTable, resources: Resources, rows: int) -> Preview:
@@ -112,7 +124,7 @@ def _preview(actor: User, source: Connection, treated: TreatedTable, resources: 
             raise Refusal(f"{treated.name} has changed since the plan was made. Request a new run.")
         kept = {column.name: Treatment(technique="keep") for column in columns}
         whole = treated.model_copy(update={"treatments": kept | treated.treatments})
-        means = Means(throwaway_key(), _with_dictionaries(resources, treated))
+        means = Means(throwaway_key(), resources)
         batch = Batch(whole, _first_rows(reader, treated, rows), reader, means)
         return Preview(table=treated.name, columns=[_column(batch, treated, c.name) for c in columns], is_empty=False)
 
@@ -124,9 +136,11 @@ def _first_rows(reader: Reader, treated: TreatedTable, rows: int) -> dict[str, p
     return dict(zip((column.name for column in columns), cells, strict=True))
 
 
-def _with_dictionaries(resources: Resources, treated: TreatedTable) -> Resources:
+def _with_dictionaries(resources: Resources, treated: TreatedTable, connection: str) -> Resources:
     names = {step.options.get("dictionary") for how in treated.treatments.values() for step in how.walk()}
-    dictionaries = {name: entries_of(named_dictionary(name)) for name in names if name and name not in BUILT_IN}
+    dictionaries = {
+        name: entries_of(dictionary_at(name, connection)) for name in names if name and name not in BUILT_IN
+    }
 
     def assign(storage: str, scope: str, originals: pl.Series, entries: Callable[[], pl.Series]) -> pl.Series:
         return originals.rank("dense") % len(entries())

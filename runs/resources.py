@@ -1,6 +1,6 @@
 """Pins the dictionaries, storage, templates and model that a plan uses, and opens them for its run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
@@ -16,11 +16,12 @@ from governance.errors import Refusal, collecting
 from masking.context import Resources
 from masking.keys import MaskingKey
 from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
-from rules.dictionaries import entries_of, named_dictionary
+from rules.dictionaries import dictionary_at, entries_of
 from rules.inspection import digest_of, needs_of, redactions, text_resources
 from rules.models import Dictionary
 from rules.treatment import TreatedTable
 from runs.engine.assignments import Assignments
+from runs.orders import Order
 from runs.plan import Endpoint, PinnedDictionary, PinnedTemplate, Plan
 
 
@@ -36,7 +37,9 @@ class Pins:
     """Those whose values reach the copy through a dictionary. Their demands hold for the plan too."""
 
 
-def pin(tables: Sequence[TreatedTable], key: MaskingKey, target_identity: str, problems: list[str]) -> Pins:
+def pin(
+    tables: Sequence[TreatedTable], order: Order, key: MaskingKey, target_identity: str, problems: list[str]
+) -> Pins:
     uses = [
         (Place(treated.name, column.name), column, step.settings)
         for treated in tables
@@ -48,15 +51,19 @@ def pin(tables: Sequence[TreatedTable], key: MaskingKey, target_identity: str, p
     pins, entries = Pins(), {name: built_in(name) for name in BUILT_IN}
     for name in sorted({options.dictionary for _, _, options in uses} - set(BUILT_IN)):
         with collecting(problems, f"Dictionary {name}"):
-            dictionary = named_dictionary(name)
+            dictionary = dictionary_at(name, order.dictionary_connection)
             entries[name] = entries_of(dictionary)
-            pins.dictionaries[name] = _pinned(dictionary, entries[name], key)
+            pins.dictionaries[name] = _pinned(dictionary, entries[name], key, order.dictionary_connection)
             pins.inputs += map(subject_of, filter(None, [dictionary, dictionary.connection]))
             if dictionary.connection:
                 pins.sources += aliases_of(dictionary.connection, identify(dictionary.connection).identity)
-    for name in sorted({options.storage for _, _, options in uses if options.storage}):
-        with collecting(problems, f"Storage {name}"):
-            storage = named_connection(name, Side.STORAGE)
+    for name in sorted({options.storage or "" for _, _, options in uses if options.unique}):
+        with collecting(problems, f"Storage {order.storage_connection or name}".strip()):
+            if not (order.storage_connection or name):
+                raise Refusal(
+                    "A unique substitution needs one. Name it in the rule, or as the job's storage_connection."
+                )
+            storage = named_connection(order.storage_connection or name, Side.STORAGE)
             if overlap(identify(storage).identity, target_identity):
                 raise Refusal("It is in the target, whose readers must not have it. Point it somewhere else.")
             pins.storages[name] = Endpoint.of(storage)
@@ -91,9 +98,11 @@ def text_resources_of(plan: Plan) -> Resources:
     return now.for_text
 
 
-def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: MaskingKey) -> PinnedDictionary:
+def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: MaskingKey, chosen: str) -> PinnedDictionary:
     origin = f"{dictionary.table} of {Endpoint.of(dictionary.connection).in_words}" if dictionary.connection else ""
-    return PinnedDictionary(origin=origin, entries=len(entries), digest=contents_digest(entries, key))
+    return PinnedDictionary(
+        origin=origin, entries=len(entries), digest=contents_digest(entries, key), connection=chosen if origin else ""
+    )
 
 
 def _misfits(column: Column, options: SubstituteOptions, entries: pl.DataFrame) -> Iterator[str]:
@@ -112,14 +121,18 @@ def _misfits(column: Column, options: SubstituteOptions, entries: pl.DataFrame) 
 def open_resources(plan: Plan, key: MaskingKey, stack: ExitStack) -> tuple[Resources, Assignments]:
     entries, storages = {}, {}
     for name, pinned in plan.dictionaries.items():
-        dictionary = named_dictionary(name)
+        dictionary = dictionary_at(name, pinned.connection)
         entries[name] = entries_of(dictionary)
-        if _pinned(dictionary, entries[name], key) != pinned:
+        if _pinned(dictionary, entries[name], key, pinned.connection) != pinned:
             raise Refusal(f"The dictionary {name} has changed since the plan was made. Request a new run.")
-    for name, planned in plan.storages.items():
-        storage = named_connection(name, Side.STORAGE)
+    for planned in set(plan.storages.values()):
+        storage = named_connection(planned.name, Side.STORAGE)
         planned.refuse_if_changed(storage)
         identify(storage)
-        storages[name] = stack.enter_context(open_store(storage).storage())
+        storages[planned.name] = stack.enter_context(open_store(storage).storage())
     assignments = Assignments(storages)
-    return replace(text_resources_of(plan), dictionaries=entries, assign=assignments.assign), assignments
+
+    def assign(storage: str, scope: str, originals: pl.Series, entries: Callable[[], pl.Series]) -> pl.Series:
+        return assignments.assign(plan.storages[storage].name, scope, originals, entries)
+
+    return replace(text_resources_of(plan), dictionaries=entries, assign=assign), assignments

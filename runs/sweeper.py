@@ -12,7 +12,7 @@ from runs.approvals import enqueue
 from runs.models import Pulse, Run, State
 from runs.plan import Endpoint
 from runs.states import move
-from runs.worker import ask_target, conclude
+from runs.worker import ask_target, conclude, worker_lost
 
 SILENCE = timedelta(seconds=30)
 """After this long without a heartbeat, a worker counts as dead."""
@@ -33,10 +33,10 @@ def sweep() -> None:
 def resend_approved() -> None:
     """The oldest for each free target, so that runs on one target keep their order."""
     busy = set(Run.objects.filter(state=State.RUNNING).values_list("target_identity", flat=True))
-    for run_id, target in Run.objects.filter(state=State.APPROVED).order_by("id").values_list("id", "target_identity"):
-        if target not in busy:
-            busy.add(target)
-            enqueue(run_id)
+    for run in Run.objects.filter(state=State.APPROVED).order_by("id").only("target_identity", "retry_at"):
+        if run.target_identity not in busy and not (run.retry_at and run.retry_at > timezone.now()):
+            enqueue(run.pk)
+        busy.add(run.target_identity)
 
 
 def _settle(run: Run) -> None:
@@ -53,7 +53,7 @@ def _settle(run: Run) -> None:
         )
         Run.objects.filter(pk=run.pk, state=State.RUNNING).update(stage=stage)
         return
-    problems = ["The worker died. The target is as it was; request the run again."]
+    problems = [worker_lost(run, "died")]
     # If the worker has come back to life meanwhile, the run is still its own.
     conclude(run, published=bool(published), problems=problems, only_if=Q(heartbeat_at=run.heartbeat_at))
 

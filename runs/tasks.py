@@ -5,7 +5,10 @@ from django.conf import settings
 
 from governance.audit.chain import through
 from governance.models import Door
+from governance.slots import one_at_a_time
 from runs import sweeper, worker
+from runs.notifications import news, outbox
+from runs.scheduling import firing
 
 # Runs never take all of a worker's threads, so the sweeper always gets its turn.
 _slots = threading.BoundedSemaphore(settings.MASKGOV_RUNS_AT_ONCE)
@@ -26,6 +29,33 @@ def execute_run(run_id: int) -> None:
 def sweep() -> None:
     with through(Door.WORKER):
         sweeper.sweep()
+
+
+@shared_task
+def check_schedules() -> None:
+    with through(Door.WORKER):
+        for firing_id in firing.note_due():
+            firing.enqueue(firing_id)
+
+
+@shared_task
+def fire(firing_id: int) -> None:
+    with one_at_a_time("fire") as is_free, through(Door.WORKER):
+        if is_free:
+            firing.fire(firing_id)
+
+
+@shared_task
+def deliver() -> None:
+    with one_at_a_time("deliver") as is_free:
+        if is_free:
+            outbox.deliver_due()
+
+
+@shared_task
+def remind() -> None:
+    news.remind()
+    outbox.forget_old()
 
 
 @signals.worker_ready.connect

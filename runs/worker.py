@@ -12,14 +12,16 @@ from django.utils import timezone
 
 from connections.services import identify, open_store
 from connections.stores.base import Receipt, Store
-from governance.audit.chain import audited
-from governance.errors import Refusal
+from governance.audit.chain import audited, timestamp
+from governance.errors import Passing, Refusal, refuse_if
 from runs.approvals import check_approved
 from runs.engine.batch import Means
 from runs.engine.execution import execute
 from runs.engine.progress import Progress, Stopped, TableProgress
+from runs.history import key_conflicts
 from runs.models import Run, State
 from runs.resources import open_resources
+from runs.retries import wait_before
 from runs.states import move
 
 logger = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ shutting_down = threading.Event()
 
 def perform(run_id: int) -> None:
     """Does nothing if the run is not ours to start, as after a redelivery or while its target is busy."""
-    run = Run.objects.filter(pk=run_id, state=State.APPROVED).first()
+    run = Run.objects.filter(pk=run_id, state=State.APPROVED).exclude(retry_at__gt=timezone.now()).first()
     if run and _claim(run):
         _Supervisor(run).supervise()
         run.refresh_from_db(fields=["state"])
@@ -65,14 +67,20 @@ class _Supervisor:
             # The commit may have gone through although its answer was lost.
             published = ask_target(self._target, self._receipt)
         if published is not None:
-            conclude(self._run, published=published, problems=problems, fields=self._reported())
+            conclude(
+                self._run,
+                published=published,
+                problems=problems,
+                fields=self._reported(),
+                only_if=Q(started_at=self._run.started_at),
+            )
 
     def _attempt(self) -> list[str]:
         try:
             self._execute()
         except (Stopped, Refusal) as error:
             if shutting_down.is_set():
-                return ["The worker was stopped. The target is as it was; request the run again."]
+                return [worker_lost(self._run, "was stopped")]
             return error.problems if isinstance(error, Refusal) else ["The run was stopped."]
         except BaseException as error:  # Polars' panics are not Exceptions
             logger.exception("%s failed unexpectedly.", self._run)
@@ -85,6 +93,7 @@ class _Supervisor:
     def _execute(self) -> None:
         run, plan = self._run, self._run.plan.content
         check_approved(run)
+        refuse_if(key_conflicts(plan, run.notes, run.target_identity))
         plan.source.refuse_if_changed(run.source)
         plan.target.refuse_if_changed(run.target)
         for connection_, identity in ((run.source, run.source_identity), (run.target, run.target_identity)):
@@ -110,8 +119,12 @@ class _Supervisor:
                 plan, open_store(run.source), self._target, Means(key, resources), self._progress, before_publishing
             )
 
+    def _this_try(self) -> QuerySet[Run]:
+        """A worker that was given up must not take a later try for its own."""
+        return Run.objects.filter(pk=self._run.pk, state=State.RUNNING, started_at=self._run.started_at)
+
     def _still_wanted(self) -> QuerySet[Run]:
-        return Run.objects.filter(pk=self._run.pk, state=State.RUNNING, cancelled_by=None)
+        return self._this_try().filter(cancelled_by=None)
 
     def _before_publishing(self, receipt: Receipt) -> None:
         """A cancellation, or a sweeper that gave this worker up, wins only if it comes before this."""
@@ -130,9 +143,7 @@ class _Supervisor:
     def _beat(self) -> None:
         while not self._ended.wait(HEARTBEAT_SECONDS):
             try:
-                Run.objects.filter(pk=self._run.pk, state=State.RUNNING).update(
-                    heartbeat_at=timezone.now(), **self._reported()
-                )
+                self._this_try().update(heartbeat_at=timezone.now(), **self._reported())
                 if shutting_down.is_set() or not self._still_wanted().exists():
                     self._progress.stop()
             except DatabaseError:
@@ -148,11 +159,30 @@ def ask_target(target: Store, receipt: Receipt | None) -> bool | None:
         return None if receipt else False
 
 
+def worker_lost(run: Run, how: str) -> str:
+    """Nobody is there to request a scheduled run again."""
+    problem = f"The worker {how}. The target is as it was; request the run again."
+    return Passing(problem) if run.is_scheduled else problem
+
+
 @audited()
 def conclude(
     run: Run, *, published: bool, problems: list[str], fields: dict[str, Any] | None = None, only_if: Q | None = None
 ) -> None:
     run.refresh_from_db(fields=["cancelled_by"])
+    wait = wait_before(len(run.retries) + 1, is_scheduled=run.is_scheduled)
+    if wait and not published and not run.cancelled_by and Refusal(*problems).is_passing:
+        now = timezone.now()
+        again = {
+            "retry_at": now + wait,
+            "retries": [*run.retries, {"at": timestamp(now), "problems": problems}],
+            "tables": [asdict(TableProgress(table["name"])) for table in run.tables],
+            "checks": [],
+            "stage": "",
+            "receipt": None,
+        }
+        move(run, State.RUNNING, State.APPROVED, fields=again, only_if=only_if, problems=problems)
+        return
     state = State.SUCCEEDED if published else State.CANCELLED if run.cancelled_by else State.FAILED
     fields = {**(fields or {}), "problems": problems if state == State.FAILED else []}
     move(run, State.RUNNING, state, actor=run.cancelled_by, fields=fields, only_if=only_if)

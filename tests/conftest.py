@@ -8,6 +8,7 @@ from django.test import Client
 
 from governance.signin.tokens import issue_token
 from tests.support.installation import Installation
+from tests.support.receivers import http_server
 from tests.support.servers import Postgres
 from tests.support.world import World
 
@@ -71,6 +72,14 @@ def web_as(world):
         return client
 
     return client_of
+
+
+@pytest.fixture
+def receiver(settings):
+    """An HTTP server that webhooks may post to."""
+    with http_server() as server:
+        settings.MASKGOV_WEBHOOK_HOSTS = [server.url.split("/")[2]]
+        yield server
 
 
 @pytest.fixture

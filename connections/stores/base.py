@@ -4,24 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 from typing import Any, ClassVar
 
 import polars as pl
 
 from connections.catalogue import Catalogue, Column, Selection, Table
-from governance.errors import Refusal
+from connections.stores.loading import Load, Loading
+from governance.errors import Passing, Refusal, listing
 
 BATCH_BYTES = 8 * 2**20
 Receipt = dict[str, Any]
 ASSIGNMENTS = pl.Schema({"original": pl.String, "entry": pl.String})
-STORAGE_IS_BUSY = "Another run is using the storage connection. Run again when it has ended."
-
-
-class Load(StrEnum):
-    CREATE = "create"
-    REPLACE = "replace"
+STORAGE_IS_BUSY = Passing("Another run is using the storage connection. Run again when it has ended.")
+TARGET_IS_BUSY = Passing("Another run is writing to this target. Run again when it has ended.")
 
 
 class BrokenConstraint(Refusal):
@@ -56,6 +52,34 @@ class Probe:
 class Findings:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    targets: dict[str, str] = field(default_factory=dict)
+    """Each table's name in the target."""
+    matched_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    triggers: list[str] = field(default_factory=list)
+    """The target's own, that the load sets off."""
+
+    def note_existing(self, names: Sequence[str], load: Load, *, place: str) -> None:
+        if load == Load.CREATE:
+            self.problems.append(
+                f"The target already has {listing(names)}. Set the job's load to replace, or use an empty {place}."
+            )
+        else:
+            self.warnings.append(f"The run replaces what the target has now: {listing(names)}.")
+
+    def note_dependants(self, names: Iterable[str]) -> None:
+        self.problems.append(
+            f"Replacing would break what the plan does not name in the target: {listing(names)}. "
+            "Drop these there, or add them to the job."
+        )
+
+    def note_referring(self, referring: Sequence[str], harmed: Sequence[str], load: Load) -> None:
+        if harmed:
+            self.problems.append(
+                f"Loading with {load} would change or break rows of {listing(harmed)}, which the plan does not name. "
+                "Add these to the job, or drop their foreign keys in the target."
+            )
+        elif referring:
+            self.warnings.append(f"Tables outside the plan refer to the loaded ones: {listing(referring)}.")
 
 
 def overlap(identity: str, other: str) -> bool:
@@ -81,6 +105,10 @@ class Reader(ABC):
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
         """The values in canonical form, which is the same in every store."""
 
+    def is_null(self, cells: pl.Series) -> pl.Series:
+        """Which cells another kind of store should get as NULL."""
+        return cells.is_null()
+
     def schema_texts(self) -> dict[str, str]:
         """The definitions that travel with the rows, by the name of what they define."""
         return {}
@@ -93,6 +121,13 @@ class Reader(ABC):
 class Writer(ABC):
     """Builds a copy that nobody sees before `publish`. Leaving its context without that discards it."""
 
+    findings: Findings
+    """Of the target as it is now."""
+
+    def passes(self, table: Table, column: Column) -> bool:
+        """Whether the source's cells can be written as they are, without `encode`."""
+        return True
+
     @abstractmethod
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
         """Canonical values as cells, written like the cells that they replace."""
@@ -104,6 +139,10 @@ class Writer(ABC):
     def complete(self) -> str | None:
         """Build what goes with the rows. Return what held, if the store has constraints."""
         return None
+
+    def after_load(self) -> int:
+        """Run the job's own SQL on the new data, and return the number of statements."""
+        raise Refusal("Only a database can run after_load.")
 
     @abstractmethod
     def receipt(self) -> Receipt:
@@ -159,11 +198,11 @@ class Store(ABC):
     def read(self, selected: Selection) -> AbstractContextManager[Reader]: ...
 
     @abstractmethod
-    def assess(self, catalogue: Catalogue, load: Load) -> Findings:
+    def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
         """What stands in the way of writing this copy here, and what it would replace. Writes nothing."""
 
     @abstractmethod
-    def write(self, reader: Reader, load: Load) -> AbstractContextManager[Writer]: ...
+    def write(self, reader: Reader, loading: Loading) -> AbstractContextManager[Writer]: ...
 
     def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
         """The file as the run with this receipt left it. Refuses at once if it has changed since."""

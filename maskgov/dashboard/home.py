@@ -13,7 +13,7 @@ from governance.roles import Permission, Role, may
 from governance.signin import lockout
 from maskgov.dashboard import charts
 from maskgov.dashboard.first_steps import first_steps
-from runs.approvals import conflict_of_interest
+from runs.conflicts import conflict_of_interest
 from runs.models import Copy, Run, StandingApproval, State
 from runs.sweeper import can_take_work
 

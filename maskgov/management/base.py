@@ -1,31 +1,20 @@
 """What maskgov's commands share."""
 
 import os
-import time
 from argparse import ArgumentParser
 from getpass import getpass
-from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
-from tqdm import tqdm
 
-from governance.documents import LARGEST_DOCUMENT
 from governance.errors import Refusal
 from governance.models import User
-from runs.models import Run, State
+from maskgov import following
+from runs.api.serializers import RunSerializer
+from runs.models import Run
 from runs.sweeper import can_take_work
-
-
-def read_file(path: Path) -> bytes:
-    """One byte more than any reader takes, so that each can refuse a larger file."""
-    try:
-        with path.open("rb") as opened:
-            return opened.read(LARGEST_DOCUMENT + 1)
-    except OSError as error:
-        raise Refusal(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def passphrase(*, twice: bool = False) -> str:
@@ -67,16 +56,4 @@ class ActingCommand(Command):
         """Show progress until the run ends. Fail unless it succeeds."""
         if not can_take_work():
             self.stderr.write("No worker is running. Start one with serve; this command will wait.")
-        with tqdm(total=sum(run.notes.row_estimates.values()) or None, unit=" rows", disable=None) as bar:
-            while run.is_under_way:
-                time.sleep(0.2)
-                run.refresh_from_db()
-                bar.set_description(run.stage or run.get_state_display(), refresh=False)
-                rows = sum(table["rows"] for table in run.tables)
-                bar.total = max(bar.total or 0, rows) if run.is_under_way else rows
-                bar.update(rows - bar.n)
-        for check in run.checks:
-            self.stdout.write(f"{'passed' if check['passed'] else 'FAILED'}  {check['name']}: {check['detail']}")
-        if run.state != State.SUCCEEDED:
-            raise Refusal(f"{run}: {run.get_state_display().lower()}.", *run.problems)
-        self.stdout.write(f"{run} succeeded.")
+        following.follow(lambda: RunSerializer(Run.objects.get(pk=run.pk)).data, self.stdout.write, pause=0.2)

@@ -53,6 +53,7 @@ class NoiseOptions(KeyedOptions, frozen=True):
         return _too_fine(column, self.amount, self.min, self.max)
 
 
+@np.errstate(over="ignore")  # a number written with a huge exponent ends at the bound
 def mask_noise(values: pl.Series, options: NoiseOptions, context: Context) -> pl.Series:
     def blur(numbers: Array, steps: Array, seeds: Array) -> Array:
         reach = (

@@ -33,12 +33,14 @@ class SubstituteOptions(KeyedOptions, frozen=True):
         pattern=r"^[\w.-]+$",
         description="A storage connection, which remembers who got which row so that no two share one.",
     )
-    unique: bool = Field(default=False, description="Gives each original a row of its own. Needs storage.")
+    unique: bool = Field(
+        default=False, description="Gives each original a row of its own. Needs storage, here or on the job."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.unique != bool(self.storage):
-            raise ValueError("unique and storage go together: give both or neither.")
+        if self.storage and not self.unique:
+            raise ValueError("storage goes with unique: give both or neither.")
         return self
 
     def values_in(self, entries: pl.DataFrame) -> pl.Series | None:
@@ -84,11 +86,11 @@ def mask_substitute(values: pl.Series, options: SubstituteOptions, context: Cont
     picking = context.original(options.by).str.strip_chars().fill_null("") if options.by else values
     if (results := options.values_in(entries)) is None:
         raise Unmaskable(f"names a column that {options.dictionary} lacks. Choose from {', '.join(entries.columns)}.")
-    if options.storage:
+    if options.unique:
         if not context.resources.assign:
             raise Unmaskable("needs its storage connection.")
         rows = context.resources.assign(
-            options.storage, key.fingerprint, key.hex_digest(picking), lambda: entry_digests(entries, key)
+            options.storage or "", key.fingerprint, key.hex_digest(picking), lambda: entry_digests(entries, key)
         )
         return results.gather(rows)
     folded = compose(picking).str.to_lowercase()

@@ -94,6 +94,4 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
                 return redirect(url_of(template))
             except Refusal as refusal:
                 form.add_error(None, forms.ValidationError(refusal.problems))
-        return self.render(
-            request, "admin/rules/inspectiontemplate/import.html", title="Import from Cloud DLP", form=form
-        )
+        return self.render(request, "admin/import.html", title="Import from Cloud DLP", form=form)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from connections.catalogue import Catalogue, selection
 from connections.models import Connection, Inventory
-from connections.names import Names, Place
+from connections.names import Names, Place, match_labels
 from governance.errors import Conflict
 from masking.info_types import InfoType
 from masking.step import Written
@@ -22,19 +22,28 @@ Tables = dict[str, WrittenTable]
 class Advice:
     """What is known of a source's columns, as its inventory last saw them."""
 
-    def __init__(self, source: Connection, ruleset: Mapping[str, WrittenTable] | None = None) -> None:
+    def __init__(
+        self,
+        source: Connection,
+        ruleset: Mapping[str, WrittenTable] | None = None,
+        fresh: tuple[Catalogue, dict[Place, Finding]] | None = None,
+    ) -> None:
+        """`fresh` is a scan that was not stored."""
         self.source, self._ruleset = source, ruleset or {}
         self.inventory = Inventory.objects.filter(connection=source).first()
         self.scan = Scan.objects.filter(source=source).first()
-        self.catalogue = self.inventory.catalogue if self.inventory else Catalogue(tables=())
-        self.corrections = self.inventory.labels if self.inventory else {}
+        stored = (
+            self.inventory.catalogue if self.inventory else Catalogue(tables=()),
+            self.scan.findings if self.scan else {},
+        )
+        self.catalogue, scanned = fresh or stored
+        self.corrections = match_labels(self.catalogue, source.labels)[0]
         self.columns = {Place(t.name, column.name): (t, column) for t in self.catalogue.tables for column in t.columns}
-        scanned = self.scan.findings if self.scan else {}
         self.findings = {
             p: scanned[p] for p, (_, c) in self.columns.items() if p in scanned and scanned[p].type == c.type
         }
         self._links = {p: found.refers_to for p, found in self.findings.items() if found.refers_to in self.columns}
-        self._suggester = Suggester(self.catalogue, source.profiles)
+        self.suggester = Suggester(self.catalogue, source.profiles)
 
     @cached_property
     def resolution(self) -> Resolution:
@@ -72,7 +81,7 @@ class Advice:
         )
         if wish in (None, "keep") or (ruled and (ruled.reads or ruled.declaration.reads_masked)):
             return own
-        return self._suggester.first_that_works(table, column, None, wish or "key")
+        return self.suggester.first_that_works(table, column, None, wish or "key")
 
     def _own_suggestion(self, place: Place) -> Written | None:
         found = self.findings.get(place) or Finding(type="")
@@ -83,7 +92,7 @@ class Advice:
             wish = "keep"
         if wish in (None, "keep") or not label:
             return wish
-        return self._suggester.first_that_works(*self.columns[place], label, wish or "")
+        return self.suggester.first_that_works(*self.columns[place], label, wish or "")
 
     def undecided(self) -> list[Place]:
         return [

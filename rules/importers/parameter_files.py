@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import chardet
-
+from governance.documents import text_of
 from governance.errors import Refusal
 
 _LARGEST, _DEEPEST = 5 * 2**20, 50
@@ -32,11 +31,7 @@ class Statement:
 def statements_in(content: bytes) -> Iterator[Statement]:
     if len(content) > _LARGEST:
         raise Refusal("The file is larger than 5 MB. Import it in parts.")
-    encodings = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-    encoding = chardet.detect(content, max_bytes=_LARGEST, include_encodings=encodings, no_match_encoding="cp1252")[
-        "encoding"
-    ]
-    text = re.sub(r"&[ \t]*(?=\n)", " ", "\n".join(content.decode(encoding or "utf-8", "replace").splitlines())) + "\n"
+    text = re.sub(r"&[ \t]*(?=\n)", " ", "\n".join(text_of(content).splitlines())) + "\n"
     position, line = 0, 1
     while position < len(text):
         end, parts = text.index("\n", position) + 1, list[Part]()

@@ -1,3 +1,3 @@
-from runs.admin import jobs, registers, runs
+from runs.admin import jobs, registers, runs, tasks, webhooks
 
-__all__ = ["jobs", "registers", "runs"]
+__all__ = ["jobs", "registers", "runs", "tasks", "webhooks"]

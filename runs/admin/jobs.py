@@ -2,24 +2,57 @@ from typing import Any
 from uuid import uuid4
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
+from connections.models import Connection, Side
 from governance.doors import actor_of
 from governance.errors import Forbidden, Refusal, validating
-from governance.forms import LinesField
+from governance.forms import LinesField, ListField, YamlField
 from governance.models import User
 from governance.pages import ServiceAdmin, url_of
-from governance.roles import Permission
+from governance.roles import Permission, require
+from masking.distinctive import SCANNED
+from masking.techniques import TECHNIQUES
+from rules import editor
 from rules.keys import key_names
 from runs import jobs, services
-from runs.models import Job, Run
+from runs.models import Job, Run, Task
+from runs.orders import Order
+from runs.preview import preview_with
+from runs.preview_page import laid_out
+from runs.request_form import RequestForm
 from runs.review.page import plan_in_words
+from runs.scheduling.tasks import TaskSpec, save_task
+
+_ASKED = "Ask when the run is requested"
+
+
+def _connection_field(role: Side, parameter: str, *, required: bool = True, **more: Any) -> forms.ChoiceField:
+    def choices() -> list[tuple[str, str]]:
+        names = Connection.objects.filter(role=role).values_list("name", flat=True)
+        return [("", "---------"), *((name, name) for name in names), (parameter, f"{_ASKED} ({parameter})")]
+
+    return forms.ChoiceField(choices=choices, required=required, **more)
 
 
 class JobForm(forms.ModelForm[Job]):
+    source_name = _connection_field(Side.SOURCE, "$source", label="Source")
+    target_name = _connection_field(Side.TARGET, "$target", label="Target")
+    dictionary_connection = _connection_field(
+        Side.SOURCE,
+        "$dictionaries",
+        required=False,
+        help_text="A source on which dictionaries are read, in place of their own.",
+    )
+    storage_connection = _connection_field(
+        Side.STORAGE,
+        "$storage",
+        required=False,
+        help_text="For unique substitution, in place of the one that a rule names.",
+    )
     key = forms.ChoiceField(
         label="Masking key",
         choices=lambda: [(name, name) for name in key_names()],
@@ -28,13 +61,43 @@ class JobForm(forms.ModelForm[Job]):
     tables = LinesField(
         widget=forms.Textarea({"rows": 2}),
         required=False,
-        help_text=(
-            "Leave it empty to copy all. Otherwise one name or pattern a line, such as public.customer or sales.*"
-        ),
+        help_text="Empty for all. Otherwise one name or pattern a line, such as sales.*, or $table to ask each time.",
     )
+    mask_rule_name = forms.CharField(
+        label="Mask rule parameter",
+        required=False,
+        help_text="A name such as $extra. Whoever requests a run can then choose columns and their techniques.",
+    )
+    mask_rule_description = forms.CharField(label="What to tell them", required=False)
+    mask_rule_techniques = ListField(
+        label="Techniques that they may choose", required=False, help_text="With commas between. Empty for all."
+    )
+    target_tables = YamlField(help_text="One a line, as public.customer: client. Either side may be a $parameter.")
+    column_map = YamlField(
+        help_text="As public.customer: {email: mail, notes: null}. A column mapped to null is left out."
+    )
+    match_on = YamlField(help_text="For upsert and update, as public.customer: [email]. By default, the primary key.")
 
     class Meta:
-        widgets = {"purpose": forms.Textarea({"rows": 2})}
+        widgets = {
+            "purpose": forms.Textarea({"rows": 2}),
+            "after_load": forms.Textarea({"rows": 3, "spellcheck": "false"}),
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        saved = self.instance.as_policy() if self.instance.pk else {"source": self.initial.get("source_name")}
+        self.initial = {**self.initial, **{f"{side}_name": saved.get(side) for side in ("source", "target")}}
+        if rules := self.instance.mask_rule_parameter:
+            self.initial |= {
+                "mask_rule_name": str(rules),
+                "mask_rule_description": rules.description,
+                "mask_rule_techniques": rules.techniques,
+            }
+        for name, field in self.fields.items():  # a parameter that a policy has named otherwise
+            if isinstance(field, forms.ChoiceField) and str(value := self.initial.get(name)).startswith("$"):
+                *others, _ = field.choices  # type: ignore[misc]
+                field.choices = [*others, (value, f"{_ASKED} ({value})")]
 
 
 @admin.register(Job)
@@ -42,50 +105,164 @@ class JobAdmin(ServiceAdmin[Job]):
     view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
     introduction = "A job joins a source, a ruleset and a target. Each of its runs needs an officer's approval."
     form = JobForm
-    fields = ["name", "purpose", "recipient", "retention_days", "source", "ruleset", "target", "key", "load", "tables"]
-    list_display = ["name", "source", "ruleset", "target", "purpose"]
+    fieldsets = [
+        (
+            None,
+            {
+                "fields": [
+                    "name",
+                    "purpose",
+                    "recipient",
+                    "retention_days",
+                    "source_name",
+                    "ruleset",
+                    "target_name",
+                    "key",
+                    "load",
+                    "tables",
+                ]
+            },
+        ),
+        (
+            "Rules chosen with each request",
+            {
+                "fields": [
+                    "mask_rule_name",
+                    "mask_rule_description",
+                    "mask_rule_techniques",
+                    "dictionary_connection",
+                    "storage_connection",
+                ]
+            },
+        ),
+        (
+            "Names in the target, matching and SQL",
+            {"fields": ["target_schema", "target_tables", "column_map", "match_on", "after_load"]},
+        ),
+    ]
+    list_display = ["name", "source_name", "ruleset", "target_name", "purpose"]
     list_select_related = ["source", "ruleset", "target"]
     search_fields = ["name", "purpose"]
 
-    def get_urls(self) -> list[URLPattern]:
+    @admin.display(description="source")
+    def source_name(self, job: Job) -> str:
+        return job.source_name or job.source_parameter
+
+    @admin.display(description="target")
+    def target_name(self, job: Job) -> str:
+        return job.target.name if job.target else job.target_parameter
+
+    @admin.display(description="mask rule parameter")
+    def mask_rule_name(self, job: Job) -> str:
+        return str(job.mask_rule_parameter or "-")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Job | None = None) -> Any:
+        only_in_form = () if self.has_change_permission(request) else ("mask_rule_description", "mask_rule_techniques")
         return [
-            self.route("<int:pk>/request/", self.request_run, methods="POST"),
-            self.route("<int:pk>/validate/", self.validate, methods="POST"),
-            *super().get_urls(),
+            (title, {"fields": [f for f in group["fields"] if f not in only_in_form]})
+            for title, group in self.fieldsets
         ]
 
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/request/", self.request_run, methods="GET POST"), *super().get_urls()]
+
     def save(self, actor: User, values: dict[str, Any]) -> Job:
-        names = {field: values[field].name for field in ("source", "target", "ruleset")}
-        return jobs.save_job(actor=actor, spec=jobs.JobSpec(**values | names))[0]
+        rules = {part: values.pop(f"mask_rule_{part}") for part in ("name", "description", "techniques")}
+        values |= {side: values.pop(f"{side}_name") for side in ("source", "target")}
+        values |= {
+            "ruleset": values["ruleset"] and values["ruleset"].name,
+            "mask_rules": rules | {"name": "$" + rules["name"].lstrip("$")} if rules["name"] else None,
+        }
+        return jobs.save_job(actor=actor, spec=jobs.JobSpec(**values))[0]
 
     def delete(self, actor: User, instance: Job) -> None:
         jobs.delete_job(actor=actor, job=instance)
 
     def panel(self, request: HttpRequest, instance: Job) -> dict[str, Any]:
-        return {"runs": Run.objects.listed().filter(job=instance)[:5], "idempotency_key": uuid4()}
+        has_more = {
+            "mask_rules",
+            "dictionary_connection",
+            "storage_connection",
+            "target_schema",
+            "target_tables",
+            "column_map",
+            "match_on",
+            "after_load",
+        }
+        return {
+            "runs": Run.objects.listed().filter(job=instance)[:5],
+            "idempotency_key": uuid4(),
+            "is_open": has_more & set(instance.as_policy()),
+        }
 
     def request_run(self, request: HttpRequest, job: Job) -> HttpResponse:
+        require(request.user, Permission.REQUEST_RUN)
+        task = job.tasks.filter(name=request.GET.get("task")).first()
+        form = RequestForm(job, request.POST if request.method == "POST" else None, task.parameters if task else {})
+        shown: dict[str, Any] = {}
         try:
-            with validating():
-                spec = services.RunSpec(**{name: request.POST.get(name, "") for name in services.RunSpec.model_fields})
-            return redirect(url_of(services.request_run(actor=actor_of(request), job=job, spec=spec)))
+            if isinstance(done := self._act(request, job, form, task), HttpResponse):
+                return done
+            shown = done
         except Forbidden:
             raise
         except Refusal as refusal:
-            return self._refused(request, job, refusal)
-
-    def validate(self, request: HttpRequest, job: Job) -> HttpResponse:
-        try:
-            proposal = services.preview_plan(actor=actor_of(request), job=job)
-        except Forbidden:
-            raise
-        except Refusal as refusal:
-            return self._refused(request, job, refusal)
-        shown = plan_in_words(proposal.plan, proposal.notes)
+            shown = {"problems": refusal.problems}
         return self.render(
-            request, "admin/runs/job/valid.html", title=f"{job} is ready to be requested", job=job, **shown
+            request,
+            "admin/runs/job/request.html",
+            title=f"Values of {task}" if task else f"Request a run of {job}",
+            job=job,
+            task=task,
+            form=form,
+            parameters=form.form,
+            given=request.POST,
+            sources=Connection.objects.filter(role=Side.SOURCE).values_list("name", flat=True),
+            idempotency_key=uuid4(),
+            techniques=[(found, [(o, "") for o in editor.options_of(found.name)]) for found in TECHNIQUES.values()],
+            info_types=[(found.value, found.label) for found in SCANNED],
+            **shown,
         )
 
-    def _refused(self, request: HttpRequest, job: Job, refusal: Refusal) -> HttpResponse:
-        shown = {"title": f"{job} cannot run yet", "job": job, "problems": refusal.problems}
-        return self.render(request, "admin/runs/job/refused.html", **shown)
+    def _act(
+        self, request: HttpRequest, job: Job, form: RequestForm, task: Task | None
+    ) -> HttpResponse | dict[str, Any]:
+        given, actor = request.POST, actor_of(request)
+        action, typed = (
+            given.get("action"),
+            {name: given.get(name, "") for name in ("ticket", "idempotency_key", "ahead_like")},
+        )
+        if not action:
+            return {}
+        with validating():
+            spec = services.RunSpec(parameters=form.values, **typed)
+            if action == "task":
+                name = task.name if task else given.get("task_name", "")
+                if not task and Task.objects.filter(name=name).exists():
+                    raise Refusal(f"There is a task {name} already. Choose another name.")
+                entry = (task.as_policy() if task else {}) | {"name": name, "job": job.name, "parameters": form.values}
+                task = save_task(actor=actor, spec=TaskSpec.model_validate(entry))[0]
+                messages.success(request, f"Saved {task}.")
+                return redirect(url_of(task))
+        if action == "validate":
+            proposal = services.preview_plan(actor=actor, job=job, spec=spec, task=task)
+            return plan_in_words(proposal.plan, proposal.notes)
+        if action == "preview" and form.catalogue and form.catalogue.tables:
+            order = Order(job, form.values)
+            table = given.get("preview_table") or form.catalogue.tables[0].name
+            rules, dictionaries = order.rules(form.catalogue), order.dictionary_connection
+            return laid_out(
+                preview_with(
+                    actor=actor,
+                    source=order.source,
+                    rules=rules,
+                    table=table,
+                    rows=5,
+                    dictionary_connection=dictionaries,
+                )
+            )
+        return (
+            redirect(url_of(services.request_run(actor=actor, job=job, spec=spec, task=task)))
+            if action == "request"
+            else {}
+        )

@@ -15,10 +15,12 @@ from governance.reports.filters import DateInput, end_of
 from governance.roles import Permission, may
 from runs import approvals, services
 from runs.comments import LONGEST_COMMENT
+from runs.conflicts import conflict_of_interest
 from runs.copies import download_file, downloadable
 from runs.evidence.exports import export_evidence
 from runs.models import Run, State
 from runs.review import changes
+from runs.review.pace import pace_of, timeline_of
 from runs.review.page import plan_in_words
 from runs.sweeper import can_take_work
 
@@ -46,11 +48,12 @@ class RunAdmin(ReadOnlyAdmin[Run]):
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("", self.changelist),
+            self.route("mine/", self.mine),
             self.route("<int:pk>/", self.change),
             self.route("<int:pk>/progress/", self.progress),
             *(
                 self.route(f"<int:pk>/{view.__name__}/", view, methods="POST")
-                for view in (self.decide, self.cancel, self.evidence, self.file)
+                for view in (self.decide, self.cancel, self.evidence, self.file, self.again)
             ),
         ]
 
@@ -62,11 +65,27 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             request, "admin/runs/run/list.html", title="Runs", page=page_of(request, runs, 50), states=State.choices
         )
 
+    def mine(self, request: HttpRequest) -> HttpResponse:
+        runs = Run.objects.filter(requested_by=actor_of(request)).select_related(
+            "job", "task", "requested_by", "source", "target"
+        )
+        page = page_of(request, runs.defer("checks").prefetch_related("decisions__officer"), 15)
+        shown = [(run, pace_of(run), timeline_of(run)) for run in page]
+        return self.render(request, "admin/runs/run/mine.html", title="My jobs", page=page, shown=shown)
+
+    def again(self, request: HttpRequest, run: Run) -> HttpResponse:
+        with reporting(request):
+            run = services.run_again(actor=actor_of(request), run=run)
+        return self._back(request, run)
+
+    def _back(self, request: HttpRequest, run: Run) -> HttpResponse:
+        return redirect("admin:runs_run_mine" if "mine" in request.POST else url_of(run))
+
     def change(self, request: HttpRequest, run: Run, form: DecisionForm | None = None) -> HttpResponse:
         plan, user = run.plan.content, actor_of(request)
         decisions = list(run.deciding_run.decisions.select_related("officer"))
         is_deciding = run.state == State.PENDING_APPROVAL and may(user, Permission.DECIDE_RUN)
-        obstacle = approvals.conflict_of_interest(user, run) if is_deciding else None
+        obstacle = conflict_of_interest(user, run) if is_deciding else None
         if any(decision.officer == user for decision in decisions):
             obstacle = "You have approved this run. It starts when a second officer does."
         return self.render(
@@ -93,7 +112,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         return {
             "run": run,
             "progress": tables,
-            "rows": sum(table["rows"] for table in tables),
+            "pace": pace_of(run),
             "tables_done": sum(table["done"] for table in tables),
             "lacks_worker": run.state == State.APPROVED and not can_take_work(),
         }
@@ -132,7 +151,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
     def cancel(self, request: HttpRequest, run: Run) -> HttpResponse:
         with reporting(request):
             services.cancel_run(actor=actor_of(request), run=run, comment=request.POST.get("comment", ""))
-        return redirect(url_of(run))
+        return self._back(request, run)
 
     def evidence(self, request: HttpRequest, run: Run) -> StreamingHttpResponse:
         return download(export_evidence(actor=actor_of(request), run=run, file_format=request.POST.get("format", "")))

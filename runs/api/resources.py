@@ -9,19 +9,15 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from governance.doors import actor_of, download
-from governance.errors import Refusal, validating
-from governance.resources import EditableResource, Resource, body_of, downloads
+from governance.errors import validating
+from governance.resources import EditableResource, Listed, Resource, body_of, downloads
 from governance.roles import Permission
 from runs import approvals, copies, jobs, services
 from runs.api import filters, serializers
 from runs.evidence.exports import export_evidence
-from runs.models import Copy, Decision, FrozenPlan, Job, Run, StandingApproval
+from runs.models import Copy, Decision, FrozenPlan, Job, Run, StandingApproval, Task
 from runs.plan import Plan, PlanNotes
 from runs.preview import Preview, PreviewSpec, preview_rows
-
-
-class RunRequest(services.RunSpec, frozen=True):
-    parameters: dict[str, Any] | None = None
 
 
 class Comment(BaseModel, extra="forbid"):
@@ -46,51 +42,60 @@ def _show_plan(digest: str, plan: Plan, notes: PlanNotes) -> Response:
 
 
 def _run_spec(request: Request) -> services.RunSpec:
-    body = body_of(request, RunRequest)
-    if body.parameters:
-        raise Refusal(f"The job has no parameter named {', '.join(body.parameters)}.")
+    body = body_of(request, services.RunSpec)
     with validating():
         return services.RunSpec(
-            ticket=body.ticket, idempotency_key=request.headers.get("Idempotency-Key", body.idempotency_key)
+            **dict(body) | {"idempotency_key": request.headers.get("Idempotency-Key", body.idempotency_key)}
         )
 
 
-class Jobs(EditableResource[Job]):
-    """A job joins a source, a ruleset and a target."""
-
-    queryset, serializer_class = Job.objects.select_related(), serializers.JobSerializer
+class Requestable(EditableResource[Listed]):
     read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    spec, save = jobs.JobSpec, jobs.save_job
-    filterset_class = filters.JobFilter
 
-    def destroy(self, request: Request, name: str) -> Response:
-        jobs.delete_job(actor=actor_of(request), job=self.get_object())
-        return Response(status=204)
+    def job_and_task(self) -> tuple[Job, Task | None]:
+        raise NotImplementedError
 
-    @extend_schema(request=RunRequest, responses=ShownPlan)
+    @extend_schema(request=services.RunSpec, responses=ShownPlan)
     @action(detail=True, methods=["POST"], write=Permission.REQUEST_RUN)
     def plan(self, request: Request, name: str) -> Response:
         """A dry run: the plan, or every problem that stands in its way."""
-        _run_spec(request)
-        proposal = services.preview_plan(actor=actor_of(request), job=self.get_object())
+        job, task = self.job_and_task()
+        proposal = services.preview_plan(actor=actor_of(request), job=job, spec=_run_spec(request), task=task)
         return _show_plan(proposal.plan.digest, proposal.plan, proposal.notes)
 
     @extend_schema(
-        request=RunRequest,
+        request=services.RunSpec,
         responses={201: serializers.RunSerializer},
         parameters=[OpenApiParameter("Idempotency-Key", location="header")],
     )
     @action(detail=True, methods=["POST"], write=Permission.REQUEST_RUN)
     def runs(self, request: Request, name: str) -> Response:
         """Requests a run. Asking again with the same idempotency key gives the same run."""
-        run = services.request_run(actor=actor_of(request), job=self.get_object(), spec=_run_spec(request))
+        job, task = self.job_and_task()
+        run = services.request_run(actor=actor_of(request), job=job, spec=_run_spec(request), task=task)
         return Response(serializers.RunSerializer(run).data, status=201)
+
+
+class Jobs(Requestable[Job]):
+    """A job joins a source, a ruleset and a target. `parameters` says what each request must give."""
+
+    queryset = Job.objects.select_related("source", "target", "ruleset", "mask_rules")
+    serializer_class = serializers.JobSerializer
+    spec, save = jobs.JobSpec, jobs.save_job
+    filterset_class = filters.JobFilter
+
+    def job_and_task(self) -> tuple[Job, Task | None]:
+        return self.get_object(), None
+
+    def destroy(self, request: Request, name: str) -> Response:
+        jobs.delete_job(actor=actor_of(request), job=self.get_object())
+        return Response(status=204)
 
 
 class Runs(Resource[Run]):
     """Runs, newest first."""
 
-    queryset, serializer_class = Run.objects.select_related("job", "requested_by"), serializers.RunSerializer
+    queryset, serializer_class = Run.objects.select_related("job", "requested_by", "task"), serializers.RunSerializer
     read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
     filterset_class = filters.RunFilter
 
@@ -116,6 +121,12 @@ class Runs(Resource[Run]):
         """One masked file that the run wrote. Each download is audited."""
         name = request.query_params.get("name", "")
         return download(copies.download_file(actor=actor_of(request), run=self.get_object(), name=name))
+
+    @extend_schema(request=None, responses={201: serializers.RunSerializer})
+    @action(detail=True, methods=["POST"], write=Permission.REQUEST_RUN)
+    def again(self, request: Request, pk: int) -> Response:
+        """Requests a new run with this one's values."""
+        return self.show(services.run_again(actor=actor_of(request), run=self.get_object()), 201)
 
     @extend_schema(request=Approval)
     @action(detail=True, methods=["POST"])

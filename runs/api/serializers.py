@@ -1,8 +1,11 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from runs.models import Copy, Decision, FrozenPlan, Job, Run, StandingApproval
+from runs.models.jobs import PLAIN_FIELDS
+from runs.review.pace import Pace, pace_of
 
 
 def _named(field: str = "name", **options: Any) -> "serializers.SlugRelatedField[Any]":
@@ -10,28 +13,29 @@ def _named(field: str = "name", **options: Any) -> "serializers.SlugRelatedField
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
+    parameters = serializers.DictField(child=serializers.CharField())
+
     class Meta:
         model = Job
-        fields = [
-            "name",
-            "purpose",
-            "recipient",
-            "retention_days",
-            "source",
-            "target",
-            "ruleset",
-            "key",
-            "load",
-            "tables",
-        ]
+        fields = ["name", "source", "target", "ruleset", "key", "load", *PLAIN_FIELDS, "parameters"]
 
     def get_fields(self) -> dict[str, Any]:
-        return super().get_fields() | {name: _named() for name in ("source", "target", "ruleset")}
+        return super().get_fields() | {name: _named(allow_null=True) for name in ("source", "target", "ruleset")}
+
+    def to_representation(self, instance: Job) -> dict[str, Any]:
+        return super().to_representation(instance) | instance.as_policy()
+
+
+class PaceSerializer(serializers.Serializer[Pace]):
+    rows, expected = serializers.IntegerField(), serializers.IntegerField()
+    per_second, seconds_left = serializers.IntegerField(allow_null=True), serializers.IntegerField(allow_null=True)
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
     job, requested_by = _named(), _named("username")
     plan_digest = serializers.CharField(source="plan_id")
+    task = _named(allow_null=True)
+    progress = serializers.SerializerMethodField()
     error = serializers.SerializerMethodField()
     warnings = serializers.ListField(source="notes.warnings", child=serializers.CharField())
     authors = serializers.ListField(source="notes.authors", child=serializers.CharField())
@@ -41,6 +45,11 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         fields = [
             *["id", "job", "state", "stage", "plan_digest", "error", "warnings", "ticket", "requested_by", "authors"],
             *[
+                "task",
+                "is_scheduled",
+                "retries",
+                "retry_at",
+                "progress",
                 "officers_needed",
                 "standing_approval",
                 "requested_at",
@@ -51,6 +60,10 @@ class RunSerializer(serializers.ModelSerializer[Run]):
                 "checks",
             ],
         ]
+
+    @extend_schema_field(PaceSerializer)
+    def get_progress(self, run: Run) -> dict[str, Any]:
+        return vars(pace_of(run))
 
     def get_error(self, run: Run) -> str | None:
         return "\n".join(run.problems) or None

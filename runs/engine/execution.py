@@ -44,7 +44,11 @@ def execute(
             )
         refuse_if(catalogue.unreadable[t.name] for t in plan.tables if t.name in catalogue.unreadable and not t.empty)
         progress.enter("Preparing the target")
-        with target.write(reader, plan.load) as writer:
+        with target.write(reader, plan.loading) as writer:
+            if new := sorted(set(writer.findings.triggers) - set(plan.target_triggers)):
+                raise Refusal(
+                    f"The target has new triggers since the plan was made: {listing(new)}. Request a new run."
+                )
             progress.interruptions.append(writer.interrupt)
             try:
                 _Copy(plan, means, reader, writer, progress).make()
@@ -84,6 +88,9 @@ class _Copy:
         progress.enter("Building keys and indexes")
         if held := self._writer.complete():
             self._record(_CONSTRAINTS, held, [])
+        if self._plan.after_load:
+            progress.enter("Running after_load")
+            self._record("after_load", f"Statements that ran on the new data: {self._writer.after_load()}.", [])
 
     def _masked_batches(self, treated: TreatedTable, counted: TableProgress) -> Generator[pl.DataFrame, None, None]:
         if treated.empty:

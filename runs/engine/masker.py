@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from connections.catalogue import Column
 from connections.names import Place
 from connections.stores.base import Reader, Writer, positional
 from rules.treatment import TreatedTable
@@ -36,11 +37,12 @@ class Masker:
         for column, treatment in columns:
             originals, place = named[column.name], Place(self.treated.name, column.name)
             if not treatment.masks:
-                written.append(originals)
+                passes = self.writer.passes(self.treated.table, column)
+                written.append(originals if passes else self._encoded(batch.original(column.name), originals, column))
                 continue
             results, ledger = batch.masked(column.name), batch.ledger(column.name)
             filled[place], missed[place] = ledger.filled, ledger.missed
-            written.append(self.writer.encode(results, originals, self.treated.table, column))
+            written.append(self._encoded(results, originals, column))
             if treatment.declaration.hides_order:
                 keys[column.name] = results
         self.scan.observe(batch)
@@ -49,6 +51,11 @@ class Masker:
             leading = next((name for name in self.treated.table.primary_key if name in keys), next(iter(keys)))
             frame = frame[_order_of(keys[leading])]
         return MaskedBatch(frame, cells.height, filled, missed)
+
+    def _encoded(self, values: pl.Series, cells: pl.Series, column: Column) -> pl.Series:
+        if not self.writer.passes(self.treated.table, column):
+            values = values.set(self.reader.is_null(cells), None)
+        return self.writer.encode(values, cells, self.treated.table, column)
 
 
 def _order_of(masked_keys: pl.Series) -> pl.Series:

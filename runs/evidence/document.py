@@ -24,10 +24,13 @@ def blocks_of(pack: Pack) -> Iterator[Block]:
             "rows was published."
         )
     else:
-        yield f"The run ended as {pack['state']}. Nothing was published, and the target was left as it was."
+        yield (
+            f"The run ended as {pack['state'].replace('_', ' ')}. "
+            "Nothing was published, and the target was left as it was."
+        )
     yield from pack["problems"]
     yield Heading("The request")
-    yield Table([1, 3], [*terms_of(plan).items(), ["Ticket", pack["ticket"] or "None."], *safeguards_of(plan).items()])
+    yield Table([1, 3], list((terms_of(plan) | {"Ticket": pack["ticket"] or "None."} | safeguards_of(plan)).items()))
     yield Heading("People and times")
     yield Table([1, 3], list(_history(pack)))
     if pack["checks"]:

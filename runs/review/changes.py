@@ -43,9 +43,9 @@ def _terms(before: Plan, now: Plan) -> Iterator[Difference]:
         "How long it may be kept": (now.retention_days or float("inf")) > (before.retention_days or float("inf")),
     }
     yield from (
-        Difference(what, old.get(what, "None."), new[what], weaker.get(what, False))
-        for what in new
-        if old.get(what) != new[what]
+        Difference(what, old.get(what, "None."), new.get(what, "None."), weaker.get(what, False))
+        for what in new | old
+        if old.get(what) != new.get(what)
     )
 
 

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from governance.audit.wording import in_words
 from governance.errors import listing
 from masking.columns import ColumnKind
 from masking.technique import Residue
 from rules.treatment import Treatment
 from runs.plan import Plan, PlanNotes
 from runs.review.columns import exception_in_words
-from runs.review.terms import text_terms_of
+from runs.review.terms import loading_terms_of, text_terms_of
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,14 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
     )
     unknown = [f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}."] if unlabelled else []
     risks = [
+        Risk(
+            "Rules that discovery suggested, and no engineer has reviewed",
+            [
+                f"{table}.{name}: {in_words(rule)}"
+                for table, rules in notes.suggested.items()
+                for name, rule in rules.items()
+            ],
+        ),
         Risk("Sensitive columns that are kept", kept),
         Risk("Exceptions to the leak scan", allowed),
         Risk(
@@ -52,6 +61,7 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
             ],
         ),
         Risk("How text is redacted", [f"{what}: {words}" for what, words in text_terms_of(plan).items()]),
+        Risk("How the target is loaded", [f"{what}: {words}" for what, words in loading_terms_of(plan).items()]),
         Risk("The key, the target and the rest", [*notes.warnings, *unknown]),
     ]
     return [risk for risk in risks if risk.items]

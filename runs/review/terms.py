@@ -1,8 +1,42 @@
 """The terms on which a copy is made."""
 
+from typing import Any
+
 from connections.models import Profile
-from connections.stores.base import Load
+from connections.stores.loading import Load
+from governance.audit.wording import in_words
 from runs.plan import Plan
+
+_LOADS = {
+    Load.CREATE: "Nothing is replaced.",
+    Load.REPLACE: "Tables of the same names are replaced.",
+    Load.TRUNCATE: "Its tables are emptied, then filled.",
+    Load.APPEND: "Its rows stay, and the copy's are added.",
+    Load.UPSERT: "Rows that match are overwritten, and the others added.",
+    Load.UPDATE: "Rows that match are overwritten, and none is added.",
+}
+
+
+def _value_in_words(value: Any) -> str:
+    if not isinstance(value, dict):
+        return in_words(value)
+    return "\n".join(f"{table}: {in_words(rules)}" for table, rules in value.items()) or "No rules."
+
+
+def loading_terms_of(plan: Plan) -> dict[str, str]:
+    terms = {
+        "Schema in the target": plan.target_schema,
+        "Tables in the target": "; ".join(f"{table} goes to {name}" for table, name in plan.target_tables.items()),
+        "Columns in the target": "; ".join(
+            f"{table}.{column} {f'goes to {name}' if name else 'is left out'}"
+            for table, columns in plan.column_map.items()
+            for column, name in columns.items()
+        ),
+        "Rows are matched on": "; ".join(f"{table}: {', '.join(names)}" for table, names in plan.match_on.items()),
+        "Triggers that the load sets off": "; ".join(plan.target_triggers),
+        "SQL that runs after the checks": plan.after_load,
+    }
+    return {what: words for what, words in terms.items() if words}
 
 
 def terms_of(plan: Plan) -> dict[str, str]:
@@ -14,14 +48,15 @@ def terms_of(plan: Plan) -> dict[str, str]:
         "How long it may be kept": f"{days:,} day{'s' * (days > 1)}." if days else "No limit is stated.",
         "Copied from": plan.source.in_words,
         "Copied to": plan.target.in_words,
+        **({"What the target has": _LOADS[plan.load]} if plan.load != Load.CREATE else {}),
+        **{f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()},
     }
 
 
 def safeguards_of(plan: Plan) -> dict[str, str]:
     return {
-        "What the target has": "Tables of the same names are replaced."
-        if plan.load == Load.REPLACE
-        else "Nothing is replaced.",
+        "What the target has": _LOADS[plan.load],
+        **loading_terms_of(plan),
         "Officers the source requires": "Two." if plan.officers == 2 else "One.",
         "Profiles": ", ".join(str(Profile(profile).label) for profile in plan.profiles) or "None.",
         "Masking key": plan.key_id,

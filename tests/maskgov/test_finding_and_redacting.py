@@ -40,7 +40,6 @@ def test_the_call_centre_in_the_demo(install):
         follow(engineer, "redact-calls")
         press(engineer, "Validate")
         expect(engineer.get_by_text("Finds e-mail addresses, phone numbers.")).to_be_visible()
-        follow(engineer, "redact-calls")
         press(engineer, "Request a run")
         follow(officer, "Home")
         follow(officer, "redact-calls")

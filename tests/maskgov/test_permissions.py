@@ -16,9 +16,11 @@ from django.urls import get_resolver, resolve
 from connections.models import Connection
 from governance.models import AuditEvent
 from rules.models import Dictionary, InspectionTemplate
+from runs.models import Task, Webhook
 
 TOWNS = {"name": "towns", "columns": ["town"], "rows": [["Ash"], ["Elm"]]}
 FILES = {
+    "tasks/new/import/": "$$other=1",
     "templates/new/import/": '{"inspectConfig": {}}',
     "/import/": "MAP a.b, TARGET c.b;",
     "/file/": "town\nAsh\nElm\n",
@@ -26,7 +28,15 @@ FILES = {
 EVERYONE = "engineer officer auditor admin"
 READERS = "engineer officer auditor"
 OVERSEERS = "officer auditor"
-EDITABLE = ["connections/{spare.name}", "rulesets/unused", "jobs/{idle.name}", "dictionaries/towns", "templates/notes"]
+EDITABLE = [
+    "connections/{spare.name}",
+    "rulesets/unused",
+    "jobs/{idle.name}",
+    "dictionaries/towns",
+    "templates/notes",
+    "tasks/nightly",
+    "webhooks/chat",
+]
 ALLOWED = {
     "GET /api/v1/policy/": READERS,
     "POST /api/v1/policy/": "engineer",
@@ -110,7 +120,23 @@ ALLOWED = {
     "POST /admin/rules/inspectiontemplate/{notes.pk}/delete/": "engineer",
     "POST /admin/rules/inspectiontemplate/{notes.pk}/try/": "engineer officer",
     "POST /admin/preview/?run={run.pk}": "officer",
-    "POST /admin/runs/job/{job.pk}/validate/": "engineer",
+    "GET /admin/runs/run/mine/": READERS,
+    "POST /admin/runs/run/{done.pk}/again/": "engineer",
+    "POST /api/v1/runs/{done.pk}/again/": "engineer",
+    **{
+        f"GET {side}/": READERS
+        for side in ("/api/v1/tasks", "/api/v1/webhooks", "/admin/runs/task", "/admin/runs/webhook")
+    },
+    **{f"POST /api/v1/{plural}/": "engineer" for plural in ("tasks", "webhooks")},
+    **{f"POST /api/v1/tasks/nightly/{call}/": "engineer" for call in ("plan", "runs")},
+    "GET /api/v1/tasks/nightly/firings/": READERS,
+    "POST /api/v1/tasks/new/import/?job={job.name}": "engineer",
+    "POST /api/v1/webhooks/chat/test/": "engineer",
+    "GET /admin/runs/task/{task.pk}/change/": READERS,
+    "GET /admin/runs/webhook/{chat.pk}/change/": READERS,
+    "GET /admin/runs/webhook/deliveries/": READERS,
+    **{f"POST /admin/runs/task/{page}/": "engineer" for page in ("add", "import", "{task.pk}/delete", "{task.pk}/run")},
+    **{f"POST /admin/runs/webhook/{page}/": "engineer" for page in ("add", "{chat.pk}/delete", "{chat.pk}/test")},
     "POST /admin/runs/run/{done.pk}/file/": "engineer officer",
     "GET /api/v1/runs/{done.pk}/file/?name=people.csv": "engineer officer",
     "GET /api/v1/connections/{source.name}/draft/": READERS,
@@ -179,15 +205,17 @@ OPEN = {"", "healthz", "admin/login/", "admin/logout/"} | {
 
 
 @pytest.fixture
-def things(world):
+def things(world, receiver):
     job = world.simple_job()
     world.discover(job.source)
-    done = world.perform(world.approve(world.request(world.simple_job()), days=7))
+    done = world.perform(world.approve(world.request(world.simple_job(load="replace")), days=7))
     world.apply(
         connections=[{"name": "spare", "role": "target", "url": world.folder().url}],
         rulesets=[{"name": "unused"}],
         dictionaries=[TOWNS],
         templates=[{"name": "notes"}],
+        tasks=[{"name": "nightly", "job": job.name, "cron": "0 2 * * *"}],
+        webhooks=[{"name": "chat", "url": receiver.url, "secret": "s"}],
     )
     spare, others = Connection.objects.get(name="spare"), {"idle": world.simple_job(), "decision": done.decisions.get()}
     return SimpleNamespace(
@@ -199,6 +227,9 @@ def things(world):
         token=0,
         towns=Dictionary.objects.get(),
         notes=InspectionTemplate.objects.get(),
+        task=Task.objects.get(),
+        chat=Webhook.objects.get(),
+        hook_url=receiver.url,
         **others,
     )
 
@@ -213,6 +244,8 @@ def body_for(path, things):
         r"/jobs/(\w+/)?$": things.idle.as_policy() | name,
         r"/users/": {"username": "new" if name else "engineer", "roles": []},
         r"/(tokens|keys)/$": name,
+        r"/tasks/(\w+/)?$": {"name": "nightly", "job": things.job.name} | name,
+        r"/webhooks/": {"name": "chat", "url": things.hook_url, "secret": "s"} | name,
         r"/templates/": {"name": "notes"} | name,
         r"/redact/": {"texts": ["x"]},
         r"/preview/": {"run": things.run.pk, "table": "people.csv"},

@@ -10,7 +10,7 @@ from django.utils import timezone
 from connections.models import Connection
 from connections.names import Place
 from connections.services import check_connection
-from governance.errors import Conflict, Refusal
+from governance.errors import Conflict
 from governance.models import AuditEvent
 from masking.words import words
 from rules.discovery import services
@@ -165,16 +165,10 @@ def job(world):
     return world.job(source, world.folder(), {"p.csv": kept("n", "a", note="redact")})
 
 
-def refusal_of(world, job):
-    with pytest.raises(Refusal) as refused:
-        world.request(job)
-    return str(refused.value)
-
-
 def test_keeping_a_finding_needs_a_reason_under_any_name_of_the_source(world, job):
     assert "Discovery has not looked" in str(world.request(job).notes.warnings)
     world.discover(SimpleNamespace(url=job.source.url))
-    assert "p.csv.a is kept, but discovery found e-mail addresses" in refusal_of(world, job)
+    assert "p.csv.a is kept, but discovery found e-mail addresses" in world.refused(job)
     world.apply(
         rulesets=[
             {
@@ -191,7 +185,7 @@ def test_profiles_see_what_is_inside_text(world, job):
     world.demand(job, profiles=["pci_dss"])
     for note in ({"technique": "keep", "reason": "Needed."}, {"technique": "redact", "info_types": ["URL"]}):
         world.apply(rulesets=[{"name": job.name, "tables": {"p.csv": kept("n", a="email", note=note)}}])
-        assert "PCI DSS: p.csv.note holds card numbers" in refusal_of(world, job)
+        assert "PCI DSS: p.csv.note holds card numbers" in world.refused(job)
 
 
 def test_a_correction_survives_a_scan_and_the_approver_hears_of_it(world, job):

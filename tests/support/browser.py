@@ -54,7 +54,8 @@ def press(page, name):
 
 
 def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
+    exact = page.get_by_role("link", name=name, exact=True)
+    (exact if exact.count() else page.get_by_role("link", name=name)).first.click()
     page.wait_for_load_state()
 
 

@@ -34,9 +34,11 @@ class Installation:
             command, env=self.environment, cwd=self.folder, input=given, capture_output=True, text=True
         )
 
-    def add_users(self, *roles):
+    def add_users(self, *roles, options=()):
         for role in roles:
-            done = self.manage("adduser", role, f"--role={role}", "--token", "--password-stdin", given=PASSWORD)
+            done = self.manage(
+                "adduser", role, f"--role={role}", "--token", "--password-stdin", *options, given=PASSWORD
+            )
             assert done.returncode == 0, done.stderr
             self.tokens[role] = done.stdout.split()[-1]
         return self

@@ -86,8 +86,8 @@ class World:
         perform_scan(request_scan(actor=self.engineer, source=source).pk)
         return Advice(source)
 
-    def request(self, job, actor=None):
-        return services.request_run(actor=actor or self.engineer, job=job)
+    def request(self, job, actor=None, **spec):
+        return services.request_run(actor=actor or self.engineer, job=job, spec=services.RunSpec(**spec))
 
     def approve(self, run, actor=None, days=None):
         until = days and timezone.now() + timedelta(days=days)
@@ -105,15 +105,25 @@ class World:
         return self.perform(self.approve(self.request(job)))
 
     def mask(self, source, target, rules, **options):
-        run = self.attempt(self.job(source, target, rules, **options))
+        return self.succeed(self.job(source, target, rules, **options))
+
+    def succeed(self, job, **spec):
+        run = self.perform(self.approve(self.request(job, **spec)))
         assert run.state == State.SUCCEEDED, run.problems
         return run
 
+    def refused(self, job, **spec):
+        with pytest.raises(Refusal) as refused:
+            self.request(job, **spec)
+        return str(refused.value)
+
+    def change(self, job, **fields):
+        self.apply(jobs=[job.as_policy() | fields])
+        return Job.objects.get(pk=job.pk)
+
     def refusal(self, source, target, rules, **options):
         """What is said when the run is refused before anyone could approve it."""
-        with pytest.raises(Refusal) as refused:
-            self.request(self.job(source, target, rules, **options))
-        return str(refused.value)
+        return self.refused(self.job(source, target, rules, **options))
 
     def failure(self, source, target, rules, **options):
         run = self.attempt(self.job(source, target, rules, **options))

@@ -49,6 +49,8 @@ class CsvReader(Reader):
                 )
                 for name, layout in self.layouts.items()
             ),
+            store="CSV files",
+            has_files=True,
             ignores_case=True,
             row_estimates={
                 name: round(self._stamps[name][0] / layout.bytes_per_row) for name, layout in self.layouts.items()

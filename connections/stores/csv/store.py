@@ -6,13 +6,14 @@ from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Address, Findings, Load, Probe, Reach, Reader, Receipt, Storage, Store, Writer
+from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Storage, Store, Writer
 from connections.stores.csv.folder import allowed_folder, explaining
 from connections.stores.csv.layout import Dialect
 from connections.stores.csv.reader import CsvReader
 from connections.stores.csv.staging import Busy, Staging, stamp_of
 from connections.stores.csv.storage import open_storage
 from connections.stores.csv.writer import CsvWriter
+from connections.stores.loading import Load, Loading
 from governance.errors import Refusal, listing, refuse_if
 
 
@@ -90,7 +91,7 @@ class CsvStore(Store):
         refuse_if(reader.catalogue.problems)
         yield reader
 
-    def assess(self, catalogue: Catalogue, load: Load) -> Findings:
+    def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
         folder, findings, existing = self._folder, Findings(), []
         with explaining(f"Inspecting {folder}"):
             for table in catalogue.tables:
@@ -101,7 +102,7 @@ class CsvStore(Store):
                     )
                 elif path.exists():
                     existing.append(table.name)
-        if existing and load == Load.CREATE:
+        if existing and loading.load == Load.CREATE:
             findings.problems.append(
                 f"The target already has {listing(existing)}. Set the job's load to replace, or use an empty folder."
             )
@@ -110,7 +111,7 @@ class CsvStore(Store):
         return findings
 
     @contextmanager
-    def write(self, reader: Reader, load: Load) -> Iterator[Writer]:
+    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
         if not isinstance(reader, CsvReader):
             raise TypeError("A CSV target takes its dialects from a CSV source.")
         folder, staging = self._folder, Staging(self._folder)
@@ -121,8 +122,10 @@ class CsvStore(Store):
                 if folder.samefile(reader.folder):  # a mount can hide this from the real path
                     raise Refusal("The target is the source under another name. Point it at another folder.")
                 with staging.locked():
-                    refuse_if(self.assess(reader.catalogue, load).problems)
-                    yield CsvWriter(staging, reader.layouts)
+                    writer = CsvWriter(staging, reader.layouts)
+                    writer.findings = self.assess(reader.catalogue, loading)
+                    refuse_if(writer.findings.problems)
+                    yield writer
         except Busy:
             raise Refusal("Another run is writing to this target. Run again when it has ended.") from None
         finally:

@@ -7,7 +7,8 @@ import psycopg
 from psycopg import sql
 
 from connections.catalogue import Catalogue
-from connections.stores.base import Findings, Load
+from connections.stores.base import Findings
+from connections.stores.loading import Load
 from connections.stores.postgres.errors import explaining
 from connections.stores.postgres.objects import PG_CLASS, Dependencies, Named, describe_nodes, named_objects
 from connections.stores.postgres.server import Session, value_of
@@ -42,6 +43,7 @@ class Clearance:
 def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearance:
     clearance, present = Clearance(), {(found.kind, found.name): found for found in named_objects(session)}
     problems = clearance.findings.problems
+    clearance.findings.targets = {table.name: table.name for table in catalogue.tables}
     wanted = [(found.kind, found.name) for found in catalogue.objects]
     existing = [present[key] for key in wanted if key in present and key[0] not in _SHARED_KINDS]
     names = listing(f"{found.kind} {found.name}" for found in sorted(existing, key=lambda found: found.kind != "table"))
@@ -51,14 +53,10 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearan
         clearance.replaced = existing
         clearance.findings.warnings.append(
             f"The run replaces what the target has now: {names}. "
-            "Their indexes, triggers, policies and grants there go with them."
+            "Their grants stay; their indexes, triggers and policies there go with them."
         )
         if users := Dependencies(session).outside_users(found.node for found in existing):
-            problems.append(
-                "Replacing would break what the plan does not name in the target: "
-                f"{listing(describe_nodes(session, users))}. "
-                "Drop these there, or add them to the job."
-            )
+            clearance.findings.note_dependants(describe_nodes(session, users))
         query = (
             "SELECT oid::regclass::text FROM pg_class WHERE oid = ANY (%s::oid[]) AND NOT pg_has_role(relowner, "
             "'USAGE')"

@@ -7,16 +7,23 @@ from contextlib import contextmanager
 import psycopg
 
 from connections.stores.base import BrokenConstraint
-from governance.errors import Refusal
+from governance.errors import Passing, Refusal
 
 _ADVICE = {
+    "0A000": "The server does not support that here. after_load may not end the transaction.",
+    "22P02": "A value does not fit the type of its column in the target.",
+    "2D000": "It may not end the transaction that publishes the copy.",
+    "42601": "Correct its syntax.",
+    "42703": "It names a column that the target lacks.",
+    "42P01": "It names a table that the target lacks.",
     "22001": "A masked value is too long for its column. Choose another technique.",
     "22003": "A masked number is too large for its column. Choose another technique.",
     "22021": "Some text is not valid in the database's encoding.",
     "22P05": "Some text cannot be written in the database's encoding. Use a UTF8 target.",
     "23502": "A column that must have a value got none. Choose a technique other than nullify.",
     "23503": "A masked row has no parent. Give both columns the same technique.",
-    "23505": "Two rows got the same masked value. Choose a one-to-one technique, such as key.",
+    "23505": "Two rows have the same value. Choose a one-to-one technique, such as key. If the target "
+    "has these rows already, load with upsert.",
     "23514": "A masked row breaks this check or fits no partition. Choose a technique whose results satisfy it.",
     "23P01": "Masked rows overlap where they must not. Give their dates one subject.",
     "25006": "The database is read-only.",
@@ -30,19 +37,20 @@ _ADVICE = {
     "53200": "The server ran out of memory or of locks. With hundreds of tables, raise max_locks_per_transaction.",
     "55P03": "Another session held a lock for too long. Run again when it has finished.",
 }
+_PASSING = ("40001", "40P01", "53300", "55P03")
 _LOST = "The connection was lost. Run again when the server is reachable."
 
 
 def describe(sqlstate: str | None, doing: str, place: str = "") -> Refusal:
     if not sqlstate or sqlstate.startswith(("08", "57P")):
-        return Refusal(f"{doing} failed. {_LOST}")
+        return Refusal(Passing(f"{doing} failed. {_LOST}"))
     try:
         name = re.sub("(?<=[a-z])(?=[A-Z])", " ", psycopg.errors.lookup(sqlstate).__name__).lower()
     except KeyError:
         name = "error"
     advice = _ADVICE.get(sqlstate, "The server's own log has the details.")
     return (BrokenConstraint if sqlstate.startswith("23") else Refusal)(
-        f"{doing} failed: {name} ({sqlstate}){place}. {advice}"
+        (Passing if sqlstate in _PASSING else str)(f"{doing} failed: {name} ({sqlstate}){place}. {advice}")
     )
 
 
@@ -80,10 +88,13 @@ def explain_connection_error(error: psycopg.Error, location: str, user: str, dat
         "resolve host|translate host": f"The host of {location} is not known. Check its spelling.",
         "invalid .* value|bad value": "An option in the address has a value that PostgreSQL does not know.",
         "SSL|certificate": f"TLS with {location} failed. Check sslmode and the server's certificate.",
-        "too many|slots are reserved": f"{location} has no free connection. Try again later.",
-        "timeout": f"{location} did not answer in time. Check the host, the port and any firewall.",
+        "too many|slots are reserved": Passing(f"{location} has no free connection. Try again later."),
+        "timeout": Passing(f"{location} did not answer in time. Check the host, the port and any firewall."),
     }
     matching = (message for pattern, message in causes.items() if re.search(pattern, str(error)))
     return Refusal(
-        next(matching, f"Could not connect to {location}. Check the host and port, and that the server is running.")
+        next(
+            matching,
+            Passing(f"Could not connect to {location}. Check the host and port, and that the server is running."),
+        )
     )

@@ -31,7 +31,7 @@ WITH candidate (catalogue, id) AS (
 SELECT catalogue, id, o.type, o.identity, coalesce(o.schema, '') AS schema
 FROM candidate, pg_identify_object(catalogue, id, 0) o WHERE o.identity IS NOT NULL
 ORDER BY o.type COLLATE "C", o.identity COLLATE "C"
-"""  # noqa: S608
+"""
 
 
 @dataclass(frozen=True)

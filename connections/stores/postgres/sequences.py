@@ -78,3 +78,30 @@ def position_sequences(source: Session, target: Session, sequences: list[Any], t
         if is_used and abs(limit - position) < abs(sequence.step):
             exhausted.append(f"{sequence.schema}.{sequence.name}")
     return exhausted
+
+
+_OF_THE_TARGET = """
+SELECT seqincrement AS step, seqmin AS lowest, seqmax AS highest, pg_has_role(relowner, 'USAGE') AS is_own,
+    has_sequence_privilege(c.oid, 'SELECT') AND has_sequence_privilege(c.oid, 'UPDATE') AS may_set
+FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid WHERE c.oid = %s::regclass
+"""
+
+
+def advance_sequences(target: Session, tables: set[str]) -> list[str]:
+    """Moves the sequences of tables that were there before past their loaded values. Return those that it may not."""
+    behind = []
+    for column in target.execute(_COLUMNS).fetchall():
+        if f"{column.schema}.{column.relation}" not in tables:
+            continue
+        identifier = sql.Identifier(column.sequence_schema, column.sequence)
+        [sequence] = target.execute(_OF_THE_TARGET, [identifier.as_string()])
+        if not sequence.may_set:
+            behind.append(f"{column.sequence_schema}.{column.sequence}")
+            continue
+        [(position, is_used)] = target.execute(sql.SQL("SELECT last_value, is_called FROM {}").format(identifier))
+        furthest = _furthest(target, column, sequence)
+        if furthest is not None and (furthest - position) * sequence.step >= is_used:
+            if sequence.is_own:  # this makes the setval part of the transaction
+                target.execute(sql.SQL("ALTER SEQUENCE {} RESTART").format(identifier))
+            target.execute("SELECT setval(%s::regclass, %s)", [identifier.as_string(), furthest])
+    return behind

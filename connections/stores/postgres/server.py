@@ -20,6 +20,7 @@ from governance.errors import Refusal
 
 Session = psycopg.Connection[Any]
 
+LABEL = "PostgreSQL"
 EXAMPLE = "postgresql://user@host/database"
 OLDEST_VERSION = 13
 LOCK_WAIT_SECONDS = 60

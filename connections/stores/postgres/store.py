@@ -1,21 +1,33 @@
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Address, Findings, Load, Probe, Reach, Reader, Receipt, Storage, Store, Writer
+from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Storage, Store, Writer
+from connections.stores.loading import Loading, statements_of
 from connections.stores.postgres.clearance import assess_target
 from connections.stores.postgres.errors import explaining
 from connections.stores.postgres.reader import PostgresReader, open_reader
-from connections.stores.postgres.server import EXAMPLE, IDENTITY, Server, Session, major_version, programs_for, value_of
+from connections.stores.postgres.server import (
+    EXAMPLE,
+    IDENTITY,
+    LABEL,
+    Server,
+    Session,
+    major_version,
+    programs_for,
+    value_of,
+)
 from connections.stores.postgres.storage import open_storage
 from connections.stores.postgres.survey import survey
-from connections.stores.postgres.writer import open_writer
-from governance.errors import Refusal
+from connections.stores.postgres.table_assessment import assess_tables
+from connections.stores.postgres.table_writer import TableWriter
+from connections.stores.postgres.writer import SchemaWriter
+from governance.errors import Refusal, collecting
 
 
 class PostgresStore(Store):
     schemes = ("postgresql", "postgres")
-    label = "PostgreSQL"
+    label = LABEL
     example = EXAMPLE
     all_or_nothing = "The whole copy is one transaction of the target."
 
@@ -56,14 +68,27 @@ class PostgresStore(Store):
     def read(self, selected: Selection) -> AbstractContextManager[Reader]:
         return open_reader(self._server, selected)
 
-    def assess(self, catalogue: Catalogue, load: Load) -> Findings:
+    def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
         with self._looking("Inspecting the target") as session:
-            return assess_target(session, catalogue, load).findings
+            if _rebuilds_schema(catalogue, loading):
+                findings = assess_target(session, catalogue, loading.load).findings
+            else:
+                findings = assess_tables(session, catalogue, loading).findings
+        with collecting(findings.problems):
+            list(statements_of(loading.after_load, "postgres"))
+        return findings
 
-    def write(self, reader: Reader, load: Load) -> AbstractContextManager[Writer]:
-        if not isinstance(reader, PostgresReader):
-            raise TypeError("A PostgreSQL target takes its schema from a PostgreSQL source.")
-        return open_writer(self._server, reader, load)
+    @contextmanager
+    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
+        with ExitStack() as stack:
+            with explaining("Preparing the target"):
+                session = stack.enter_context(closing(self._server.connect(read_only=False)))
+                writer: Writer
+                if isinstance(reader, PostgresReader) and _rebuilds_schema(reader.catalogue, loading):
+                    writer = SchemaWriter(session, reader, loading)
+                else:
+                    writer = TableWriter(session, reader, loading)
+            yield writer
 
     def storage(self) -> AbstractContextManager[Storage]:
         return open_storage(self._server)
@@ -74,3 +99,7 @@ class PostgresStore(Store):
         with self._looking("Asking whether the copy was published") as session:
             status = value_of(session, "SELECT pg_xact_status(%s::xid8)", [receipt["transaction"]])
         return None if status == "in progress" else status == "committed"
+
+
+def _rebuilds_schema(catalogue: Catalogue, loading: Loading) -> bool:
+    return catalogue.store == LABEL and loading.load.rebuilds and not loading.renames

@@ -8,7 +8,7 @@ from typing import Any
 
 from connections.catalogue import Catalogue, SchemaObject, Selection
 from connections.stores.postgres.objects import PG_CLASS, Dependencies, Named, Node, named_objects
-from connections.stores.postgres.server import Session
+from connections.stores.postgres.server import LABEL, Session
 from connections.stores.postgres.tables import Relation, read_relations, read_tables
 from governance.errors import listing
 
@@ -81,6 +81,8 @@ def survey(session: Session, selected: Selection) -> Survey:
         if row.relation in names:
             partition_keys[names[row.relation]] += (row.name,)
     catalogue = Catalogue(
+        store=LABEL,
+        has_schemas=True,
         tables=tables,
         objects=(*objects, *(SchemaObject(kind="role", name=role) for role in roles)),
         row_estimates={r.name: int(sum(member.rows for member in r.members if member.kind == "r")) for r in chosen},

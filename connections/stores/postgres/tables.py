@@ -20,7 +20,7 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE (c.relkind IN ('r', 'p') OR c.relkind = 'f' AND c.relispartition) AND {USER_SCHEMA}
   AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
 ORDER BY c.relispartition, n.nspname, c.relname
-"""  # noqa: S608
+"""
 
 _COLUMNS = """
 WITH RECURSIVE base (oid, type, typmod, not_null, arrays) AS (

@@ -1,26 +1,26 @@
-"""Builds the copy in one transaction of the target."""
+"""Rebuilds a PostgreSQL source in the target, with its whole schema."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterable
 
 import polars as pl
 import psycopg
 from psycopg import sql
 
 from connections.catalogue import Column, Table
-from connections.stores.base import Load, Receipt, Writer
+from connections.stores.loading import Loading
 from connections.stores.postgres import copy_text, large_objects
 from connections.stores.postgres.clearance import assess_target, drop
 from connections.stores.postgres.errors import explaining
-from connections.stores.postgres.objects import PG_CLASS
+from connections.stores.postgres.grants import Grants
+from connections.stores.postgres.objects import PG_CLASS, Dependencies
 from connections.stores.postgres.reader import PostgresReader
 from connections.stores.postgres.schema import Entry, without
 from connections.stores.postgres.sequences import position_sequences
-from connections.stores.postgres.server import IDENTITY, Server, Session, value_of
+from connections.stores.postgres.server import Session
 from connections.stores.postgres.tables import read_relations, read_tables
+from connections.stores.postgres.transaction import TransactionWriter
 from governance.errors import Refusal, listing, refuse_if
 
-_WRITER_LOCK = int.from_bytes(b"maskgov")
 _VALIDATED = """
 SELECT (SELECT count(*) FROM pg_index
         WHERE indrelid = ANY (%(tables)s::regclass[]) AND indisunique AND indisvalid) AS keys,
@@ -29,22 +29,17 @@ FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND convalidate
 """
 
 
-class PostgresWriter(Writer):
-    def __init__(self, session: Session, reader: PostgresReader, load: Load) -> None:
-        self._session, self._reader, self._relations = session, reader, reader.survey.relations
-        session.execute(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'"
-        )  # for validating foreign keys
-        # Asked again on these very sessions, in case a name has come to mean another server.
-        if value_of(session, IDENTITY) == value_of(reader.session, IDENTITY):
-            raise Refusal("The target is the source under another name. Point it at another database.")
-        if not value_of(session, "SELECT pg_try_advisory_xact_lock(%s)", [_WRITER_LOCK]):
-            raise Refusal("Another run is writing to this target. Run again when it has ended.")
-        clearance = assess_target(session, reader.catalogue, load)
+class SchemaWriter(TransactionWriter):
+    def __init__(self, session: Session, reader: PostgresReader, loading: Loading) -> None:
+        super().__init__(session, reader, loading)
+        self._reader, self._relations = reader, reader.survey.relations
+        clearance = assess_target(session, reader.catalogue, loading.load)
+        self.findings = clearance.findings
         refuse_if(clearance.findings.problems)
         self._old_large_objects = self._large_objects_of(
             {found.node[1] for found in clearance.replaced if found.node[0] == PG_CLASS}
         )
+        self._grants = Grants(session, Dependencies(session).with_parts(found.node for found in clearance.replaced))
         drop(session, clearance.replaced)
         skipped = {found.node for found in reader.survey.objects if (found.kind, found.name) in clearance.skipped}
         entries = without(reader.entries, {entry.id for entry in reader.entries if entry.node in skipped})
@@ -53,8 +48,7 @@ class PostgresWriter(Writer):
             e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))
         ]
         # The dump names everything in full, but the functions that it defines expect the source's search path.
-        path = value_of(reader.session, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
-        session.execute("SELECT set_config('search_path', %s, true)", [f"pg_catalog, {path}".rstrip(", ")])
+        self._use_search_path_of(reader.session, "pg_catalog")
         self._create(entry for entry in self._entries if not entry.after_rows)
 
     def _large_objects_of(self, oids: set[int]) -> set[int]:
@@ -74,16 +68,7 @@ class PostgresWriter(Writer):
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         relation, names = self._relations[table.name], [column.name for column in table.stored_columns]
-        statement = sql.SQL("COPY {} {} FROM STDIN {}").format(
-            relation.identifier,
-            sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, names))) if names else sql.SQL(""),
-            sql.SQL("" if relation.is_partitioned else "(FREEZE)"),
-        )
-        with explaining(f"Writing {table.name}", names), self._session.cursor() as cursor:
-            with cursor.copy(statement) as copy:
-                for batch in batches:
-                    copy.write(copy_text.render(batch))
-            return cursor.rowcount
+        return self._copy(table.name, relation.identifier, names, batches, freeze=not relation.is_partitioned)
 
     def complete(self) -> str:
         session, source = self._session, self._reader.session
@@ -105,6 +90,8 @@ class PostgresWriter(Writer):
             session.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
         self._refresh_views()
         self._create(entry for entry in later if entry.kind == "ROW SECURITY")
+        with explaining("Granting what the replaced objects had granted"):
+            self._grants.restore()
         with explaining("Counting constraints"):
             members = [
                 sql.Identifier(m.schema, m.name).as_string() for r in self._relations.values() for m in r.members
@@ -138,24 +125,3 @@ class PostgresWriter(Writer):
             except psycopg.errors.ObjectNotInPrerequisiteState:
                 return False
         return True
-
-    def receipt(self) -> Receipt:
-        with explaining("Preparing to publish"):
-            return {"transaction": value_of(self._session, "SELECT pg_current_xact_id()::text")}
-
-    def publish(self) -> None:
-        with explaining("Publishing"):
-            if self._session.execute("COMMIT").statusmessage != "COMMIT":
-                raise Refusal("The target rolled the copy back. Run again.")
-
-    def interrupt(self) -> None:
-        with suppress(psycopg.Error):
-            self._session.cancel_safe(timeout=5)
-
-
-@contextmanager
-def open_writer(server: Server, reader: PostgresReader, load: Load) -> Iterator[PostgresWriter]:
-    with ExitStack() as stack:
-        with explaining("Preparing the target"):
-            writer = PostgresWriter(stack.enter_context(closing(server.connect(read_only=False))), reader, load)
-        yield writer

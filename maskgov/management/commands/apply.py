@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from maskgov.following import read_file
 from maskgov.management import base
 from maskgov.policy import apply_policy
 
@@ -16,7 +17,7 @@ class Command(base.ActingCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, username: str, **_: Any) -> None:
-        content = base.read_file(file)
+        content = read_file(file)
         for outcome, labels in apply_policy(actor=self.actor(username), content=content).items():
             for label in labels:
                 self.stdout.write(f"{label}: {_WORDING.get(outcome, outcome)}")

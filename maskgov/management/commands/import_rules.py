@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from governance.errors import validating
+from maskgov.following import read_file
 from maskgov.management import base
 from rules.importers.service import IMPORTERS, ImportSpec, import_ruleset
 
@@ -20,7 +21,7 @@ class Command(base.ActingCommand):
     def handle(self, *, product: str, file: Path, name: str, source: str | None, username: str, **_: Any) -> None:
         with validating():
             spec = ImportSpec.model_validate({"name": name, "product": product, "source": source})
-        ruleset, untranslated = import_ruleset(actor=self.actor(username), spec=spec, content=base.read_file(file))
+        ruleset, untranslated = import_ruleset(actor=self.actor(username), spec=spec, content=read_file(file))
         self.stdout.write(f"Made the ruleset {ruleset}. Rules: {sum(map(len, ruleset.tables.values()))}.")
         for line in untranslated:
             self.stdout.write(f"Not translated: {line}")

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from maskgov.following import read_file
 from maskgov.management import base
 from rules.key_backups import restore_keys
 
@@ -14,7 +15,5 @@ class Command(base.ActingCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, username: str, **_: Any) -> None:
-        for line in restore_keys(
-            actor=self.actor(username), content=base.read_file(file), passphrase=base.passphrase()
-        ):
+        for line in restore_keys(actor=self.actor(username), content=read_file(file), passphrase=base.passphrase()):
             self.stdout.write(line)

@@ -12,7 +12,7 @@ async function followRun() {
   } catch {
     // The server is restarting; the next try will tell.
   }
-  setTimeout(followRun, shown.dataset.state === "pending_approval" ? 3000 : 700);
+  setTimeout(followRun, shown.dataset.state === "pending_approval" ? 3000 : shown.dataset.state === "mine" ? 1500 : 700);
 }
 
 // A long plan can be searched by table, column or what a column holds.
@@ -37,7 +37,7 @@ function searchPlan(box) {
 }
 
 // Enter in a field must not press the form's first button, which approves or drafts.
-function guardDecision(form) {
+function ignoreEnter(form) {
   form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
 }
 
@@ -45,7 +45,9 @@ function tickAll(box) {
   box.addEventListener("change", () => box.form.querySelectorAll("[name=place]").forEach((other) => (other.checked = box.checked)));
 }
 
+// The request form asks the server for the tables and columns of whatever was chosen.
+document.querySelectorAll("[data-refresh]").forEach((select) => select.addEventListener("change", () => select.form.submit()));
 document.querySelectorAll("[data-tick-all]").forEach(tickAll);
 document.querySelectorAll("#search-plan").forEach(searchPlan);
-document.querySelectorAll("form#decision, form#grid").forEach(guardDecision);
+document.querySelectorAll("[data-no-enter]").forEach(ignoreEnter);
 setTimeout(followRun, 300);

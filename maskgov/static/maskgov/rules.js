@@ -64,13 +64,13 @@ function askSoon({ target }) {
   row.timer = setTimeout(showExample, 200, row);
 }
 
-const showColumns = () => (form.querySelector("[data-columns]").hidden = form.elements.empty.checked);
+const showColumns = () => form.elements.empty && (form.querySelector("[data-columns]").hidden = form.elements.empty.checked);
 for (const select of selects) {
   showSummary(select);
   select.addEventListener("change", () => showOptions(select));
 }
 showColumns();
-form.elements.empty.addEventListener("change", showColumns);
+form.elements.empty?.addEventListener("change", showColumns);
 form.addEventListener("input", askSoon);
 for (const kind of ["focusin", "click"]) form.addEventListener(kind, (event) => event.target.closest(".active") || askSoon(event));
 form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.closest(".trial") && event.preventDefault());

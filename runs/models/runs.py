@@ -1,70 +1,17 @@
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
 
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from connections.models import Connection, Side, validate_name
-from connections.stores.base import Load
+from connections.models import Connection
 from governance.errors import Refusal
 from governance.models import User
-from rules.models import MaskingKey, Ruleset
-from rules.models.keys import DEFAULT_KEY
+from rules.models import MaskingKey
+from runs.models.jobs import Job
 from runs.plan import Plan, PlanNotes, digest_of
-
-LOADS = {
-    Load.CREATE.value: "Create: refuse if the target already has a table or file of the copy",
-    Load.REPLACE.value: "Replace: swap the copy's tables or files, and leave the rest alone",
-}
-
-
-class Job(models.Model):
-    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
-    purpose = models.TextField(
-        blank=True, max_length=2000, help_text="Why the copy is needed. The approver reads this first."
-    )
-    source = models.ForeignKey(Connection, models.PROTECT, related_name="+", limit_choices_to={"role": Side.SOURCE})
-    target = models.ForeignKey(Connection, models.PROTECT, related_name="+", limit_choices_to={"role": Side.TARGET})
-    ruleset = models.ForeignKey(Ruleset, models.PROTECT, related_name="jobs")
-    load = models.CharField(max_length=10, choices=LOADS, default=Load.CREATE.value)
-    tables = models.JSONField(default=list, blank=True)
-    key = models.CharField("masking key", max_length=100, default=DEFAULT_KEY, validators=[validate_name])
-    recipient = models.CharField(
-        max_length=200, blank=True, help_text="Who receives the copy, such as a team or a supplier."
-    )
-    retention_days = models.PositiveIntegerField(
-        "days that it may be kept",
-        null=True,
-        blank=True,
-        help_text="The register of copies shows when each is due for deletion.",
-    )
-
-    class Meta:
-        ordering = ["name"]
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def source_name(self) -> str:
-        return self.source.name
-
-    def last_approved_run(self) -> "Run | None":
-        return self.runs.exclude(approved_at=None).order_by("approved_at").last()
-
-    def as_policy(self) -> dict[str, Any]:
-        ends = {"source": self.source.name, "target": self.target.name, "ruleset": self.ruleset.name}
-        optional = {name: getattr(self, name) for name in ("purpose", "recipient", "retention_days", "tables")}
-        return {
-            "name": self.name,
-            **ends,
-            "load": self.load,
-            **({} if self.key == DEFAULT_KEY else {"key": self.key}),
-            **{name: value for name, value in optional.items() if value},
-        }
 
 
 class FrozenPlan(models.Model):
@@ -86,6 +33,7 @@ class State(models.TextChoices):
     REJECTED = "rejected"
     EXPIRED = "expired"
     APPROVED = "approved"
+    APPROVED_AHEAD = "approved_ahead", "Approved ahead"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -116,6 +64,10 @@ class Run(models.Model):
     )
     officers_needed = models.PositiveSmallIntegerField()
     standing_approval = models.ForeignKey("StandingApproval", models.PROTECT, null=True, related_name="covered_runs")
+    task = models.ForeignKey("Task", models.SET_NULL, null=True, related_name="runs")
+    is_scheduled = models.BooleanField(default=False)
+    retries = models.JSONField(default=list, help_text="When each earlier try ended, and why.")
+    retry_at = models.DateTimeField(null=True)
     ticket = models.CharField(max_length=200, blank=True)
     idempotency_key = models.CharField(max_length=200, blank=True)
     sensitive_masked = models.PositiveIntegerField()
@@ -242,63 +194,6 @@ class Evidence(models.Model):
 
     def __str__(self) -> str:
         return f"Evidence of run {self.run_id}"
-
-
-class CopyQuerySet(models.QuerySet["Copy"]):
-    def live(self) -> "CopyQuerySet":
-        return self.filter(destroyed_at=None, replaced_by=None)
-
-    def with_status(self, status: str) -> "CopyQuerySet":
-        chosen: dict[str, CopyQuerySet] = {
-            "kept": self.live(),
-            "overdue": self.live().filter(due_at__lte=timezone.now()),
-            "replaced": self.exclude(replaced_by=None),
-            "destroyed": self.exclude(destroyed_at=None),
-        }
-        return chosen.get(status, self)
-
-    def listed(self) -> "CopyQuerySet":
-        related = self.select_related("run__job", "run__source", "run__requested_by", "destroyed_by")
-        return related.defer("run__plan_notes", "run__tables", "run__checks")
-
-
-class Copy(models.Model):
-    """An entry in the register of copies: what one successful run left in its target."""
-
-    STATUSES = {"kept": "Still kept", "overdue": "Overdue", "replaced": "Replaced", "destroyed": "Destroyed"}
-
-    run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="copy")
-    location = models.TextField()
-    recipient = models.CharField(max_length=200, blank=True)
-    made_at = models.DateTimeField()
-    due_at = models.DateTimeField(null=True)
-    replaced_by = models.ForeignKey(Run, models.PROTECT, null=True, related_name="+")
-    destroyed_at = models.DateTimeField(null=True)
-    destroyed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
-    destruction_note = models.TextField(blank=True)
-
-    objects = CopyQuerySet.as_manager()
-
-    class Meta:
-        ordering = ["-run_id"]
-        verbose_name_plural = "copies"
-
-    def __str__(self) -> str:
-        return f"The copy of run {self.run_id}"
-
-    @property
-    def source_name(self) -> str:
-        return self.run.source_name
-
-    @property
-    def status(self) -> str:
-        if self.destroyed_at or self.replaced_by_id:
-            return "destroyed" if self.destroyed_at else "replaced"
-        return "overdue" if self.due_at and self.due_at <= timezone.now() else "kept"
-
-    @property
-    def status_in_words(self) -> str:
-        return f"Replaced by run {self.replaced_by_id}" if self.status == "replaced" else self.STATUSES[self.status]
 
 
 class Pulse(models.Model):

@@ -1,0 +1,74 @@
+"""How a copy goes into its target."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import groupby
+
+from pydantic import BaseModel
+from sqlglot import Dialect, TokenType
+from sqlglot.errors import TokenError
+
+from governance.errors import Refusal
+
+_ENDS_TRANSACTION = {"ABORT", "BEGIN", "COMMIT", "END", "RELEASE", "ROLLBACK", "SAVEPOINT", "START", "PREPARE"}
+
+
+class Load(StrEnum):
+    CREATE = "create"
+    REPLACE = "replace"
+    TRUNCATE = "truncate"
+    APPEND = "append"
+    UPSERT = "upsert"
+    UPDATE = "update"
+
+    @property
+    def rebuilds(self) -> bool:
+        return self in (Load.CREATE, Load.REPLACE)
+
+    @property
+    def keeps_rows(self) -> bool:
+        return self in (Load.APPEND, Load.UPSERT, Load.UPDATE)
+
+    @property
+    def matches_rows(self) -> bool:
+        return self in (Load.UPSERT, Load.UPDATE)
+
+
+class Loading(BaseModel, frozen=True):
+    """Tables and columns are under the source's names."""
+
+    load: Load
+    target_schema: str = ""
+    target_tables: dict[str, str] = {}
+    column_map: dict[str, dict[str, str | None]] = {}
+    """None leaves a column out."""
+    match_on: dict[str, tuple[str, ...]] = {}
+    after_load: str = ""
+    empty_tables: frozenset[str] = frozenset()
+
+    @property
+    def renames(self) -> bool:
+        return bool(self.target_schema or self.target_tables or self.column_map)
+
+
+def statements_of(script: str, dialect: str) -> Iterator[tuple[str, str]]:
+    """Each statement's first word in capitals, and its text. The target's own guard has the last word."""
+    try:
+        tokens = Dialect.get_or_raise(dialect).tokenize(script)
+    except TokenError:
+        raise Refusal("after_load has a quote or a comment that is never closed. Correct it.") from None
+    position, number = 0, 0
+    for is_end, run in groupby(tokens, key=lambda token: token.token_type == TokenType.SEMICOLON):
+        group = list(run)
+        if not is_end:
+            number, first = number + 1, group[0].text.upper().partition(" ")[0]
+            if first in _ENDS_TRANSACTION:
+                raise Refusal(
+                    f"Statement {number} of after_load starts with {first}. It runs inside the transaction that "
+                    "publishes the copy, and may not end it: remove that statement."
+                )
+            following = next(
+                (t.start for t in tokens if t.token_type == TokenType.SEMICOLON and t.start >= group[-1].end), None
+            )
+            yield first, script[position:following].strip()
+        position = group[-1].end + 1

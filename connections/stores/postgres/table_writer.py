@@ -1,0 +1,134 @@
+"""Stages rows in temporary tables, and moves them into the target's own only once they have been checked."""
+
+from collections.abc import Iterable
+
+import polars as pl
+from psycopg import sql
+
+from connections.catalogue import Column, Table
+from connections.stores.base import Reader
+from connections.stores.loading import Load, Loading
+from connections.stores.mapping import Mapped, in_order
+from connections.stores.merging import Merge, Tally, keys_of
+from connections.stores.postgres import copy_text
+from connections.stores.postgres.errors import explaining
+from connections.stores.postgres.grants import Grants
+from connections.stores.postgres.objects import PG_CLASS
+from connections.stores.postgres.sequences import advance_sequences
+from connections.stores.postgres.server import LABEL, Session, value_of
+from connections.stores.postgres.table_assessment import assess_tables, identifier_of
+from connections.stores.postgres.transaction import TransactionWriter
+from governance.errors import listing, refuse_if
+
+
+def _quote(name: str) -> str:
+    return sql.Identifier(name).as_string()
+
+
+def _table(name: str) -> str:
+    return identifier_of(name).as_string()
+
+
+class TableWriter(TransactionWriter):
+    def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
+        super().__init__(session, reader, loading)
+        self._plan = plan = assess_tables(session, reader.catalogue, loading)
+        self.findings, self._is_native = plan.findings, reader.catalogue.store == LABEL
+        refuse_if(plan.findings.problems)
+        self._mapped, self._staged = {one.source.name: one for one in plan.mapped}, dict[str, int]()
+        self._stages = {one.name: f"pg_temp.maskgov_{number}" for number, one in enumerate(plan.mapped)}
+        replaced = plan.relations.values() if loading.load == Load.REPLACE else ()
+        self._grants = Grants(session, [(PG_CLASS, relation.members[0].oid) for relation in replaced])
+        if replaced:
+            self._run(f"DROP TABLE {', '.join(relation.identifier.as_string() for relation in replaced)}")
+        for one in plan.mapped:
+            with explaining(f"Preparing {one.name}"):
+                self._create(one) if one.is_new else self._stage(one)
+        self._use_search_path_of(session)  # which the target's triggers and defaults expect
+
+    def _run(self, statement: str) -> None:
+        self._session.execute(statement.encode())
+
+    def _create(self, one: Mapped) -> None:
+        schema = one.name.partition(".")[0]
+        if not value_of(self._session, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %s)", [schema]):
+            self._run(f"CREATE SCHEMA {_quote(schema)}")
+        columns = (f"{_quote(c.name)} {c.type}{'' if c.nullable else ' NOT NULL'}" for c in one.pairs.values())
+        self._run(f"CREATE TABLE {_table(one.name)} ({', '.join(columns)})")
+
+    def _stage(self, one: Mapped) -> None:
+        merge = self._merge(one)
+        self._run(
+            f"CREATE TEMP TABLE {merge.stage} ON COMMIT DROP AS SELECT {merge.columns} FROM {merge.target} WITH NO DATA"
+        )
+
+    def _merge(self, one: Mapped) -> Merge:
+        return Merge(one, self._stages[one.name], self._plan.relations[one.name].own_rows.as_string(), _quote)
+
+    def passes(self, table: Table, column: Column) -> bool:
+        target = self._mapped[table.name].pairs.get(column.name)
+        return not target or (self._is_native and target.type == column.type)
+
+    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
+        return copy_text.escape(values if self.passes(table, column) else self._mapped[table.name].fit(values, column))
+
+    def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
+        one = self._mapped[table.name]
+        into = identifier_of(one.name if one.is_new else self._stages[one.name])
+        self._staged[one.name] = self._copy(
+            one.name, into, one.columns, (b[:, one.positions] for b in batches), freeze=one.is_new
+        )
+        return self._staged[one.name]
+
+    def complete(self) -> str:
+        load, tally = self._loading.load, Tally(self._loading.load)
+        new, existing = ([one for one in self._plan.mapped if one.is_new == is_new] for is_new in (True, False))
+        keys = [(one, keys_of(one, self._mapped, _quote, _table)) for one in new]
+        for side in (0, 1):
+            for one, clauses in keys:
+                with explaining(f"Building the keys of {one.name}"):
+                    for clause in clauses[side]:
+                        self._run(f"ALTER TABLE {_table(one.name)} ADD {clause}")
+        for one in new:
+            tally.add(one.name, staged=self._staged[one.name], matched=0, inserted=self._staged[one.name])
+        with explaining("Preparing the target's tables"):
+            own_rows = ", ".join(self._merge(one).target for one in existing)
+            if existing and load != Load.APPEND:
+                # Readers go on, but no writer slips a row in between matching and inserting.
+                self._run(
+                    f"TRUNCATE {own_rows}" if load == Load.TRUNCATE else f"LOCK {own_rows} IN SHARE ROW EXCLUSIVE MODE"
+                )
+        for group in in_order(existing, self._plan.parents):
+            with explaining(f"Loading {listing(one.name for one in group)}"):
+                self._move(group, tally)
+        with explaining("Finishing the load"):
+            self._run("SET CONSTRAINTS ALL IMMEDIATE")
+            self._grants.restore()
+            behind = advance_sequences(self._session, {one.name for one in existing})
+            self._run(f"ANALYZE {', '.join(_table(one.name) for one in self._plan.mapped)}")
+        return str(tally) + (f" {self._session.info.user} may not advance {listing(behind)}." if behind else "")
+
+    def _move(self, group: list[Mapped], tally: Tally) -> None:
+        """In one statement, at whose end foreign keys are checked: so rows may refer to each other in any order."""
+        steps, matched = [], []
+        for number, one in enumerate(group):
+            merge = self._merge(one)
+            self._run(f"ANALYZE {merge.stage}")
+            matched.append(merge.count_matches(lambda query: value_of(self._session, query.encode())))
+            fixed = {*one.match_on, *self._plan.always_generated[one.name]}
+            if one.match_on and (changed := [_quote(name) for name in one.columns if name not in fixed]):
+                assignments = ", ".join(f"{name} = s.{name}" for name in changed)
+                steps.append(
+                    f"u{number} AS (UPDATE {merge.target} t SET {assignments} FROM {merge.stage} s WHERE "
+                    f"{merge.matching})"
+                )
+            rows = merge.new_rows + (" LIMIT 0" if self._loading.load == Load.UPDATE else "")
+            insert = (
+                f"INSERT INTO {merge.target.removeprefix('ONLY ')} ({merge.columns}) OVERRIDING SYSTEM VALUE {rows} "
+                "RETURNING 1"
+            )
+            steps.append(f"i{number} AS ({rows if self._loading.load == Load.UPDATE else insert})")
+        counts = ", ".join(f"(SELECT count(*) FROM i{number}) AS n{number}" for number in range(len(group)))
+        [inserted] = self._session.execute(f"WITH {', '.join(steps)} SELECT {counts}".encode())
+        for one, found, added in zip(group, matched, inserted, strict=True):
+            tally.add(one.name, staged=self._staged[one.name], matched=found, inserted=added)

@@ -1,0 +1,71 @@
+"""The one transaction of the target in which a copy is built and published."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import polars as pl
+import psycopg
+from psycopg import sql
+
+from connections.stores.base import TARGET_IS_BUSY, Reader, Receipt, Writer
+from connections.stores.loading import Loading, statements_of
+from connections.stores.postgres import copy_text
+from connections.stores.postgres.errors import explaining
+from connections.stores.postgres.reader import PostgresReader
+from connections.stores.postgres.server import IDENTITY, Session, value_of
+from governance.errors import Refusal
+
+_WRITER_LOCK = int.from_bytes(b"maskgov")
+
+
+class TransactionWriter(Writer):
+    def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
+        self._session, self._loading = session, loading
+        session.execute("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'")  # for foreign keys
+        # Asked again on these very sessions, in case a name has come to mean another server.
+        if isinstance(reader, PostgresReader) and value_of(session, IDENTITY) == value_of(reader.session, IDENTITY):
+            raise Refusal("The target is the source under another name. Point it at another database.")
+        if not value_of(session, "SELECT pg_try_advisory_xact_lock(%s)", [_WRITER_LOCK]):
+            raise Refusal(TARGET_IS_BUSY)
+
+    def _use_search_path_of(self, session: Session, first: str = "") -> None:
+        path = value_of(session, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
+        self._session.execute("SELECT set_config('search_path', %s, true)", [", ".join(filter(None, [first, path]))])
+
+    def _copy(
+        self, name: str, into: sql.Composable, columns: Sequence[str], batches: Iterable[pl.DataFrame], *, freeze: bool
+    ) -> int:
+        listed = sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
+        statement = sql.SQL("COPY {} {} FROM STDIN {}").format(into, listed, sql.SQL("(FREEZE)" if freeze else ""))
+        with explaining(f"Writing {name}", columns), self._session.cursor() as cursor:
+            with cursor.copy(statement) as copy:
+                for batch in batches:
+                    copy.write(copy_text.render(batch))
+            return cursor.rowcount
+
+    def after_load(self) -> int:
+        statements, schema = list(statements_of(self._loading.after_load, "postgres")), self._loading.target_schema
+        with explaining("Preparing after_load"):
+            self._use_search_path_of(self._session, sql.Identifier(schema).as_string() if schema else "")
+            self._session.execute("SET LOCAL row_security = on")
+        for number, (_, statement) in enumerate(statements, 1):
+            with explaining(f"Statement {number} of after_load"):
+                # Inside EXECUTE, the server refuses to end the transaction, however that is spelt or wrapped.
+                block = sql.SQL("BEGIN EXECUTE {}; END").format(statement).as_string(self._session)
+                self._session.execute(sql.SQL("DO {}").format(block))
+        with explaining("Checking constraints after after_load"):
+            self._session.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        return len(statements)
+
+    def receipt(self) -> Receipt:
+        with explaining("Preparing to publish"):
+            return {"transaction": value_of(self._session, "SELECT pg_current_xact_id()::text")}
+
+    def publish(self) -> None:
+        with explaining("Publishing"):
+            if self._session.execute("COMMIT").statusmessage != "COMMIT":
+                raise Refusal("The target rolled the copy back. Run again.")
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._session.cancel_safe(timeout=5)

@@ -1,0 +1,87 @@
+"""Requests a run and follows it from a terminal. It needs no Django, so that it also works against another server."""
+
+import re
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from governance.documents import LARGEST_DOCUMENT, read_document
+from governance.errors import Refusal
+from runs.scheduling.informatica import read_parameter_file, typed_value
+
+Shown = Mapping[str, Any]
+"""A run as the API shows it."""
+Say = Callable[[str], object]
+_UNDER_WAY = ("pending_approval", "approved", "running")
+
+
+def read_file(path: Path) -> bytes:
+    """One byte more than any reader takes, so that each can refuse a larger file."""
+    try:
+        with path.open("rb") as opened:
+            return opened.read(LARGEST_DOCUMENT + 1)
+    except OSError as error:
+        raise Refusal(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def add_run_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("job", help="or, with --task, a task")
+    parser.add_argument("--task", action="store_true", help="the name is a task's")
+    parser.add_argument(
+        "--param", action="append", default=[], metavar="NAME=VALUE", help="may repeat; @FILE reads YAML"
+    )
+    parser.add_argument("--param-file", type=Path, metavar="FILE", help="an Informatica parameter file")
+    parser.add_argument("--ticket", default="", help="shown to the approver")
+    parser.add_argument("--idempotency-key", default="", help="asking again with the same key gives the same run")
+    parser.add_argument("--ahead-like", default="", metavar="SOURCE", help="ask approval of the plan after a migration")
+    parser.add_argument("--wait", action="store_true", help="follow it through approval to its end")
+    parser.add_argument("--url", help="of another maskgov server; or MASKGOV_SERVER")
+    parser.add_argument("--token", help="for that server; better in MASKGOV_TOKEN")
+
+
+def request_from(options: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[str, Any]:
+    values = (
+        read_parameter_file(read_file(options["param_file"]), kinds, ["", options["job"]]).given
+        if options["param_file"]
+        else {}
+    )
+    for given in options["param"]:
+        if not (found := re.fullmatch(r"(?s)\$*([^=]+)=(.*)", given)):
+            raise Refusal("Write each --param as NAME=VALUE.")
+        is_file = found[2].startswith("@")
+        values[found[1]] = (
+            read_document(read_file(Path(found[2][1:]))) if is_file else typed_value(found[2], kinds.get(found[1], ""))
+        )
+    return {"parameters": values, **{name: options[name] for name in ("ticket", "idempotency_key", "ahead_like")}}
+
+
+def announce(run: Shown, say: Say) -> None:
+    for warning in run["warnings"]:
+        say(f"Note: {warning}")
+    if run["state"] == "pending_approval":
+        say(f"Run {run['id']} is waiting for approval. An officer can approve it in the admin, or with:")
+        say(f"  approve {run['id']} --digest {run['plan_digest']} --as OFFICER")
+    else:
+        say(f"Run {run['id']}: {run['state']}.")
+
+
+def follow(look: Callable[[], Shown], say: Say, pause: float) -> None:
+    """Show progress until the run ends. Fail unless it succeeds."""
+    with tqdm(unit=" rows", disable=None) as bar:
+        while True:
+            run = look()
+            bar.set_description(run["stage"] or run["state"].replace("_", " "), refresh=False)
+            bar.total = run["progress"]["expected"] or None
+            bar.update(run["progress"]["rows"] - bar.n)
+            if run["state"] not in _UNDER_WAY:
+                break
+            time.sleep(pause)
+    for check in run["checks"]:
+        say(f"{'passed' if check['passed'] else 'FAILED'}  {check['name']}: {check['detail']}")
+    if run["state"] not in ("succeeded", "approved_ahead"):
+        raise Refusal(f"Run {run['id']}: {run['state']}.", *(run["error"] or "").splitlines())
+    say(f"Run {run['id']} {'succeeded' if run['state'] == 'succeeded' else 'was approved ahead'}.")

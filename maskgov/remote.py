@@ -1,0 +1,88 @@
+"""`maskgov run` against another server. It keeps nothing on this machine."""
+
+import os
+import sys
+import time
+from argparse import ArgumentParser
+from functools import partial
+from typing import Any
+from urllib.parse import quote, urlsplit
+from uuid import uuid4
+
+import requests
+
+from governance.errors import Refusal
+from maskgov import following
+
+_PATIENCE_SECONDS, _PATIENCE_AT_FIRST = 300, 5
+
+
+def is_wanted(arguments: list[str]) -> bool:
+    names = {argument.partition("=")[0] for argument in arguments}
+    return "--url" in names or (bool(os.environ.get("MASKGOV_SERVER")) and "--as" not in names)
+
+
+class Server:
+    def __init__(self, url: str, token: str) -> None:
+        parts = urlsplit(url)
+        if parts.scheme != "https" and (parts.scheme, parts.hostname) not in {
+            ("http", host) for host in ("127.0.0.1", "localhost", "::1")
+        }:
+            raise Refusal("The server's address must start with https://, or the token would travel in the clear.")
+        if not (token.isascii() and token.isprintable() and token):
+            raise Refusal("Give an engineer's API token in MASKGOV_TOKEN, or with --token.")
+        self._base, self._token = url.rstrip("/").removesuffix("/api/v1") + "/api/v1/", token
+        self._patience = _PATIENCE_AT_FIRST
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Token {self._token}"
+        return request
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        """Waits out a restart, once the server has answered. A request for a run is safe to repeat."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                answer = requests.request(
+                    method, self._base + path, json=body, auth=self._sign, timeout=(10, 300), allow_redirects=False
+                )
+                if answer.status_code not in (502, 503, 504):
+                    break
+                cause = f"it answered {answer.status_code}"
+            except requests.RequestException as error:
+                cause = type(error).__name__
+            if time.monotonic() > deadline:
+                raise Refusal(
+                    f"{self._base} cannot be reached ({cause}). Check the address, and that maskgov runs there."
+                )
+            time.sleep(2)
+        self._patience = _PATIENCE_SECONDS
+        if not answer.headers.get("Content-Type", "").startswith("application/json"):
+            raise Refusal(
+                f"{self._base} answered {answer.status_code}, and not as maskgov's API does. Check the address."
+            )
+        if not answer.ok:
+            raise Refusal(*answer.json().get("problems") or [str(answer.json().get("detail"))])
+        return answer.json()
+
+
+def main(arguments: list[str]) -> int:
+    parser = ArgumentParser("maskgov run", description="Requests a run on a maskgov server.")
+    following.add_run_arguments(parser)
+    options, say = vars(parser.parse_args(arguments)), partial(print, flush=True)
+    try:
+        server = Server(
+            options["url"] or os.environ.get("MASKGOV_SERVER", ""),
+            (options["token"] or os.environ.get("MASKGOV_TOKEN", "")).strip(),
+        )
+        path = f"{'tasks' if options['task'] else 'jobs'}/{quote(options['job'], safe='')}/"
+        found = server.call("GET", path)
+        kinds = (server.call("GET", f"jobs/{quote(found['job'])}/") if options["task"] else found)["parameters"]
+        body = following.request_from(options | {"idempotency_key": options["idempotency_key"] or str(uuid4())}, kinds)
+        following.announce(run := server.call("POST", f"{path}runs/", body), say)
+        if options["wait"]:
+            following.follow(lambda: server.call("GET", f"runs/{run['id']}/"), say, pause=1)
+    except Refusal as refusal:
+        print(refusal, file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,87 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from governance.doors import actor_of
+from governance.forms import ListField
+from governance.models import User
+from governance.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.roles import Permission
+from runs.models import Delivery, Webhook
+from runs.models.notifications import Event, Format
+from runs.notifications import outbox, webhooks
+
+
+def _secret(label: str, about: str) -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    return forms.CharField(
+        label=label,
+        widget=widget,
+        required=False,
+        help_text=f"{about} It is never shown again; leave it empty to keep it.",
+    )
+
+
+class WebhookForm(forms.ModelForm[Webhook]):
+    url = _secret("Address", "On a host that the operator allows. A Slack or Teams address works.")
+    secret = _secret("Secret", "Signs each message. Slack and Teams need none.")
+    format = forms.ChoiceField(choices=[("", "As the host suggests"), *Format.choices], required=False)
+    events = forms.MultipleChoiceField(
+        choices=Event.choices, widget=forms.CheckboxSelectMultiple, required=False, help_text="With none ticked, all."
+    )
+    jobs = ListField(required=False, help_text="With commas between. Empty for all.")
+
+
+@admin.register(Webhook)
+class WebhookAdmin(ServiceAdmin[Webhook]):
+    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    introduction = "A webhook is told when a run needs approval, is decided or ends. People are told by e-mail."
+    form = WebhookForm
+    readonly_fields = ["host"]
+    list_display = ["name", "host", "format"]
+
+    def get_fields(self, request: HttpRequest, obj: Webhook | None = None) -> list[Any]:
+        return [
+            "name",
+            *["host"] * bool(obj),
+            *["url", "secret"] * self.has_add_permission(request),
+            "format",
+            "events",
+            "jobs",
+        ]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("<int:pk>/test/", self.test, methods="POST"),
+            self.route("deliveries/", self.deliveries),
+            *super().get_urls(),
+        ]
+
+    def save(self, actor: User, values: dict[str, Any]) -> Webhook:
+        return webhooks.save_webhook(actor=actor, spec=webhooks.WebhookSpec(**{n: v for n, v in values.items() if v}))[
+            0
+        ]
+
+    def delete(self, actor: User, instance: Webhook) -> None:
+        webhooks.delete_webhook(actor=actor, webhook=instance)
+
+    def test(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
+        with reporting(request):
+            outbox.send_test(actor=actor_of(request), webhook=webhook)
+            messages.success(request, f"{webhook.host} took the test message.")
+        return redirect(url_of(webhook))
+
+    def deliveries(self, request: HttpRequest) -> HttpResponse:
+        page = page_of(request, Delivery.objects.select_related("user", "webhook"), 50)
+        return self.render(
+            request,
+            "admin/runs/webhook/deliveries.html",
+            title="Deliveries",
+            page=page,
+            has_mail=bool(settings.MASKGOV_EMAIL_URL),
+        )

@@ -1,0 +1,102 @@
+from typing import Any
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from governance.doors import actor_of
+from governance.errors import validating
+from governance.resources import EditableResource, Message
+from governance.roles import Permission
+from runs.api.resources import Requestable
+from runs.models import Job, Task, Webhook
+from runs.notifications import outbox, webhooks
+from runs.scheduling import tasks
+
+
+class TaskSerializer(serializers.ModelSerializer[Task]):
+    job = serializers.CharField(source="job.name")
+    owner = serializers.CharField(source="owner.username")
+
+    class Meta:
+        model = Task
+        fields = [
+            "name",
+            "job",
+            "parameters",
+            "cron",
+            "time_zone",
+            "paused",
+            "notify",
+            "mail_success",
+            "owner",
+            "due_at",
+        ]
+
+    def get_fields(self) -> dict[str, Any]:
+        return super().get_fields() | {
+            "notify": serializers.SlugRelatedField(slug_field="username", read_only=True, many=True)
+        }
+
+
+class Tasks(Requestable[Task]):
+    """A job with saved values, and perhaps a schedule."""
+
+    queryset, serializer_class = Task.objects.select_related("job", "owner").prefetch_related("notify"), TaskSerializer
+    spec, save = tasks.TaskSpec, tasks.save_task
+
+    def job_and_task(self) -> tuple[Job, Task | None]:
+        task = self.get_object()
+        return task.job, task
+
+    def destroy(self, request: Request, name: str) -> Response:
+        tasks.delete_task(actor=actor_of(request), task=self.get_object())
+        return Response(status=204)
+
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    @action(detail=True)
+    def firings(self, request: Request, name: str) -> Response:
+        """Each time that its schedule was due, newest first, with what came of it."""
+        firings: Any = self.get_object().firings.values("due_at", "outcome", "run", "problems")
+        return self.get_paginated_response(self.paginate_queryset(firings))
+
+    @extend_schema(
+        request={"text/plain": OpenApiTypes.BINARY},
+        parameters=[OpenApiParameter("job", required=True), OpenApiParameter("section")],
+        responses=OpenApiTypes.OBJECT,
+    )
+    @action(detail=True, methods=["POST"], url_path="import")
+    def import_file(self, request: Request, name: str) -> Response:
+        """Takes the task's values from an Informatica parameter file, and lists the global ones that are `unused`."""
+        with validating():
+            spec = tasks.ImportSpec.model_validate(request.query_params.dict() | {"name": name})
+            task, unused = tasks.import_task(actor=actor_of(request), spec=spec, content=request.body)
+        return Response({**self.get_serializer(task).data, "unused": unused})
+
+
+class WebhookSerializer(serializers.ModelSerializer[Webhook]):
+    class Meta:
+        model = Webhook
+        fields = ["name", "host", "format", "events", "jobs"]
+
+
+class Webhooks(EditableResource[Webhook]):
+    """Its address and secret are never shown."""
+
+    queryset, serializer_class = Webhook.objects.all(), WebhookSerializer
+    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    spec, save = webhooks.WebhookSpec, webhooks.save_webhook
+
+    def destroy(self, request: Request, name: str) -> Response:
+        webhooks.delete_webhook(actor=actor_of(request), webhook=self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=None, responses=Message)
+    @action(detail=True, methods=["POST"])
+    def test(self, request: Request, name: str) -> Response:
+        """Sends a message at once. 400 names the cause if it is not taken."""
+        outbox.send_test(actor=actor_of(request), webhook=self.get_object())
+        return Response({"detail": "The test message was taken."})

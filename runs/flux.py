@@ -1,0 +1,94 @@
+"""Lets a job go on while its source's structure changes: rules that find no column yet, or none any more."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from django.db.models import Q
+from django.utils import timezone
+
+from connections.catalogue import Catalogue, Table, selection
+from connections.names import Names, Place
+from connections.services import open_store
+from rules.discovery.drafts import Advice
+from rules.discovery.scanning import Scanner
+from rules.resolution import Resolution
+from rules.rule import EMPTY
+from runs.models import Run, State, Task
+from runs.orders import Order, Tables, laid_over
+
+
+def places_of(tables: Iterable[Table]) -> set[Place]:
+    """A table itself has the column ""."""
+    return {Place(table.name, name) for table in tables for name in ("", *(column.name for column in table.columns))}
+
+
+@dataclass
+class Flux:
+    places: set[Place] = field(default_factory=set)
+    suggested: Tables = field(default_factory=dict)
+
+    @classmethod
+    def known(cls, source_identity: str, task: Task | None) -> "Flux":
+        """From the requests on this source that wait for approval, or whose standing approval is in force."""
+        stands = Q(granted__revoked_at=None, granted__until__gt=timezone.now())
+        flux = cls()
+        for run in Run.objects.filter(
+            stands | Q(state=State.PENDING_APPROVAL), source_identity=source_identity
+        ).order_by("id"):
+            flux.places |= {Place(*place) for place in run.notes.in_flux}
+            if task and run.task_id == task.pk:
+                flux.suggested = laid_over(flux.suggested, run.notes.suggested, ignore_case=False)
+        return flux
+
+    def applied(self, rules: Tables, catalogue: Catalogue, patterns: list[str]) -> tuple[Tables, "Flux"]:
+        """The rules without those that rightly find nothing, and with suggestions where they have gaps. Also what of
+        this flux was needed."""
+        loose, used, selected = catalogue.ignores_case, Flux(), selection(patterns)
+        present, fluid = (
+            Names(map(str, places), ignore_case=loose) for places in (places_of(catalogue.tables), self.places)
+        )
+        by_name = {str(place): place for place in self.places}
+
+        def is_dropped(table: str, column: str) -> bool:
+            found = None if present.find(f"{table}.{column}") else fluid.find(f"{table}.{column}")
+            used.places |= {by_name[found]} if found else set()
+            return bool(found)
+
+        rules = {
+            table: written
+            if written == EMPTY or not selected(table)
+            else {c: rule for c, rule in written.items() if not is_dropped(table, c)}
+            for table, written in rules.items()
+            if not (selected(table) and is_dropped(table, ""))
+        }
+        if self.suggested:
+            resolution = Resolution(catalogue, rules, selection(patterns))
+            for table, written in self.suggested.items():
+                gaps = {c: written[c] for c in resolution.undecided(table) if written != EMPTY and c in written}
+                used.suggested |= {table: gaps} if gaps else {}
+        return laid_over(rules, used.suggested, ignore_case=loose), used
+
+    def meet_drift(self, order: Order, rules: Tables, catalogue: Catalogue, last: Run) -> None:
+        """Takes in what has changed since a plan was approved, and has discovery suggest rules for what is new."""
+        selected, now = selection(order.tables), places_of(catalogue.tables)
+        before = places_of(treated.table for treated in last.plan.content.tables if selected(treated.name))
+        self.places |= before - now | {Place(*place) for place in last.notes.in_flux}
+        rules = self.applied(rules, catalogue, order.tables)[0]
+        resolution = Resolution(catalogue, rules, selection(order.tables))
+        if not any(resolution.undecided(table.name) for table in catalogue.tables):
+            return
+        with open_store(order.source).read(selection(order.tables)) as reader:
+            scanner = Scanner(reader, order.source.profiles, lambda done: None)
+            scanner.scan()
+        advice = Advice(order.source, rules, (catalogue, scanner.findings))
+        gone = before - now
+        lost_masks = {place for place, how in last.plan.content.treatments.items() if how.masks and place in gone}
+        for place in advice.undecided():
+            rule = advice.suggestion(place)
+            # It may be a masked column under a new name.
+            if rule in ("keep", "redact") and any(
+                lost.table == place.table or lost.column == place.column for lost in lost_masks
+            ):
+                rule = advice.suggester.first_that_works(*advice.columns[place], None, "scramble")
+            if rule:
+                self.suggested = laid_over(self.suggested, {place.table: {place.column: rule}}, ignore_case=False)

@@ -1,0 +1,47 @@
+"""What earlier runs left in a target."""
+
+from collections.abc import Iterable, Iterator
+
+from governance.errors import listing
+from runs.models import Run, State
+from runs.plan import Plan, PlanNotes
+
+
+def written_by(notes: PlanNotes) -> set[str]:
+    """The tables, as the target names them."""
+    return {notes.targets.get(name, name) for name in notes.row_estimates}
+
+
+def _last_loads(target_identity: str, tables: Iterable[str]) -> Iterator[tuple[Run, set[str]]]:
+    waiting = set(tables)
+    runs = Run.objects.filter(target_identity=target_identity, state=State.SUCCEEDED).order_by("-ended_at")
+    for run in runs.select_related("copy", "key").defer("tables", "checks").iterator(50):
+        if shared := waiting & written_by(run.notes):
+            waiting -= shared
+            if not run.copy.destroyed_at:
+                yield run, shared
+        if not waiting:
+            return
+
+
+def key_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterator[str]:
+    """Rows that were masked in two ways would neither join nor match, and nothing would show it."""
+    for run, tables in _last_loads(target_identity, written_by(notes)) if plan.load.keeps_rows else ():
+        if run.key.fingerprint != plan.key_id:
+            yield (
+                f"{listing(sorted(tables))} in the target was last loaded under another masking key ({run.key}, "
+                f"{run.key.fingerprint}), by run {run.pk}. Use that key, or load with truncate or replace first."
+            )
+            continue
+        earlier = run.plan.content.treatments if run.job.name == plan.job else {}
+        for place, how in plan.treatments.items():
+            old = earlier.get(place)
+            is_matched = (
+                place.column in notes.matched_on.get(place.table, ())
+                and notes.targets.get(place.table, place.table) in tables
+            )
+            if is_matched and old and (old.technique, old.options) != (how.technique, how.options):
+                yield (
+                    f"Rows are matched on {place}, whose rule has changed since run {run.pk} loaded the target. "
+                    "Load with truncate or replace first."
+                )

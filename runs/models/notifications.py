@@ -1,0 +1,70 @@
+from typing import Any
+
+from django.db import models
+
+from connections.models import validate_name
+from governance.models import User
+from governance.sealing import is_reference
+
+WEBHOOK_PURPOSE = "webhook"
+
+
+class Event(models.TextChoices):
+    APPROVAL_NEEDED = "approval_needed"
+    REMINDER = "reminder"
+    DECIDED = "decided"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    EXPIRING = "expiring"
+
+
+class Format(models.TextChoices):
+    JSON = "json", "JSON"
+    SLACK = "slack"
+    TEAMS = "teams"
+
+
+class Webhook(models.Model):
+    """Its address is sealed too: Slack's and Teams' are secrets."""
+
+    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
+    host = models.CharField(max_length=300, editable=False)
+    sealed_url = models.TextField(editable=False)
+    sealed_secret = models.TextField(editable=False)
+    format = models.CharField(max_length=10, choices=Format)
+    events = models.JSONField(default=list, blank=True)
+    jobs = models.JSONField(default=list, blank=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def as_policy(self) -> dict[str, Any]:
+        references = {
+            name: value for name in ("url", "secret") if is_reference(value := getattr(self, f"sealed_{name}"))
+        }
+        chosen = {name: value for name in ("events", "jobs") if (value := getattr(self, name))}
+        return {"name": self.name, **references, "format": self.format, **chosen}
+
+
+class Delivery(models.Model):
+    """One message to one person or webhook. It is stored with the change that it tells of, and sent afterwards."""
+
+    key = models.CharField(max_length=200, unique=True, help_text="The same news reaches nobody twice.")
+    message = models.JSONField()
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    webhook = models.ForeignKey(Webhook, models.CASCADE, null=True, related_name="deliveries")
+    created_at = models.DateTimeField("created", auto_now_add=True)
+    try_at = models.DateTimeField(null=True, db_index=True, help_text="Empty once it is delivered or given up.")
+    tries = models.PositiveSmallIntegerField(default=0)
+    delivered_at = models.DateTimeField(null=True)
+    problem = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name_plural = "deliveries"
+
+    def __str__(self) -> str:
+        return f"Delivery {self.pk}"

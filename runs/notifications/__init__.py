@@ -1,0 +1,1 @@
+"""Tells people and webhooks what has happened. No message holds a value from a source."""

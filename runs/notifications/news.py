@@ -1,0 +1,171 @@
+"""Decides who hears what, and leaves it in the outbox."""
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from functools import wraps
+from typing import Any, ParamSpec
+
+from django.conf import settings
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from governance import edits
+from governance.audit.chain import timestamp
+from governance.audit.wording import in_words
+from governance.models import User
+from governance.roles import Permission, may
+from runs.conflicts import conflict_of_interest
+from runs.models import Delivery, Run, StandingApproval, State, Task, Webhook
+from runs.models.notifications import Event
+from runs.review.changes import differences
+
+logger = logging.getLogger(__name__)
+Given = ParamSpec("Given")
+_REMIND_AFTER_DAYS, _WARN_BEFORE_DAYS, _MOST_LINES = (1, 3, 7), (14, 3), 15
+
+
+def _harmless(tell: Callable[Given, None]) -> Callable[Given, None]:
+    """No fault in telling of a change may undo it."""
+
+    @wraps(tell)
+    def guarded(*args: Given.args, **kwargs: Given.kwargs) -> None:
+        try:
+            with transaction.atomic():
+                tell(*args, **kwargs)
+        except Exception:
+            logger.exception("A notification could not be prepared.")
+
+    return guarded
+
+
+def _post(
+    event: Event, key: str, job: str, title: str, lines: list[str], page: str, people: Iterable[User], **facts: Any
+) -> None:
+    lines = [*lines[:_MOST_LINES], *([f"And {len(lines) - _MOST_LINES} more."] if lines[_MOST_LINES:] else [])]
+    url = settings.MASKGOV_URL + page if settings.MASKGOV_URL else None
+    message = {
+        "event": event.value,
+        "title": title,
+        "lines": lines,
+        "url": url,
+        "job": job,
+        "at": timestamp(timezone.now()),
+        **facts,
+    }
+    readers = {user for user in people if settings.MASKGOV_EMAIL_URL and user.email and may(user, Permission.VIEW_RUNS)}
+    hooks = [
+        hook for hook in Webhook.objects.all() if event in (hook.events or [event]) and job in (hook.jobs or [job])
+    ]
+    common = {"message": message, "try_at": timezone.now()}
+    deliveries = [Delivery(key=f"{event.value}:{key}:user:{user.pk}", user=user, **common) for user in readers]
+    deliveries += [Delivery(key=f"{event.value}:{key}:webhook:{hook.pk}", webhook=hook, **common) for hook in hooks]
+    Delivery.objects.bulk_create(deliveries, ignore_conflicts=True)
+
+
+def _about_run(event: Event, run: Run, what: str, lines: list[str], people: Iterable[User], occasion: str = "") -> None:
+    facts = {"run": run.pk, "state": run.state, "plan_digest": run.plan_id, "task": run.task and run.task.name}
+    page = reverse("admin:runs_run_change", args=[run.pk])
+    _post(event, f"run:{run.pk}:{occasion}", run.job.name, f"{run} of {run.job} {what}", lines, page, people, **facts)
+
+
+def _concerned(run: Run) -> list[User]:
+    return [run.requested_by, *(run.task.notify.all() if run.task else ())]
+
+
+def _officers_for(run: Run) -> list[User]:
+    unapproved, decided = edits.unapproved_authors(), set(run.decisions.values_list("officer", flat=True))
+    officers = (user for user in User.objects.exclude(pk__in=decided) if may(user, Permission.DECIDE_RUN))
+    return [officer for officer in officers if not conflict_of_interest(officer, run, unapproved)]
+
+
+def _request_in_words(run: Run) -> list[str]:
+    plan, by = run.plan.content, f"The schedule of {run.task}" if run.is_scheduled else str(run.requested_by)
+    lines = [
+        f"{by} asks to copy {plan.source.name} to {plan.target.name}.",
+        f"Purpose: {plan.purpose or 'none was given.'}",
+    ]
+    if run.baseline and run.baseline.plan_id == run.plan_id:
+        lines.append("This very plan was approved before, but no standing approval covers it now.")
+    lines += [
+        f"Suggested for {table}.{column}: {in_words(rule)}"
+        for table, rules in run.notes.suggested.items()
+        for column, rule in rules.items()
+    ]
+    changed = differences(run.baseline.plan.content, plan) if run.baseline else []
+    return lines + [
+        f"{change.what}: {change.now}" + (f" Before: {change.before}" if change.before else "") for change in changed
+    ]
+
+
+@_harmless
+def tell_approval_needed(run: Run) -> None:
+    people = [*_officers_for(run), *(_concerned(run) if run.is_scheduled else ())]
+    _about_run(Event.APPROVAL_NEEDED, run, "needs approval", _request_in_words(run), people)
+
+
+@_harmless
+def tell_of_state(run: Run, old: State) -> None:
+    if run.state == State.SUCCEEDED:
+        is_quiet = run.is_scheduled and run.task and not run.task.mail_success
+        lines = [f"Rows copied to {run.target}: {sum(table['rows'] for table in run.tables):,}. Every check passed."]
+        _about_run(Event.SUCCEEDED, run, "succeeded", lines, [] if is_quiet else _concerned(run))
+    elif run.state == State.FAILED:
+        _about_run(Event.FAILED, run, "failed", [*run.problems, "Nothing was published."], _concerned(run))
+    elif old == State.PENDING_APPROVAL and not run.standing_approval_id and run.state != State.CANCELLED:
+        lines = [
+            f"{decision}{f': {decision.comment}' if decision.comment else '.'}" for decision in run.decisions.all()
+        ]
+        what = "expired undecided" if run.state == State.EXPIRED else f"was {run.get_state_display().lower()}"
+        _about_run(Event.DECIDED, run, what, lines, _concerned(run))
+
+
+@_harmless
+def tell_not_started(task: Task, due_at: datetime, problems: list[str]) -> None:
+    page, people = reverse("admin:runs_task_change", args=[task.pk]), [task.owner, *task.notify.all()]
+    _post(
+        Event.FAILED,
+        f"task:{task.pk}:{timestamp(due_at)}",
+        task.job.name,
+        f"The task {task} did not start",
+        problems,
+        page,
+        people,
+        task=task.name,
+    )
+
+
+@_harmless
+def remind() -> None:
+    now = timezone.now()
+    for run in Run.objects.filter(state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=1)):
+        days = max(day for day in _REMIND_AFTER_DAYS if day <= (now - run.requested_at).days)
+        lines = [f"It expires on {timezone.localdate(run.expires_at)}.", *_request_in_words(run)]
+        _about_run(Event.REMINDER, run, "still needs approval", lines, _officers_for(run), str(days))
+    in_force = StandingApproval.objects.in_force()
+    for standing in in_force.filter(until__lte=now + timedelta(days=max(_WARN_BEFORE_DAYS))):
+        run, days = standing.run, min(day for day in _WARN_BEFORE_DAYS if standing.until <= now + timedelta(days=day))
+        # Nobody needs a warning of an end that they have only just chosen, or that a later approval outlasts.
+        was_short = (run.approved_at or now) > standing.until - timedelta(
+            days=days
+        ) and standing.until > now + timedelta(days=1)
+        if not was_short and not in_force.filter(run__plan_id=run.plan_id, until__gt=standing.until).exists():
+            people = [*_concerned(run), *(decision.officer for decision in run.decisions.all())]
+            title = (
+                f"The standing approval of {run.job} ends on "
+                f"{timezone.localdate(standing.until - timedelta(seconds=1))}"
+            )
+            lines = [
+                "After that, its runs wait for an officer. To renew it, request approval ahead, like the source itself."
+            ]
+            _post(
+                Event.EXPIRING,
+                f"{standing.pk}:{days}",
+                run.job.name,
+                title,
+                lines,
+                reverse("admin:runs_run_change", args=[run.pk]),
+                people,
+                run=run.pk,
+            )

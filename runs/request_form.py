@@ -1,0 +1,159 @@
+"""The form on which a run is requested. It is built from the job's parameters, and keeps no state of its own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from connections.catalogue import Catalogue, selection
+from connections.models import Connection
+from connections.names import Place
+from connections.services import identify, open_store
+from governance.errors import collecting
+from rules import editor
+from rules.resolution import Resolution
+from rules.rule import EMPTY
+from rules.suitability import techniques_for
+from runs.models import Job
+from runs.models.jobs import Kind, parameter_in
+from runs.orders import Order
+
+
+def _connections(role: str) -> list[tuple[str, str]]:
+    return [(name, name) for name in Connection.objects.filter(role=role).values_list("name", flat=True)]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column that the requester has added."""
+
+    place: Place
+    row: editor.Row
+
+    @property
+    def name(self) -> str:
+        return str(self.place)
+
+
+class RequestForm:
+    def __init__(self, job: Job, posted: QueryDict | None, saved: dict[str, Any]) -> None:
+        self.job, self._posted, self._saved, self.problems = job, posted, saved, list[str]()
+        self._rules_name = job.mask_rules.name if job.mask_rule_parameter else ""
+        self._values = {
+            name: self._value(name, kind) for name, kind in job.parameters.items() if name != self._rules_name
+        }
+
+    def _value(self, name: str, kind: Kind) -> Any:
+        if self._posted is None:
+            return self._saved.get(name, "")
+        return self._posted.getlist(f"value-{name}") if kind == Kind.TABLES else self._posted.get(f"value-{name}", "")
+
+    @cached_property
+    def _whole_source(self) -> Catalogue | None:
+        if not self.job.parameters or not (
+            self.job.source or self._values.get(parameter_in(self.job.source_parameter) or "")
+        ):
+            return None
+        with collecting(self.problems):
+            identify(source := Order(self.job, self._values).source)
+            return open_store(source).catalogue(selection([]))
+        return None
+
+    @cached_property
+    def catalogue(self) -> Catalogue | None:
+        """Of the chosen tables. None until they are."""
+        order, whole = Order(self.job, self._values), self._whole_source
+        if not whole or (self.job.tables and not any(order.tables)):
+            return None
+        return whole.model_copy(update={"tables": tuple(t for t in whole.tables if selection(order.tables)(t.name))})
+
+    @cached_property
+    def form(self) -> forms.Form:
+        form = forms.Form(prefix="value", initial=self._values)
+        tables = [(table.name, table.name) for table in self._whole_source.tables] if self._whole_source else []
+        for name, kind in self.job.parameters.items():
+            label, attributes = f"{name.replace('_', ' ').capitalize()}", {"data-refresh": True}
+            about: dict[str, Any] = {"label": label, "required": False, "help_text": f"{kind.label.capitalize()}."}
+            if kind == Kind.TABLES:
+                given = self._values[name]
+                form.initial[name] = [given] if isinstance(given, str) else given
+                patterns = [(p, p) for p in form.initial[name] if self._posted is None and p and (p, p) not in tables]
+                patterns += [(p, p) for p in form.initial[name] if self._posted is not None and set(p) & set("*?[")]
+                widget = forms.SelectMultiple(attributes | {"size": min(max(len(tables), 2), 6)})
+                form.fields[name] = forms.MultipleChoiceField(
+                    choices=[*dict.fromkeys(patterns), *tables], widget=widget, **about
+                )
+            elif kind == Kind.NAME:
+                form.fields[name] = forms.CharField(**about)
+            elif kind != Kind.MASK_RULES:
+                choices = [("", "Choose"), *(tables if kind == Kind.TABLE else _connections(kind.value))]
+                form.fields[name] = forms.ChoiceField(choices=choices, widget=forms.Select(attributes), **about)
+        return form
+
+    @cached_property
+    def _places(self) -> dict[str, Place]:
+        tables = self.catalogue.tables if self.catalogue else ()
+        return {str(place): place for t in tables for place in (Place(t.name, c.name) for c in t.stored_columns)}
+
+    @cached_property
+    def _base(self) -> Resolution | None:
+        ruleset = self.job.ruleset.written if self.job.ruleset else {}
+        return Resolution(self.catalogue, ruleset, lambda name: False) if self.catalogue else None
+
+    @cached_property
+    def _unruled(self) -> list[Place]:
+        base = self._base
+        return [Place(t.name, name) for t in base.tables for name in base.undecided(t.name)] if base else []
+
+    @cached_property
+    def _chosen(self) -> dict[Place, dict[str, Any]]:
+        if (posted := self._posted) is None:
+            saved = self._saved.get(self._rules_name, {})
+            return {
+                Place(table, column): {"technique": rule} if isinstance(rule, str) else rule
+                for table, rules in saved.items()
+                for column, rule in ({} if rules == EMPTY else rules).items()
+            }
+        names = [name.removeprefix("technique:") for name in posted if name.startswith("technique:")]
+        names += (
+            [posted.get("field", "")] if "add" in posted else map(str, self._unruled) if "add_unruled" in posted else []
+        )
+        return {
+            self._places[name]: editor.rule_from(posted, name) if posted.get(f"technique:{name}") else {}
+            for name in names
+            if name in self._places and name != posted.get("remove")
+        }
+
+    @property
+    def fields(self) -> list[Field]:
+        tables = {table.name: table for table in self.catalogue.tables} if self.catalogue else {}
+        allowed, found = self.job.mask_rules.techniques, []
+        for place, rule in self._chosen.items():
+            if str(place) in self._places:
+                column = next(column for column in tables[place.table].columns if column.name == place.column)
+                techniques = [t for t in techniques_for(column) if t.name in (allowed or [t.name])]
+                found.append(
+                    Field(place, editor.Row(column, tables[place.table].notes_on(column), techniques, rule, ""))
+                )
+        return found
+
+    @property
+    def unruled(self) -> list[str]:
+        return [str(place) for place in self._unruled if place not in self._chosen]
+
+    @property
+    def ruled(self) -> list[str]:
+        unruled = set(self._unruled)
+        return [name for name, place in self._places.items() if place not in self._chosen and place not in unruled]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        rules: dict[str, Any] = {
+            t: EMPTY for t, saved in self._saved.get(self._rules_name, {}).items() if saved == EMPTY
+        }
+        for place, rule in self._chosen.items():
+            if rule and rules.get(place.table) != EMPTY:
+                rules.setdefault(place.table, {})[place.column] = rule
+        return self._values | ({self._rules_name: rules} if self._rules_name else {})

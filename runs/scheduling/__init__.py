@@ -1,0 +1,1 @@
+"""Tasks: jobs with saved values, and their schedules."""

@@ -1,0 +1,120 @@
+"""Turns a schedule's due times into runs. The database says what is due, so a restart fires nothing twice."""
+
+import logging
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+
+from celery import current_app
+from django.db.models import F
+from django.utils import timezone
+
+from governance.audit.chain import audited, record, timestamp
+from governance.errors import Refusal
+from governance.roles import Permission, may
+from runs.approvals import standing_approval_for
+from runs.models import Firing, Run, State, Task
+from runs.models.tasks import Outcome
+from runs.notifications import news
+from runs.planning import Occasion, Proposal, propose
+from runs.retries import wait_before
+from runs.services import RunSpec, open_request
+from runs.states import move
+
+logger = logging.getLogger(__name__)
+LATEST = timedelta(hours=1)
+"""Later than this, a nightly run would load the source in the daytime, so it counts as missed."""
+_LONGEST_PLANNING, _MOST_MISSED = timedelta(minutes=15), 1000
+
+
+def note_due() -> list[int]:
+    """Return the firings that a worker should take now."""
+    now = timezone.now()
+    for task in Task.objects.filter(due_at__lte=now):
+        _advance(task, now)
+    return list(Firing.objects.filter(outcome=Outcome.DUE, try_at__lte=now).values_list("pk", flat=True))
+
+
+def enqueue(firing_id: int) -> None:
+    current_app.send_task("runs.tasks.fire", args=[firing_id], expires=60, retry=False)
+
+
+@audited()
+def _advance(task: Task, now: datetime) -> None:
+    first = task.due_at or now
+    if not Task.objects.filter(pk=task.pk, due_at=first).update(due_at=next(task.times_after(now), None)):
+        return
+
+    def due_since(moment: datetime) -> list[datetime]:
+        return list(islice(takewhile(lambda time: time <= now, task.times_after(moment)), _MOST_MISSED))
+
+    times = sorted({first, *due_since(first), *due_since(max(first, now - LATEST))})
+    fired = times.pop() if times[-1] > now - LATEST else None
+    why = ["maskgov's scheduler or worker was not running."]
+    firings = [Firing(task=task, due_at=time, outcome=Outcome.MISSED, problems=why) for time in times]
+    firings += [Firing(task=task, due_at=fired, outcome=Outcome.DUE, try_at=now)] if fired else []
+    Firing.objects.bulk_create(firings, ignore_conflicts=True)  # after the clock was set back, a time may come again
+    if times:
+        record(
+            "task.missed",
+            actor=None,
+            subject=task,
+            count=len(times),
+            first=timestamp(times[0]),
+            last=timestamp(times[-1]),
+        )
+        news.tell_not_started(task, times[-1], [f"Scheduled times that were missed: {len(times):,}.", *why])
+
+
+def fire(firing_id: int) -> None:
+    now = timezone.now()
+    due = Firing.objects.filter(pk=firing_id, outcome=Outcome.DUE)
+    if not due.filter(try_at__lte=now).update(try_at=now + _LONGEST_PLANNING, tries=F("tries") + 1):
+        return None
+    firing = Firing.objects.select_related("task__job", "task__owner").get(pk=firing_id)
+    task, occasion = firing.task, Occasion(firing.task, is_scheduled=True)
+    try:
+        if task.paused or not task.cron:
+            return _settle(firing, Outcome.SKIPPED, problems=["The schedule was paused."])
+        if not may(task.owner, Permission.REQUEST_RUN):
+            raise Refusal(f"The task's owner, {task.owner}, may no longer request runs. Save the task as an engineer.")
+        return _start(firing, propose(task.job, task.parameters, occasion), occasion)
+    except Refusal as refusal:
+        problems = refusal.problems
+        if refusal.is_passing and (wait := wait_before(firing.tries, is_scheduled=True)):
+            due.update(try_at=timezone.now() + wait, problems=problems)
+            return None
+    except Exception as error:
+        logger.exception("%s failed unexpectedly.", firing)
+        problems = [f"Planning failed unexpectedly ({type(error).__name__}). The worker's log says where."]
+    return _settle(firing, Outcome.REFUSED, problems=problems)
+
+
+@audited()
+def _start(firing: Firing, proposal: Proposal, occasion: Occasion) -> None:
+    task = firing.task
+    if not Firing.objects.filter(pk=firing.pk, outcome=Outcome.DUE).exists():
+        return None
+    if busy := task.runs.filter(state__in=[State.APPROVED, State.RUNNING]).first():
+        return _settle(firing, Outcome.SKIPPED, busy, [f"{busy} had not ended."])
+    waiting = task.runs.filter(state=State.PENDING_APPROVAL, is_scheduled=True)
+    same = waiting.filter(plan_id=proposal.plan.digest).first()
+    if same and not standing_approval_for(same):
+        return _settle(firing, Outcome.WAITING, same)
+    for stale in waiting:
+        move(stale, State.PENDING_APPROVAL, State.CANCELLED, comment="The schedule has made a newer request.")
+    run = open_request(task.owner, proposal, RunSpec(), occasion)
+    return _settle(firing, Outcome.WAITING if run.state == State.PENDING_APPROVAL else Outcome.STARTED, run)
+
+
+@audited()
+def _settle(firing: Firing, outcome: Outcome, run: Run | None = None, problems: list[str] | None = None) -> None:
+    if not Firing.objects.filter(pk=firing.pk, outcome=Outcome.DUE).update(
+        outcome=outcome, run=run, problems=problems or []
+    ):
+        return
+    if outcome in (Outcome.REFUSED, Outcome.SKIPPED):
+        record(
+            f"task.{outcome.value}", actor=None, subject=firing.task, due=timestamp(firing.due_at), problems=problems
+        )
+    if outcome == Outcome.REFUSED:
+        news.tell_not_started(firing.task, firing.due_at, problems or [])
