@@ -42,7 +42,7 @@ def reach() -> Reach:
     own = [settings.MASKGOV_HOME, settings.MASKGOV_CHECKPOINTS]
     if own_database.vendor == "sqlite":
         own.append(Path(own_database.settings_dict["NAME"]))
-    return Reach(settings.MASKGOV_FILE_ROOTS, own)
+    return Reach(settings.MASKGOV_FILE_ROOTS, own, settings.MASKGOV_BUCKET_ROOTS, settings.MASKGOV_CLOUD_IDENTITY)
 
 
 @audited()

@@ -13,10 +13,15 @@ from maskgov.signin_settings import *  # noqa: F403
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 
+
+def listed(variable: str) -> list[str]:
+    return [item.strip() for item in env.list(variable, default=[]) if item.strip()]
+
+
 MASKGOV_HOME = private_folder(Path(env.str("MASKGOV_HOME", "~/.maskgov")).expanduser().resolve())
-MASKGOV_FILE_ROOTS = [
-    Path(root.strip()).expanduser() for root in env.list("MASKGOV_FILE_ROOTS", default=[]) if root.strip()
-]
+MASKGOV_FILE_ROOTS = [Path(root).expanduser() for root in listed("MASKGOV_FILE_ROOTS") if "://" not in root]
+MASKGOV_BUCKET_ROOTS = [root for root in listed("MASKGOV_FILE_ROOTS") if "://" in root]
+MASKGOV_CLOUD_IDENTITY = listed("MASKGOV_CLOUD_IDENTITY")
 MASKGOV_MASTER_KEY = installation_key(MASKGOV_HOME, "master")
 MASKGOV_AUDIT_KEY = installation_key(MASKGOV_HOME, "audit")
 MASKGOV_CHECKPOINTS = Path(env.str("MASKGOV_CHECKPOINTS", str(MASKGOV_HOME / "checkpoints.jsonl")))
@@ -38,7 +43,7 @@ if MASKGOV_URL.startswith("https://"):
     SECURE_REDIRECT_EXEMPT = ["^healthz$"]
     SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 24 * 3600, True, True
 
-MASKGOV_WEBHOOK_HOSTS = [host.strip().lower() for host in env.list("MASKGOV_WEBHOOK_HOSTS", default=[]) if host.strip()]
+MASKGOV_WEBHOOK_HOSTS = [host.lower() for host in listed("MASKGOV_WEBHOOK_HOSTS")]
 if MASKGOV_EMAIL_URL := env.str("MASKGOV_EMAIL_URL", ""):
     vars().update(env.email_url("MASKGOV_EMAIL_URL"))
 DEFAULT_FROM_EMAIL = env.str("MASKGOV_EMAIL_FROM", "maskgov@localhost")

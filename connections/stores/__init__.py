@@ -1,11 +1,11 @@
 """One package for each kind of store."""
 
+from connections.stores import files, sql
 from connections.stores.base import Store
-from connections.stores.csv.store import CsvStore
 from connections.stores.postgres.store import PostgresStore
 from governance.errors import Refusal
 
-STORES: list[type[Store]] = [PostgresStore, CsvStore]
+STORES: list[type[Store]] = [PostgresStore, *sql.STORES, *files.STORES]
 
 
 def store_for(url: str) -> type[Store]:

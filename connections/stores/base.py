@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -30,6 +30,21 @@ class Reach:
 
     file_roots: Sequence[Path] = ()
     own_paths: Sequence[Path] = ()
+    bucket_roots: Sequence[str] = ()
+    """As the operator wrote them, such as s3://exports/masked."""
+    identity_roots: Sequence[str] = ()
+    """Those in which a connection without a secret may act as the server itself."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A field of a store's connection form: `user`, `host`, `port` or `path` of the address, or one of its options."""
+
+    name: str
+    label: str
+    help: str = ""
+    is_required: bool = False
+    choices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +95,17 @@ class Findings:
             )
         elif referring:
             self.warnings.append(f"Tables outside the plan refer to the loaded ones: {listing(referring)}.")
+
+
+@contextmanager
+def needing(extra: str, label: str) -> Iterator[None]:
+    """Round the import of a driver that is not always installed."""
+    try:
+        yield
+    except ImportError:
+        raise Refusal(
+            f"{label} needs an extra that is not installed. Run pip install 'maskgov[{extra}]', and restart maskgov."
+        ) from None
 
 
 def overlap(identity: str, other: str) -> bool:
@@ -175,6 +201,9 @@ class Store(ABC):
     example: ClassVar[str]
     all_or_nothing: ClassVar[str]
     """How a failed run leaves the target as it was."""
+    settings: ClassVar[tuple[Setting, ...]]
+    secret_label: ClassVar[str] = "Password"  # noqa: S105
+    """Empty if it takes none."""
 
     def __init__(self, url: str, password: str, reach: Reach) -> None:
         self.url, self._password, self._reach = url, password, reach

@@ -49,6 +49,9 @@ class World:
     def user(self, name, *roles):
         return User.objects.filter(username=name).first() or save_user(actor=None, username=name, roles=roles or [name])
 
+    def connection(self, name):
+        return Connection.objects.get(name=name)
+
     def folder(self, files=None):
         return Folder(self.files / f"folder{next(self._numbers)}", files or {})
 

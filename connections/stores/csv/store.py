@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Storage, Store, Writer
+from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Setting, Storage, Store, Writer
 from connections.stores.csv.folder import allowed_folder, explaining
 from connections.stores.csv.layout import Dialect
 from connections.stores.csv.reader import CsvReader
@@ -21,6 +21,8 @@ class CsvStore(Store):
     schemes = ("file",)
     label = "CSV files"
     example = "file:///path/to/folder"
+    settings = (Setting("path", "Folder", is_required=True),)
+    secret_label = ""
     all_or_nothing = (
         "Files are written in a hidden folder, then moved into place under a journal that can undo the moves."
     )

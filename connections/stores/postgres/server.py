@@ -26,6 +26,7 @@ OLDEST_VERSION = 13
 LOCK_WAIT_SECONDS = 60
 IDENTITY = "SELECT 'postgresql:' || system_identifier || '/' || md5(current_database()) || '/' FROM pg_control_system()"
 _OPTIONS = ["sslmode", "sslrootcert", "channel_binding", "connect_timeout", "target_session_attrs"]
+TLS_MODES = ("verify-full", "verify-ca", "require", "prefer", "disable")
 _NO_FILE = "/nonexistent"
 # Both ends use these, so that text written by one means the same to the other.
 _SETTINGS = {

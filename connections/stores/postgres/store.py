@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Storage, Store, Writer
+from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Setting, Storage, Store, Writer
 from connections.stores.loading import Loading, statements_of
 from connections.stores.postgres.clearance import assess_target
 from connections.stores.postgres.errors import explaining
@@ -11,6 +11,7 @@ from connections.stores.postgres.server import (
     EXAMPLE,
     IDENTITY,
     LABEL,
+    TLS_MODES,
     Server,
     Session,
     major_version,
@@ -30,6 +31,14 @@ class PostgresStore(Store):
     label = LABEL
     example = EXAMPLE
     all_or_nothing = "The whole copy is one transaction of the target."
+    settings = (
+        Setting("host", "Host", is_required=True),
+        Setting("port", "Port", "5432 unless you say otherwise."),
+        Setting("path", "Database", is_required=True),
+        Setting("user", "User", is_required=True),
+        Setting("sslmode", "TLS", "verify-full also checks the server's name.", choices=TLS_MODES),
+        Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
+    )
 
     @classmethod
     def parse(cls, url: str, reach: Reach) -> Address:

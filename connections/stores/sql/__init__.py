@@ -1,0 +1,5 @@
+"""The databases other than PostgreSQL."""
+
+from connections.stores.base import Store
+
+STORES: list[type[Store]] = []
