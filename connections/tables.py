@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from connections.stores.base import Reach, Store
-from connections.stores.csv.store import CsvStore
+from connections.stores.files.folder_store import FolderStore
 from governance.errors import Refusal, refuse_if
 
 LARGEST_UPLOAD, MOST_ROWS, _MOST_BYTES = 20 * 2**20, 5_000_000, 500 * 2**20
@@ -43,6 +43,6 @@ def read_upload(content: bytes) -> pl.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, _UPLOAD).write_bytes(content)
         try:
-            return read_table(CsvStore(Path(folder).as_uri(), "", Reach([Path(folder)])), _UPLOAD)
+            return read_table(FolderStore(Path(folder).as_uri(), "", Reach([Path(folder)])), _UPLOAD)
         except Refusal as refusal:
             raise Refusal(*(problem.replace(_UPLOAD, "The file", 1) for problem in refusal.problems)) from None

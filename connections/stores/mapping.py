@@ -1,5 +1,6 @@
 """Pairs a copy's tables and columns with a database's, and says where they do not agree."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -65,9 +66,14 @@ def bare_name(table: str, catalogue: Catalogue) -> tuple[str, str]:
     return (schema, name) if catalogue.has_schemas and name else ("", table)
 
 
+def file_and_sheet(name: str) -> tuple[str, str]:
+    found = re.fullmatch(r"(?is)(.*?\.xlsx)#(.+)", name)
+    return (found[1], found[2]) if found else (name, "")
+
+
 def file_stem(name: str) -> str:
-    path, _, sheet = name.partition("#")
-    return sheet or path.removesuffix(".gz").rpartition("/")[2].rpartition(".")[0]
+    path, sheet = file_and_sheet(name)
+    return sheet or re.sub(r"(?i)\.gz$", "", path).rpartition("/")[2].rpartition(".")[0]
 
 
 def map_tables(

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from connections.stores.csv.records import read_records, unquote
+from connections.stores.files.formats.csv.marks import Marks
+from connections.stores.files.formats.csv.records import read_records
 from tests.support.world import kept
 
 CLEAN = 'zip,name,note\n02155,Zoë,"a, ""b""\nc"\n66044,Bo,\n'
@@ -175,8 +176,8 @@ def test_files_in_folders_are_tables_and_other_files_are_not_copied(world):
 def test_records_are_those_that_the_csv_module_reads_wherever_a_batch_ends(rows, line_break, size):
     lines = [",".join('"' + c.replace('"', '""') + '"' if set(c) & set(',"\n\r') else c for c in row) for row in rows]
     text = "".join(line + line_break for line in lines)
-    parts = read_records(io.StringIO(text, newline=""), "p.csv", ",", size)
-    found = [unquote(part.record(n)).to_list() for part in parts for n in range(len(part.widths))]
+    parts = read_records(io.StringIO(text, newline=""), "p.csv", Marks(), size)
+    found = [Marks().read(part.record(n)).to_list() for part in parts for n in range(len(part.widths))]
     assert [row for row in found if row != [""]] == rows == list(csv.reader(io.StringIO(text, newline="")))
 
 

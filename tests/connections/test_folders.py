@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from connections.stores.csv.staging import Busy, Staging
+from connections.stores.files.places import folder as places
+from connections.stores.files.places.base import Busy
 from governance.errors import Refusal
 from runs.models import State
 from tests.support.world import Folder, kept
@@ -74,7 +75,7 @@ def test_a_new_file_stops_the_run(world):
 
 
 def test_two_writers_cannot_hold_one_folder(tmp_path):
-    with Staging(tmp_path).locked(), pytest.raises(Busy), Staging(tmp_path).locked():
+    with places.Folder(tmp_path).held(), pytest.raises(Busy), places.Folder(tmp_path).held():
         pass
 
 
@@ -84,12 +85,14 @@ def test_a_kill_at_any_step_of_publishing_leaves_all_old_or_all_new(tmp_path):
     outcomes = []
     for last_step in itertools.count():
         folder = Folder(tmp_path / str(last_step), old)
-        staging = Staging(folder.path)
+        place = places.Folder(folder.path)
+        staging = place.staging()
         for name in ("a.csv", "in/b.csv", "c.csv"):
-            staging.add(name).write_text("new")
+            with staging.create(name) as file:
+                file.write(b"new")
         receipt, finished = staging.receipt(), _publish_until(staging, last_step)
-        with staging.locked():
-            outcomes.append(staging.is_published(receipt))
+        with place.staged():
+            outcomes.append(place.is_published(receipt))
         assert folder.contents() == (new if outcomes[-1] else old)
         if finished:
             break
@@ -102,7 +105,7 @@ class _Killed(BaseException):
 
 
 def _publish_until(staging, last_step):
-    """Outside `locked`, nothing clears up after the error: just as after a kill."""
+    """Outside `staged`, nothing clears up after the error: just as after a kill."""
     steps = itertools.count()
 
     def dying(real):

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from connections.stores.csv.writer import CsvWriter
+from connections.stores.files.writer import FileWriter
 from connections.stores.postgres.writer import PostgresWriter
 from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
@@ -25,7 +25,7 @@ def case(request, world, postgres):
         target = world.folder({"t.csv": "old"})
         job, writer, look = (
             world.job(world.folder({"t.csv": "n\n1\n"}), target, {"t.csv": {"n": "key"}}, load="replace"),
-            CsvWriter,
+            FileWriter,
             target.contents,
         )
     else:

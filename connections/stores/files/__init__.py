@@ -1,6 +1,6 @@
 """Folders and buckets, in which each file is a table."""
 
 from connections.stores.base import Store
-from connections.stores.csv.store import CsvStore
+from connections.stores.files.folder_store import FolderStore
 
-STORES: list[type[Store]] = [CsvStore]
+STORES: list[type[Store]] = [FolderStore]

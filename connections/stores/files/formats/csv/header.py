@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import polars as pl
 
-from connections.stores.csv.records import Records, unquote
+from connections.stores.files.formats.base import MOST_COLUMNS
+from connections.stores.files.formats.csv.records import Records
 from governance.errors import Refusal
 from masking.distinctive import EMAIL, NAMES_THAT_ARE_WORDS, SHAPES
 from masking.words import words
@@ -50,7 +51,7 @@ class Sample:
     def __init__(self, records: Records, *, skip_first: bool, header_line: int | None) -> None:
         self.records, self._header_line = records, header_line
         widths = records.widths[:_SAMPLE_ROWS].tolist()
-        cells = unquote(records.cells.head(sum(widths))).to_list()
+        cells = records.marks.read(records.cells.head(sum(widths))).fill_null("").to_list()
         raw = [cells[start : start + width] for start, width in zip(records.starts.tolist(), widths, strict=False)]
         raw[0] = [""] if skip_first else raw[0]
         self.rows = [[cell.strip() for cell in row] for row in raw]
@@ -100,7 +101,19 @@ class Sample:
             _column_words(next_row) > _column_words(row) + 1 for next_row in following
         )
 
-    def check(self, name: str) -> None:
+    def names(self, name: str) -> tuple[str | None, ...]:
+        """None for a column with neither name nor values, as a separator at the end of each line makes."""
+        if len(self.header) > MOST_COLUMNS:
+            raise Refusal(f"{name} has more than {MOST_COLUMNS} columns. Split it.")
+        self._check(name)
+        below = self.below
+        return tuple(
+            " ".join(cell.split())
+            or (f"column {place + 1}" if any(row[place : place + 1] != [""] for row in below) else None)
+            for place, cell in enumerate(self.header)
+        )
+
+    def _check(self, name: str) -> None:
         """The messages give places, never cells."""
         place = f"{name}, line {self.records.line_of(self.header_number)}"
         way_out = "If it is the header, say so in the address, as in ?header=" + place.rpartition(" ")[2]

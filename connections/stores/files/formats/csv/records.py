@@ -11,12 +11,11 @@ from typing import TextIO
 import numpy as np
 import polars as pl
 
+from connections.stores.files.formats.csv.marks import Marks, in_pattern
+from connections.stores.files.formats.text import LONGEST_RECORD, read_more
 from governance.errors import Refusal
-from masking.arrays import Array, evaluate, starts_of, where
+from masking.arrays import Array, evaluate, starts_of
 
-LONGEST_RECORD = 32 * 2**20
-_OPENED = r' *"(?:[^"]|"")*'
-_QUOTED = rf'{_OPENED}" *'
 _LINE_BREAK = r"\r\n|\n|\r"
 
 
@@ -24,12 +23,12 @@ _LINE_BREAK = r"\r\n|\n|\r"
 class Records:
     tokens: pl.Series
     """Each cell with the separator or line break that ends it."""
-    separator: str
+    marks: Marks
     first_line: int
 
     @cached_property
     def _ends_record(self) -> pl.Series:
-        return ~self.tokens.str.ends_with(self.separator)
+        return ~self.tokens.str.ends_with(self.marks.separator)
 
     @cached_property
     def cells(self) -> pl.Series:
@@ -47,16 +46,18 @@ class Records:
     def is_blank(self) -> Array:
         return ~self._any_cell(pl.Series(self._is_filled))
 
-    @cached_property
-    def has_stray_quote(self) -> Array:
+    def has_stray_quote(self, *, is_exact: bool) -> Array:
         """A cell opens a quote that it does not close, so where it ends is a guess."""
-        opens = self.cells.str.contains('^ *"')
-        if not opens.any():
+        mark, quote = in_pattern(self.marks.separator), in_pattern(self.marks.quote or '"')
+        opens = self.cells.str.contains(f"^ *{quote}")
+        if not self.marks.quote or not opens.any():
             return np.zeros(len(self.widths), bool)
-        # Two ditto marks read as one cell that swallows the row between them, masked columns and all.
-        mark = _escaped(self.separator)
-        swallows = self.cells.str.contains(rf'(?s)\A"(?:{mark}.*[\r\n](?:.*{mark})?|\r?\n.*{mark})"\z')
-        return self._any_cell(opens & (swallows | (self.cells.str.count_matches('"', literal=True) % 2 == 1)))
+        cells = self.cells.str.replace_all(r"(?s)\\.", "") if self.marks.backslash else self.cells
+        is_stray = cells.str.count_matches(self.marks.quote, literal=True) % 2 == 1
+        if not is_exact:
+            # Two ditto marks read as one cell that swallows the row between them, masked columns and all.
+            is_stray |= cells.str.contains(rf"(?s)\A{quote}(?:{mark}.*[\r\n](?:.*{mark})?|\r?\n.*{mark}){quote}\z")
+        return self._any_cell(opens & is_stray)
 
     @cached_property
     def has_first_cell_only(self) -> Array:
@@ -84,44 +85,32 @@ class Records:
         return self.first_line + count_lines(self.text(0, number))
 
 
-def _escaped(separator: str) -> str:
-    return f"\\x{ord(separator):02x}"
-
-
 def count_lines(text: str) -> int:
     return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
-def split(text: str, separator: str, first_line: int) -> tuple[Records | None, str]:
+def split(text: str, marks: Marks, first_line: int) -> tuple[Records | None, str]:
     """The whole records at the start of the text, if there are any, and the rest of it."""
-    mark = _escaped(separator)
-    end = f"(?:{mark}|{_LINE_BREAK})"
+    end = f"(?:{in_pattern(marks.separator)}|{_LINE_BREAK})"
+    quoted = [f"{marks.quoted}{end}", rf"{marks.opened}\z"] if marks.quote else []
+    plain = [f"{marks.plain}*{end}", *[rf"{marks.plain}+\z"] * marks.backslash]
     lines = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
-    tokens = (
-        pl.Series([lines]).str.extract_all(rf"{_QUOTED}{end}|{_OPENED}\z|[^{mark}\r\n]*{end}").explode().drop_nulls()
-    )
-    is_whole = ~tokens.str.ends_with(separator)
-    if len(tokens) and tokens.tail(1).str.contains(rf"\A{_OPENED}\z").item():
+    tokens = pl.Series([lines]).str.extract_all("|".join([*quoted, *plain])).explode().drop_nulls()
+    is_whole, unfinished = ~tokens.str.ends_with(marks.separator), "|".join([*quoted[1:], *plain[1:]])
+    if len(tokens) and unfinished and tokens.tail(1).str.contains(rf"\A(?:{unfinished})").item():
         is_whole = is_whole.scatter(len(tokens) - 1, False)
     count = int(np.flatnonzero(is_whole.to_numpy())[-1]) + 1 if is_whole.any() else 0
     rest = tokens.slice(count).str.join("").item() + text[len(lines) :]
-    return (Records(tokens.head(count), separator, first_line) if count else None), rest
+    return (Records(tokens.head(count), marks, first_line) if count else None), rest
 
 
-def read_records(file: TextIO, name: str, separator: str, size: int) -> Iterator[Records]:
+def read_records(file: TextIO, name: str, marks: Marks, size: int) -> Iterator[Records]:
     line, rest, at_end = 1, "", False
     while not at_end:
-        try:
-            more = file.read(max(size, len(rest)))
-            more += file.read(1) if more.endswith("\r") else ""
-        except UnicodeError:
-            raise Refusal(
-                f"{name} is not {file.encoding} text at or after line {line}. "
-                "Save it as UTF-8, or name its encoding in the address, as in ?encoding=cp1251."
-            ) from None
+        more = read_more(file, max(size, len(rest)), name, line)
         at_end = not more
         text = rest + (more or "\n")
-        records, rest = split(text, separator, line)
+        records, rest = split(text, marks, line)
         if records:
             yield records
             line += count_lines(text[: len(text) - len(rest)])
@@ -130,19 +119,3 @@ def read_records(file: TextIO, name: str, separator: str, size: int) -> Iterator
                 f"{name}, line {line}: a quote is never closed, or the row is over 32 million characters. "
                 "Correct the file."
             )
-
-
-def unquote(cells: pl.Series) -> pl.Series:
-    def inside(quoted: pl.Series) -> pl.Series:
-        return quoted.str.strip_chars(" ").str.slice(1).str.head(-1).str.replace_all('""', '"', literal=True)
-
-    return where(cells, is_quoted(cells), inside)
-
-
-def is_quoted(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(rf"\A{_QUOTED}\z")
-
-
-def quote(values: pl.Series, wanted: pl.Series, separator: str) -> pl.Series:
-    needed = wanted | values.str.contains_any([separator, '"', "\n", "\r"])
-    return where(values, needed, lambda some: '"' + some.str.replace_all('"', '""', literal=True) + '"')

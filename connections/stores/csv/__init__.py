@@ -1,1 +1,0 @@
-"""A folder of CSV files, in which each file is a table."""

@@ -1,0 +1,27 @@
+"""One module for each format. A file's ending says which it is."""
+
+from connections.stores.files.formats.base import Format, is_gzip
+from connections.stores.files.formats.csv.format import Csv
+from connections.stores.files.options import Options
+
+FORMATS: dict[str, Format] = {"csv": Csv()}
+PLAIN_ENDINGS = (".txt", ".dat")
+"""These say nothing, so the address must."""
+
+
+def ending_of(name: str) -> str:
+    """Such as .csv or .CSV.gz."""
+    plain = name[:-3] if is_gzip(name) else name
+    return name[plain.rfind(".") :] if "." in plain.rpartition("/")[2] else ""
+
+
+def format_of(name: str, options: Options) -> Format | None:
+    ending = ending_of(name).lower().removesuffix(".gz")
+    if ending in PLAIN_ENDINGS:
+        ending = usual_ending(options).removesuffix(".gz").replace(".txt", ".fwf") if options.format else ""
+        return next((found for found in FORMATS.values() if ending in found.endings and found.is_text), None)
+    return next((f for f in FORMATS.values() if ending in f.endings and (f.is_text or not is_gzip(name))), None)
+
+
+def usual_ending(options: Options) -> str:
+    return "." + (options.format or "csv").replace("fixed", "txt")

@@ -1,0 +1,117 @@
+"""What a format must do: read a file's tables, and write one."""
+
+import gzip
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+import polars as pl
+
+from connections.catalogue import Column, Selection
+from connections.stores.files.options import Options
+from connections.stores.files.places.base import Stream
+from masking.arrays import where
+from masking.columns import ColumnKind
+
+MOST_COLUMNS = 5000
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    size: int
+    open_stored: Callable[[], Stream]
+
+    @contextmanager
+    def open(self) -> Iterator[Stream]:
+        with self.open_stored() as stored:
+            yield cast(Stream, gzip.GzipFile(fileobj=stored, mode="rb")) if is_gzip(self.name) else stored
+
+    def estimate_rows(self, sampled_rows: int, sampled_bytes: int, *, is_whole: bool) -> int:
+        unpacked = self.size * (4 if is_gzip(self.name) else 1)  # about what text shrinks by
+        return sampled_rows if is_whole else max(round(unpacked * sampled_rows / sampled_bytes), sampled_rows)
+
+
+def is_gzip(name: str) -> bool:
+    return name.lower().endswith(".gz")
+
+
+class Source(ABC):
+    """One table of a file. No two formats have a column type of one name: it tells how to decode."""
+
+    columns: tuple[Column, ...]
+    row_estimate: int
+    remark: str
+
+    @abstractmethod
+    def batches(self, columns: Sequence[Column]) -> Iterator[pl.DataFrame]: ...
+
+    @abstractmethod
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series: ...
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A table to be written."""
+
+    file: str
+    sheet: str
+    columns: dict[str, Column]
+    """Under the names that they get, in their order."""
+    options: Options
+    like: Source | None
+    """The original, or the table that is added to. If it is of this format, the copy is spelt as it is."""
+
+
+class Sink(ABC):
+    """Raises `Refusal` on being made, if the format cannot hold the table."""
+
+    takes_cells: bool
+    """Those of `like` can be written as they are."""
+
+    @abstractmethod
+    def encode(self, values: pl.Series, originals: pl.Series | None, column: Column, name: str) -> pl.Series:
+        """The source's `column`, as cells of the column `name`. `originals` are cells of `like`. May raise Misfit."""
+
+    @abstractmethod
+    def write(self, stream: Stream, batches: Iterable[pl.DataFrame]) -> None: ...
+
+    @abstractmethod
+    def count(self, file: File) -> int:
+        """By reading the file back, so that the check does not take the writer's word."""
+
+
+class Format(ABC):
+    endings: ClassVar[tuple[str, ...]]
+    is_text: ClassVar[bool] = True
+    """It may be inside gzip."""
+
+    @abstractmethod
+    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+        """By the table's name. None for a part of the file that is not copied."""
+
+    @abstractmethod
+    def sink(self, blueprint: Blueprint) -> Sink: ...
+
+
+def spelt_out(values: pl.Series, column: Column) -> pl.Series:
+    """Canonical values as other programs expect them in text: 42.50, true."""
+    if column.is_array:
+        return values
+    if column.kind == ColumnKind.BOOLEAN:
+        return values.replace({"t": "true", "f": "false"})
+    if column.kind == ColumnKind.DECIMAL and (scale := column.scale or 0) > 0:
+
+        def padded(numbers: pl.Series) -> pl.Series:
+            parts = numbers.str.splitn(".", 2).struct.unnest()
+            return parts.to_series(0) + "." + parts.to_series(1).fill_null("").str.pad_end(scale, "0")
+
+        return where(values, values.str.contains(r"^-?[0-9]+(?:\.[0-9]*)?$"), padded)
+    return values
+
+
+def without_last_zeros(values: pl.Series) -> pl.Series:
+    has_point = values.str.contains(".", literal=True)
+    return where(values, has_point, lambda some: some.str.strip_chars_end("0").str.strip_suffix("."))

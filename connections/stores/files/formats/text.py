@@ -1,0 +1,110 @@
+"""What the formats that are lines of text share."""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TextIO, TypeVar
+
+import chardet
+import numpy as np
+import polars as pl
+
+from connections.stores.base import BATCH_BYTES
+from connections.stores.files.formats.base import File
+from connections.stores.files.places.base import Stream
+from governance.errors import Refusal
+from masking.arrays import Array
+
+Part = TypeVar("Part")
+MARK = "\ufeff"
+SAMPLE_SIZE = 2**18
+LONGEST_RECORD = 32 * 2**20
+
+
+def encoding_of(file: File, code_page: str | None) -> str:
+    with file.open() as stream:
+        blocks = iter(partial(stream.read, SAMPLE_SIZE), b"")
+        if code_page and codecs.lookup(code_page).name == "utf-8":
+            blocks = iter([next(blocks, b"")])  # nothing further on could change the answer
+        sample = next((block for block in blocks if not block.isascii()), None)
+    if sample is None:
+        return code_page or "utf-8"
+    # Code pages look too alike to tell apart, so there is one candidate: the address's, or Western Europe's.
+    legacy = code_page or "cp1252"
+    candidates = ["utf-8", "utf-8-sig", "utf-16", legacy]
+    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=candidates, no_match_encoding=legacy)[
+        "encoding"
+    ]
+    if found is None:
+        raise Refusal(f"{file.name} is not a text file. Export it again, or leave it out of the job's tables.")
+    # The mark is read as a character, so that the copy keeps it and its byte order.
+    unmarked = {"utf-8-sig": "utf-8", "utf-16": "utf-16-be" if sample.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"}
+    return unmarked.get(codec := codecs.lookup(found).name, codec)
+
+
+@contextmanager
+def open_text(file: File, encoding: str, errors: str = "strict") -> Iterator[tuple[TextIO, bool]]:
+    """After the byte-order mark, and whether there is one."""
+    with file.open() as stream:
+        has_mark = encoding.startswith("utf") and stream.read(len(mark := MARK.encode(encoding))) == mark
+        stream.seek(len(mark) if has_mark else 0)
+        yield io.TextIOWrapper(stream, encoding, errors, newline=""), has_mark
+
+
+def read_more(text: TextIO, size: int, name: str, line: int) -> str:
+    try:
+        more = text.read(size)
+        return more + (text.read(1) if more.endswith("\r") else "")
+    except UnicodeError:
+        raise Refusal(
+            f"{name} is not {text.encoding} text at or after line {line}. "
+            "Save it as UTF-8, or name its encoding in the address, as in ?encoding=cp1251."
+        ) from None
+
+
+def read_lines(file: File, encoding: str) -> Iterator[tuple[int, pl.Series]]:
+    """Lines without their breaks, a batch at a time, with the number of the first."""
+    line, rest = 1, ""
+    with open_text(file, encoding) as (text, _):
+        while (more := read_more(text, max(BATCH_BYTES // 2, len(rest)), file.name, line)) or rest:
+            whole = (rest + (more or "\n")).replace("\r\n", "\n").replace("\r", "\n")
+            lines = pl.Series([whole]).str.split("\n").explode()
+            if len(rest := lines[-1]) > LONGEST_RECORD:
+                raise Refusal(f"{file.name} has a line of more than 32 million characters. Put each row on its own.")
+            if len(lines) > 1:
+                yield line, lines.head(-1)
+            line += len(lines) - 1
+
+
+def without_last(parts: Iterable[tuple[Part, Array]], count: int) -> Iterator[tuple[Part, Array]]:
+    """Each part has a flag for each of its lines that is a row. The last so many lose theirs."""
+    held: list[tuple[Part, Array]] = []
+    for part in parts:
+        held += [part] if part[1].any() else []
+        while held and sum(is_row.sum() for _, is_row in held[1:]) >= count:
+            yield held.pop(0)
+    for _, is_row in reversed(held):
+        last = np.flatnonzero(is_row)[::-1][:count]
+        is_row[last], count = False, count - len(last)
+    yield from held
+
+
+def write_lines(stream: Stream, texts: Iterable[str], encoding: str, name: str) -> None:
+    encoder = codecs.getincrementalencoder(encoding)()
+    for text in texts:
+        try:
+            stream.write(encoder.encode(text))
+        except UnicodeError:
+            raise Refusal(f"A value cannot be written in {encoding}. Save {name} as UTF-8.") from None
+
+
+def framed(opening: str, batches: Iterable[pl.Series], line_break: str, trailer: int | None) -> Iterator[str]:
+    """A file's text. An original's own trailer is never copied, so a declared one gives the number of rows."""
+    rows = 0
+    yield opening
+    for lines in batches:
+        rows += len(lines)
+        yield lines.str.join(line_break).item() + line_break if len(lines) else ""
+    yield from (line + line_break for line in [f"Rows: {rows}", *["End"] * 99][: trailer or 0])

@@ -1,0 +1,61 @@
+"""Reads a place's files as tables."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import polars as pl
+
+from connections.catalogue import Catalogue, Column, Selection, Table
+from connections.stores.base import Reader
+from connections.stores.files.formats import format_of
+from connections.stores.files.formats.base import File, Source
+from connections.stores.files.options import Options
+from connections.stores.files.places.base import FilePlace, explaining
+from connections.stores.mapping import file_and_sheet
+from governance.errors import Refusal, collecting, listing
+
+LABEL = "Files"
+
+
+class FileReader(Reader):
+    survives_errors = True
+
+    def __init__(self, place: FilePlace, options: Options, selected: Selection) -> None:
+        with explaining(f"Listing {place}"):
+            self.place, self._entries = place, place.files()
+        found: dict[str, Source | None] = {}
+        problems: list[str] = []
+        for name, entry in self._entries.items():
+            is_wanted = selected(name) or (name.lower().endswith(".xlsx") and selected(f"{name}#"))
+            if not (kind := format_of(name, options)):
+                found |= {name: None} if is_wanted else {}
+            elif is_wanted or name.lower().endswith(".xlsx"):  # only its sheets' names tell whether it is wanted
+                with collecting(problems if is_wanted else []), explaining(f"Reading {name}"):
+                    found |= kind.sources(File(name, entry.size, partial(place.open, name)), options, selected)
+        self.sources = sources = {name: source for name, source in found.items() if source}
+        self._decoders = {column.type: source for source in sources.values() for column in source.columns}
+        others = [name for name in found if name not in sources]
+        warning = f"Only tables in a known format are copied, and no hidden sheets. Not copied: {listing(others)}."
+        self.catalogue = Catalogue(
+            tables=tuple(Table(name=name, columns=source.columns) for name, source in sources.items()),
+            store=LABEL,
+            has_files=True,
+            ignores_case=True,
+            row_estimates={name: source.row_estimate for name, source in sources.items()},
+            remarks={name: source.remark for name, source in sources.items()},
+            problems=tuple(problems),
+            warnings=(warning,) if others else (),
+        )
+
+    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        name = file_and_sheet(table.name)[0]
+        with explaining(f"Reading {table.name}"):
+            yield from self.sources[table.name].batches(columns)
+            if self.place.find(name) != self._entries[name]:
+                raise Refusal(f"{name} changed while it was being read. Run again when it is complete.")
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        return self._decoders[column.type].decode(cells, column)
+
+    def interrupt(self) -> None:
+        """Reading a file never waits for long."""

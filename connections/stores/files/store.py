@@ -1,0 +1,85 @@
+"""The one store of files, over any place."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from connections.catalogue import Catalogue, Selection
+from connections.stores.base import STORAGE_IS_BUSY, TARGET_IS_BUSY, Findings, Reader, Receipt, Storage, Store, Writer
+from connections.stores.files.options import Options
+from connections.stores.files.places.base import Busy, FilePlace, explaining
+from connections.stores.files.reader import FileReader
+from connections.stores.files.storage import FileStorage
+from connections.stores.files.targets import Targets
+from connections.stores.files.writer import FileWriter
+from connections.stores.loading import Loading
+from governance.errors import Refusal, refuse_if
+
+
+class FileStore(Store):
+    @property
+    @abstractmethod
+    def place(self) -> FilePlace:
+        """Refuses one that the operator does not allow."""
+
+    @property
+    @abstractmethod
+    def options(self) -> Options: ...
+
+    def catalogue(self, selected: Selection) -> Catalogue:
+        return FileReader(self.place, self.options, selected).catalogue
+
+    @contextmanager
+    def read(self, selected: Selection) -> Iterator[Reader]:
+        reader = FileReader(self.place, self.options, selected)
+        refuse_if(reader.catalogue.problems)
+        yield reader
+
+    def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
+        return Targets(self.place, self.options, catalogue, loading, {}).findings
+
+    @contextmanager
+    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
+        place, sources = self.place, reader.sources if isinstance(reader, FileReader) else {}
+        try:
+            with explaining(f"Writing to {place}"):
+                if isinstance(reader, FileReader) and place.is_same(reader.place):
+                    raise Refusal("The target is the source under another name. Point it at another folder.")
+                with place.staged() as staging:
+                    targets = Targets(place, self.options, reader.catalogue, loading, sources)
+                    refuse_if(targets.findings.problems)
+                    yield FileWriter(staging, targets)
+        except Busy:
+            raise Refusal(TARGET_IS_BUSY) from None
+
+    def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
+        with explaining(f"Opening {name}"):
+            file = self.place.open_published(receipt, name)
+        if not file:
+            raise Refusal(f"{name} is no longer the file that this run wrote. Download it from the latest run.")
+
+        def chunks() -> Iterator[bytes]:
+            with file:
+                yield from iter(lambda: file.read(2**20), b"")
+
+        return chunks()
+
+    @contextmanager
+    def storage(self) -> Iterator[Storage]:
+        place = self.place
+        try:
+            with explaining(f"Opening {place}"), place.held():
+                yield FileStorage(place)
+        except Busy:
+            raise Refusal(STORAGE_IS_BUSY) from None
+
+    def settle(self, receipt: Receipt | None) -> bool | None:
+        place = self.place
+        try:
+            with explaining(f"Clearing up {place}"):
+                if receipt is None and not place.exists():
+                    return False
+                with place.staged():
+                    return receipt is not None and place.is_published(receipt)
+        except Busy:
+            return None
