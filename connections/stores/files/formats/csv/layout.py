@@ -72,7 +72,9 @@ def _with_header(readings: list[Records], name: str, options: Options, skip_firs
     return records, body, records.text(number, number + 1)
 
 
-def _without_header(readings: list[Records], name: str, options: Options, skip_first: bool) -> tuple[Records, Body, str]:
+def _without_header(
+    readings: list[Records], name: str, options: Options, skip_first: bool
+) -> tuple[Records, Body, str]:
     """Or with one whose words give way to the declared columns."""
     first = max(options.header or 0, skip_first)
 

@@ -88,5 +88,7 @@ class Body:
 def _reads_like_trailer(records: Records, width: int) -> Array:
     """A note such as "Total: 12 rows", alone on its line or followed by bare separators."""
     is_note: Array = (records.has_first_cell_only | (records.widths < width)) & (width > 1)
-    is_note[is_note] = records.marks.read(records.cells.gather(records.starts[is_note])).str.contains(_TRAILER).to_numpy()
+    is_note[is_note] = (
+        records.marks.read(records.cells.gather(records.starts[is_note])).str.contains(_TRAILER).to_numpy()
+    )
     return is_note
