@@ -7,39 +7,23 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from connections import services
-from connections.models import Connection, Inventory, Profile
-from connections.stores import STORES
-from governance.doors import actor_of
+from connections.addresses import PARTS
+from connections.forms import field_name, form_for
+from connections.models import Connection, Inventory
+from connections.stores import STORES, store_for
+from connections.stores.base import Store
+from connections.ties import WantedTie, approve_tie, wanted_ties
+from governance import ties
+from governance.doors import actor_of, find
 from governance.models import User
 from governance.pages import ServiceAdmin, reporting, url_of
-from governance.roles import Permission
+from governance.roles import Permission, require
 
 
-class ConnectionForm(forms.ModelForm[Connection]):
-    password = forms.CharField(
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        required=False,
-        strip=False,
-        help_text="Stored encrypted and never shown again; or a variable of the server, as env:MASKGOV_SECRET_PROD. "
-        "Leave it empty to keep the stored one, which is dropped if the host changes.",
-    )
-
-    profiles = forms.MultipleChoiceField(
-        choices=Profile.choices,
-        widget=forms.CheckboxSelectMultiple,
-        required=False,
-        help_text=(
-            "A plan is refused if a column's info type and rule fail one of these. Set info types in the inventory."
-        ),
-    )
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if not self.instance.source_name:
-            self.fields.pop("profiles", None)
-
-    class Meta:
-        help_texts = {"url": " or ".join(store.example for store in STORES)}
+def _store_of(request: HttpRequest, connection: Connection | None) -> type[Store] | None:
+    if connection:
+        return store_for(connection.url)
+    return next((store for store in STORES if request.GET.get("store") in store.schemes), None)
 
 
 class ConnectionAdmin(ServiceAdmin[Connection]):
@@ -47,7 +31,6 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
 
     view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
     introduction = "Sources are only ever read. Targets receive the masked copies."
-    form = ConnectionForm
     permanent_fields = ("name", "role")
     list_display = ["name", "side", "kind", "url"]
     search_fields = ["name", "url"]
@@ -56,29 +39,84 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
     def side(self, connection: Connection) -> str:
         return connection.role.capitalize()
 
-    def get_fields(self, request: HttpRequest, obj: Connection | None = None) -> list[Any]:
-        return [
-            "name",
-            "role",
-            "url",
-            *(["password"] if self.has_change_permission(request) else []),
-            *(["officers", "profiles"] if obj and obj.source_name else []),
-        ]
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return super().changelist_view(request, {"wanted": wanted_ties(Connection.objects.all())})
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        require(request.user, Permission.EDIT_SETUP)
+        if request.method == "GET" and "store" not in request.GET:
+            kinds = [(store.schemes[0], store.label, store.example) for store in STORES]
+            return self.render(request, "admin/connections/connection/kinds.html", title="Add connection", kinds=kinds)
+        store = _store_of(request, None)
+        return super().add_view(request, form_url, {"title": f"Add connection: {store.label}"} if store else None)
+
+    def get_form(
+        self, request: HttpRequest, obj: Connection | None = None, change: bool = False, **kwargs: Any
+    ) -> type[forms.ModelForm[Connection]]:
+        return super().get_form(request, obj, change, **kwargs | {"form": form_for(_store_of(request, obj))})
+
+    def get_fieldsets(self, request: HttpRequest, obj: Connection | None = None) -> Any:
+        demands = ["officers", "profiles"] if obj and obj.source_name else []
+        if not self.has_change_permission(request):
+            user = ["user_reference"] if obj and obj.user_reference else []
+            return [(None, {"fields": ["name", "role", "kind", "url", *user, *demands]})]
+        if not (store := _store_of(request, obj)):
+            return [(None, {"fields": ["name", "role", "address", "password"]})]
+        first = [field_name(setting) for setting in store.settings if setting.name in PARTS or setting.is_required]
+        options = [name for name in map(field_name, store.settings) if name not in first]
+        sections = {
+            None: ["name", "role", *first, *(["password"] if store.secret_label else []), *demands],
+            "Options": options,
+            "Paste a whole address instead": ["address"],
+        }
+        return [(title, {"fields": fields}) for title, fields in sections.items() if fields]
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/test/", self.test, methods="POST"), *super().get_urls()]
+        return [
+            self.route("ties/", self.ties),
+            self.route("ties/revoke/", self.untie, methods="POST"),
+            self.route("<int:pk>/tie/", self.tie, methods="POST"),
+            self.route("<int:pk>/test/", self.test, methods="POST"),
+            *super().get_urls(),
+        ]
 
     def save(self, actor: User, values: dict[str, Any]) -> Connection:
-        spec = services.ConnectionSpec(**values | {"password": values["password"] or None})
-        return services.save_connection(actor=actor, spec=spec)[0]
+        return services.save_connection(actor=actor, spec=services.ConnectionSpec(**values))[0]
 
     def delete(self, actor: User, instance: Connection) -> None:
         services.delete_connection(actor=actor, connection=instance)
 
     def panel(self, request: HttpRequest, instance: Connection) -> dict[str, Any]:
-        return {"inventory": Inventory.objects.filter(connection=instance).first()}
+        return {"inventory": Inventory.objects.filter(connection=instance).first(), "wanted": wanted_ties([instance])}
 
     def test(self, request: HttpRequest, connection: Connection) -> HttpResponse:
         with reporting(request):
             messages.success(request, services.check_connection(actor=actor_of(request), connection=connection))
         return redirect(url_of(connection))
+
+    def ties(self, request: HttpRequest) -> HttpResponse:
+        return self.render(
+            request,
+            "admin/connections/connection/ties.html",
+            title="Secrets and hosts",
+            wanted=wanted_ties(Connection.objects.all()),
+            approved=ties.approved_ties(),
+            operators=sorted(ties.operators_ties()),
+        )
+
+    def tie(self, request: HttpRequest, connection: Connection) -> HttpResponse:
+        seen = WantedTie(server=request.POST.get("server", ""), secrets=request.POST.getlist("secret"))
+        with reporting(request):
+            approve_tie(actor=actor_of(request), connection=connection, seen=seen)
+            messages.success(request, f"The secrets of {connection} may now be sent to {seen.server}.")
+        return redirect("admin:connections_connection_ties")
+
+    def untie(self, request: HttpRequest) -> HttpResponse:
+        require(request.user, Permission.DECIDE_RUN)
+        with reporting(request):
+            tie = find(
+                ties.approved_ties(), pk=int(number) if (number := request.POST.get("tie", "")).isdecimal() else 0
+            )
+            ties.revoke_tie(actor=actor_of(request), tie=tie)
+            messages.success(request, f"Revoked the tie of {tie}.")
+        return redirect("admin:connections_connection_ties")

@@ -6,15 +6,38 @@ from rest_framework.response import Response
 
 from connections import services
 from connections.models import Connection
+from connections.ties import WantedTie, approve_tie, wanted_ties
+from governance import ties
 from governance.doors import actor_of
-from governance.resources import EditableResource, Message
+from governance.resources import EditableResource, Message, Resource, body_of
 from governance.roles import Permission
 
 
 class ConnectionSerializer(serializers.ModelSerializer[Connection]):
+    user = serializers.CharField(source="user_reference", help_text="The reference that stands for its user, if any.")
+
     class Meta:
         model = Connection
-        fields = ["name", "role", "kind", "url", "officers", "profiles", "info_types"]
+        fields = ["name", "role", "kind", "url", "user", "officers", "profiles", "info_types"]
+
+
+class TieSerializer(serializers.ModelSerializer[ties.Tie]):
+    approved_by = serializers.CharField(allow_null=True)
+
+    class Meta:
+        model = ties.Tie
+        fields = ["id", "secret", "server", "approved_by", "approved_at"]
+
+
+class Ties(Resource[ties.Tie]):
+    """The hosts to which officers let referenced secrets be sent. The operator's own ties are not listed."""
+
+    queryset, serializer_class = ties.approved_ties(), TieSerializer
+    read, write = Permission.VIEW_SETUP, Permission.DECIDE_RUN
+
+    def destroy(self, request: Request, pk: int) -> Response:
+        ties.revoke_tie(actor=actor_of(request), tie=self.get_object())
+        return Response(status=204)
 
 
 class Connections(EditableResource[Connection]):
@@ -24,6 +47,17 @@ class Connections(EditableResource[Connection]):
     read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
     spec, save = services.ConnectionSpec, services.save_connection
     filterset_fields = ["role"]
+
+    @extend_schema(methods=["GET"], responses=WantedTie)
+    @extend_schema(methods=["POST"], request=WantedTie, responses=Message)
+    @action(detail=True, methods=["GET", "POST"], write=Permission.DECIDE_RUN)
+    def tie(self, request: Request, name: str) -> Response:
+        """GET says which secrets wait to be tied to which host. An officer approves by posting that answer back."""
+        connection = self.get_object()
+        if request.method != "POST":
+            return Response(wanted_ties([connection]).get(connection, WantedTie(server="", secrets=[])).model_dump())
+        approve_tie(actor=actor_of(request), connection=connection, seen=(seen := body_of(request, WantedTie)))
+        return Response({"detail": f"The secrets of {connection} may now be sent to {seen.server}."})
 
     def destroy(self, request: Request, name: str) -> Response:
         services.delete_connection(actor=actor_of(request), connection=self.get_object())

@@ -31,6 +31,7 @@ class Connection(models.Model):
     role = models.CharField(max_length=10, choices=Side)
     url = models.CharField("address", max_length=2000)
     sealed_password = models.TextField(blank=True, editable=False)
+    user_reference = models.TextField("user", blank=True, editable=False)
     identity = models.TextField(blank=True, editable=False, help_text="The place that the address last led to.")
     officers = models.PositiveSmallIntegerField(
         "officers who must approve",
@@ -64,6 +65,7 @@ class Connection(models.Model):
 
     def as_policy(self) -> dict[str, Any]:
         reference = {"password": self.sealed_password} if is_reference(self.sealed_password) else {}
+        reference |= {"user": self.user_reference} if self.user_reference else {}
         demands = {"officers": self.officers, "profiles": self.profiles, "info_types": self.info_types}
         return {
             "name": self.name,

@@ -1,5 +1,6 @@
 """Changes to connections, and the one way to reach what is behind them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,17 +8,21 @@ from django.conf import settings
 from django.db import connection as own_database
 from pydantic import BaseModel, Field, SecretStr
 
+from connections.addresses import setting_of, user_of, with_user
 from connections.catalogue import Catalogue, selection
+from connections.discretion import hiding_user
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
 from connections.stores import store_for
-from connections.stores.base import Probe, Reach, Store, overlap
+from connections.stores.base import Address, Probe, Reach, Store, overlap
 from connections.stores.postgres.server import IDENTITY
+from governance import references
 from governance.audit.chain import audited, record
 from governance.edits import State, delete_input, keep_differences, record_change
 from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
 from governance.sealing import is_reference, seal, unseal
+from governance.vault import VaultSecret
 from masking.info_types import InfoType
 
 PASSWORD_PURPOSE = "connection password"  # noqa: S105
@@ -29,6 +34,8 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     name: str = Field(pattern=NAME_PATTERN, max_length=100)
     role: Side
     url: str = Field(max_length=2000, pattern=r"^[^\x00]*$", repr=False)
+    user: str | None = Field(default=None, max_length=1000, pattern=r"^[^\x00]*$")
+    """A name or a reference, for an address without one. None leaves a stored reference as it is."""
     password: SecretStr | None = None
     """None leaves the stored one as it is; an empty one removes it."""
     officers: int | None = Field(default=None, ge=1, le=2)
@@ -50,23 +57,26 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
     """Return the connection, and whether anything changed. Without an actor, this is the operator at the shell."""
     if actor:
         require(actor, Permission.EDIT_SETUP)
-    address = store_for(spec.url.strip()).parse(spec.url.strip(), reach())
     connection = Connection.objects.filter(name=spec.name).first() or Connection(name=spec.name, role=spec.role.value)
     before = _state(connection) if connection.pk else None
     if connection.role != spec.role:
         raise Refusal(f"It is a {connection.role} and cannot become a {spec.role}. Add a connection of another name.")
+    url, user_reference = _with_user(spec, connection.user_reference)
+    store, address = store_for(url), _parse(url, user_reference)
+    if not user_reference and not user_of(address.url) and (user := setting_of(store, "user")) and user.is_required:
+        raise Refusal(f"The address must name a user, as in {store.example}, unless user is given beside it.")
     if connection.pk and connection.url != address.url:
         connection.identity = ""
         Inventory.objects.filter(connection=connection).delete()
-        if (
-            connection.sealed_password
-            and store_for(connection.url).parse(connection.url, reach()).server != address.server
-        ):
+        if connection.sealed_password and not _has_server(connection, address.server):
             connection.sealed_password = ""
-    connection.url = address.url
+    connection.url, connection.user_reference = address.url, user_reference
     password = address.password or (None if spec.password is None else spec.password.get_secret_value())
-    if password and not address.server:
-        raise Refusal("A folder has no password. Leave it out.")
+    if (password or user_reference) and not address.server:
+        raise Refusal(f"A connection to {store.label} takes no password. Leave it out.")
+    if any(VaultSecret.at(text or "") for text in (password, spec.user)):
+        raise Refusal("That is the address of a secret in a vault. Write keyvault: before it.")
+    password = references.checked(password) if password and is_reference(password) else password
     is_new_password = password is not None and not _has_password(connection, password)
     if is_new_password:
         connection.sealed_password = seal(password, purpose=PASSWORD_PURPOSE) if password else ""
@@ -78,6 +88,43 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
     if before and connection.source_name:
         keep_differences(before, after, "info_types")
     return connection, record_change(connection, actor=actor, before=before, after=after)
+
+
+def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
+    """The address, and the reference that stands for its user if it has none."""
+    url, user = spec.url.strip(), (spec.user or "").strip()
+    store = store_for(url)
+    if not setting_of(store, "user"):
+        if user:
+            raise Refusal(f"A connection to {store.label} takes no user. Leave it out.")
+        return url, ""
+    if named := user_of(url):
+        if is_reference(named):
+            raise Refusal("A reference cannot be inside the address. Give it as user.")
+        if user not in ("", named):
+            raise Refusal("The address names a user, and user names another. Remove one.")
+        return url, ""
+    if is_reference(user):
+        return url, seal(user, purpose=PASSWORD_PURPOSE)
+    return with_user(url, user), stored_reference if spec.user is None else ""
+
+
+def _parse(url: str, user_reference: str) -> Address:
+    if not user_reference:
+        return store_for(url).parse(url, reach())
+    address = store_for(url).parse(with_user(url, "someone"), reach())
+    return replace(address, url=with_user(address.url, ""))
+
+
+def address_of(connection: Connection) -> Address:
+    return _parse(connection.url, connection.user_reference)
+
+
+def _has_server(connection: Connection, server: str) -> bool:
+    try:
+        return address_of(connection).server == server
+    except Refusal:  # the operator no longer allows the old address
+        return False
 
 
 def _set_demands(connection: Connection, spec: ConnectionSpec) -> None:
@@ -106,8 +153,17 @@ def delete_connection(*, actor: User, connection: Connection) -> None:
 
 
 def open_store(connection: Connection) -> Store:
-    password = unseal(connection.sealed_password, purpose=PASSWORD_PURPOSE) if connection.sealed_password else ""
-    return store_for(connection.url)(connection.url, password, reach())
+    store, secrets = store_for(connection.url), (connection.user_reference, connection.sealed_password)
+    server = address_of(connection).server if any(map(is_reference, secrets)) else ""
+    user, password = (secret and unseal(secret, purpose=PASSWORD_PURPOSE, server=server) for secret in secrets)
+    if not connection.user_reference:
+        return store(connection.url, password, reach())
+    if not (user := user.strip()) or not user.isprintable():
+        raise Refusal(f"{connection.user_reference} is empty or has several lines. Put only the user's name in it.")
+    url = with_user(connection.url, user)
+    if hiding_user(store(url, "", reach()), user).parse(url, reach()).server != server:
+        raise Refusal(f"In {store.label}, the user decides who is sent the password. Name it in the address.")
+    return hiding_user(store(url, password, reach()), user)
 
 
 def identify(connection: Connection) -> Probe:

@@ -3,29 +3,26 @@
 import base64
 import hmac
 import os
-import re
+from functools import cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 
-from governance.errors import Refusal
+from governance import references, ties
+from governance.errors import Refusal, collecting
+from governance.references import is_reference as is_reference
 
 _FORMAT = "v1:"
 _NONCE_BYTES = 12
-_REFERENCE = re.compile(r"env:(MASKGOV_SECRET_[A-Z0-9_]+)")
-
-
-def is_reference(secret: str) -> bool:
-    return secret.startswith("env:")
+_SHORTEST_KEY = 32
 
 
 def seal(secret: str, *, purpose: str, master_key: str = "") -> str:
-    """A reference is stored as it is. A sealed secret opens only for the same purpose."""
+    """A reference is stored in place of its secret. A sealed secret opens only for the same purpose."""
     if is_reference(secret):
-        if not _REFERENCE.fullmatch(secret):
-            raise Refusal("A secret may refer only to a variable named like env:MASKGOV_SECRET_PROD.")
-        return secret
+        ties.check_holds_no_key(secret)
+        return references.checked(secret)
     nonce = os.urandom(_NONCE_BYTES)
     return (
         _FORMAT
@@ -33,18 +30,21 @@ def seal(secret: str, *, purpose: str, master_key: str = "") -> str:
     )
 
 
-def unseal(sealed: str, *, purpose: str, master_key: str = "") -> str:
-    if reference := _REFERENCE.fullmatch(sealed):
-        if reference[1] not in os.environ:
-            raise Refusal(f"{reference[1]} is not set where maskgov runs. Set it and restart maskgov.")
-        return os.environ[reference[1]]
+def unseal(sealed: str, *, purpose: str, server: str = "", master_key: str = "") -> str:
+    """The secret, to be sent to `server`. A reference must be tied to that or, without one, to the purpose."""
+    if is_reference(sealed):
+        ties.check_tie(sealed, server or f"@{purpose}")
+        return references.fetch(sealed)
     data = base64.b64decode(sealed.removeprefix(_FORMAT))
     try:
         return _cipher(master_key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], purpose.encode()).decode()
     except InvalidTag:
-        raise Refusal(
-            "A stored secret does not open with this master key. Restore keys/master.key from your backup."
-        ) from None
+        way_out = (
+            "Name its earlier version in MASKGOV_MASTER_KEY"
+            if settings.MASKGOV_MASTER_KEY.startswith("keyvault:")
+            else "Restore keys/master.key from your backup"
+        )
+        raise Refusal(f"A stored secret does not open with this master key. {way_out}.") from None
 
 
 def reseal(sealed: str, new_key: str, *, purpose: str) -> str:
@@ -59,4 +59,16 @@ def reseal(sealed: str, new_key: str, *, purpose: str) -> str:
 
 
 def _cipher(master_key: str) -> AESGCM:
-    return AESGCM(hmac.digest((master_key or settings.MASKGOV_MASTER_KEY).encode(), b"sealing", "sha256"))
+    key = master_key or settings.MASKGOV_MASTER_KEY
+    return AESGCM(hmac.digest((_fetched(key) if key.startswith("keyvault:") else key).encode(), b"sealing", "sha256"))
+
+
+@cache
+def _fetched(reference: str) -> str:
+    """Once for each process, so that a vault's outage stops no log-in."""
+    problems: list[str] = []
+    with collecting(problems, "The master key"):
+        if len(key := references.fetch(reference).strip()) >= _SHORTEST_KEY:
+            return key
+        raise Refusal(f"Its secret has fewer than {_SHORTEST_KEY} characters. Put a longer one in the vault.")
+    raise Refusal(*problems)

@@ -34,6 +34,9 @@ def installation_key(home: Path, name: str) -> str:
         finally:
             os.close(folder)
     key = os.environ[variable] if variable in os.environ else path.read_text().strip()
-    if len(key) < _SHORTEST_KEY:
+    if key.startswith("keyvault:"):
+        if not name.endswith("master"):  # or the address itself, which is no secret, would be the key
+            raise ImproperlyConfigured(f"Only the master key can be in a vault. Set {variable} to the key itself.")
+    elif len(key) < _SHORTEST_KEY:
         raise ImproperlyConfigured(f"The {name} key ({variable} or {path}) has fewer than {_SHORTEST_KEY} characters.")
     return key

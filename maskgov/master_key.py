@@ -1,14 +1,17 @@
 """Seals every stored secret under a new master key."""
 
 from allauth.mfa.models import Authenticator
+from django.conf import settings
 
 from connections.models import Connection
 from connections.services import PASSWORD_PURPOSE
 from governance.audit.chain import audited, record
 from governance.models import User
+from governance.references import secret_named_by
 from governance.roles import Permission, require
 from governance.sealing import reseal
 from governance.signin.adapters import AUTHENTICATOR_PURPOSE
+from governance.ties import KEYS, Tie
 from rules.models.keys import KEY_PURPOSE, MaskingKey
 from runs.models.notifications import WEBHOOK_PURPOSE, Webhook
 
@@ -35,6 +38,8 @@ def reseal_secrets(*, actor: User, new_key: str) -> int:
             reseal(s, new_key, purpose=WEBHOOK_PURPOSE) for s in (hook.sealed_url, hook.sealed_secret)
         )
         hook.save(update_fields=["sealed_url", "sealed_secret"])
+    if settings.MASKGOV_MASTER_KEY.startswith("keyvault:"):  # it still opens older backups
+        Tie.objects.get_or_create(secret=secret_named_by(settings.MASKGOV_MASTER_KEY), server=KEYS)
     count = len(webhooks) + len(keys) + len(connections) + len(authenticators)
     record("masterkey.rotated", actor=actor, subject="keys", secrets=count)
     return count

@@ -5,6 +5,7 @@ from typing import Any
 
 import django_stubs_ext
 import environ
+from django.core.exceptions import ImproperlyConfigured
 
 from maskgov import __version__
 from maskgov.home import installation_key, private_folder
@@ -22,6 +23,11 @@ MASKGOV_HOME = private_folder(Path(env.str("MASKGOV_HOME", "~/.maskgov")).expand
 MASKGOV_FILE_ROOTS = [Path(root).expanduser() for root in listed("MASKGOV_FILE_ROOTS") if "://" not in root]
 MASKGOV_BUCKET_ROOTS = [root for root in listed("MASKGOV_FILE_ROOTS") if "://" in root]
 MASKGOV_CLOUD_IDENTITY = listed("MASKGOV_CLOUD_IDENTITY")
+MASKGOV_VAULTS = listed("MASKGOV_VAULTS")
+MASKGOV_VAULT_LOGIN = env.str("MASKGOV_VAULT_LOGIN", "").strip().lower() or "client"
+if MASKGOV_VAULT_LOGIN not in ("client", "managed_identity"):
+    raise ImproperlyConfigured("MASKGOV_VAULT_LOGIN must be client or managed_identity.")
+MASKGOV_TIES = listed("MASKGOV_TIES")
 MASKGOV_MASTER_KEY = installation_key(MASKGOV_HOME, "master")
 MASKGOV_AUDIT_KEY = installation_key(MASKGOV_HOME, "audit")
 MASKGOV_CHECKPOINTS = Path(env.str("MASKGOV_CHECKPOINTS", str(MASKGOV_HOME / "checkpoints.jsonl")))
@@ -182,6 +188,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "ERROR"},
         # The driver's warnings repeat the server's messages, which quote rows.
         "psycopg": {"level": "CRITICAL"},
+        "azure.identity": {"level": "CRITICAL"},
         "kombu.connection": {"level": "ERROR"},
         "runs": {"level": "INFO"},
     },

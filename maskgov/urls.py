@@ -4,6 +4,7 @@ from django.views.generic import RedirectView
 from rest_framework.routers import SimpleRouter
 from rest_framework.viewsets import ViewSetMixin
 
+from connections.api import Ties
 from governance import api as governance
 from maskgov import api
 from rules.api import dictionaries, inventory, keys, rulesets, templates
@@ -12,6 +13,7 @@ from runs.api import tasks
 
 resources: dict[str, type[ViewSetMixin]] = {
     "connections": inventory.Connections,
+    "ties": Ties,
     "rulesets": rulesets.Rulesets,
     "dictionaries": dictionaries.Dictionaries,
     "templates": templates.Templates,

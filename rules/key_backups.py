@@ -13,10 +13,10 @@ from governance.audit.chain import audited, record
 from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
-from governance.sealing import seal
-from masking import keys
-from rules.keys import retire_key, store_key
-from rules.models.keys import KEY_PURPOSE, MaskingKey
+from governance.sealing import is_reference, seal
+from governance.ties import reserve_for_keys
+from rules.keys import retire_key
+from rules.models.keys import KEY_PURPOSE, MaskingKey, key_from
 
 SHORTEST_PASSPHRASE = 16
 
@@ -31,6 +31,8 @@ class _File(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
 class _Key(BaseModel):
     name: str
     secret: str
+    """Of a key that is kept elsewhere, only the reference."""
+    key_id: str = ""
     retired_at: datetime | None
 
 
@@ -47,7 +49,7 @@ def back_up_keys(*, actor: User, passphrase: str) -> bytes:
         raise Refusal(f"The passphrase needs at least {SHORTEST_PASSPHRASE} characters.")
     if not (stored := list(MaskingKey.objects.order_by("id"))):
         raise Refusal("There is no masking key yet. The first plan makes one.")
-    plain = _KEYS.dump_json([_Key(name=k.name, secret=k.open().secret.hex(), retired_at=k.retired_at) for k in stored])
+    plain = _KEYS.dump_json([*map(_saved, stored)])
     salt, nonce = os.urandom(16), os.urandom(12)
     file = _File(
         format="maskgov keys 1", salt=salt, nonce=nonce, keys=_cipher(passphrase, salt).encrypt(nonce, plain, None)
@@ -71,15 +73,29 @@ def restore_keys(*, actor: User, content: bytes, passphrase: str) -> list[str]:
         return [_restore(actor, key) for key in saved]
 
 
+def _saved(key: MaskingKey) -> _Key:
+    secret = key.reference or key.open().secret.hex()
+    return _Key(name=key.name, secret=secret, key_id=key.fingerprint, retired_at=key.retired_at)
+
+
 def _restore(actor: User, saved: _Key) -> str:
-    key, outcome = keys.MaskingKey(bytes.fromhex(saved.secret)), "restored"
-    if stored := MaskingKey.objects.filter(fingerprint=key.fingerprint).first():
-        stored.sealed_secret, outcome = seal(saved.secret, purpose=KEY_PURPOSE), "known already, and sealed again"
+    if is_reference(saved.secret):
+        reserve_for_keys(saved.secret)
+        key_id, sealed = saved.key_id, saved.secret
+    else:
+        key_id, sealed = key_from(saved.secret).fingerprint, seal(saved.secret, purpose=KEY_PURPOSE)
+    stored, outcome = MaskingKey.objects.filter(fingerprint=key_id).first(), "restored"
+    if stored and (stored.reference or is_reference(sealed)):
+        outcome = "known already"
+    elif stored:
+        stored.sealed_secret, outcome = sealed, "known already, and sealed again"
         stored.save(update_fields=["sealed_secret"])
     else:
         if not saved.retired_at and (other := MaskingKey.objects.in_use().filter(name=saved.name).first()):
             retire_key(actor=actor, key=other)
             outcome += f" in place of {other.fingerprint}, which is now retired"
-        stored = store_key(saved.name, key, saved.retired_at)
-    record("maskingkey.restored", actor=actor, subject=stored, key_id=key.fingerprint)
-    return f"{saved.name} ({key.fingerprint}): {outcome}."
+        stored = MaskingKey.objects.create(
+            name=saved.name, fingerprint=key_id, sealed_secret=sealed, retired_at=saved.retired_at
+        )
+    record("maskingkey.restored", actor=actor, subject=stored, key_id=key_id)
+    return f"{saved.name} ({key_id}): {outcome}."

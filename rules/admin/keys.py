@@ -1,5 +1,6 @@
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -9,8 +10,17 @@ from governance.doors import actor_of
 from governance.models import User
 from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission
+from governance.vault import EXAMPLE
 from rules import keys
 from rules.models import MaskingKey
+
+
+class KeyForm(forms.ModelForm[MaskingKey]):
+    reference = forms.CharField(
+        label="Secret in a vault",
+        required=False,
+        help_text=f"Like {EXAMPLE}, holding 64 hexadecimal digits. Leave it empty, and maskgov makes the key.",
+    )
 
 
 @admin.register(MaskingKey)
@@ -18,10 +28,10 @@ class MaskingKeyAdmin(ServiceAdmin[MaskingKey]):
     view_permission = change_permission = Permission.MANAGE_KEYS
     introduction = (
         "A key gives the same masked values on every run, and copies made with different keys cannot be joined. "
-        "Keys are stored encrypted, and never shown."
+        "Keys are stored encrypted or kept in a vault, and never shown."
     )
     stock_pages = ("changelist", "add")
-    fields = ["name"]
+    form, fields = KeyForm, ["name", "reference"]
     list_display = ["name", "fingerprint", "created_at", "retired_at"]
 
     def get_urls(self) -> list[URLPattern]:
@@ -29,7 +39,7 @@ class MaskingKeyAdmin(ServiceAdmin[MaskingKey]):
         return own + super().get_urls()
 
     def save(self, actor: User, values: dict[str, Any]) -> MaskingKey:
-        return keys.create_key(actor=actor, spec=keys.KeySpec(name=values["name"]))
+        return keys.create_key(actor=actor, spec=keys.KeySpec(**values))
 
     def change(self, request: HttpRequest, key: MaskingKey) -> HttpResponse:
         page = page_of(request, key.runs_with_copies(), 50)
@@ -37,6 +47,7 @@ class MaskingKeyAdmin(ServiceAdmin[MaskingKey]):
 
     def rotate(self, request: HttpRequest, key: MaskingKey) -> HttpResponse:
         with reporting(request):
-            new = keys.rotate_key(actor=actor_of(request), key=key)
-            messages.success(request, f"{new} is now the key {new.fingerprint}. Its jobs need a new approval.")
+            new = keys.rotate_key(actor=actor_of(request), key=key, reference=request.POST.get("reference", "").strip())
+            outcome = "It is the same key, so approvals hold" if new == key else "Its jobs need a new approval"
+            messages.success(request, f"{new} is now the key {new.fingerprint}. {outcome}.")
         return redirect(url_of(key))

@@ -18,7 +18,7 @@ class MaskingKeySerializer(serializers.ModelSerializer[MaskingKey]):
 
     class Meta:
         model = MaskingKey
-        fields = ["name", "fingerprint", "created_at", "retired_at", "copies"]
+        fields = ["name", "fingerprint", "reference", "created_at", "retired_at", "copies"]
 
     def get_copies(self, key: MaskingKey) -> list[dict[str, Any]]:
         return [
@@ -42,11 +42,11 @@ class MaskingKeys(Resource[MaskingKey]):
     def create(self, request: Request) -> Response:
         return self.show(keys.create_key(actor=actor_of(request), spec=body_of(request, keys.KeySpec)), 201)
 
-    @extend_schema(request=None)
+    @extend_schema(request=keys.Rotation)
     @action(detail=True, methods=["POST"])
     def rotate(self, request: Request, name: str) -> Response:
         """Puts a new key under this name. Answers with the old one, and the copies made with it."""
         old = self.get_object()
-        keys.rotate_key(actor=actor_of(request), key=old)
+        keys.rotate_key(actor=actor_of(request), key=old, reference=body_of(request, keys.Rotation).reference)
         old.refresh_from_db()
         return self.show(old)

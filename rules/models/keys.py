@@ -1,13 +1,21 @@
+import re
 from typing import Any
 
 from django.db import models
 
 from connections.models import validate_name
-from governance.sealing import unseal
+from governance.errors import Refusal
+from governance.sealing import is_reference, unseal
 from masking import keys
 
 KEY_PURPOSE = "masking key"
 DEFAULT_KEY = "default"
+
+
+def key_from(text: str) -> keys.MaskingKey:
+    if not re.fullmatch(f"[0-9a-fA-F]{{{2 * keys.KEY_BYTES}}}", text.strip()):
+        raise Refusal("A masking key's secret must be 64 hexadecimal digits, as openssl rand -hex 32 makes them.")
+    return keys.MaskingKey(bytes.fromhex(text.strip()))
 
 
 class KeyQuerySet(models.QuerySet["MaskingKey"]):
@@ -35,8 +43,17 @@ class MaskingKey(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def reference(self) -> str:
+        return self.sealed_secret if is_reference(self.sealed_secret) else ""
+
     def open(self) -> keys.MaskingKey:
-        return keys.MaskingKey(bytes.fromhex(unseal(self.sealed_secret, purpose=KEY_PURPOSE)))
+        key = key_from(unseal(self.sealed_secret, purpose=KEY_PURPOSE))
+        if self.reference and key.fingerprint != self.fingerprint:
+            raise Refusal(
+                f"The masking key {self} has changed at {self.reference} since the plan was made. Request a new run."
+            )
+        return key
 
     def runs_with_copies(self) -> models.QuerySet[Any]:
         kept = self.runs.filter(copy__isnull=False, copy__destroyed_at=None, copy__replaced_by=None)

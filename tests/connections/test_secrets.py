@@ -63,8 +63,9 @@ def test_the_trail_shows_that_a_password_changed_and_only_then(save):
     ]
 
 
-def test_a_password_may_be_a_variable_of_the_server(world, save, postgres, monkeypatch):
+def test_a_password_may_be_a_variable_of_the_server(world, save, postgres, monkeypatch, settings):
     connection = save(postgres.main.url.replace(f":{PASSWORD}", ""), password="env:MASKGOV_SECRET_DB")
+    settings.MASKGOV_TIES = [f"env:MASKGOV_SECRET_DB=127.0.0.1:{postgres.main.port}"]
     with pytest.raises(Refusal, match="MASKGOV_SECRET_DB is not set"):
         check_connection(actor=world.engineer, connection=connection)
     monkeypatch.setenv("MASKGOV_SECRET_DB", PASSWORD)

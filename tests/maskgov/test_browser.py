@@ -1,5 +1,7 @@
 """The main job, in the admin, against a real worker."""
 
+from urllib.parse import urlsplit
+
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, fill, follow, press
@@ -18,16 +20,18 @@ ALTER TABLE purchase ADD CHECK (admitted());
 
 def set_up_job(page, source, target):
     follow(page, "Add the source")
-    fill(page, name="prod", address=source.url.replace("pw-", "wrong-"))
+    follow(page, "PostgreSQL")
+    fill(page, name="prod", host="127.0.0.1", port=str(source.port), database=source.name, user="reader", password="no")
     press(page, "Save")
     press(page, "Test connection")
     expect(page.get_by_role("alert")).to_contain_text("refused the log-in of reader")
-    fill(page, address=source.url)
+    fill(page, password=urlsplit(source.url).password)
     press(page, "Save")
     press(page, "Test connection")
     expect(page.get_by_role("status")).to_contain_text("Tables found: 2")
     follow(page, "Home")
     follow(page, "Add a target")
+    follow(page, "Paste an address")
     fill(page, name="staging", address="ftp://elsewhere")
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("The address must look like")

@@ -15,6 +15,7 @@ from django.urls import get_resolver, resolve
 
 from connections.models import Connection
 from governance.models import AuditEvent
+from governance.ties import Tie
 from rules.models import Dictionary, InspectionTemplate
 from runs.models import Task, Webhook
 
@@ -75,6 +76,14 @@ ALLOWED = {
     "GET /api/v1/rulesets/unused/differences/?before=0&after=0": READERS,
     "POST /api/v1/rulesets/new/import/?product=goldengate": "engineer",
     "PUT /api/v1/dictionaries/towns/file/": "engineer",
+    "GET /api/v1/connections/vaulted/tie/": READERS,
+    "POST /api/v1/connections/vaulted/tie/": "officer",
+    "GET /api/v1/ties/": READERS,
+    "GET /api/v1/ties/{tie.pk}/": READERS,
+    "DELETE /api/v1/ties/{tie.pk}/": "officer",
+    "GET /admin/connections/connection/ties/": READERS,
+    "POST /admin/connections/connection/ties/revoke/": "officer",
+    "POST /admin/connections/connection/{source.pk}/tie/": "officer",
     "GET /api/v1/keys/": "admin",
     "POST /api/v1/keys/": "admin",
     "POST /api/v1/keys/default/rotate/": "admin",
@@ -217,6 +226,8 @@ def things(world, receiver):
         tasks=[{"name": "nightly", "job": job.name, "cron": "0 2 * * *"}],
         webhooks=[{"name": "chat", "url": receiver.url, "secret": "s"}],
     )
+    vaulted = {"name": "vaulted", "role": "source", "url": "postgresql://u@127.0.0.1:1/d"}
+    world.apply(connections=[vaulted | {"password": "env:MASKGOV_SECRET_DB"}])
     spare, others = Connection.objects.get(name="spare"), {"idle": world.simple_job(), "decision": done.decisions.get()}
     return SimpleNamespace(
         job=job,
@@ -225,6 +236,7 @@ def things(world, receiver):
         done=done,
         spare=spare,
         token=0,
+        tie=Tie.objects.create(secret="env:MASKGOV_SECRET_DB", server="127.0.0.1:2"),
         towns=Dictionary.objects.get(),
         notes=InspectionTemplate.objects.get(),
         task=Task.objects.get(),
@@ -247,6 +259,7 @@ def body_for(path, things):
         r"/tasks/(\w+/)?$": {"name": "nightly", "job": things.job.name} | name,
         r"/webhooks/": {"name": "chat", "url": things.hook_url, "secret": "s"} | name,
         r"/templates/": {"name": "notes"} | name,
+        r"/tie/$": {"server": "127.0.0.1:1", "secrets": ["env:MASKGOV_SECRET_DB"]},
         r"/redact/": {"texts": ["x"]},
         r"/preview/": {"run": things.run.pk, "table": "people.csv"},
         r"/dictionaries/": TOWNS | name,

@@ -32,7 +32,7 @@ def test_rotation_lists_old_copies_and_ends_approvals(world, api_as):
     job = world.simple_job(load="replace")
     done = world.perform(world.approve(world.request(job), days=7))
     waiting = world.approve(world.request(world.simple_job()))
-    old = api_as("admin").post("/api/v1/keys/default/rotate/").json()
+    old = api_as("admin").post("/api/v1/keys/default/rotate/", {}, "application/json").json()
     assert [copy["run"] for copy in old["copies"]] == [done.pk]
     assert "was rotated" in world.perform(waiting).problems[0]
     run = world.request(job)

@@ -74,11 +74,11 @@ class Server:
         options, database = dict(parse_qsl(parts.query)), unquote(parts.path.removeprefix("/"))
         password = password or unquote(parts.password or "") or options.get("password", "")
         options.pop("password", None)
-        if not (parts.username and database and re.fullmatch(r"[\w.:-]+", parts.hostname or "")) or "%00" in url:
-            raise Refusal(f"The address must name a user, one host and a database, as in {EXAMPLE}.")
+        if not (database and re.fullmatch(r"[\w.:-]+", parts.hostname or "")) or "%00" in url:
+            raise Refusal(f"The address must name one host and a database, as in {EXAMPLE}.")
         if set(options) - set(_OPTIONS):
             raise Refusal(f"The address may carry only these options: {', '.join(_OPTIONS)}.")
-        return cls(parts.hostname or "", port, unquote(parts.username), database, options, password)
+        return cls(parts.hostname or "", port, unquote(parts.username or ""), database, options, password)
 
     @property
     def location(self) -> str:

@@ -15,14 +15,14 @@ class Command(base.ActingCommand):
     help = "Seals all secrets under a new master key. Stop maskgov first. If it is interrupted, run it again."
 
     def handle(self, *, username: str, **_: Any) -> None:
-        actor, is_in_file = self.actor(username), "MASKGOV_MASTER_KEY" not in os.environ
+        actor, is_in_file = self.actor(username), "MASKGOV_NEW_MASTER_KEY" not in os.environ
         require(actor, Permission.MANAGE_KEYS)
         if can_take_work():
             raise Refusal(
                 "maskgov is running, or was a moment ago, with the old key. Stop it, and try again in a minute."
             )
-        if is_in_file == ("MASKGOV_NEW_MASTER_KEY" in os.environ):
-            raise Refusal("Set both MASKGOV_MASTER_KEY and MASKGOV_NEW_MASTER_KEY, or neither if the key is in a file.")
+        if is_in_file and "MASKGOV_MASTER_KEY" in os.environ:
+            raise Refusal("The master key is in MASKGOV_MASTER_KEY. Give the new one in MASKGOV_NEW_MASTER_KEY.")
         # It is on disk before anything is sealed with it.
         count = reseal_secrets(actor=actor, new_key=installation_key(settings.MASKGOV_HOME, "new_master"))
         folder = settings.MASKGOV_HOME / "keys"

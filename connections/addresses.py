@@ -1,0 +1,50 @@
+"""Takes any store's address apart into the values of its `settings`, and puts it together again."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+from connections.stores.base import Setting, Store
+
+PARTS = ("user", "host", "port", "path")
+_START = re.compile(r"^([^:/?#]+://)(?:([^/?#]*)@)?")
+
+
+def setting_of(store: type[Store], name: str) -> Setting | None:
+    return next((setting for setting in store.settings if setting.name == name), None)
+
+
+def user_of(url: str) -> str:
+    start = _START.match(url)
+    return unquote((start[2] or "").partition(":")[0]) if start else ""
+
+
+def with_user(url: str, user: str) -> str:
+    """A password in the address stays there."""
+
+    def start(found: re.Match[str]) -> str:
+        log_in = quote(user, safe="") + "".join((found[2] or "").partition(":")[1:])
+        return found[1] + (f"{log_in}@" if log_in else "")
+
+    return _START.sub(start, url)
+
+
+def decompose(store: type[Store], url: str) -> dict[str, str]:
+    parts = urlsplit(url)
+    path = unquote(parts.path).lstrip("/")
+    return dict(parse_qsl(parts.query)) | {
+        "user": user_of(url),
+        "host": parts.hostname or "",
+        "port": str(parts.port or ""),
+        "path": path if setting_of(store, "host") else f"/{path}",
+    }
+
+
+def compose(store: type[Store], values: Mapping[str, str], *, over: str = "") -> str:
+    """Whatever `values` does not name stays as it is in the address `over`."""
+    values = {**(decompose(store, over) if over else {}), **values}
+    user, host, port, path = (values.get(part, "") for part in PARTS)
+    place = (f"[{host.strip('[]')}]" if ":" in host else host) + (f":{port}" if port else "")
+    query = urlencode({name: value for name, value in values.items() if value and name not in PARTS})
+    scheme = urlsplit(over).scheme or store.schemes[0]
+    return with_user(f"{scheme}://{place}/{quote(path.removeprefix('/'))}{'?' * bool(query)}{query}", user)

@@ -1,0 +1,102 @@
+"""Reads secrets from Azure Key Vault."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Self
+
+from django.conf import settings
+
+from governance.errors import Passing, Refusal
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+    from azure.core.exceptions import AzureError
+
+EXAMPLE = "keyvault:https://NAME.vault.azure.net/secrets/SECRET"
+_ADDRESS = re.compile(
+    r"(?:https://)?([a-z0-9.-]+(?::\d{1,5})?)/secrets/([a-z0-9-]{1,127})(?:/([a-z0-9]{1,64}))?/?"
+    r"(?:\?api-version=[a-z0-9.-]+)?"
+)
+# Someone is waiting, or a run will try again by itself.
+_NO_WAITING = {"retry_total": 0, "connection_timeout": 5, "read_timeout": 10}
+
+
+@dataclass(frozen=True)
+class VaultSecret:
+    """In lower case, since a vault ignores the case of names."""
+
+    host: str
+    name: str
+    version: str = ""
+
+    @classmethod
+    def at(cls, address: str) -> Self | None:
+        found = _ADDRESS.fullmatch(address.strip().lower())
+        return cls(found[1].removesuffix(":443"), found[2], found[3] or "") if found else None
+
+    def __str__(self) -> str:
+        return f"keyvault:https://{self.host}/secrets/{self.name}/{self.version}".removesuffix("/")
+
+    def check_listed(self) -> None:
+        listed = (vault.lower().removeprefix("https://").rstrip("/") for vault in settings.MASKGOV_VAULTS)
+        if self.host not in [vault.removesuffix(":443") for vault in listed]:
+            raise Refusal(f"{self.host} is not an allowed vault. The operator can add it to MASKGOV_VAULTS.")
+
+    def fetch(self) -> str:
+        # The SDK takes long to import, and most installations have no vault.
+        from azure.core.exceptions import AzureError
+        from azure.keyvault.secrets import SecretClient
+
+        self.check_listed()
+        credential = _credential(settings.MASKGOV_VAULT_LOGIN)
+        try:
+            with SecretClient(f"https://{self.host}", credential, permit_redirects=False, **_NO_WAITING) as client:
+                return client.get_secret(self.name, self.version or None).value or ""
+        except AzureError as error:
+            raise Refusal(self._explain(error)) from None
+        except ValueError:  # it asked for a token that is meant for another service
+            raise Refusal(self._not_a_vault) from None
+
+    @property
+    def _not_a_vault(self) -> str:
+        return f"{self.host} does not answer as a Key Vault does. Check the address."
+
+    def _explain(self, error: "AzureError") -> str:
+        from azure.core.exceptions import ClientAuthenticationError, ServiceRequestError, ServiceResponseError
+        from azure.identity import CredentialUnavailableError
+        from requests.exceptions import SSLError
+
+        status = getattr(error, "status_code", None) or 0
+        is_log_in = isinstance(error, ClientAuthenticationError)
+        place = f"The log-in service of the vault {self.host}" if is_log_in else f"The vault {self.host}"
+        cause = error.__cause__ if is_log_in else error
+        if isinstance(cause, ServiceRequestError | ServiceResponseError):
+            if isinstance(cause.inner_exception, SSLError) and "CERTIFICATE" in str(cause):
+                return f"{place} has a certificate that is not trusted. The operator can set REQUESTS_CA_BUNDLE."
+            return Passing(f"{place} could not be reached. Check the address and any firewall, or try again later.")
+        if status in (408, 429) or status >= 500:
+            return Passing(f"{place} is busy or out of order ({status}). Try again later.")
+        if isinstance(error, CredentialUnavailableError):
+            return (
+                f"maskgov has no identity with which to log in to the vault {self.host}. The operator can set "
+                "AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET, or MASKGOV_VAULT_LOGIN."
+            )
+        if is_log_in:
+            return f"The vault {self.host} refused maskgov's log-in. The operator must check its tenant and client."
+        return {
+            403: f"{place} does not let maskgov read {self.name}. Give maskgov's identity the role Key Vault Secrets "
+            "User, and check the vault's firewall and that the secret is enabled.",
+            404: f"{place} has no secret {self.name}{' of that version' * bool(self.version)}. Correct the reference.",
+        }.get(status, self._not_a_vault)
+
+
+@cache
+def _credential(login: str) -> "TokenCredential":
+    """Never a chain of guesses: the machine's own identity is used only if the operator chose it."""
+    from azure import identity
+
+    if login == "managed_identity":
+        return identity.ManagedIdentityCredential(client_id=os.environ.get("AZURE_CLIENT_ID"))
+    return identity.EnvironmentCredential(disable_instance_discovery=True, **_NO_WAITING)
