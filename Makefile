@@ -25,8 +25,15 @@ install-ner: .venv/installed-ner
 demo: install
 	@$(BIN)/python manage.py demo --port $(PORT)
 
-test: .venv/installed-dev
-	$(BIN)/python -m pytest
+# The emulators of S3, Cloud Storage and Azure Blob. Their own needs clash with maskgov's, so they live apart.
+.tools/installed: tests/emulators.txt
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet --disable-pip-version-check --requirement tests/emulators.txt
+	npm install --silent --no-audit --no-fund --global --prefix .tools azurite@3.35.0
+	@touch $@
+
+test: .venv/installed-dev .tools/installed
+	$(BIN)/python -m pytest --numprocesses=logical --maxprocesses=4 --dist=worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -96,7 +96,7 @@ class Tokens(Resource[Token]):
         return Response(status=204)
 
 
-class EventSerializer(serializers.ModelSerializer[AuditEvent]):
+class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
     class Meta:
         model = AuditEvent
         fields = ["sequence", "at", "actor", "door", "action", "subject", "source", "details", "previous", "mac"]
@@ -106,7 +106,7 @@ class EventSerializer(serializers.ModelSerializer[AuditEvent]):
 class Events(Resource[AuditEvent]):
     """The audit trail, newest first."""
 
-    queryset, serializer_class = AuditEvent.objects.all(), EventSerializer
+    queryset, serializer_class = AuditEvent.objects.all(), AuditEventSerializer
     read = Permission.VIEW_AUDIT
 
     def filter_queryset(self, queryset: Any) -> Any:

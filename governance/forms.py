@@ -27,8 +27,8 @@ class ListField(LinesField):
 class YamlField(forms.CharField):
     """A mapping, typed as in a policy."""
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(required=False, widget=forms.Textarea({"rows": 2, "spellcheck": "false"}), **options)
+    def __init__(self, *, rows: int = 2, **options: Any) -> None:
+        super().__init__(required=False, widget=forms.Textarea({"rows": rows, "spellcheck": "false"}), **options)
 
     def prepare_value(self, value: Any) -> Any:
         if isinstance(value, dict | list):

@@ -24,7 +24,9 @@ from runs.scheduling import tasks
 
 class TaskForm(forms.ModelForm[Task]):
     parameters = YamlField(
-        label="Values", help_text="One a line, as from: prod. A job's request form can also save them."
+        label="Values",
+        rows=5,
+        help_text="One a line, as from: prod. A job's request form can also save them.",
     )
     time_zone = forms.ChoiceField(
         choices=lambda: [(name, name) for name in sorted(available_timezones())],

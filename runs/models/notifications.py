@@ -10,7 +10,7 @@ WEBHOOK_PURPOSE = "webhook"
 
 
 class Event(models.TextChoices):
-    APPROVAL_NEEDED = "approval_needed"
+    APPROVAL_NEEDED = "approval_needed", "Approval needed"
     REMINDER = "reminder"
     DECIDED = "decided"
     SUCCEEDED = "succeeded"

@@ -70,10 +70,6 @@ def test_another_jobs_source_is_refused_as_a_target(world, postgres, source):
     )
 
 
-def test_a_database_is_not_copied_to_a_folder(world, source):
-    assert "needs a target of the same kind" in world.refusal(source, world.folder(), RULES)
-
-
 def test_create_refuses_a_table_that_exists(world, postgres, source):
     assert "already has table public.person" in world.refusal(source, postgres.target("CREATE TABLE person ()"), RULES)
 

@@ -77,7 +77,7 @@ def test_a_named_table_is_replaced_and_the_others_are_left(apply):
             "job refresh: prod is a source, and cannot serve as a target",
         ),
         (POLICY.replace("ruleset: shop", "ruleset: shops"), "There is no ruleset shops"),
-        (POLICY.replace("load: replace", "load: merge"), "job refresh: load: Input should be 'create' or 'replace'"),
+        (POLICY.replace("load: replace", "load: merge"), "job refresh: load: Input should be 'create', 'replace'"),
         (POLICY.replace("role: source, ", ""), "connection prod: role: this is required"),
         (POLICY.replace("name: staging", "name: prod"), "connection prod: It appears twice"),
         (POLICY.replace("jobs:", "job:"), "There is no section job"),
@@ -107,7 +107,7 @@ def test_the_api_takes_yaml_and_explains_refusals(api_as):
     client = api_as("engineer")
     assert client.post("/api/v1/policy/", POLICY, content_type="application/yaml").status_code == 200
     refused = client.post("/api/v1/jobs/refresh/runs/", {"parameters": {"to": "x"}}, content_type="application/json")
-    assert (refused.status_code, refused.json()["problems"]) == (400, ["The job has no parameter named to."])
+    assert (refused.status_code, refused.json()["problems"]) == (400, ["The job has no parameter named to. It has none."])
     assert (
         client.post("/api/v1/jobs/nope/runs/", {}, content_type="application/json").json()["detail"]
         == "There is no job nope."

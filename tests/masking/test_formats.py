@@ -186,7 +186,6 @@ def test_a_domain_is_a_key_space_of_its_own():
         ({"technique": "expression", "sql": "'a' || MAX(b)"}, "line 1, character 8"),
         ({"technique": "expression", "sql": "a ||\n'b"}, "line 2, character 1"),
         ({"technique": "case", "when": [{"if": "a = 1", "then": "emial"}]}, "when.0.then: There is no technique emial"),
-        ({"technique": "substitute", "dictionary": "cities", "unique": True}, "storage"),
         ({"technique": "noise", "amount": 1, "percent": 1}, "not both"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from connections.stores.files.writer import FileWriter
-from connections.stores.postgres.writer import PostgresWriter
+from connections.stores.postgres.writer import SchemaWriter
 from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
 from masking.techniques import TECHNIQUES
@@ -32,7 +32,7 @@ def case(request, world, postgres):
         target = postgres.target("CREATE TABLE t AS SELECT 'old' AS n")
         job, writer, look = (
             world.job(postgres.database("CREATE TABLE t AS SELECT 1 AS n"), target, RULES, load="replace"),
-            PostgresWriter,
+            SchemaWriter,
             target.dump,
         )
     before = look()
