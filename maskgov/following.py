@@ -29,8 +29,10 @@ def read_file(path: Path) -> bytes:
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("job", help="or, with --task, a task")
-    parser.add_argument("--task", action="store_true", help="the name is a task's")
+    parser.add_argument("job", help="or a task or a pipeline")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--task", action="store_true", help="the name is a task's")
+    kind.add_argument("--pipeline", action="store_true", help="the name is a pipeline's")
     parser.add_argument(
         "--param", action="append", default=[], metavar="NAME=VALUE", help="may repeat; @FILE reads YAML"
     )

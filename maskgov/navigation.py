@@ -13,6 +13,7 @@ _MENU = [
     ("Standing approvals", "runs_standingapproval_changelist", Permission.VIEW_RUNS),
     ("Copies", "runs_copy_changelist", Permission.VIEW_RUNS),
     ("Jobs", "runs_job_changelist", Permission.VIEW_SETUP),
+    ("Pipelines", "runs_pipeline_changelist", Permission.VIEW_SETUP),
     ("Tasks", "runs_task_changelist", Permission.VIEW_SETUP),
     ("Rulesets", "rules_ruleset_changelist", Permission.VIEW_SETUP),
     ("Templates", "rules_inspectiontemplate_changelist", Permission.VIEW_SETUP),

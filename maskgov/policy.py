@@ -19,8 +19,9 @@ from rules.inspection import TemplateSpec, save_template
 from rules.models import Dictionary, InspectionTemplate, Ruleset
 from rules.services import RulesetSpec, save_ruleset
 from runs.jobs import JobSpec, save_job
-from runs.models import Job, Task, Webhook
+from runs.models import Job, Pipeline, Task, Webhook
 from runs.notifications.webhooks import WebhookSpec, save_webhook
+from runs.pipelines.services import PipelineSpec, save_pipeline
 from runs.scheduling.tasks import TaskSpec, save_task
 
 
@@ -32,6 +33,7 @@ class _Section:
         | type[InspectionTemplate]
         | type[Ruleset]
         | type[Job]
+        | type[Pipeline]
         | type[Task]
         | type[Webhook]
     )
@@ -49,6 +51,7 @@ _SECTIONS = {
     "templates": _Section(InspectionTemplate, TemplateSpec, save_template),
     "rulesets": _Section(Ruleset, RulesetSpec, save_ruleset),
     "jobs": _Section(Job, JobSpec, save_job),
+    "pipelines": _Section(Pipeline, PipelineSpec, save_pipeline),
     "tasks": _Section(Task, TaskSpec, save_task),
     "webhooks": _Section(Webhook, WebhookSpec, save_webhook),
 }

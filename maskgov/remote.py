@@ -75,9 +75,12 @@ def main(arguments: list[str]) -> int:
             options["url"] or os.environ.get("MASKGOV_SERVER", ""),
             (options["token"] or os.environ.get("MASKGOV_TOKEN", "")).strip(),
         )
-        path = f"{'tasks' if options['task'] else 'jobs'}/{quote(options['job'], safe='')}/"
-        found = server.call("GET", path)
-        kinds = (server.call("GET", f"jobs/{quote(found['job'])}/") if options["task"] else found)["parameters"]
+        kind = next((kind for kind in ("task", "pipeline") if options[kind]), "job")
+        found = server.call("GET", path := f"{kind}s/{quote(options['job'], safe='')}/")
+        if kind == "task":
+            kind = "job" if found["job"] else "pipeline"
+            found = server.call("GET", f"{kind}s/{quote(found[kind])}/")
+        kinds = found["parameters"]
         body = following.request_from(options | {"idempotency_key": options["idempotency_key"] or str(uuid4())}, kinds)
         following.announce(run := server.call("POST", f"{path}runs/", body), say)
         if options["wait"]:

@@ -19,6 +19,7 @@ resources: dict[str, type[ViewSetMixin]] = {
     "templates": templates.Templates,
     "keys": keys.MaskingKeys,
     "jobs": runs.Jobs,
+    "pipelines": runs.Pipelines,
     "tasks": tasks.Tasks,
     "webhooks": tasks.Webhooks,
     "runs": runs.Runs,

@@ -47,12 +47,13 @@ def approve_run(*, actor: User, run: Run, plan_digest: str, comment: str, until:
     _decide(actor, run, approved=True, comment=comment, until=until)
     details = {"comment": comment, **({"until": timestamp(until)} if until else {})}
     # The source may have come to need a second officer since the request.
-    needed = max(run.officers_needed, *(alias.officers for alias in aliases_of(run.source, run.source_identity)))
+    aliases = [alias for part in run.parts for alias in aliases_of(part.ends[0], part.source_identity)]
+    needed = max(run.officers_needed, *(alias.officers for alias in aliases))
     Run.objects.filter(pk=run.pk).update(officers_needed=needed)
     ends = [decision.until for decision in run.decisions.all()]
     if len(ends) < needed:
         run.refresh_from_db()
-        record("run.endorsed", actor=actor, subject=run, job=run.job.name, plan_digest=run.plan_id, **details)
+        record("run.endorsed", actor=actor, subject=run, **run.named, plan_digest=run.plan_id, **details)
         return
     _release(run, actor=actor, **details)
     edits.mark_approved(run.notes.inputs, up_to=run.notes.last_edit)
@@ -62,7 +63,7 @@ def approve_run(*, actor: User, run: Run, plan_digest: str, comment: str, until:
             "standingapproval.granted",
             actor=actor,
             subject=standing,
-            job=run.job.name,
+            **run.named,
             plan_digest=run.plan_id,
             until=timestamp(standing.until),
         )
@@ -78,6 +79,8 @@ def reject_run(*, actor: User, run: Run, comment: str) -> None:
 
 
 def _decide(actor: User, run: Run, **decision: object) -> None:
+    if run.parent:
+        raise Conflict(f"This job is part of a pipeline. Decide on run {run.parent_id}.")
     if run.state != State.PENDING_APPROVAL or run.expires_at <= timezone.now():
         raise Conflict("This run is no longer waiting for approval.")
     Decision.objects.create(run=run, officer=actor, plan_id=run.plan_id, **decision)
@@ -115,18 +118,20 @@ def revoke_approval(*, actor: User, standing: StandingApproval, comment: str) ->
     if not StandingApproval.objects.in_force().filter(pk=standing.pk).update(**revocation):
         raise Conflict("This approval has ended already.")
     standing.refresh_from_db()
-    record("standingapproval.revoked", actor=actor, subject=standing, job=standing.run.job.name, comment=comment)
+    record("standingapproval.revoked", actor=actor, subject=standing, **standing.run.named, comment=comment)
     for run in standing.covered_runs.filter(state__in=UNDER_WAY):
         stop(run, actor=actor, comment="Its standing approval was revoked.")
 
 
 def check_approved(run: Run) -> None:
     """The worker's own look at the decisions, whatever the run's state says."""
-    if run.deciding_run.decisions.filter(approved=True, plan=run.plan_id).count() < max(
-        run.officers_needed, run.plan.content.officers
-    ):
+    whole = run.parent or run
+    is_planned = not run.parent or run.plan_id in (step.digest for step in whole.plan.pipeline.steps)
+    approvals = run.deciding_run.decisions.filter(approved=True, plan=whole.plan_id).count()
+    if not is_planned or approvals < max(whole.officers_needed, run.plan.content.officers):
         raise Refusal("No approval of this plan is on record.")
-    if run.standing_approval and not run.standing_approval.is_in_force:
+    is_being_finished = run.parent and whole.receipt
+    if whole.standing_approval and not whole.standing_approval.is_in_force and not is_being_finished:
         raise Refusal("The standing approval ended before the run could start. Request a new run.")
 
 

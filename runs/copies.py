@@ -51,7 +51,7 @@ def download_file(*, actor: User, run: Run, name: str) -> Export:
     require(actor, Permission.DOWNLOAD_COPY)
     if name not in downloadable(run):
         raise NotFound(f"{run} has no file {name} to download: it wrote none, or its copy was replaced or destroyed.")
-    run.plan.content.target.refuse_if_changed(run.target)
-    chunks = open_store(run.target).published_file(run.receipt or {}, name)
+    run.plan.content.target.refuse_if_changed(target := run.ends[1])
+    chunks = open_store(target).published_file(run.receipt or {}, name)
     record("copy.downloaded", actor=actor, subject=run.copy, file=name)
     return Export(name.rpartition("/")[2], chunks, "application/octet-stream")

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from django.db.models import Q
-from django.utils import timezone
 
 from connections.catalogue import Catalogue, Table, selection
 from connections.names import Names, Place
@@ -13,7 +12,7 @@ from rules.discovery.drafts import Advice
 from rules.discovery.scanning import Scanner
 from rules.resolution import Resolution
 from rules.rule import EMPTY
-from runs.models import Run, State, Task
+from runs.models import Run, StandingApproval, State, Task
 from runs.orders import Order, Tables, laid_over
 
 
@@ -30,7 +29,8 @@ class Flux:
     @classmethod
     def known(cls, source_identity: str, task: Task | None) -> "Flux":
         """From the requests on this source that wait for approval, or whose standing approval is in force."""
-        stands = Q(granted__revoked_at=None, granted__until__gt=timezone.now())
+        granting = StandingApproval.objects.in_force().values("run")
+        stands = Q(pk__in=granting) | Q(parent__in=granting)
         flux = cls()
         for run in Run.objects.filter(
             stands | Q(state=State.PENDING_APPROVAL), source_identity=source_identity

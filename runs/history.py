@@ -27,13 +27,13 @@ def _last_loads(target_identity: str, tables: Iterable[str]) -> Iterator[tuple[R
 def key_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterator[str]:
     """Rows that were masked in two ways would neither join nor match, and nothing would show it."""
     for run, tables in _last_loads(target_identity, written_by(notes)) if plan.load.keeps_rows else ():
-        if run.key.fingerprint != plan.key_id:
+        if run.key and run.key.fingerprint != plan.key_id:
             yield (
                 f"{listing(sorted(tables))} in the target was last loaded under another masking key ({run.key}, "
                 f"{run.key.fingerprint}), by run {run.pk}. Use that key, or load with truncate or replace first."
             )
             continue
-        earlier = run.plan.content.treatments if run.job.name == plan.job else {}
+        earlier = run.plan.content.treatments if run.name == plan.job else {}
         for place, how in plan.treatments.items():
             old = earlier.get(place)
             is_matched = (

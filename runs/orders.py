@@ -14,7 +14,7 @@ from connections.stores.loading import Load, Loading
 from governance.errors import collecting, listing, refuse_if, validating
 from rules.rule import EMPTY, Rule, WrittenTable
 from rules.services import checked_table
-from runs.models import Job
+from runs.models import Job, Work
 from runs.models.jobs import Kind, parameter_in
 
 Tables = dict[str, WrittenTable]
@@ -22,27 +22,30 @@ Value = TypeVar("Value")
 _SIDES = {Kind.SOURCE: Side.SOURCE, Kind.TARGET: Side.TARGET, Kind.STORAGE: Side.STORAGE}
 
 
-def checked_values(job: Job, given: Mapping[str, Any]) -> dict[str, Any]:
+def checked_values(work: Work, given: Mapping[str, Any], *, are_all: bool = True) -> dict[str, Any]:
     """In their one spelling, so that equal requests get one digest."""
-    kinds, values = job.parameters, {}
+    kinds, values = work.parameters, {}
     given = {name.lstrip("$"): value for name, value in given.items()}
     has = f"It has {listing(kinds, 20)}." if kinds else "It has none."
-    problems = [f"The job has no parameter named {name[:100]}. {has}" for name in given if name not in kinds]
+    what = work._meta.verbose_name
+    problems = [f"The {what} has no parameter named {name[:100]}. {has}" for name in given if name not in kinds]
     for name, kind in kinds.items():
+        if name not in given and not are_all:
+            continue
         if given.get(name) in (None, "", []):
             problems.append(
                 f"The parameter {name} is missing. Give {kind.label}{', or {}' * (kind == Kind.MASK_RULES)}."
             )
             continue
         with collecting(problems, f"Parameter {name}"), validating():
-            values[name] = _checked(job, kind, given[name])
+            values[name] = _checked(work, kind, given[name])
     refuse_if(problems)
     return values
 
 
-def _checked(job: Job, kind: Kind, value: Any) -> Any:
+def _checked(work: Work, kind: Kind, value: Any) -> Any:
     if kind == Kind.MASK_RULES:
-        return _checked_rules(job, TypeAdapter(dict[Name, Any]).validate_python(value))
+        return _checked_rules(work, TypeAdapter(dict[Name, Any]).validate_python(value))
     if kind == Kind.TABLES and isinstance(value, list):
         names = sorted(set(TypeAdapter(list[Name]).validate_python(value)))
         return names if names[1:] else names[0]
@@ -50,10 +53,10 @@ def _checked(job: Job, kind: Kind, value: Any) -> Any:
     return named_connection(name.strip(), _SIDES[kind]).name if kind in _SIDES else name
 
 
-def _checked_rules(job: Job, written: dict[str, Any]) -> Tables:
+def _checked_rules(work: Work, written: dict[str, Any]) -> Tables:
     problems: list[str] = []
     tables = {name: rules for name, given in written.items() if (rules := checked_table(name, given, problems))}
-    allowed = job.mask_rules.techniques
+    allowed = work.mask_rules.techniques if isinstance(work, Job) else []
     for table, rules in tables.items() if allowed else ():
         for column, rule in () if rules == EMPTY else rules.items():
             if others := sorted({step.technique for step in Rule.parse(rule).walk()} - set(allowed)):

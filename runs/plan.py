@@ -51,8 +51,20 @@ class PinnedTemplate(BaseModel, frozen=True):
     digest: str
 
 
-class Plan(BaseModel, frozen=True):
+class Digested(BaseModel, frozen=True):
     format: Literal[1] = 1
+
+    @cached_property
+    def text(self) -> str:
+        # Without defaults, so that a field added by a later release changes no digest.
+        return canonical_json({"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)})
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.text)
+
+
+class Plan(Digested, frozen=True):
     job: str
     purpose: str
     source: Endpoint
@@ -88,14 +100,19 @@ class Plan(BaseModel, frozen=True):
     def treatments(self) -> dict[Place, Treatment]:
         return {Place(table.name, column.name): how for table in self.tables for column, how in table.columns}
 
-    @cached_property
-    def text(self) -> str:
-        # Without defaults, so that a field added by a later release changes no digest.
-        return canonical_json({"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)})
 
-    @property
-    def digest(self) -> str:
-        return digest_of(self.text)
+class PlannedStep(BaseModel, frozen=True):
+    job: str
+    digest: str
+
+
+class PipelinePlan(Digested, frozen=True):
+    pipeline: str
+    purpose: str
+    steps: tuple[PlannedStep, ...]
+    in_turn: bool = False
+    parameters: dict[str, Any] = {}
+    officers: int = 1
 
 
 class PlanNotes(BaseModel, frozen=True):

@@ -80,14 +80,12 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
         rules = find(Ruleset.objects.all(), name=spec.ruleset).written
         return preview_with(actor=actor, source=source, rules=rules, table=spec.table, rows=spec.rows)
     run = find(Run.objects.all(), pk=spec.run)
-    plan = run.plan.content
-    plan.source.refuse_if_changed(run.source)
+    source, plan = run.ends[0], run.plan.content
+    plan.source.refuse_if_changed(source)
     if not (treated := next((table for table in plan.tables if table.name == spec.table), None)):
         raise NotFound(f"The plan has no table {spec.table}.")
     connection = max((pinned.connection for pinned in plan.dictionaries.values()), default="")
-    return _preview(
-        actor, run.source, treated, _with_dictionaries(text_resources_of(plan), treated, connection), spec.rows
-    )
+    return _preview(actor, source, treated, _with_dictionaries(text_resources_of(plan), treated, connection), spec.rows)
 
 
 def preview_with(

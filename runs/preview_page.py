@@ -47,7 +47,7 @@ def preview_page(request: HttpRequest) -> HttpResponse:
         spec = PreviewSpec.model_validate(asked | {"table": "any"})
     shown: dict[str, Any] = {"title": "Preview"}
     if spec.run is not None:
-        run = shown["run"] = find(Run.objects.all(), pk=spec.run)
+        run = shown["run"] = find(Run.objects.exclude(job=None), pk=spec.run)
         tables = [table.name for table in run.plan.content.tables]
     else:
         ruleset = shown["ruleset"] = find(Ruleset.objects.all(), name=spec.ruleset)

@@ -32,9 +32,13 @@ def _inventory_rows(form: InventoryFilter) -> Iterator[Row]:
 
 
 def _every_column(form: InventoryFilter) -> Iterator[Row]:
-    involving = form.equal("user", "requested_by__username", "decisions__officer__username")
-    approved = Run.objects.exclude(approved_at=None).filter(
-        form.period("approved_at"), form.equal("source", "source__name"), involving
+    involving = form.equal(
+        "user", "requested_by__username", "decisions__officer__username", "parent__decisions__officer__username"
+    )
+    approved = (
+        Run.objects.exclude(approved_at=None)
+        .exclude(job=None)
+        .filter(form.period("approved_at"), form.equal("source", "source__name"), involving)
     )
     latest = approved.order_by().values("job").annotate(last=Max("pk")).values("last")
     planned: set[tuple[str, Place]] = set()
@@ -46,11 +50,11 @@ def _every_column(form: InventoryFilter) -> Iterator[Row]:
     ):
         plan, approval = run.plan.content, f"{run.job}: run {run.pk}, {in_words(run.approved_at)}"
         for treated, table in zip(plan.tables, tables_in_words(plan), strict=True):
-            planned |= {(run.source.name, Place(table.name, column.name)) for column in treated.table.columns}
+            planned |= {(run.source_name, Place(table.name, column.name)) for column in treated.table.columns}
             for found in table.columns:
-                yield run.source.name, table.name, found.name, found.holds, found.outcome, found.sentence, approval
+                yield run.source_name, table.name, found.name, found.holds, found.outcome, found.sentence, approval
             for column in treated.table.columns if treated.empty else ():
-                yield run.source.name, table.name, column.name, "", _NO_ROWS, "", approval
+                yield run.source_name, table.name, column.name, "", _NO_ROWS, "", approval
     if form.given.keys() & {"since", "until", "user"}:
         return
     for inventory in (

@@ -11,10 +11,11 @@ from governance.roles import Permission, require
 from masking.technique import NO_NUL
 from runs.approvals import apply_standing_approval, officers_needed
 from runs.comments import checked_comment
-from runs.models import FrozenPlan, Job, Run, State, Task
+from runs.models import FrozenPlan, Run, State, Task, Work
 from runs.notifications import news
 from runs.orders import checked_values
-from runs.planning import Occasion, Proposal, propose
+from runs.pipelines.planning import PipelineProposal, propose_work
+from runs.planning import Occasion, Proposal
 from runs.states import stop
 
 
@@ -36,13 +37,15 @@ class RunSpec(BaseModel, frozen=True, extra="forbid"):
         return {**(task.parameters if task else {}), **given}
 
 
-def preview_plan(*, actor: User, job: Job, spec: RunSpec | None = None, task: Task | None = None) -> Proposal:
+def preview_plan(
+    *, actor: User, job: Work, spec: RunSpec | None = None, task: Task | None = None
+) -> Proposal | PipelineProposal:
     require(actor, Permission.REQUEST_RUN)
     spec = spec or RunSpec()
-    return propose(job, spec.values_for(task), Occasion(task, ahead_like=spec.ahead_like))
+    return propose_work(job, spec.values_for(task), Occasion(task, ahead_like=spec.ahead_like))
 
 
-def request_run(*, actor: User, job: Job, spec: RunSpec | None = None, task: Task | None = None) -> Run:
+def request_run(*, actor: User, job: Work, spec: RunSpec | None = None, task: Task | None = None) -> Run:
     require(actor, Permission.REQUEST_RUN)
     spec = spec or RunSpec()
     if earlier := _earlier_run(actor, job, spec, task):
@@ -59,65 +62,88 @@ def request_run(*, actor: User, job: Job, spec: RunSpec | None = None, task: Tas
 
 def run_again(*, actor: User, run: Run, idempotency_key: str = "") -> Run:
     """With the same values, and a new plan."""
-    spec = RunSpec(parameters=run.plan.content.parameters, ticket=run.ticket, idempotency_key=idempotency_key)
-    task = run.task if run.task and run.task.job_id == run.job_id else None
-    return request_run(actor=actor, job=run.job, spec=spec, task=task)
+    run = run.parent or run
+    spec = RunSpec(parameters=run.terms.parameters, ticket=run.ticket, idempotency_key=idempotency_key)
+    task = run.task if run.task and run.task.work == run.work else None
+    return request_run(actor=actor, job=run.work, spec=spec, task=task)
 
 
-def _earlier_run(actor: User, job: Job, spec: RunSpec, task: Task | None) -> Run | None:
+def _earlier_run(actor: User, job: Work, spec: RunSpec, task: Task | None) -> Run | None:
     earlier = Run.objects.filter(requested_by=actor, idempotency_key=spec.idempotency_key)
     if not (run := earlier.first() if spec.idempotency_key else None):
         return None
-    asked = job.pk, spec.ticket, spec.ahead_like, checked_values(job, spec.values_for(task))
-    if (run.job_id, run.ticket, run.notes.ahead_like, run.plan.content.parameters) != asked:
+    asked = job, spec.ticket, spec.ahead_like, checked_values(job, spec.values_for(task))
+    if (run.work, run.ticket, run.notes.ahead_like, run.terms.parameters) != asked:
         raise Conflict(f"That idempotency key belongs to another request: {run}. Use a new key.")
     return run
 
 
 @audited()
-def open_request(actor: User, proposal: Proposal, spec: RunSpec, occasion: Occasion) -> Run:
-    plan, order = proposal.plan, proposal.order
-    sensitive = [how for how in plan.treatments.values() if how.info_type]
-    run = Run.objects.create(
-        job=order.job,
-        task=occasion.task,
-        is_scheduled=occasion.is_scheduled,
-        plan=FrozenPlan.objects.get_or_create(digest=plan.digest, defaults={"text": plan.text})[0],
-        plan_notes=proposal.notes.model_dump(mode="json"),
-        source=order.source,
-        target=order.target,
-        source_identity=proposal.source_identity,
-        target_identity=proposal.target_identity,
-        key=proposal.key,
-        baseline=order.job.last_approved_run(proposal.source_identity, proposal.target_identity),
-        officers_needed=officers_needed(plan, proposal.source_identity),
-        sensitive_masked=sum(how.masks for how in sensitive),
-        sensitive_kept=sum(not how.masks for how in sensitive),
-        requested_by=actor,
-        tables=[{"name": table.name, "rows": 0, "done": False} for table in plan.tables],
-        ticket=spec.ticket,
-        idempotency_key=spec.idempotency_key,
-    )
-    details = {
-        "task": occasion.task and occasion.task.name,
-        "scheduled": occasion.is_scheduled,
-        "parameters": plan.parameters,
-        "ahead_like": spec.ahead_like,
-    }
-    record(
-        "run.requested",
-        actor=actor,
-        subject=run,
-        job=plan.job,
-        plan_digest=plan.digest,
-        authors=proposal.notes.authors,
-        ticket=spec.ticket,
-        **{name: value for name, value in details.items() if value},
-    )
+def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSpec, occasion: Occasion) -> Run:
+    asked = {"requested_by": actor, "task": occasion.task, "is_scheduled": occasion.is_scheduled, "ticket": spec.ticket}
+    if isinstance(proposal, Proposal):
+        run = _create(proposal, **_job_fields(proposal), **asked, idempotency_key=spec.idempotency_key)
+    else:
+        steps = [_job_fields(step) for step in proposal.steps]
+        run = _create(
+            proposal,
+            pipeline=proposal.pipeline,
+            source_identity=proposal.places,
+            target_identity=f"pipeline:{proposal.pipeline}/",
+            baseline=proposal.pipeline.runs.exclude(approved_at=None).order_by("approved_at").last(),
+            officers_needed=max(step["officers_needed"] for step in steps),
+            **{name: sum(step[name] for step in steps) for name in ("sensitive_masked", "sensitive_kept")},
+            **asked,
+            idempotency_key=spec.idempotency_key,
+        )
+        for step, fields in zip(proposal.steps, steps, strict=True):
+            _create(step, **fields, **asked, parent=run)
     if not spec.ahead_like:
         apply_standing_approval(run)
     if run.state == State.PENDING_APPROVAL:
         news.tell_approval_needed(run)
+    return run
+
+
+def _job_fields(proposal: Proposal) -> dict[str, Any]:
+    plan, order = proposal.plan, proposal.order
+    sensitive = [how for how in plan.treatments.values() if how.info_type]
+    return {
+        "job": order.job,
+        "source": order.source,
+        "target": order.target,
+        "source_identity": proposal.source_identity,
+        "target_identity": proposal.target_identity,
+        "key": proposal.key,
+        "baseline": order.job.last_approved_run(proposal.source_identity, proposal.target_identity),
+        "officers_needed": officers_needed(plan, proposal.source_identity),
+        "sensitive_masked": sum(how.masks for how in sensitive),
+        "sensitive_kept": sum(not how.masks for how in sensitive),
+        "tables": [{"name": table.name, "rows": 0, "done": False} for table in plan.tables],
+    }
+
+
+def _create(proposal: Proposal | PipelineProposal, **fields: Any) -> Run:
+    plan, notes = proposal.plan, proposal.notes
+    frozen = FrozenPlan.objects.get_or_create(digest=plan.digest, defaults={"text": plan.text})[0]
+    run = Run.objects.create(plan=frozen, plan_notes=notes.model_dump(mode="json"), **fields)
+    details = {
+        "task": run.task and run.task.name,
+        "scheduled": run.is_scheduled,
+        "parameters": plan.parameters,
+        "ahead_like": notes.ahead_like,
+        "with_run": run.parent_id,
+    }
+    record(
+        "run.requested",
+        actor=run.requested_by,
+        subject=run,
+        **run.named,
+        plan_digest=plan.digest,
+        authors=notes.authors,
+        ticket=run.ticket,
+        **{name: value for name, value in details.items() if value},
+    )
     return run
 
 
@@ -130,3 +156,4 @@ def cancel_run(*, actor: User, run: Run, comment: str) -> None:
             if run.is_under_way
             else "This run has already ended."
         )
+    run.refresh_from_db()

@@ -11,6 +11,7 @@ from runs.copies import register_copy
 from runs.evidence.pack import seal_evidence
 from runs.models import UNDER_WAY, Run, State
 from runs.notifications import news
+from runs.pipelines.progress import outcome_of
 
 _NEXT = {
     State.PENDING_APPROVAL: {State.APPROVED, State.APPROVED_AHEAD, State.REJECTED, State.EXPIRED, State.CANCELLED},
@@ -45,26 +46,51 @@ def move(
         return False
     run.refresh_from_db()
     if old == State.RUNNING and not is_retry:
-        details |= {"rows": sum(table["rows"] for table in run.tables), "checks": run.checks, "problems": run.problems}
+        details |= {"rows": run.rows, "checks": run.checks, "problems": run.problems}
     event = record(
         f"run.{'retrying' if is_retry else new.value}",
         actor=actor,
         subject=run,
-        job=run.job.name,
+        **run.named,
         plan_digest=run.plan_id,
         **details,
     )
-    if new == State.SUCCEEDED:
+    if run.pipeline_id and State.RUNNING not in (old, new):
+        for step in run.parts:
+            move(step, old, new, actor=actor, with_run=run.pk)
+    if new == State.SUCCEEDED and run.job_id:
         register_copy(run)
     if new not in UNDER_WAY:
         seal_evidence(run, event)
-    news.tell_of_state(run, old)
+    if not run.parent:
+        news.tell_of_state(run, old)
+    elif old == State.RUNNING and not is_retry:
+        _after_step(run.parent, run)
     return True
+
+
+def _after_step(pipeline: Run, step: Run) -> None:
+    if step.state != State.SUCCEEDED and not pipeline.receipt:
+        _call_off_steps(pipeline)
+    _end_if_done(pipeline)
+
+
+def _call_off_steps(pipeline: Run) -> None:
+    pipeline.steps.filter(state__in=UNDER_WAY).update(is_called_off=True)
+    for waiting in pipeline.steps.filter(state=State.APPROVED):
+        move(waiting, State.APPROVED, State.CANCELLED, with_run=pipeline.pk)
+
+
+def _end_if_done(pipeline: Run) -> None:
+    if not pipeline.steps.filter(state__in=UNDER_WAY).exists():
+        state, problems = outcome_of(pipeline)
+        move(pipeline, State.RUNNING, state, actor=pipeline.cancelled_by, fields={"problems": problems, "stage": ""})
 
 
 @audited()
 def stop(run: Run, *, actor: User, comment: str) -> bool:
     """Return False if it is too late. A running run stays so until its worker has put the target back."""
+    run = run.parent or run
     for waiting in (State.PENDING_APPROVAL, State.APPROVED):
         if move(run, waiting, State.CANCELLED, actor=actor, fields={"cancelled_by": actor}, comment=comment):
             return True
@@ -72,4 +98,7 @@ def stop(run: Run, *, actor: User, comment: str) -> bool:
     run.refresh_from_db()
     if asked:
         record("run.cancel_requested", actor=actor, subject=run, comment=comment)
+        if run.pipeline_id:
+            _call_off_steps(run)
+            _end_if_done(run)
     return bool(asked)

@@ -9,10 +9,10 @@ from django.utils import timezone
 from connections.services import open_store
 from governance.errors import Refusal
 from runs.approvals import enqueue
+from runs.endings import ask_target, conclude, worker_lost
 from runs.models import Pulse, Run, State
 from runs.plan import Endpoint
 from runs.states import move
-from runs.worker import ask_target, conclude, worker_lost
 
 SILENCE = timedelta(seconds=30)
 """After this long without a heartbeat, a worker counts as dead."""
@@ -21,11 +21,11 @@ SILENCE = timedelta(seconds=30)
 def sweep() -> None:
     now = timezone.now()
     Pulse.objects.update_or_create(pk=1, defaults={"at": now})
-    for run in Run.objects.filter(
+    for run in Run.objects.requested().filter(
         state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=settings.MASKGOV_REQUEST_DAYS)
     ):
         move(run, State.PENDING_APPROVAL, State.EXPIRED)
-    for run in Run.objects.filter(state=State.RUNNING, heartbeat_at__lt=now - SILENCE):
+    for run in Run.objects.filter(state=State.RUNNING, pipeline=None, heartbeat_at__lt=now - SILENCE):
         _settle(run)
     resend_approved()
 
@@ -33,8 +33,10 @@ def sweep() -> None:
 def resend_approved() -> None:
     """The oldest for each free target, so that runs on one target keep their order."""
     busy = set(Run.objects.filter(state=State.RUNNING).values_list("target_identity", flat=True))
-    for run in Run.objects.filter(state=State.APPROVED).order_by("id").only("target_identity", "retry_at"):
-        if run.target_identity not in busy and not (run.retry_at and run.retry_at > timezone.now()):
+    waiting = Run.objects.filter(state=State.APPROVED).exclude(parent__state=State.APPROVED)
+    for run in waiting.order_by("id").only("target_identity", "retry_at", "parent"):
+        is_free = run.parent_id or run.target_identity not in busy  # a pipeline has taken its targets already
+        if is_free and not (run.retry_at and run.retry_at > timezone.now()):
             enqueue(run.pk)
         busy.add(run.target_identity)
 
@@ -42,8 +44,8 @@ def resend_approved() -> None:
 def _settle(run: Run) -> None:
     published: bool | None = None
     try:
-        if Endpoint.of(run.target) == run.plan.content.target:
-            published = ask_target(open_store(run.target), run.receipt)
+        if Endpoint.of(target := run.ends[1]) == run.plan.content.target:
+            published = ask_target(open_store(target), run.receipt)
     except Refusal:
         pass
     if published is None and run.receipt:

@@ -20,9 +20,11 @@ def execute_run(run_id: int) -> None:
         return
     try:
         with through(Door.WORKER):
-            worker.perform(run_id)
+            has_worked = worker.perform(run_id)
     finally:
         _slots.release()
+    if has_worked:
+        sweeper.resend_approved()
 
 
 @shared_task

@@ -47,7 +47,7 @@ class Chart:
 def runs_by_week() -> Chart:
     today = timezone.localdate()
     mondays = [today - timedelta(days=today.weekday(), weeks=back) for back in reversed(range(_WEEKS))]
-    ended = Run.objects.filter(ended_at__gte=start_of(mondays[0])).annotate(day=TruncDate("ended_at"))
+    ended = Run.objects.requested().filter(ended_at__gte=start_of(mondays[0])).annotate(day=TruncDate("ended_at"))
     weeks: Counter[tuple[object, int]] = Counter()
     for day, state, count in ended.order_by().values_list("day", "state").annotate(count=Count("pk")):
         weeks[day - timedelta(days=day.weekday()), {State.SUCCEEDED: 0, State.FAILED: 1}.get(state, 2)] += count
@@ -57,7 +57,8 @@ def runs_by_week() -> Chart:
 
 
 def sensitive_by_source() -> Chart:
-    latest = Run.objects.exclude(approved_at=None).order_by().values("job").annotate(last=Max("pk")).values("last")
+    approved = Run.objects.exclude(approved_at=None).exclude(job=None)
+    latest = approved.order_by().values("job").annotate(last=Max("pk")).values("last")
     counts: dict[str, list[int]] = {}
     runs = Run.objects.filter(pk__in=latest).order_by("-sensitive_kept", "-sensitive_masked")
     for source, masked, kept in runs.values_list("source__name", "sensitive_masked", "sensitive_kept"):

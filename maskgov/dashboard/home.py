@@ -29,7 +29,7 @@ def home_of(user: User) -> dict[str, Any]:
     if not Run.objects.exists():
         steps = first_steps()
         return shown | {"steps": steps, "next_step": next(step for step in steps if not step.is_done)}
-    runs, now = Run.objects.listed(), timezone.now()
+    runs, now = Run.objects.requested().listed(), timezone.now()
     shown |= {
         "has_runs": True,
         "running": runs.filter(state__in=[State.APPROVED, State.RUNNING])[:20],
@@ -52,8 +52,10 @@ def home_of(user: User) -> dict[str, Any]:
 
 
 def _inbox(officer: User) -> dict[str, Any]:
-    waiting = Run.objects.filter(state=State.PENDING_APPROVAL).select_related(
-        "job", "requested_by", "source", "target", "baseline"
+    waiting = (
+        Run.objects.requested()
+        .filter(state=State.PENDING_APPROVAL)
+        .select_related("job", "pipeline", "requested_by", "source", "target", "baseline")
     )
     oldest = waiting.prefetch_related("decisions").order_by("id")[:_MOST_WAITING]
     unapproved = edits.unapproved_authors()

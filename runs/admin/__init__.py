@@ -1,3 +1,3 @@
-from runs.admin import jobs, registers, runs, tasks, webhooks
+from runs.admin import jobs, pipelines, registers, runs, tasks, webhooks
 
-__all__ = ["jobs", "registers", "runs", "tasks", "webhooks"]
+__all__ = ["jobs", "pipelines", "registers", "runs", "tasks", "webhooks"]

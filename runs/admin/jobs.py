@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from django import forms
@@ -21,6 +21,7 @@ from rules.keys import key_names
 from runs import jobs, services
 from runs.models import Job, Run, Task
 from runs.orders import Order
+from runs.planning import Proposal
 from runs.preview import preview_with
 from runs.preview_page import laid_out
 from runs.request_form import RequestForm
@@ -245,7 +246,7 @@ class JobAdmin(ServiceAdmin[Job]):
                 messages.success(request, f"Saved {task}.")
                 return redirect(url_of(task))
         if action == "validate":
-            proposal = services.preview_plan(actor=actor, job=job, spec=spec, task=task)
+            proposal = cast(Proposal, services.preview_plan(actor=actor, job=job, spec=spec, task=task))
             return plan_in_words(proposal.plan, proposal.notes)
         if action == "preview" and form.catalogue and form.catalogue.tables:
             order = Order(job, form.values)

@@ -28,7 +28,7 @@ class StandingApprovalAdmin(ReadOnlyAdmin[StandingApproval]):
     def revoke(self, request: HttpRequest, standing: StandingApproval) -> HttpResponse:
         with reporting(request):
             revoke_approval(actor=actor_of(request), standing=standing, comment=request.POST.get("comment", ""))
-            messages.success(request, f"Revoked. The next run of {standing.run.job} will ask for approval.")
+            messages.success(request, f"Revoked. The next run of {standing.run.name} will ask for approval.")
         return redirect("admin:runs_standingapproval_changelist")
 
 

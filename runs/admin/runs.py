@@ -19,9 +19,8 @@ from runs.conflicts import conflict_of_interest
 from runs.copies import download_file, downloadable
 from runs.evidence.exports import export_evidence
 from runs.models import Run, State
-from runs.review import changes
-from runs.review.pace import pace_of, timeline_of
-from runs.review.page import plan_in_words
+from runs.review.pace import bars_of, pace_of, timeline_of
+from runs.review.page import pipeline_review_of, review_of
 from runs.sweeper import can_take_work
 
 
@@ -58,7 +57,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         ]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
-        runs = Run.objects.listed()
+        runs = Run.objects.requested().listed()
         if (state := request.GET.get("state")) in State.values:
             runs = runs.filter(state=state)
         return self.render(
@@ -66,10 +65,12 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         )
 
     def mine(self, request: HttpRequest) -> HttpResponse:
-        runs = Run.objects.filter(requested_by=actor_of(request)).select_related(
-            "job", "task", "requested_by", "source", "target"
+        runs = (
+            Run.objects.requested()
+            .filter(requested_by=actor_of(request))
+            .select_related("job", "pipeline", "task", "requested_by", "source", "target")
         )
-        page = page_of(request, runs.defer("checks").prefetch_related("decisions__officer"), 15)
+        page = page_of(request, runs.defer("checks").prefetch_related("decisions__officer", "steps"), 15)
         shown = [(run, pace_of(run), timeline_of(run)) for run in page]
         return self.render(request, "admin/runs/run/mine.html", title="My jobs", page=page, shown=shown)
 
@@ -82,20 +83,19 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         return redirect("admin:runs_run_mine" if "mine" in request.POST else url_of(run))
 
     def change(self, request: HttpRequest, run: Run, form: DecisionForm | None = None) -> HttpResponse:
-        plan, user = run.plan.content, actor_of(request)
+        user = actor_of(request)
         decisions = list(run.deciding_run.decisions.select_related("officer"))
-        is_deciding = run.state == State.PENDING_APPROVAL and may(user, Permission.DECIDE_RUN)
+        is_deciding = run.state == State.PENDING_APPROVAL and not run.parent_id and may(user, Permission.DECIDE_RUN)
         obstacle = conflict_of_interest(user, run) if is_deciding else None
         if any(decision.officer == user for decision in decisions):
             obstacle = "You have approved this run. It starts when a second officer does."
         return self.render(
             request,
             "admin/runs/run/run.html",
-            title=f"{run}: {plan.job}",
+            title=f"{run}: {run.name}",
             decisions=decisions,
             files=downloadable(run),
-            **plan_in_words(plan, run.notes),
-            differences=changes.differences(run.baseline.plan.content, plan) if run.baseline else [],
+            **(review_of(run) if run.job_id else pipeline_review_of(run)),
             is_deciding=is_deciding,
             obstacle=obstacle,
             form=form
@@ -113,6 +113,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             "run": run,
             "progress": tables,
             "pace": pace_of(run),
+            "bars": bars_of(run) if run.pipeline_id else [],
             "tables_done": sum(table["done"] for table in tables),
             "lacks_worker": run.state == State.APPROVED and not can_take_work(),
         }

@@ -49,12 +49,16 @@ class ParameterFileForm(forms.Form):
 @admin.register(Task)
 class TaskAdmin(ServiceAdmin[Task]):
     view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    introduction = "A task is a job with saved values. It runs at a click, at a call, or on a schedule."
+    introduction = "A task is a job or a pipeline with saved values. It runs at a click, at a call, or on a schedule."
     form = TaskForm
-    fields = ["name", "job", "parameters", "cron", "time_zone", "paused", "notify", "mail_success"]
-    list_display = ["name", "job", "when", "next_run", "owner"]
-    list_select_related = ["job", "owner"]
+    fields = ["name", "job", "pipeline", "parameters", "cron", "time_zone", "paused", "notify", "mail_success"]
+    list_display = ["name", "what", "when", "next_run", "owner"]
+    list_select_related = ["job", "pipeline", "owner"]
     search_fields = ["name"]
+
+    @admin.display(description="job or pipeline")
+    def what(self, task: Task) -> str:
+        return task.work.name
 
     def when(self, task: Task) -> str:
         return task.schedule_in_words or "On request"
@@ -70,7 +74,8 @@ class TaskAdmin(ServiceAdmin[Task]):
         ]
 
     def save(self, actor: User, values: dict[str, Any]) -> Task:
-        names = {"job": values["job"].name, "notify": [user.username for user in values["notify"]]}
+        names = {kind: values[kind] and values[kind].name for kind in ("job", "pipeline")}
+        names["notify"] = [user.username for user in values["notify"]]
         return tasks.save_task(actor=actor, spec=tasks.TaskSpec(**values | names))[0]
 
     def delete(self, actor: User, instance: Task) -> None:
@@ -80,16 +85,19 @@ class TaskAdmin(ServiceAdmin[Task]):
         coming = islice(instance.times_after(timezone.now()), 3) if instance.due_at else ()
         return {
             "coming": [f"{time.astimezone(ZoneInfo(instance.time_zone)):%a %-d %b %H:%M}" for time in coming],
-            "standing": StandingApproval.objects.in_force().filter(run__job=instance.job).order_by("until").last(),
+            "standing": StandingApproval.objects.in_force()
+            .filter(run__in=instance.work.runs.all())
+            .order_by("until")
+            .last(),
             "page": page_of(request, instance.firings.select_related("run"), 10),
-            "runs": Run.objects.listed().filter(task=instance)[:5],
+            "runs": Run.objects.requested().listed().filter(task=instance)[:5],
             "idempotency_key": uuid4(),
         }
 
     def run_now(self, request: HttpRequest, task: Task) -> HttpResponse:
         with reporting(request), validating():
             spec = services.RunSpec(idempotency_key=request.POST.get("idempotency_key", ""))
-            return redirect(url_of(services.request_run(actor=actor_of(request), job=task.job, spec=spec, task=task)))
+            return redirect(url_of(services.request_run(actor=actor_of(request), job=task.work, spec=spec, task=task)))
         return redirect(url_of(task))
 
     def import_file(self, request: HttpRequest) -> HttpResponse:

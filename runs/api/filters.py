@@ -16,7 +16,7 @@ class JobFilter(filters.FilterSet):
 
 class RunFilter(filters.FilterSet):
     job, source, target = map(_name_of, ("job", "source", "target"))
-    task = _name_of("task")
+    task, pipeline = map(_name_of, ("task", "pipeline"))
     requested_by = _name_of("requested_by", "username")
     state = filters.MultipleChoiceFilter(choices=State.choices, distinct=False)
     plan_digest, ticket = filters.CharFilter("plan_id"), filters.CharFilter()

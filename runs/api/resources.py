@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django.http import StreamingHttpResponse
@@ -15,8 +16,10 @@ from governance.roles import Permission
 from runs import approvals, copies, jobs, services
 from runs.api import filters, serializers
 from runs.evidence.exports import export_evidence
-from runs.models import Copy, Decision, FrozenPlan, Job, Run, StandingApproval, Task
-from runs.plan import Plan, PlanNotes
+from runs.models import Copy, Decision, FrozenPlan, Job, Pipeline, Run, StandingApproval, Task, Work
+from runs.pipelines import services as pipelines
+from runs.pipelines.planning import PipelineProposal
+from runs.plan import Digested, PlanNotes
 from runs.preview import Preview, PreviewSpec, preview_rows
 
 
@@ -35,10 +38,11 @@ class ShownPlan(BaseModel):
     authors: tuple[str, ...]
     warnings: tuple[str, ...]
     row_estimates: dict[str, int]
+    steps: list[dict[str, Any]] = Field(description="For a pipeline, the same of each job.")
 
 
-def _show_plan(digest: str, plan: Plan, notes: PlanNotes) -> Response:
-    return Response(ShownPlan(plan_digest=digest, plan=plan.model_dump(mode="json"), **dict(notes)).model_dump())
+def _shown(digest: str, plan: Digested, notes: PlanNotes, steps: Iterable[dict[str, Any]] = ()) -> dict[str, Any]:
+    return ShownPlan(plan_digest=digest, plan=plan.model_dump(mode="json"), **dict(notes), steps=[*steps]).model_dump()
 
 
 def _run_spec(request: Request) -> services.RunSpec:
@@ -52,7 +56,7 @@ def _run_spec(request: Request) -> services.RunSpec:
 class Requestable(EditableResource[Listed]):
     read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
 
-    def job_and_task(self) -> tuple[Job, Task | None]:
+    def job_and_task(self) -> tuple[Work, Task | None]:
         raise NotImplementedError
 
     @extend_schema(request=services.RunSpec, responses=ShownPlan)
@@ -61,7 +65,9 @@ class Requestable(EditableResource[Listed]):
         """A dry run: the plan, or every problem that stands in its way."""
         job, task = self.job_and_task()
         proposal = services.preview_plan(actor=actor_of(request), job=job, spec=_run_spec(request), task=task)
-        return _show_plan(proposal.plan.digest, proposal.plan, proposal.notes)
+        steps = proposal.steps if isinstance(proposal, PipelineProposal) else []
+        shown = (_shown(step.plan.digest, step.plan, step.notes) for step in steps)
+        return Response(_shown(proposal.plan.digest, proposal.plan, proposal.notes, shown))
 
     @extend_schema(
         request=services.RunSpec,
@@ -84,7 +90,7 @@ class Jobs(Requestable[Job]):
     spec, save = jobs.JobSpec, jobs.save_job
     filterset_class = filters.JobFilter
 
-    def job_and_task(self) -> tuple[Job, Task | None]:
+    def job_and_task(self) -> tuple[Work, Task | None]:
         return self.get_object(), None
 
     def destroy(self, request: Request, name: str) -> Response:
@@ -92,10 +98,26 @@ class Jobs(Requestable[Job]):
         return Response(status=204)
 
 
+class Pipelines(Requestable[Pipeline]):
+    """Several jobs under one approval, of which all publish or none."""
+
+    queryset = Pipeline.objects.prefetch_related("steps__job__mask_rules")
+    serializer_class = serializers.PipelineSerializer
+    spec, save = pipelines.PipelineSpec, pipelines.save_pipeline
+
+    def job_and_task(self) -> tuple[Work, Task | None]:
+        return self.get_object(), None
+
+    def destroy(self, request: Request, name: str) -> Response:
+        pipelines.delete_pipeline(actor=actor_of(request), pipeline=self.get_object())
+        return Response(status=204)
+
+
 class Runs(Resource[Run]):
     """Runs, newest first."""
 
-    queryset, serializer_class = Run.objects.select_related("job", "requested_by", "task"), serializers.RunSerializer
+    queryset = Run.objects.select_related("job", "pipeline", "requested_by", "task").prefetch_related("steps__job")
+    serializer_class = serializers.RunSerializer
     read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
     filterset_class = filters.RunFilter
 
@@ -104,7 +126,8 @@ class Runs(Resource[Run]):
     def plan(self, request: Request, pk: int) -> Response:
         """The run's plan, and what is recorded beside its digest."""
         run = self.get_object()
-        return _show_plan(run.plan_id, run.plan.content, run.notes)
+        steps = (_shown(step.plan_id, step.terms, step.notes) for step in run.steps.order_by("id"))
+        return Response(_shown(run.plan_id, run.terms, run.notes, steps))
 
     @downloads("json", "pdf")
     @action(detail=True)

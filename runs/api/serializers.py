@@ -3,7 +3,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from runs.models import Copy, Decision, FrozenPlan, Job, Run, StandingApproval
+from runs.models import Copy, Decision, FrozenPlan, Job, Pipeline, Run, StandingApproval
 from runs.models.jobs import PLAIN_FIELDS
 from runs.review.pace import Pace, pace_of
 
@@ -26,13 +26,32 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         return super().to_representation(instance) | instance.as_policy()
 
 
+class PipelineSerializer(serializers.ModelSerializer[Pipeline]):
+    jobs = serializers.ListField(source="as_policy.jobs")
+    parameters = serializers.DictField(child=serializers.CharField())
+
+    class Meta:
+        model = Pipeline
+        fields = ["name", "purpose", "in_turn", "jobs", "parameters"]
+
+
+class StepSerializer(serializers.ModelSerializer[Run]):
+    job = _named()
+
+    class Meta:
+        model = Run
+        fields = ["id", "job", "state", "stage", "rows", "started_at", "checked_at", "ended_at"]
+
+
 class PaceSerializer(serializers.Serializer[Pace]):
     rows, expected = serializers.IntegerField(), serializers.IntegerField()
     per_second, seconds_left = serializers.IntegerField(allow_null=True), serializers.IntegerField(allow_null=True)
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
-    job, requested_by = _named(), _named("username")
+    job, pipeline, requested_by = _named(allow_null=True), _named(allow_null=True), _named("username")
+    steps = serializers.SerializerMethodField()
+    tables, checks = serializers.SerializerMethodField(), serializers.SerializerMethodField()
     plan_digest = serializers.CharField(source="plan_id")
     task = _named(allow_null=True)
     progress = serializers.SerializerMethodField()
@@ -45,6 +64,9 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         fields = [
             *["id", "job", "state", "stage", "plan_digest", "error", "warnings", "ticket", "requested_by", "authors"],
             *[
+                "pipeline",
+                "parent",
+                "steps",
                 "task",
                 "is_scheduled",
                 "retries",
@@ -64,6 +86,16 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     @extend_schema_field(PaceSerializer)
     def get_progress(self, run: Run) -> dict[str, Any]:
         return vars(pace_of(run))
+
+    @extend_schema_field(StepSerializer(many=True))
+    def get_steps(self, run: Run) -> Any:
+        return StepSerializer(run.parts if run.pipeline_id else [], many=True).data
+
+    def get_tables(self, run: Run) -> list[dict[str, Any]]:
+        return run.tables if run.job_id else [t | {"job": step.name} for step in run.parts for t in step.tables]
+
+    def get_checks(self, run: Run) -> list[dict[str, Any]]:
+        return run.checks if run.job_id else [c | {"job": step.name} for step in run.parts for c in step.checks]
 
     def get_error(self, run: Run) -> str | None:
         return "\n".join(run.problems) or None
@@ -92,7 +124,7 @@ class DecisionSerializer(serializers.ModelSerializer[Decision]):
 
 
 class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
-    job = serializers.CharField(source="run.job.name")
+    job = serializers.CharField(source="run.name", help_text="Or pipeline.")
     plan_digest = serializers.CharField(source="run.plan_id")
     revoked_by = _named("username", allow_null=True)
 

@@ -12,13 +12,13 @@ from governance.errors import validating
 from governance.resources import EditableResource, Message
 from governance.roles import Permission
 from runs.api.resources import Requestable
-from runs.models import Job, Task, Webhook
+from runs.models import Task, Webhook, Work
 from runs.notifications import outbox, webhooks
 from runs.scheduling import tasks
 
 
 class TaskSerializer(serializers.ModelSerializer[Task]):
-    job = serializers.CharField(source="job.name")
+    job, pipeline = serializers.CharField(allow_null=True), serializers.CharField(allow_null=True)
     owner = serializers.CharField(source="owner.username")
 
     class Meta:
@@ -26,6 +26,7 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
         fields = [
             "name",
             "job",
+            "pipeline",
             "parameters",
             "cron",
             "time_zone",
@@ -45,12 +46,13 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
 class Tasks(Requestable[Task]):
     """A job with saved values, and perhaps a schedule."""
 
-    queryset, serializer_class = Task.objects.select_related("job", "owner").prefetch_related("notify"), TaskSerializer
+    queryset = Task.objects.select_related("job", "pipeline", "owner").prefetch_related("notify")
+    serializer_class = TaskSerializer
     spec, save = tasks.TaskSpec, tasks.save_task
 
-    def job_and_task(self) -> tuple[Job, Task | None]:
+    def job_and_task(self) -> tuple[Work, Task | None]:
         task = self.get_object()
-        return task.job, task
+        return task.work, task
 
     def destroy(self, request: Request, name: str) -> Response:
         tasks.delete_task(actor=actor_of(request), task=self.get_object())

@@ -1,14 +1,14 @@
-"""One run, from the snapshot to publishing."""
+"""One run, from the snapshot to the last check."""
 
 from collections import Counter
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 import polars as pl
 
-from connections.catalogue import selection
+from connections.catalogue import Catalogue, selection
 from connections.names import Place
-from connections.stores.base import BrokenConstraint, Reader, Receipt, Store, Writer
+from connections.stores.base import BrokenConstraint, Reader, Store, Writer
 from governance.errors import Refusal, listing, refuse_if
 from rules.treatment import TreatedTable
 from runs.drift import drift
@@ -24,27 +24,16 @@ _MOST_UNCHANGED = 0.01
 _CONSTRAINTS = "Keys and constraints"
 
 
-def execute(
-    plan: Plan,
-    source: Store,
-    target: Store,
-    means: Means,
-    progress: Progress,
-    before_publishing: Callable[[Receipt], None],
-) -> None:
-    """Return once the copy is published. `before_publishing` has the last word: it may raise."""
+@contextmanager
+def staged(plan: Plan, source: Store, target: Store, means: Means, progress: Progress) -> Iterator[Writer]:
+    """A copy that has passed its checks. The source is let go, and the copy is discarded unless it is published."""
     progress.enter("Opening the source")
-    with source.read(selection(plan.selection)) as reader:
-        progress.interruptions.append(reader.interrupt)
-        catalogue = reader.catalogue
-        if changes := list(drift(plan, catalogue.tables, catalogue.objects)):
-            raise Refusal(
-                f"The source has changed since the plan was made: {listing(changes, 30)}. "
-                "Review the rules and request a new run."
-            )
-        refuse_if(catalogue.unreadable[t.name] for t in plan.tables if t.name in catalogue.unreadable and not t.empty)
-        progress.enter("Preparing the target")
-        with target.write(reader, plan.loading) as writer:
+    with ExitStack() as held:
+        with source.read(selection(plan.selection)) as reader:
+            progress.interruptions.append(reader.interrupt)
+            _compare(plan, reader.catalogue)
+            progress.enter("Preparing the target")
+            writer = held.enter_context(target.write(reader, plan.loading))
             if new := sorted(set(writer.findings.triggers) - set(plan.target_triggers)):
                 raise Refusal(
                     f"The target has new triggers since the plan was made: {listing(new)}. Request a new run."
@@ -55,11 +44,17 @@ def execute(
             except BrokenConstraint as broken:
                 progress.checks.append(Check(_CONSTRAINTS, False, str(broken)))
                 raise
-            progress.enter("Publishing")
-            receipt = writer.receipt()
-            progress.interruptions.clear()
-            before_publishing(receipt)
-            writer.publish()
+            progress.interruptions.remove(reader.interrupt)
+        yield writer
+
+
+def _compare(plan: Plan, catalogue: Catalogue) -> None:
+    if changes := list(drift(plan, catalogue.tables, catalogue.objects)):
+        raise Refusal(
+            f"The source has changed since the plan was made: {listing(changes, 30)}. "
+            "Review the rules and request a new run."
+        )
+    refuse_if(catalogue.unreadable[t.name] for t in plan.tables if t.name in catalogue.unreadable and not t.empty)
 
 
 class _Copy:

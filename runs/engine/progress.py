@@ -39,6 +39,10 @@ class Progress:
         if self._stop.is_set():
             raise Stopped
 
+    def wait(self, seconds: float) -> None:
+        self._stop.wait(seconds)
+        self.raise_if_stopped()
+
     def stop(self) -> None:
         """Call it until the engine ends: an interruption that falls between two statements is lost."""
         self._stop.set()

@@ -7,8 +7,8 @@ from datetime import datetime
 from governance.reports.pages import Block, Heading, Table
 from governance.reports.report import Row, in_words
 from runs.evidence.pack import Pack
-from runs.plan import Plan
-from runs.review.terms import safeguards_of, terms_of
+from runs.plan import PipelinePlan, Plan
+from runs.review.terms import pipeline_terms_of, safeguards_of, terms_of
 
 
 def _time(text: str) -> str:
@@ -16,8 +16,31 @@ def _time(text: str) -> str:
 
 
 def blocks_of(pack: Pack) -> Iterator[Block]:
+    yield Heading(f"Evidence of run {pack['run']}: {pack.get('job') or pack['pipeline']}", 18)
+    if "pipeline" not in pack:
+        yield from _job(pack)
+        return
+    published = sum(step["state"] == "succeeded" for step in pack["steps"])
+    yield (
+        f"The pipeline ended as {pack['state'].replace('_', ' ')}. Jobs published: {published} of {len(pack['steps'])}."
+    )
+    yield from pack["problems"]
+    rows = [
+        [step["job"], step["run"], step["state"].replace("_", " ").capitalize(), f"{sum(step['rows'].values()):,}"]
+        for step in pack["steps"]
+    ]
+    yield Table([6, 2, 3, 3], rows, ["Job", "Run", "Outcome", "Rows read"])
+    yield Heading("The request")
+    terms = pipeline_terms_of(PipelinePlan.model_validate(pack["plan"])) | {"Ticket": pack["ticket"] or "None."}
+    yield Table([1, 3], [*terms.items(), *_history(pack)])
+    yield from _verifying(pack)
+    for step in pack["steps"]:
+        yield Heading(f"Job {step['job']}: run {step['run']}", 16)
+        yield from _job(step, is_step=True)
+
+
+def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
     plan = Plan.model_validate(pack["plan"])
-    yield Heading(f"Evidence of run {pack['run']}: {pack['job']}", 18)
     if pack["state"] == "succeeded":
         yield (
             f"The run succeeded. After every check below had passed, a masked copy of {sum(pack['rows'].values()):,} "
@@ -31,8 +54,9 @@ def blocks_of(pack: Pack) -> Iterator[Block]:
     yield from pack["problems"]
     yield Heading("The request")
     yield Table([1, 3], list((terms_of(plan) | {"Ticket": pack["ticket"] or "None."} | safeguards_of(plan)).items()))
-    yield Heading("People and times")
-    yield Table([1, 3], list(_history(pack)))
+    if not is_step:
+        yield Heading("People and times")
+        yield Table([1, 3], list(_history(pack)))
     if pack["checks"]:
         yield Heading("Checks, and what they covered")
         rows = [[check["name"], "Passed" if check["passed"] else "Failed", check["detail"]] for check in pack["checks"]]
@@ -45,6 +69,15 @@ def blocks_of(pack: Pack) -> Iterator[Block]:
     )
     if pack["profiles"]:
         yield pack["profiles"]
+    if not is_step:
+        yield from _verifying(pack)
+    yield Heading(
+        "What was done with each column" if pack["state"] == "succeeded" else "What was planned for each column"
+    )
+    yield from _columns(pack)
+
+
+def _verifying(pack: Pack) -> Iterator[Block]:
     yield Heading("How to verify this")
     event = pack["audit_event"]
     yield Table(
@@ -61,10 +94,6 @@ def blocks_of(pack: Pack) -> Iterator[Block]:
             ],
         ],
     )
-    yield Heading(
-        "What was done with each column" if pack["state"] == "succeeded" else "What was planned for each column"
-    )
-    yield from _columns(pack)
 
 
 def _history(pack: Pack) -> Iterator[Row]:

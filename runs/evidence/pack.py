@@ -25,7 +25,7 @@ def _time(moment: datetime | None) -> str | None:
 
 
 def seal_evidence(run: Run, ending: AuditEvent) -> None:
-    standing = run.standing_approval
+    standing = (run.parent or run).standing_approval
     decisions = [
         {
             "officer": d.officer.username,
@@ -55,6 +55,7 @@ def seal_evidence(run: Run, ending: AuditEvent) -> None:
         "checks": run.checks,
         "problems": run.problems,
         "warnings": run.notes.warnings,
+        **({"part_of": run.parent_id} if run.parent_id else {}),
         "audit_event": {"sequence": ending.sequence, "mac": ending.mac},
     }
     Evidence.objects.create(run=run, text=canonical_json(signatures.signed(sealed)))
@@ -64,13 +65,17 @@ def pack_of(run: Run) -> Pack:
     """The plan is stored once for all its runs, so it is added here and the whole signed again."""
     if not (evidence := Evidence.objects.filter(run=run).first()):
         raise Conflict("A run has evidence once it has ended.")
-    sealed, plan = json.loads(evidence.text), run.plan.content
+    sealed = json.loads(evidence.text)
     if not signatures.is_signed_by(signatures.public_key(), sealed) or (sealed["run"], sealed["plan_digest"]) != (
         run.pk,
         run.plan_id,
     ):
         raise Refusal("The stored evidence does not match its signature: it was changed in maskgov's database.")
     del sealed["signature"]
+    if run.pipeline_id:
+        whole = {"pipeline": run.name, "plan": json.loads(run.plan.text), "steps": [*map(pack_of, run.parts)]}
+        return signatures.signed(sealed | whole)
+    plan = run.plan.content
     notes = run.notes.model_copy(update={"warnings": sealed.pop("warnings")})
     columns = [
         {

@@ -1,12 +1,14 @@
 from runs.models.copies import Copy, CopyQuerySet
 from runs.models.jobs import Job, MaskRuleParameter
 from runs.models.notifications import Delivery, Webhook
+from runs.models.pipelines import Pipeline, Step, Work
 from runs.models.runs import (
     UNDER_WAY,
     Decision,
     Evidence,
     FrozenPlan,
     Pulse,
+    Readiness,
     Run,
     StandingApproval,
     StandingQuerySet,
@@ -16,5 +18,6 @@ from runs.models.tasks import Firing, Task
 
 __all__ = [
     "UNDER_WAY", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan", "Job",
-    "MaskRuleParameter", "Pulse", "Run", "StandingApproval", "StandingQuerySet", "State", "Task", "Webhook",
+    "MaskRuleParameter", "Pipeline", "Pulse", "Readiness", "Run", "StandingApproval", "StandingQuerySet", "State",
+    "Step", "Task", "Webhook", "Work",
 ]  # fmt: skip

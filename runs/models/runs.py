@@ -1,5 +1,6 @@
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Any, cast
 
 from django.conf import settings
 from django.db import models
@@ -11,7 +12,8 @@ from governance.errors import Refusal
 from governance.models import User
 from rules.models import MaskingKey
 from runs.models.jobs import Job
-from runs.plan import Plan, PlanNotes, digest_of
+from runs.models.pipelines import Pipeline, Work
+from runs.plan import PipelinePlan, Plan, PlanNotes, digest_of
 
 
 class FrozenPlan(models.Model):
@@ -21,11 +23,19 @@ class FrozenPlan(models.Model):
     def __str__(self) -> str:
         return self.digest
 
-    @cached_property
-    def content(self) -> Plan:
+    @property
+    def _verified(self) -> str:
         if digest_of(self.text) != self.digest:
             raise Refusal("The stored plan does not match its digest: it was changed in maskgov's database.")
-        return Plan.model_validate_json(self.text)
+        return self.text
+
+    @cached_property
+    def content(self) -> Plan:
+        return Plan.model_validate_json(self._verified)
+
+    @cached_property
+    def pipeline(self) -> PipelinePlan:
+        return PipelinePlan.model_validate_json(self._verified)
 
 
 class State(models.TextChoices):
@@ -43,20 +53,35 @@ class State(models.TextChoices):
 UNDER_WAY = [State.PENDING_APPROVAL, State.APPROVED, State.RUNNING]
 
 
+class Readiness(models.IntegerChoices):
+    """How near a pipeline's job is to publishing."""
+
+    WORKING = 0
+    CHECKED = 1
+    PREPARED = 2
+
+
 class RunQuerySet(models.QuerySet["Run"]):
     def listed(self) -> "RunQuerySet":
         """With what a list shows, and without what grows with the plan."""
-        return self.select_related("job", "requested_by", "source", "target").defer("plan_notes", "tables", "checks")
+        related = self.select_related("job", "pipeline", "requested_by", "source", "target")
+        return related.defer("plan_notes", "tables", "checks")
+
+    def requested(self) -> "RunQuerySet":
+        """Without the jobs of pipelines, which nobody decides on alone."""
+        return self.filter(parent=None)
 
 
 class Run(models.Model):
-    """Only `runs.states.move` changes its state."""
+    """Only `runs.states.move` changes its state. A pipeline's has no job, source, target or key: its steps have."""
 
-    job = models.ForeignKey(Job, models.PROTECT, related_name="runs")
+    job = models.ForeignKey(Job, models.PROTECT, null=True, related_name="runs")
+    pipeline = models.ForeignKey(Pipeline, models.PROTECT, null=True, related_name="runs")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="steps")
     plan = models.ForeignKey(FrozenPlan, models.PROTECT, related_name="runs")
     plan_notes = models.JSONField()
-    source = models.ForeignKey(Connection, models.PROTECT, related_name="+")
-    target = models.ForeignKey(Connection, models.PROTECT, related_name="+")
+    source = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="+")
+    target = models.ForeignKey(Connection, models.PROTECT, null=True, related_name="+")
     source_identity = models.TextField()
     target_identity = models.TextField()
     baseline = models.ForeignKey(
@@ -72,7 +97,7 @@ class Run(models.Model):
     idempotency_key = models.CharField(max_length=200, blank=True)
     sensitive_masked = models.PositiveIntegerField()
     sensitive_kept = models.PositiveIntegerField()
-    key = models.ForeignKey(MaskingKey, models.PROTECT, related_name="runs")
+    key = models.ForeignKey(MaskingKey, models.PROTECT, null=True, related_name="runs")
     state = models.CharField(max_length=20, choices=State, default=State.PENDING_APPROVAL, db_index=True)
     requested_by = models.ForeignKey(User, models.PROTECT, related_name="+")
     requested_at = models.DateTimeField("requested", auto_now_add=True)
@@ -81,6 +106,10 @@ class Run(models.Model):
     ended_at = models.DateTimeField("ended", null=True)
     heartbeat_at = models.DateTimeField(null=True)
     cancelled_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    is_called_off = models.BooleanField(default=False, help_text="It is to stop, though nobody cancelled it.")
+    attempt = models.PositiveIntegerField(default=0, help_text="Each worker that takes the run up counts it on.")
+    readiness = models.PositiveSmallIntegerField(choices=Readiness, default=Readiness.WORKING)
+    checked_at = models.DateTimeField(null=True)
     receipt = models.JSONField(
         null=True, help_text="Set just before publishing; from then on the run cannot be cancelled."
     )
@@ -110,8 +139,48 @@ class Run(models.Model):
         return PlanNotes.model_validate(self.plan_notes)
 
     @property
+    def work(self) -> Work:
+        return cast(Work, self.job or self.pipeline)
+
+    @property
+    def name(self) -> str:
+        return self.work.name
+
+    @property
+    def named(self) -> dict[str, Any]:
+        """For an audit event."""
+        return {"job" if self.job_id else "pipeline": self.name}
+
+    @property
+    def terms(self) -> Plan | PipelinePlan:
+        return self.plan.content if self.job_id else self.plan.pipeline
+
+    @property
+    def parts(self) -> list["Run"]:
+        """The runs that copy: itself, or a pipeline's steps."""
+        return [self] if self.job_id else sorted(self.steps.all(), key=lambda step: step.pk)
+
+    @property
+    def ends(self) -> tuple[Connection, Connection]:
+        if not (self.source and self.target):
+            raise Refusal(f"{self} is a pipeline's. Choose one of its jobs' runs.")
+        return self.source, self.target
+
+    @property
+    def route(self) -> str:
+        return f"{self.source} → {self.target}" if self.job_id else "A pipeline"
+
+    @property
+    def has_published(self) -> bool:
+        return any(hasattr(part, "copy") for part in self.parts)
+
+    @property
+    def rows(self) -> int:
+        return sum(table["rows"] for part in self.parts for table in part.tables)
+
+    @property
     def source_name(self) -> str:
-        return self.source.name
+        return self.source.name if self.source else ""
 
     @property
     def expires_at(self) -> datetime:
@@ -121,7 +190,8 @@ class Run(models.Model):
     @property
     def deciding_run(self) -> "Run":
         """The run whose decisions allow this one."""
-        return self.standing_approval.run if self.standing_approval else self
+        whole = self.parent or self
+        return whole.standing_approval.run if whole.standing_approval else whole
 
     @property
     def is_under_way(self) -> bool:
@@ -150,10 +220,10 @@ class StandingQuerySet(models.QuerySet["StandingApproval"]):
         return self.filter(revoked_at=None, until__gt=timezone.now())
 
     def listed(self) -> "StandingQuerySet":
-        related = self.select_related("run__job", "run__source", "run__target", "revoked_by").prefetch_related(
-            "run__decisions__officer"
+        related = self.select_related("run__job", "run__pipeline", "run__source", "run__target", "revoked_by")
+        return related.prefetch_related("run__decisions__officer").defer(
+            "run__plan_notes", "run__tables", "run__checks"
         )
-        return related.defer("run__plan_notes", "run__tables", "run__checks")
 
 
 class StandingApproval(models.Model):

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -9,14 +9,18 @@ from django.db import models
 from connections.models import validate_name
 from governance.models import User
 from runs.models.jobs import Job
+from runs.models.pipelines import Pipeline, Work
 from runs.models.runs import Run
 
 
 class Task(models.Model):
-    """A job with saved values, and perhaps a schedule."""
+    """A job or a pipeline with saved values, and perhaps a schedule."""
 
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
-    job = models.ForeignKey(Job, models.PROTECT, related_name="tasks")
+    job = models.ForeignKey(Job, models.PROTECT, null=True, blank=True, related_name="tasks")
+    pipeline = models.ForeignKey(
+        Pipeline, models.PROTECT, null=True, blank=True, related_name="tasks", verbose_name="or pipeline"
+    )
     parameters = models.JSONField(default=dict, blank=True)
     cron = models.CharField(
         "schedule", max_length=200, blank=True, help_text="As for cron: 30 2 * * 1-5 is 02:30 on weekdays. Optional."
@@ -36,6 +40,10 @@ class Task(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def work(self) -> Work:
+        return cast(Work, self.job or self.pipeline)
+
     def times_after(self, moment: datetime) -> Iterator[datetime]:
         """As Debian's cron: a time that a clock change skips comes just after it, and one that repeats comes once."""
         times = (time.astimezone(UTC) for time in CronSim(self.cron, moment.astimezone(ZoneInfo(self.time_zone))))
@@ -54,7 +62,8 @@ class Task(models.Model):
             "notify": [user.username for user in self.notify.all()],
         }
         quiet = {} if self.mail_success else {"mail_success": False}
-        return {"name": self.name, "job": self.job.name, **{n: v for n, v in optional.items() if v}, **quiet}
+        work = {"job" if self.job else "pipeline": self.work.name}
+        return {"name": self.name, **work, **{n: v for n, v in optional.items() if v}, **quiet}
 
 
 class Outcome(models.TextChoices):

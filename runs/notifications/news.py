@@ -14,6 +14,7 @@ from django.utils import timezone
 from governance import edits
 from governance.audit.chain import timestamp
 from governance.audit.wording import in_words
+from governance.errors import listing
 from governance.models import User
 from governance.roles import Permission, may
 from runs.conflicts import conflict_of_interest
@@ -67,7 +68,7 @@ def _post(
 def _about_run(event: Event, run: Run, what: str, lines: list[str], people: Iterable[User], occasion: str = "") -> None:
     facts = {"run": run.pk, "state": run.state, "plan_digest": run.plan_id, "task": run.task and run.task.name}
     page = reverse("admin:runs_run_change", args=[run.pk])
-    _post(event, f"run:{run.pk}:{occasion}", run.job.name, f"{run} of {run.job} {what}", lines, page, people, **facts)
+    _post(event, f"run:{run.pk}:{occasion}", run.name, f"{run} of {run.name} {what}", lines, page, people, **facts)
 
 
 def _concerned(run: Run) -> list[User]:
@@ -81,19 +82,21 @@ def _officers_for(run: Run) -> list[User]:
 
 
 def _request_in_words(run: Run) -> list[str]:
-    plan, by = run.plan.content, f"The schedule of {run.task}" if run.is_scheduled else str(run.requested_by)
-    lines = [
-        f"{by} asks to copy {plan.source.name} to {plan.target.name}.",
-        f"Purpose: {plan.purpose or 'none was given.'}",
-    ]
+    by = f"The schedule of {run.task}" if run.is_scheduled else str(run.requested_by)
+    copies = listing(f"{part.source} to {part.target}" for part in run.parts)
+    lines = [f"{by} asks to copy {copies}.", f"Purpose: {run.terms.purpose or 'none was given.'}"]
     if run.baseline and run.baseline.plan_id == run.plan_id:
         lines.append("This very plan was approved before, but no standing approval covers it now.")
-    lines += [
+    return lines + [line for part in run.parts for line in _changes_in_words(part)]
+
+
+def _changes_in_words(run: Run) -> list[str]:
+    lines = [
         f"Suggested for {table}.{column}: {in_words(rule)}"
         for table, rules in run.notes.suggested.items()
         for column, rule in rules.items()
     ]
-    changed = differences(run.baseline.plan.content, plan) if run.baseline else []
+    changed = differences(run.baseline.plan.content, run.plan.content) if run.baseline else []
     return lines + [
         f"{change.what}: {change.now}" + (f" Before: {change.before}" if change.before else "") for change in changed
     ]
@@ -109,10 +112,16 @@ def tell_approval_needed(run: Run) -> None:
 def tell_of_state(run: Run, old: State) -> None:
     if run.state == State.SUCCEEDED:
         is_quiet = run.is_scheduled and run.task and not run.task.mail_success
-        lines = [f"Rows copied to {run.target}: {sum(table['rows'] for table in run.tables):,}. Every check passed."]
+        lines = [f"Rows copied to {part.target}: {part.rows:,}. Every check passed." for part in run.parts]
         _about_run(Event.SUCCEEDED, run, "succeeded", lines, [] if is_quiet else _concerned(run))
     elif run.state == State.FAILED:
-        _about_run(Event.FAILED, run, "failed", [*run.problems, "Nothing was published."], _concerned(run))
+        _about_run(
+            Event.FAILED,
+            run,
+            "failed",
+            [*run.problems, *([] if run.has_published else ["Nothing was published."])],
+            _concerned(run),
+        )
     elif old == State.PENDING_APPROVAL and not run.standing_approval_id and run.state != State.CANCELLED:
         lines = [
             f"{decision}{f': {decision.comment}' if decision.comment else '.'}" for decision in run.decisions.all()
@@ -127,7 +136,7 @@ def tell_not_started(task: Task, due_at: datetime, problems: list[str]) -> None:
     _post(
         Event.FAILED,
         f"task:{task.pk}:{timestamp(due_at)}",
-        task.job.name,
+        task.work.name,
         f"The task {task} did not start",
         problems,
         page,
@@ -139,7 +148,7 @@ def tell_not_started(task: Task, due_at: datetime, problems: list[str]) -> None:
 @_harmless
 def remind() -> None:
     now = timezone.now()
-    for run in Run.objects.filter(state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=1)):
+    for run in Run.objects.requested().filter(state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=1)):
         days = max(day for day in _REMIND_AFTER_DAYS if day <= (now - run.requested_at).days)
         lines = [f"It expires on {timezone.localdate(run.expires_at)}.", *_request_in_words(run)]
         _about_run(Event.REMINDER, run, "still needs approval", lines, _officers_for(run), str(days))
@@ -153,7 +162,7 @@ def remind() -> None:
         if not was_short and not in_force.filter(run__plan_id=run.plan_id, until__gt=standing.until).exists():
             people = [*_concerned(run), *(decision.officer for decision in run.decisions.all())]
             title = (
-                f"The standing approval of {run.job} ends on "
+                f"The standing approval of {run.name} ends on "
                 f"{timezone.localdate(standing.until - timedelta(seconds=1))}"
             )
             lines = [
@@ -162,7 +171,7 @@ def remind() -> None:
             _post(
                 Event.EXPIRING,
                 f"{standing.pk}:{days}",
-                run.job.name,
+                run.name,
                 title,
                 lines,
                 reverse("admin:runs_run_change", args=[run.pk]),

@@ -1,7 +1,8 @@
 """How far a run has come, and when each thing happened."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
@@ -29,8 +30,11 @@ class Pace:
 
 
 def pace_of(run: Run) -> Pace:
-    estimates, rows = run.plan_notes.get("row_estimates", {}), sum(table["rows"] for table in run.tables)
-    expected = sum(t["rows"] if t["done"] else max(estimates.get(t["name"], 0), t["rows"]) for t in run.tables)
+    tables = [
+        (t, part.plan_notes.get("row_estimates", {}).get(t["name"], 0)) for part in run.parts for t in part.tables
+    ]
+    rows = sum(table["rows"] for table, _ in tables)
+    expected = sum(table["rows"] if table["done"] else max(estimate, table["rows"]) for table, estimate in tables)
     seconds = ((run.ended_at or timezone.now()) - run.started_at).total_seconds() if run.started_at else 0
     rate = rows / seconds if rows and seconds > 0 else None
     is_copying = run.state == State.RUNNING and expected > rows
@@ -51,3 +55,21 @@ def timeline_of(run: Run) -> list[tuple[datetime, str]]:
     ]
     moments += [(run.retry_at, "Will be tried again")] if run.state == State.APPROVED else []
     return sorted(((at, what) for at, what in moments if at), key=lambda moment: moment[0])
+
+
+def bars_of(pipeline: Run) -> list[tuple[Run, list[tuple[str, int, int]]]]:
+    """Each job, with the tone, start and width in thousandths of the time that it worked and waited."""
+    start, end = pipeline.started_at or timezone.now(), pipeline.ended_at or timezone.now()
+
+    def bar(tone: str, since: datetime, until: datetime) -> tuple[str, int, int]:
+        left, right = (int(1000 * (at - start) / max(end - start, timedelta(seconds=1))) for at in (since, until))
+        return tone, left, max(right - left, 4)
+
+    def of(step: Run) -> Iterator[tuple[str, int, int]]:
+        if step.started_at:
+            tone = "bad" if step.state == State.FAILED else "good"
+            yield bar(tone, step.started_at, step.checked_at or step.ended_at or end)
+        if step.checked_at:
+            yield bar("plain", step.checked_at, step.ended_at or end)
+
+    return [(step, list(of(step))) for step in pipeline.parts]

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from runs.models import Run
 from runs.plan import Plan, PlanNotes
-from runs.review import columns, risks, terms
+from runs.review import changes, columns, risks, terms
 
 
 def plan_in_words(plan: Plan, notes: PlanNotes) -> dict[str, Any]:
@@ -18,3 +19,13 @@ def plan_in_words(plan: Plan, notes: PlanNotes) -> dict[str, Any]:
         "kept_count": len(plan.treatments) - masked,
         "objects": columns.objects_in_words(plan).items(),
     }
+
+
+def review_of(run: Run) -> dict[str, Any]:
+    plan = run.plan.content
+    differences = changes.differences(run.baseline.plan.content, plan) if run.baseline else []
+    return plan_in_words(plan, run.notes) | {"run": run, "differences": differences}
+
+
+def pipeline_review_of(run: Run) -> dict[str, Any]:
+    return {"terms": terms.pipeline_terms_of(run.plan.pipeline).items(), "steps": [*map(review_of, run.parts)]}

@@ -5,7 +5,7 @@ from typing import Any
 from connections.models import Profile
 from connections.stores.loading import Load
 from governance.audit.wording import in_words
-from runs.plan import Plan
+from runs.plan import PipelinePlan, Plan
 
 _LOADS = {
     Load.CREATE: "Nothing is replaced.",
@@ -49,6 +49,15 @@ def terms_of(plan: Plan) -> dict[str, str]:
         "Copied from": plan.source.in_words,
         "Copied to": plan.target.in_words,
         **({"What the target has": _LOADS[plan.load]} if plan.load != Load.CREATE else {}),
+        **{f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()},
+    }
+
+
+def pipeline_terms_of(plan: PipelinePlan) -> dict[str, str]:
+    order = "one after another" if plan.in_turn else "side by side"
+    return {
+        "Purpose": plan.purpose or "None was given.",
+        "Jobs": f"{', '.join(step.job for step in plan.steps)}: {order}. All publish, or none does.",
         **{f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()},
     }
 

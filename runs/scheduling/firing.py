@@ -15,7 +15,8 @@ from runs.approvals import standing_approval_for
 from runs.models import Firing, Run, State, Task
 from runs.models.tasks import Outcome
 from runs.notifications import news
-from runs.planning import Occasion, Proposal, propose
+from runs.pipelines.planning import PipelineProposal, propose_work
+from runs.planning import Occasion, Proposal
 from runs.retries import wait_before
 from runs.services import RunSpec, open_request
 from runs.states import move
@@ -77,7 +78,7 @@ def fire(firing_id: int) -> None:
             return _settle(firing, Outcome.SKIPPED, problems=["The schedule was paused."])
         if not may(task.owner, Permission.REQUEST_RUN):
             raise Refusal(f"The task's owner, {task.owner}, may no longer request runs. Save the task as an engineer.")
-        return _start(firing, propose(task.job, task.parameters, occasion), occasion)
+        return _start(firing, propose_work(task.work, task.parameters, occasion), occasion)
     except Refusal as refusal:
         problems = refusal.problems
         if refusal.is_passing and (wait := wait_before(firing.tries, is_scheduled=True)):
@@ -90,13 +91,14 @@ def fire(firing_id: int) -> None:
 
 
 @audited()
-def _start(firing: Firing, proposal: Proposal, occasion: Occasion) -> None:
+def _start(firing: Firing, proposal: Proposal | PipelineProposal, occasion: Occasion) -> None:
     task = firing.task
     if not Firing.objects.filter(pk=firing.pk, outcome=Outcome.DUE).exists():
         return None
-    if busy := task.runs.filter(state__in=[State.APPROVED, State.RUNNING]).first():
+    runs = task.runs.filter(parent=None)
+    if busy := runs.filter(state__in=[State.APPROVED, State.RUNNING]).first():
         return _settle(firing, Outcome.SKIPPED, busy, [f"{busy} had not ended."])
-    waiting = task.runs.filter(state=State.PENDING_APPROVAL, is_scheduled=True)
+    waiting = runs.filter(state=State.PENDING_APPROVAL, is_scheduled=True)
     same = waiting.filter(plan_id=proposal.plan.digest).first()
     if same and not standing_approval_for(same):
         return _settle(firing, Outcome.WAITING, same)

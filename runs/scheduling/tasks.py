@@ -16,7 +16,7 @@ from governance.edits import delete_input, record_change
 from governance.errors import Refusal, listing
 from governance.models import User
 from governance.roles import Permission, may, require
-from runs.models import Job, Task
+from runs.models import Job, Pipeline, Task
 from runs.models.jobs import Kind
 from runs.orders import checked_values
 from runs.scheduling.informatica import read_parameter_file
@@ -26,7 +26,8 @@ _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * 
 
 class TaskSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     name: str = Field(pattern=NAME_PATTERN, max_length=100)
-    job: str = Field(pattern=NAME_PATTERN)
+    job: str | None = Field(default=None, pattern=NAME_PATTERN)
+    pipeline: str | None = Field(default=None, pattern=NAME_PATTERN, description="In place of a job.")
     parameters: dict[str, Any] = {}
     cron: str = Field(default="", max_length=200, description="Minute, hour, day of month, month and day of week.")
     time_zone: str = Field(default="", description="Such as Europe/Paris. By default, the server's.")
@@ -61,8 +62,11 @@ def save_task(*, actor: User, spec: TaskSpec) -> tuple[Task, bool]:
     task = Task.objects.filter(name=spec.name).first() or Task(name=spec.name, owner=actor)
     before = task.as_policy() | {"owner": task.owner.username} if task.pk else None
     timing = task.cron, task.time_zone, task.paused
-    task.job = find(Job.objects.all(), name=spec.job)
-    task.parameters = checked_values(task.job, spec.parameters)
+    if bool(spec.job) == bool(spec.pipeline):
+        raise Refusal("A task runs a job or a pipeline. Name one of the two.")
+    task.job = find(Job.objects.all(), name=spec.job) if spec.job else None
+    task.pipeline = find(Pipeline.objects.all(), name=spec.pipeline) if spec.pipeline else None
+    task.parameters = checked_values(task.work, spec.parameters)
     told = [user for user in User.objects.filter(username__in=spec.notify) if may(user, Permission.VIEW_RUNS)]
     if unknown := sorted(set(spec.notify) - {user.username for user in told}):
         raise Refusal(f"notify names {listing(unknown)}, but no such user may see runs. Correct it.")
@@ -107,6 +111,7 @@ def import_task(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Task,
     entry = (saved.as_policy() if saved else {}) | {
         "name": spec.name,
         "job": job.name,
+        "pipeline": None,
         "parameters": rules | values.given,
     }
     return save_task(actor=actor, spec=TaskSpec.model_validate(entry))[0], values.unused

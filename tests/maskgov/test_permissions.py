@@ -17,7 +17,7 @@ from connections.models import Connection
 from governance.models import AuditEvent
 from governance.ties import Tie
 from rules.models import Dictionary, InspectionTemplate
-from runs.models import Task, Webhook
+from runs.models import Pipeline, Task, Webhook
 
 TOWNS = {"name": "towns", "columns": ["town"], "rows": [["Ash"], ["Elm"]]}
 FILES = {
@@ -36,6 +36,7 @@ EDITABLE = [
     "dictionaries/towns",
     "templates/notes",
     "tasks/nightly",
+    "pipelines/both",
     "webhooks/chat",
 ]
 ALLOWED = {
@@ -139,6 +140,10 @@ ALLOWED = {
     **{f"POST /api/v1/{plural}/": "engineer" for plural in ("tasks", "webhooks")},
     **{f"POST /api/v1/tasks/nightly/{call}/": "engineer" for call in ("plan", "runs")},
     "GET /api/v1/tasks/nightly/firings/": READERS,
+    **{f"POST /api/v1/pipelines/{call}": "engineer" for call in ("", "both/plan/", "both/runs/")},
+    **{f"GET {side}/": READERS for side in ("/api/v1/pipelines", "/admin/runs/pipeline")},
+    "GET /admin/runs/pipeline/{both.pk}/change/": READERS,
+    **{f"POST /admin/runs/pipeline/{page}/": "engineer" for page in ("add", "{both.pk}/delete", "{both.pk}/request")},
     "POST /api/v1/tasks/new/import/?job={job.name}": "engineer",
     "POST /api/v1/webhooks/chat/test/": "engineer",
     "GET /admin/runs/task/{task.pk}/change/": READERS,
@@ -223,6 +228,7 @@ def things(world, receiver):
         rulesets=[{"name": "unused"}],
         dictionaries=[TOWNS],
         templates=[{"name": "notes"}],
+        pipelines=[{"name": "both", "jobs": [job.name]}],
         tasks=[{"name": "nightly", "job": job.name, "cron": "0 2 * * *"}],
         webhooks=[{"name": "chat", "url": receiver.url, "secret": "s"}],
     )
@@ -240,6 +246,7 @@ def things(world, receiver):
         towns=Dictionary.objects.get(),
         notes=InspectionTemplate.objects.get(),
         task=Task.objects.get(),
+        both=Pipeline.objects.get(),
         chat=Webhook.objects.get(),
         hook_url=receiver.url,
         **others,
@@ -257,6 +264,7 @@ def body_for(path, things):
         r"/users/": {"username": "new" if name else "engineer", "roles": []},
         r"/(tokens|keys)/$": name,
         r"/tasks/(\w+/)?$": {"name": "nightly", "job": things.job.name} | name,
+        r"/pipelines/(\w+/)?$": {"name": "both", "jobs": [things.job.name]} | name,
         r"/webhooks/": {"name": "chat", "url": things.hook_url, "secret": "s"} | name,
         r"/templates/": {"name": "notes"} | name,
         r"/tie/$": {"server": "127.0.0.1:1", "secrets": ["env:MASKGOV_SECRET_DB"]},

@@ -107,7 +107,10 @@ def test_the_api_takes_yaml_and_explains_refusals(api_as):
     client = api_as("engineer")
     assert client.post("/api/v1/policy/", POLICY, content_type="application/yaml").status_code == 200
     refused = client.post("/api/v1/jobs/refresh/runs/", {"parameters": {"to": "x"}}, content_type="application/json")
-    assert (refused.status_code, refused.json()["problems"]) == (400, ["The job has no parameter named to. It has none."])
+    assert (refused.status_code, refused.json()["problems"]) == (
+        400,
+        ["The job has no parameter named to. It has none."],
+    )
     assert (
         client.post("/api/v1/jobs/nope/runs/", {}, content_type="application/json").json()["detail"]
         == "There is no job nope."

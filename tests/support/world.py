@@ -17,6 +17,7 @@ from rules.discovery.drafts import Advice
 from rules.discovery.services import perform_scan, request_scan
 from runs import approvals, services, worker
 from runs.models import Job, State
+from tests.support.servers import wait_for
 
 
 class Folder:
@@ -102,6 +103,18 @@ class World:
     def perform(self, run):
         worker.perform(run.pk)
         run.refresh_from_db()
+        return run
+
+    def finish(self, run):
+        """Works on it as one worker with one slot would, until it ends."""
+
+        def has_ended():
+            for waiting in (run, *run.parts):
+                self.perform(waiting)
+            run.refresh_from_db()
+            return not run.is_under_way
+
+        wait_for(has_ended)
         return run
 
     def attempt(self, job):

@@ -36,7 +36,7 @@ class Command(base.ActingCommand):
             until=end_of(until) if until else None,
         )
         self.stdout.write(
-            f"You approved {found} of {found.job}, with plan {found.plan_id}. "
+            f"You approved {found} of {found.name}, with plan {found.plan_id}. "
             f"It is now {found.get_state_display().lower()}."
         )
         if wait:

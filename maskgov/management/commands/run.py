@@ -6,12 +6,12 @@ from governance.errors import validating
 from maskgov import following
 from maskgov.management import base
 from runs.api.serializers import RunSerializer
-from runs.models import Job, Task
+from runs.models import Job, Pipeline, Task, Work
 from runs.services import RunSpec, request_run
 
 
 class Command(base.ActingCommand):
-    help = "Requests a run of a job or a task: here, or with --url on another server."
+    help = "Requests a run of a job, a task or a pipeline: here, or with --url on another server."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
@@ -19,7 +19,11 @@ class Command(base.ActingCommand):
 
     def handle(self, **options: Any) -> None:
         task = find(Task.objects.all(), name=options["job"]) if options["task"] else None
-        job = task.job if task else find(Job.objects.all(), name=options["job"])
+        job: Work
+        if options["pipeline"]:
+            job = find(Pipeline.objects.all(), name=options["job"])
+        else:
+            job = task.work if task else find(Job.objects.all(), name=options["job"])
         with validating():
             spec = RunSpec(**following.request_from(options, job.parameters))
         run = request_run(spec=spec, actor=self.actor(options["username"]), job=job, task=task)

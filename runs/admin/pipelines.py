@@ -1,0 +1,110 @@
+from typing import Any
+from uuid import uuid4
+
+import yaml
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from connections.models import Connection, Side
+from governance.documents import read_document
+from governance.doors import actor_of
+from governance.errors import validating
+from governance.forms import LinesField
+from governance.models import User
+from governance.pages import ServiceAdmin, reporting, url_of
+from governance.roles import Permission, require
+from runs import services
+from runs.models import Pipeline, Run
+from runs.pipelines.services import PipelineSpec, delete_pipeline, save_pipeline
+from runs.scheduling.informatica import typed_value
+
+
+def _line_of(entry: str | dict[str, Any]) -> str:
+    if isinstance(entry, str):
+        return entry
+    values = yaml.safe_dump(entry["parameters"], default_flow_style=True, allow_unicode=True, width=10**6)
+    return f"{entry['job']} {values.strip()}"
+
+
+def _entry_of(line: str) -> dict[str, Any]:
+    job, _, values = line.partition(" ")
+    return {"job": job, "parameters": read_document(values.encode(), as_yaml=True) or {}}
+
+
+class PipelineForm(forms.ModelForm[Pipeline]):
+    jobs = LinesField(
+        widget=forms.Textarea({"rows": 5, "spellcheck": "false"}),
+        help_text="One name a line. Values may follow it, as in: any-table {from: prod, to: staging}",
+    )
+
+    class Meta:
+        widgets = {"purpose": forms.Textarea({"rows": 2})}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            self.initial = {**self.initial, "jobs": [*map(_line_of, self.instance.as_policy()["jobs"])]}
+
+
+class RequestForm(forms.Form):
+    ticket = forms.CharField(required=False, help_text="Optional. The approver sees it.")
+    idempotency_key = forms.CharField(widget=forms.HiddenInput, initial=uuid4)
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__()
+        for name, kind in pipeline.parameters.items():
+            field = forms.CharField(label=name, help_text=f"Give {kind.label}.", initial="{}" * (kind == "mask_rules"))
+            if kind.value in Side.values:
+                names = Connection.objects.filter(role=kind.value).values_list("name", "name")
+                field.widget = forms.Select(choices=list(names))
+            self.fields[f"value-{name}"] = field
+        self.order_fields([name for name in self.fields if name != "ticket"])
+
+
+@admin.register(Pipeline)
+class PipelineAdmin(ServiceAdmin[Pipeline]):
+    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    introduction = "A pipeline runs several jobs under one approval. All of them publish, or none does."
+    form = PipelineForm
+    fields = ["name", "purpose", "jobs", "in_turn"]
+    list_display = ["name", "jobs", "purpose"]
+    search_fields = ["name", "purpose"]
+
+    def jobs(self, pipeline: Pipeline) -> str:
+        return ", ".join(_line_of(step.as_policy()) for step in pipeline.steps.all())
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Pipeline]:
+        return super().get_queryset(request).prefetch_related("steps__job")
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/request/", self.request_run, methods="POST"), *super().get_urls()]
+
+    def save(self, actor: User, values: dict[str, Any]) -> Pipeline:
+        spec = PipelineSpec.model_validate(values | {"jobs": [*map(_entry_of, values["jobs"])]})
+        return save_pipeline(actor=actor, spec=spec)[0]
+
+    def delete(self, actor: User, instance: Pipeline) -> None:
+        delete_pipeline(actor=actor, pipeline=instance)
+
+    def panel(self, request: HttpRequest, instance: Pipeline) -> dict[str, Any]:
+        return {"runs": Run.objects.listed().filter(pipeline=instance)[:5], "request_form": RequestForm(instance)}
+
+    def request_run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponse:
+        require(actor := actor_of(request), Permission.REQUEST_RUN)
+        given = request.POST
+        with reporting(request), validating():
+            spec = services.RunSpec(
+                parameters={
+                    n: typed_value(given.get(f"value-{n}", ""), kind) for n, kind in pipeline.parameters.items()
+                },
+                **{name: given.get(name, "") for name in ("ticket", "idempotency_key")},
+            )
+            if given.get("action") != "validate":
+                return redirect(url_of(services.request_run(actor=actor, job=pipeline, spec=spec)))
+            services.preview_plan(actor=actor, job=pipeline, spec=spec)
+            messages.success(request, "Nothing stands in the way of any job.")
+        return redirect(url_of(pipeline))

@@ -1,0 +1,57 @@
+"""Records how a try at a run ended."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from connections.stores.base import Receipt, Store
+from governance.audit.chain import audited, timestamp
+from governance.errors import Passing, Refusal
+from runs.engine.progress import TableProgress
+from runs.models import Readiness, Run, State
+from runs.retries import wait_before
+from runs.states import move
+
+
+def ask_target(target: Store, receipt: Receipt | None) -> bool | None:
+    """Whether the copy was published; None while that cannot be known."""
+    try:
+        return target.settle(receipt)
+    except Refusal:
+        return None if receipt else False
+
+
+def worker_lost(run: Run, how: str) -> str:
+    """Nobody is there to request a scheduled run again."""
+    problem = f"The worker {how}. The target is as it was; request the run again."
+    return Passing(problem) if run.is_scheduled else problem
+
+
+@audited()
+def conclude(
+    run: Run, *, published: bool, problems: list[str], fields: dict[str, Any] | None = None, only_if: Q | None = None
+) -> None:
+    run.refresh_from_db(fields=["cancelled_by", "is_called_off", "readiness"])
+    is_stopped = run.cancelled_by or run.is_called_off
+    # Its pipeline has decided to publish, so others may have: only doing it again makes the whole.
+    is_owed = run.readiness == Readiness.PREPARED and Run.objects.filter(steps=run, receipt__isnull=False).exists()
+    wait = wait_before(len(run.retries) + 1, is_scheduled=run.is_scheduled)
+    if wait and not published and not is_stopped and (is_owed or Refusal(*problems).is_passing):
+        now = timezone.now()
+        again = {
+            "retry_at": now + wait,
+            "retries": [*run.retries, {"at": timestamp(now), "problems": problems}],
+            "tables": [asdict(TableProgress(table["name"])) for table in run.tables],
+            "checks": [],
+            "stage": "",
+            "receipt": None,
+            "readiness": Readiness.WORKING,
+            "checked_at": None,
+        }
+        move(run, State.RUNNING, State.APPROVED, fields=again, only_if=only_if, problems=problems)
+        return
+    state = State.SUCCEEDED if published else State.CANCELLED if is_stopped else State.FAILED
+    fields = {**(fields or {}), "problems": problems if state == State.FAILED else []}
+    move(run, State.RUNNING, state, actor=run.cancelled_by, fields=fields, only_if=only_if)

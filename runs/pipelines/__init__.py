@@ -1,0 +1,1 @@
+"""Several jobs under one approval, of which all publish or none."""
