@@ -24,8 +24,9 @@ def plan_in_words(plan: Plan, notes: PlanNotes) -> dict[str, Any]:
 def review_of(run: Run) -> dict[str, Any]:
     plan = run.plan.content
     differences = changes.differences(run.baseline.plan.content, plan) if run.baseline else []
-    return plan_in_words(plan, run.notes) | {"run": run, "differences": differences}
+    return plan_in_words(plan, run.notes) | {"differences": differences}
 
 
 def pipeline_review_of(run: Run) -> dict[str, Any]:
-    return {"terms": terms.pipeline_terms_of(run.plan.pipeline).items(), "steps": [*map(review_of, run.parts)]}
+    steps = [review_of(step) | {"run": step} for step in run.parts]
+    return {"terms": terms.pipeline_terms_of(run.plan.pipeline).items(), "steps": steps}
