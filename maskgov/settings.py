@@ -58,6 +58,7 @@ EMAIL_TIMEOUT = 15
 INSTALLED_APPS = [
     "maskgov",
     "runs",
+    "runs.delphix.serving",
     "rules",
     "connections",
     "governance",

@@ -51,5 +51,6 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include(api_v1)),
     path("api/docs/", api.docs, name="api_docs"),
+    path("", include("runs.delphix.serving.urls")),
     path("healthz", api.health),
 ]

@@ -325,7 +325,9 @@ def test_every_route_is_in_the_table(things):
             yield from routes(entry.url_patterns, route) if hasattr(entry, "url_patterns") else [route]
 
     listed = {resolve(call.format(**vars(things)).split()[1].partition("?")[0]).route for call in ALLOWED}
-    assert set(routes(get_resolver().url_patterns)) - listed == OPEN
+    # The engine's calls have a log-in of their own, and their table is in tests/runs/delphix/test_serving.py.
+    own = {route for route in routes(get_resolver().url_patterns) if not route.startswith("masking/api/")}
+    assert own - listed == OPEN
 
 
 def test_lists_take_the_same_queries_however_long_they_are(world, web_as, api_as):

@@ -1,0 +1,1 @@
+"""Working with, or in place of, a Delphix masking engine."""

@@ -1,0 +1,1 @@
+"""Answers the calls that pipelines and scripts make to an engine."""

@@ -1,0 +1,5 @@
+from django.apps import AppConfig
+
+
+class ServingConfig(AppConfig):
+    name, label = "runs.delphix.serving", "delphix_serving"
