@@ -32,7 +32,7 @@ class _LogIn(BaseModel):
 class _Query(BaseModel):
     page_number: int = Field(default=1, ge=1, le=10**9)
     page_size: int = Field(default=5000, ge=1, le=10**9)
-    job_id: int | None = None
+    job_id: int | None = Field(default=None, ge=0, lt=2**63)
     execution_id: int | None = None
     execution_status: str = ""
     expected_status: str = Field(default="", alias="expectedStatus")

@@ -146,7 +146,7 @@ def test_paging_and_errors(world, call):
     assert page["responseList"][0]["onTheFlyMaskingSource"] == {"connectorId": last.source_id, "connectorType": "FILE"}
     for wrong, body, status in [
         ("GET masking-jobs?page_number=0", None, 400),
-        ("GET executions?job_id=x", None, 400),
+        (f"GET executions?job_id={10**30}", None, 400),
         (f"GET executions/{10**30}", None, 404),
         ("GET executions/", None, 404),
         ("GET execution-components", None, 400),
@@ -158,7 +158,6 @@ def test_paging_and_errors(world, call):
         got, answer = call(wrong, body)
         assert (got, list(answer)) == (status, ["errorMessage"]), wrong
         assert "Canary" not in str(answer)
-    assert call(f"GET executions?job_id={10**30}")[1]["responseList"] == []
 
 
 def test_roles_hold(world, call):
