@@ -8,6 +8,7 @@ from django.test import Client
 
 from governance.signin.tokens import issue_token
 from tests.support.installation import Installation
+from tests.support.mariadb import MariaDB
 from tests.support.receivers import http_server
 from tests.support.servers import Postgres
 from tests.support.world import World
@@ -43,6 +44,12 @@ def django_db_setup(django_db_setup, django_db_blocker):
 @pytest.fixture(scope="session")
 def postgres():
     with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with closing(MariaDB()) as server:
         yield server
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -48,9 +49,15 @@ class Mapped:
     def fit(self, values: pl.Series, column: Column) -> pl.Series:
         if not (target := self.pairs.get(column.name)):
             return values
-        try:
+        with self.fitting(column):
             return Portable.of(target).fit(values)
+
+    @contextmanager
+    def fitting(self, column: Column) -> Iterator[None]:
+        try:
+            yield
         except Misfit as misfit:
+            target = self.pairs[column.name]
             raise Refusal(
                 f"{Place(self.source.name, column.name)} has {misfit}. "
                 f"It does not fit {Place(self.name, target.name)}, "
@@ -84,9 +91,14 @@ def map_tables(
     *,
     default_schema: str | None,
     new_column: Callable[[Column, Table], Column],
+    ignores_case: bool = False,
+    is_whole: bool = False,
 ) -> list[Mapped]:
-    """`default_schema` is None where tables have none. `new_column` gives a column its type in the target."""
-    names, mapped = Names(present, ignore_case=not loading.load.rebuilds), []
+    """`default_schema` is None where tables have none. `new_column` gives a column its type in the target.
+
+    With `is_whole`, new tables get the source's own definitions.
+    """
+    names, mapped = Names(present, ignore_case=ignores_case or not loading.load.rebuilds), []
     for table in catalogue.tables:
         schema, name = bare_name(table.name, catalogue)
         name = loading.target_tables.get(table.name, name)
@@ -112,7 +124,7 @@ def map_tables(
             )
     findings.targets = {one.source.name: one.name for one in mapped}
     findings.problems += _clashes(mapped)
-    _note_new_tables(mapped, present, loading, findings)
+    _note_new_tables(mapped, names, loading, findings, is_whole=is_whole)
     return mapped
 
 
@@ -177,14 +189,14 @@ def _clashes(mapped: list[Mapped]) -> Iterator[str]:
 
 
 def _note_new_tables(
-    mapped: list[Mapped], present: Mapping[str, Present], loading: Loading, findings: Findings
+    mapped: list[Mapped], present: Names, loading: Loading, findings: Findings, *, is_whole: bool
 ) -> None:
     new = [one.name for one in mapped if one.is_new]
-    if existing := [name for name in new if name in present]:
+    if existing := [name for name in new if present.find(name)]:
         findings.note_existing(existing, loading.load, place="database")
     if new and loading.load == Load.UPDATE:
         findings.problems.append(f"The target has no {listing(new)} to update. Load it with upsert first.")
-    elif new:
+    elif new and not is_whole:
         findings.warnings.append(
             f"The run creates {listing(new)} with columns and keys only: no defaults, checks, other indexes, views "
             "or triggers."

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from connections.catalogue import ForeignKey
 from connections.stores.base import BrokenConstraint
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
@@ -91,9 +92,19 @@ def keys_of(
         f"{'PRIMARY KEY' if key.primary else 'UNIQUE'} ({listed(names)})"
         for key in one.source.unique_keys
         if not key.partial and key.columns and (names := one.renamed(key.columns))
+        if key.primary or key.columns != one.source.primary_key
     ]
     foreign = [
-        f"FOREIGN KEY ({listed(names)}) REFERENCES {table(parent.name)} ({listed(theirs)})"
+        f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {table(key.parent)} ({listed(key.parent_columns)})"
+        for key in references_of(one, by_source)
+    ]
+    return list(dict.fromkeys(unique)), foreign
+
+
+def references_of(one: Mapped, by_source: Mapping[str, Mapped]) -> list[ForeignKey]:
+    """The foreign keys that a new table gets, under the target's names."""
+    return [
+        ForeignKey(columns=names, parent=parent.name, parent_columns=theirs)
         for key in one.source.foreign_keys
         if (parent := by_source.get(key.parent))
         and parent.is_new
@@ -103,4 +114,3 @@ def keys_of(
         and (names := one.renamed(key.columns))
         and (theirs := parent.renamed(key.parent_columns))
     ]
-    return list(dict.fromkeys(unique)), foreign

@@ -37,6 +37,7 @@ _BY_KIND = {
     ColumnKind.JSON: Family.JSON,
 }
 _NUMBERS = {Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.BOOLEAN}
+_UNSIGNED_LIMITS = {2**8, 2**16, 2**24, 2**32, 2**64}
 _MOMENTS = {Family.DATE, Family.TIMESTAMP, Family.INSTANT}
 _TRUTHS = {**dict.fromkeys(["t", "true", "1", "y", "yes"], "t"), **dict.fromkeys(["f", "false", "0", "n", "no"], "f")}
 _MOMENT = (
@@ -70,15 +71,16 @@ class Portable:
             is_zoned = re.search(r"with (local )?time zone|timestamptz|offset|time_zone='", spelt)
             family = Family.INSTANT if is_zoned else Family.TIMESTAMP if "time" in spelt else Family.DATE
             return cls(family, scale=column.scale if column.scale is not None else 6 if stated is None else stated)
-        if column.kind == ColumnKind.OTHER and re.search(r"bytea|blob|binary|^raw|^image", spelt):
+        if column.kind == ColumnKind.OTHER and re.search(r"bytea|blob|binary|^(long )?raw|^image", spelt.partition("'")[0]):
             return cls(Family.BINARY, column.max_length)
         if column.kind == ColumnKind.OTHER and re.fullmatch(r"time(\(\d\))?( without time zone)?", spelt):
             return cls(Family.TIME, scale=column.scale if column.scale is not None else 6 if stated is None else stated)
         if column.kind == ColumnKind.FLOAT:
-            return cls(Family.FLOAT, digits=6 if column.limit or spelt == "real" else 15)
+            return cls(Family.FLOAT, digits=6 if column.limit or column.type == "real" else 15)
         digits = round(log10(column.limit)) if column.kind == ColumnKind.DECIMAL and column.limit else None
         family = _BY_KIND.get(column.kind, Family.TEXT)
-        return cls(family, column.max_length, digits, column.scale, column.limit, "unsigned" in spelt)
+        is_unsigned = "unsigned" in spelt or (family == Family.INTEGER and column.limit in _UNSIGNED_LIMITS)
+        return cls(family, column.max_length, digits, column.scale, column.limit, is_unsigned)
 
     def can_take(self, other: "Portable") -> bool:
         """Whether any value of the other type could fit."""

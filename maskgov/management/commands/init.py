@@ -81,8 +81,6 @@ class Command(base.Command):
                         f"{role.value.capitalize()}: {check_connection(actor=None, connection=connections[-1])}"
                     )
             refuse_if(problems)
-            if connections[0].kind != connections[1].kind:
-                raise Refusal(f"A copy of {connections[0].kind} needs a target of the same kind.")
         return connections
 
 

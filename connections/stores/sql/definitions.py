@@ -1,0 +1,72 @@
+"""Views, triggers and routines: which of them go with a copy, and in what order."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from governance.errors import listing
+
+NAME = r"""`(?:[^`]|``)*`|"(?:[^"]|"")*"|[\w$]+"""
+_WORDS = re.compile(rf"--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|(\.\s*)?({NAME}|\[[^\]]*\])", re.DOTALL)
+
+
+def unquoted(name: str) -> str:
+    return name[1:-1].replace(2 * name[-1], name[-1]) if name[:1] in ("`", '"', "[", "'") else name
+
+
+def words_of(sql: str, *, qualified: bool = False) -> set[str]:
+    """In lower case. What follows a dot is taken for a column, unless tables may be `qualified`."""
+    return {unquoted(word).lower() for dot, word in _WORDS.findall(sql) if word and (qualified or not dot)}
+
+
+class Definition(BaseModel, frozen=True):
+    kind: str
+    name: str
+    sql: str
+    """Empty if it cannot be copied."""
+    table: str = ""
+    """That it belongs to, or indexes."""
+    mode: str = ""
+    """The server's settings under which it was written."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @property
+    def uses(self) -> set[str]:
+        return (words_of(self.sql) | {self.table.lower()}) - {self.name.lower()}
+
+
+@dataclass
+class Schema:
+    """All that a copy within one kind of database has, besides rows."""
+
+    tables: dict[str, str] = field(default_factory=dict)
+    """The statement that creates each."""
+    definitions: list[Definition] = field(default_factory=list)
+    choices: dict[str, dict[str, str]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, definitions: Sequence[Definition], left_out: Iterable[str]) -> None:
+        """Those that need nothing that stays behind, each view after the views that it reads."""
+        absent = {name.lower() for name in left_out}
+        own = [one for one in definitions if one.kind not in ("index", "trigger") or one.table.lower() not in absent]
+        uses, lost = {one: {one.table.lower()} if one.kind == "index" else one.uses for one in own}, []
+        while more := [one for one in uses if not one.sql or uses[one] & absent]:
+            lost += more
+            absent |= {one.name.lower() for one in more if one.kind not in ("index", "trigger")}
+            uses = {one: words for one, words in uses.items() if one not in more}
+        if lost:
+            self.warnings.append(
+                "Not copied, because they need a table that is left out or another database, or the user may not "
+                f"read them: {listing(map(str, lost))}."
+            )
+        self.definitions = [one for one in uses if one.kind not in ("view", "trigger")]
+        views = {one.name.lower(): one for one in uses if one.kind == "view"}
+        while views:
+            ready = [name for name, one in views.items() if not uses[one] & views.keys()] or list(views)
+            self.definitions += [views.pop(name) for name in ready]
+        self.definitions += [one for one in uses if one.kind == "trigger"]

@@ -1,0 +1,159 @@
+"""Publishes where changes to the schema cannot be rolled back: a journal lets anyone finish or undo them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import StrEnum
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from connections.catalogue import Column
+from connections.stores.portable import Family
+from connections.stores.sql.definitions import Definition
+from connections.stores.sql.session import JOURNAL, SCRATCH, ServerSession
+from governance.errors import Refusal
+from masking.columns import ColumnKind
+
+
+class Phase(StrEnum):
+    SWAPPING = "swapping"
+    """If no table has been renamed yet, nothing has happened."""
+    DECIDED = "decided"
+    """Rows of the target's own tables have been committed, so there is no way back."""
+    UNDOING = "undoing"
+    PUBLISHED = "published"
+
+
+class Swap(BaseModel, frozen=True):
+    name: str
+    shadow: str
+    replaced: str = ""
+    aside: str
+    """Where the replaced table waits."""
+
+
+class Steps(BaseModel, frozen=True):
+    swaps: Sequence[Swap] = ()
+    old: Sequence[Definition] = ()
+    new: Sequence[Definition] = ()
+    finishing: Sequence[str] = ()
+    """Statements that the copy can do without."""
+
+
+class Journal:
+    """Only for a session that holds the writer's lock. Every step can be taken twice."""
+
+    def __init__(self, session: ServerSession) -> None:
+        self._session, self._name = session, session.own_table(JOURNAL)
+        self._table = session.clause(self._name, ["token", "phase", "steps"])
+
+    def open(self) -> None:
+        if self._name not in self._session.table_names():
+            types = self._session.types
+            spellings = {"token": types.text.format(32), "phase": types.text.format(10)}
+            columns = [
+                Column(name=name, type=spelling, kind=ColumnKind.TEXT, nullable=False)
+                for name, spelling in (spellings | {"steps": types.others[Family.TEXT]}).items()
+            ]
+            self._session.create_table(self._name, columns, self._session.enforced(["PRIMARY KEY (token)"]))
+
+    def publish(self, token: str, steps: Steps, *, changes_rows: bool) -> None:
+        """Commits the open transaction."""
+        phase = Phase.DECIDED if changes_rows else Phase.SWAPPING
+        entry = {"token": token, "phase": phase.value, "steps": steps.model_dump_json()}
+        self._session.connection.execute(self._table.insert().values(entry))
+        self._session.run("COMMIT")
+        self._advance(token, phase, steps)
+
+    def settle(self) -> set[str]:
+        """Ends whatever was left half done, and removes what was left behind. Returns the tokens of what is published."""
+        session, names = self._session, set(self._session.table_names())
+        entries = session.connection.execute(sa.select(self._table)).all() if self._name in names else []
+        published: dict[str, Steps] = {}
+        for token, phase, text in entries:
+            steps = Steps.model_validate_json(text)
+            is_begun = any(swap.shadow not in names or swap.aside in names for swap in steps.swaps)
+            if phase == Phase.UNDOING:
+                self._undo(token, steps)
+            elif phase == Phase.SWAPPING and not is_begun:
+                self._write(self._table.delete().where(self._table.c.token == token))
+            elif phase == Phase.PUBLISHED or self._resume(token, Phase(phase), steps):
+                published[token] = steps
+        with suppress(Refusal), session.explaining("Clearing up"):  # the next run tries again
+            self._tidy(published)
+        return set(published)
+
+    def _resume(self, token: str, phase: Phase, steps: Steps) -> bool:
+        try:
+            self._advance(token, phase, steps)
+        except Refusal:
+            if phase == Phase.DECIDED:
+                raise
+            return False
+        return True
+
+    def _advance(self, token: str, phase: Phase, steps: Steps) -> None:
+        names, renames = set(self._session.table_names()), []
+        for swap in (swap for swap in steps.swaps if swap.shadow in names):
+            renames += [(swap.replaced, swap.aside)] if swap.replaced in names else []
+            renames.append((swap.shadow, swap.name))
+        is_renamed = False
+        try:
+            with self._session.explaining("Giving the new tables their names"):
+                self._session.rename(renames)
+            is_renamed = True
+            self._exchange(steps.old, steps.new)
+        except Refusal:
+            if phase != Phase.DECIDED:
+                self._undo(token, steps if is_renamed else Steps(swaps=steps.swaps))
+            raise
+        self._write(self._table.delete().where(self._table.c.token != token))
+        self._note(token, Phase.PUBLISHED, Steps(finishing=steps.finishing))
+
+    def _undo(self, token: str, steps: Steps) -> None:
+        with self._session.explaining("Putting the target's tables back"):
+            self._note(token, Phase.UNDOING, steps)
+            names, renames = set(self._session.table_names()), []
+            for swap in steps.swaps:
+                renames += [] if swap.shadow in names else [(swap.name, swap.shadow)]
+                renames += [(swap.aside, swap.replaced)] if swap.aside in names else []
+            self._session.rename(renames)
+        with self._session.explaining("Putting the target's views and triggers back"):
+            self._exchange(steps.new, steps.old, must=False)
+            self._write(self._table.delete().where(self._table.c.token == token))
+
+    def _exchange(self, old: Sequence[Definition], new: Sequence[Definition], *, must: bool = True) -> None:
+        session = self._session
+        for one in (*old, *new):
+            with session.explaining(f"Dropping {one}"):
+                session.drop(one)
+        for one in new:
+            try:
+                with session.explaining(f"Creating {one}"):
+                    session.create(one)
+            except Refusal as refusal:
+                if must or refusal.is_passing:  # a view that was broken before must not block the way back
+                    raise
+
+    def _tidy(self, published: dict[str, Steps]) -> None:
+        session, names = self._session, self._session.table_names()
+        scratch, inspector = [name for name in names if SCRATCH.fullmatch(name)], sa.inspect(session.connection)
+        for name in scratch if session.checks_references else ():
+            for key in inspector.get_foreign_keys(*reversed(session.split(name))):  # type: ignore[arg-type]
+                session.run(f"ALTER TABLE {session.table(name)} DROP CONSTRAINT {session.quote(str(key['name']))}")
+        for name in scratch + ([self._name] if self._name in names and not published else []):
+            session.drop_table(name)
+        for token, steps in published.items():
+            for statement in steps.finishing:
+                with suppress(Refusal), session.explaining("Finishing"):
+                    session.run(statement)
+            if steps.finishing:
+                self._note(token, Phase.PUBLISHED, Steps())
+
+    def _note(self, token: str, phase: Phase, steps: Steps) -> None:
+        entry = {"phase": phase.value, "steps": steps.model_dump_json()}
+        self._write(self._table.update().where(self._table.c.token == token).values(entry))
+
+    def _write(self, statement: sa.Executable) -> None:
+        with self._session.transaction():
+            self._session.connection.execute(statement)

@@ -1,0 +1,89 @@
+"""Rows as the server's own text, both ways: PyMySQL would spend most of a run on converting cells."""
+
+import re
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+
+import numpy as np
+import polars as pl
+
+from connections.catalogue import Column
+from connections.stores.base import positional
+from connections.stores.portable import Family, Portable
+from connections.stores.sql.cells import Rows
+from connections.stores.sql.errors import Cause, refusal
+from connections.stores.sql.types import base_of
+from masking.arrays import where
+from masking.columns import ColumnKind
+
+_ESCAPED = {"\\": "\\\\", "'": "\\'", "\0": "\\0", "\x1a": "\\Z"}
+_STATEMENT_BYTES = 2**20
+
+
+def is_binary(column: Column) -> bool:
+    return Portable.of(column).family == Family.BINARY
+
+
+def is_large(column: Column) -> bool:
+    """Joined with others, it could exceed what the server computes."""
+    return is_binary(column) or base_of(column.type) in ("mediumtext", "longtext", "json")
+
+
+def labels_of(column: Column) -> list[str]:
+    """Of an enum or a set."""
+    quoted = re.findall(r"'((?:[^']|'')*)'", column.type)
+    return [label.replace("''", "'").replace("\\\\", "\\") for label in quoted]
+
+
+def _is_plain(column: Column) -> bool:
+    return column.kind in (ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.DATE)
+
+
+def joined(selected: Sequence[str], columns: Sequence[Column]) -> str:
+    """One text for a row. QUOTE escapes the zero byte, so that can part the cells."""
+    cells = (
+        f"IFNULL({text}, 'NULL')" if _is_plain(column) else f"QUOTE(CONVERT({text} USING utf8mb4))"
+        for text, column in zip(selected, columns, strict=True)
+    )
+    return f"CONCAT_WS(_utf8mb4 x'00', {', '.join(cells)})"
+
+
+def split(rows: Rows, columns: Sequence[Column], table: str) -> pl.DataFrame:
+    lines = pl.Series(list(map(itemgetter(0), rows)), dtype=pl.String)
+    if lines.has_nulls():
+        raise refusal(Cause.TOO_LARGE, f"Reading {table}")
+    parts = lines.str.split_exact("\0", len(columns) - 1).struct.unnest()
+    cells = parts.select(
+        pl.when(cell != "NULL").then(cell if _is_plain(column) else cell.str.strip_prefix("'").str.strip_suffix("'"))
+        for cell, column in zip(map(pl.col, parts.columns), columns, strict=True)
+    )
+    return positional(map(_unescape, cells.iter_columns()), len(rows))
+
+
+def _unescape(cells: pl.Series) -> pl.Series:
+    has_escape = cells.str.contains("\\", literal=True)
+    return where(cells, has_escape, lambda some: some.str.replace_many(list(_ESCAPED.values()), list(_ESCAPED)))
+
+
+def _literals(cells: pl.Series, column: Column) -> pl.Series:
+    """Whatever a cell holds, it stays a value."""
+    if is_binary(column):
+        is_hex = cells.str.contains(r"^\\x(?:[0-9a-fA-F]{2})*$")
+        return "x'" + where(cells, is_hex, lambda some: some.str.slice(2), lambda text: text.str.encode("hex")) + "'"
+    if base_of(column.type) in ("bit", "year"):  # which would read a text as bytes, or as a short year
+        return where(cells, cells.str.contains("^[0-9]+$"), lambda numbers: numbers, _quoted)
+    return _quoted(cells)
+
+
+def _quoted(cells: pl.Series) -> pl.Series:
+    return "'" + where(cells, cells.str.contains_any(list(_ESCAPED)), lambda some: some.str.replace_many(_ESCAPED)) + "'"
+
+
+def values_of(batch: pl.DataFrame, columns: Sequence[Column]) -> Iterator[bytes]:
+    """What follows VALUES, in pieces that any server takes."""
+    literals = positional(map(_literals, batch.iter_columns(), columns), batch.height)
+    rows = literals.select(pl.concat_str(pl.all().fill_null("NULL"), separator=",")).to_series()
+    pieces = np.cumsum(rows.str.len_bytes().to_numpy().astype(np.int64) + 3) // _STATEMENT_BYTES
+    starts = [0, *(np.flatnonzero(np.diff(pieces)) + 1).tolist()]
+    for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
+        yield b"(" + rows[start:end].str.join("),(").cast(pl.Binary).item() + b")"

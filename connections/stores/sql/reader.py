@@ -1,0 +1,58 @@
+"""Reads a source under one snapshot."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table
+from connections.stores.base import BATCH_BYTES, Reader
+from connections.stores.sql.reflection import read_tables
+from connections.stores.sql.session import JOURNAL, SCRATCH, Session
+
+_USUAL_CELL_BYTES = 16
+
+
+def users_tables(session: Session) -> list[str]:
+    own = session.own_table(JOURNAL)
+    return [name for name in session.table_names() if name != own and not SCRATCH.fullmatch(name)]
+
+
+class SqlReader(Reader):
+    def __init__(self, session: Session, selected: Selection) -> None:
+        self.session = session
+        caveat = session.take_snapshot()
+        everything = users_tables(session)
+        names = list(filter(selected, everything))
+        for name in names:
+            with session.explaining(f"Opening {name}"):  # which also keeps it from being altered
+                session.rows(f"SELECT * FROM {session.table(name)} WHERE 1 = 0")
+        tables = tuple(present.table for present in read_tables(session, names, everything).values())
+        self.schema = schema = session.schema(tables, [name for name in everything if not selected(name)])
+        self.catalogue = Catalogue(
+            store=session.label,
+            has_schemas=bool(session.default_schema),
+            tables=tables,
+            objects=tuple(SchemaObject(kind=one.kind, name=one.name) for one in schema.definitions),
+            row_estimates=session.row_estimates(names),
+            choices=schema.choices,
+            problems=tuple(schema.problems),
+            warnings=(*schema.warnings, *filter(None, [caveat])),
+        )
+
+    def batches(self, table: Table, columns: Sequence[Column], percent: float = 100) -> Iterator[pl.DataFrame]:
+        with self.session.explaining(f"Reading {table.name}"):
+            yield from self.session.batches(table.name, columns, percent)
+
+    def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
+        size = self.catalogue.row_estimates.get(table.name, 0) * len(table.columns) * _USUAL_CELL_BYTES
+        return self.batches(table, columns, 100 * most_bytes / (size + 1))
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        return self.session.decode(cells, column)
+
+    def schema_texts(self) -> dict[str, str]:
+        tables = {f"table {name}": sql for name, sql in self.schema.tables.items()}
+        return tables | {str(one): one.sql for one in self.schema.definitions}
+
+    def interrupt(self) -> None:
+        self.session.interrupt()

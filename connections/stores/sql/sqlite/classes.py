@@ -1,0 +1,53 @@
+"""In SQLite any column may hold any class of value, so each cell starts with a mark of its class."""
+
+from typing import Any
+
+import polars as pl
+
+from connections.catalogue import Column
+from connections.stores.portable import Family, Portable
+from connections.stores.sql.cells import bytes_of, plain_numbers
+from masking.arrays import where
+from masking.columns import NUMBERS, ColumnKind
+
+TEXT, INTEGER, REAL, BLOB = " irb"
+MARKS: dict[type, str] = {str: TEXT, int: INTEGER, float: REAL, bytes: BLOB}
+
+
+def decode(cells: pl.Series, column: Column) -> pl.Series:
+    values = where(cells.str.slice(1), cells.str.starts_with(REAL), plain_numbers)
+    return values.replace({"1": "t", "0": "f"}) if column.kind == ColumnKind.BOOLEAN else values
+
+
+def encode(values: pl.Series, column: Column, originals: pl.Series | None) -> pl.Series:
+    """Of the class of the cell that each replaces, or else of the column's, if the value can be."""
+    is_number = column.kind in NUMBERS or column.kind == ColumnKind.BOOLEAN
+    usual = pl.lit(BLOB if Portable.of(column).family == Family.BINARY else INTEGER if is_number else TEXT)
+    wanted = usual if originals is None else pl.lit(originals.str.head(1)).fill_null(usual)
+    value = pl.first().replace({"t": "1", "f": "0"}) if column.kind == ColumnKind.BOOLEAN else pl.first()
+    is_whole = value.cast(pl.Int64, strict=False).is_not_null()
+    mark = (
+        pl.when((wanted == INTEGER) & is_whole)
+        .then(pl.lit(INTEGER))
+        .when(wanted.is_in([INTEGER, REAL]) & value.cast(pl.Float64, strict=False).is_not_nan())
+        .then(pl.lit(REAL))
+        .when((wanted == BLOB) & value.str.contains(r"^\\x(?:[0-9a-fA-F]{2})*$"))
+        .then(pl.lit(BLOB))
+        .otherwise(pl.lit(TEXT))
+    )
+    return values.to_frame().select(mark + value).to_series()
+
+
+def parameters(cells: pl.Series) -> list[Any]:
+    marks, texts = cells.str.head(1), cells.str.slice(1)
+    found = marks.drop_nulls().unique()
+    if len(found) <= 1:
+        return _values(texts, found[0] if len(found) else TEXT)
+    by_mark = {mark: iter(_values(texts.filter(marks == mark), mark)) for mark in found}
+    return [mark and next(by_mark[mark]) for mark in marks]
+
+
+def _values(texts: pl.Series, mark: str) -> list[Any]:
+    if mark == BLOB:
+        return bytes_of(texts).to_list()
+    return texts.cast({INTEGER: pl.Int64, REAL: pl.Float64}.get(mark, pl.String)).to_list()

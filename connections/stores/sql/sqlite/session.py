@@ -1,0 +1,217 @@
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from connections.catalogue import Column, Table, UniqueKey
+from connections.stores.merging import Merge
+from connections.stores.portable import Family, Misfit, Portable
+from connections.stores.sql.address import LOCK_WAIT_SECONDS
+from connections.stores.sql.cells import texts_of
+from connections.stores.sql.definitions import Definition, Schema, words_of
+from connections.stores.sql.errors import Cause, by_code, refusal
+from connections.stores.sql.reflection import Declared
+from connections.stores.sql.session import Session, adopt
+from connections.stores.sql.sqlite import classes
+from connections.stores.sql.sqlite.schema import Virtual, clause_of, is_shadow, without_references
+from connections.stores.sql.types import TypeMap, column_type, sizes_of, whole_numbers
+from governance.errors import Refusal, listing
+from masking.columns import ColumnKind, ColumnType
+
+_OLDEST = (3, 37)
+_HIDDEN, _GENERATED = 1, (2, 3)
+_ERRORS_BY_TEXT = {"no such": "MISSING", "already exists": "EXISTS", "syntax error": "SYNTAX", "decode": "UTF-8"}
+
+
+class SqliteSession(Session):
+    label, grammar, longest_name = "SQLite", "sqlite", 1000
+    begin, insert_into = "BEGIN IMMEDIATE", "INSERT OR ABORT INTO"  # whatever ON CONFLICT the table has
+    copies_schema, checks_references, ignores_case = True, False, True
+    types = TypeMap(
+        integers={2**63: "INTEGER"},
+        decimal="NUMERIC({},{})",
+        most_digits=1000,
+        single="REAL",
+        text="VARCHAR({})",
+        longest_text=10**7,
+        keyed_text="TEXT",
+        others={
+            **dict.fromkeys([Family.TEXT, Family.UUID, Family.JSON], "TEXT"),
+            **dict.fromkeys([Family.TIMESTAMP, Family.INSTANT], "DATETIME"),
+            Family.DECIMAL: "NUMERIC",
+            Family.FLOAT: "REAL",
+            Family.BOOLEAN: "BOOLEAN",
+            Family.DATE: "DATE",
+            Family.TIME: "TIME",
+            Family.BINARY: "BLOB",
+        },
+    )
+    causes = by_code(
+        {
+            Cause.LOCKED: "BUSY LOCKED",
+            Cause.DUPLICATE: "CONSTRAINT CONSTRAINT_UNIQUE CONSTRAINT_PRIMARYKEY CONSTRAINT_ROWID",
+            Cause.NULL: "CONSTRAINT_NOTNULL",
+            Cause.CHECK: "CONSTRAINT_CHECK",
+            Cause.TRIGGER: "CONSTRAINT_TRIGGER",
+            Cause.MISFIT: "MISMATCH TOOBIG CONSTRAINT_DATATYPE",
+            Cause.ENCODING: "UTF-8",
+            Cause.FILE: "CANTOPEN PERM READONLY IOERR",
+            Cause.DAMAGED: "NOTADB CORRUPT",
+            Cause.FORBIDDEN: "AUTH",
+            Cause.FULL: "FULL",
+            Cause.MISSING: "MISSING",
+            Cause.EXISTS: "EXISTS",
+            Cause.SYNTAX: "SYNTAX",
+        }
+    )
+
+    def __init__(self, path: Path | None, mode: str) -> None:
+        """Without a path, an empty database."""
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise Refusal("This Python has an SQLite older than 3.37, the oldest that maskgov can use.")
+        self.path = path
+        try:
+            driver = sqlite3.connect(
+                f"{path.as_uri()}?mode={mode}" if path else ":memory:",
+                uri=True,
+                isolation_level=None,
+                check_same_thread=False,
+                timeout=LOCK_WAIT_SECONDS,
+            )
+        except sqlite3.Error:
+            raise refusal(Cause.FILE, f"Opening {path}") from None
+        super().__init__(adopt(driver, "sqlite"))
+
+    def interrupt(self) -> None:
+        with suppress(sqlite3.Error):
+            self.driver.interrupt()
+
+    def code_of(self, error: Any) -> str:
+        name = getattr(error, "sqlite_errorname", "ERROR").removeprefix("SQLITE_")
+        if name == "ERROR":
+            return next((code for words, code in _ERRORS_BY_TEXT.items() if words in str(error)), name)
+        return name if name in self.causes else name.partition("_")[0]
+
+    def column_in(self, error: Any, columns: Sequence[str]) -> str:
+        return next((name for name in columns if str(error).endswith(f".{name}")), "")
+
+    def _statements(self, kind: str) -> dict[str, str]:
+        return dict(self.rows("SELECT name, sql FROM sqlite_master WHERE type = :kind AND sql <> ''", kind=kind))
+
+    def _statement(self, name: str) -> str:
+        return str(self.value("SELECT sql FROM sqlite_master WHERE name = :name AND type <> 'trigger'", name=name))
+
+    def _virtual(self) -> list[Virtual]:
+        query = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND sql LIKE 'CREATE VIRTUAL%'"
+        return [Virtual(*row) for row in self.rows(query)]
+
+    def table_names(self) -> list[str]:
+        virtual = self._virtual()
+        plain = self.rows("SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'")
+        names = [name for (name,) in plain if not name.startswith("sqlite_") and not is_shadow(name, virtual)]
+        return sorted(names + [one.name for one in virtual if one.has_rows])
+
+    def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
+        rows, sql = self.rows("SELECT * FROM pragma_table_xinfo(:name)", name=name), self._statement(name)
+        keyed = [row for row in rows if row.pk]
+        is_rowid = len(keyed) == 1 and keyed[0].type.upper() == "INTEGER"
+        # Applications join a search table to others by its rowid.
+        is_search = sql.upper().startswith("CREATE VIRTUAL") and Virtual(name, sql).is_search
+        return [Declared("rowid", "INTEGER", False, True)] * is_search + [
+            Declared(
+                row.name,
+                re.sub(r"\s*GENERATED ALWAYS$", "", row.type.upper()),
+                not (row.notnull or (row.pk and is_rowid)),
+                row.dflt_value is not None or bool(row.pk and is_rowid),
+                clause_of(row.name, sql) if row.hidden in _GENERATED else None,
+            )
+            for row in rows
+            if row.hidden != _HIDDEN
+        ]
+
+    def unique_keys(self, inspector: sa.Inspector, name: str) -> list[UniqueKey]:
+        """SQLAlchemy leaves out those on expressions."""
+        rows = self.rows("SELECT name, pk FROM pragma_table_xinfo(:name) ORDER BY pk, cid", name=name)
+        primary = tuple(row.name for row in rows if row.pk)
+        keys = [UniqueKey(columns=primary, primary=True)] if primary else []
+        query = "SELECT name, partial FROM pragma_index_list(:name) WHERE \"unique\" AND origin <> 'pk'"
+        for index, is_partial in self.rows(query, name=name):
+            names = [row[0] for row in self.rows("SELECT name FROM pragma_index_info(:name)", name=index)]
+            if None in names:
+                read = words_of(self._statement(index).partition("(")[2])
+                names, is_partial = [row.name for row in rows if row.name.lower() in read], True
+            keys.append(UniqueKey(columns=tuple(names), partial=bool(is_partial)))
+        return keys
+
+    def column_type(self, spelling: str) -> ColumnType:
+        """By SQLite's own rules of affinity, and then by what people mean."""
+        if "INT" in spelling:
+            return whole_numbers(2.0**63)
+        if re.search("CHAR|CLOB|TEXT", spelling):
+            return ColumnType(kind=ColumnKind.TEXT, max_length=next(iter(sizes_of(spelling)), None))
+        meant = column_type(spelling, fraction=9)
+        is_unknown = meant.kind == ColumnKind.OTHER and not re.search("BLOB|BINARY|^TIME", spelling)
+        return ColumnType(kind=ColumnKind.TEXT) if is_unknown or meant.kind == ColumnKind.UUID else meant
+
+    def row_estimates(self, names: Sequence[str]) -> dict[str, int]:
+        return {name: self.value(f"SELECT count(*) FROM {self.table(name)}") for name in names}
+
+    def definitions(self) -> list[Definition]:
+        rows = self.rows("SELECT type, name, tbl_name, sql FROM sqlite_master WHERE type <> 'table' AND sql <> ''")
+        virtual = self._virtual()
+        return [one.definition for one in virtual if not one.has_rows] + [
+            Definition(kind=kind, name=name, sql=sql, table="" if kind == "view" else table)
+            for kind, name, table, sql in rows
+            if not is_shadow(table, virtual)
+        ]
+
+    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
+        statements = self._statements("table")
+        schema = Schema({table.name: without_references(statements[table.name], left_out) for table in tables})
+        schema.add(self.definitions(), left_out)
+        if empty := [one.name for one in self._virtual() if one.content == ""]:
+            schema.warnings.append(f"These search indexes keep no text, and are copied empty: {listing(empty)}.")
+        return schema
+
+    def take_snapshot(self) -> None:
+        self.run("PRAGMA temp_store = MEMORY")
+        self.run("BEGIN")
+
+    def cells_of(self, values: Sequence[Any]) -> pl.Series:
+        return texts_of(values, classes.MARKS)
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        return classes.decode(cells, column)
+
+    def fit(self, values: pl.Series, column: Column) -> pl.Series:
+        if column.kind in (ColumnKind.DECIMAL, ColumnKind.FLOAT) and (values == "NaN").any():
+            raise Misfit("NaN, which would become NULL")
+        if column.kind == ColumnKind.DECIMAL:  # held as a whole number or a float
+            Portable(Family.FLOAT, digits=15).fit(values.filter(values.cast(pl.Int64, strict=False).is_null()))
+        return values
+
+    def encode(self, values: pl.Series, column: Column, originals: pl.Series | None = None) -> pl.Series:
+        return classes.encode(values, column, originals)
+
+    def insert(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:
+        names, marks = ", ".join(self.quote(column.name) for column in columns), ", ".join("?" * len(columns))
+        rows = zip(*map(classes.parameters, batch.iter_columns()), strict=True)
+        self.driver.executemany(f"{self.insert_into} {self.table(name)} ({names}) VALUES ({marks})", rows)
+
+    def create_stage(self, merge: Merge) -> None:
+        self.run(f"CREATE TEMP TABLE {merge.stage} AS SELECT {merge.columns} FROM {merge.target} WHERE 0")
+
+    def update_statement(self, merge: Merge, changed: Sequence[str]) -> str:
+        assignments = ", ".join(f"{name} = s.{name}" for name in changed)
+        return f"UPDATE OR ABORT {merge.target} AS t SET {assignments} FROM {merge.stage} s WHERE {merge.matching}"
+
+    def create(self, definition: Definition) -> None:
+        super().create(definition)
+        if definition.kind == "virtual table" and definition.table:
+            name = self.quote(definition.name)
+            self.run(f"INSERT INTO {name} ({name}) VALUES ('rebuild')")

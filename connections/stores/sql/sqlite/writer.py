@@ -1,0 +1,79 @@
+"""Builds a copy in one transaction."""
+
+import secrets
+import sqlite3
+from collections.abc import Callable
+
+from connections.stores.base import Reader, Receipt
+from connections.stores.loading import Loading, statements_of
+from connections.stores.mapping import Mapped
+from connections.stores.merging import keys_of
+from connections.stores.sql.reader import SqlReader
+from connections.stores.sql.session import Session
+from connections.stores.sql.writer import TableWriter
+
+_REFUSED = (sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT, sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)
+_APPLICATIONS_OWN = ("user_version", "application_id")
+_LATER_CHANGES = 1000
+
+
+def has_published(session: Session, receipt: Receipt) -> bool:
+    """Publishing sets the file's schema counter to a random number, and so leaves no table of maskgov's in it."""
+    return bool(0 <= session.value("PRAGMA schema_version") - receipt["schema_version"] < _LATER_CHANGES)
+
+
+def _authorize(action: int, name: str | None, value: str | None, *_: str | None) -> int:
+    sets_pragma = action == sqlite3.SQLITE_PRAGMA and value is not None and name not in _APPLICATIONS_OWN
+    return sqlite3.SQLITE_DENY if sets_pragma or action in _REFUSED else sqlite3.SQLITE_OK
+
+
+class SqliteWriter(TableWriter):
+    def __init__(self, session: Session, reader: Reader, loading: Loading, reveal: Callable[[], None]) -> None:
+        for pragma in ("foreign_keys = OFF", "secure_delete = ON", "cache_size = -64000"):
+            session.run(f"PRAGMA {pragma}")
+        session.run(session.begin)
+        super().__init__(session, reader, loading)
+        self._reveal, self._version = reveal, 2**20 + secrets.randbelow(2**30)
+        if self._plan.is_whole and isinstance(reader, SqlReader):
+            is_all_new = len(self._plan.present) == len(self._plan.replaced)
+            for pragma in _APPLICATIONS_OWN if is_all_new else ():
+                session.run(f"PRAGMA {pragma} = {reader.session.value(f'PRAGMA {pragma}')}")
+        for definition in reversed(self._plan.replaced_definitions):
+            session.drop(definition)
+        for name in self._plan.replaced.values():
+            session.drop_table(name)
+
+    def _new_name(self, one: Mapped, number: int) -> str:
+        return one.name
+
+    def _create(self, one: Mapped) -> None:
+        if self._plan.is_whole:
+            self._session.run(self._schema.tables[one.name])
+        else:
+            unique, foreign = keys_of(one, self._mapped, self._session.quote, self._table)
+            self._session.create_table(one.name, list(one.pairs.values()), unique + foreign)
+
+    def _build(self) -> None:
+        # A search index may be of a view.
+        for definition in sorted(self._schema.definitions, key=lambda one: one.kind != "view"):
+            with self._session.explaining(f"Creating {definition}"):
+                self._session.create(definition)
+
+    def after_load(self) -> int:
+        session, statements = self._session, list(statements_of(self._loading.after_load, "sqlite"))
+        session.driver.set_authorizer(_authorize)
+        for number, (_, statement) in enumerate(statements, 1):
+            with session.explaining(f"Statement {number} of after_load"):
+                session.driver.execute(statement).fetchall()
+        session.driver.set_authorizer(None)
+        self._check_references(set(self._plan.present))
+        return len(statements)
+
+    def receipt(self) -> Receipt:
+        return {"schema_version": self._version}
+
+    def publish(self) -> None:
+        with self._session.explaining("Publishing"):
+            self._session.run(f"PRAGMA schema_version = {self._version}")
+            self._session.run("COMMIT")
+        self._reveal()

@@ -1,0 +1,148 @@
+"""What the stores of SQL databases share, and what those on servers do."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import ClassVar, Generic, TypeVar
+
+from connections.catalogue import Catalogue, Selection
+from connections.stores.base import (
+    STORAGE_IS_BUSY,
+    TARGET_IS_BUSY,
+    Address,
+    Findings,
+    Probe,
+    Reach,
+    Reader,
+    Receipt,
+    Storage,
+    Store,
+    Writer,
+)
+from connections.stores.loading import Loading
+from connections.stores.sql.address import Server
+from connections.stores.sql.after_load import row_statements
+from connections.stores.sql.assessment import assess_tables
+from connections.stores.sql.journal import Journal
+from connections.stores.sql.reader import SqlReader
+from connections.stores.sql.session import ServerSession, Session
+from connections.stores.sql.shadow_writer import ShadowWriter
+from connections.stores.sql.storage import TableStorage
+from governance.errors import Refusal, collecting, refuse_if
+
+AnySession = TypeVar("AnySession", bound=Session)
+SAME_PLACE = "The target is the source under another name. Point it at another database."
+_WRITING, _STORING, _DYING_SECONDS = "write", "store", 10
+
+
+class SqlStore(Store, Generic[AnySession]):
+    @abstractmethod
+    def connect(self, *, as_target: bool) -> AnySession: ...
+
+    @abstractmethod
+    def check_after_load(self, script: str, session: AnySession) -> None: ...
+
+    @contextmanager
+    def _looking(self, doing: str, *, as_target: bool) -> Iterator[AnySession]:
+        with closing(self.connect(as_target=as_target)) as session, session.explaining(doing):
+            yield session
+
+    def catalogue(self, selected: Selection) -> Catalogue:
+        with self._looking("Reading the catalogue", as_target=False) as session:
+            return SqlReader(session, selected).catalogue
+
+    @contextmanager
+    def read(self, selected: Selection) -> Iterator[Reader]:
+        with closing(self.connect(as_target=False)) as session:
+            with session.explaining("Opening the source"):
+                reader = SqlReader(session, selected)
+            refuse_if(reader.catalogue.problems)
+            yield reader
+
+    def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
+        with self._looking("Inspecting the target", as_target=True) as session:
+            findings = assess_tables(session, catalogue, loading).findings
+            with collecting(findings.problems):
+                self.check_after_load(loading.after_load, session)
+        return findings
+
+
+class ServerStore(SqlStore[ServerSession]):
+    all_or_nothing = (
+        "New tables are built under other names and swapped in under a journal. Rows go into existing tables in one "
+        "transaction."
+    )
+    port: ClassVar[int]
+    writer: ClassVar[type[ShadowWriter]] = ShadowWriter
+
+    @classmethod
+    def _server_of(cls, url: str, password: str = "") -> Server:
+        return Server.from_url(url, password, example=cls.example, port=cls.port, settings=cls.settings)
+
+    @classmethod
+    def parse(cls, url: str, reach: Reach) -> Address:
+        server = cls._server_of(url)
+        return Address(server.url, server.password, server.location)
+
+    @classmethod
+    def describe(cls, url: str) -> str:
+        server = cls._server_of(url)
+        return f"the {cls.label} database {server.database} on {server.location.removesuffix(f':{cls.port}')}"
+
+    @abstractmethod
+    def log_in(self, server: Server) -> ServerSession: ...
+
+    def connect(self, *, as_target: bool) -> ServerSession:
+        server = self._server_of(self.url, self._password)
+        if not server.user:
+            raise Refusal(f"The connection names no user. Enter one, as in {self.example}.")
+        return self.log_in(server)
+
+    def check_after_load(self, script: str, session: ServerSession) -> None:
+        list(row_statements(script, session))
+
+    def probe(self, *, as_target: bool) -> Probe:
+        server = self._server_of(self.url)
+        with self._looking("Identifying the server", as_target=as_target) as session:
+            if as_target and session.is_read_only():
+                raise Refusal("The target is read-only, as a replica is. Point it at a database that can be written.")
+            return Probe(session.identity(), f"Logged in to {server.database} as {server.user}, on {session.version()}.")
+
+    @contextmanager
+    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
+        with closing(self.connect(as_target=True)) as session:
+            with session.explaining("Preparing the target"):
+                # Asked again on these very sessions, in case a name has come to mean another server.
+                source = reader.session if isinstance(reader, SqlReader) else None
+                if isinstance(source, ServerSession) and source.identity() == session.identity():
+                    raise Refusal(SAME_PLACE)
+                if not session.lock(_WRITING):
+                    raise Refusal(TARGET_IS_BUSY)
+                Journal(session).settle()
+                writer = self.writer(session, reader, loading)
+            try:
+                with session.explaining("Preparing the target"):
+                    writer.prepare()
+                yield writer
+            finally:
+                session.close()  # it may have been interrupted, so another clears up
+                with suppress(Refusal):
+                    self._settle(_DYING_SECONDS)
+
+    def _settle(self, seconds: int) -> set[str] | None:
+        with self._looking("Asking whether the copy was published", as_target=True) as session:
+            return Journal(session).settle() if session.lock(_WRITING, seconds) else None
+
+    def settle(self, receipt: Receipt | None) -> bool | None:
+        published = self._settle(1)
+        if receipt is None:
+            return False
+        return None if published is None else receipt["token"] in published
+
+    @contextmanager
+    def storage(self) -> Iterator[Storage]:
+        with closing(self.connect(as_target=True)) as session:
+            with session.explaining("Opening the storage"):
+                if not session.lock(_STORING, 1):
+                    raise Refusal(STORAGE_IS_BUSY)
+            yield TableStorage(session)
