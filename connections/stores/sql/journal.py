@@ -66,7 +66,7 @@ class Journal:
         self._advance(token, phase, steps)
 
     def settle(self) -> set[str]:
-        """Ends whatever was left half done, and removes what was left behind. Returns the tokens of what is published."""
+        """Ends what was left half done, and clears up. Returns the tokens of what is published."""
         session, names = self._session, set(self._session.table_names())
         entries = session.connection.execute(sa.select(self._table)).all() if self._name in names else []
         published: dict[str, Steps] = {}

@@ -161,7 +161,9 @@ class MssqlSession(ServerSession):
         return _OWN_TYPES.get(base_of(spelling)) or column_type(spelling, fraction=7)
 
     def row_estimates(self, names: Sequence[str]) -> dict[str, int]:
-        query = f"SELECT {_NAME.format('object_id')}, SUM(rows) FROM sys.partitions WHERE index_id < 2 GROUP BY object_id"
+        query = (
+            f"SELECT {_NAME.format('object_id')}, SUM(rows) FROM sys.partitions WHERE index_id < 2 GROUP BY object_id"
+        )
         counts = dict(self.rows(query))
         return {name: 0 if self.is_synapse else counts.get(name, 0) for name in names}
 
@@ -225,7 +227,9 @@ class MssqlSession(ServerSession):
     def _check_code_page(self, table: str, column: Column, cells: pl.Series) -> None:
         """A letter that it lacks would become a question mark."""
         found = re.match(r"(?:char|varchar|text)\b.* COLLATE (\w+)", column.type)
-        if found and (letters := cells.str.extract_all(r"[^\x00-\x7f]").explode().drop_nulls().unique().str.join("")[0]):
+        if found and (
+            letters := cells.str.extract_all(r"[^\x00-\x7f]").explode().drop_nulls().unique().str.join("")[0]
+        ):
             stored = f"CAST(CAST(:letters AS nvarchar(max)) COLLATE {found[1]} AS varchar(max))"
             if self.value(f"SELECT CAST({stored} AS nvarchar(max))", letters=letters) != letters:
                 raise refusal(Cause.ENCODING, f"Writing {table}", f"column {column.name}")

@@ -144,7 +144,9 @@ class OracleSession(ServerSession):
         return ColumnType(kind=ColumnKind.DATE, scale=0) if base == "date" else column_type(spelling)
 
     def row_estimates(self, names: Sequence[str]) -> dict[str, int]:
-        counts = {self._usual(name): n for name, n in self.rows(f"SELECT table_name, num_rows FROM all_tables WHERE {_OWN}")}
+        counts = {
+            self._usual(name): n for name, n in self.rows(f"SELECT table_name, num_rows FROM all_tables WHERE {_OWN}")
+        }
         return {name: int(counts.get(name) or 0) for name in names}
 
     def definitions(self) -> list[Definition]:

@@ -4,7 +4,7 @@ import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 import polars as pl
@@ -31,7 +31,11 @@ warnings.filterwarnings("ignore", category=sa.exc.SAWarning)  # of types and ind
 def adopt(connection: Any, driver: str) -> sa.Connection:
     """Transactions are begun and ended in SQL, so SQLAlchemy must leave them alone."""
     engine = sa.create_engine(
-        f"{driver}://", creator=lambda: connection, poolclass=sa.NullPool, hide_parameters=True, pool_reset_on_return=None
+        f"{driver}://",
+        creator=lambda: connection,
+        poolclass=sa.NullPool,
+        hide_parameters=True,
+        pool_reset_on_return=None,
     )
     try:
         return engine.connect()
@@ -117,7 +121,7 @@ class Session(ABC):
         self.run("COMMIT")
 
     def quote(self, name: str) -> str:
-        opening, end = self.quotes
+        opening, end = self.quotes[0], self.quotes[1]
         return opening + name.replace(end, 2 * end) + end
 
     def split(self, name: str) -> tuple[str | None, str]:

@@ -106,7 +106,9 @@ class ServerStore(SqlStore[ServerSession]):
         with self._looking("Identifying the server", as_target=as_target) as session:
             if as_target and session.is_read_only():
                 raise Refusal("The target is read-only, as a replica is. Point it at a database that can be written.")
-            return Probe(session.identity(), f"Logged in to {server.database} as {server.user}, on {session.version()}.")
+            return Probe(
+                session.identity(), f"Logged in to {server.database} as {server.user}, on {session.version()}."
+            )
 
     @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:

@@ -102,12 +102,16 @@ class TableWriter(Writer):
             with self._session.explaining(f"Loading {one.name}", one.columns):
                 self._move(one, tally)
         self._check_references({one.name for one in plan.existing})
-        return "The source's keys, checks and indexes were built on the copy, and held." if plan.is_whole else str(tally)
+        return (
+            "The source's keys, checks and indexes were built on the copy, and held." if plan.is_whole else str(tally)
+        )
 
     def _move(self, one: Mapped, tally: Tally) -> None:
         session, merge, inserted = self._session, self._merge(one), 0
         matched = merge.count_matches(session.value)
-        changed = [c.name for c in one.pairs.values() if c.name not in one.match_on and "identity" not in c.type.lower()]
+        changed = [
+            c.name for c in one.pairs.values() if c.name not in one.match_on and "identity" not in c.type.lower()
+        ]
         if matched and changed:
             session.change(session.update_statement(merge, [*map(session.quote, changed)]))
         if self._loading.load != Load.UPDATE:

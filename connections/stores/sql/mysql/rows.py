@@ -76,7 +76,9 @@ def _literals(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def _quoted(cells: pl.Series) -> pl.Series:
-    return "'" + where(cells, cells.str.contains_any(list(_ESCAPED)), lambda some: some.str.replace_many(_ESCAPED)) + "'"
+    return (
+        "'" + where(cells, cells.str.contains_any(list(_ESCAPED)), lambda some: some.str.replace_many(_ESCAPED)) + "'"
+    )
 
 
 def values_of(batch: pl.DataFrame, columns: Sequence[Column]) -> Iterator[bytes]:

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 _LOCAL_ENGINES = ("innodb", "rocksdb", "myisam", "aria", "memory", "archive", "csv")
 _DEFINER = re.compile(rf" DEFINER=(?:{NAME})(?:@(?:{NAME}))?")
-_QUALIFIER = re.compile(rf"'(?:[^'\\]|\\.)*'|-- [^\n]*|#[^\n]*|/\*.*?\*/|({NAME})\s*\.\s*(?=({NAME}))|{NAME}", re.DOTALL)
+_QUALIFIER = re.compile(
+    rf"'(?:[^'\\]|\\.)*'|-- [^\n]*|#[^\n]*|/\*.*?\*/|({NAME})\s*\.\s*(?=({NAME}))|{NAME}", re.DOTALL
+)
 _TIES = re.compile(r" AUTO_INCREMENT=\d+| (?:DATA|INDEX) DIRECTORY ?= ?'[^']*'| /\*!\d+ TABLESPACE `[^`]*` \*/")
 _SEQUENCE = re.compile(rf" DEFAULT \(?nextval\((?:{NAME})\.(?:{NAME})\)\)?")
 _DEFINED = """
@@ -66,7 +68,9 @@ def read_schema(session: "MysqlSession", tables: Sequence[Table], left_out: Sequ
     database, visible = session.value("SELECT DATABASE()"), session.rows(query)
     sequences = [name for home, name, kind in visible if home == database and kind == "SEQUENCE"]
     own = {name.lower() for name in (*statements, *left_out, *sequences, *(one.name for one in definitions))}
-    foreign = {(home.lower(), name.lower()) for home, name, _ in visible if home not in (database, "information_schema")}
+    foreign = {
+        (home.lower(), name.lower()) for home, name, _ in visible if home not in (database, "information_schema")
+    }
     schema.add([_at_home(one, database, own, foreign) for one in definitions], [*left_out, *sequences])
     for table in tables:
         schema.choices[table.name] = {c.name: labels[0] for c in table.columns if (labels := labels_of(c))}

@@ -16,7 +16,7 @@ from connections.stores.merging import Merge
 from connections.stores.portable import Family, Misfit
 from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.definitions import Definition, Schema
-from connections.stores.sql.errors import Cause, by_code, refusal
+from connections.stores.sql.errors import Cause, by_code
 from connections.stores.sql.mysql import rows
 from connections.stores.sql.mysql.schema import read_definitions, read_schema
 from connections.stores.sql.reflection import Declared

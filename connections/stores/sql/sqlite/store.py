@@ -18,8 +18,8 @@ from connections.stores.base import (
     Storage,
     Writer,
 )
-from connections.stores.files.places.folder import allowed_folder
 from connections.stores.files.places.base import explaining
+from connections.stores.files.places.folder import allowed_folder
 from connections.stores.loading import Loading, statements_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.sqlite.session import SqliteSession
@@ -84,7 +84,9 @@ class SqliteStore(SqlStore[SqliteSession]):
         with self._looking(f"Opening {path}", as_target=as_target) as session:
             session.table_names()
         if as_target and not all(os.access(one, os.W_OK) for one in (path.parent, session.path or path.parent)):
-            raise Refusal(f"{path} cannot be written. Create its folder, and let the user that runs maskgov write there.")
+            raise Refusal(
+                f"{path} cannot be written. Create its folder, and let the user that runs maskgov write there."
+            )
         said = f"Opened {path} with SQLite {sqlite3.sqlite_version}." if session.path else f"A run will create {path}."
         return Probe(f"sqlite:{path}/", said)
 
