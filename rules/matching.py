@@ -1,9 +1,9 @@
 """Finds the table and column that each written rule is about."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from connections.catalogue import Catalogue, Selection, Table
+from connections.catalogue import Catalogue, Selection, Table, selection
 from connections.names import Names, Place
 from connections.stores.base import Findings
 from governance.errors import listing
@@ -15,7 +15,7 @@ class Matched:
     rules: dict[Place, Rule] = field(default_factory=dict)
     empty: set[str] = field(default_factory=set)
     written_names: dict[str, str] = field(default_factory=dict)
-    """Each table's name as the ruleset spells it."""
+    """Each table's name as the ruleset spells it, or the pattern that it matches."""
 
 
 def match(
@@ -25,19 +25,26 @@ def match(
     matched, stray = Matched(), []
     tables = {table.name: table for table in catalogue.tables}
     names = Names(tables, ignore_case=catalogue.ignores_case)
+    exact = {names.find(written_name) for written_name in ruleset}
     for written_name, written in ruleset.items():
         rules = {} if written == EMPTY else {column: Rule.parse(rule) for column, rule in written.items()}
         name = names.find(written_name)
-        if name in matched.written_names:
-            findings.problems.append(f"The ruleset has rules for {name} under two spellings. Remove one.")
-        elif name:
-            matched.written_names[name] = written_name
+        fitting = _fitting(written_name, tables) if catalogue.has_files and not name else []
+        for found in [name] if name else [file for file in fitting if file not in exact]:
+            if other := matched.written_names.get(found):
+                findings.problems.append(
+                    f"The ruleset has rules for {found} under two spellings. Remove one."
+                    if name
+                    else f"Both {other} and {written_name} match {found}. Narrow one, or give the file its own rules."
+                )
+                continue
+            matched.written_names[found] = written_name
             if written == EMPTY:
-                matched.empty.add(name)
-            stray += _match_columns(tables[name], rules, matched, findings, ignore_case=catalogue.ignores_case)
-        elif not selected(written_name) or catalogue.problems:
+                matched.empty.add(found)
+            stray += _match_columns(tables[found], rules, matched, findings, ignore_case=catalogue.ignores_case)
+        if name or fitting or not selected(written_name) or catalogue.problems:
             continue
-        elif written == EMPTY or any(rule.masks for rule in rules.values()):
+        if written == EMPTY or any(rule.masks for rule in rules.values()):
             findings.problems.append(
                 f"There are rules for {written_name}, but the source has no such table.{names.hint(written_name)}"
             )
@@ -46,6 +53,11 @@ def match(
     if stray:
         findings.warnings.append(f"The ruleset keeps what the source no longer has: {listing(stray)}.")
     return matched
+
+
+def _fitting(pattern: str, files: Iterable[str]) -> list[str]:
+    fits = selection([pattern.casefold()])
+    return [file for file in files if fits(file.casefold())] if set(pattern) & set("*?[") else []
 
 
 def _match_columns(

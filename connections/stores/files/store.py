@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import STORAGE_IS_BUSY, TARGET_IS_BUSY, Findings, Reader, Receipt, Storage, Store, Writer
@@ -45,10 +45,10 @@ class FileStore(Store):
             with explaining(f"Writing to {place}"):
                 if isinstance(reader, FileReader) and place.is_same(reader.place):
                     raise Refusal("The target is the source under another name. Point it at another folder.")
-                with place.staged() as staging:
+                with place.staged() as staging, ExitStack() as closing:
                     targets = Targets(place, self.options, reader.catalogue, loading, sources)
                     refuse_if(targets.findings.problems)
-                    yield FileWriter(staging, targets)
+                    yield FileWriter(staging, targets, closing)
         except Busy:
             raise Refusal(TARGET_IS_BUSY) from None
 

@@ -10,6 +10,7 @@ from connections.names import Names, Place
 from connections.stores.base import Findings
 from connections.stores.files.formats import FORMATS, PLAIN_ENDINGS, ending_of, format_of, usual_ending
 from connections.stores.files.formats.base import Blueprint, File, Format, Sink, Source
+from connections.stores.files.formats.fixed import is_fixed
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import FilePlace, explaining, is_visible
 from connections.stores.loading import Load, Loading
@@ -22,15 +23,14 @@ from masking.columns import ColumnKind
 class Target:
     name: str
     blueprint: Blueprint
+    format: Format
     sink: Sink
     names: dict[str, str]
     """The target's name for each of the source's columns that is written."""
     earlier: Source | None
     """Its rows stay, above the new ones."""
-
-    @property
-    def is_native(self) -> bool:
-        return self.sink.takes_cells and not self.earlier
+    is_native: bool
+    """The source's cells can be written as they are."""
 
 
 class Targets:
@@ -85,13 +85,12 @@ class Targets:
             )
         if self._place.is_blocked(file):
             raise Refusal(f"A link, folder or file in the target is in the way of {file}. Remove it.")
-        is_fixed = all(column.type.startswith("fixed") for column in table.columns)
-        kind = format_of(file, options) or FORMATS["fixed" if is_fixed else "csv"]
+        kind = format_of(file, options) or FORMATS["fixed" if is_fixed(table.columns) else "csv"]
         wanted = self._loading.column_map.get(table.name, {})
         names = {c.name: to for c in table.stored_columns if (to := wanted.get(c.name, c.name))}
         columns = {names[column.name]: column for column in table.stored_columns if column.name in names}
         earlier = self._earlier(name, kind)
-        if earlier or (options.columns and kind in (FORMATS["csv"], FORMATS.get("fixed"))):
+        if earlier or (options.columns and kind in (FORMATS["csv"], FORMATS["fixed"])):
             theirs = [column.name for column in earlier.columns] if earlier else options.columns
             names = self._onto(table, names, theirs, name)
             ours = {names[column.name]: column for column in table.stored_columns if column.name in names}
@@ -106,7 +105,8 @@ class Targets:
         sink = kind.sink(blueprint)
         if earlier and not sink.takes_cells:
             raise Refusal(f"{name} is not in the format that the target's address declares. Correct the address.")
-        return Target(name, blueprint, sink, names, earlier)
+        is_alike = not earlier or bool(original and original.spelling and original.spelling == earlier.spelling)
+        return Target(name, blueprint, kind, sink, names, earlier, sink.takes_cells and is_alike)
 
     def _earlier(self, name: str, kind: Format) -> Source | None:
         file, sheet = file_and_sheet(name)

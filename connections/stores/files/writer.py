@@ -1,27 +1,37 @@
 """Writes any source's tables as files, which are published together."""
 
-import gzip
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import cast
 
 import polars as pl
 
 from connections.catalogue import Column, Table
 from connections.names import Place
 from connections.stores.base import Receipt, Writer, positional
-from connections.stores.files.formats.base import File, is_gzip
-from connections.stores.files.places.base import Staging, Stream, explaining
+from connections.stores.files.formats.base import File, Opener
+from connections.stores.files.places.base import Staging, explaining
 from connections.stores.files.targets import Target, Targets
 from connections.stores.portable import Misfit
-from governance.errors import Refusal
+from governance.errors import Refusal, refuse_if
+
+
+@dataclass
+class _Draft:
+    closing: ExitStack
+    open: Opener
+    written: list[tuple[Target, int]] = field(default_factory=list)
 
 
 class FileWriter(Writer):
-    def __init__(self, staging: Staging, targets: Targets) -> None:
+    def __init__(self, staging: Staging, targets: Targets, closing: ExitStack) -> None:
         self._staging, self._targets, self.findings = staging, targets.by_table, targets.findings
+        self._closing, self._drafts, self._sheets = closing, dict[str, _Draft](), defaultdict(list)
+        for target in self._targets.values():
+            self._sheets[target.blueprint.file].append(target.blueprint.sheet)
 
     def passes(self, table: Table, column: Column) -> bool:
         target = self._targets[table.name]
@@ -40,28 +50,36 @@ class FileWriter(Writer):
             ) from None
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
-        target, earlier_rows = self._targets[table.name], 0
-        name = target.blueprint.file
+        target, rows = self._targets[table.name], Counter[bool]()
+        name, sheet = target.blueprint.file, target.blueprint.sheet
 
-        def earlier() -> Iterator[pl.DataFrame]:
-            nonlocal earlier_rows
-            for batch in target.earlier.batches(target.earlier.columns) if target.earlier else ():
-                earlier_rows += batch.height
-                yield batch
+        def counted(frames: Iterable[pl.DataFrame], *, is_new: bool) -> Iterator[pl.DataFrame]:
+            for frame in frames:
+                rows[is_new] += frame.height
+                yield frame
 
         with explaining(f"Writing {target.name}"):
-            with self._create(name) as stream:
-                target.sink.write(stream, chain(earlier(), _arranged(batches, table, target)))
-            return target.sink.count(File(name, 0, partial(self._staging.open, name))) - earlier_rows
+            draft = self._drafts.get(name) or self._begin(target)
+            earlier = counted(target.earlier.batches(target.earlier.columns) if target.earlier else (), is_new=False)
+            with draft.open(sheet) as stream:
+                target.sink.write(stream, chain(earlier, counted(_arranged(batches, table, target), is_new=True)))
+            if len(draft.written) + 1 < len(self._sheets[name]):  # a workbook can be read back only when it is whole
+                draft.written.append((target, rows.total()))
+                return rows[True]
+            draft.closing.close()
+            file = File(name, 0, partial(self._staging.open, name))
+            refuse_if(
+                f"{t.name} does not hold the rows that were written."
+                for t, n in draft.written
+                if t.sink.count(file) != n
+            )
+            return target.sink.count(file) - rows[False]
 
-    @contextmanager
-    def _create(self, name: str) -> Iterator[Stream]:
-        with self._staging.create(name) as stream:
-            if not is_gzip(name):
-                yield stream
-                return
-            with gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream, mtime=0) as packed:
-                yield cast(Stream, packed)
+    def _begin(self, target: Target) -> _Draft:
+        name, closing = target.blueprint.file, self._closing.enter_context(ExitStack())
+        stream = closing.enter_context(self._staging.create(name))
+        opener = closing.enter_context(target.format.packing(stream, name, self._sheets[name]))
+        return self._drafts.setdefault(name, _Draft(closing, opener))
 
     def receipt(self) -> Receipt:
         with explaining("Preparing to publish"):

@@ -2,9 +2,19 @@
 
 from connections.stores.files.formats.base import Format, is_gzip
 from connections.stores.files.formats.csv.format import Csv
+from connections.stores.files.formats.excel.format import Excel
+from connections.stores.files.formats.fixed import FixedWidth
+from connections.stores.files.formats.jsonl import JsonLines
+from connections.stores.files.formats.parquet import Parquet
 from connections.stores.files.options import Options
 
-FORMATS: dict[str, Format] = {"csv": Csv()}
+FORMATS: dict[str, Format] = {
+    "csv": Csv(),
+    "parquet": Parquet(),
+    "jsonl": JsonLines(),
+    "xlsx": Excel(),
+    "fixed": FixedWidth(),
+}
 PLAIN_ENDINGS = (".txt", ".dat")
 """These say nothing, so the address must."""
 

@@ -3,7 +3,7 @@
 import gzip
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
@@ -12,10 +12,16 @@ import polars as pl
 from connections.catalogue import Column, Selection
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
+from governance.errors import Refusal
 from masking.arrays import where
 from masking.columns import ColumnKind
+from masking.distinctive import EMAIL, SHAPES
 
 MOST_COLUMNS = 5000
+Opener = Callable[[str], AbstractContextManager[Stream]]
+"""Gives the stream for a sheet, or for a file's only table."""
+_LONGEST_NAME = 1000
+_PERSONAL = "|".join([*SHAPES.values(), EMAIL, r"^(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"])
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class Source(ABC):
     columns: tuple[Column, ...]
     row_estimate: int
     remark: str
+    spelling: object = None
+    """Two tables that have the same one can take each other's cells, whatever their columns."""
 
     @abstractmethod
     def batches(self, columns: Sequence[Column]) -> Iterator[pl.DataFrame]: ...
@@ -94,6 +102,28 @@ class Format(ABC):
 
     @abstractmethod
     def sink(self, blueprint: Blueprint) -> Sink: ...
+
+    @contextmanager
+    def packing(self, stream: Stream, name: str, sheets: Sequence[str]) -> Iterator[Opener]:
+        with gzip.GzipFile("", "wb", 3, stream, mtime=0) if is_gzip(name) else nullcontext(stream) as packed:
+            yield lambda _: nullcontext(cast(Stream, packed))
+
+
+def looks_like_data(names: Sequence[str]) -> bool:
+    """The names of columns are stored and shown, so they must not be anyone's data."""
+    return (
+        any(len(name) > _LONGEST_NAME for name in names)
+        or pl.Series(names, dtype=pl.String).str.contains(_PERSONAL).any()
+    )
+
+
+def check_names(names: Sequence[str], file: str) -> None:
+    if len(names) > MOST_COLUMNS:
+        raise Refusal(f"{file} has more than {MOST_COLUMNS} columns. Split it.")
+    if looks_like_data(names):
+        raise Refusal(f"{file} has a column or key whose name looks like a person's data. Make that a value.")
+    if len(set(names)) < len(names) or not all(name and "\0" not in name for name in names):
+        raise Refusal(f"{file} has a column without a name, or two of one name. Rename it.")
 
 
 def spelt_out(values: pl.Series, column: Column) -> pl.Series:

@@ -85,7 +85,7 @@ class FilePlace(ABC):
 
     @abstractmethod
     def held(self) -> AbstractContextManager[None]:
-        """For one holder at a time, or raises `Busy`. A missing place is made, and removed again if it stays empty."""
+        """For one holder at a time, or raises `Busy`. A missing place is made."""
 
     @abstractmethod
     def staging(self) -> Staging: ...

@@ -38,6 +38,7 @@ def _records(file: File, layout: Layout) -> Iterator[Records]:
 class CsvSource(Source):
     def __init__(self, file: File, layout: Layout) -> None:
         self.file, self.layout, self.row_estimate, self.remark = file, layout, layout.row_estimate, str(layout)
+        self.spelling = layout.marks
         self.columns = tuple(Column(name=name, type="text", kind=ColumnKind.TEXT) for name in layout.body.names if name)
 
     def batches(self, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
@@ -52,9 +53,10 @@ class CsvSink(Sink):
         options, names, self._name = blueprint.options, tuple(blueprint.columns), blueprint.file
         like = blueprint.like if isinstance(blueprint.like, CsvSource) else None
         old = like.layout if like else Layout("utf-8", Marks(), Body(names, 1, 1))
-        is_new_ending = not like or _separator_of(like.file.name) != _separator_of(self._name)
+        usual = _separator_of(self._name, options)
+        is_new_ending = not like or _separator_of(like.file.name, options) != usual
         marks = Marks(
-            options.separator or (_separator_of(self._name) if is_new_ending else old.marks.separator),
+            options.separator or (usual if is_new_ending else old.marks.separator),
             old.marks.quote if options.quote is None else options.quote,
             options.backslash or old.marks.backslash,
         )
@@ -98,8 +100,9 @@ class CsvSink(Sink):
         return sum(int(is_row.sum()) for _, is_row in parts)
 
 
-def _separator_of(name: str) -> str:
-    return "\t" if name.lower().removesuffix(".gz").endswith(".tsv") else ","
+def _separator_of(name: str, options: Options) -> str:
+    ending = name.lower().removesuffix(".gz").rpartition(".")[2]
+    return "\t" if ending == "tsv" or (ending != "csv" and options.format.startswith("tsv")) else ","
 
 
 def _header(names: Sequence[str], marks: Marks, file: str) -> str:

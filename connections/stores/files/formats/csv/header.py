@@ -5,19 +5,15 @@ from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 
-import polars as pl
-
-from connections.stores.files.formats.base import MOST_COLUMNS
+from connections.stores.files.formats.base import MOST_COLUMNS, looks_like_data
 from connections.stores.files.formats.csv.records import Records
 from governance.errors import Refusal
-from masking.distinctive import EMAIL, NAMES_THAT_ARE_WORDS, SHAPES
+from masking.distinctive import NAMES_THAT_ARE_WORDS
 from masking.words import words
 
 Row = list[str]
 
 _SAMPLE_ROWS = 100
-_LONGEST_NAME = 1000
-_PERSONAL = "|".join([*SHAPES.values(), EMAIL, r"^(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"])
 _SHAPES = {
     "year": re.compile(r"(?:19|20)[0-9]{2}(?:[-/][01]?[0-9])?"),
     "date": re.compile(r"[0-9]{1,4}[./-][0-9]{1,2}[./-][0-9]{1,4}(?:[ T][0-9].*)?"),
@@ -121,7 +117,7 @@ class Sample:
             raise Refusal(
                 f"{name} seems to be UTF-16 without a byte-order mark. Add ?encoding=utf-16-le to the address."
             )
-        if pl.Series(self.header).str.contains(_PERSONAL).any() or max(map(len, self.header)) > _LONGEST_NAME:
+        if looks_like_data(self.header):
             raise Refusal(
                 f"{place}: this row should name the columns, but it looks like data. Add a header row above it."
             )

@@ -84,5 +84,18 @@ def _without_header(
     records = max(readings, key=lambda found: (width(found) > 1, (found.widths == width(found)).sum()), default=None)
     if records is None or width(records) > MOST_COLUMNS:
         raise Refusal(f"{name} starts with a quote that is not closed, or has over {MOST_COLUMNS} columns. Correct it.")
+    if options.columns and len(records.widths) > (number := first - bool(options.header)):
+        _check_declared(records.marks.read(records.record(number)).fill_null("").to_list(), name, options)
     names = options.columns or tuple(f"column {number + 1}" for number in range(width(records)))
     return records, Body(names, first, options.header or 0, options.trailer, is_exact=True), ""
+
+
+def _check_declared(first_row: list[str], name: str, options: Options) -> None:
+    """Declared columns go by position, so a file in another order would get each rule on the wrong values."""
+    cells, declared = ([text.strip().casefold() for text in texts] for texts in (first_row, options.columns))
+    if len(set(cells) & set(declared)) < min(len(declared), 2):
+        return
+    if not options.header:
+        raise Refusal(f"{name} starts with a header, where the address expects a row. Add header=1 to the address.")
+    if any(cell in declared and cell != wanted for cell, wanted in zip(cells, declared, strict=False)):
+        raise Refusal(f"{name} has its columns in another order than the address declares. Correct the address.")

@@ -1,0 +1,1 @@
+"""Excel workbooks, in which each sheet is a table."""
