@@ -84,6 +84,8 @@ class ParquetSink(Sink):
         field = self._schema.field(name)
         if values.has_nulls() and not field.nullable:
             raise Misfit("a NULL")
+        if originals is not None and pa.types.is_floating(field.type):
+            return values  # a masked float takes the precision of its original
         return Portable.of(column_of(name, field.type)).fit(values)
 
     def write(self, stream: Stream, batches: Iterable[pl.DataFrame]) -> None:

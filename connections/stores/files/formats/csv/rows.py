@@ -76,7 +76,7 @@ class Body:
         if is_stray:
             return Refusal(
                 f'{place}: a quote is not closed where its cell ends. Inside quotes, write a quote as "", '
-                "or add ?escape=backslash to the address."
+                "or declare the format in the address, as in ?escape=backslash or ?trailer=0."
             )
         measure = f"the header on line {self.header_line}" if self.header_line else "the table"
         return Refusal(
