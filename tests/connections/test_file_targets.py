@@ -11,7 +11,8 @@ AWKWARD = [None, "", " ", "\\N", 'say "hi"', "a,b", "c:\\new\\", "two\r\nlines",
 
 
 @pytest.mark.parametrize(
-    "address", ["?trailer=0", "?escape=backslash", "?separator=%7C&quote='&trailer=2&header=3", "?columns=n,a,b&format=csv.gz"]
+    "address",
+    ["?trailer=0", "?escape=backslash", "?separator=%7C&quote='&trailer=2&header=3", "?columns=n,a,b&format=csv.gz"],
 )
 def test_null_and_empty_text_survive_an_extract_that_is_masked_and_loaded(world, postgres, address):
     table = "CREATE TABLE t (n int, a text, b text)"
