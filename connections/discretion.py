@@ -8,18 +8,19 @@ from typing import Any, cast
 
 from connections.catalogue import Catalogue
 from connections.stores.base import Findings, Probe, Store
+from connections.stores.following import Feed
 from governance.errors import Refusal
 
 
 def hiding_user(store: Store, user: str) -> Store:
-    return cast("Store", _Discreet(store, user))
+    return cast("Store", _Discreet(store, re.compile(rf"(?<!\w){re.escape(user)}(?!\w)", re.IGNORECASE)))
 
 
 class _Discreet:
     """It stands round any store, so that none has to know where its user name came from."""
 
-    def __init__(self, store: Store, user: str) -> None:
-        self._store, self._user = store, re.compile(rf"(?<!\w){re.escape(user)}(?!\w)", re.IGNORECASE)
+    def __init__(self, store: Store | Feed, user: re.Pattern[str]) -> None:
+        self._store, self._user = store, user
 
     def __getattr__(self, name: str) -> Any:
         if not callable(found := getattr(self._store, name)):
@@ -44,6 +45,8 @@ class _Discreet:
                     return replace(result, problems=said["problems"], warnings=said["warnings"])
                 unreadable = {table: self._hide(why) for table, why in result.unreadable.items()}
                 return result.model_copy(update={name: tuple(said[name]) for name in said} | {"unreadable": unreadable})
+            case Feed():
+                return _Discreet(result, self._user)
             case AbstractContextManager():
                 return self._inside(result)
         return result

@@ -14,7 +14,7 @@ from django.conf import settings
 logger = logging.getLogger(__name__)
 
 PARTS = ["web", "worker", "scheduler"]
-_SPARE_THREADS = 5
+_SPARE_THREADS = 6
 _SETTLED_SECONDS = 20
 _MOST_FALSE_STARTS = 3
 _PATIENCE_SECONDS = 20

@@ -169,6 +169,7 @@ CELERY_BEAT_SCHEDULE = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
     for task, seconds in {
         "runs.tasks.sweep": 5,
+        "runs.tasks.watch_streams": 5,
         "runs.tasks.check_schedules": 5,
         "runs.tasks.deliver": 2,
         "runs.tasks.remind": 600,

@@ -5,6 +5,7 @@ from typing import Any
 
 from celery import current_app
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from connections.services import aliases_of
@@ -119,7 +120,8 @@ def revoke_approval(*, actor: User, standing: StandingApproval, comment: str) ->
         raise Conflict("This approval has ended already.")
     standing.refresh_from_db()
     record("standingapproval.revoked", actor=actor, subject=standing, **standing.run.named, comment=comment)
-    for run in standing.covered_runs.filter(state__in=UNDER_WAY):
+    following = Q(pk=standing.run_id, stream__isnull=False)
+    for run in Run.objects.filter(Q(standing_approval=standing) | following, state__in=UNDER_WAY):
         stop(run, actor=actor, comment="Its standing approval was revoked.")
 
 
@@ -135,5 +137,5 @@ def check_approved(run: Run) -> None:
         raise Refusal("The standing approval ended before the run could start. Request a new run.")
 
 
-def enqueue(run_id: int) -> None:
-    current_app.send_task("runs.tasks.execute_run", args=[run_id], expires=60, retry=False)
+def enqueue(run_id: int, task: str = "execute_run") -> None:
+    current_app.send_task(f"runs.tasks.{task}", args=[run_id], expires=60, retry=False)

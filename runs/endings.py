@@ -13,6 +13,7 @@ from runs.engine.progress import TableProgress
 from runs.models import Readiness, Run, State
 from runs.retries import wait_before
 from runs.states import move
+from runs.streams.beginnings import begin_following
 
 
 def ask_target(target: Store, receipt: Receipt | None) -> bool | None:
@@ -26,14 +27,18 @@ def ask_target(target: Store, receipt: Receipt | None) -> bool | None:
 def worker_lost(run: Run, how: str) -> str:
     """Nobody is there to request a scheduled run again."""
     problem = f"The worker {how}. The target is as it was; request the run again."
-    return Passing(problem) if run.is_scheduled else problem
+    return Passing(problem) if run.is_scheduled or run.stream_id else problem
 
 
 @audited()
 def conclude(
     run: Run, *, published: bool, problems: list[str], fields: dict[str, Any] | None = None, only_if: Q | None = None
 ) -> None:
-    run.refresh_from_db(fields=["cancelled_by", "is_called_off", "readiness"])
+    run.refresh_from_db(fields=["cancelled_by", "is_called_off", "readiness", "problems"])
+    if published and run.stream_id:
+        if Run.objects.filter(only_if or Q(), pk=run.pk, state=State.RUNNING).update(is_following=True, **fields or {}):
+            begin_following(run)
+        return
     is_stopped = run.cancelled_by or run.is_called_off
     # Its pipeline has decided to publish, so others may have: only doing it again makes the whole.
     is_owed = run.readiness == Readiness.PREPARED and Run.objects.filter(steps=run, receipt__isnull=False).exists()
@@ -52,6 +57,7 @@ def conclude(
         }
         move(run, State.RUNNING, State.APPROVED, fields=again, only_if=only_if, problems=problems)
         return
-    state = State.SUCCEEDED if published else State.CANCELLED if is_stopped else State.FAILED
+    problems = run.problems or problems  # of whatever called it off
+    state = State.SUCCEEDED if published else State.CANCELLED if is_stopped and not run.problems else State.FAILED
     fields = {**(fields or {}), "problems": problems if state == State.FAILED else []}
     move(run, State.RUNNING, state, actor=run.cancelled_by, fields=fields, only_if=only_if)

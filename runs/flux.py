@@ -12,7 +12,7 @@ from rules.discovery.drafts import Advice
 from rules.discovery.scanning import Scanner
 from rules.resolution import Resolution
 from rules.rule import EMPTY
-from runs.models import Run, StandingApproval, State, Task
+from runs.models import Job, Run, StandingApproval, State, Task
 from runs.orders import Order, Tables, laid_over
 
 
@@ -27,16 +27,17 @@ class Flux:
     suggested: Tables = field(default_factory=dict)
 
     @classmethod
-    def known(cls, source_identity: str, task: Task | None) -> "Flux":
-        """From the requests on this source that wait for approval, or whose standing approval is in force."""
+    def known(cls, source_identity: str, job: Job, task: Task | None) -> "Flux":
+        """From the requests on this source that wait for approval, stand approved or follow it."""
         granting = StandingApproval.objects.in_force().values("run")
         stands = Q(pk__in=granting) | Q(parent__in=granting)
         flux = cls()
         for run in Run.objects.filter(
-            stands | Q(state=State.PENDING_APPROVAL), source_identity=source_identity
+            stands | Q(state=State.PENDING_APPROVAL) | Q(state=State.RUNNING, is_following=True),
+            source_identity=source_identity,
         ).order_by("id"):
             flux.places |= {Place(*place) for place in run.notes.in_flux}
-            if task and run.task_id == task.pk:
+            if (task and run.task_id == task.pk) or (run.is_following and run.job == job):
                 flux.suggested = laid_over(flux.suggested, run.notes.suggested, ignore_case=False)
         return flux
 

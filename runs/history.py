@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from governance.errors import listing
-from runs.models import Run, State
+from runs.models import Run
 from runs.plan import Plan, PlanNotes
 
 
@@ -14,7 +14,7 @@ def written_by(notes: PlanNotes) -> set[str]:
 
 def _last_loads(target_identity: str, tables: Iterable[str]) -> Iterator[tuple[Run, set[str]]]:
     waiting = set(tables)
-    runs = Run.objects.filter(target_identity=target_identity, state=State.SUCCEEDED).order_by("-ended_at")
+    runs = Run.objects.filter(target_identity=target_identity, copy__isnull=False).order_by("-copy__made_at")
     for run in runs.select_related("copy", "key").defer("tables", "checks").iterator(50):
         if shared := waiting & written_by(run.notes):
             waiting -= shared
@@ -24,7 +24,15 @@ def _last_loads(target_identity: str, tables: Iterable[str]) -> Iterator[tuple[R
             return
 
 
-def key_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterator[str]:
+def target_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterator[str]:
+    for run in Run.objects.following().filter(target_identity=target_identity):
+        is_its_own = notes.continues == run.stream_id or (notes.ahead_like and run.name == plan.job)
+        if not is_its_own and (shared := written_by(notes) & written_by(run.notes)):
+            yield f"{run} keeps {listing(sorted(shared))} current in the target. Cancel it first."
+    yield from _key_conflicts(plan, notes, target_identity)
+
+
+def _key_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterator[str]:
     """Rows that were masked in two ways would neither join nor match, and nothing would show it."""
     for run, tables in _last_loads(target_identity, written_by(notes)) if plan.load.keeps_rows else ():
         if run.key and run.key.fingerprint != plan.key_id:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, named_connection
-from connections.stores.loading import Load
+from connections.stores.loading import Follow, Load
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
 from governance.errors import collecting, listing, refuse_if
@@ -61,6 +61,9 @@ class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     column_map: dict[Name, dict[Name, Name | None]] = {}
     match_on: dict[Name, _Columns] | _Columns = Field(default={}, description="For each table, or one list for all.")
     after_load: str = Field(default="", max_length=100_000, pattern=NO_NUL)
+    follow: Annotated[
+        Follow | None, BeforeValidator(lambda given: ({} if given else None) if isinstance(given, bool) else given)
+    ] = Field(default=None, description="After the copy, keep applying the source's changes.")
 
 
 @audited()
@@ -89,7 +92,10 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
         )
     if spec.match_on and not spec.load.matches_rows:
         problems.append(f"match_on has no use with {spec.load}. Load with upsert or update, or remove it.")
+    if spec.follow and spec.load.keeps_rows:
+        problems.append(f"A stream's tables hold only the source's rows, so not with {spec.load}. Load with replace.")
     refuse_if(problems)
+    job.follow = spec.follow and spec.follow.model_dump()
     for name in PLAIN_FIELDS:
         value = getattr(spec, name)
         setattr(job, name, value.replace("\r\n", "\n").strip() if isinstance(value, str) else value)

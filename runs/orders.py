@@ -10,7 +10,7 @@ from connections.catalogue import Catalogue
 from connections.models import Connection, Side
 from connections.names import Names
 from connections.services import Name, named_connection
-from connections.stores.loading import Load, Loading
+from connections.stores.loading import Follow, Load, Loading
 from governance.errors import collecting, listing, refuse_if, validating
 from rules.rule import EMPTY, Rule, WrittenTable
 from rules.services import checked_table
@@ -159,5 +159,6 @@ class Order:
                 for table, columns in by_table("match_on", match_on).items()
             },
             after_load=job.after_load,
+            follow=None if job.follow is None else Follow(**job.follow),
             empty_tables=frozenset(empty_tables),
         )

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from connections.catalogue import SchemaObject
 from connections.names import Place
 from connections.stores import store_for
-from connections.stores.loading import Load, Loading
+from connections.stores.loading import Follow, Load, Loading
 from governance.canonical import canonical_json
 from governance.errors import Refusal
 from rules.treatment import TreatedTable, Treatment
@@ -89,6 +89,7 @@ class Plan(Digested, frozen=True):
     column_map: dict[str, dict[str, str | None]] = {}
     match_on: dict[str, tuple[str, ...]] = {}
     after_load: str = ""
+    follow: Follow | None = None
     target_triggers: tuple[str, ...] = ()
 
     @property
@@ -131,6 +132,8 @@ class PlanNotes(BaseModel, frozen=True):
     """The rules that discovery proposed when a schedule met new columns."""
     in_flux: tuple[tuple[str, str], ...] = ()
     """Tables and columns that a migration adds or drops. While this plan stands, rules for them may find nothing."""
+    continues: int | None = None
+    """The stream that it goes on with, in place of a first copy."""
     ahead_like: str = ""
     """For a plan that is approved ahead of a migration: the connection that showed the coming structure."""
 

@@ -24,11 +24,12 @@ from rules.models import MaskingKey
 from rules.profiles import failures
 from rules.resolution import Resolution
 from runs.flux import Flux, places_of
-from runs.history import key_conflicts
+from runs.history import target_conflicts
 from runs.models import Job, Run, State, Task
 from runs.orders import Order, checked_values
 from runs.plan import Endpoint, Plan, PlanNotes
 from runs.resources import pin
+from runs.streams.planning import assess_following, live_run, taken_names
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Occasion:
     task: Task | None = None
     is_scheduled: bool = False
     ahead_like: str = ""
+    has_drifted: bool = False
+    """A stream has met a change to its source."""
 
 
 def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Proposal:
@@ -67,7 +70,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     if catalogue is None:
         raise Refusal(*problems)
 
-    aliases, flux = aliases_of(source, source_identity), Flux.known(source_identity, occasion.task)
+    aliases, flux = aliases_of(source, source_identity), Flux.known(source_identity, job, occasion.task)
     last = job.last_approved_run(source_identity, target_identity)
     last = last if last and last.source_identity == source_identity else None
     moving: set[Place] = set()
@@ -75,7 +78,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         present, catalogue = catalogue, _coming(order, occasion.ahead_like, catalogue)
         moving = places_of(present.tables) ^ places_of(catalogue.tables)
         flux.places |= moving
-    elif occasion.is_scheduled and last and not problems and not catalogue.problems:
+    elif (occasion.is_scheduled or occasion.has_drifted) and last and not problems and not catalogue.problems:
         flux.meet_drift(order, order.rules(catalogue), catalogue, last)
     rules, flux = flux.applied(order.rules(catalogue), catalogue, order.tables)
 
@@ -94,9 +97,13 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         if other.profiles
     ]
     loading, findings = order.loading(catalogue, resolution.matched.empty, problems), Findings()
+    live = live_run(job, source_identity, target_identity)
     if target_identity:
         with collecting(problems, f"Target {target}"):
             findings = open_store(target).assess(catalogue, loading)
+    if live:
+        findings = Findings(targets=findings.targets, warnings=[f"This plan goes on with the stream of {live}."])
+        problems += taken_names(open_store(target), catalogue, loading, live)
     # Ahead of a migration, the target may not have had its own yet.
     (findings.warnings if occasion.ahead_like else problems).extend(findings.problems)
     problems += _unmatchable(resolution, findings.matched_on)
@@ -123,6 +130,10 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         target_triggers=tuple(findings.triggers),
         **loading.model_dump(exclude={"empty_tables"}),
     )
+    if plan.follow:
+        following = assess_following(plan, catalogue, open_store(source), open_store(target), live)
+        refuse_if([*following.problems, *_unmatchable(resolution, following.matched_on)])
+        findings.warnings += following.warnings
     inputs = [
         *map(subject_of, filter(None, (job, source, target, occasion.task))),
         *pins.inputs,
@@ -147,9 +158,10 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         matched_on=findings.matched_on,
         suggested=flux.suggested,
         in_flux=tuple(sorted(flux.places | moving)),
+        continues=live.stream_id if live and not occasion.ahead_like else None,
         ahead_like=occasion.ahead_like,
     )
-    refuse_if(key_conflicts(plan, notes, target_identity))
+    refuse_if(target_conflicts(plan, notes, target_identity))
     return Proposal(order, plan, notes, key, source_identity, target_identity)
 
 

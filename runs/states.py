@@ -58,7 +58,7 @@ def move(
     if run.pipeline_id and State.RUNNING not in (old, new):
         for step in run.parts:
             move(step, old, new, actor=actor, with_run=run.pk)
-    if new == State.SUCCEEDED and run.job_id:
+    if new == State.SUCCEEDED and run.job_id and not run.is_following:
         register_copy(run)
     if new not in UNDER_WAY:
         seal_evidence(run, event)

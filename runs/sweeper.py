@@ -13,9 +13,8 @@ from runs.endings import ask_target, conclude, worker_lost
 from runs.models import Pulse, Run, State
 from runs.plan import Endpoint
 from runs.states import move
-
-SILENCE = timedelta(seconds=30)
-"""After this long without a heartbeat, a worker counts as dead."""
+from runs.streams.follower import unattended
+from runs.supervision import SILENCE
 
 
 def sweep() -> None:
@@ -25,14 +24,18 @@ def sweep() -> None:
         state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=settings.MASKGOV_REQUEST_DAYS)
     ):
         move(run, State.PENDING_APPROVAL, State.EXPIRED)
-    for run in Run.objects.filter(state=State.RUNNING, pipeline=None, heartbeat_at__lt=now - SILENCE):
+    for run in Run.objects.filter(
+        state=State.RUNNING, pipeline=None, is_following=False, heartbeat_at__lt=now - SILENCE
+    ):
         _settle(run)
     resend_approved()
 
 
 def resend_approved() -> None:
     """The oldest for each free target, so that runs on one target keep their order."""
-    busy = set(Run.objects.filter(state=State.RUNNING).values_list("target_identity", flat=True))
+    for run in unattended().only("pk"):
+        enqueue(run.pk, "follow_stream")
+    busy = set(Run.objects.filter(state=State.RUNNING, is_following=False).values_list("target_identity", flat=True))
     waiting = Run.objects.filter(state=State.APPROVED).exclude(parent__state=State.APPROVED)
     for run in waiting.order_by("id").only("target_identity", "retry_at", "parent"):
         is_free = run.parent_id or run.target_identity not in busy  # a pipeline has taken its targets already

@@ -6,9 +6,10 @@ from django.conf import settings
 from governance.audit.chain import through
 from governance.models import Door
 from governance.slots import one_at_a_time
-from runs import sweeper, worker
+from runs import supervision, sweeper, worker
 from runs.notifications import news, outbox
 from runs.scheduling import firing
+from runs.streams import follower, watch
 
 # Runs never take all of a worker's threads, so the sweeper always gets its turn.
 _slots = threading.BoundedSemaphore(settings.MASKGOV_RUNS_AT_ONCE)
@@ -25,6 +26,19 @@ def execute_run(run_id: int) -> None:
         _slots.release()
     if has_worked:
         sweeper.resend_approved()
+
+
+@shared_task
+def follow_stream(run_id: int) -> None:
+    with through(Door.WORKER):
+        follower.take_up(run_id)
+
+
+@shared_task
+def watch_streams() -> None:
+    with one_at_a_time("watch") as is_free, through(Door.WORKER):
+        for run in watch.watched() if is_free else ():
+            watch.watch(run)
 
 
 @shared_task
@@ -67,4 +81,4 @@ def sweep_at_once(**_: object) -> None:
 
 @signals.worker_shutting_down.connect
 def stop_runs(**_: object) -> None:
-    worker.shutting_down.set()
+    supervision.shutting_down.set()

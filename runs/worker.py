@@ -1,50 +1,39 @@
-"""Claims an approved run, supervises the engine, and records how it ended."""
+"""Claims an approved run, has the engine make its copy, and publishes it."""
 
-import logging
-import threading
+from collections.abc import Callable
 from contextlib import ExitStack
-from contextvars import copy_context
-from dataclasses import asdict
-from typing import Any
+from functools import partial
 
-from django.db import DatabaseError, connection
-from django.db.models import F, Q, QuerySet
+from django.db import DatabaseError
+from django.db.models import F, Q
 from django.utils import timezone
 
-from connections.services import identify, open_store
+from connections.catalogue import selection
 from connections.stores.base import Receipt, Store, Writer
 from governance.audit.chain import audited
-from governance.errors import Refusal, refuse_if
-from runs.approvals import check_approved
+from governance.errors import Passing, Refusal, refuse_if
 from runs.endings import ask_target, conclude, worker_lost
-from runs.engine.batch import Means
 from runs.engine.execution import staged
-from runs.engine.progress import Progress, Stopped, TableProgress
-from runs.history import key_conflicts
+from runs.engine.progress import Stopped
+from runs.history import target_conflicts
 from runs.models import Readiness, Run, State
 from runs.pipelines.progress import decide_to_publish, have_reached, may_start
-from runs.resources import open_resources
 from runs.states import move
+from runs.streams.beginnings import first_snapshot, take_over
+from runs.supervision import Supervisor, open_for, shutting_down
 
-logger = logging.getLogger(__name__)
-
-HEARTBEAT_SECONDS = 0.5
 _PIPELINE_POLL_SECONDS = 0.2
-shutting_down = threading.Event()
 
 
 def perform(run_id: int) -> bool:
-    """Return False if the run is not ours to start, as after a redelivery or while its target is busy.
-
-    It returns once the run has ended, or only waits for others: then it goes on in a thread of its own.
-    """
+    """Return False if the run is not ours to start, as after a redelivery or while its target is busy."""
     run = Run.objects.filter(pk=run_id, state=State.APPROVED).exclude(retry_at__gt=timezone.now()).first()
+    if run and run.notes.continues:
+        return take_over(run)
     if not run or not _claim(run):
         return False
     if run.job_id:
-        supervisor = _Supervisor(run)
-        threading.Thread(target=copy_context().run, args=[supervisor.run], name=str(run)).start()
-        supervisor.needs_no_slot.wait()
+        _Copier(run).start()
     return True
 
 
@@ -53,85 +42,44 @@ def _claim(run: Run) -> bool:
     return may_start(run) and move(run, State.APPROVED, State.RUNNING, fields={"attempt": F("attempt") + 1})
 
 
-class _Supervisor:
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._progress = Progress([TableProgress(table["name"]) for table in run.tables])
-        self._ended, self.needs_no_slot = threading.Event(), threading.Event()
-        self._target: Store | None = None
-        self._receipt: Receipt | None = None
+class _Copier(Supervisor):
+    _target: Store | None = None
+    _receipt: Receipt | None = None
 
-    def run(self) -> None:
-        try:
-            self._supervise()
-            self._run.refresh_from_db(fields=["state"])
-            logger.info("%s of %s: %s.", self._run, self._run.name, self._run.state)
-        except DatabaseError:
-            logger.exception("The end of %s could not be recorded. The sweeper will settle it.", self._run)
-        finally:
-            connection.close()
-            self.needs_no_slot.set()
+    def _work(self) -> Callable[[], None]:
+        return partial(self._conclude, self._attempt())
 
-    def _supervise(self) -> None:
-        heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
-        heart.start()
-        try:
-            problems = self._attempt()
-        finally:
-            self._ended.set()
-            heart.join()
+    def _conclude(self, problems: list[str]) -> None:
         published: bool | None = not problems
         if problems and self._target and self._receipt:
             # The commit may have gone through although its answer was lost.
             published = ask_target(self._target, self._receipt)
         if published is not None:
-            conclude(
-                self._run,
-                published=published,
-                problems=problems,
-                fields=self._reported(),
-                only_if=Q(attempt=self._run.attempt),
-            )
+            fence = Q(attempt=self._run.attempt)
+            conclude(self._run, published=published, problems=problems, fields=self._reported(), only_if=fence)
 
     def _attempt(self) -> list[str]:
         try:
-            self._execute()
+            self._copy()
         except (Stopped, Refusal) as error:
             if shutting_down.is_set():
                 return [worker_lost(self._run, "was stopped")]
             return error.problems if isinstance(error, Refusal) else ["The run was stopped."]
+        except DatabaseError:
+            return [Passing("maskgov's own database could not be reached.")]
         except BaseException as error:  # Polars' panics are not Exceptions
-            logger.exception("%s failed unexpectedly.", self._run)
-            return [
-                f"{self._progress.stage or 'Starting'} failed unexpectedly ({type(error).__name__}). "
-                "The worker's log says where."
-            ]
+            return [self._unexpected(error)]
         return []
 
-    def _execute(self) -> None:
-        run, plan = self._run, self._run.plan.content
-        source, target = run.ends
-        check_approved(run)
-        refuse_if(key_conflicts(plan, run.notes, run.target_identity))
-        plan.source.refuse_if_changed(source)
-        plan.target.refuse_if_changed(target)
-        for connection_, identity in ((source, run.source_identity), (target, run.target_identity)):
-            if identify(connection_).identity != identity:
-                raise Refusal(
-                    f"The address of {connection_} now leads to another place than when the plan was made. "
-                    "Request a new run."
-                )
-        if not run.key or run.key.retired_at:
-            raise Refusal(f"The masking key {run.key} was rotated after the plan was made. Request a new run.")
-        key = run.key.open()
-        if key.fingerprint != plan.key_id:
-            raise Refusal("The masking key is not the one that the plan names.")
-        self._target = open_store(target)
+    def _copy(self) -> None:
+        run, plan, progress = self._run, self._run.plan.content, self._progress
+        refuse_if(target_conflicts(plan, run.notes, run.target_identity))
         with ExitStack() as stack:
-            resources, assignments = open_resources(plan, key, stack)
-
-            with staged(plan, open_store(source), self._target, Means(key, resources), self._progress) as writer:
-                assignments.save()
+            opened = open_for(run, stack)
+            self._target, source = opened.target, opened.source
+            reading = first_snapshot(run, source, progress) if plan.follow else source.read(selection(plan.selection))
+            with staged(plan, reading, opened.target, opened.means, progress) as writer:
+                opened.assignments.save()
                 stack.close()  # another of a pipeline's jobs may need the storage
                 self._publish(writer)
 
@@ -155,31 +103,6 @@ class _Supervisor:
         if checked:
             self._progress.enter("Waiting for the other jobs")
         self._this_try().update(readiness=readiness, **checked, **self._reported())
-        self.needs_no_slot.set()
+        self._needs_no_slot.set()
         while not (have_reached(pipeline.pk, readiness) and (checked or decide_to_publish(pipeline))):
             self._progress.wait(_PIPELINE_POLL_SECONDS)
-
-    def _this_try(self) -> QuerySet[Run]:
-        """A worker that was given up must not take a later try for its own."""
-        return Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt)
-
-    def _still_wanted(self) -> QuerySet[Run]:
-        return self._this_try().filter(cancelled_by=None, is_called_off=False)
-
-    def _reported(self) -> dict[str, Any]:
-        progress = self._progress
-        return {
-            "stage": progress.stage,
-            "tables": [*map(asdict, progress.tables)],
-            "checks": [*map(asdict, progress.checks)],
-        }
-
-    def _beat(self) -> None:
-        while not self._ended.wait(HEARTBEAT_SECONDS):
-            try:
-                self._this_try().update(heartbeat_at=timezone.now(), **self._reported())
-                if shutting_down.is_set() or not self._still_wanted().exists():
-                    self._progress.stop()
-            except DatabaseError:
-                connection.close()  # the next beat connects again
-        connection.close()

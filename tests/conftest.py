@@ -11,7 +11,7 @@ from tests.support.installation import Installation
 from tests.support.mariadb import MariaDB
 from tests.support.receivers import http_server
 from tests.support.servers import Postgres
-from tests.support.world import World
+from tests.support.world import World, end_runs
 
 hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -59,7 +59,8 @@ def world(transactional_db, settings, tmp_path):
     settings.MASKGOV_CHECKPOINTS = tmp_path / "checkpoints.jsonl"
     (tmp_path / "files").mkdir()
     cache.clear()
-    return World(tmp_path / "files")
+    yield World(tmp_path / "files")
+    end_runs()
 
 
 @pytest.fixture

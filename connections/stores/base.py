@@ -5,13 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
 from connections.catalogue import Catalogue, Column, Selection, Table
-from connections.stores.loading import Load, Loading
+from connections.stores.loading import Follow, Load, Loading
 from governance.errors import Passing, Refusal, listing
+
+if TYPE_CHECKING:
+    from connections.stores.following import Feed, Sink
 
 BATCH_BYTES = 8 * 2**20
 Receipt = dict[str, Any]
@@ -22,6 +25,14 @@ TARGET_IS_BUSY = Passing("Another run is writing to this target. Run again when 
 
 class BrokenConstraint(Refusal):
     """The masked rows do not satisfy one of the copy's own constraints."""
+
+
+class Unsound(Refusal):
+    """What these tables hold, or were about to get, cannot stand. A stream must copy them again."""
+
+    def __init__(self, *problems: str, tables: set[str]) -> None:
+        super().__init__(*problems)
+        self.tables = tables
 
 
 @dataclass(frozen=True)
@@ -144,11 +155,8 @@ class Reader(ABC):
         """From another thread, make a call that is waiting on the source fail soon."""
 
 
-class Writer(ABC):
-    """Builds a copy that nobody sees before `publish`. Leaving its context without that discards it."""
-
-    findings: Findings
-    """Of the target as it is now."""
+class Loader(ABC):
+    """Takes masked rows."""
 
     def passes(self, table: Table, column: Column) -> bool:
         """Whether the source's cells can be written as they are, without `encode`."""
@@ -161,6 +169,17 @@ class Writer(ABC):
     @abstractmethod
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         """Return the number of rows that the target says it holds."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """From another thread, make a call that is waiting on the target fail soon."""
+
+
+class Writer(Loader):
+    """Builds a copy that nobody sees before `publish`. Leaving its context without that discards it."""
+
+    findings: Findings
+    """Of the target as it is now."""
 
     def complete(self) -> str | None:
         """Build what goes with the rows. Return what held, if the store has constraints."""
@@ -176,10 +195,6 @@ class Writer(ABC):
 
     @abstractmethod
     def publish(self) -> None: ...
-
-    @abstractmethod
-    def interrupt(self) -> None:
-        """From another thread, make a call that is waiting on the target fail soon."""
 
 
 class Storage(ABC):
@@ -236,6 +251,16 @@ class Store(ABC):
     def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
         """The file as the run with this receipt left it. Refuses at once if it has changed since."""
         raise Refusal(f"A copy in {self.label} cannot be downloaded. Connect to the target instead.")
+
+    def feed(self, follow: Follow, name: str) -> "Feed":
+        raise Refusal(f"The changes of {self.label} cannot be followed. Remove follow, and give the job a schedule.")
+
+    def assess_following(self, loading: Loading) -> Findings:
+        """What stands in the way of applying changes here."""
+        raise Refusal(f"A target in {self.label} cannot be kept current. Remove follow, or choose another target.")
+
+    def sink(self, loading: Loading, name: str) -> AbstractContextManager["Sink"]:
+        raise Refusal(f"A target in {self.label} cannot be kept current.")
 
     @abstractmethod
     def storage(self) -> AbstractContextManager[Storage]: ...

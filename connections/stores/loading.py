@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from itertools import groupby
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
 
@@ -34,6 +34,13 @@ class Load(StrEnum):
         return self in (Load.UPSERT, Load.UPDATE)
 
 
+class Follow(BaseModel, frozen=True, extra="forbid"):
+    publication: str = Field(default="maskgov", pattern=r"^[^\x00]+$", max_length=63, description="In PostgreSQL.")
+    most_retained_mb: int = Field(
+        default=10_240, ge=1, description="If the source keeps more log than this for the stream, it is stopped."
+    )
+
+
 class Loading(BaseModel, frozen=True):
     """Tables and columns are under the source's names."""
 
@@ -44,6 +51,7 @@ class Loading(BaseModel, frozen=True):
     """None leaves a column out."""
     match_on: dict[str, tuple[str, ...]] = {}
     after_load: str = ""
+    follow: Follow | None = None
     empty_tables: frozenset[str] = frozenset()
 
     @property

@@ -79,6 +79,11 @@ class JobForm(forms.ModelForm[Job]):
     )
     match_on = YamlField(help_text="For upsert and update, as public.customer: [email]. By default, the primary key.")
 
+    follow = YamlField(
+        label="Follow changes",
+        help_text="To keep the copy current, write publication: maskgov. Leave it empty for a single copy.",
+    )
+
     class Meta:
         widgets = {
             "purpose": forms.Textarea({"rows": 2}),
@@ -121,6 +126,7 @@ class JobAdmin(ServiceAdmin[Job]):
                     "key",
                     "load",
                     "tables",
+                    "follow",
                 ]
             },
         ),
@@ -171,6 +177,7 @@ class JobAdmin(ServiceAdmin[Job]):
         rules = {part: values.pop(f"mask_rule_{part}") for part in ("name", "description", "techniques")}
         values |= {side: values.pop(f"{side}_name") for side in ("source", "target")}
         values |= {
+            "follow": values["follow"] or None,
             "ruleset": values["ruleset"] and values["ruleset"].name,
             "mask_rules": rules | {"name": "$" + rules["name"].lstrip("$")} if rules["name"] else None,
         }

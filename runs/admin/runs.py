@@ -3,6 +3,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -18,9 +19,11 @@ from runs.comments import LONGEST_COMMENT
 from runs.conflicts import conflict_of_interest
 from runs.copies import download_file, downloadable
 from runs.evidence.exports import export_evidence
-from runs.models import Run, State
+from runs.models import Run, State, Stream
 from runs.review.pace import bars_of, pace_of, timeline_of
 from runs.review.page import pipeline_review_of, review_of
+from runs.review.stream import lines_of, stream_facts
+from runs.streams import services as streams
 from runs.sweeper import can_take_work
 
 
@@ -52,7 +55,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             self.route("<int:pk>/progress/", self.progress),
             *(
                 self.route(f"<int:pk>/{view.__name__}/", view, methods="POST")
-                for view in (self.decide, self.cancel, self.evidence, self.file, self.again)
+                for view in (self.decide, self.cancel, self.evidence, self.file, self.again, self.pause, self.resume)
             ),
         ]
 
@@ -113,10 +116,26 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             "run": run,
             "progress": tables,
             "pace": pace_of(run),
+            **(self._stream(run, run.stream) if run.stream and run.is_following else {}),
             "bars": bars_of(run) if run.pipeline_id else [],
             "tables_done": sum(table["done"] for table in tables),
             "lacks_worker": run.state == State.APPROVED and not can_take_work(),
         }
+
+    def _stream(self, run: Run, stream: Stream) -> dict[str, Any]:
+        later = Run.objects.filter(plan_notes__continues=stream.pk, pk__gt=run.pk)
+        next_run = later.filter(Q(state=State.PENDING_APPROVAL) | Q(stream=stream)).last()
+        return {"stream": stream_facts(run), "lines": lines_of(stream.samples), "next_run": next_run}
+
+    def pause(self, request: HttpRequest, run: Run) -> HttpResponse:
+        with reporting(request):
+            streams.pause_run(actor=actor_of(request), run=run)
+        return self._back(request, run)
+
+    def resume(self, request: HttpRequest, run: Run) -> HttpResponse:
+        with reporting(request):
+            streams.resume_run(actor=actor_of(request), run=run)
+        return self._back(request, run)
 
     def decide(self, request: HttpRequest, run: Run) -> HttpResponse:
         form = DecisionForm(request.POST)

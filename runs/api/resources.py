@@ -21,6 +21,7 @@ from runs.pipelines import services as pipelines
 from runs.pipelines.planning import PipelineProposal
 from runs.plan import Digested, PlanNotes
 from runs.preview import Preview, PreviewSpec, preview_rows
+from runs.streams import services as streams
 
 
 class Comment(BaseModel, extra="forbid"):
@@ -116,7 +117,9 @@ class Pipelines(Requestable[Pipeline]):
 class Runs(Resource[Run]):
     """Runs, newest first."""
 
-    queryset = Run.objects.select_related("job", "pipeline", "requested_by", "task").prefetch_related("steps__job")
+    queryset = Run.objects.select_related("job", "pipeline", "requested_by", "task", "stream").prefetch_related(
+        "steps__job"
+    )
     serializer_class = serializers.RunSerializer
     read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
     filterset_class = filters.RunFilter
@@ -172,6 +175,20 @@ class Runs(Resource[Run]):
     def cancel(self, request: Request, pk: int) -> Response:
         """A running run ends once its worker has put the target back."""
         services.cancel_run(actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment)))
+        return self.show(run)
+
+    @extend_schema(request=Comment)
+    @action(detail=True, methods=["POST"], write=Permission.CANCEL_RUN)
+    def pause(self, request: Request, pk: int) -> Response:
+        """For a run that follows changes. The source keeps them meanwhile."""
+        streams.pause_run(actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment)))
+        return self.show(run)
+
+    @extend_schema(request=Comment)
+    @action(detail=True, methods=["POST"], write=Permission.CANCEL_RUN)
+    def resume(self, request: Request, pk: int) -> Response:
+        """409 if the stream needs a new plan."""
+        streams.resume_run(actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment)))
         return self.show(run)
 
 

@@ -6,6 +6,7 @@ from rest_framework import serializers
 from runs.models import Copy, Decision, FrozenPlan, Job, Pipeline, Run, StandingApproval
 from runs.models.jobs import PLAIN_FIELDS
 from runs.review.pace import Pace, pace_of
+from runs.review.stream import stream_facts
 
 
 def _named(field: str = "name", **options: Any) -> "serializers.SlugRelatedField[Any]":
@@ -17,7 +18,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
     class Meta:
         model = Job
-        fields = ["name", "source", "target", "ruleset", "key", "load", *PLAIN_FIELDS, "parameters"]
+        fields = ["name", "source", "target", "ruleset", "key", "load", *PLAIN_FIELDS, "follow", "parameters"]
 
     def get_fields(self) -> dict[str, Any]:
         return super().get_fields() | {name: _named(allow_null=True) for name in ("source", "target", "ruleset")}
@@ -50,7 +51,7 @@ class PaceSerializer(serializers.Serializer[Pace]):
 
 class RunSerializer(serializers.ModelSerializer[Run]):
     job, pipeline, requested_by = _named(allow_null=True), _named(allow_null=True), _named("username")
-    steps = serializers.SerializerMethodField()
+    steps, stream = serializers.SerializerMethodField(), serializers.SerializerMethodField()
     tables, checks = serializers.SerializerMethodField(), serializers.SerializerMethodField()
     plan_digest = serializers.CharField(source="plan_id")
     task = _named(allow_null=True)
@@ -67,6 +68,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
                 "pipeline",
                 "parent",
                 "steps",
+                "stream",
                 "task",
                 "is_scheduled",
                 "retries",
@@ -90,6 +92,9 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     @extend_schema_field(StepSerializer(many=True))
     def get_steps(self, run: Run) -> Any:
         return StepSerializer(run.parts if run.pipeline_id else [], many=True).data
+
+    def get_stream(self, run: Run) -> dict[str, Any] | None:
+        return stream_facts(run)
 
     def get_tables(self, run: Run) -> list[dict[str, Any]]:
         return run.tables if run.job_id else [t | {"job": step.name} for step in run.parts for t in step.tables]

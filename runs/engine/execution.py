@@ -1,20 +1,20 @@
 """One run, from the snapshot to the last check."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 import polars as pl
 
-from connections.catalogue import Catalogue, selection
+from connections.catalogue import Catalogue
 from connections.names import Place
-from connections.stores.base import BrokenConstraint, Reader, Store, Writer
+from connections.stores.base import BrokenConstraint, Loader, Reader, Store, Writer
 from governance.errors import Refusal, listing, refuse_if
 from rules.treatment import TreatedTable
 from runs.drift import drift
 from runs.engine.batch import Means
 from runs.engine.leak_scan import LeakScan
-from runs.engine.masker import Masker
+from runs.engine.masker import MaskedBatch, Masker
 from runs.engine.pipeline import in_parallel, without_small_end
 from runs.engine.progress import Check, Progress, TableProgress
 from runs.plan import Plan
@@ -25,11 +25,13 @@ _CONSTRAINTS = "Keys and constraints"
 
 
 @contextmanager
-def staged(plan: Plan, source: Store, target: Store, means: Means, progress: Progress) -> Iterator[Writer]:
+def staged(
+    plan: Plan, reading: AbstractContextManager[Reader], target: Store, means: Means, progress: Progress
+) -> Iterator[Writer]:
     """A copy that has passed its checks. The source is let go, and the copy is discarded unless it is published."""
     progress.enter("Opening the source")
     with ExitStack() as held:
-        with source.read(selection(plan.selection)) as reader:
+        with reading as reader:
             progress.interruptions.append(reader.interrupt)
             _compare(plan, reader.catalogue)
             progress.enter("Preparing the target")
@@ -40,12 +42,22 @@ def staged(plan: Plan, source: Store, target: Store, means: Means, progress: Pro
                 )
             progress.interruptions.append(writer.interrupt)
             try:
-                _Copy(plan, means, reader, writer, progress).make()
+                Copying(plan, means, reader, writer, progress).fill(plan.tables, reader.schema_texts())
+                _finish(plan, writer, progress)
             except BrokenConstraint as broken:
-                progress.checks.append(Check(_CONSTRAINTS, False, str(broken)))
+                progress.record(Check(_CONSTRAINTS, False, str(broken)))
                 raise
             progress.interruptions.remove(reader.interrupt)
         yield writer
+
+
+def _finish(plan: Plan, writer: Writer, progress: Progress) -> None:
+    progress.enter("Building keys and indexes")
+    if held := writer.complete():
+        progress.record(Check(_CONSTRAINTS, True, held))
+    if plan.after_load:
+        progress.enter("Running after_load")
+        progress.record(Check("after_load", True, f"Statements that ran on the new data: {writer.after_load()}."))
 
 
 def _compare(plan: Plan, catalogue: Catalogue) -> None:
@@ -57,35 +69,53 @@ def _compare(plan: Plan, catalogue: Catalogue) -> None:
     refuse_if(catalogue.unreadable[t.name] for t in plan.tables if t.name in catalogue.unreadable and not t.empty)
 
 
-class _Copy:
-    def __init__(self, plan: Plan, means: Means, reader: Reader, writer: Writer, progress: Progress) -> None:
-        self._plan, self._means, self._reader, self._writer, self._progress = plan, means, reader, writer, progress
-        self._scan = LeakScan(plan, means)
-        self._filled: Counter[Place] = Counter()
-        self._missed: Counter[Place] = Counter()
+class Unchanged:
+    """Counts the values that masking left as they were."""
 
-    def make(self) -> None:
-        progress, miscounted = self._progress, []
-        for treated, counted in zip(self._plan.tables, progress.tables, strict=True):
+    def __init__(self) -> None:
+        self.filled: Counter[Place] = Counter()
+        self.missed: Counter[Place] = Counter()
+
+    def add(self, masked: MaskedBatch) -> None:
+        self.filled += masked.filled
+        self.missed += masked.missed
+
+    def problems(self, *, by_chance: int = 0) -> dict[Place, str]:
+        return {
+            place: f"{place}: {count:,} of {self.filled[place]:,} values came through unchanged. "
+            "Choose another technique."
+            for place, count in self.missed.items()
+            if count > by_chance + _MOST_UNCHANGED * self.filled[place]
+        }
+
+
+class Copying:
+    def __init__(self, plan: Plan, means: Means, reader: Reader, writer: Loader, progress: Progress) -> None:
+        self._plan, self._means, self._reader, self._writer, self._progress = plan, means, reader, writer, progress
+        self._scan, self._unchanged = LeakScan(plan, means), Unchanged()
+
+    def fill(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> None:
+        """Loads these tables, and checks their rows and the definitions that go with them."""
+        progress, miscounted, total = self._progress, [], 0
+        counters = {counted.name: counted for counted in progress.tables}
+        for treated in tables:
             progress.enter(f"Masking {treated.name}")
+            counted = counters[treated.name]
+            counted.rows, counted.done = 0, False
             with closing(self._masked_batches(treated, counted)) as batches:
                 written = self._writer.load(treated.table, batches)
-            counted.done = True
+            counted.done, total = True, total + counted.rows
             if written != counted.rows:
                 miscounted.append(f"{treated.name}: {counted.rows:,} rows were read, but the target holds {written:,}.")
-        total = sum(counted.rows for counted in progress.tables)
         self._record("Row counts", f"The target holds all {total:,} rows that were read, table by table.", miscounted)
-        self._check_masking()
+        columns = sum(treatment.masks for treated in tables for _, treatment in treated.columns)
+        detail = (
+            f"Compared {self._unchanged.filled.total():,} values of {columns} masked columns with their originals. "
+            f"Unchanged: {self._unchanged.missed.total():,}."
+        )
+        self._record("Masking", detail, list(self._unchanged.problems().values()))
         progress.enter("Scanning for leaks")
-        check, problems = self._scan.conclude(self._reader, progress)
-        progress.checks.append(check)
-        refuse_if(problems)
-        progress.enter("Building keys and indexes")
-        if held := self._writer.complete():
-            self._record(_CONSTRAINTS, held, [])
-        if self._plan.after_load:
-            progress.enter("Running after_load")
-            self._record("after_load", f"Statements that ran on the new data: {self._writer.after_load()}.", [])
+        progress.record(self._scan.conclude(self._reader, progress, definitions))
 
     def _masked_batches(self, treated: TreatedTable, counted: TableProgress) -> Generator[pl.DataFrame, None, None]:
         if treated.empty:
@@ -96,23 +126,9 @@ class _Copy:
             for masked in results:
                 self._progress.raise_if_stopped()
                 counted.rows += masked.rows_read
-                self._filled += masked.filled
-                self._missed += masked.missed
+                self._unchanged.add(masked)
                 yield masked.cells
 
-    def _check_masking(self) -> None:
-        columns = sum(treatment.masks for treated in self._plan.tables for _, treatment in treated.columns)
-        problems = [
-            f"{place}: {count:,} of {self._filled[place]:,} values came through unchanged. Choose another technique."
-            for place, count in self._missed.items()
-            if count > _MOST_UNCHANGED * self._filled[place]
-        ]
-        detail = (
-            f"Compared {self._filled.total():,} values of {columns} masked columns with their originals. "
-            f"Unchanged: {self._missed.total():,}."
-        )
-        self._record("Masking", detail, problems)
-
     def _record(self, name: str, detail: str, problems: list[str]) -> None:
-        self._progress.checks.append(Check(name, not problems, " ".join(problems) or detail))
+        self._progress.record(Check(name, not problems, " ".join(problems) or detail))
         refuse_if(problems)

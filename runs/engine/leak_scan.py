@@ -15,7 +15,7 @@ import polars as pl
 
 from connections.catalogue import Column
 from connections.names import Place
-from connections.stores.base import Reader
+from connections.stores.base import Reader, Unsound
 from governance.errors import listing
 from masking.arrays import Array
 from masking.columns import ColumnKind
@@ -135,9 +135,18 @@ class LeakScan:
             if found is not None:
                 self._suspects.add(found)
 
-    def conclude(self, reader: Reader, progress: Progress) -> tuple[Check, list[str]]:
-        """Return the check, and the problems that fail it."""
-        columns, definitions = len(self._places), reader.schema_texts()
+    @property
+    def has_suspects(self) -> bool:
+        return bool(self._suspects)
+
+    def take_over(self, other: "LeakScan") -> None:
+        """The suspects of another scan under the same plan."""
+        if other.has_suspects:
+            self._suspects.add(other._suspects.settle())
+
+    def conclude(self, reader: Reader, progress: Progress, definitions: dict[str, str]) -> Check:
+        """A failed check is recorded, and raised."""
+        columns = len(self._places)
         self._observe_schema(definitions)
         suspects = self._suspects.settle()
         hits = [*self._name_hits(), *(self._value_hits(suspects, reader, progress) if len(suspects) else ())]
@@ -156,8 +165,11 @@ class LeakScan:
         if sampled := sorted(str(self._places[number]) for number in self._suspects.sampled_places):
             detail += f" Only a sample of those in {listing(sampled)} was compared."
         detail += "".join(f" {'Allowed' if hit.is_allowed else 'Found'}: {hit}." for hit in hits) or " No match."
-        problems = [hit.problem for hit in hits if not hit.is_allowed]
-        return Check(NAME, not problems, detail), problems
+        if leaks := [hit for hit in hits if not hit.is_allowed]:
+            progress.record(Check(NAME, False, detail))
+            tables = {hit.place.table for hit in leaks if isinstance(hit.place, Place)}
+            raise Unsound(*(hit.problem for hit in leaks), tables=tables)
+        return Check(NAME, True, detail)
 
     def _observe_schema(self, definitions: dict[str, str]) -> None:
         texts = pl.Series(list(definitions.values()), dtype=pl.String)

@@ -1,13 +1,14 @@
 """Masks one table's batches."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
 from connections.catalogue import Column
 from connections.names import Place
-from connections.stores.base import Reader, Writer, positional
+from connections.stores.base import Loader, Reader, positional
 from rules.treatment import TreatedTable
 from runs.engine.batch import Batch, Means
 from runs.engine.leak_scan import LeakScan
@@ -26,25 +27,19 @@ class Masker:
     treated: TreatedTable
     means: Means
     reader: Reader
-    writer: Writer
+    writer: Loader
     scan: LeakScan
+    keeps_order: bool = False
 
     def mask(self, cells: pl.DataFrame) -> MaskedBatch:
-        columns = self.treated.columns
-        named = {column.name: series for (column, _), series in zip(columns, cells.iter_columns(), strict=True)}
-        batch = Batch(self.treated, named, self.reader, self.means)
-        written, keys, filled, missed = [], {}, Counter[Place](), Counter[Place]()
-        for column, treatment in columns:
-            originals, place = named[column.name], Place(self.treated.name, column.name)
-            if not treatment.masks:
-                passes = self.writer.passes(self.treated.table, column)
-                written.append(originals if passes else self._encoded(batch.original(column.name), originals, column))
-                continue
-            results, ledger = batch.masked(column.name), batch.ledger(column.name)
-            filled[place], missed[place] = ledger.filled, ledger.missed
-            written.append(self._encoded(results, originals, column))
-            if treatment.declaration.hides_order:
-                keys[column.name] = results
+        batch, written, keys, filled, missed = self._batch(cells), [], {}, Counter[Place](), Counter[Place]()
+        for column, treatment in self.treated.columns:
+            written.append(self._written(batch, column))
+            if treatment.masks:
+                place, ledger = Place(self.treated.name, column.name), batch.ledger(column.name)
+                filled[place], missed[place] = ledger.filled, ledger.missed
+            if treatment.declaration.hides_order and not self.keeps_order:
+                keys[column.name] = batch.masked(column.name)
         self.scan.observe(batch)
         frame = positional(written, cells.height)
         if keys:
@@ -52,8 +47,24 @@ class Masker:
             frame = frame[_order_of(keys[leading])]
         return MaskedBatch(frame, cells.height, filled, missed)
 
-    def _encoded(self, values: pl.Series, cells: pl.Series, column: Column) -> pl.Series:
-        if not self.writer.passes(self.treated.table, column):
+    def mask_only(self, cells: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+        """The other columns come out null. With no names, all are masked."""
+        batch, nothing = self._batch(cells), pl.Series(dtype=pl.String).clear(cells.height)
+        columns = (
+            self._written(batch, c) if c.name in names or not names else nothing for c, _ in self.treated.columns
+        )
+        return positional(columns, cells.height)
+
+    def _batch(self, cells: pl.DataFrame) -> Batch:
+        names = (column.name for column, _ in self.treated.columns)
+        return Batch(self.treated, dict(zip(names, cells.iter_columns(), strict=True)), self.reader, self.means)
+
+    def _written(self, batch: Batch, column: Column) -> pl.Series:
+        cells, passes = batch.cells[column.name], self.writer.passes(self.treated.table, column)
+        if passes and not self.treated.treatments[column.name].masks:
+            return cells
+        values = batch.masked(column.name)
+        if not passes:
             values = values.set(self.reader.is_null(cells), None)
         return self.writer.encode(values, cells, self.treated.table, column)
 

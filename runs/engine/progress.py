@@ -35,6 +35,10 @@ class Progress:
         self.raise_if_stopped()
         self.stage = stage
 
+    def record(self, check: Check) -> None:
+        """In place of any earlier one of its name."""
+        self.checks = [*(other for other in self.checks if other.name != check.name), check]
+
     def raise_if_stopped(self) -> None:
         if self._stop.is_set():
             raise Stopped

@@ -33,6 +33,9 @@ class Suspects:
         self._frames, self._rows = [_SCHEMA.to_frame()], 0
         self.sampled_places: set[int] = set()
 
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
     def add(self, found: pl.DataFrame) -> None:
         if len(found):
             self._frames.append(found)

@@ -41,7 +41,16 @@ def blocks_of(pack: Pack) -> Iterator[Block]:
 
 def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
     plan = Plan.model_validate(pack["plan"])
-    if pack["state"] == "succeeded":
+    is_published = pack["state"] == "succeeded" or "stream" in pack
+    if stream := pack.get("stream"):
+        counts = ", ".join(f"{count:,} {operation}s" for operation, count in sorted(stream["counts"].items()))
+        ending = f"is {stream['phase']}" if pack["state"] == "running" else f"ended as {pack['state']}"
+        yield (
+            f"A masked copy was published, and kept current. As of {_time(stream['as_of'])}, the run {ending}. Since "
+            f"the first copy, the stream has applied {counts}, up to position {stream['position']}. Changes get the "
+            "masking check and the leak scan too. The checks below are of the last tables that were copied whole."
+        )
+    elif is_published:
         yield (
             f"The run succeeded. After every check below had passed, a masked copy of {sum(pack['rows'].values()):,} "
             "rows was published."
@@ -71,9 +80,7 @@ def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
         yield pack["profiles"]
     if not is_step:
         yield from _verifying(pack)
-    yield Heading(
-        "What was done with each column" if pack["state"] == "succeeded" else "What was planned for each column"
-    )
+    yield Heading("What was done with each column" if is_published else "What was planned for each column")
     yield from _columns(pack)
 
 
@@ -84,7 +91,7 @@ def _verifying(pack: Pack) -> Iterator[Block]:
         [1, 3],
         [
             ["Plan digest (SHA-256)", pack["plan_digest"]],
-            ["Audit trail", f"Event {event['sequence']} records the run's end. Its seal is {event['mac']}"],
+            ["Audit trail", f"Event {event['sequence']} is the run's latest. Its seal is {event['mac']}"],
             ["Software", pack["software"]],
             ["Public key (Ed25519)", pack["public_key"]],
             [

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from django.conf import settings
+from django.utils import timezone
 
 from governance.audit import chain, signatures
 from governance.canonical import canonical_json
@@ -14,6 +15,7 @@ from runs.models import Evidence, Run
 from runs.plan import digest_of
 from runs.review.columns import tables_in_words
 from runs.review.risks import risks_of
+from runs.review.stream import stream_facts
 from runs.review.terms import profiles_in_words
 
 FORMAT = 1
@@ -25,6 +27,10 @@ def _time(moment: datetime | None) -> str | None:
 
 
 def seal_evidence(run: Run, ending: AuditEvent) -> None:
+    Evidence.objects.create(run=run, text=_sealed(run, ending))
+
+
+def _sealed(run: Run, ending: AuditEvent) -> str:
     standing = (run.parent or run).standing_approval
     decisions = [
         {
@@ -56,16 +62,24 @@ def seal_evidence(run: Run, ending: AuditEvent) -> None:
         "problems": run.problems,
         "warnings": run.notes.warnings,
         **({"part_of": run.parent_id} if run.parent_id else {}),
+        **(
+            {"stream": {**facts, "as_of": _time(timezone.now())}}
+            if run.is_following and (facts := stream_facts(run))
+            else {}
+        ),
         "audit_event": {"sequence": ending.sequence, "mac": ending.mac},
     }
-    Evidence.objects.create(run=run, text=canonical_json(signatures.signed(sealed)))
+    return canonical_json(signatures.signed(sealed))
 
 
 def pack_of(run: Run) -> Pack:
     """The plan is stored once for all its runs, so it is added here and the whole signed again."""
-    if not (evidence := Evidence.objects.filter(run=run).first()):
-        raise Conflict("A run has evidence once it has ended.")
-    sealed = json.loads(evidence.text)
+    if evidence := Evidence.objects.filter(run=run).first():
+        sealed = json.loads(evidence.text)
+    elif run.is_following:
+        sealed = json.loads(_sealed(run, AuditEvent.objects.filter(subject=chain.subject_of(run)).latest("sequence")))
+    else:
+        raise Conflict("A run has evidence once it has ended, or follows changes.")
     if not signatures.is_signed_by(signatures.public_key(), sealed) or (sealed["run"], sealed["plan_digest"]) != (
         run.pk,
         run.plan_id,

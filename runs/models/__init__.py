@@ -14,10 +14,11 @@ from runs.models.runs import (
     StandingQuerySet,
     State,
 )
+from runs.models.streams import Pause, Stream
 from runs.models.tasks import Firing, Task
 
 __all__ = [
     "UNDER_WAY", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan", "Job",
-    "MaskRuleParameter", "Pipeline", "Pulse", "Readiness", "Run", "StandingApproval", "StandingQuerySet", "State",
-    "Step", "Task", "Webhook", "Work",
+    "MaskRuleParameter", "Pause", "Pipeline", "Pulse", "Readiness", "Run", "StandingApproval", "StandingQuerySet",
+    "State", "Step", "Stream", "Task", "Webhook", "Work",
 ]  # fmt: skip

@@ -69,6 +69,7 @@ class Job(models.Model):
         blank=True,
         help_text="It runs on the new data, in the transaction that publishes it. The approver reads it.",
     )
+    follow = models.JSONField(null=True, blank=True)
     key = models.CharField("masking key", max_length=100, default=DEFAULT_KEY, validators=[validate_name])
     recipient = models.CharField(
         max_length=200, blank=True, help_text="Who receives the copy, such as a team or a supplier."
@@ -132,7 +133,8 @@ class Job(models.Model):
             "mask_rules": rules and rules.as_policy(),
             **{name: getattr(self, name) for name in PLAIN_FIELDS},
         }
-        return {name: value for name, value in policy.items() if value}
+        following = {} if self.follow is None else {"follow": self.follow}
+        return {name: value for name, value in policy.items() if value} | following
 
 
 class MaskRuleParameter(models.Model):

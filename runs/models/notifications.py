@@ -16,6 +16,7 @@ class Event(models.TextChoices):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     EXPIRING = "expiring"
+    ATTENTION = "attention", "A stream needs attention"
 
 
 class Format(models.TextChoices):

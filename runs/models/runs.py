@@ -13,6 +13,7 @@ from governance.models import User
 from rules.models import MaskingKey
 from runs.models.jobs import Job
 from runs.models.pipelines import Pipeline, Work
+from runs.models.streams import Stream
 from runs.plan import PipelinePlan, Plan, PlanNotes, digest_of
 
 
@@ -67,6 +68,9 @@ class RunQuerySet(models.QuerySet["Run"]):
         related = self.select_related("job", "pipeline", "requested_by", "source", "target")
         return related.defer("plan_notes", "tables", "checks")
 
+    def following(self) -> "RunQuerySet":
+        return self.filter(state=State.RUNNING, is_following=True)
+
     def requested(self) -> "RunQuerySet":
         """Without the jobs of pipelines, which nobody decides on alone."""
         return self.filter(parent=None)
@@ -109,6 +113,8 @@ class Run(models.Model):
     is_called_off = models.BooleanField(default=False, help_text="It is to stop, though nobody cancelled it.")
     attempt = models.PositiveIntegerField(default=0, help_text="Each worker that takes the run up counts it on.")
     readiness = models.PositiveSmallIntegerField(choices=Readiness, default=Readiness.WORKING)
+    stream = models.ForeignKey(Stream, models.PROTECT, null=True, related_name="runs")
+    is_following = models.BooleanField(default=False, help_text="Its first copy is published, and its target is free.")
     checked_at = models.DateTimeField(null=True)
     receipt = models.JSONField(
         null=True, help_text="Set just before publishing; from then on the run cannot be cancelled."
@@ -127,7 +133,9 @@ class Run(models.Model):
                 fields=["requested_by", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_run_for_a_key"
             ),
             models.UniqueConstraint(
-                fields=["target_identity"], condition=Q(state="running"), name="one_run_writes_a_target"
+                fields=["target_identity"],
+                condition=Q(state="running", is_following=False),
+                name="one_run_writes_a_target",
             ),
         ]
 

@@ -110,7 +110,7 @@ def tell_approval_needed(run: Run) -> None:
 
 @_harmless
 def tell_of_state(run: Run, old: State) -> None:
-    if run.state == State.SUCCEEDED:
+    if run.state == State.SUCCEEDED and not run.is_following:
         is_quiet = run.is_scheduled and run.task and not run.task.mail_success
         lines = [f"Rows copied to {part.target}: {part.rows:,}. Every check passed." for part in run.parts]
         _about_run(Event.SUCCEEDED, run, "succeeded", lines, [] if is_quiet else _concerned(run))
@@ -128,6 +128,11 @@ def tell_of_state(run: Run, old: State) -> None:
         ]
         what = "expired undecided" if run.state == State.EXPIRED else f"was {run.get_state_display().lower()}"
         _about_run(Event.DECIDED, run, what, lines, _concerned(run))
+
+
+@_harmless
+def tell_of_stream(run: Run, what: str, lines: list[str], occasion: int) -> None:
+    _about_run(Event.ATTENTION, run, what, lines, _concerned(run), str(occasion))
 
 
 @_harmless

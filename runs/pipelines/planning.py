@@ -77,6 +77,9 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasi
 
 
 def _clashes(steps: list[Proposal]) -> Iterator[str]:
+    for step in steps:
+        if step.plan.follow:
+            yield f"{step.plan.job} follows its source, so it never ends. Run it on its own."
     for one, other in combinations(steps, 2):
         if overlap(one.target_identity, other.target_identity):
             yield (

@@ -14,7 +14,7 @@ def may_start(run: Run) -> bool:
         earlier = run.parent.steps.filter(pk__lt=run.pk, readiness=Readiness.WORKING)
         waits = run.parent.plan.pipeline.in_turn and not run.parent.receipt and earlier.exists()
         return run.parent.state == State.RUNNING and not waits
-    holding = Q(state=State.RUNNING) | Q(state=State.APPROVED, parent__state=State.RUNNING)
+    holding = Q(state=State.RUNNING, is_following=False) | Q(state=State.APPROVED, parent__state=State.RUNNING)
     held = Run.objects.filter(holding).values_list("target_identity", flat=True)
     return not any(overlap(part.target_identity, other) for part in run.parts for other in held)
 

@@ -36,7 +36,7 @@ def pace_of(run: Run) -> Pace:
     rows = sum(table["rows"] for table, _ in tables)
     expected = sum(table["rows"] if table["done"] else max(estimate, table["rows"]) for table, estimate in tables)
     seconds = ((run.ended_at or timezone.now()) - run.started_at).total_seconds() if run.started_at else 0
-    rate = rows / seconds if rows and seconds > 0 else None
+    rate = rows / seconds if rows and seconds > 0 and not run.is_following else None
     is_copying = run.state == State.RUNNING and expected > rows
     return Pace(
         rows, expected, rate and round(rate), round((expected - rows) / rate) + 1 if rate and is_copying else None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from connections.models import Profile
-from connections.stores.loading import Load
+from connections.stores.loading import Follow, Load
 from governance.audit.wording import in_words
 from runs.plan import PipelinePlan, Plan
 
@@ -49,8 +49,16 @@ def terms_of(plan: Plan) -> dict[str, str]:
         "Copied from": plan.source.in_words,
         "Copied to": plan.target.in_words,
         **({"What the target has": _LOADS[plan.load]} if plan.load != Load.CREATE else {}),
+        **({"After the copy": _following_in_words(plan.follow)} if plan.follow else {}),
         **{f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()},
     }
+
+
+def _following_in_words(follow: Follow) -> str:
+    return (
+        "Every later change is masked and applied too, until the run is cancelled or its approval ends. "
+        f"The source keeps at most {follow.most_retained_mb:,} MB of log for that."
+    )
 
 
 def pipeline_terms_of(plan: PipelinePlan) -> dict[str, str]:

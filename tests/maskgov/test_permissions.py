@@ -17,7 +17,7 @@ from connections.models import Connection
 from governance.models import AuditEvent
 from governance.ties import Tie
 from rules.models import Dictionary, InspectionTemplate
-from runs.models import Pipeline, Task, Webhook
+from runs.models import Pipeline, Stream, Task, Webhook
 
 TOWNS = {"name": "towns", "columns": ["town"], "rows": [["Ash"], ["Elm"]]}
 FILES = {
@@ -131,6 +131,11 @@ ALLOWED = {
     "POST /admin/rules/inspectiontemplate/{notes.pk}/try/": "engineer officer",
     "POST /admin/preview/?run={run.pk}": "officer",
     "GET /admin/runs/run/mine/": READERS,
+    **{
+        f"POST {side}/{{{run}.pk}}/{action}/": "engineer officer"
+        for side in ("/api/v1/runs", "/admin/runs/run")
+        for run, action in (("following", "pause"), ("paused", "resume"))
+    },
     "POST /admin/runs/run/{done.pk}/again/": "engineer",
     "POST /api/v1/runs/{done.pk}/again/": "engineer",
     **{
@@ -218,6 +223,13 @@ OPEN = {"", "healthz", "admin/login/", "admin/logout/"} | {
 }
 
 
+def as_stream(world, pause):
+    run = world.request(world.simple_job())
+    run.state, run.is_following, run.stream = "running", True, Stream.objects.create(pause=pause)
+    run.save()
+    return run
+
+
 @pytest.fixture
 def things(world, receiver):
     job = world.simple_job()
@@ -249,6 +261,8 @@ def things(world, receiver):
         both=Pipeline.objects.get(),
         chat=Webhook.objects.get(),
         hook_url=receiver.url,
+        following=as_stream(world, ""),
+        paused=as_stream(world, "asked"),
         **others,
     )
 

@@ -11,7 +11,7 @@ from connections.stores.postgres.writer import SchemaWriter
 from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
 from masking.techniques import TECHNIQUES
-from runs import services, sweeper, worker
+from runs import services, supervision, sweeper, worker
 from runs.models import Run, State
 from runs.states import move
 
@@ -94,7 +94,7 @@ def test_the_target_is_asked_whether_a_broken_publish_took_effect(world, case, m
 
 def test_a_worker_that_was_given_up_cannot_publish(world, case, monkeypatch):
     run, writer, has_changed = case
-    monkeypatch.setattr(worker, "HEARTBEAT_SECONDS", 600)
+    monkeypatch.setattr(supervision, "HEARTBEAT_SECONDS", 600)
     around(monkeypatch, writer, "receipt", after=lambda: (fall_silent(), sweeper.sweep()))
     assert (world.perform(run).state, has_changed()) == (State.FAILED, False)
 

@@ -79,7 +79,16 @@ class Postgres:
         if self._user:
             shutil.chown(self.folder, self._user)
         self._control("initdb", "-Upostgres", "-Amd5", "--pwfile=password", "-EUTF8", "--locale=C.UTF-8", "--no-sync")
-        options = " ".join(f"-c {s}" for s in ("fsync=off", "unix_socket_directories=", *settings))
+        options = " ".join(
+            f"-c {s}"
+            for s in (
+                "fsync=off",
+                "wal_level=logical",
+                "max_replication_slots=30",
+                "unix_socket_directories=",
+                *settings,
+            )
+        )
         self._control("pg_ctl", "-w", "-llog", "-o", f"-p {self.port} -h 127.0.0.1 {options}", "start")
         self.main = Database(self.port, "postgres")
         self.main.run(f"""CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}' IN ROLE pg_read_all_data;

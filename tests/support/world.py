@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import threading
 from datetime import timedelta
 
 import pytest
@@ -16,7 +17,7 @@ from maskgov.policy import apply_policy
 from rules.discovery.drafts import Advice
 from rules.discovery.services import perform_scan, request_scan
 from runs import approvals, services, worker
-from runs.models import Job, State
+from runs.models import Job, Run, State
 from tests.support.servers import wait_for
 
 
@@ -145,6 +146,14 @@ class World:
         run = self.attempt(self.job(source, target, rules, **options))
         assert run.state == State.FAILED
         return "\n".join(run.problems)
+
+
+def end_runs():
+    """Those that a test left waiting, each in a thread of its own."""
+    Run.objects.filter(state=State.RUNNING).update(is_called_off=True)
+    for thread in threading.enumerate():
+        if thread.name.startswith("Run "):
+            thread.join()
 
 
 def kept(*columns, **masked):

@@ -4,8 +4,10 @@ import io
 
 import polars as pl
 
+from connections.catalogue import Column
 from connections.stores.base import positional
 from masking.arrays import where
+from masking.columns import ColumnKind
 
 _NULL = "\\N"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
@@ -32,6 +34,17 @@ def render(frame: pl.DataFrame) -> bytes:
     lines = io.BytesIO()
     frame.write_csv(lines, include_header=False, separator="\t", quote_style="never", null_value=_NULL)
     return lines.getvalue()
+
+
+def decode(cells: pl.Series, column: Column, *, is_padded: bool) -> pl.Series:
+    if column.is_array:
+        return unescape(cells)
+    if column.kind == ColumnKind.DECIMAL:
+        has_point = cells.str.contains(".", literal=True)
+        return where(cells, has_point, lambda some: some.str.strip_chars_end("0").str.strip_suffix("."))
+    if column.kind in (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID):
+        return cells
+    return unescape(cells.str.strip_chars_end(" ") if is_padded else cells)
 
 
 def unescape(cells: pl.Series) -> pl.Series:

@@ -35,9 +35,10 @@ _ADVICE = {
     "42P07": "The target already has something of that name.",
     "53100": "The server's disk is full.",
     "53200": "The server ran out of memory or of locks. With hundreds of tables, raise max_locks_per_transaction.",
+    "55006": "Another session is using it.",
     "55P03": "Another session held a lock for too long. Run again when it has finished.",
 }
-_PASSING = ("40001", "40P01", "53300", "55P03")
+_PASSING = ("40001", "40P01", "53300", "55006", "55P03")
 _LOST = "The connection was lost. Run again when the server is reachable."
 
 
@@ -84,6 +85,7 @@ def explain_connection_error(error: psycopg.Error, location: str, user: str, dat
         'role ".*" (does not exist|is not permitted)': f"{location} has no user {user} who may log in.",
         'database ".*" does not exist': f"{location} has no database {database}. Create it, or correct the address.",
         "permission denied for database": f"{user} lacks the CONNECT privilege on {database}.",
+        "start walsender|start WAL sender": f"{user} may not read changes. Run: ALTER ROLE {user} REPLICATION;",
         "pg_hba.conf": f"{location} does not admit {user} from this machine. Add a line to its pg_hba.conf.",
         "resolve host|translate host": f"The host of {location} is not known. Check its spelling.",
         "invalid .* value|bad value": "An option in the address has a value that PostgreSQL does not know.",

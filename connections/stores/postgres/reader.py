@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,19 +11,23 @@ import polars as pl
 import psycopg
 from psycopg import sql
 
-from connections.catalogue import Column, Selection, Table
+from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.stores.base import BATCH_BYTES, Reader
 from connections.stores.postgres import copy_text
 from connections.stores.postgres.errors import describe, explaining
 from connections.stores.postgres.schema import Entry, dump_schema
 from connections.stores.postgres.server import Server, Session, major_version, programs_for, settings, value_of
 from connections.stores.postgres.survey import survey
-from connections.stores.postgres.tables import read_relations
-from governance.errors import Refusal
-from masking.arrays import where
-from masking.columns import ColumnKind
+from connections.stores.postgres.tables import Relation, read_relations
+from governance.errors import Passing, Refusal
 
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
+# A given snapshot is older than the locks.
+_REWRITTEN = """
+SELECT n.nspname || '.' || r.relname FROM pg_class c
+JOIN pg_class r ON r.oid = coalesce(pg_partition_root(c.oid), c.oid) JOIN pg_namespace n ON n.oid = r.relnamespace
+WHERE c.relkind = 'r' AND c.oid >= 16384 AND c.relpersistence <> 't' AND c.relfilenode <> pg_relation_filenode(c.oid)
+"""
 _END = b"\\.\n"  # COPY escapes every backslash, so no row is spelt like this
 
 
@@ -65,14 +69,23 @@ class _Psql:
         self.process.communicate()
 
 
+def padded_columns(catalogue: Catalogue, relations: Iterable[Relation]) -> set[Column]:
+    types = {relation.name: relation.base_types for relation in relations}
+    return {c for table in catalogue.tables for c in table.columns if types.get(table.name, {}).get(c.name) == "bpchar"}
+
+
 class PostgresReader(Reader):
-    def __init__(self, server: Server, session: Session, selected: Selection, stack: ExitStack) -> None:
+    def __init__(self, server: Server, session: Session, selected: Selection, stack: ExitStack, snapshot: str) -> None:
         self.session = session
         programs = programs_for(major_version(session))
         # Locks come before the snapshot: a table that is rewritten after it reads as empty.
         wanted = [r.identifier for r in read_relations(session) if selected(r.name) and r.members[0].is_readable]
         lock = sql.SQL("LOCK {} IN ACCESS SHARE MODE").format(sql.SQL(", ").join(wanted)) if wanted else sql.SQL("")
         session.execute(_BEGIN + lock)
+        if snapshot:
+            session.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(snapshot))
+            if any(selected(row[0]) for row in session.execute(_REWRITTEN)):
+                raise Refusal(Passing("A table was truncated or rewritten just as its snapshot was taken."))
         snapshot = value_of(session, "SELECT pg_export_snapshot()")
         self.survey = survey(session, selected)
         self.catalogue = self.survey.catalogue
@@ -89,12 +102,7 @@ class PostgresReader(Reader):
             )
         )
         self._dump = partial(dump_schema, server, programs, snapshot, self.survey)
-        self._padded = {
-            column
-            for table in self.catalogue.tables
-            for column in table.columns
-            if self.survey.relations[table.name].base_types[column.name] == "bpchar"
-        }
+        self._padded = padded_columns(self.catalogue, self.survey.relations.values())
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -122,14 +130,7 @@ class PostgresReader(Reader):
             yield copy_text.parse(lines, len(columns))
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
-        if column.is_array:
-            return copy_text.unescape(cells)
-        if column.kind == ColumnKind.DECIMAL:
-            has_point = cells.str.contains(".", literal=True)
-            return where(cells, has_point, lambda some: some.str.strip_chars_end("0").str.strip_suffix("."))
-        if column.kind in (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID):
-            return cells
-        return copy_text.unescape(cells.str.strip_chars_end(" ") if column in self._padded else cells)
+        return copy_text.decode(cells, column, is_padded=column in self._padded)
 
     def schema_texts(self) -> dict[str, str]:
         texts: dict[str, str] = {}
@@ -144,10 +145,10 @@ class PostgresReader(Reader):
 
 
 @contextmanager
-def open_reader(server: Server, selected: Selection) -> Iterator[PostgresReader]:
+def open_reader(server: Server, selected: Selection, snapshot: str = "") -> Iterator[PostgresReader]:
     with ExitStack() as stack:
         with explaining("Opening the source"):
             session = server.connect(read_only=True)
             stack.callback(session.close)
-            reader = PostgresReader(server, session, selected, stack)
+            reader = PostgresReader(server, session, selected, stack, snapshot)
         yield reader

@@ -104,11 +104,17 @@ class Server:
         options = "-c standard_conforming_strings=on -c TimeZone=UTC -c lc_monetary=C"
         return inherited | {"PGPASSWORD": self.password, "PGOPTIONS": options, "LC_ALL": "C"}
 
-    def connect(self, *, read_only: bool) -> Session:
+    def replicate(self) -> Session:
+        session = self.connect(read_only=True, replication="database")
+        session.execute("SET wal_sender_timeout = '10min'")  # a large change keeps the listener from answering
+        return session
+
+    def connect(self, *, read_only: bool, replication: str | None = None) -> Session:
         try:
             session = psycopg.connect(
                 self.conninfo,
                 password=self.password,
+                replication=replication,
                 autocommit=True,
                 prepare_threshold=None,
                 row_factory=namedtuple_row,

@@ -3,9 +3,11 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Setting, Storage, Store, Writer
-from connections.stores.loading import Loading, statements_of
+from connections.stores.following import Feed, Sink
+from connections.stores.loading import Follow, Loading, statements_of
 from connections.stores.postgres.clearance import assess_target
 from connections.stores.postgres.errors import explaining
+from connections.stores.postgres.feed import PostgresFeed
 from connections.stores.postgres.reader import PostgresReader, open_reader
 from connections.stores.postgres.server import (
     EXAMPLE,
@@ -18,6 +20,7 @@ from connections.stores.postgres.server import (
     programs_for,
     value_of,
 )
+from connections.stores.postgres.sink import PostgresSink, assess_following
 from connections.stores.postgres.storage import open_storage
 from connections.stores.postgres.survey import survey
 from connections.stores.postgres.table_assessment import assess_tables
@@ -98,6 +101,20 @@ class PostgresStore(Store):
                 else:
                     writer = TableWriter(session, reader, loading)
             yield writer
+
+    def feed(self, follow: Follow, name: str) -> Feed:
+        return PostgresFeed(self._server, follow.publication, name)
+
+    def assess_following(self, loading: Loading) -> Findings:
+        with self._looking("Inspecting the target") as session:
+            return assess_following(session, loading)
+
+    @contextmanager
+    def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
+        with ExitStack() as stack:
+            with explaining("Preparing the target"):
+                sink = PostgresSink(stack.enter_context(closing(self._server.connect(read_only=False))), loading, name)
+            yield sink
 
     def storage(self) -> AbstractContextManager[Storage]:
         return open_storage(self._server)

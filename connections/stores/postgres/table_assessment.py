@@ -131,6 +131,27 @@ def identifier_of(name: str) -> sql.Identifier:
     return sql.Identifier(*name.split(".", 1))
 
 
+def quote(name: str) -> str:
+    return sql.Identifier(name).as_string()
+
+
+def quoted_table(name: str) -> str:
+    return identifier_of(name).as_string()
+
+
+def passes(one: Mapped, column: Column, *, is_native: bool) -> bool:
+    target = one.pairs.get(column.name)
+    return not target or (is_native and target.type == column.type)
+
+
+def create_table(session: Session, one: Mapped) -> None:
+    schema = one.name.partition(".")[0]
+    if not value_of(session, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %s)", [schema]):
+        session.execute(f"CREATE SCHEMA {quote(schema)}".encode())
+    columns = (f"{quote(c.name)} {c.type}{'' if c.nullable else ' NOT NULL'}" for c in one.pairs.values())
+    session.execute(f"CREATE TABLE {quoted_table(one.name)} ({', '.join(columns)})".encode())
+
+
 def _check_new(session: Session, mapped: list[Mapped], findings: Findings) -> None:
     user = session.info.user
     for schema in sorted({one.name.partition(".")[0] for one in mapped}):

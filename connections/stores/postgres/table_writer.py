@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import polars as pl
-from psycopg import sql
 
 from connections.catalogue import Column, Table
 from connections.stores.base import Reader
@@ -16,17 +15,16 @@ from connections.stores.postgres.grants import Grants
 from connections.stores.postgres.objects import PG_CLASS
 from connections.stores.postgres.sequences import advance_sequences
 from connections.stores.postgres.server import LABEL, Session, value_of
-from connections.stores.postgres.table_assessment import assess_tables, identifier_of
-from connections.stores.postgres.transaction import TransactionWriter
+from connections.stores.postgres.table_assessment import (
+    assess_tables,
+    create_table,
+    identifier_of,
+    passes,
+    quote,
+    quoted_table,
+)
+from connections.stores.postgres.transaction import TransactionWriter, copy_rows, use_search_path
 from governance.errors import listing, refuse_if
-
-
-def _quote(name: str) -> str:
-    return sql.Identifier(name).as_string()
-
-
-def _table(name: str) -> str:
-    return identifier_of(name).as_string()
 
 
 class TableWriter(TransactionWriter):
@@ -43,18 +41,11 @@ class TableWriter(TransactionWriter):
             self._run(f"DROP TABLE {', '.join(relation.identifier.as_string() for relation in replaced)}")
         for one in plan.mapped:
             with explaining(f"Preparing {one.name}"):
-                self._create(one) if one.is_new else self._stage(one)
-        self._use_search_path_of(session)  # which the target's triggers and defaults expect
+                create_table(session, one) if one.is_new else self._stage(one)
+        use_search_path(session, session)  # which the target's triggers and defaults expect
 
     def _run(self, statement: str) -> None:
         self._session.execute(statement.encode())
-
-    def _create(self, one: Mapped) -> None:
-        schema = one.name.partition(".")[0]
-        if not value_of(self._session, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %s)", [schema]):
-            self._run(f"CREATE SCHEMA {_quote(schema)}")
-        columns = (f"{_quote(c.name)} {c.type}{'' if c.nullable else ' NOT NULL'}" for c in one.pairs.values())
-        self._run(f"CREATE TABLE {_table(one.name)} ({', '.join(columns)})")
 
     def _stage(self, one: Mapped) -> None:
         merge = self._merge(one)
@@ -63,11 +54,10 @@ class TableWriter(TransactionWriter):
         )
 
     def _merge(self, one: Mapped) -> Merge:
-        return Merge(one, self._stages[one.name], self._plan.relations[one.name].own_rows.as_string(), _quote)
+        return Merge(one, self._stages[one.name], self._plan.relations[one.name].own_rows.as_string(), quote)
 
     def passes(self, table: Table, column: Column) -> bool:
-        target = self._mapped[table.name].pairs.get(column.name)
-        return not target or (self._is_native and target.type == column.type)
+        return passes(self._mapped[table.name], column, is_native=self._is_native)
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
         return copy_text.escape(values if self.passes(table, column) else self._mapped[table.name].fit(values, column))
@@ -75,20 +65,20 @@ class TableWriter(TransactionWriter):
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         one = self._mapped[table.name]
         into = identifier_of(one.name if one.is_new else self._stages[one.name])
-        self._staged[one.name] = self._copy(
-            one.name, into, one.columns, (b[:, one.positions] for b in batches), freeze=one.is_new
+        self._staged[one.name] = copy_rows(
+            self._session, one.name, into, one.columns, (b[:, one.positions] for b in batches), freeze=one.is_new
         )
         return self._staged[one.name]
 
     def complete(self) -> str:
         load, tally = self._loading.load, Tally(self._loading.load)
         new, existing = ([one for one in self._plan.mapped if one.is_new == is_new] for is_new in (True, False))
-        keys = [(one, keys_of(one, self._mapped, _quote, _table)) for one in new]
+        keys = [(one, keys_of(one, self._mapped, quote, quoted_table)) for one in new]
         for side in (0, 1):
             for one, clauses in keys:
                 with explaining(f"Building the keys of {one.name}"):
                     for clause in clauses[side]:
-                        self._run(f"ALTER TABLE {_table(one.name)} ADD {clause}")
+                        self._run(f"ALTER TABLE {quoted_table(one.name)} ADD {clause}")
         for one in new:
             tally.add(one.name, staged=self._staged[one.name], matched=0, inserted=self._staged[one.name])
         with explaining("Preparing the target's tables"):
@@ -105,7 +95,7 @@ class TableWriter(TransactionWriter):
             self._run("SET CONSTRAINTS ALL IMMEDIATE")
             self._grants.restore()
             behind = advance_sequences(self._session, {one.name for one in existing})
-            self._run(f"ANALYZE {', '.join(_table(one.name) for one in self._plan.mapped)}")
+            self._run(f"ANALYZE {', '.join(quoted_table(one.name) for one in self._plan.mapped)}")
         return str(tally) + (f" {self._session.info.user} may not advance {listing(behind)}." if behind else "")
 
     def _move(self, group: list[Mapped], tally: Tally) -> None:
@@ -116,7 +106,7 @@ class TableWriter(TransactionWriter):
             self._run(f"ANALYZE {merge.stage}")
             matched.append(merge.count_matches(lambda query: value_of(self._session, query.encode())))
             fixed = {*one.match_on, *self._plan.always_generated[one.name]}
-            if one.match_on and (changed := [_quote(name) for name in one.columns if name not in fixed]):
+            if one.match_on and (changed := [quote(name) for name in one.columns if name not in fixed]):
                 assignments = ", ".join(f"{name} = s.{name}" for name in changed)
                 steps.append(
                     f"u{number} AS (UPDATE {merge.target} t SET {assignments} FROM {merge.stage} s WHERE "

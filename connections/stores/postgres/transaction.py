@@ -18,6 +18,34 @@ from governance.errors import Refusal
 _WRITER_LOCK = int.from_bytes(b"maskgov")
 
 
+def use_search_path(session: Session, of: Session, first: str = "", *, is_local: bool = True) -> None:
+    path = value_of(of, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
+    session.execute("SELECT set_config('search_path', %s, %s)", [", ".join(filter(None, [first, path])), is_local])
+
+
+def copy_rows(
+    session: Session,
+    name: str,
+    into: sql.Composable,
+    columns: Sequence[str],
+    batches: Iterable[pl.DataFrame],
+    *,
+    freeze: bool,
+) -> int:
+    listed = sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
+    statement = sql.SQL("COPY {} {} FROM STDIN {}").format(into, listed, sql.SQL("(FREEZE)" if freeze else ""))
+    with explaining(f"Writing {name}", columns), session.cursor() as cursor:
+        with cursor.copy(statement) as copy:
+            for batch in batches:
+                copy.write(copy_text.render(batch))
+        return cursor.rowcount
+
+
+def cancel(session: Session) -> None:
+    with suppress(psycopg.Error):
+        session.cancel_safe(timeout=5)
+
+
 class TransactionWriter(Writer):
     def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
         self._session, self._loading = session, loading
@@ -28,25 +56,10 @@ class TransactionWriter(Writer):
         if not value_of(session, "SELECT pg_try_advisory_xact_lock(%s)", [_WRITER_LOCK]):
             raise Refusal(TARGET_IS_BUSY)
 
-    def _use_search_path_of(self, session: Session, first: str = "") -> None:
-        path = value_of(session, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
-        self._session.execute("SELECT set_config('search_path', %s, true)", [", ".join(filter(None, [first, path]))])
-
-    def _copy(
-        self, name: str, into: sql.Composable, columns: Sequence[str], batches: Iterable[pl.DataFrame], *, freeze: bool
-    ) -> int:
-        listed = sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
-        statement = sql.SQL("COPY {} {} FROM STDIN {}").format(into, listed, sql.SQL("(FREEZE)" if freeze else ""))
-        with explaining(f"Writing {name}", columns), self._session.cursor() as cursor:
-            with cursor.copy(statement) as copy:
-                for batch in batches:
-                    copy.write(copy_text.render(batch))
-            return cursor.rowcount
-
     def after_load(self) -> int:
         statements, schema = list(statements_of(self._loading.after_load, "postgres")), self._loading.target_schema
         with explaining("Preparing after_load"):
-            self._use_search_path_of(self._session, sql.Identifier(schema).as_string() if schema else "")
+            use_search_path(self._session, self._session, sql.Identifier(schema).as_string() if schema else "")
             self._session.execute("SET LOCAL row_security = on")
         for number, (_, statement) in enumerate(statements, 1):
             with explaining(f"Statement {number} of after_load"):
@@ -67,5 +80,4 @@ class TransactionWriter(Writer):
                 raise Refusal("The target rolled the copy back. Run again.")
 
     def interrupt(self) -> None:
-        with suppress(psycopg.Error):
-            self._session.cancel_safe(timeout=5)
+        cancel(self._session)

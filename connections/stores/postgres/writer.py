@@ -18,7 +18,7 @@ from connections.stores.postgres.schema import Entry, without
 from connections.stores.postgres.sequences import position_sequences
 from connections.stores.postgres.server import Session
 from connections.stores.postgres.tables import read_relations, read_tables
-from connections.stores.postgres.transaction import TransactionWriter
+from connections.stores.postgres.transaction import TransactionWriter, copy_rows, use_search_path
 from governance.errors import Refusal, listing, refuse_if
 
 _VALIDATED = """
@@ -48,7 +48,7 @@ class SchemaWriter(TransactionWriter):
             e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))
         ]
         # The dump names everything in full, but the functions that it defines expect the source's search path.
-        self._use_search_path_of(reader.session, "pg_catalog")
+        use_search_path(session, reader.session, "pg_catalog")
         self._create(entry for entry in self._entries if not entry.after_rows)
 
     def _large_objects_of(self, oids: set[int]) -> set[int]:
@@ -68,7 +68,9 @@ class SchemaWriter(TransactionWriter):
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         relation, names = self._relations[table.name], [column.name for column in table.stored_columns]
-        return self._copy(table.name, relation.identifier, names, batches, freeze=not relation.is_partitioned)
+        return copy_rows(
+            self._session, table.name, relation.identifier, names, batches, freeze=not relation.is_partitioned
+        )
 
     def complete(self) -> str:
         session, source = self._session, self._reader.session

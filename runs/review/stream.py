@@ -1,0 +1,59 @@
+"""How a stream is doing."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from django.template.defaultfilters import filesizeformat
+
+from runs.models import Run, State
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str
+    highest: str
+    points: str
+    """For a drawing of 1000 by 100."""
+
+
+def phase_of(run: Run) -> str:
+    if run.state != State.RUNNING:
+        return "ended" if run.ended_at else "copying"
+    return "copying" if not run.is_following else "paused" if run.stream and run.stream.pause else "following"
+
+
+def stream_facts(run: Run) -> dict[str, Any] | None:
+    """The counts are since the first copy, under this plan and any before it."""
+    if not (stream := run.stream):
+        return None
+    return {
+        "name": stream.name,
+        "phase": phase_of(run),
+        "position": stream.bookmark.get("position", ""),
+        "counts": stream.counts,
+        "lag_milliseconds": round(1000 * stream.lag),
+        "retained_bytes": stream.retained,
+    }
+
+
+def lines_of(samples: list[list[float]]) -> list[Line]:
+    steps = [(old, new) for old, new in pairwise(samples) if new[0] > old[0]]
+    if len(steps) < 2:
+        return []
+    times = [new[0] for _, new in steps]
+
+    def line(title: str, values: list[float], highest: str) -> Line:
+        top, span = max(values) or 1, times[-1] - times[0]
+        points = (
+            f"{1000 * (at - times[0]) / span:.0f},{98 - 96 * v / top:.0f}" for at, v in zip(times, values, strict=True)
+        )
+        return Line(title, highest, " ".join(points))
+
+    rates = [max(new[1] - old[1], 0) / (new[0] - old[0]) for old, new in steps]
+    lags, retained = ([new[place] for _, new in steps] for place in (2, 3))
+    return [
+        line("Changes a second", rates, f"{max(rates):,.0f}"),
+        line("Lag", lags, f"{max(lags):.1f} s"),
+        line("Retained log", retained, filesizeformat(max(retained))),
+    ]

@@ -1,0 +1,1 @@
+"""Jobs that copy once, and then follow their source's changes."""

@@ -1,0 +1,59 @@
+"""How a run comes to follow a stream: by making its first copy, or by taking it over from another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from connections.catalogue import selection
+from connections.stores.base import Reader, Store
+from connections.stores.following import Bookmark, Feed
+from connections.stores.loading import Follow
+from governance.audit.chain import audited, record
+from governance.errors import refuse_if
+from runs.copies import register_copy
+from runs.engine.progress import Progress
+from runs.engine.whole_rows import followed_part, whole_rows_of
+from runs.models import Run, State, Stream
+from runs.states import move
+
+
+def feed_for(run: Run, source: Store) -> Feed:
+    return source.feed(run.plan.content.follow or Follow(), str(run.stream))
+
+
+@contextmanager
+def first_snapshot(run: Run, source: Store, progress: Progress) -> Iterator[Reader]:
+    if not run.stream:
+        with audited():  # before the slot is made, so that there is never one that nobody would drop
+            run.stream = Stream.objects.create()
+            run.save(update_fields=["stream"])
+    plan, feed = run.plan.content, feed_for(run, source)
+    progress.interruptions.append(feed.interrupt)
+    Stream.objects.filter(runs=run).update(released_at=None)
+    with feed.snapshot(selection(plan.selection), is_first=True) as snapshot:
+        refuse_if(feed.assess(followed_part(plan, snapshot.reader.catalogue), whole_rows_of(plan)).problems)
+        bookmark = Bookmark(position=snapshot.position).model_dump()
+        Stream.objects.filter(runs=run, runs__attempt=run.attempt).update(bookmark=bookmark, shapes=snapshot.shapes)
+        yield snapshot.reader
+
+
+def begin_following(run: Run) -> None:
+    """Without a heartbeat, it is taken up by the next free worker."""
+    Run.objects.filter(pk=run.pk).update(is_following=True, receipt=None, heartbeat_at=None, stage="Starting to follow")
+    Stream.objects.filter(runs=run, filled=None).update(filled=run.plan_id)
+    run.refresh_from_db()
+    record("run.following", actor=None, subject=run, **run.named, rows=run.rows, checks=run.checks)
+    register_copy(run)
+
+
+@audited()
+def take_over(run: Run) -> bool:
+    earlier = Run.objects.following().filter(stream=run.notes.continues, cancelled_by=None, is_called_off=False).first()
+    if not earlier:
+        return move(run, State.APPROVED, State.CANCELLED, comment="The stream that it was to go on with has ended.")
+    if not move(run, State.APPROVED, State.RUNNING, fields={"stream": earlier.stream, "is_following": True}):
+        return False
+    ending = {"stage": f"{run} went on with the stream.", "problems": []}
+    move(earlier, State.RUNNING, State.SUCCEEDED, fields=ending, continued_by=run.pk)
+    Stream.objects.filter(runs=run).update(pause="")
+    begin_following(run)
+    return True

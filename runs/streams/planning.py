@@ -1,0 +1,56 @@
+"""What a plan that follows its source needs besides a copy's."""
+
+from collections.abc import Iterator
+
+from connections.catalogue import Catalogue
+from connections.stores.base import Findings, Store
+from connections.stores.loading import Follow, Load, Loading
+from runs.engine.whole_rows import followed_part, whole_rows_of
+from runs.models import Job, Run
+from runs.plan import Plan
+
+
+def live_run(job: Job, source_identity: str, target_identity: str) -> Run | None:
+    """A new plan of the job between the same places goes on with its stream."""
+    same = Run.objects.following().filter(job=job, source_identity=source_identity, target_identity=target_identity)
+    return same.filter(cancelled_by=None, is_called_off=False).first() if job.follow is not None else None
+
+
+def taken_names(target: Store, catalogue: Catalogue, loading: Loading, live: Run) -> list[str]:
+    """A table that is new to the stream must not meet one of the target's own."""
+    known = {treated.name for run in Run.objects.filter(stream=live.stream_id) for treated in run.plan.content.tables}
+    if not (new := tuple(table for table in catalogue.tables if table.name not in known)):
+        return []
+    # Under another label, it is planned table by table.
+    part = catalogue.model_copy(update={"tables": new, "objects": (), "store": ""})
+    return target.assess(part, loading.model_copy(update={"load": Load.CREATE, "after_load": ""})).problems
+
+
+def assess_following(plan: Plan, catalogue: Catalogue, source: Store, target: Store, live: Run | None) -> Findings:
+    feed = source.feed(plan.follow or Follow(), str(live.stream) if live else "")
+    findings = feed.assess(followed_part(plan, catalogue), whole_rows_of(plan))
+    theirs = target.assess_following(plan.loading)
+    findings.problems += [*theirs.problems, *_problems(plan, findings, live)]
+    findings.warnings += theirs.warnings
+    return findings
+
+
+def _problems(plan: Plan, findings: Findings, live: Run | None) -> Iterator[str]:
+    if plan.storages:
+        yield "A stream would hold the storage of its unique substitutions for good. Choose another technique."
+    for table, key in findings.matched_on.items():
+        if left_out := [name for name in key if plan.column_map.get(table, {}).get(name, name) is None]:
+            yield f"Changes find their row by {table}.{left_out[0]}, which column_map leaves out. Give it a column."
+    if not live:
+        return
+    before = live.plan.content
+    shared = sorted(before.treatments.keys() & plan.treatments.keys())
+
+    def route(one: Plan) -> list[object]:
+        names = [
+            (one.target_tables.get(table), one.column_map.get(table, {}).get(name, name)) for table, name in shared
+        ]
+        return [one.follow and one.follow.publication, one.target_schema, one.match_on, names]
+
+    if route(before) != route(plan):
+        yield f"{live} follows another publication, or into other names. Cancel it first, or leave those as they were."

@@ -1,0 +1,73 @@
+"""Sees that no stream fills its source's disk or outlives its approval, whatever its own worker is doing."""
+
+from contextlib import suppress
+
+from django.db.models import Max
+from django.template.defaultfilters import filesizeformat
+from django.utils import timezone
+
+from connections.services import open_store
+from governance.audit.chain import audited, record
+from governance.errors import Refusal
+from runs.models import Pause, Run, StandingApproval, State, Stream
+from runs.notifications import news
+from runs.streams import services
+from runs.streams.beginnings import feed_for
+
+MOST_SAMPLES = 180
+
+
+def watched() -> list[Run]:
+    """The last run of each stream that may still have a hold on its source."""
+    last = Stream.objects.filter(released_at=None).annotate(last=Max("runs")).values("last")
+    return list(Run.objects.filter(pk__in=last).select_related("stream", "source", "key"))
+
+
+def watch(run: Run) -> None:
+    with suppress(Refusal):  # the source cannot be reached now, and the next round tries again
+        if run.state != State.RUNNING:
+            # Not between two tries: the next one makes its own slot, which this might drop.
+            if not run.is_under_way:
+                services.release(run)
+            return
+        if run.is_following:
+            _check_approval(run)
+        _measure(run)
+
+
+def _check_approval(run: Run) -> None:
+    standing = StandingApproval.objects.filter(run=run.deciding_run).first()
+    if standing and not standing.is_in_force:
+        services.call_off(run, "Its approval has expired. Request the job again with replace.")
+    elif Run.objects.filter(
+        plan_notes__continues=run.stream_id, state=State.EXPIRED, pk__gt=run.pk, stream=None
+    ).exists():
+        if run.stream and run.stream.pause == Pause.PLAN:
+            services.call_off(run, "The request for its next plan has expired. Request the job again with replace.")
+    elif run.key and run.key.retired_at:
+        services.hold(run, Pause.PLAN, [f"The masking key {run.key} was rotated. Request the job again."])
+
+
+def _measure(run: Run) -> None:
+    stream, follow = run.stream, run.plan.content.follow
+    if not stream or not follow:
+        return
+    run.plan.content.source.refuse_if_changed(source := run.ends[0])
+    retained, limit = feed_for(run, open_store(source)).retained(), follow.most_retained_mb * 2**20
+    sample = [round(timezone.now().timestamp()), sum(stream.counts.values()), round(stream.lag, 2), retained]
+    this = Stream.objects.filter(pk=stream.pk)
+    this.update(retained=retained, samples=[*stream.samples, sample][-MOST_SAMPLES:])
+    kept = f"The source keeps {filesizeformat(retained)} of log for the stream, whose limit is {filesizeformat(limit)}."
+    if retained > limit:
+        services.call_off(
+            run, f"{kept} It was stopped, to spare the source's disk. Request the job again with replace."
+        )
+        if not run.receipt:
+            services.release(run)
+    elif retained < limit / 4:
+        this.update(is_warned=False)
+    elif retained > limit / 2:
+        with audited():
+            if this.filter(is_warned=False).update(is_warned=True):
+                event = record("stream.behind", actor=None, subject=run, retained=retained, limit=limit)
+                news.tell_of_stream(run, "is falling behind", [kept, "At the limit it is stopped."], event.sequence)
