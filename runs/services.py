@@ -1,6 +1,6 @@
 """Requesting and cancelling runs."""
 
-from typing import Any
+from typing import Any, overload
 
 from pydantic import BaseModel, Field
 
@@ -11,7 +11,7 @@ from governance.roles import Permission, require
 from masking.technique import NO_NUL
 from runs.approvals import apply_standing_approval, officers_needed
 from runs.comments import checked_comment
-from runs.models import FrozenPlan, Run, State, Task, Work
+from runs.models import FrozenPlan, Job, Run, State, Task, Work
 from runs.notifications import news
 from runs.orders import checked_values
 from runs.pipelines.planning import PipelineProposal, propose_work
@@ -37,6 +37,12 @@ class RunSpec(BaseModel, frozen=True, extra="forbid"):
         return {**(task.parameters if task else {}), **given}
 
 
+@overload
+def preview_plan(*, actor: User, job: Job, spec: RunSpec | None = None, task: Task | None = None) -> Proposal: ...
+@overload
+def preview_plan(
+    *, actor: User, job: Work, spec: RunSpec | None = None, task: Task | None = None
+) -> Proposal | PipelineProposal: ...
 def preview_plan(
     *, actor: User, job: Work, spec: RunSpec | None = None, task: Task | None = None
 ) -> Proposal | PipelineProposal:

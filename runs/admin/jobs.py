@@ -1,4 +1,4 @@
-from typing import Any, cast
+from typing import Any
 from uuid import uuid4
 
 from django import forms
@@ -21,7 +21,6 @@ from rules.keys import key_names
 from runs import jobs, services
 from runs.models import Job, Run, Task
 from runs.orders import Order
-from runs.planning import Proposal
 from runs.preview import preview_with
 from runs.preview_page import laid_out
 from runs.request_form import RequestForm
@@ -253,7 +252,7 @@ class JobAdmin(ServiceAdmin[Job]):
                 messages.success(request, f"Saved {task}.")
                 return redirect(url_of(task))
         if action == "validate":
-            proposal = cast(Proposal, services.preview_plan(actor=actor, job=job, spec=spec, task=task))
+            proposal = services.preview_plan(actor=actor, job=job, spec=spec, task=task)
             return plan_in_words(proposal.plan, proposal.notes)
         if action == "preview" and form.catalogue and form.catalogue.tables:
             order = Order(job, form.values)

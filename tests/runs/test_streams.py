@@ -167,7 +167,8 @@ def test_the_plan_prints_the_sql_that_is_missing(world, postgres):
 def test_a_new_column_and_table_wait_for_approval_and_are_filled_in(world, follow):
     live = follow()
     first = live.run
-    live.change("""ALTER TABLE visit ADD phone text, ALTER n TYPE numeric(8, 2); UPDATE visit SET phone = '(617) 555-0142';
+    live.change("""ALTER TABLE visit ADD phone text, ALTER n TYPE numeric(8, 2);
+        UPDATE visit SET phone = '(617) 555-0142';
         CREATE TABLE pet (id int PRIMARY KEY, kind text); INSERT INTO pet VALUES (1, 'cat');
         UPDATE person SET email = 'moved.' || email WHERE id < 9""")
 
