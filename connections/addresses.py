@@ -14,6 +14,11 @@ def setting_of(store: type[Store], name: str) -> Setting | None:
     return next((setting for setting in store.settings if setting.name == name), None)
 
 
+def takes_user_reference(store: type[Store]) -> bool:
+    """In Azure Blob Storage the user is the account, which names the host: a plan must show it."""
+    return bool(setting_of(store, "user")) and "az" not in store.schemes
+
+
 def user_of(url: str) -> str:
     start = _START.match(url)
     return unquote((start[2] or "").partition(":")[0]) if start else ""

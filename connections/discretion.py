@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, cast
+from urllib.parse import quote
 
 from connections.catalogue import Catalogue
 from connections.stores.base import Findings, Probe, Store
@@ -13,7 +14,8 @@ from governance.errors import Refusal
 
 
 def hiding_user(store: Store, user: str) -> Store:
-    return cast("Store", _Discreet(store, re.compile(rf"(?<!\w){re.escape(user)}(?!\w)", re.IGNORECASE)))
+    spellings = "|".join(map(re.escape, (user, quote(user, safe=""))))
+    return cast("Store", _Discreet(store, re.compile(rf"(?<!\w)(?:{spellings})(?!\w)", re.IGNORECASE)))
 
 
 class _Discreet:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from django import forms
 
-from connections.addresses import PARTS, compose, decompose, setting_of
+from connections.addresses import PARTS, compose, decompose, setting_of, takes_user_reference
 from connections.models import Connection, Profile
 from connections.stores import STORES
 from connections.stores.base import Setting, Store
@@ -86,14 +86,14 @@ def _choices(*values: str) -> list[tuple[str, str]]:
     return [("", "Default"), *((value, value) for value in values)]
 
 
-def _field(setting: Setting) -> forms.Field:
+def _field(store: type[Store], setting: Setting) -> forms.Field:
     """None is required of the browser, since a pasted address takes their place."""
     words: dict[str, Any] = {"label": setting.label, "help_text": setting.help, "required": False}
     if setting.choices:
         return forms.ChoiceField(choices=_choices(*setting.choices), **words)
     if setting.name == "port":
         return forms.IntegerField(min_value=1, max_value=65535, **words)
-    if setting.name == "user":
+    if setting.name == "user" and takes_user_reference(store):
         words["help_text"] = f"{setting.help} It may be a reference: {_REFERENCES}.".strip()
     widget = forms.TextInput({"autocomplete": "off", "spellcheck": "false"})
     return (forms.CharField if setting.name in PARTS else _Option)(widget=widget, max_length=2000, **words)
@@ -102,7 +102,7 @@ def _field(setting: Setting) -> forms.Field:
 def form_for(store: type[Store] | None) -> type[ConnectionForm]:
     examples = " or ".join(kind.example for kind in ([store] if store else STORES))
     fields: dict[str, forms.Field] = (
-        {field_name(setting): _field(setting) for setting in store.settings} if store else {}
+        {field_name(setting): _field(store, setting) for setting in store.settings} if store else {}
     )
     fields["address"] = forms.CharField(
         required=not store,

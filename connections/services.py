@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import connection as own_database
 from pydantic import BaseModel, Field, SecretStr
 
-from connections.addresses import setting_of, user_of, with_user
+from connections.addresses import setting_of, takes_user_reference, user_of, with_user
 from connections.catalogue import Catalogue, selection
 from connections.discretion import hiding_user
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
@@ -105,8 +105,10 @@ def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
             raise Refusal("The address names a user, and user names another. Remove one.")
         return url, ""
     if is_reference(user):
+        if not takes_user_reference(store):
+            raise Refusal(f"In {store.label}, the user names the host, so it cannot be a reference. Give the name.")
         return url, seal(user, purpose=PASSWORD_PURPOSE)
-    return with_user(url, user), stored_reference if spec.user is None else ""
+    return with_user(url, user), stored_reference if spec.user is None and takes_user_reference(store) else ""
 
 
 def _parse(url: str, user_reference: str) -> Address:
@@ -160,10 +162,7 @@ def open_store(connection: Connection) -> Store:
         return store(connection.url, password, reach())
     if not (user := user.strip()) or not user.isprintable():
         raise Refusal(f"{connection.user_reference} is empty or has several lines. Put only the user's name in it.")
-    url = with_user(connection.url, user)
-    if hiding_user(store(url, "", reach()), user).parse(url, reach()).server != server:
-        raise Refusal(f"In {store.label}, the user decides who is sent the password. Name it in the address.")
-    return hiding_user(store(url, password, reach()), user)
+    return hiding_user(store(with_user(connection.url, user), password, reach()), user)
 
 
 def identify(connection: Connection) -> Probe:
