@@ -41,7 +41,7 @@ def start_execution(*, actor: User, spec: ExecutionSpec) -> Run:
         if not StandingApproval.objects.in_force().filter(run__job=job).exists():
             raise _unapproved(f"{job} has no standing approval.")
         request = RunSpec(parameters=_parameters(job, spec))
-        proposal = preview_plan(actor=actor, job=job, spec=request)
+        proposal = cast("Proposal", preview_plan(actor=actor, job=job, spec=request))
         _check_files(proposal)
         with audited():  # a refusal rolls the request back, so that none is left waiting
             run = open_request(actor, proposal, request, Occasion())

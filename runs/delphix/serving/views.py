@@ -44,7 +44,10 @@ def _error(message: str, status: int) -> HttpResponse:
 
 
 def _runs() -> QuerySet[Run]:
-    return Run.objects.filter(state__in=STATUSES).defer("plan_notes", "checks", "receipt").order_by("id")
+    """A pipeline's jobs are executions, but its own run is none."""
+    return (
+        Run.objects.filter(state__in=STATUSES).exclude(job=None).defer("plan_notes", "checks", "receipt").order_by("id")
+    )
 
 
 @method_decorator(csrf_exempt, "dispatch")  # no cookie counts here

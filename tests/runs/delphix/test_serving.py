@@ -127,6 +127,13 @@ def test_every_ending_stops_a_poller(world, call):
         assert (status == "SUCCEEDED") == (state == State.SUCCEEDED)
 
 
+def test_a_pipeline_shows_as_its_jobs(world, call, api_as):
+    jobs = [world.simple_job(), world.simple_job()]
+    world.apply(pipelines=[{"name": "both", "jobs": [job.name for job in jobs]}])
+    api_as("engineer").post("/api/v1/pipelines/both/runs/", {}, "application/json")
+    assert [shown["jobId"] for shown in call("GET executions")[1]["responseList"]] == [job.pk for job in jobs]
+
+
 def test_cancelling(world, call):
     run = start(call, standing(world, world.simple_job(load="replace")))
     assert call(f"POST executions/{run.pk}/cancel?expectedStatus=RUNNING")[0] == 409
@@ -226,9 +233,10 @@ def test_jobs_on_one_folder_start_together_as_the_template_starts_them(install):
     site = install().add_users("engineer", "officer").start()
     (source := site.files / "Source").mkdir()
     until, target = (timezone.now() + timedelta(days=1)).isoformat(), site.files / "Target"
+    ends = [f"{folder.as_uri()}?escape=backslash" for folder in (source, target)]
     for name, content in FILES.items():
         (source / name).write_text(content)
-        run = site.request(name, source.as_uri(), target.as_uri(), {name: RULES[name]}, tables=[name], load="replace")
+        run = site.request(name, *ends, {name: RULES[name]}, tables=[name], load="replace")
         site.call("officer", "POST", f"runs/{run['id']}/approve/", {"plan_digest": run["plan_digest"], "until": until})
         site.ended(run)
     triggered = time.time()
