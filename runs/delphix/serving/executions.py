@@ -38,10 +38,12 @@ def start_execution(*, actor: User, spec: ExecutionSpec) -> Run:
     require(actor, Permission.REQUEST_RUN)
     job = find(Job.objects.all(), pk=spec.job_id)
     try:
+        if job.follow is not None:
+            raise Refusal(f"{job} follows its source, so an execution of it would never end. Start it in maskgov.")
         if not StandingApproval.objects.in_force().filter(run__job=job).exists():
             raise _unapproved(f"{job} has no standing approval.")
         request = RunSpec(parameters=_parameters(job, spec))
-        proposal = cast("Proposal", preview_plan(actor=actor, job=job, spec=request))
+        proposal = preview_plan(actor=actor, job=job, spec=request)
         _check_files(proposal)
         with audited():  # a refusal rolls the request back, so that none is left waiting
             run = open_request(actor, proposal, request, Occasion())

@@ -134,6 +134,11 @@ def test_a_pipeline_shows_as_its_jobs(world, call, api_as):
     assert [shown["jobId"] for shown in call("GET executions")[1]["responseList"]] == [job.pk for job in jobs]
 
 
+def test_a_stream_which_never_ends_is_no_execution(world, call):
+    job = world.job("postgresql://u@127.0.0.1:1/a", "postgresql://u@127.0.0.1:1/b", {}, follow={"publication": "p"})
+    assert "would never end" in refusal(call, job)
+
+
 def test_cancelling(world, call):
     run = start(call, standing(world, world.simple_job(load="replace")))
     assert call(f"POST executions/{run.pk}/cancel?expectedStatus=RUNNING")[0] == 409
