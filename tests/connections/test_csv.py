@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 from hypothesis import given
@@ -29,7 +30,7 @@ def copy(world):
 def masked(copy):
     """Text with the clean file's names replaced by what they mask to."""
     zoe, bo = copy("name\nZoë\nBo\n", {"p.csv": {"name": "first_name"}}).decode().split()[1:]
-    return lambda text: text.replace("Zoë", zoe).replace("Bo", bo)
+    return lambda text: re.sub("Zoë|Bo", lambda name: bo if name[0] == "Bo" else zoe, text)
 
 
 @pytest.mark.parametrize(

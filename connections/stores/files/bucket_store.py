@@ -15,6 +15,7 @@ from connections.stores.files.places.objects import Objects
 from connections.stores.files.store import FileStore
 from governance.errors import Refusal
 
+_CLOUDS = r"\.(?:amazonaws\.com|googleapis\.com|core\.windows\.net)(?::443)?$"
 _PLAIN_OPTIONS = ("region", "project", "location")
 
 
@@ -124,7 +125,9 @@ class BucketStore(FileStore):
         """It writes nothing: the place may yet turn out to be a source."""
         place, endpoint = self.place, self._endpoint_of(self._address)
         check_reachable(endpoint)
-        identity = f"{self._address.scheme}:{endpoint.partition('://')[2]}/{self._address.root}/"
+        # A cloud has many names, such as one for each region, and the same buckets under all.
+        service = self._usual_endpoint(self._address) if re.search(_CLOUDS, endpoint) else endpoint
+        identity = f"{self._address.scheme}:{service.partition('://')[2]}/{self._address.root}/"
         if not place.exists():
             if not as_target:
                 raise Refusal(f"The bucket {self._address.bucket} does not exist. Create it, or correct the address.")

@@ -48,7 +48,7 @@ class Targets:
         if self._existing and loading.load == Load.APPEND:
             findings.warnings.append(
                 f"The run writes {listing(self._existing)} anew, with the rows that are there and then the new ones. "
-                "Titles and formatting are not kept."
+                "Titles, formulas and formatting are not kept."
             )
         elif self._existing:
             findings.note_existing(self._existing, loading.load, place="folder")

@@ -56,7 +56,10 @@ def _objects(file: File, encoding: str) -> Iterator[pl.DataFrame]:
     for first, lines in read_lines(file, encoding):
         rows = lines.str.strip_chars().to_frame("text").with_row_index("line", first).filter(pl.col("text") != "")
         if len(wrong := rows["line"].filter(~(is_json(rows["text"]) & rows["text"].str.starts_with("{")))):
-            raise Refusal(f"{file.name}, line {wrong[0]}: this is not one whole JSON object. Put each on its own line.")
+            raise Refusal(
+                f"{file.name}, line {wrong[0]}: this is not one whole JSON object. Put each on its own line, "
+                "without NaN, comments or a comma at its end."
+            )
         if len(rows):
             yield rows
 
@@ -143,15 +146,9 @@ def _without_exponents(numbers: pl.Series) -> pl.Series:
 
 def _unquoted(strings: pl.Series) -> pl.Series:
     has_escape = strings.str.contains("\\", literal=True)
-    try:
-        return where(
-            strings,
-            has_escape,
-            lambda some: some.str.json_decode(pl.String),
-            lambda some: some.str.slice(1).str.head(-1),
-        )
-    except pl.exceptions.ComputeError:
-        raise Refusal("A JSON string has a broken escape, such as half of a character. Correct the file.") from None
+    return where(
+        strings, has_escape, lambda some: some.str.json_decode(pl.String), lambda s: s.str.slice(1).str.head(-1)
+    )
 
 
 class JsonSink(Sink):

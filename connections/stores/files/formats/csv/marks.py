@@ -40,7 +40,7 @@ class Marks:
         return rf"(?:[^{mark}\r\n\\]|{_ESCAPE})" if self.backslash else rf"[^{mark}\r\n]"
 
     def is_quoted(self, cells: pl.Series) -> pl.Series:
-        if not self.quote or not cells.str.contains(self.quote, literal=True).any():
+        if not self.quote or not (cells.str.starts_with(self.quote).any() or cells.str.starts_with(" ").any()):
             return pl.repeat(False, len(cells), eager=True)
         return cells.str.contains(rf"\A{self.quoted}\z").fill_null(False)
 

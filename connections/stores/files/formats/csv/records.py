@@ -14,7 +14,7 @@ import polars as pl
 from connections.stores.files.formats.csv.marks import Marks, in_pattern
 from connections.stores.files.formats.text import LONGEST_RECORD, read_more
 from governance.errors import Refusal
-from masking.arrays import Array, evaluate, starts_of
+from masking.arrays import Array, evaluate, ranks_within, starts_of
 
 _LINE_BREAK = r"\r\n|\n|\r"
 
@@ -25,6 +25,8 @@ class Records:
     """Each cell with the separator or line break that ends it."""
     marks: Marks
     first_line: int
+    is_plain: bool = False
+    """It is known to have no quotes."""
 
     @cached_property
     def _ends_record(self) -> pl.Series:
@@ -44,13 +46,14 @@ class Records:
 
     @cached_property
     def is_blank(self) -> Array:
-        return ~self._any_cell(pl.Series(self._is_filled))
+        found = self.has_first_cell_only.copy()
+        found[self.has_first_cell_only] = ~self._is_filled(self.starts[found])
+        return found
 
     def has_stray_quote(self, *, is_exact: bool) -> Array:
         """A cell opens a quote that it does not close, so where it ends is a guess."""
         mark, quote = in_pattern(self.marks.separator), in_pattern(self.marks.quote or '"')
-        opens = self.cells.str.contains(f"^ *{quote}")
-        if not self.marks.quote or not opens.any():
+        if self.is_plain or not self.marks.quote or not (opens := self.cells.str.contains(f"^ *{quote}")).any():
             return np.zeros(len(self.widths), bool)
         cells = self.cells.str.replace_all(r"(?s)\\.", "") if self.marks.backslash else self.cells
         is_stray = cells.str.count_matches(self.marks.quote, literal=True) % 2 == 1
@@ -61,14 +64,16 @@ class Records:
 
     @cached_property
     def has_first_cell_only(self) -> Array:
-        later = self._is_filled.copy()
-        later[self.starts] = False
-        found: Array = ~np.logical_or.reduceat(later, self.starts)
+        """Or not even that. Most records show by their last cell that they have more."""
+        found: Array = (self.widths == 1) | ~self._is_filled(self.starts + self.widths - 1)
+        if len(counts := self.widths[found]):
+            ranks = ranks_within(counts)
+            later = self._is_filled(np.repeat(self.starts[found], counts) + ranks) & (ranks > 0)
+            found[found.copy()] = ~np.logical_or.reduceat(later, starts_of(counts))
         return found
 
-    @cached_property
-    def _is_filled(self) -> Array:
-        return (self.cells.str.strip_chars().str.len_bytes() > 0).to_numpy()
+    def _is_filled(self, places: Array) -> Array:
+        return (self.tokens.gather(places).str.head(-1).str.strip_chars().str.len_bytes() > 0).to_numpy()
 
     def _any_cell(self, flags: pl.Series) -> Array:
         found: Array = np.logical_or.reduceat(flags.to_numpy(), self.starts)
@@ -86,15 +91,20 @@ class Records:
 
 
 def count_lines(text: str) -> int:
-    return text.count("\n") + text.count("\r") - text.count("\r\n")
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
 def split(text: str, marks: Marks, first_line: int) -> tuple[Records | None, str]:
     """The whole records at the start of the text, if there are any, and the rest of it."""
+    lines = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+    has_marks = any(mark in lines for mark in marks.quote + "\\" * marks.backslash)
+    if lines and not has_marks and ("\r" not in lines or lines.count("\r") == lines.count("\r\n")):
+        tokens = pl.Series([lines]).str.split("\n", inclusive=True).explode()  # far quicker than the pattern
+        tokens = tokens.str.split(marks.separator, inclusive=True).explode()
+        return Records(tokens, marks, first_line, is_plain=True), text[len(lines) :]
     end = f"(?:{in_pattern(marks.separator)}|{_LINE_BREAK})"
     quoted = [f"{marks.quoted}{end}", rf"{marks.opened}\z"] if marks.quote else []
     plain = [f"{marks.plain}*{end}", *[rf"{marks.plain}+\z"] * marks.backslash]
-    lines = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
     tokens = pl.Series([lines]).str.extract_all("|".join([*quoted, *plain])).explode().drop_nulls()
     is_whole, unfinished = ~tokens.str.ends_with(marks.separator), "|".join([*quoted[1:], *plain[1:]])
     if len(tokens) and unfinished and tokens.tail(1).str.contains(rf"\A(?:{unfinished})").item():
