@@ -198,8 +198,8 @@ def _note_new_tables(
         findings.problems.append(f"The target has no {listing(new)} to update. Load it with upsert first.")
     elif new and not is_whole:
         findings.warnings.append(
-            f"The run creates {listing(new)} with columns and keys only: no defaults, checks, other indexes, views "
-            "or triggers."
+            f"The run creates {listing(new)} with columns and keys only: no defaults, checks, computed columns, "
+            "other indexes, views or triggers."
         )
 
 

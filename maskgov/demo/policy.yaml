@@ -8,6 +8,8 @@ connections:
   - {name: training, role: target, url: "$files/training"}
   - {name: testing, role: target, url: "$files/testing"}
   - {name: analytics, role: target, url: "$files/analytics"}
+  - {name: staff, role: source, url: "sqlite:///$path/staff.db"}
+  - {name: rota-testing, role: target, url: "sqlite:///$path/rota-testing.db"}
 
 templates:
   - {name: contact-details, description: "Preview the job redact-calls, then add EMAIL_ADDRESS here.", info_types: [PHONE_NUMBER]}
@@ -55,8 +57,19 @@ rulesets:
         order_id: key
         topic: keep
         notes: {technique: redact, replace: fake}
+  - name: staff
+    source: staff
+    tables:
+      employee: {id: key, first_name: first_name, last_name: last_name, email: email, born: date_shift}
+      shift: {weekday: keep, hours: keep}
 
 jobs:
+  - name: copy-staff
+    source: staff
+    target: rota-testing
+    ruleset: staff
+    load: replace
+    purpose: A database for testing the new rota.
   - name: redact-calls
     source: call-centre
     target: training

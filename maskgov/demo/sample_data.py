@@ -1,14 +1,16 @@
-"""A small invented shop, as three CSV files that refer to each other, and a call centre's notes."""
+"""A small invented shop, as three CSV files that refer to each other, a call centre's notes, and a staff database."""
 
 import csv
+import sqlite3
 from collections.abc import Iterable
+from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
 from random import Random
 
 from masking.words import words
 
-CUSTOMERS, ORDERS, CALLS = 500, 2000, 150
+CUSTOMERS, ORDERS, CALLS, EMPLOYEES = 500, 2000, 150, 60
 _CITIES = [("Boston", "02108"), ("Denver", "80202"), ("Omaha", "68102"), ("Portland", "04101"), ("Tucson", "85701")]
 _STATES = [("MA", "02155"), ("KS", "66044"), ("OR", "97401"), ("TX", "78701")]
 _BANKS = ["First Harbor", "Prairie Trust", "Cascade Mutual"]
@@ -18,6 +20,13 @@ _NOTES = [
     "Wants the March statement sent again to {email}.",
     "Asked how to close a savings account. No contact details were given.",
 ]
+_STAFF = """
+CREATE TABLE employee (id INTEGER PRIMARY KEY, first_name TEXT NOT NULL, last_name TEXT NOT NULL, email TEXT UNIQUE,
+    born DATE, manager INTEGER REFERENCES employee);
+CREATE TABLE shift (employee INTEGER NOT NULL REFERENCES employee, weekday TEXT, hours INTEGER);
+CREATE INDEX shift_by_employee ON shift (employee);
+CREATE VIEW weekly_hours AS SELECT last_name, sum(hours) AS hours FROM employee JOIN shift ON employee = id GROUP BY id;
+"""
 _TOPICS = ["Late delivery", "Damaged parcel", "Refund", "Change of address", "Wrong size"]
 
 
@@ -92,6 +101,21 @@ def write_call_centre(folder: Path) -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     _write(folder / "calls.csv", map(call, range(CALLS)))
+
+
+def write_staff(path: Path) -> None:
+    chance = Random(13)  # noqa: S311
+    path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript(_STAFF)
+        for number in range(7000, 7000 + EMPLOYEES):
+            first, last = chance.choice(words("first_names")), chance.choice(words("last_names"))
+            born = date(1960, 1, 1) + timedelta(days=chance.randrange(365 * 45))
+            manager = chance.randrange(7000, number) if number > 7000 else None
+            employee = (number, first, last, f"{first}.{last}@shop.test".lower(), born.isoformat(), manager)
+            database.execute("INSERT INTO employee VALUES (?, ?, ?, ?, ?, ?)", employee)
+            shifts = [(number, day, chance.randint(4, 9)) for day in ("Monday", "Wednesday", "Friday")]
+            database.executemany("INSERT INTO shift VALUES (?, ?, ?)", shifts)
 
 
 def _person(chance: Random) -> str:

@@ -8,7 +8,7 @@ from connections.names import Names
 from connections.stores.base import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, map_tables
-from connections.stores.sql.definitions import Definition, words_of
+from connections.stores.sql.definitions import Definition, in_order, words_of
 from connections.stores.sql.reader import users_tables
 from connections.stores.sql.reflection import read_tables
 from connections.stores.sql.session import JOURNAL, SCRATCH, Session
@@ -122,7 +122,7 @@ def _check_replaced(
         )
     if free := [one for one in named if one not in attached]:
         findings.note_existing([*map(str, free)], load, place="database")
-    plan.replaced_definitions = named
+    plan.replaced_definitions = in_order(named)
     if load != Load.REPLACE:
         return
     gone = {session.split(name)[1] for name in going} | views

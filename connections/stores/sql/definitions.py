@@ -51,7 +51,7 @@ class Schema:
     warnings: list[str] = field(default_factory=list)
 
     def add(self, definitions: Sequence[Definition], left_out: Iterable[str]) -> None:
-        """Those that need nothing that stays behind, each view after the views that it reads."""
+        """Those that need nothing that stays behind."""
         absent = {name.lower() for name in left_out}
         own = [one for one in definitions if one.kind not in ("index", "trigger") or one.table.lower() not in absent]
         uses, lost = {one: {one.table.lower()} if one.kind == "index" else one.uses for one in own}, []
@@ -61,12 +61,18 @@ class Schema:
             uses = {one: words for one, words in uses.items() if one not in more}
         if lost:
             self.warnings.append(
-                "Not copied, because they need a table that is left out or another database, or the user may not "
-                f"read them: {listing(map(str, lost))}."
+                "Not copied, because they need a table that is left out or another database, or cannot be "
+                f"read: {listing(map(str, lost))}."
             )
-        self.definitions = [one for one in uses if one.kind not in ("view", "trigger")]
-        views = {one.name.lower(): one for one in uses if one.kind == "view"}
-        while views:
-            ready = [name for name, one in views.items() if not uses[one] & views.keys()] or list(views)
-            self.definitions += [views.pop(name) for name in ready]
-        self.definitions += [one for one in uses if one.kind == "trigger"]
+        self.definitions = in_order(list(uses))
+
+
+def in_order(definitions: Sequence[Definition]) -> list[Definition]:
+    """Each view after the views that it reads, and triggers last."""
+    ordered = [one for one in definitions if one.kind not in ("view", "trigger")]
+    views = {one: one.uses for one in definitions if one.kind == "view"}
+    while waiting := {one.name.lower() for one in views}:
+        ready = [one for one, uses in views.items() if not uses & waiting] or list(views)
+        ordered += ready
+        views = {one: uses for one, uses in views.items() if one not in ready}
+    return ordered + [one for one in definitions if one.kind == "trigger"]

@@ -87,8 +87,8 @@ class Journal:
         try:
             self._advance(token, phase, steps)
         except Refusal:
-            if phase == Phase.DECIDED:
-                raise
+            if self._session.connection.execute(sa.select(self._table).where(self._table.c.token == token)).all():
+                raise  # it is neither finished nor undone, so nothing may be cleared up
             return False
         return True
 
@@ -127,7 +127,7 @@ class Journal:
         for one in (*old, *new):
             with session.explaining(f"Dropping {one}"):
                 session.drop(one)
-        for one in new:
+        for one in (one for one in new if one.sql):
             try:
                 with session.explaining(f"Creating {one}"):
                     session.create(one)

@@ -209,10 +209,13 @@ class MssqlSession(ServerSession):
         # In a literal, the server drops a backslash together with the line break after it.
         return cells.str.replace_all(r"\\(\r?\n)", "\\\\${1}${1}").to_list()
 
+    def can_update(self, column: Column) -> bool:
+        return not column.type.endswith(" identity")
+
     @contextmanager
     def _own_numbers(self, table: str, columns: Sequence[Column]) -> Iterator[None]:
         """The server moves the counter past them by itself."""
-        if is_counted := any(column.type.endswith(" identity") for column in columns):
+        if is_counted := not all(map(self.can_update, columns)):
             self.run(f"SET IDENTITY_INSERT {table} ON")
         yield
         if is_counted:

@@ -11,7 +11,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column
-from connections.stores.base import Setting, needing
+from connections.stores.base import Findings, Setting, needing
+from connections.stores.loading import Load
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, Server, server_settings
 from connections.stores.sql.definitions import Definition
@@ -185,6 +186,9 @@ class OracleSession(ServerSession):
             whole = values.str.replace(r"(:[0-9]{2})(\+00)?$", "${1}.0${2}")
             return whole.str.replace(r"\+00$", "" if "LOCAL" in column.type else " +00:00")
         return super().encode(values, column)
+
+    def check_target(self, loaded: Sequence[str], kinds: set[str], load: Load, findings: Findings) -> None:
+        findings.warnings.append("Oracle has no empty text: any that the copy holds becomes NULL.")
 
     def drop_table(self, name: str) -> None:
         self.run(f"DROP TABLE {self.table(name)} PURGE")

@@ -117,7 +117,12 @@ class Session(ABC):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self.run(self.begin)
-        yield
+        try:
+            yield
+        except Exception:
+            with suppress(sa.exc.SQLAlchemyError):
+                self.run("ROLLBACK")
+            raise
         self.run("COMMIT")
 
     def quote(self, name: str) -> str:
@@ -252,6 +257,9 @@ class Session(ABC):
 
     def insert_staged(self, merge: Merge) -> None:
         self.change(f"{self.insert_into} {merge.target} ({merge.columns}) {merge.new_rows}")
+
+    def can_update(self, column: Column) -> bool:
+        return True
 
     def update_statement(self, merge: Merge, changed: Sequence[str]) -> str:
         assignments = ", ".join(f"{name} = s.{name}" for name in changed)

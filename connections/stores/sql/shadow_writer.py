@@ -9,7 +9,7 @@ from connections.stores.merging import keys_of
 from connections.stores.sql.after_load import redirected, row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.journal import Journal, Steps, Swap
-from connections.stores.sql.session import ServerSession
+from connections.stores.sql.session import SCRATCH, ServerSession
 from connections.stores.sql.writer import TableWriter
 from governance.errors import Refusal, listing, refuse_if
 
@@ -25,6 +25,8 @@ class ShadowWriter(TableWriter):
         self._finishing: list[str] = []
 
     def prepare(self) -> None:
+        if left := [name for name in self._session.table_names() if SCRATCH.fullmatch(name)]:
+            raise Refusal(f"An earlier run left {listing(left)} in the target, which cannot be dropped. Drop these there.")
         self._journal.open()
         super().prepare()
 

@@ -110,7 +110,7 @@ class TableWriter(Writer):
         session, merge, inserted = self._session, self._merge(one), 0
         matched = merge.count_matches(session.value)
         changed = [
-            c.name for c in one.pairs.values() if c.name not in one.match_on and "identity" not in c.type.lower()
+            c.name for c in one.pairs.values() if c.name not in one.match_on and session.can_update(c)
         ]
         if matched and changed:
             session.change(session.update_statement(merge, [*map(session.quote, changed)]))

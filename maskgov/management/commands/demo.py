@@ -2,6 +2,7 @@ from datetime import timedelta
 from importlib.resources import files
 from string import Template
 from typing import Any
+from urllib.parse import quote
 
 from django.conf import settings
 from django.utils import timezone
@@ -11,7 +12,7 @@ from connections.services import check_connection
 from governance.models import User
 from governance.roles import Role
 from governance.services import random_password, save_user
-from maskgov.demo.sample_data import write_call_centre, write_shop
+from maskgov.demo.sample_data import write_call_centre, write_shop, write_staff
 from maskgov.management.commands import serve
 from maskgov.policy import apply_policy
 from rules.discovery.services import perform_scan, request_scan
@@ -35,12 +36,14 @@ class Command(serve.Command):
         if not Job.objects.exists():
             write_shop(self._files / "shop")
             write_call_centre(self._files / "call-centre")
+            write_staff(self._files / "staff.db")
             policy = Template(files("maskgov.demo").joinpath("policy.yaml").read_text()).substitute(
-                files=self._files.as_uri()
+                files=self._files.as_uri(), path=quote(str(self._files))
             )
             apply_policy(actor=users["engineer"], content=policy.encode())
             perform_scan(request_scan(actor=None, source=Connection.objects.get(name="shop")).pk)
-            check_connection(actor=None, connection=Connection.objects.get(name="call-centre"))
+            for source in Connection.objects.filter(name__in=["call-centre", "staff"]):
+                check_connection(actor=None, connection=source)
             run = request_run(actor=users["engineer"], job=Job.objects.get(name="refresh-testing"))
             approve_run(
                 actor=users["officer"],
@@ -63,7 +66,8 @@ class Command(serve.Command):
         for role, password in self._passwords.items():
             self.stdout.write(f"  {role:<9} {password}")
         self.stdout.write(
-            "\nLog in as officer to review the run that is waiting, or as engineer to preview the job redact-calls."
+            "\nLog in as officer to review the run that is waiting, or as engineer to preview the job redact-calls"
+            "\nor request copy-staff, which masks an SQLite database."
             "\nThe invented sources and their masked copies "
             f"are in {self._files}"
         )

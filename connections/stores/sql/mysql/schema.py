@@ -19,6 +19,8 @@ _QUALIFIER = re.compile(
 )
 _TIES = re.compile(r" AUTO_INCREMENT=\d+| (?:DATA|INDEX) DIRECTORY ?= ?'[^']*'| /\*!\d+ TABLESPACE `[^`]*` \*/")
 _SEQUENCE = re.compile(rf" DEFAULT \(?nextval\((?:{NAME})\.(?:{NAME})\)\)?")
+_NAMES_IN = """SELECT table_name FROM information_schema.tables WHERE table_schema = :home
+UNION SELECT routine_name FROM information_schema.routines WHERE routine_schema = :home"""
 _DEFINED = """
 SELECT LOWER(routine_type), routine_name, '', '', 0 FROM information_schema.routines
 WHERE routine_schema = DATABASE() AND routine_type IN ('FUNCTION', 'PROCEDURE')
@@ -35,6 +37,8 @@ def read_definitions(session: "MysqlSession") -> Iterator[Definition]:
         try:
             with session.explaining(f"Reading {kind} {name}"):
                 [row] = session.rows(f"SHOW CREATE {kind} {session.quote(name)}")
+                if kind == "view":  # a broken one could not be created again
+                    session.rows(f"SHOW COLUMNS FROM {session.quote(name)}")
         except Refusal as refusal:
             if refusal.is_passing:
                 raise
@@ -54,7 +58,6 @@ def _at_home(one: Definition, database: str, own: Collection[str], foreign: Coll
         return "" if qualifier == database.lower() and name in own else found[0]
 
     sql = _QUALIFIER.sub(shorten, one.sql)
-    is_tied |= one.kind == "view" and bool(re.search(rf"(?:from|join) \(*(?:{NAME})\.`", sql))
     return one.model_copy(update={"sql": "" if is_tied else sql})
 
 
@@ -64,12 +67,15 @@ def read_schema(session: "MysqlSession", tables: Sequence[Table], left_out: Sequ
     for name, sql in statements.items():
         head, bracket, options = sql.rpartition("\n) ENGINE=")
         schema.tables[name] = _SEQUENCE.sub("", head) + bracket + _TIES.sub("", options)
-    query = "SELECT table_schema, table_name, table_type FROM information_schema.tables"
-    database, visible = session.value("SELECT DATABASE()"), session.rows(query)
-    sequences = [name for home, name, kind in visible if home == database and kind == "SEQUENCE"]
+    database = session.value("SELECT DATABASE()")
+    sequences = [name for name, kind in session.rows("SHOW FULL TABLES") if kind == "SEQUENCE"]
     own = {name.lower() for name in (*statements, *left_out, *sequences, *(one.name for one in definitions))}
+    words = set().union(*(one.uses for one in definitions)) - {database.lower(), "information_schema"}
     foreign = {
-        (home.lower(), name.lower()) for home, name, _ in visible if home not in (database, "information_schema")
+        (home.lower(), name.lower())
+        for (home,) in session.rows("SHOW DATABASES")
+        if home.lower() in words
+        for (name,) in session.rows(_NAMES_IN, home=home)
     }
     schema.add([_at_home(one, database, own, foreign) for one in definitions], [*left_out, *sequences])
     for table in tables:

@@ -112,8 +112,11 @@ class SqliteSession(Session):
 
     def table_names(self) -> list[str]:
         virtual = self._virtual()
-        plain = self.rows("SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'")
-        names = [name for (name,) in plain if not name.startswith("sqlite_") and not is_shadow(name, virtual)]
+        # SQLite goes by names, and so takes the user's table for a shadow if it is called like one.
+        lookalikes = {f"{one.name}_content".lower() for one in virtual if one.content is not None}
+        rows = self.rows("SELECT name, type FROM pragma_table_list WHERE schema = 'main'")
+        plain = [name for name, kind in rows if kind == "table" or (kind == "shadow" and name.lower() in lookalikes)]
+        names = [name for name in plain if not name.startswith("sqlite_") and not is_shadow(name, virtual)]
         return sorted(names + [one.name for one in virtual if one.has_rows])
 
     def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
@@ -174,7 +177,10 @@ class SqliteSession(Session):
         statements = self._statements("table")
         schema = Schema({table.name: without_references(statements[table.name], left_out) for table in tables})
         schema.add(self.definitions(), left_out)
-        if empty := [one.name for one in self._virtual() if one.content == ""]:
+        virtual = self._virtual()
+        if hidden := [name for name in statements if is_shadow(name, virtual)]:
+            schema.warnings.append(f"Not copied, because they seem to be an extension's own: {listing(hidden)}.")
+        if empty := [one.name for one in virtual if one.content == ""]:
             schema.warnings.append(f"These search indexes keep no text, and are copied empty: {listing(empty)}.")
         return schema
 

@@ -144,6 +144,10 @@ class SqliteStore(SqlStore[SqliteSession]):
                 return None if receipt else False
             with self._looking("Asking whether the copy was published", as_target=True) as session:
                 session.table_names()  # which rolls back what a killed writer left
+                if Path(f"{self._path}-journal").exists():  # one that was never needed goes with the next change
+                    session.run(session.begin)
+                    session.run(f"PRAGMA user_version = {session.value('PRAGMA user_version')}")
+                    session.run("ROLLBACK")
                 return has_published(session, receipt) if receipt else False
 
     @contextmanager
