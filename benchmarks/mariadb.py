@@ -59,7 +59,10 @@ def main():
             seconds, megabytes = masked_seconds_and_megabytes(site, f"round{number}", source.url, masked.url, rules)
             mariadb.main.run(f"DROP DATABASE {masked.name}; RESET MASTER")
             ratios.append(seconds / baseline)
-            print(f"{rows:,} rows: unmasked {baseline:.1f} s, masked {seconds:.1f} s, at most {megabytes:.0f} MB", flush=True)
+            print(
+                f"{rows:,} rows: unmasked {baseline:.1f} s, masked {seconds:.1f} s, at most {megabytes:.0f} MB",
+                flush=True,
+            )
         print(f"MariaDB: {statistics.median(ratios):.2f} times the unmasked copy")
 
 

@@ -33,7 +33,9 @@ def new(request, world):
 
 def test_values_come_back_to_postgresql_as_they_left(world, postgres, new):
     table = f"CREATE TABLE t (id int PRIMARY KEY, {', '.join(TYPED)});"
-    source = postgres.database(f"{table} INSERT INTO t VALUES (1, {', '.join(TYPED.values())}); INSERT INTO t VALUES (2)")
+    source = postgres.database(
+        f"{table} INSERT INTO t VALUES (1, {', '.join(TYPED.values())}); INSERT INTO t VALUES (2)"
+    )
     between, back, created = new(), postgres.target(table), postgres.target()
 
     world.mask(source, between, {"public.t": kept("id", *NAMES)})

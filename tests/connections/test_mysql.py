@@ -49,7 +49,11 @@ LARGE = {"photo blob": "x'00ff27'", "nothing varbinary(3)": "''", "place point":
 
 
 def schema_of(database):
-    return re.sub(r" AUTO_INCREMENT=\d+|DEFINER=\S+", "", database.dump("--no-data", f"--ignore-table={database.name}.maskgov_journal"))
+    return re.sub(
+        r" AUTO_INCREMENT=\d+|DEFINER=\S+",
+        "",
+        database.dump("--no-data", f"--ignore-table={database.name}.maskgov_journal"),
+    )
 
 
 def test_the_copy_has_the_whole_schema(world, mariadb):
@@ -117,7 +121,11 @@ def test_the_source_is_one_snapshot_with_its_place_in_the_binary_log(world, mari
     [
         ("SET foreign_key_checks = 0; INSERT INTO visit VALUES (3, 5, '')", "", "no parent in person: 1"),
         ("CREATE VIEW v AS SELECT 'ida.quill@northmail.org' e", "", "view v"),
-        ("", "UPDATE person SET email = 'Ann@b.c' WHERE id < boss; UPDATE person SET email = 'ann@b.c' WHERE id > boss", "letter case"),
+        (
+            "",
+            "UPDATE person SET email = 'Ann@b.c' WHERE id < boss; UPDATE person SET email = 'ann@b.c' WHERE id > boss",
+            "letter case",
+        ),
         ("", "DELETE FROM visits", "cannot use the copy's views"),
     ],
 )
@@ -125,7 +133,9 @@ def test_a_failed_replace_leaves_the_target_as_it_was(world, mariadb, change, af
     target = mariadb.target(SHOP)
     before = target.dump()
 
-    assert said in world.failure(mariadb.database(SHOP + (change or "DO 0")), target, RULES, load="replace", after_load=after_load)
+    assert said in world.failure(
+        mariadb.database(SHOP + (change or "DO 0")), target, RULES, load="replace", after_load=after_load
+    )
     assert target.dump() == before
 
 
@@ -150,7 +160,10 @@ def test_after_load_sees_the_new_tables_under_their_names(world, mariadb):
     world.mask(source, target, RULES, load="replace", after_load=script)
 
     assert target.rows("SELECT `a:b %s`, tally.n FROM visit, tally") == [("visit; 🙂", 1)]
-    for script, said in {"TRUNCATE visit": "must be an INSERT", f"DELETE FROM {source.name}.visit": "a database"}.items():
+    for script, said in {
+        "TRUNCATE visit": "must be an INSERT",
+        f"DELETE FROM {source.name}.visit": "a database",
+    }.items():
         assert said in world.refusal(source, target, RULES, load="replace", after_load=script)
 
 

@@ -1,4 +1,5 @@
-"""No SQL Server or Oracle is run here. Their SQL is compiled and parsed, and the path that they share runs on PostgreSQL."""
+"""No SQL Server or Oracle is run here. Their SQL is compiled and parsed,
+and the path that they share runs on PostgreSQL."""
 
 import sys
 from types import SimpleNamespace
@@ -204,7 +205,9 @@ class PlainStore(MssqlStore):
 
     def log_in(self, server):
         url = server.url.replace("plain", "postgresql", 1)
-        return PlainSession(adopt(psycopg.connect(url, password=server.password, autocommit=True), "postgresql+psycopg"))
+        return PlainSession(
+            adopt(psycopg.connect(url, password=server.password, autocommit=True), "postgresql+psycopg")
+        )
 
 
 def test_the_shared_path_loads_a_database_with_schemas_and_its_own_checks(world, postgres, request):

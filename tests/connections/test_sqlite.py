@@ -57,7 +57,9 @@ def test_values_keep_their_storage_class(world, file):
     source, target = file("CREATE TABLE t (n INTEGER PRIMARY KEY, anything, code)"), file()
     values = [None, "", "7", 7, 7.0, 0.1 + 0.2, 5e-324, float("inf"), -(2**63), b"", b"\0\xff", "a\0b", "\\x00", " i"]
     with source.connect() as session:
-        session.executemany("INSERT INTO t VALUES (?, ?, ?)", [(n, v, ["4711", 4711][n % 2]) for n, v in enumerate(values)])
+        session.executemany(
+            "INSERT INTO t VALUES (?, ?, ?)", [(n, v, ["4711", 4711][n % 2]) for n, v in enumerate(values)]
+        )
 
     world.mask(source, target, {"t": kept("n", "anything", code="key")})
 

@@ -26,7 +26,9 @@ class ShadowWriter(TableWriter):
 
     def prepare(self) -> None:
         if left := [name for name in self._session.table_names() if SCRATCH.fullmatch(name)]:
-            raise Refusal(f"An earlier run left {listing(left)} in the target, which cannot be dropped. Drop these there.")
+            raise Refusal(
+                f"An earlier run left {listing(left)} in the target, which cannot be dropped. Drop these there."
+            )
         self._journal.open()
         super().prepare()
 

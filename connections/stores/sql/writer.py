@@ -109,9 +109,7 @@ class TableWriter(Writer):
     def _move(self, one: Mapped, tally: Tally) -> None:
         session, merge, inserted = self._session, self._merge(one), 0
         matched = merge.count_matches(session.value)
-        changed = [
-            c.name for c in one.pairs.values() if c.name not in one.match_on and session.can_update(c)
-        ]
+        changed = [c.name for c in one.pairs.values() if c.name not in one.match_on and session.can_update(c)]
         if matched and changed:
             session.change(session.update_statement(merge, [*map(session.quote, changed)]))
         if self._loading.load != Load.UPDATE:
