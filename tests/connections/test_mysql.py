@@ -1,5 +1,6 @@
 import re
 
+import polars as pl
 import pytest
 
 from connections.catalogue import selection
@@ -84,6 +85,22 @@ def test_kept_values_of_every_type_are_unchanged(world, mariadb):
 
     for name in rules:
         assert target.rows(f"SELECT *, single + 0e0 FROM {name}") == source.rows(f"SELECT *, single + 0e0 FROM {name}")
+
+
+def test_rows_of_any_length_are_read_and_a_read_can_be_left_or_lost(world, mariadb):
+    source = mariadb.database("""CREATE TABLE t (n int PRIMARY KEY, a text, b text);
+        INSERT INTO t SELECT seq, repeat('é', seq * 40), repeat('x', seq * 40) FROM seq_0_to_800""")
+    with open_store(world.job(source, mariadb.target(), {}).source).read(selection([])) as reader:
+        [table] = reader.catalogue.tables
+        next(reader.batches(table, table.columns))
+
+        rows = pl.concat(reader.batches(table, table.columns)).rows()
+
+        assert rows == [(str(n), "é" * 40 * n, "x" * 40 * n) for n in range(801)]
+        next(batches := reader.batches(table, table.columns))
+        reader.interrupt()
+        with pytest.raises(Refusal, match="connection was lost"):
+            list(batches)
 
 
 def test_nothing_in_the_copy_leads_back_to_the_source(world, mariadb):

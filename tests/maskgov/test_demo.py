@@ -22,7 +22,7 @@ def test_the_demo_has_one_run_finished_and_one_waiting(install):
         expect(page.locator("#state")).to_have_text("Succeeded")
         assert visitors.errors == []
     assert "@example." in (site.home / "demo/files/analytics/customers.csv").read_text()
-    site.environment["MASKGOV_HOME"] = str(site.home / "demo")
+    site.environment["MASKGOV_HOME"] = str(site.home / "demo/home")
     site.environment["MASKGOV_FILE_ROOTS"] = str(site.home / "demo/files")
     assert site.manage("run", "copy-staff", "--as", "engineer").returncode == 0
     assert "succeeded" in site.manage("approve", "3", "--as", "officer", "--wait").stdout

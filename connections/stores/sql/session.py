@@ -71,6 +71,7 @@ class Session(ABC):
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.driver: Any = connection.connection.dbapi_connection
+        self._streaming: Any = None
 
     def close(self) -> None:
         """Without a word to the server, which rolls back."""
@@ -106,6 +107,7 @@ class Session(ABC):
         return ""
 
     def run(self, statement: str) -> sa.CursorResult[Any]:
+        self.end_stream()
         return self.connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
     def rows(self, query: str, **values: Any) -> Sequence[Any]:
@@ -195,20 +197,23 @@ class Session(ABC):
         """One that streams."""
         return self.driver.cursor()
 
-    def stream(self, query: str, frame_of: Callable[[Rows], pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        cursor = self.cursor()
-        try:
-            cursor.execute(query)
-            yield from in_batches(cursor.fetchmany, frame_of)
-        finally:
-            with suppress(Exception):  # the connection may be gone by now
-                cursor.close()
+    def stream(self, cursor: Any, query: str, frame_of: Callable[[Rows], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        self.end_stream()
+        self._streaming = cursor
+        cursor.execute(query)
+        yield from in_batches(cursor.fetchmany, frame_of)
+
+    def end_stream(self) -> None:
+        """A reader may stop half way, but a connection serves one query at a time."""
+        cursor, self._streaming = self._streaming, None
+        if cursor:
+            cursor.close()
 
     def batches(self, name: str, columns: Sequence[Column], percent: float) -> Iterator[pl.DataFrame]:
         def frame_of(rows: Rows) -> pl.DataFrame:
             return positional(map(self.cells_of, zip(*rows, strict=True)) if columns else (), len(rows))
 
-        return self.stream(self.query(name, [*map(self.selected, columns)], percent), frame_of)
+        return self.stream(self.cursor(), self.query(name, [*map(self.selected, columns)], percent), frame_of)
 
     def cells_of(self, values: Sequence[Any]) -> pl.Series:
         return texts_of(values)

@@ -1,4 +1,4 @@
-"""MASKGOV_TEST_SERVERS adds kinds: see docs/stores.md."""
+"""SQLite, MariaDB, and the databases that MASKGOV_TEST_SERVERS lends: see docs/stores.md."""
 
 import os
 from decimal import Decimal

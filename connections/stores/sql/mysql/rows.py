@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -49,7 +48,10 @@ def joined(selected: Sequence[str], columns: Sequence[Column]) -> str:
 
 
 def split(rows: Rows, columns: Sequence[Column], table: str) -> pl.DataFrame:
-    lines = pl.Series(list(map(itemgetter(0), rows)), dtype=pl.String)
+    try:
+        lines = pl.Series(rows, dtype=pl.Binary).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise refusal(Cause.ENCODING, f"Reading {table}") from None
     if lines.has_nulls():
         raise refusal(Cause.TOO_LARGE, f"Reading {table}")
     parts = lines.str.split_exact("\0", len(columns) - 1).struct.unnest()

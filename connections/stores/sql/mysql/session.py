@@ -18,6 +18,7 @@ from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, by_code
 from connections.stores.sql.mysql import rows
+from connections.stores.sql.mysql.lines import LineCursor
 from connections.stores.sql.mysql.schema import read_definitions, read_schema
 from connections.stores.sql.reflection import Declared
 from connections.stores.sql.session import ServerSession, adopt
@@ -110,6 +111,11 @@ class MysqlSession(ServerSession):
             self._largest_statement = self.value("SELECT @@max_allowed_packet")
         self.binlog_position: tuple[str, int] | None = None
         """Of the snapshot, where the server says it: the file, and the place in it."""
+
+    def close(self) -> None:
+        if result := self.driver._result:
+            result.unbuffered_active = False  # or PyMySQL would try to read the rest later
+        super().close()
 
     def interrupt(self) -> None:
         with suppress(Refusal, pymysql.Error), closing(self._connect()) as other:
@@ -215,7 +221,7 @@ class MysqlSession(ServerSession):
         if not columns or any(map(rows.is_large, columns)):
             return super().batches(name, columns, percent)
         query = self.query(name, [rows.joined([*map(self.selected, columns)], columns)], percent)
-        return self.stream(query, partial(rows.split, columns=columns, table=name))
+        return self.stream(LineCursor(self.driver), query, partial(rows.split, columns=columns, table=name))
 
     def encode(self, values: pl.Series, column: Column, originals: pl.Series | None = None) -> pl.Series:
         # The server would take a number for a label's position.

@@ -87,6 +87,10 @@ class SqliteSession(Session):
             raise refusal(Cause.FILE, f"Opening {path}") from None
         super().__init__(adopt(driver, "sqlite"))
 
+    def close(self) -> None:
+        self.end_stream()  # or the file would stay locked
+        super().close()
+
     def interrupt(self) -> None:
         with suppress(sqlite3.Error):
             self.driver.interrupt()
