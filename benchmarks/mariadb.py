@@ -46,7 +46,8 @@ def main():
     options = parser.parse_args()
     rules = {name.removeprefix("public."): columns for name, columns in RULES.items()}
     with ExitStack() as stack:
-        mariadb = stack.enter_context(closing(MariaDB(["--innodb-buffer-pool-size=2G", "--innodb-log-file-size=1G"])))
+        settings = ["--innodb-buffer-pool-size=2G", "--innodb-log-file-size=1G"]
+        mariadb = stack.enter_context(closing(MariaDB(settings, has_tls=False)))
         site = Installation(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         stack.callback(site.kill)
         site.add_users("engineer", "officer").start()

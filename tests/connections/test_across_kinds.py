@@ -93,6 +93,19 @@ def test_a_value_that_does_not_fit_is_an_error(world, new, column, value, said):
     assert target.rows("SELECT * FROM t") == []
 
 
+def test_what_one_database_would_change_without_a_word_is_an_error(world, mariadb):
+    for make, column, value in [
+        (mariadb.target, "enum('a', 'b')", "2"),
+        (mariadb.target, "set('a', 'b')", "3"),
+        (mariadb.target, "year", "24"),
+        (mariadb.target, "double(5,1)", "1.25"),
+        (lambda script: SqliteFile(world, script), "STRING", "007"),
+    ]:
+        source, target = world.folder({"t.csv": f"n,a\n1,{value}\n"}), make(f"CREATE TABLE t (n int, a {column})")
+
+        assert "does not fit t.a" in world.failure(source, target, {"t.csv": kept("n", "a")}, load="append")
+
+
 def test_sqlite_refuses_a_decimal_that_it_would_round(world, postgres):
     source = postgres.database("CREATE TABLE t AS SELECT 1234567890.123456789 AS a")
 

@@ -223,11 +223,14 @@ def test_a_target_without_privileges_is_refused_before_approval(world, mariadb):
 
 def test_a_probe_names_the_cause(world, mariadb):
     url = mariadb.target().url
+    trusting = f"{url}?sslrootcert={mariadb.certificate}"
+    assert "on MariaDB" in store_for(url)(trusting, "", reach()).probe(as_target=True).summary
     causes = {
+        trusting.replace("127.0.0.1", "localhost"): "TLS with",
         url.replace(PASSWORD, "wrong"): "refused the log-in of loader",
         url.replace(f"loader:{PASSWORD}@", ""): "names no user",
         url.replace(f":{mariadb.port}/", f":{free_port()}/"): "Could not connect",
-        f"{url}?sslmode=require": "TLS with",
+        f"{url}?sslmode=verify-full": "TLS with",
         f"{url}?local_infile=1": "only these options",
         mariadb.database().seen_by("loader").url: "has no privilege on",
         f"{mariadb.main.url}x": "has no database",

@@ -62,7 +62,7 @@ class MariaDatabase:
 
     def command(self, program, *options):
         where = ["-h127.0.0.1", f"-P{self.port}", "-uroot", f"-p{PASSWORD}", "--default-character-set=utf8mb4"]
-        return [maria_program(program), "--no-defaults", *where, *options, self.name]
+        return [maria_program(program), "--no-defaults", "--skip-ssl", *where, *options, self.name]
 
     def dump(self, *options):
         command = self.command("mariadb-dump", "--skip-comments", "--routines", "--hex-blob", *options)
@@ -72,7 +72,7 @@ class MariaDatabase:
 class MariaDB:
     """Keeps a binary log of rows. Has a user `reader` who can only read, and a `loader` with no global privilege."""
 
-    def __init__(self, settings=QUICK):
+    def __init__(self, settings=QUICK, *, has_tls=True):
         self.folder, self.port, self._numbers = Path(tempfile.mkdtemp()), free_port(), itertools.count()
         common = ["--no-defaults", f"--user={getpass.getuser()}", f"--datadir={self.folder}/data"]
         common += [f"--tmpdir={self.folder}", "--innodb-log-file-size=16M", *settings]
@@ -81,6 +81,13 @@ class MariaDB:
         listening = [f"--socket={self.folder}/socket", "--bind-address=127.0.0.1", f"--port={self.port}"]
         logging = ["--log-bin=binlog", "--server-id=1", "--binlog-format=ROW", "--binlog-row-metadata=FULL"]
         others = ["--log-bin-trust-function-creators", "--character-set-server=utf8mb4", "--skip-name-resolve"]
+        self.certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
+        if has_tls:
+            signing = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+            subprocess.run(
+                [*signing.split(), "-keyout", key, "-out", self.certificate], check=True, capture_output=True
+            )
+            others += [f"--ssl-cert={self.certificate}", f"--ssl-key={key}"]
         command = [maria_program("mariadbd"), *common, *listening, *logging, *others, f"--log-error={self.folder}/log"]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
         self.main = MariaDatabase(self.port, "mysql")

@@ -201,7 +201,10 @@ class Session(ABC):
         self.end_stream()
         self._streaming = cursor
         cursor.execute(query)
-        yield from in_batches(cursor.fetchmany, frame_of)
+        for batch in in_batches(cursor.fetchmany, frame_of):
+            yield batch
+            if self._streaming is not cursor:
+                raise RuntimeError("Another query has cut this one short.")
 
     def end_stream(self) -> None:
         """A reader may stop half way, but a connection serves one query at a time."""

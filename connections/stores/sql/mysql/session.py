@@ -13,7 +13,7 @@ from connections.catalogue import Column, Table
 from connections.stores.base import Findings
 from connections.stores.loading import Load
 from connections.stores.merging import Merge
-from connections.stores.portable import Family, Misfit
+from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, by_code
@@ -223,10 +223,20 @@ class MysqlSession(ServerSession):
         query = self.query(name, [rows.joined([*map(self.selected, columns)], columns)], percent)
         return self.stream(LineCursor(self.driver), query, partial(rows.split, columns=columns, table=name))
 
+    def fit(self, values: pl.Series, column: Column) -> pl.Series:
+        if column.kind == ColumnKind.FLOAT and len(sizes := sizes_of(column.type)) == 2:
+            return Portable(Family.DECIMAL, scale=sizes[1]).fit(values)
+        return values
+
     def encode(self, values: pl.Series, column: Column, originals: pl.Series | None = None) -> pl.Series:
-        # The server would take a number for a label's position.
-        if base_of(column.type) == "enum" and not values.drop_nulls().is_in(rows.labels_of(column)).all():
-            raise Misfit("a value that is not in the list")
+        """The server would take a number for a label's position, or for a short year."""
+        base, filled = base_of(column.type), values.drop_nulls()
+        if base in ("enum", "set"):
+            labels = filled.filter(filled != "").str.split(",").explode() if base == "set" else filled
+            if not labels.is_in(rows.labels_of(column)).all():
+                raise Misfit("a value that is not in the list")
+        if base == "year" and not filled.str.contains("^(?:0|[0-9]{4})$").all():
+            raise Misfit("a number that is no year")
         return super().encode(values, column)
 
     def insert(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:

@@ -203,6 +203,12 @@ class SqliteSession(Session):
             raise Misfit("NaN, which would become NULL")
         if column.kind == ColumnKind.DECIMAL:  # held as a whole number or a float
             Portable(Family.FLOAT, digits=15).fit(values.filter(values.cast(pl.Int64, strict=False).is_null()))
+        elif column.kind in (ColumnKind.TEXT, ColumnKind.JSON) and not re.search(
+            "^$|^ANY$|CHAR|CLOB|TEXT", column.type
+        ):
+            numbers = values.filter(values.str.strip_chars().cast(pl.Float64, strict=False).is_finite())
+            if numbers.cast(pl.Int64, strict=False).cast(pl.String).ne_missing(numbers).any():
+                raise Misfit("a text that would become a number")
         return values
 
     def encode(self, values: pl.Series, column: Column, originals: pl.Series | None = None) -> pl.Series:
