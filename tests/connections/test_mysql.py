@@ -6,6 +6,7 @@ import pytest
 from connections.catalogue import selection
 from connections.services import open_store, reach
 from connections.stores import store_for
+from connections.stores.loading import Loading
 from connections.stores.sql.mysql.session import MysqlSession
 from governance.errors import Refusal
 from tests.support.servers import PASSWORD, free_port
@@ -238,3 +239,32 @@ def test_a_probe_names_the_cause(world, mariadb):
     for wrong, said in causes.items():
         with pytest.raises(Refusal, match=said):
             store_for(wrong)(wrong, "", reach()).probe(as_target=True)
+
+
+def test_its_own_types_go_to_postgresql(world, mariadb, postgres):
+    columns = {name: value for name, value in (ODD | LARGE).items() if not name.startswith(("never", "span", "signs"))}
+    source = mariadb.database(
+        f"CREATE TABLE t ({', '.join(columns)}); INSERT INTO t VALUES ({', '.join(columns.values())})"
+    )
+    target = postgres.target()
+
+    world.mask(source, target, {"t": kept(*(column.split()[0] for column in columns))})
+
+    query = "SELECT big, filled, single, bits, flag, one, latin, photo, length(place), doc FROM t"
+    assert target.rows(query) == [(2**64 - 1, 42, 1.2345678, 2561, True, "1", "Zoë", b"\0\xff'", 25, [1])]
+
+
+def test_an_interrupted_writer_leaves_nothing_behind(world, mariadb):
+    target = mariadb.target(SHOP)
+    job, before = world.job(mariadb.database(SHOP), target, RULES), target.dump()
+
+    with (
+        open_store(job.source).read(selection([])) as reader,
+        open_store(job.target).write(reader, Loading(load="replace")) as writer,
+    ):
+        writer.interrupt()
+        person = reader.catalogue.tables[0]
+        with pytest.raises(Refusal, match="connection was lost"):
+            writer.load(person, reader.batches(person, person.stored_columns))
+
+    assert target.dump() == before

@@ -13,6 +13,7 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from tests.support.servers import PASSWORD, free_port, wait_for
+from tests.support.vault import write_certificate
 
 QUICK = ("--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0", "--debug-no-sync")
 
@@ -83,10 +84,7 @@ class MariaDB:
         others = ["--log-bin-trust-function-creators", "--character-set-server=utf8mb4", "--skip-name-resolve"]
         self.certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
         if has_tls:
-            signing = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-            subprocess.run(
-                [*signing.split(), "-keyout", key, "-out", self.certificate], check=True, capture_output=True
-            )
+            write_certificate(self.certificate, key)
             others += [f"--ssl-cert={self.certificate}", f"--ssl-key={key}"]
         command = [maria_program("mariadbd"), *common, *listening, *logging, *others, f"--log-error={self.folder}/log"]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)

@@ -21,7 +21,7 @@ from tests.support.receivers import http_server
 TENANT, CLIENT_SECRET, TOKEN = "tenant-1", "dummy-client-secret", "dummy-token"
 
 
-def _write_certificate(path, key_path):
+def write_certificate(path, key_path):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=vault")
     certificate = (
@@ -79,7 +79,7 @@ class Vault:
     def __init__(self, folder):
         self.secrets, self.reads, self.status, self._stack = {}, [], None, ExitStack()
         certificate, key, tls = folder / "vault.pem", folder / "vault.key", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        _write_certificate(certificate, key)
+        write_certificate(certificate, key)
         tls.load_cert_chain(certificate, key)
         server = self._stack.enter_context(http_server(_Handler, tls))
         server.vault, self.url = self, f"https://127.0.0.1:{server.server_port}"

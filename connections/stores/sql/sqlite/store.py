@@ -88,7 +88,7 @@ class SqliteStore(SqlStore[SqliteSession]):
                 f"{path} cannot be written. Create its folder, and let the user that runs maskgov write there."
             )
         said = f"Opened {path} with SQLite {sqlite3.sqlite_version}." if session.path else f"A run will create {path}."
-        return Probe(f"sqlite:{path}/", said)
+        return Probe(f"file:{path}/", said)
 
     @contextmanager
     def _alone(self) -> Iterator[bool]:
