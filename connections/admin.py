@@ -56,7 +56,7 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
         return super().get_form(request, obj, change, **kwargs | {"form": form_for(_store_of(request, obj))})
 
     def get_fieldsets(self, request: HttpRequest, obj: Connection | None = None) -> Any:
-        demands = ["officers", "profiles"] if obj and obj.source_name else []
+        demands = ["officers", "most_readers", "profiles"] if obj and obj.source_name else []
         if not self.has_change_permission(request):
             user = ["user_reference"] if obj and obj.user_reference else []
             return [(None, {"fields": ["name", "role", "kind", "url", *user, *demands]})]

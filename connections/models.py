@@ -39,6 +39,15 @@ class Connection(models.Model):
         default=1,
         help_text="For a source. Going back to one takes effect when two have approved a plan that says so.",
     )
+    most_readers = models.PositiveSmallIntegerField(
+        "readers at once", default=4, help_text="For a source: of all runs and all workers together."
+    )
+    queue = models.CharField(
+        max_length=100,
+        blank=True,
+        validators=[validate_name],
+        help_text="If only some workers can reach it: the name that those were started with. Usually empty.",
+    )
     profiles = models.JSONField(default=list, blank=True)
     info_types = models.JSONField(default=dict, editable=False)
 
@@ -67,6 +76,7 @@ class Connection(models.Model):
         reference = {"password": self.sealed_password} if is_reference(self.sealed_password) else {}
         reference |= {"user": self.user_reference} if self.user_reference else {}
         demands = {"officers": self.officers, "profiles": self.profiles, "info_types": self.info_types}
+        demands["most_readers"] = self.most_readers
         return {
             "name": self.name,
             "role": self.role,

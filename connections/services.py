@@ -39,6 +39,7 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     password: SecretStr | None = None
     """None leaves the stored one as it is; an empty one removes it."""
     officers: int | None = Field(default=None, ge=1, le=2)
+    most_readers: int | None = Field(default=None, ge=1, le=64)
     profiles: list[Profile] | None = None
     """Like `officers`, it stays as it is unless it is given: a safeguard is never dropped by leaving it out."""
     info_types: dict[Name, dict[Name, InfoType | Literal["NONE"]] | None] = {}
@@ -133,6 +134,7 @@ def _set_demands(connection: Connection, spec: ConnectionSpec) -> None:
     if connection.role != Side.SOURCE and (spec.officers == 2 or spec.profiles or spec.info_types):
         raise Refusal("Officers, profiles and info types belong to a source. Set them there.")
     connection.officers = spec.officers or connection.officers
+    connection.most_readers = spec.most_readers or connection.most_readers
     if spec.profiles is not None:
         connection.profiles = sorted({profile.value for profile in spec.profiles})
     labels = connection.info_types | spec.model_dump(mode="json", include={"info_types"})["info_types"]

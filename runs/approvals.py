@@ -137,5 +137,5 @@ def check_approved(run: Run) -> None:
         raise Refusal("The standing approval ended before the run could start. Request a new run.")
 
 
-def enqueue(run_id: int, task: str = "execute_run") -> None:
-    current_app.send_task(f"runs.tasks.{task}", args=[run_id], expires=60, retry=False)
+def enqueue(run_id: int, task: str = "execute_run", expires: int = 60) -> None:
+    current_app.send_task(f"runs.tasks.{task}", args=[run_id], expires=expires, retry=False)

@@ -10,7 +10,7 @@ from connections.stores.base import Receipt, Store
 from governance.audit.chain import audited, timestamp
 from governance.errors import Passing, Refusal
 from runs.engine.progress import TableProgress
-from runs.models import Readiness, Run, State
+from runs.models import Chunk, Readiness, Run, State
 from runs.retries import wait_before
 from runs.states import move
 from runs.streams.beginnings import begin_following
@@ -35,6 +35,7 @@ def conclude(
     run: Run, *, published: bool, problems: list[str], fields: dict[str, Any] | None = None, only_if: Q | None = None
 ) -> None:
     run.refresh_from_db(fields=["cancelled_by", "is_called_off", "readiness", "problems"])
+    Chunk.objects.filter(run__in=Run.objects.filter(only_if or Q(), pk=run.pk)).delete()
     if published and run.stream_id:
         if Run.objects.filter(only_if or Q(), pk=run.pk, state=State.RUNNING).update(is_following=True, **fields or {}):
             begin_following(run)

@@ -59,7 +59,8 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         order = Order(job, checked_values(job, parameters))
         source, target = order.source, order.target
         last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
-        key, unapproved = key_in_use(job.key), edits.unapproved_authors()
+        unapproved = edits.unapproved_authors()
+    key = key_in_use(job.key)  # which may wait for a vault
     problems: list[str] = []
     catalogue, source_identity, target_identity = None, "", ""
     with collecting(problems, f"Source {source}"):

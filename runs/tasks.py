@@ -6,7 +6,7 @@ from django.conf import settings
 from governance.audit.chain import through
 from governance.models import Door
 from governance.slots import one_at_a_time
-from runs import supervision, sweeper, worker
+from runs import spreading, supervision, sweeper, worker
 from runs.notifications import news, outbox
 from runs.scheduling import firing
 from runs.streams import follower, watch
@@ -26,6 +26,15 @@ def execute_run(run_id: int) -> None:
         _slots.release()
     if has_worked:
         sweeper.resend_approved()
+
+
+@shared_task
+def help_run(run_id: int) -> None:
+    if _slots.acquire(blocking=False):
+        try:
+            spreading.help_run(run_id)
+        finally:
+            _slots.release()
 
 
 @shared_task

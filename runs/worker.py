@@ -18,6 +18,7 @@ from runs.engine.progress import Stopped
 from runs.history import target_conflicts
 from runs.models import Readiness, Run, State
 from runs.pipelines.progress import decide_to_publish, have_reached, may_start
+from runs.spreading import SharedBoard
 from runs.states import move
 from runs.streams.beginnings import first_snapshot, take_over
 from runs.supervision import Supervisor, open_for, shutting_down
@@ -78,13 +79,17 @@ class _Copier(Supervisor):
             opened = open_for(run, stack)
             self._target, source = opened.target, opened.source
             reading = first_snapshot(run, source, progress) if plan.follow else source.read(selection(plan.selection))
-            with staged(plan, reading, opened.target, opened.means, progress) as writer:
+
+            def once_checked() -> None:
                 opened.assignments.save()
                 stack.close()  # another of a pipeline's jobs may need the storage
+                self._wait_for_pipeline(Readiness.CHECKED)
+
+            board = SharedBoard(run, stack)
+            with staged(plan, reading, opened.target, opened.means, progress, board, once_checked) as writer:
                 self._publish(writer)
 
     def _publish(self, writer: Writer) -> None:
-        self._wait_for_pipeline(Readiness.CHECKED)
         self._progress.enter("Publishing")
         receipt = writer.receipt()
         self._progress.interruptions.clear()

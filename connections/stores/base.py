@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
+from pydantic import BaseModel
 
 from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.stores.loading import Follow, Load, Loading
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 BATCH_BYTES = 8 * 2**20
 Receipt = dict[str, Any]
+Ticket = dict[str, Any]
+"""With which others join a reader or a writer. Empty if they cannot."""
 ASSIGNMENTS = pl.Schema({"original": pl.String, "entry": pl.String})
 STORAGE_IS_BUSY = Passing("Another run is using the storage connection. Run again when it has ended.")
 TARGET_IS_BUSY = Passing("Another run is writing to this target. Run again when it has ended.")
@@ -123,6 +126,17 @@ def overlap(identity: str, other: str) -> bool:
     return bool(identity and other) and (identity.startswith(other) or other.startswith(identity))
 
 
+class Piece(BaseModel, frozen=True):
+    """Some of a table's rows. By default, all."""
+
+    table: str
+    size: int = 0
+    """About how many bytes."""
+    part: int = 0
+    start: int = 0
+    stop: int | None = None
+
+
 class Reader(ABC):
     """One unchanging view of a source."""
 
@@ -133,6 +147,20 @@ class Reader(ABC):
     @abstractmethod
     def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
         """The cells in the store's own text, with frame columns named by position. May be asked again."""
+
+    @property
+    def ticket(self) -> Ticket:
+        return {}
+
+    def pieces(self, table: Table) -> list[Piece]:
+        """With a ticket, these can be read side by side."""
+        return [Piece(table=table.name)]
+
+    def batches_of(self, piece: Piece, table: Table) -> Iterator[pl.DataFrame]:
+        return self.batches(table, table.stored_columns)
+
+    def widen(self, threads: int) -> None:  # noqa: B027
+        """So many are about to read."""
 
     def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
         """Batches from all over the table, the same ones each time. A store that can skip rows reads about so much."""
@@ -157,6 +185,15 @@ class Reader(ABC):
 
 class Loader(ABC):
     """Takes masked rows."""
+
+    ticket: Ticket = {}
+
+    def chunk(self, number: int | None) -> AbstractContextManager["Loader"]:
+        """With a ticket, chunks can be loaded side by side, and one that is loaded again is there once."""
+        return nullcontext(self)
+
+    def loaded(self, table: Table) -> None:  # noqa: B027
+        """All its chunks are in."""
 
     def passes(self, table: Table, column: Column) -> bool:
         """Whether the source's cells can be written as they are, without `encode`."""
@@ -183,6 +220,10 @@ class Writer(Loader):
 
     def complete(self) -> str | None:
         """Build what goes with the rows. Return what held, if the store has constraints."""
+        return None
+
+    def swap(self) -> str | None:
+        """The part of `complete` that makes the target's readers wait, and so is put off until the last moment."""
         return None
 
     def after_load(self) -> int:
@@ -251,6 +292,12 @@ class Store(ABC):
     def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
         """The file as the run with this receipt left it. Refuses at once if it has changed since."""
         raise Refusal(f"A copy in {self.label} cannot be downloaded. Connect to the target instead.")
+
+    def join_reading(self, selected: Selection, ticket: Ticket) -> AbstractContextManager[Reader]:
+        raise Refusal(f"Only one worker can read {self.label}.")
+
+    def join_writing(self, reader: Reader, ticket: Ticket) -> AbstractContextManager[Loader]:
+        raise Refusal(f"Only one worker can write to {self.label}.")
 
     def feed(self, follow: Follow, name: str) -> "Feed":
         raise Refusal(f"The changes of {self.label} cannot be followed. Remove follow, and give the job a schedule.")

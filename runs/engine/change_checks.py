@@ -9,7 +9,7 @@ from connections.stores.base import Store, Unsound
 from connections.stores.following import Changes, Keys, Listener, Outdated, Sink
 from runs.drift import drift
 from runs.engine.batch import Means
-from runs.engine.execution import Unchanged
+from runs.engine.chunks import Unchanged
 from runs.engine.leak_scan import LeakScan
 from runs.engine.masker import Masker
 from runs.engine.progress import Progress
@@ -49,7 +49,7 @@ class ChangeChecks:
         if missed := self._unchanged.problems(by_chance=1):
             raise Unsound(*missed.values(), tables={place.table for place in missed})
         own.conclude(listener, self._progress, {})
-        self._scan.take_over(own)
+        self._scan.take_suspects(own)
         return masked
 
     def _compare_with_source(self) -> None:

@@ -13,7 +13,7 @@ from governance.errors import Refusal, listing, refuse_if
 from runs.drift import drift
 from runs.engine.batch import Means
 from runs.engine.change_checks import ChangeChecks
-from runs.engine.execution import Copying
+from runs.engine.copying import Copying
 from runs.engine.progress import Progress
 from runs.engine.whole_rows import followed_part, whole_rows_of
 from runs.plan import Plan

@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
+from pydantic import BaseModel
 
 from connections.catalogue import Column
 from connections.names import Place
@@ -29,6 +30,15 @@ from runs.engine.suspects import Suspects, by_chance, suspects_in
 from runs.plan import Plan
 
 NAME = "Leak scan"
+
+
+class Sightings(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """What one worker's scan saw, for another's."""
+
+    cells: int
+    own_names: list[tuple[Place, int]]
+    suspects: bytes
+    sampled: set[int]
 
 
 @dataclass(frozen=True)
@@ -139,10 +149,25 @@ class LeakScan:
     def has_suspects(self) -> bool:
         return bool(self._suspects)
 
-    def take_over(self, other: "LeakScan") -> None:
-        """The suspects of another scan under the same plan."""
+    def take_suspects(self, other: "LeakScan") -> None:
+        """Of another scan under the same plan."""
         if other.has_suspects:
             self._suspects.add(other._suspects.settle())
+
+    def sightings(self) -> Sightings:
+        return Sightings(
+            cells=self._cells,
+            own_names=[*self._own_names.items()],
+            suspects=self._suspects.settle().write_ipc(None).getvalue(),
+            sampled=self._suspects.sampled_places,
+        )
+
+    def take_in(self, seen: Sightings) -> None:
+        with self._lock:
+            self._cells += seen.cells
+            self._own_names.update(dict(seen.own_names))
+            self._suspects.sampled_places |= seen.sampled
+            self._suspects.add(pl.read_ipc(seen.suspects))
 
     def conclude(self, reader: Reader, progress: Progress, definitions: dict[str, str]) -> Check:
         """A failed check is recorded, and raised."""

@@ -13,7 +13,7 @@ import polars as pl
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREADS = min(os.cpu_count() or 1, 4) + 1
+THREADS = min(os.cpu_count() or 1, 4) + 1
 
 
 def without_small_end(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -28,7 +28,7 @@ def without_small_end(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]
 
 
 def in_parallel(
-    work: Callable[[Item], Result], items: Iterator[Item], abandon: Callable[[], None]
+    work: Callable[[Item], Result], items: Iterator[Item], abandon: Callable[[], None], width: int
 ) -> Generator[Result, None, None]:
     """Results in the items' order. `abandon` must release a thread that is waiting for the next item."""
     turn, taken = threading.Condition(), 0
@@ -44,10 +44,10 @@ def in_parallel(
                 turn.notify_all()
         return [] if item is None else [work(item)]
 
-    with ThreadPoolExecutor(_THREADS, thread_name_prefix="batch") as threads:
-        ahead: deque[Future[list[Result]]] = deque(threads.submit(step, number) for number in range(_THREADS))
+    with ThreadPoolExecutor(width, thread_name_prefix="batch") as threads:
+        ahead: deque[Future[list[Result]]] = deque(threads.submit(step, number) for number in range(width))
         try:
-            for number in count(_THREADS):
+            for number in count(width):
                 if not (results := ahead.popleft().result()):
                     return
                 ahead.append(threads.submit(step, number))

@@ -1,3 +1,4 @@
+from runs.models.chunks import Chunk
 from runs.models.copies import Copy, CopyQuerySet
 from runs.models.jobs import Job, MaskRuleParameter
 from runs.models.notifications import Delivery, Webhook
@@ -18,7 +19,7 @@ from runs.models.streams import Pause, Stream
 from runs.models.tasks import Firing, Task
 
 __all__ = [
-    "UNDER_WAY", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan", "Job",
+    "UNDER_WAY", "Chunk", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan", "Job",
     "MaskRuleParameter", "Pause", "Pipeline", "Pulse", "Readiness", "Run", "StandingApproval", "StandingQuerySet",
     "State", "Step", "Stream", "Task", "Webhook", "Work",
 ]  # fmt: skip

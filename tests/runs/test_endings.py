@@ -12,6 +12,7 @@ from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
 from masking.techniques import TECHNIQUES
 from runs import services, supervision, sweeper, worker
+from runs.engine.masker import Masker
 from runs.models import Run, State
 from runs.states import move
 
@@ -100,11 +101,9 @@ def test_a_worker_that_was_given_up_cannot_publish(world, case, monkeypatch):
 
 
 def test_lost_rows_fail_the_check(world, case, monkeypatch):
-    run, writer, has_changed = case
-    real = writer.load
-    monkeypatch.setattr(
-        writer, "load", lambda self, table, batches: real(self, table, (batch.head(0) for batch in batches))
-    )
+    run, _, has_changed = case
+    real = Masker.mask
+    monkeypatch.setattr(Masker, "mask", lambda self, cells: replace(real(self, cells), cells=cells.head(0)))
     assert "1 rows were read, but the target holds 0" in world.perform(run).problems[0]
     assert not has_changed()
 

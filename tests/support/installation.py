@@ -1,5 +1,6 @@
 """maskgov as its users start it: in processes of its own, with a real worker."""
 
+import copy
 import json
 import os
 import signal
@@ -21,6 +22,7 @@ class Installation:
         self.folder, self.home, self.files, self.log = folder, folder / "home", folder / "files", folder / "log"
         self.files.mkdir()
         self.port, self.tokens, self.process = free_port(), {}, None
+        self.workers = []
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [os.environ["MASKGOV_COMMAND"]] if "MASKGOV_COMMAND" in os.environ else MANAGE
         inherited = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
@@ -43,18 +45,29 @@ class Installation:
             self.tokens[role] = done.stdout.split()[-1]
         return self
 
-    def start(self, command="serve"):
+    def launch(self, *arguments):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self.command, command, f"--port={self.port}"],
+                [*self.command, *arguments],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
+
+    def start(self, command="serve"):
+        self.launch(command, f"--port={self.port}")
         wait_for(self._is_ready)
         return self
+
+    def add_worker(self, *options):
+        """In processes of its own, as on another machine."""
+        worker = copy.copy(self)
+        worker.log, worker.workers = self.folder / f"worker{len(self.workers)}.log", []
+        worker.launch("serve", "--only=worker", *options)
+        self.workers.append(worker)
+        return worker
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
@@ -62,6 +75,8 @@ class Installation:
             return self.http("GET", "/healthz")[0] == 200
 
     def kill(self):
+        for worker in self.workers:
+            worker.kill()
         if self.process:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)

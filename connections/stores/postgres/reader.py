@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
 import polars as pl
 import psycopg
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Selection, Table
-from connections.stores.base import BATCH_BYTES, Reader
+from connections.stores.base import BATCH_BYTES, Piece, Reader, Ticket
 from connections.stores.postgres import copy_text
 from connections.stores.postgres.errors import describe, explaining
 from connections.stores.postgres.schema import Entry, dump_schema
@@ -21,6 +23,11 @@ from connections.stores.postgres.survey import survey
 from connections.stores.postgres.tables import Relation, read_relations
 from governance.errors import Passing, Refusal
 
+PIECE_BYTES, _MOST_PIECES = 32 * 2**20, 2000
+_EXTENTS = """
+SELECT oid, pg_table_size(oid) AS size, own_size, own_size / current_setting('block_size')::int AS pages
+FROM unnest(%s::oid[]) oid, pg_relation_size(oid) own_size
+"""
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
 # A given snapshot is older than the locks.
 _REWRITTEN = """
@@ -69,6 +76,10 @@ class _Psql:
         self.process.communicate()
 
 
+def _names(columns: Sequence[Column]) -> sql.Composable:
+    return sql.SQL(", ").join(sql.Identifier(column.name) for column in columns)
+
+
 def padded_columns(catalogue: Catalogue, relations: Iterable[Relation]) -> set[Column]:
     types = {relation.name: relation.base_types for relation in relations}
     return {c for table in catalogue.tables for c in table.columns if types.get(table.name, {}).get(c.name) == "bpchar"}
@@ -91,16 +102,13 @@ class PostgresReader(Reader):
         self.catalogue = self.survey.catalogue
         if self.catalogue.problems:
             raise Refusal(*self.catalogue.problems)
-        self._psql = _Psql(server, programs)
-        stack.callback(self._psql.close)
-        # It locks at once too. Later it could queue behind an ALTER TABLE that waits for us.
+        self._snapshot, self._children, self._idle = snapshot, list[_Psql](), SimpleQueue[_Psql]()
+        # Each locks at once too. Later it could queue behind an ALTER TABLE that waits for us.
         joining = sql.SQL("SET TRANSACTION SNAPSHOT {};").format(snapshot)
-        list(
-            self._psql.run(
-                settings(major_version(session), read_only=True) + _BEGIN + joining + lock,
-                "Locking the source's tables",
-            )
-        )
+        self._joining = settings(major_version(session), read_only=True) + _BEGIN + joining + lock
+        self._start_child = partial(_Psql, server, programs)
+        stack.callback(self._close_children)
+        self.widen(1)
         self._dump = partial(dump_schema, server, programs, snapshot, self.survey)
         self._padded = padded_columns(self.catalogue, self.survey.relations.values())
 
@@ -108,26 +116,92 @@ class PostgresReader(Reader):
     def entries(self) -> list[Entry]:
         return self._dump()
 
+    def widen(self, threads: int) -> None:
+        self._children += (new := [self._start_child() for _ in range(threads - len(self._children))])
+        for child in new:
+            list(child.run(self._joining, "Locking the source's tables"))
+            self._idle.put(child)
+
+    def _close_children(self) -> None:
+        for child in self._children:
+            child.close()
+
+    @property
+    def ticket(self) -> Ticket:
+        return {"snapshot": self._snapshot}
+
+    @cached_property
+    def _extents(self) -> dict[int, Any]:
+        oids = [member.oid for relation in self.survey.relations.values() for member in relation.members]
+        with explaining("Measuring the source's tables"):
+            return {row.oid: row for row in self.session.execute(_EXTENTS, [oids])}
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return {name: sum(self._extents[m.oid].size for m in r.members) for name, r in self.survey.relations.items()}
+
+    @cached_property
+    def _piece_bytes(self) -> int:
+        return max(PIECE_BYTES, sum(self.sizes.values()) // _MOST_PIECES)
+
+    def pieces(self, table: Table) -> list[Piece]:
+        members, size = self.survey.relations[table.name].members, self.sizes[table.name]
+        # Before version 14, each range would read the whole table.
+        if size <= self._piece_bytes or major_version(self.session) < 14 or any(m.hides_rows for m in members):
+            return [Piece(table=table.name, size=size)]
+        pieces = []
+        for member in (member for member in members if member.kind == "r"):
+            extent = self._extents[member.oid]
+            count = max(min(-(-extent.size // self._piece_bytes), extent.pages), 1)
+            starts = [extent.pages * number // count for number in range(count)]
+            pieces += [
+                Piece(table=table.name, size=extent.size // count, part=member.oid, start=start, stop=stop)
+                for start, stop in zip(starts, [*starts[1:], None], strict=True)
+            ]
+        return pieces
+
+    def batches_of(self, piece: Piece, table: Table) -> Iterator[pl.DataFrame]:
+        if not piece.part:
+            return self.batches(table, table.stored_columns)
+        [member] = [member for member in self.survey.relations[table.name].members if member.oid == piece.part]
+        end = f" AND ctid < '({piece.stop},0)'" if piece.stop else ""
+        rows = sql.SQL("ONLY {} WHERE ").format(sql.Identifier(member.schema, member.name))
+        return self._select(table, table.stored_columns, rows + sql.SQL(f"ctid >= '({piece.start},0)'{end}"))
+
     def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
         relation = self.survey.relations[table.name]
-        with explaining(f"Sampling {table.name}"):
-            query = "SELECT sum(pg_relation_size(oid))::float8 + 1 FROM unnest(%s::oid[]) oid"
-            size = value_of(self.session, query, [[member.oid for member in relation.members]])
-        return self.batches(table, columns, percent=100 * most_bytes / size)
+        percent = 100 * most_bytes / (1 + sum(self._extents[member.oid].own_size for member in relation.members))
+        sampling = sql.SQL(" TABLESAMPLE SYSTEM ({}) REPEATABLE (0)").format(percent)
+        return (
+            self._select(table, columns, relation.own_rows + sampling)
+            if percent < 100
+            else self.batches(table, columns)
+        )
 
-    def batches(self, table: Table, columns: Sequence[Column], percent: float = 100) -> Iterator[pl.DataFrame]:
+    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
         relation = self.survey.relations[table.name]
-        names = sql.SQL(", ").join(sql.Identifier(column.name) for column in columns)
-        if percent < 100:
-            statement = sql.SQL("COPY (SELECT {} FROM {} TABLESAMPLE SYSTEM ({}) REPEATABLE (0)) TO STDOUT").format(
-                names, relation.own_rows, percent
-            )
-        elif relation.is_partitioned or not columns:
-            statement = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT").format(names, relation.own_rows)
-        else:
-            statement = sql.SQL("COPY {} ({}) TO STDOUT").format(relation.identifier, names)
-        for lines in self._psql.run(statement, f"Reading {table.name}"):
-            yield copy_text.parse(lines, len(columns))
+        if relation.is_partitioned or not columns:
+            return self._select(table, columns, relation.own_rows)
+        return self._copy(
+            table, columns, sql.SQL("COPY {} ({}) TO STDOUT").format(relation.identifier, _names(columns))
+        )
+
+    def _select(self, table: Table, columns: Sequence[Column], rows: sql.Composable) -> Iterator[pl.DataFrame]:
+        """Planning a query reads its table's index expressions, whose functions expect the source's search path."""
+        statements = sql.SQL("RESET search_path; COPY (SELECT {} FROM {}) TO STDOUT; SET search_path = ''")
+        return self._copy(table, columns, statements.format(_names(columns), rows))
+
+    def _copy(self, table: Table, columns: Sequence[Column], statements: sql.Composable) -> Iterator[pl.DataFrame]:
+        if self._idle.empty():  # one was left in the middle of a table
+            self.widen(len(self._children) + 1)
+        child = self._idle.get()
+        try:
+            for lines in child.run(statements, f"Reading {table.name}"):
+                yield copy_text.parse(lines, len(columns))
+        except BaseException:
+            child.process.kill()
+            raise
+        self._idle.put(child)
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
         return copy_text.decode(cells, column, is_padded=column in self._padded)
@@ -139,7 +213,8 @@ class PostgresReader(Reader):
         return texts
 
     def interrupt(self) -> None:
-        self._psql.process.kill()
+        for child in list(self._children):
+            child.process.kill()
         with suppress(psycopg.Error):
             self.session.cancel_safe(timeout=5)
 

@@ -1,8 +1,22 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import cast
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Address, Findings, Probe, Reach, Reader, Receipt, Setting, Storage, Store, Writer
+from connections.stores.base import (
+    Address,
+    Findings,
+    Loader,
+    Probe,
+    Reach,
+    Reader,
+    Receipt,
+    Setting,
+    Storage,
+    Store,
+    Ticket,
+    Writer,
+)
 from connections.stores.following import Feed, Sink
 from connections.stores.loading import Follow, Loading, statements_of
 from connections.stores.postgres.clearance import assess_target
@@ -20,12 +34,13 @@ from connections.stores.postgres.server import (
     programs_for,
     value_of,
 )
+from connections.stores.postgres.shadow_loader import ShadowLoader
+from connections.stores.postgres.shadow_writer import ShadowWriter, drop_shadows
 from connections.stores.postgres.sink import PostgresSink, assess_following
 from connections.stores.postgres.storage import open_storage
 from connections.stores.postgres.survey import survey
 from connections.stores.postgres.table_assessment import assess_tables
 from connections.stores.postgres.table_writer import TableWriter
-from connections.stores.postgres.writer import SchemaWriter
 from governance.errors import Refusal, collecting
 
 
@@ -95,12 +110,21 @@ class PostgresStore(Store):
         with ExitStack() as stack:
             with explaining("Preparing the target"):
                 session = stack.enter_context(closing(self._server.connect(read_only=False)))
+                drop_shadows(session)
                 writer: Writer
                 if isinstance(reader, PostgresReader) and _rebuilds_schema(reader.catalogue, loading):
-                    writer = SchemaWriter(session, reader, loading)
+                    writer = ShadowWriter(self._server, session, reader, loading, stack)
                 else:
                     writer = TableWriter(session, reader, loading)
             yield writer
+
+    def join_reading(self, selected: Selection, ticket: Ticket) -> AbstractContextManager[Reader]:
+        return open_reader(self._server, selected, ticket["snapshot"])
+
+    @contextmanager
+    def join_writing(self, reader: Reader, ticket: Ticket) -> Iterator[Loader]:
+        with ExitStack() as stack:
+            yield ShadowLoader(self._server, cast(PostgresReader, reader), ticket, stack)
 
     def feed(self, follow: Follow, name: str) -> Feed:
         return PostgresFeed(self._server, follow.publication, name)
@@ -120,6 +144,8 @@ class PostgresStore(Store):
         return open_storage(self._server)
 
     def settle(self, receipt: Receipt | None) -> bool | None:
+        with explaining("Opening the target"), closing(self._server.connect(read_only=False)) as session:
+            drop_shadows(session)
         if receipt is None:
             return False
         with self._looking("Asking whether the copy was published") as session:

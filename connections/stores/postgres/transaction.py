@@ -18,9 +18,17 @@ from governance.errors import Refusal
 _WRITER_LOCK = int.from_bytes(b"maskgov")
 
 
+def try_writer_lock(session: Session) -> bool:
+    return bool(value_of(session, "SELECT pg_try_advisory_xact_lock(%s)", [_WRITER_LOCK]))
+
+
+def search_path_of(session: Session, first: str = "") -> str:
+    path = value_of(session, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
+    return ", ".join(filter(None, [first, path]))
+
+
 def use_search_path(session: Session, of: Session, first: str = "", *, is_local: bool = True) -> None:
-    path = value_of(of, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
-    session.execute("SELECT set_config('search_path', %s, %s)", [", ".join(filter(None, [first, path])), is_local])
+    session.execute("SELECT set_config('search_path', %s, %s)", [search_path_of(of, first), is_local])
 
 
 def copy_rows(
@@ -53,7 +61,7 @@ class TransactionWriter(Writer):
         # Asked again on these very sessions, in case a name has come to mean another server.
         if isinstance(reader, PostgresReader) and value_of(session, IDENTITY) == value_of(reader.session, IDENTITY):
             raise Refusal("The target is the source under another name. Point it at another database.")
-        if not value_of(session, "SELECT pg_try_advisory_xact_lock(%s)", [_WRITER_LOCK]):
+        if not try_writer_lock(session):
             raise Refusal(TARGET_IS_BUSY)
 
     def after_load(self) -> int:

@@ -1,6 +1,6 @@
 """Rebuilds a PostgreSQL source in the target, with its whole schema."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 import psycopg
@@ -29,27 +29,42 @@ FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND convalidate
 """
 
 
+def analyze(session: Session, tables: Iterable[sql.Composable]) -> None:
+    with explaining("Gathering statistics"):
+        session.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
+
+
 class SchemaWriter(TransactionWriter):
     def __init__(self, session: Session, reader: PostgresReader, loading: Loading) -> None:
         super().__init__(session, reader, loading)
         self._reader, self._relations = reader, reader.survey.relations
-        clearance = assess_target(session, reader.catalogue, loading.load)
-        self.findings = clearance.findings
-        refuse_if(clearance.findings.problems)
-        self._old_large_objects = self._large_objects_of(
-            {found.node[1] for found in clearance.replaced if found.node[0] == PG_CLASS}
-        )
-        self._grants = Grants(session, Dependencies(session).with_parts(found.node for found in clearance.replaced))
-        drop(session, clearance.replaced)
+        self._assess()
+        clearance = self._clearance
         skipped = {found.node for found in reader.survey.objects if (found.kind, found.name) in clearance.skipped}
         entries = without(reader.entries, {entry.id for entry in reader.entries if entry.node in skipped})
         # Only their owner may comment on them, and that is often not the user who loads.
         self._entries = [
             e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))
         ]
-        # The dump names everything in full, but the functions that it defines expect the source's search path.
-        use_search_path(session, reader.session, "pg_catalog")
+        self._prepare()
+
+    def _assess(self) -> None:
+        self._clearance = assess_target(self._session, self._reader.catalogue, self._loading.load)
+        self.findings = self._clearance.findings
+        refuse_if(self.findings.problems)
+
+    def _prepare(self) -> None:
+        self._clear()
         self._create(entry for entry in self._entries if not entry.after_rows)
+
+    def _clear(self, before_dropping: Callable[[], None] = lambda: None) -> None:
+        session, replaced = self._session, self._clearance.replaced
+        self._old_large_objects = self._large_objects_of({o.node[1] for o in replaced if o.node[0] == PG_CLASS})
+        self._grants = Grants(session, Dependencies(session).with_parts(found.node for found in replaced))
+        before_dropping()
+        drop(session, replaced)
+        # The dump names everything in full, but the functions that it defines expect the source's search path.
+        use_search_path(session, self._reader.session, "pg_catalog")
 
     def _large_objects_of(self, oids: set[int]) -> set[int]:
         if not any("oid" in relation.base_types.values() for relation in self._relations.values()):
@@ -72,10 +87,12 @@ class SchemaWriter(TransactionWriter):
             self._session, table.name, relation.identifier, names, batches, freeze=not relation.is_partitioned
         )
 
-    def complete(self) -> str:
+    def complete(self) -> str | None:
+        return self._finish([entry for entry in self._entries if entry.after_rows], analyzes=True)
+
+    def _finish(self, later: list[Entry], *, analyzes: bool = False) -> str:
         session, source = self._session, self._reader.session
         tables = [relation.identifier for relation in self._relations.values()]
-        later = [entry for entry in self._entries if entry.after_rows]
         # Row security comes last: once forced, it would hide rows from the steps below.
         self._create(entry for entry in later if entry.kind != "ROW SECURITY")
         with explaining(
@@ -88,8 +105,8 @@ class SchemaWriter(TransactionWriter):
             exhausted = position_sequences(
                 source, session, self._reader.survey.sequences, [table.as_string() for table in tables]
             )
-        with explaining("Gathering statistics"):
-            session.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
+        if analyzes:
+            analyze(session, tables)
         self._refresh_views()
         self._create(entry for entry in later if entry.kind == "ROW SECURITY")
         with explaining("Granting what the replaced objects had granted"):

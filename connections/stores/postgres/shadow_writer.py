@@ -1,0 +1,202 @@
+"""Builds the tables beside the target's own, many at a time, and swaps them in at the end."""
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, suppress
+
+import polars as pl
+import psycopg
+
+from connections.catalogue import Table
+from connections.stores.base import Loader
+from connections.stores.loading import Loading
+from connections.stores.postgres.clearance import drop
+from connections.stores.postgres.errors import describe, explaining
+from connections.stores.postgres.objects import PG_CLASS, Dependencies, named_objects
+from connections.stores.postgres.reader import PIECE_BYTES, PostgresReader
+from connections.stores.postgres.schema import Entry
+from connections.stores.postgres.server import Server, Session, value_of
+from connections.stores.postgres.shadow_loader import ShadowLoader
+from connections.stores.postgres.shadow_schema import Blueprint, blueprint_of
+from connections.stores.postgres.transaction import try_writer_lock
+from connections.stores.postgres.writer import SchemaWriter, analyze
+from governance.errors import Refusal
+
+_PREFIX = "maskgov_shadow_"
+SWAP_WAIT, SWAP_PATIENCE = 1, 900
+"""Seconds for which readers may queue behind one try at the swap, and for which it is tried."""
+# Subscribers would be sent the shadows, and rows that no check has passed.
+_MAY_SHADOW = """
+SELECT has_database_privilege(current_database(), 'CREATE')
+    AND NOT EXISTS (SELECT FROM pg_publication WHERE puballtables)
+"""
+_DEFAULT_GRANTS = """
+SELECT format('ALTER DEFAULT PRIVILEGES IN SCHEMA %%s GRANT %%s ON %%s TO %%s%%s', %(shadow)s::text, privilege_type,
+    CASE defaclobjtype WHEN 'r' THEN 'TABLES' WHEN 'S' THEN 'SEQUENCES' WHEN 'f' THEN 'FUNCTIONS' ELSE 'TYPES' END,
+    CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+    CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+FROM pg_default_acl, aclexplode(defaclacl)
+WHERE defaclnamespace = to_regnamespace(%(schema)s) AND pg_get_userbyid(defaclrole) = current_user
+UNION ALL
+SELECT format('REVOKE ALL ON SCHEMA %%s FROM %%s', nspname,
+    CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+FROM pg_namespace, aclexplode(nspacl) WHERE nspname = %(shadow)s AND grantee <> nspowner
+"""
+_PARTITIONS = """
+SELECT 'table' AS kind, oid::regclass::text AS name, relnamespace::regnamespace::text AS namespace FROM pg_class
+WHERE relispartition AND relkind IN ('r', 'p') AND starts_with(relnamespace::regnamespace::text, %s)
+"""
+_SHADOWS = (
+    f"SELECT nspname FROM pg_namespace WHERE nspname ~ '^{_PREFIX}[0-9a-f]{{8}}(_[0-9]+)?$' AND pg_has_role(nspowner, "
+    "'USAGE')"
+)
+
+
+def drop_shadows(session: Session) -> None:
+    """Those of any run that has ended. It does nothing while another run is writing."""
+    with explaining("Removing the shadow tables"), session.transaction():
+        if (schemas := [row[0] for row in session.execute(_SHADOWS)]) and try_writer_lock(session):
+            session.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = ANY (%s) AND "
+                "usename = user",
+                [schemas],
+            )
+            drop(session, [found for found in named_objects(session) if found.namespace in schemas])
+            session.execute(f"DROP SCHEMA {', '.join(schemas)}".encode())
+
+
+class ShadowWriter(SchemaWriter):
+    """Where shadows cannot serve, or would gain nothing, it is a plain `SchemaWriter`."""
+
+    def __init__(
+        self, server: Server, session: Session, reader: PostgresReader, loading: Loading, stack: ExitStack
+    ) -> None:
+        self._server, self._stack, self._is_interrupted = server, stack, threading.Event()
+        self._blueprint: Blueprint | None = None
+        super().__init__(session, reader, loading)
+
+    def _prepare(self) -> None:
+        name, size = _PREFIX + secrets.token_hex(4), sum(self._reader.sizes.values())
+        is_worth_it = (self._clearance.replaced or size > PIECE_BYTES) and value_of(self._session, _MAY_SHADOW)
+        if not is_worth_it or not (blueprint := blueprint_of(self._reader, self._entries, name)):
+            return super()._prepare()
+        spelt = dict(self._reader.session.execute("SELECT quote_ident(nspname), nspname FROM pg_namespace").fetchall())
+        ticket = {"name": name, "schemas": {spelt[real]: shadow for real, shadow in blueprint.respell.schemas.items()}}
+        self._stack.callback(self._clear_up)
+        self._shadow = ShadowLoader(self._server, self._reader, ticket, self._stack)
+        try:
+            with self._shadow.sessions.one() as session, session.transaction():
+                self._cast_shadow(session, name, blueprint)
+        except (psycopg.ProgrammingError, _StillBound):
+            return super()._prepare()
+        self._blueprint, self.ticket, self._building = blueprint, ticket, dict[str, Future[None]]()
+        self._builders = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), thread_name_prefix="index")
+        self._stack.callback(self._stop_building)
+        return None
+
+    def _cast_shadow(self, session: Session, name: str, blueprint: Blueprint) -> None:
+        session.execute(f"CREATE SCHEMA {name}; CREATE TABLE {name}.chunks (number int UNIQUE)".encode())
+        for schema, shadow in blueprint.respell.schemas.items():
+            session.execute(f"CREATE SCHEMA {shadow}".encode())
+            for [statement] in session.execute(_DEFAULT_GRANTS, {"schema": schema, "shadow": shadow}).fetchall():
+                session.execute(statement.encode())
+        session.execute("".join(blueprint.respell(entry.sql) for entry in blueprint.tables).encode())
+        if self._clearance.replaced and Dependencies(session).outside_users(o.node for o in self._clearance.replaced):
+            raise _StillBound
+
+    def _stop_building(self) -> None:
+        self._builders.shutdown(wait=False, cancel_futures=True)
+        self._is_interrupted.set()
+        while not all(future.done() for future in self._building.values()):
+            self._shadow.sessions.interrupt()
+            time.sleep(0.05)
+
+    def _clear_up(self) -> None:
+        """If the target cannot be reached now, the sweeper or the next run does it."""
+        with suppress(psycopg.Error):
+            self._session.execute("ROLLBACK")
+        with suppress(Refusal, psycopg.Error), self._server.connect(read_only=False) as session:
+            drop_shadows(session)
+
+    def chunk(self, number: int | None) -> AbstractContextManager[Loader]:
+        return self._shadow.chunk(number) if self._blueprint else super().chunk(number)
+
+    def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
+        return self._shadow.load(table, batches) if self._blueprint else super().load(table, batches)
+
+    def loaded(self, table: Table) -> None:
+        if self._blueprint:
+            self._building[table.name] = self._builders.submit(self._index, table.name, self._blueprint)
+
+    def _index(self, table: str, blueprint: Blueprint) -> None:
+        self._build(blueprint.indexes.get(table, []))
+        with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
+            analyze(session, [self._shadow.table(table)])
+
+    def _build(self, entries: list[Entry]) -> None:
+        assert self._blueprint  # noqa: S101
+        for entry in entries:
+            with explaining(f"Creating {entry}"), self._shadow.sessions.one() as session:
+                if self._is_interrupted.is_set():
+                    raise describe(None, f"Creating {entry}")
+                session.execute(self._blueprint.respell(entry.sql).encode())
+
+    def complete(self) -> str | None:
+        if not self._blueprint:
+            return super().complete()
+        for table in self._reader.catalogue.tables:
+            if table.name not in self._building:
+                self.loaded(table)
+        for future in self._building.values():
+            future.result()
+        self._build(self._blueprint.references)
+        return None
+
+    def swap(self) -> str | None:
+        if not (blueprint := self._blueprint) or not self.ticket:
+            return None
+        session, name = self._session, self.ticket["name"]
+        self._shadow.sessions.close()
+        with explaining("Swapping the new tables in"):
+            session.execute("SET LOCAL search_path = ''")
+            self._assess()
+            moving = [found for found in named_objects(session) if found.namespace.startswith(f"{name}_")]
+            moving += session.execute(_PARTITIONS, [f"{name}_"]).fetchall()
+            self._clear(before_dropping=self._lock_old_tables)
+            self._create(entry for entry in blueprint.rest if entry.kind == "SCHEMA")
+            real = {shadow: schema for schema, shadow in blueprint.respell.schemas.items()}
+            statements = [f"ALTER {found.kind} {found.name} SET SCHEMA {real[found.namespace]}" for found in moving]
+            session.execute(
+                ";".join([*statements, f"DROP TABLE {name}.chunks", f"DROP SCHEMA {', '.join([name, *real])}"]).encode()
+            )
+        self._create(entry for entry in blueprint.rest if entry.kind != "SCHEMA" and not entry.after_rows)
+        return self._finish([entry for entry in blueprint.rest if entry.after_rows])
+
+    def _lock_old_tables(self) -> None:
+        """A waiting lock makes new readers wait too, so it gives way to a long one and comes back."""
+        old = [o.name for o in self._clearance.replaced if o.node[0] == PG_CLASS and o.kind in ("table", "view")]
+        deadline, session = time.monotonic() + SWAP_PATIENCE, self._session
+        while old:
+            try:
+                with session.transaction():
+                    session.execute(f"SET LOCAL statement_timeout = '{SWAP_WAIT + len(old) // 500}s'")
+                    session.execute(f"LOCK {', '.join(old)}".encode())
+                    session.execute("SET LOCAL statement_timeout = 0")
+                return
+            except (psycopg.errors.QueryCanceled, psycopg.errors.DeadlockDetected):
+                if self._is_interrupted.wait(2 * SWAP_WAIT) or time.monotonic() > deadline:
+                    raise describe("55P03", "Swapping the new tables in") from None
+
+    def interrupt(self) -> None:
+        self._is_interrupted.set()
+        super().interrupt()
+        if self._blueprint:
+            self._shadow.sessions.interrupt()
+
+
+class _StillBound(Exception):
+    """Something in the shadow refers to what it is to replace."""

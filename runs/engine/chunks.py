@@ -1,0 +1,93 @@
+"""Cuts a copy into chunks, and masks and loads one."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+
+import polars as pl
+
+from connections.names import Place
+from connections.stores.base import Loader, Piece, Reader
+from governance.errors import Refusal
+from rules.treatment import TreatedTable
+from runs.engine.batch import Means
+from runs.engine.leak_scan import LeakScan
+from runs.engine.masker import MaskedBatch, Masker
+from runs.engine.pipeline import in_parallel, without_small_end
+from runs.engine.progress import Progress
+from runs.plan import Plan
+
+Chunk = list[Piece]
+# A permutation leaves about one value in a million where it was.
+_MOST_UNCHANGED = 0.01
+_SMALL, _MOST_PIECES = 8 * 2**20, 100
+
+
+class Miscounted(Refusal):
+    pass
+
+
+def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[Chunk]:
+    """A large table is several, and small tables share one."""
+    chunks: list[Chunk] = []
+    for treated in tables:
+        for piece in [Piece(table=treated.name)] if treated.empty else reader.pieces(treated.table):
+            if chunks and len(chunks[-1]) < _MOST_PIECES and sum(p.size for p in (*chunks[-1], piece)) <= _SMALL:
+                chunks[-1].append(piece)
+            else:
+                chunks.append([piece])
+    return chunks
+
+
+class Unchanged:
+    """Counts the values that masking left as they were."""
+
+    def __init__(self) -> None:
+        self.filled: Counter[Place] = Counter()
+        self.missed: Counter[Place] = Counter()
+        self._lock = threading.Lock()
+
+    def add(self, other: "MaskedBatch | Unchanged") -> None:
+        with self._lock:
+            self.filled.update(other.filled)
+            self.missed.update(other.missed)
+
+    def problems(self, *, by_chance: int = 0) -> dict[Place, str]:
+        return {
+            place: f"{place}: {count:,} of {self.filled[place]:,} values came through unchanged. "
+            "Choose another technique."
+            for place, count in self.missed.items()
+            if count > by_chance + _MOST_UNCHANGED * self.filled[place]
+        }
+
+
+class Mover:
+    """Keeps what the checks need of all that it has moved. Several threads may use it."""
+
+    def __init__(self, plan: Plan, means: Means, reader: Reader, progress: Progress, threads: int) -> None:
+        self._means, self._reader, self._progress, self._threads = means, reader, progress, threads
+        self._tables = {treated.name: treated for treated in plan.tables}
+        self.scan, self.unchanged = LeakScan(plan, means), Unchanged()
+
+    def move(self, piece: Piece, loader: Loader, count: Callable[[str, int], None]) -> None:
+        treated, read = self._tables[piece.table], 0
+
+        def batches() -> Generator[pl.DataFrame, None, None]:
+            nonlocal read
+            if treated.empty:
+                return
+            masker = Masker(treated, self._means, self._reader, loader, self.scan)
+            cells = without_small_end(self._reader.batches_of(piece, treated.table))
+            with closing(in_parallel(masker.mask, cells, self._reader.interrupt, self._threads)) as results:
+                for masked in results:
+                    self._progress.raise_if_stopped()
+                    read += masked.rows_read
+                    count(treated.name, masked.rows_read)
+                    self.unchanged.add(masked)
+                    yield masked.cells
+
+        with closing(batches()) as masked:
+            written = loader.load(treated.table, masked)
+        if written != read:
+            raise Miscounted(f"{treated.name}: {read:,} rows were read, but the target holds {written:,}.")

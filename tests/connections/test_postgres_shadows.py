@@ -1,0 +1,144 @@
+"""Tables are built beside the target's own, in pieces, and swapped in."""
+
+import threading
+
+import pytest
+
+from connections.stores.postgres import reader, shadow_writer
+from connections.stores.postgres.shadow_schema import Respelling
+from connections.stores.postgres.shadow_writer import ShadowWriter
+from runs import spreading, worker
+from runs.engine import chunks
+from runs.engine.chunks import Mover
+from runs.models import Chunk, Run, State
+from runs.spreading import SharedBoard
+from tests.support.servers import wait_for
+from tests.support.world import kept
+
+SCHEMA = """
+CREATE SCHEMA "Odd. Name"; CREATE TYPE "Odd. Name".mood AS ENUM ('calm', 'public.cross');
+CREATE DOMAIN code AS text CHECK (VALUE <> 'public.x'); CREATE SEQUENCE "it's" START 7;
+CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS $$SELECT $1 * 2 -- it's doubled
+$$;
+CREATE TABLE person (id serial PRIMARY KEY, email citext UNIQUE, mood "Odd. Name".mood DEFAULT 'calm', tag code,
+    n bigint DEFAULT nextval('"it''s"'), double int GENERATED ALWAYS AS (twice(id)) STORED);
+CREATE INDEX ON person (twice(id)) WHERE mood = 'public.cross'; COMMENT ON TABLE person IS 'public.person';
+CREATE TABLE "Odd. Name".sale (id int GENERATED ALWAYS AS IDENTITY, person int REFERENCES person, part int,
+    PRIMARY KEY (id, part)) PARTITION BY LIST (part);
+CREATE TABLE one PARTITION OF "Odd. Name".sale FOR VALUES IN (1);
+    CREATE TABLE rest PARTITION OF "Odd. Name".sale DEFAULT;
+CREATE TABLE heir (more int) INHERITS (person);
+CREATE VIEW buyers AS SELECT DISTINCT public.id FROM person public JOIN "Odd. Name".sale s ON s.person = public.id;
+INSERT INTO person (email) SELECT 'ida.quill' || n || '@northmail.org' FROM generate_series(1, 900) n;
+INSERT INTO "Odd. Name".sale (person, part) SELECT 1 + n % 900, n % 3 FROM generate_series(1, 2000) n
+"""
+RULES = {
+    "public.person": kept("mood", "tag", "n", id="key", email="email"),
+    "Odd. Name.sale": kept("part", id="key"),
+    "public.heir": kept("more"),
+}
+SHADOWS = "SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'maskgov_shadow%'"
+
+
+@pytest.fixture
+def case(world, postgres, monkeypatch):
+    monkeypatch.setattr(reader, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(shadow_writer, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(chunks, "_SMALL", 20_000)
+    source, target = postgres.database(f"CREATE EXTENSION citext; {SCHEMA}"), postgres.target("CREATE EXTENSION citext")
+    return source, target, world.job(source.seen_by("reader"), target, RULES, load="replace")
+
+
+def before_swap(monkeypatch, action):
+    swap = ShadowWriter.swap
+    monkeypatch.setattr(ShadowWriter, "swap", lambda writer: (action(), swap(writer))[1])
+
+
+def test_the_copy_is_the_same_as_from_one_transaction(world, postgres, case, monkeypatch):
+    source, target, job = case
+    plain, seen = postgres.database("CREATE PUBLICATION everything FOR ALL TABLES"), []
+    target.run("ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO reader")
+    before_swap(monkeypatch, lambda: seen.append((plain.value(SHADOWS), target.value(SHADOWS))))
+    world.mask(source, plain, RULES)
+
+    for _ in range(2):
+        world.succeed(job)
+        assert sorted(target.dump().splitlines()) == sorted(plain.dump("--no-publications").splitlines())
+
+    assert seen == [(0, 0), (0, 3), (0, 3)]
+    assert "reader=r" in target.value("SELECT relacl::text FROM pg_class WHERE oid = 'person'::regclass")
+    assert not Chunk.objects.exists()
+
+
+def test_readers_see_the_old_rows_until_the_swap_even_behind_a_long_reader(world, case, monkeypatch):
+    source, target, job = case
+    world.succeed(job)
+    source.run("INSERT INTO person (email) VALUES ('new@northmail.org')")
+    run, swapping = world.approve(world.request(job)), threading.Event()
+    before_swap(monkeypatch, swapping.set)
+
+    with target.connect() as long_reader:
+        long_reader.execute("BEGIN; SELECT FROM buyers")
+        (working := threading.Thread(target=worker.perform, args=[run.pk])).start()
+        assert swapping.wait(30)
+        wait_for(lambda: target.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+        assert target.value("SELECT count(*) FROM person") == 900
+    working.join()
+
+    assert target.value("SELECT count(*) FROM person") == 901
+
+
+@pytest.mark.parametrize("fault", ["UPDATE person SET tag = email", "ALTER TABLE person ADD CHECK (email LIKE 'ida%')"])
+def test_a_failure_leaves_no_shadow(world, case, fault):
+    source, target, job = case
+    source.run(fault)
+    before = target.dump()
+
+    assert world.attempt(job).state == State.FAILED
+    assert target.dump() == before
+
+
+def test_only_names_are_respelt():
+    respell = Respelling({"public": "s", '"A.b"': "t"}, frozenset({"public.citext"}))
+    same = """ -- public.a\n'public.a' $x$ public.a $$ $x$ "public.a" mypublic.a public.citext OPERATOR(public.=) """
+
+    assert respell(same) == same
+    assert respell("""public.a "A.b"."c""d" 'public."e''f"'::regclass""") == """s.a t."c""d" 's."e''f"'::regclass"""
+
+
+def test_a_chunk_that_is_done_again_is_there_once_and_its_leak_is_still_seen(world, case, monkeypatch, settings):
+    source, target, job = case
+    settings.CELERY_BROKER_URL = "memory://"
+    post, outcomes = SharedBoard.post, []
+
+    def post_and_help(board, *arguments):
+        post(board, *arguments)
+        spreading._Helper(board._run).help()
+        outcomes.append(Chunk.objects.exclude(sealed_outcome="").count())
+        Chunk.objects.filter(number__gt=0).update(holder="", heartbeat_at=None, sealed_outcome="")  # it died unheard
+
+    monkeypatch.setattr(SharedBoard, "post", post_and_help)
+    world.succeed(job)
+    assert (target.value("SELECT count(*) FROM person"), outcomes[0] > 3) == (900, True)
+
+    source.run("UPDATE person SET tag = 'ida.quill7@northmail.org' WHERE id = 1")
+    monkeypatch.setattr(
+        SharedBoard, "post", lambda board, *given: (post(board, *given), spreading._Helper(board._run).help())
+    )
+    assert "public.person.tag holds" in world.attempt(job).problems[0]
+
+
+def test_a_source_gets_no_more_readers_than_it_allows(world, case, monkeypatch):
+    _, _, job = case
+    world.demand(job, most_readers=2)
+    move, held = Mover.move, []
+    monkeypatch.setattr(
+        Mover, "move", lambda *given: (held.append(Chunk.objects.exclude(holder="").count()), move(*given))
+    )
+    other = world.approve(world.request(world.job(case[0], world.folder(), RULES)))
+    Run.objects.filter(pk=other.pk).update(state=State.RUNNING)
+    Chunk.objects.create(run=other, number=0, pieces=[], holder="own")
+
+    world.succeed(job)
+
+    assert set(held) == {2}
