@@ -245,3 +245,7 @@ def test_a_live_writer_keeps_its_lease(settings, monkeypatch):
     with store_at(prefix.url).place.held():
         time.sleep(5)
         assert store_at(prefix.url).settle(None) is None
+
+
+def test_a_wrong_account_key_is_named(settings):
+    assert "connection's key" in refusal_of(store_at(Prefix("az", settings).url, password="d3Jvbmc="))
