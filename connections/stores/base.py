@@ -289,6 +289,10 @@ class Store(ABC):
     @abstractmethod
     def write(self, reader: Reader, loading: Loading) -> AbstractContextManager[Writer]: ...
 
+    def ask(self, query: str) -> list[dict[str, Any]]:
+        """The rows of a user's query about the structure, up to one more than `queries.MOST_ROWS`."""
+        raise Refusal(f"A source in {self.label} cannot be queried. Name the tables in the job instead.")
+
     def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
         """The file as the run with this receipt left it. Refuses at once if it has changed since."""
         raise Refusal(f"A copy in {self.label} cannot be downloaded. Connect to the target instead.")

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from typing import cast
+from typing import Any, cast
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import (
@@ -41,6 +41,7 @@ from connections.stores.postgres.storage import open_storage
 from connections.stores.postgres.survey import survey
 from connections.stores.postgres.table_assessment import assess_tables
 from connections.stores.postgres.table_writer import TableWriter
+from connections.stores.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from governance.errors import Refusal, collecting
 
 
@@ -94,6 +95,12 @@ class PostgresStore(Store):
 
     def read(self, selected: Selection) -> AbstractContextManager[Reader]:
         return open_reader(self._server, selected)
+
+    def ask(self, query: str) -> list[dict[str, Any]]:
+        limited = f"SELECT to_json(asked) FROM ({checked_query(query, 'postgres')}) asked LIMIT {MOST_ROWS + 1}"
+        with self._looking("Running the query") as session:
+            session.execute(f"SET LOCAL statement_timeout = '{MOST_SECONDS}s'".encode())
+            return [row[0] for row in session.execute(limited.encode())]
 
     def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
         with self._looking("Inspecting the target") as session:

@@ -1,9 +1,10 @@
 """What the stores of SQL databases share, and what those on servers do."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import (
@@ -20,6 +21,7 @@ from connections.stores.base import (
     Writer,
 )
 from connections.stores.loading import Loading
+from connections.stores.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.address import Server
 from connections.stores.sql.after_load import row_statements
 from connections.stores.sql.assessment import assess_tables
@@ -58,6 +60,16 @@ class SqlStore(Store, Generic[AnySession]):
                 reader = SqlReader(session, selected)
             refuse_if(reader.catalogue.problems)
             yield reader
+
+    def ask(self, query: str) -> list[dict[str, Any]]:
+        with self._looking("Running the query", as_target=False) as session:
+            checked, limit = checked_query(query, session.grammar), threading.Timer(MOST_SECONDS, session.interrupt)
+            session.take_snapshot()
+            limit.start()
+            try:
+                return [dict(row) for row in session.run(checked).mappings().fetchmany(MOST_ROWS + 1)]
+            finally:
+                limit.cancel()
 
     def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
         with self._looking("Inspecting the target", as_target=True) as session:
