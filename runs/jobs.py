@@ -1,7 +1,7 @@
 """Changes to jobs."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
@@ -18,6 +18,7 @@ from masking.techniques import TECHNIQUES
 from rules.keys import check_key_name
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
+from runs.delphix.driving.settings import CONNECTIONS, settings_of, under_own_names
 from runs.models import Job, MaskRuleParameter
 from runs.models.jobs import PARAMETER, PLAIN_FIELDS, Kind, parameter_in
 
@@ -64,6 +65,9 @@ class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     follow: Annotated[
         Follow | None, BeforeValidator(lambda given: ({} if given else None) if isinstance(given, bool) else given)
     ] = Field(default=None, description="After the copy, keep applying the source's changes.")
+    delphix: dict[str, Any] = Field(
+        default={}, description="Hands the masking to a Delphix engine. It takes the names of Data Factory's template."
+    )
 
 
 @audited()
@@ -94,6 +98,8 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
         problems.append(f"match_on has no use with {spec.load}. Load with upsert or update, or remove it.")
     if spec.follow and spec.load.keeps_rows:
         problems.append(f"A stream's tables hold only the source's rows, so not with {spec.load}. Load with replace.")
+    with collecting(problems, "delphix"):
+        spec = spec.model_copy(update={"delphix": _checked_delphix(spec)})
     refuse_if(problems)
     job.follow = spec.follow and spec.follow.model_dump()
     for name in PLAIN_FIELDS:
@@ -107,6 +113,22 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
     job = Job.objects.get(pk=job.pk)
     refuse_if(_double_meanings(job))
     return job, record_change(job, actor=actor, before=before, after=job.as_policy())
+
+
+def _checked_delphix(spec: JobSpec) -> dict[str, Any]:
+    if not spec.delphix:
+        return {}
+    written = under_own_names(spec.delphix)
+    fixed = settings_of({name: value for name, value in written.items() if not parameter_in(value)})
+    for name in filter(None, (getattr(fixed, name) for name in CONNECTIONS)):
+        named_connection(name, Side.STORAGE)
+    clashes = {
+        "An engine masks whole files, so changes cannot be followed. Remove follow.": spec.follow,
+        "Give QueryToFetchTables or tables, not both.": spec.tables and "QueryToFetchTables" in written,
+        "Give TargetSchemaName or target_schema, not both.": spec.target_schema and "TargetSchemaName" in written,
+    }
+    refuse_if(problem for problem, applies in clashes.items() if applies)
+    return written | fixed.model_dump(mode="json", exclude_unset=True)
 
 
 def _double_meanings(job: Job) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """A job with a value for each of its parameters."""
 
+import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from glob import escape
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -14,6 +16,7 @@ from connections.stores.loading import Follow, Load, Loading
 from governance.errors import collecting, listing, refuse_if, validating
 from rules.rule import EMPTY, Rule, WrittenTable
 from rules.services import checked_table
+from runs.delphix.driving.settings import Settings, settings_of
 from runs.models import Job, Work
 from runs.models.jobs import Kind, parameter_in
 
@@ -46,6 +49,8 @@ def checked_values(work: Work, given: Mapping[str, Any], *, are_all: bool = True
 def _checked(work: Work, kind: Kind, value: Any) -> Any:
     if kind == Kind.MASK_RULES:
         return _checked_rules(work, TypeAdapter(dict[Name, Any]).validate_python(value))
+    if kind == Kind.SETTING:  # checked with the others, when the plan is made
+        return value.strip() if isinstance(value, str) else json.dumps(value, default=str)
     if kind == Kind.TABLES and isinstance(value, list):
         names = sorted(set(TypeAdapter(list[Name]).validate_python(value)))
         return names if names[1:] else names[0]
@@ -85,6 +90,8 @@ class Order:
     job: Job
     values: dict[str, Any]
     """It may lack some while a form is being filled in."""
+    fetched: dict[str, str] = field(default_factory=dict)
+    """The tables that QueryToFetchTables returned, each with its file."""
 
     def _given(self, written: str) -> Any:
         return self.values.get(name, "") if (name := parameter_in(written)) else written
@@ -106,7 +113,14 @@ class Order:
         return str(self._given(self.job.storage_connection))
 
     @property
+    def delphix(self) -> Settings | None:
+        given = {name: self._given(value) for name, value in self.job.delphix.items()}
+        return settings_of(given) if given else None
+
+    @property
     def tables(self) -> list[str]:
+        if self.fetched:
+            return list(map(escape, self.fetched))
         given = map(self._given, self.job.tables)
         return [name for value in given for name in ([value] if isinstance(value, str) else value)]
 
@@ -142,7 +156,8 @@ class Order:
             return found or written
 
         match_on = job.match_on if isinstance(job.match_on, dict) else dict.fromkeys(tables, job.match_on)
-        if "." in (schema := self._given(job.target_schema)):
+        delphix = self.delphix
+        if "." in (schema := self._given(job.target_schema) or (delphix.TargetSchemaName if delphix else "")):
             problems.append("The target's schema may not have a dot in its name.")
         return Loading(
             load=Load(job.load),

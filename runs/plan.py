@@ -4,7 +4,7 @@ import hashlib
 from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from connections.catalogue import SchemaObject
 from connections.names import Place
@@ -13,6 +13,8 @@ from connections.stores.loading import Follow, Load, Loading
 from governance.canonical import canonical_json
 from governance.errors import Refusal
 from rules.treatment import TreatedTable, Treatment
+from runs.delphix.driving.duties import revived
+from runs.delphix.driving.settings import Settings
 
 
 class _Addressed(Protocol):
@@ -49,6 +51,18 @@ class PinnedDictionary(BaseModel, frozen=True):
 class PinnedTemplate(BaseModel, frozen=True):
     words: str
     digest: str
+
+
+class Delphix(BaseModel, frozen=True):
+    """The outside engine that does the masking."""
+
+    settings: Settings
+    share: Endpoint
+    container: Endpoint | None = None
+    files: dict[str, str]
+    """Each table's, in Source and in Target."""
+    has_schemas: bool = False
+    has_files: bool = False
 
 
 class Digested(BaseModel, frozen=True):
@@ -91,6 +105,12 @@ class Plan(Digested, frozen=True):
     after_load: str = ""
     follow: Follow | None = None
     target_triggers: tuple[str, ...] = ()
+    delphix: Delphix | None = None
+
+    @field_validator("tables")
+    @classmethod
+    def _with_duties(cls, tables: tuple[TreatedTable, ...]) -> tuple[TreatedTable, ...]:
+        return tuple(map(revived, tables))
 
     @property
     def loading(self) -> Loading:

@@ -23,6 +23,8 @@ from rules.keys import key_in_use
 from rules.models import MaskingKey
 from rules.profiles import failures
 from rules.resolution import Resolution
+from runs.delphix.driving import planning as driving
+from runs.delphix.driving.duties import handed_over
 from runs.flux import Flux, places_of
 from runs.history import target_conflicts
 from runs.models import Job, Run, State, Task
@@ -57,7 +59,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     with audited():  # so that the inputs and their authors are of one moment
         job = Job.objects.select_related("source", "target", "ruleset", "mask_rules").get(pk=job.pk)
         order = Order(job, checked_values(job, parameters))
-        source, target = order.source, order.target
+        source, target, engine = order.source, order.target, order.delphix
         last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
         unapproved = edits.unapproved_authors()
     key = key_in_use(job.key)  # which may wait for a vault
@@ -65,6 +67,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     catalogue, source_identity, target_identity = None, "", ""
     with collecting(problems, f"Source {source}"):
         source_identity = identify(source).identity
+        order = driving.with_fetched_tables(order)
         catalogue = open_store(source).catalogue(selection(order.tables))
     with collecting(problems, f"Target {target}"):
         target_identity = identify(target).identity
@@ -86,6 +89,11 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     discovered = Discovered(aliases, catalogue)
     found = {place: finding.label for place, finding in discovered.sensitive.items()}
     resolution = Resolution(catalogue, rules, selection(order.tables), _labels(last, aliases, catalogue), found)
+    delphix = None
+    if engine:
+        resolution.tables = handed_over(resolution.tables)
+        with collecting(problems):
+            delphix = driving.plan_handover(order, engine, catalogue, (source_identity, target_identity))
     problems += [*catalogue.problems, *_unmatched(order, catalogue), *resolution.findings.problems]
     problems += discovered.problems(resolution.tables)
     pins = pin(resolution.tables, order, key.open(), target_identity, problems)
@@ -98,10 +106,14 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         if other.profiles
     ]
     loading, findings = order.loading(catalogue, resolution.matched.empty, problems), Findings()
+    arriving = catalogue
+    if engine:
+        loading = driving.with_table_names(loading, order, catalogue)
+        arriving = driving.as_returned(catalogue.tables, catalogue)
     live = live_run(job, source_identity, target_identity)
     if target_identity:
         with collecting(problems, f"Target {target}"):
-            findings = open_store(target).assess(catalogue, loading)
+            findings = open_store(target).assess(arriving, loading)
     if live:
         findings = Findings(targets=findings.targets, warnings=[f"This plan goes on with the stream of {live}."])
         problems += taken_names(open_store(target), catalogue, loading, live)
@@ -118,7 +130,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         selection=tuple(order.tables),
         key_id=key.fingerprint,
         tables=tuple(resolution.tables),
-        objects=catalogue.objects,
+        objects=arriving.objects,
         recipient=job.recipient,
         retention_days=job.retention_days,
         officers=max(other.officers for other in (*aliases, *pins.sources)),
@@ -129,6 +141,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         name_model=pins.name_model,
         parameters=order.values,
         target_triggers=tuple(findings.triggers),
+        delphix=delphix,
         **loading.model_dump(exclude={"empty_tables"}),
     )
     if plan.follow:
@@ -137,11 +150,12 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         findings.warnings += following.warnings
     inputs = [
         *map(subject_of, filter(None, (job, source, target, occasion.task))),
+        *(subject_of(Connection(name=name)) for name in (engine and (engine.share, engine.container)) or () if name),
         *pins.inputs,
         *(map(job.ruleset.input_for, resolution.matched.written_names.values()) if job.ruleset else ()),
     ]
     warnings = [
-        *_key_warnings(source, key, source_identity),
+        *(() if engine else _key_warnings(source, key, source_identity)),
         *catalogue.warnings,
         *resolution.findings.warnings,
         *discovered.warnings(resolution.tables),

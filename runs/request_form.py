@@ -85,7 +85,7 @@ class RequestForm:
                 form.fields[name] = forms.MultipleChoiceField(
                     choices=[*dict.fromkeys(patterns), *tables], widget=widget, **about
                 )
-            elif kind == Kind.NAME:
+            elif kind in (Kind.NAME, Kind.SETTING):
                 form.fields[name] = forms.CharField(**about)
             elif kind != Kind.MASK_RULES:
                 choices = [("", "Choose"), *(tables if kind == Kind.TABLE else _connections(kind.value))]

@@ -9,6 +9,7 @@ from django.utils import timezone
 from connections.services import open_store
 from governance.errors import Refusal
 from runs.approvals import enqueue
+from runs.delphix.driving.clearing import clear_up_ended
 from runs.endings import ask_target, conclude, worker_lost
 from runs.models import Pulse, Run, State
 from runs.plan import Endpoint
@@ -29,6 +30,7 @@ def sweep() -> None:
     ):
         _settle(run)
     resend_approved()
+    clear_up_ended()
 
 
 def resend_approved() -> None:

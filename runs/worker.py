@@ -12,6 +12,8 @@ from connections.catalogue import selection
 from connections.stores.base import Receipt, Store, Writer
 from governance.audit.chain import audited
 from governance.errors import Passing, Refusal, refuse_if
+from runs.delphix.driving.clearing import clear_up
+from runs.delphix.driving.running import Driver
 from runs.endings import ask_target, conclude, worker_lost
 from runs.engine.execution import staged
 from runs.engine.progress import Stopped
@@ -48,7 +50,18 @@ class _Copier(Supervisor):
     _receipt: Receipt | None = None
 
     def _work(self) -> Callable[[], None]:
-        return partial(self._conclude, self._attempt())
+        problems = self._attempt()
+        if self._run.plan.content.delphix and self._is_last_try(problems):
+            self._progress.stage = "Clearing up"
+            if check := clear_up(self._run):
+                self._progress.record(check)
+        return partial(self._conclude, problems)
+
+    def _is_last_try(self, problems: list[str]) -> bool:
+        """If not sure, the engine's files stay for the next one, and the sweeper clears up once the run has ended."""
+        is_owed = Run.objects.filter(steps=self._run, receipt__isnull=False).exists()
+        may_go_on = problems and (Refusal(*problems).is_passing or is_owed)
+        return self._this_try().exists() and not (may_go_on and self._still_wanted().exists())
 
     def _conclude(self, problems: list[str]) -> None:
         published: bool | None = not problems
@@ -78,15 +91,19 @@ class _Copier(Supervisor):
         with ExitStack() as stack:
             opened = open_for(run, stack)
             self._target, source = opened.target, opened.source
-            reading = first_snapshot(run, source, progress) if plan.follow else source.read(selection(plan.selection))
 
             def once_checked() -> None:
                 opened.assignments.save()
                 stack.close()  # another of a pipeline's jobs may need the storage
                 self._wait_for_pipeline(Readiness.CHECKED)
 
-            board = SharedBoard(run, stack)
-            with staged(plan, reading, opened.target, opened.means, progress, board, once_checked) as writer:
+            if plan.delphix:
+                staging = Driver(run, plan.delphix, opened, progress).staged(once_checked)
+            else:
+                selected, board = selection(plan.selection), SharedBoard(run, stack)
+                reading = first_snapshot(run, source, progress) if plan.follow else source.read(selected)
+                staging = staged(plan, reading, opened.target, opened.means, progress, board, once_checked)
+            with staging as writer:
                 self._publish(writer)
 
     def _publish(self, writer: Writer) -> None:

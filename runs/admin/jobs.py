@@ -8,17 +8,19 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from connections.models import Connection, Side
+from connections.ties import WantedTie
 from governance.doors import actor_of
 from governance.errors import Forbidden, Refusal, validating
 from governance.forms import LinesField, ListField, YamlField
 from governance.models import User
-from governance.pages import ServiceAdmin, url_of
+from governance.pages import ServiceAdmin, reporting, url_of
 from governance.roles import Permission, require
 from masking.distinctive import SCANNED
 from masking.techniques import TECHNIQUES
 from rules import editor
 from rules.keys import key_names
 from runs import jobs, services
+from runs.delphix.driving.credentials import approve_tie, wanted_tie
 from runs.models import Job, Run, Task
 from runs.orders import Order
 from runs.preview import preview_with
@@ -81,6 +83,12 @@ class JobForm(forms.ModelForm[Job]):
     follow = YamlField(
         label="Follow changes",
         help_text="To keep the copy current, write publication: maskgov. Leave it empty for a single copy.",
+    )
+    delphix = YamlField(
+        label="Delphix engine",
+        rows=8,
+        help_text="Empty if maskgov masks. Otherwise the parameters of Data Factory's template, one a line, as "
+        "MaskingEngineIP: 10.0.0.4, and share and container: the storage connections that lead to them.",
     )
 
     class Meta:
@@ -145,6 +153,7 @@ class JobAdmin(ServiceAdmin[Job]):
             "Names in the target, matching and SQL",
             {"fields": ["target_schema", "target_tables", "column_map", "match_on", "after_load"]},
         ),
+        ("Masking by an outside engine", {"fields": ["delphix"]}),
     ]
     list_display = ["name", "source_name", "ruleset", "target_name", "purpose"]
     list_select_related = ["source", "ruleset", "target"]
@@ -170,7 +179,18 @@ class JobAdmin(ServiceAdmin[Job]):
         ]
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/request/", self.request_run, methods="GET POST"), *super().get_urls()]
+        return [
+            self.route("<int:pk>/request/", self.request_run, methods="GET POST"),
+            self.route("<int:pk>/tie/", self.tie, methods="POST"),
+            *super().get_urls(),
+        ]
+
+    def tie(self, request: HttpRequest, job: Job) -> HttpResponse:
+        seen = WantedTie(server=request.POST.get("server", ""), secrets=request.POST.getlist("secret"))
+        with reporting(request):
+            approve_tie(actor=actor_of(request), job=job, seen=seen)
+            messages.success(request, f"The secrets of {job} may now be sent to {seen.server}.")
+        return redirect(url_of(job))
 
     def save(self, actor: User, values: dict[str, Any]) -> Job:
         rules = {part: values.pop(f"mask_rule_{part}") for part in ("name", "description", "techniques")}
@@ -195,10 +215,12 @@ class JobAdmin(ServiceAdmin[Job]):
             "column_map",
             "match_on",
             "after_load",
+            "delphix",
         }
         return {
             "runs": Run.objects.listed().filter(job=instance)[:5],
             "idempotency_key": uuid4(),
+            "tie": wanted_tie(instance),
             "is_open": has_more & set(instance.as_policy()),
         }
 

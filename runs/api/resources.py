@@ -9,12 +9,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from connections.ties import WantedTie
 from governance.doors import actor_of, download
 from governance.errors import validating
-from governance.resources import EditableResource, Listed, Resource, body_of, downloads
+from governance.resources import EditableResource, Listed, Message, Resource, body_of, downloads
 from governance.roles import Permission
 from runs import approvals, copies, jobs, services
 from runs.api import filters, serializers
+from runs.delphix.driving.credentials import approve_tie, wanted_tie
 from runs.evidence.exports import export_evidence
 from runs.models import Copy, Decision, FrozenPlan, Job, Pipeline, Run, StandingApproval, Task, Work
 from runs.pipelines import services as pipelines
@@ -97,6 +99,17 @@ class Jobs(Requestable[Job]):
     def destroy(self, request: Request, name: str) -> Response:
         jobs.delete_job(actor=actor_of(request), job=self.get_object())
         return Response(status=204)
+
+    @extend_schema(methods=["GET"], responses=WantedTie)
+    @extend_schema(methods=["POST"], request=WantedTie, responses=Message)
+    @action(detail=True, methods=["GET", "POST"], write=Permission.DECIDE_RUN)
+    def tie(self, request: Request, name: str) -> Response:
+        """GET says which secrets wait to be tied to its Delphix engine. An officer approves by posting that back."""
+        job = self.get_object()
+        if request.method != "POST":
+            return Response((wanted_tie(job) or WantedTie(server="", secrets=[])).model_dump())
+        approve_tie(actor=actor_of(request), job=job, seen=(seen := body_of(request, WantedTie)))
+        return Response({"detail": f"The secrets of {job} may now be sent to {seen.server}."})
 
 
 class Pipelines(Requestable[Pipeline]):

@@ -105,6 +105,7 @@ def pack_of(run: Run) -> Pack:
     ]
     described = {
         **plan.model_dump(mode="json", include={"job", "purpose", "recipient", "retention_days", "key_id"}),
+        **({"key_id": None, "masked_by": plan.delphix.settings.MaskingEngineIP} if plan.delphix else {}),
         "exceptions": {risk.title: risk.items for risk in risks_of(plan, notes)},
         "profiles": profiles_in_words(plan),
         "columns": columns,

@@ -1,5 +1,6 @@
 from runs.models.chunks import Chunk
 from runs.models.copies import Copy, CopyQuerySet
+from runs.models.handovers import Handover
 from runs.models.jobs import Job, MaskRuleParameter
 from runs.models.notifications import Delivery, Webhook
 from runs.models.pipelines import Pipeline, Step, Work
@@ -19,7 +20,7 @@ from runs.models.streams import Pause, Stream
 from runs.models.tasks import Firing, Task
 
 __all__ = [
-    "UNDER_WAY", "Chunk", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan", "Job",
-    "MaskRuleParameter", "Pause", "Pipeline", "Pulse", "Readiness", "Run", "StandingApproval", "StandingQuerySet",
-    "State", "Step", "Stream", "Task", "Webhook", "Work",
+    "UNDER_WAY", "Chunk", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan",
+    "Handover", "Job", "MaskRuleParameter", "Pause", "Pipeline", "Pulse", "Readiness", "Run", "StandingApproval",
+    "StandingQuerySet", "State", "Step", "Stream", "Task", "Webhook", "Work",
 ]  # fmt: skip

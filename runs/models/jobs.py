@@ -7,6 +7,7 @@ from connections.models import Connection, validate_name
 from connections.stores.loading import Load
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
+from runs.delphix.driving.settings import CONNECTIONS
 
 if TYPE_CHECKING:
     from runs.models.runs import Run
@@ -22,7 +23,7 @@ LOADS = {
 PARAMETER = r"\$([A-Za-z_][A-Za-z0-9_]{0,59})"
 PLAIN_FIELDS = [
     *["purpose", "recipient", "retention_days", "tables", "dictionary_connection", "storage_connection"],
-    *["target_schema", "target_tables", "column_map", "match_on", "after_load"],
+    *["target_schema", "target_tables", "column_map", "match_on", "after_load", "delphix"],
 ]
 
 
@@ -39,6 +40,7 @@ class Kind(models.TextChoices):
     TABLES = "tables", "one or more tables"
     TABLE = "table", "one table"
     NAME = "name", "a name in the target"
+    SETTING = "setting", "a setting of the Delphix engine"
     MASK_RULES = "mask_rules", "mask rules"
 
 
@@ -70,6 +72,7 @@ class Job(models.Model):
         help_text="It runs on the new data, in the transaction that publishes it. The approver reads it.",
     )
     follow = models.JSONField(null=True, blank=True)
+    delphix = models.JSONField("Delphix engine", default=dict, blank=True)
     key = models.CharField("masking key", max_length=100, default=DEFAULT_KEY, validators=[validate_name])
     recipient = models.CharField(
         max_length=200, blank=True, help_text="Who receives the copy, such as a team or a supplier."
@@ -111,6 +114,7 @@ class Job(models.Model):
             *((name, Kind.NAME) for name in (self.target_schema, *self.target_tables.values())),
             (self.dictionary_connection, Kind.SOURCE),
             (self.storage_connection, Kind.STORAGE),
+            *((value, Kind.STORAGE if name in CONNECTIONS else Kind.SETTING) for name, value in self.delphix.items()),
             (f"${rules.name}" if rules else "", Kind.MASK_RULES),
         ]
         return [(name, kind) for value, kind in uses if (name := parameter_in(value))]

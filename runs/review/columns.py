@@ -11,6 +11,7 @@ from masking.context import Unmaskable
 from masking.examples import invented_value, try_on
 from masking.technique import Residue
 from rules.treatment import TreatedTable, Treatment
+from runs.delphix.driving.duties import BY_ENGINE
 from runs.plan import Plan
 
 OUTCOMES = {
@@ -75,7 +76,7 @@ def _column_in_words(column: Column, how: Treatment | None) -> ColumnInWords:
             how.model_dump_json(include={"technique", "options", "width"}),
             ColumnType(kind=column.kind, scale=column.scale),
         )
-        if how.masks
+        if how.masks and how.technique != BY_ENGINE
         else ""
     )
     holds = how.info_type.label if how.info_type else ""

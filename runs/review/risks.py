@@ -10,6 +10,7 @@ from masking.technique import Residue
 from rules.treatment import Treatment
 from runs.plan import Plan, PlanNotes
 from runs.review.columns import exception_in_words
+from runs.review.delphix import engine_risks_of
 from runs.review.terms import loading_terms_of, text_terms_of
 
 
@@ -38,6 +39,7 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
     )
     unknown = [f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}."] if unlabelled else []
     risks = [
+        Risk("An outside engine does the masking", engine_risks_of(plan.delphix) if plan.delphix else []),
         Risk(
             "Rules that discovery suggested, and no engineer has reviewed",
             [

@@ -6,6 +6,7 @@ from connections.models import Profile
 from connections.stores.loading import Follow, Load
 from governance.audit.wording import in_words
 from runs.plan import PipelinePlan, Plan
+from runs.review.delphix import engine_safeguards_of, engine_terms_of
 
 _LOADS = {
     Load.CREATE: "Nothing is replaced.",
@@ -48,6 +49,7 @@ def terms_of(plan: Plan) -> dict[str, str]:
         "How long it may be kept": f"{days:,} day{'s' * (days > 1)}." if days else "No limit is stated.",
         "Copied from": plan.source.in_words,
         "Copied to": plan.target.in_words,
+        **(engine_terms_of(plan.delphix) if plan.delphix else {}),
         **({"What the target has": _LOADS[plan.load]} if plan.load != Load.CREATE else {}),
         **({"After the copy": _following_in_words(plan.follow)} if plan.follow else {}),
         **{f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()},
@@ -77,6 +79,7 @@ def safeguards_of(plan: Plan) -> dict[str, str]:
         "Officers the source requires": "Two." if plan.officers == 2 else "One.",
         "Profiles": ", ".join(str(Profile(profile).label) for profile in plan.profiles) or "None.",
         "Masking key": plan.key_id,
+        **(engine_safeguards_of(plan.delphix) if plan.delphix else {}),
         **{
             f"Dictionary {name}": f"{pinned.entries:,} entries of {pinned.origin or 'a file'}; id {pinned.digest}."
             for name, pinned in plan.dictionaries.items()

@@ -79,6 +79,9 @@ ALLOWED = {
     "PUT /api/v1/dictionaries/towns/file/": "engineer",
     "GET /api/v1/connections/vaulted/tie/": READERS,
     "POST /api/v1/connections/vaulted/tie/": "officer",
+    "GET /api/v1/jobs/driven/tie/": READERS,
+    "POST /api/v1/jobs/driven/tie/": "officer",
+    "POST /admin/runs/job/{job.pk}/tie/": "officer",
     "GET /api/v1/ties/": READERS,
     "GET /api/v1/ties/{tie.pk}/": READERS,
     "DELETE /api/v1/ties/{tie.pk}/": "officer",
@@ -246,6 +249,12 @@ def things(world, receiver):
     )
     vaulted = {"name": "vaulted", "role": "source", "url": "postgresql://u@127.0.0.1:1/d"}
     world.apply(connections=[vaulted | {"password": "env:MASKGOV_SECRET_DB"}])
+    engine = dict.fromkeys(["VaultURLForUsername", "VaultURLForPassword"], "env:MASKGOV_SECRET_DB")
+    engine |= {"MaskingEngineIP": "127.0.0.1:1", "Joblist": [7], "share": "share"}
+    world.apply(
+        connections=[{"name": "share", "role": "storage", "url": world.folder().url}],
+        jobs=[job.as_policy() | {"name": "driven", "delphix": engine}],
+    )
     spare, others = Connection.objects.get(name="spare"), {"idle": world.simple_job(), "decision": done.decisions.get()}
     return SimpleNamespace(
         job=job,

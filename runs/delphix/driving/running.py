@@ -1,0 +1,216 @@
+"""One try at a run: extract, have the engine mask, check, stage and load. A later one goes on from there."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import astuple, replace
+from typing import Any
+
+from django.db import transaction
+
+from connections.catalogue import selection
+from connections.models import Side
+from connections.services import named_connection
+from connections.stores.base import Reader, Store, Writer
+from connections.stores.files.places.base import Busy, explaining
+from connections.stores.files.store import FileStore
+from connections.stores.loading import Load, Loading
+from governance.errors import Passing, Refusal, listing, refuse_if
+from runs.delphix.driving.checks import OutputChecks
+from runs.delphix.driving.credentials import engine_of
+from runs.delphix.driving.duties import all_kept
+from runs.delphix.driving.executions import Executions
+from runs.delphix.driving.folders import Folders
+from runs.delphix.driving.planning import as_returned, fetch_tables
+from runs.delphix.driving.tables import Blanks, TableFiles
+from runs.drift import drift
+from runs.engine import execution, leak_scan
+from runs.engine.progress import Progress, Stopped
+from runs.models import Handover, Run, State
+from runs.plan import Delphix, Plan
+from runs.supervision import Opened
+
+
+def stamps_of(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | None]:
+    place = store.place
+    with explaining(f"Looking at {place}"):
+        return {name: list(astuple(entry)) if (entry := place.find(name)) else None for name in names}
+
+
+def _refuse_changes(changes: list[str]) -> None:
+    if changes:
+        raise Refusal(
+            f"The source has changed since the plan was made: {listing(changes, 30)}. "
+            "Review the rules and request a new run."
+        )
+
+
+class Driver:
+    def __init__(self, run: Run, delphix: Delphix, opened: Opened, progress: Progress) -> None:
+        self._run, self._plan, self._opened, self._progress = run, run.plan.content, opened, progress
+        self._delphix, self._settings, self._names = delphix, delphix.settings, list(delphix.files.values())
+        self._folders = Folders(delphix, self._plan.source, run.pk)
+        self._filled = {t.name: delphix.files[t.name] for t in self._plan.tables if not t.empty}
+        self._catalogue = as_returned((treated.table for treated in self._plan.tables), delphix)
+
+    @contextmanager
+    def staged(self) -> Iterator[Writer]:
+        """As `execution.staged`. What it leaves on the share and on the engine is for `clear_up`."""
+        for planned in filter(None, (self._delphix.share, self._delphix.container)):
+            planned.refuse_if_changed(named_connection(planned.name, Side.STORAGE))
+        self._handover = self._take(self._folders.check(self._run.source_identity, self._run.target_identity))
+        with closing(engine_of(self._settings)) as engine:
+            self._progress.enter("Logging in to the engine")
+            engine.log_in()  # first, so that no original rests on the share in vain
+            if not self._handover.executions:
+                self._prepare()
+            Executions(engine, self._settings, self._handover, self._save).run(self._progress)
+        with ExitStack() as stack:
+            output = self._checked_output(stack)
+            yield stack.enter_context(self._copied(self._plan, nullcontext(output), self._opened.target, "Loading"))
+
+    @transaction.atomic
+    def _take(self, folder: str) -> Handover:
+        """One run has a folder at a time: the names of its files are the engine's to choose."""
+        holder = Handover.objects.filter(folder=folder, cleared_at=None).exclude(run=self._run).first()
+        if holder and self._run.parent_id and holder.run.parent_id == self._run.parent_id:
+            raise Refusal(f"{holder.run.name} uses the same FileShareRootFolder. Give each job of a pipeline its own.")
+        if holder:
+            raise Refusal(
+                Passing(f"{holder.run} is using {self._folders.target.place}. Run again when it is cleared up.")
+            )
+        handover = Handover.objects.get_or_create(run=self._run, defaults={"folder": folder})[0]
+        if handover.cleared_at:
+            raise Refusal("The engine's files are gone, and its jobs are never started twice. Request a new run.")
+        return handover
+
+    @transaction.atomic
+    def _save(self) -> None:
+        """A worker that was given up writes nothing, and so starts nothing."""
+        this_try = Run.objects.select_for_update().filter(pk=self._run.pk, state=State.RUNNING)
+        if not this_try.filter(attempt=self._run.attempt).values_list("pk").first():
+            raise Stopped
+        self._handover.save()
+
+    def _prepare(self) -> None:
+        handover, source = self._handover, self._opened.source
+        if self._settings.ExtractData:
+            if fetched := fetch_tables(source, self._settings):
+                planned = self._delphix.files.keys()
+                new, gone = sorted(fetched.keys() - planned), sorted(planned - fetched.keys())
+                _refuse_changes([f"table {name} is new" for name in new] + [f"table {name} is gone" for name in gone])
+            if not handover.extracts or not all(handover.extracts.values()):
+                self._extract()
+        else:
+            handover.extracts = stamps_of(self._folders.source, self._names)
+            with source.read(selection(self._plan.selection)) as reader:
+                _refuse_changes(list(drift(self._plan, reader.catalogue.tables, ())))
+        handover.earlier_output = stamps_of(self._folders.target, self._names)
+        self._save()
+
+    def _extract(self) -> None:
+        handover, folder = self._handover, self._folders.source
+        if not handover.extracts and (
+            taken := [name for name, found in stamps_of(folder, self._names).items() if found]
+        ):
+            raise Refusal(
+                f"{folder.place} already has {listing(taken)}, which this run did not write. Remove these, or set "
+                "ExtractData to false to mask them."
+            )
+        handover.extracts = dict.fromkeys(self._names)
+        self._save()
+
+        @contextmanager
+        def reading() -> Iterator[Reader]:
+            with self._opened.source.read(selection(self._plan.selection)) as reader:
+                reader.catalogue = reader.catalogue.model_copy(update={"objects": ()})  # they are not copied
+                yield reader
+
+        loading = Loading(load=Load.REPLACE, target_tables=self._delphix.files)
+        plan = self._plan.model_copy(update=loading.model_dump(exclude={"empty_tables"}))
+        with self._copied(plan, reading(), folder, "Extracting to the share", is_evidence=False) as writer:
+            writer.receipt()
+            writer.publish()
+        handover.extracts = stamps_of(folder, self._names)
+
+    @contextmanager
+    def _copied(
+        self,
+        plan: Plan,
+        reading: AbstractContextManager[Reader],
+        target: Store,
+        stage: str,
+        *,
+        is_evidence: bool = True,
+    ) -> Iterator[Writer]:
+        """Every value as it is, so what the copying says of masking and leaks is no evidence."""
+        self._progress.enter(stage)
+        plan = plan.model_copy(update={"tables": tuple(map(all_kept, plan.tables))})
+        aside = replace(self._progress, checks=[])
+        with ExitStack() as stack:
+            try:
+                writer = stack.enter_context(execution.staged(plan, reading, target, self._opened.means, aside))
+            finally:
+                for check in aside.checks if is_evidence else ():
+                    if check.name not in ("Masking", leak_scan.NAME):
+                        self._progress.record(check)
+            yield writer
+
+    def _checked_output(self, stack: ExitStack) -> Reader:
+        folders, handover = self._folders, self._handover
+        now = stamps_of(folders.target, self._filled.values())
+        written = {name: stamp for name, stamp in now.items() if stamp and stamp != handover.earlier_output[name]}
+        refuse_if(
+            f"No job of the engine wrote {self._filled[treated.name]}, so {listing(masked)} would be copied unmasked. "
+            "Add the job that masks it to Joblist."
+            for treated in self._plan.tables
+            if (masked := [column.name for column, how in treated.columns if how.masks])
+            and self._filled[treated.name] not in written
+        )
+
+        def is_still() -> bool:
+            extracts = stamps_of(folders.source, self._names)
+            return extracts == handover.extracts and stamps_of(folders.target, written) == written
+
+        self._refuse_unless(is_still)
+        origins = {name: folders.target if name in written else folders.source for name in self._filled.values()}
+        extracts = self._tables(dict.fromkeys(origins, folders.source), {}, stack)
+        output = self._tables(origins, {}, stack)
+        blanks = OutputChecks(self._plan, self._opened.means, extracts, output, self._progress).run()
+        self._refuse_unless(is_still)
+        if folders.container and origins:
+            self._stage(origins, folders.container, is_still)
+            origins = dict.fromkeys(origins, folders.container)
+        output = self._tables(origins, blanks, stack)
+        self._refuse_unless(is_still)  # from here on, the reader notices a change
+        return output
+
+    def _refuse_unless(self, is_still: Callable[[], bool]) -> None:
+        if not is_still():
+            raise Refusal(
+                "Files on the share were changed or removed during the run. The engine's jobs must read Source and "
+                "write Target, and nothing else may use these folders."
+            )
+
+    def _tables(self, origins: dict[str, FileStore], blanks: Blanks, stack: ExitStack) -> Reader:
+        readers = {}
+        for store in set(origins.values()):
+            names = {name for name, origin in origins.items() if origin is store}
+            readers[store] = stack.enter_context(store.read(names.__contains__))
+        files = {table: (readers[origins[name]], name) for table, name in self._filled.items()}
+        return TableFiles(self._catalogue, files, blanks)
+
+    def _stage(self, origins: dict[str, FileStore], container: FileStore, is_still: Callable[[], bool]) -> None:
+        self._handover.has_staged = True
+        self._save()
+        place = container.place
+        try:
+            with explaining(f"Staging in {place}"), place.staged() as staging:
+                for name, origin in origins.items():
+                    self._progress.enter(f"Staging {name} in the container")
+                    with origin.place.open(name) as checked, staging.create(name) as copy:
+                        shutil.copyfileobj(checked, copy, 2**22)
+                self._refuse_unless(is_still)
+                staging.publish()
+        except Busy:
+            raise Refusal(Passing(f"An earlier try still holds {place}.")) from None

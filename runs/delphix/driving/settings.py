@@ -1,0 +1,97 @@
+"""A job's `delphix` mapping: the template's parameters, and what it keeps in linked services."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, Field, field_validator
+
+from connections.stores.files.places.base import is_visible
+from governance.errors import Refusal, listing, refuse_if, validating
+from governance.references import checked, is_reference
+from masking.technique import NO_NUL
+
+CONNECTIONS = ("share", "container")
+_REQUIRED = ("MaskingEngineIP", "VaultURLForUsername", "VaultURLForPassword", "Joblist", "share")
+_ADDRESS = re.compile(
+    r"(?:(https?)://)?([a-z0-9][a-z0-9._-]*|\[[0-9a-f:]+\])(?::(\d{1,5}))?(?:/masking(?:/[\w./]*)?|/)?"
+)
+_MOST_JOBS = 200
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True):
+    """Each in its one spelling. All have defaults, so that a job's can be checked before its parameters are given."""
+
+    MaskingEngineIP: str = Field(default="", max_length=300)
+    VaultURLForUsername: str = ""
+    VaultURLForPassword: str = ""
+    Joblist: tuple[int, ...] = Field(default=(), max_length=_MOST_JOBS)
+    ExtractData: bool = True
+    QueryToFetchTables: str = Field(default="", max_length=100_000, pattern=NO_NUL)
+    FileShareRootFolder: str = Field(default="", max_length=1000)
+    ContainerRootFolder: str = Field(default="", max_length=1000)
+    TargetSchemaName: str = Field(default="", max_length=1000, pattern=r"^[^\x00.]*$")
+    share: str = Field(default="", max_length=100, pattern=NO_NUL)
+    container: str = Field(default="", max_length=100, pattern=NO_NUL)
+    timeout_minutes: float = Field(default=720, gt=0, le=7 * 24 * 60)
+    answer_seconds: float = Field(default=30, gt=0, le=600)
+
+    @field_validator("MaskingEngineIP")
+    @classmethod
+    def _address(cls, given: str) -> str:
+        if not (found := _ADDRESS.fullmatch(given.lower())) or int(found[3] or 1) not in range(1, 2**16):
+            raise ValueError("it must be a host with any port, as in 10.0.0.4:8443. For plain HTTP, start with http://")
+        scheme = found[1] or "https"
+        return f"{scheme}://{found[2]}:{int(found[3] or (443 if scheme == 'https' else 80))}"
+
+    @field_validator("VaultURLForUsername", "VaultURLForPassword")
+    @classmethod
+    def _reference(cls, given: str) -> str:
+        try:
+            return checked(given if is_reference(given) else f"keyvault:{given}")
+        except Refusal as refusal:
+            raise ValueError(str(refusal)) from None
+
+    @field_validator("Joblist", mode="before")
+    @classmethod
+    def _numbers(cls, given: Any) -> list[int]:
+        words = re.findall(r"""[^][\s,;"']+""", str(list(given) if isinstance(given, tuple) else given))
+        if not words or not all(re.fullmatch("[0-9]{1,18}", word) for word in words):
+            raise ValueError("it must be the numbers of the engine's jobs, as in [7, 8]")
+        return sorted(set(map(int, words)))
+
+    @field_validator("FileShareRootFolder", "ContainerRootFolder")
+    @classmethod
+    def _folder(cls, given: str) -> str:
+        if (folder := given.replace("\\", "/").strip("/")) and not is_visible(folder):
+            raise ValueError("it must be a folder inside its connection, and not a hidden one")
+        return folder
+
+    @property
+    def server(self) -> str:
+        """Who is sent the secrets."""
+        return self.MaskingEngineIP.partition("://")[2]
+
+    @property
+    def secrets(self) -> tuple[str, str]:
+        return self.VaultURLForUsername, self.VaultURLForPassword
+
+
+def under_own_names(pasted: Mapping[str, Any]) -> dict[str, Any]:
+    """The template itself writes FileSharerootFolder, and its exports wrap each value."""
+    names, written = {name.lower(): name for name in Settings.model_fields}, {}
+    for given, wrapped in pasted.items():
+        value = wrapped.get("value", wrapped.get("defaultValue")) if isinstance(wrapped, dict) else wrapped
+        if (name := names.get(given.strip().lower())) is None or name in written:
+            raise Refusal(f"{given[:100]} is unknown, or given twice. Choose from {listing(names.values(), 20)}.")
+        written[name] = value
+    written = {name: value for name, value in written.items() if value not in (None, "")}
+    needed = [*_REQUIRED, *["container"] * ("ContainerRootFolder" in written)]
+    hints = dict.fromkeys(CONNECTIONS, " Name the storage connection that leads there.")
+    refuse_if(f"{name} is required.{hints.get(name, '')}" for name in needed if name not in written)
+    return written
+
+
+def settings_of(written: Mapping[str, Any]) -> Settings:
+    with validating():
+        return Settings.model_validate(written)

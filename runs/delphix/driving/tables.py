@@ -1,0 +1,47 @@
+"""Reads files as the planned tables that they stand for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+
+from connections.catalogue import Catalogue, Column, Table
+from connections.names import Names, Place
+from connections.stores.base import Reader, positional
+from governance.errors import Refusal
+
+Blanks = Mapping[Place, str | None]
+"""What an empty cell is, in the columns where the extract leaves no doubt. An engine may write NULL and "" alike."""
+
+
+class TableFiles(Reader):
+    """Its cells are values already."""
+
+    def __init__(self, catalogue: Catalogue, files: Mapping[str, tuple[Reader, str]], blanks: Blanks) -> None:
+        self.catalogue, self._files, self._blanks = catalogue, files, blanks
+
+    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        reader, name = self._files[table.name]
+        file = next(found for found in reader.catalogue.tables if found.name == name)
+        theirs = {column.name: column for column in file.columns}
+        names = Names(theirs, ignore_case=True)
+        found = {column.name: theirs[own] for column in table.stored_columns if (own := names.find(column.name))}
+        if not len(found) == len(theirs) == len(table.stored_columns):  # what stands there instead may be a row
+            raise Refusal(
+                f"The first line of {name} does not name the columns of {table.name}. "
+                "Have the engine's file format keep the header."
+            )
+        for frame in reader.batches(file, [found[column.name] for column in columns]):
+            values = []
+            for column, cells in zip(columns, frame.iter_columns(), strict=True):
+                read, place = reader.decode(cells, found[column.name]), Place(table.name, column.name)
+                read = read.set(reader.is_null(cells), None)
+                values.append(
+                    read.set(read.fill_null("") == "", self._blanks[place]) if place in self._blanks else read
+                )
+            yield positional(values, frame.height)
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        return cells
+
+    def interrupt(self) -> None:
+        """Reading a file never waits for long."""

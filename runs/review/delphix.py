@@ -1,0 +1,47 @@
+"""What an approver must know when an outside engine does the masking."""
+
+from governance.errors import listing
+from runs.plan import Delphix, Endpoint
+
+
+def _folder(name: str, connection: Endpoint) -> str:
+    return f"{name} in {connection.in_words}" if name else connection.in_words
+
+
+def engine_terms_of(delphix: Delphix) -> dict[str, str]:
+    settings = delphix.settings
+    jobs = f"job{'s' * (len(settings.Joblist) > 1)} {listing(map(str, settings.Joblist), len(settings.Joblist))}"
+    share = _folder(f"{settings.FileShareRootFolder}/Source".lstrip("/"), delphix.share)
+    return {
+        "Masked by": f"The Delphix engine at {settings.MaskingEngineIP}, with its {jobs}. maskgov checks the result.",
+        "Unmasked files": f"Extracts rest in {share}, until the run ends."
+        if settings.ExtractData
+        else f"They are in {share} already, and stay there.",
+    }
+
+
+def engine_safeguards_of(delphix: Delphix) -> dict[str, str]:
+    settings, container = delphix.settings, delphix.container
+    return {
+        "Masking key": "None of maskgov's is used.",
+        "The engine's log-in": " and ".join(settings.secrets),
+        "Time for the engine": f"{settings.timeout_minutes:g} minutes.",
+        **({"Staged in": _folder(settings.ContainerRootFolder, container)} if container else {}),
+        **(
+            {"Tables are those of": settings.QueryToFetchTables}
+            if settings.ExtractData and settings.QueryToFetchTables
+            else {}
+        ),
+    }
+
+
+def engine_risks_of(delphix: Delphix) -> list[str]:
+    settings = delphix.settings
+    risks = [
+        "Unmasked extracts rest on the share for a while. The engine, and whoever can read the share, can read them. "
+        + ("They are deleted when the run ends, also if it fails." if settings.ExtractData else "The run leaves them."),
+        "maskgov's techniques are not used. It checks that the engine changed each masked column, but not how well: "
+        "the engine's algorithms may leave parts of a value, and can be changed there without a new approval.",
+    ]
+    plain = "The engine is called over plain HTTP, so its password crosses the network in the clear."
+    return risks + [plain] * settings.MaskingEngineIP.startswith("http:")
