@@ -18,7 +18,8 @@ from masking.techniques import TECHNIQUES
 from rules.keys import check_key_name
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
-from runs.delphix.driving.settings import CONNECTIONS, settings_of, under_own_names
+from runs.delphix.driving.pasted import settings_of, under_own_names
+from runs.delphix.driving.settings import CONNECTIONS
 from runs.models import Job, MaskRuleParameter
 from runs.models.jobs import PARAMETER, PLAIN_FIELDS, Kind, parameter_in
 

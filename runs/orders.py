@@ -16,7 +16,8 @@ from connections.stores.loading import Follow, Load, Loading
 from governance.errors import collecting, listing, refuse_if, validating
 from rules.rule import EMPTY, Rule, WrittenTable
 from rules.services import checked_table
-from runs.delphix.driving.settings import Settings, settings_of
+from runs.delphix.driving.pasted import settings_of
+from runs.delphix.driving.settings import Settings
 from runs.models import Job, Work
 from runs.models.jobs import Kind, parameter_in
 

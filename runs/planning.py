@@ -108,7 +108,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     loading, findings = order.loading(catalogue, resolution.matched.empty, problems), Findings()
     arriving = catalogue
     if engine:
-        loading = driving.with_table_names(loading, order, catalogue)
+        loading = driving.with_table_names(loading, order, engine, catalogue)
         arriving = driving.as_returned(catalogue.tables, catalogue)
     live = live_run(job, source_identity, target_identity)
     if target_identity:

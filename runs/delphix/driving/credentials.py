@@ -11,11 +11,12 @@ from governance.models import User
 from governance.roles import Permission, require
 from governance.sealing import unseal
 from runs.delphix.driving.client import Engine
-from runs.delphix.driving.settings import Settings, settings_of
+from runs.delphix.driving.pasted import SECRETS, settings_of
+from runs.delphix.driving.settings import Settings
 from runs.models import Job
 from runs.models.jobs import parameter_in
 
-_TIED = ("MaskingEngineIP", "VaultURLForUsername", "VaultURLForPassword")
+_TIED = ("MaskingEngineIP", *SECRETS)
 
 
 def engine_of(settings: Settings) -> Engine:

@@ -1,6 +1,5 @@
 """The folders through which files go to the engine and come back, each as a file store of its own."""
 
-from copy import copy
 from functools import cached_property
 from typing import cast
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -43,8 +42,9 @@ class Folders:
         return self._inside(container, rest if is_named else folder, f"maskgov-run-{self._run_id}")
 
     def _inside(self, planned: Endpoint, *folders: str) -> FileStore:
-        """If the connection has changed, its secret is not for the planned place."""
-        connection = copy(Connection.objects.filter(name=planned.name, url=planned.url).first() or Connection())
+        """If the connection leads elsewhere by now, its secret is not for the planned place."""
+        namesakes = Connection.objects.filter(name=planned.name)
+        connection = next((one for one in namesakes if Endpoint.of(one).in_words == planned.in_words), Connection())
         place, _, query = planned.url.partition("?")
         options = {name: value for name, value in parse_qsl(query) if name not in _OF_FILES} | self._dialect
         path = "/".join([place.rstrip("/"), *map(quote, filter(None, folders))])

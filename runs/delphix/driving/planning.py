@@ -98,9 +98,9 @@ def as_returned(tables: Iterable[Table], of: Catalogue | Delphix) -> Catalogue:
     return Catalogue(tables=tuple(tables), store=_STORE, has_schemas=of.has_schemas, has_files=of.has_files)
 
 
-def with_table_names(loading: Loading, order: Order, catalogue: Catalogue) -> Loading:
+def with_table_names(loading: Loading, order: Order, settings: Settings, catalogue: Catalogue) -> Loading:
     """As in the template, dbo.customer.csv is loaded into customer."""
-    if not catalogue.has_files or issubclass(store_for(order.target.url), FileStore):
+    if settings.ExtractData or issubclass(store_for(order.target.url), FileStore):
         return loading
-    names = {table.name: file_stem(table.name).rpartition(".")[2] for table in catalogue.tables}
+    names = {table.name: file_stem(table.name).split(".")[:2][-1] for table in catalogue.tables}
     return loading.model_copy(update={"target_tables": names | loading.target_tables})

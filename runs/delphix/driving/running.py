@@ -76,9 +76,8 @@ class Driver:
         if holder and self._run.parent_id and holder.run.parent_id == self._run.parent_id:
             raise Refusal(f"{holder.run.name} uses the same FileShareRootFolder. Give each job of a pipeline its own.")
         if holder:
-            raise Refusal(
-                Passing(f"{holder.run} is using {self._folders.target.place}. Run again when it is cleared up.")
-            )
+            using = f"{holder.run} is using {self._folders.target.place}. Run again when it is cleared up."
+            raise Refusal(Passing(" ".join([using, *holder.problems])))
         handover = Handover.objects.get_or_create(run=self._run, defaults={"folder": folder})[0]
         if handover.cleared_at:
             raise Refusal("The engine's files are gone, and its jobs are never started twice. Request a new run.")

@@ -1,18 +1,14 @@
 """A job's `delphix` mapping: the template's parameters, and what it keeps in linked services."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
 from connections.stores.files.places.base import is_visible
-from governance.errors import Refusal, listing, refuse_if, validating
-from governance.references import checked, is_reference
 from masking.technique import NO_NUL
 
 CONNECTIONS = ("share", "container")
-_REQUIRED = ("MaskingEngineIP", "VaultURLForUsername", "VaultURLForPassword", "Joblist", "share")
 _ADDRESS = re.compile(
     r"(?:(https?)://)?([a-z0-9][a-z0-9._-]*|\[[0-9a-f:]+\])(?::(\d{1,5}))?(?:/masking(?:/[\w./]*)?|/)?"
 )
@@ -44,14 +40,6 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
         scheme = found[1] or "https"
         return f"{scheme}://{found[2]}:{int(found[3] or (443 if scheme == 'https' else 80))}"
 
-    @field_validator("VaultURLForUsername", "VaultURLForPassword")
-    @classmethod
-    def _reference(cls, given: str) -> str:
-        try:
-            return checked(given if is_reference(given) else f"keyvault:{given}")
-        except Refusal as refusal:
-            raise ValueError(str(refusal)) from None
-
     @field_validator("Joblist", mode="before")
     @classmethod
     def _numbers(cls, given: Any) -> list[int]:
@@ -75,23 +63,3 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     @property
     def secrets(self) -> tuple[str, str]:
         return self.VaultURLForUsername, self.VaultURLForPassword
-
-
-def under_own_names(pasted: Mapping[str, Any]) -> dict[str, Any]:
-    """The template itself writes FileSharerootFolder, and its exports wrap each value."""
-    names, written = {name.lower(): name for name in Settings.model_fields}, {}
-    for given, wrapped in pasted.items():
-        value = wrapped.get("value", wrapped.get("defaultValue")) if isinstance(wrapped, dict) else wrapped
-        if (name := names.get(given.strip().lower())) is None or name in written:
-            raise Refusal(f"{given[:100]} is unknown, or given twice. Choose from {listing(names.values(), 20)}.")
-        written[name] = value
-    written = {name: value for name, value in written.items() if value not in (None, "")}
-    needed = [*_REQUIRED, *["container"] * ("ContainerRootFolder" in written)]
-    hints = dict.fromkeys(CONNECTIONS, " Name the storage connection that leads there.")
-    refuse_if(f"{name} is required.{hints.get(name, '')}" for name in needed if name not in written)
-    return written
-
-
-def settings_of(written: Mapping[str, Any]) -> Settings:
-    with validating():
-        return Settings.model_validate(written)

@@ -10,7 +10,7 @@ from governance.errors import Refusal
 from governance.models import AuditEvent
 from runs import services, sweeper
 from runs.delphix.driving import executions
-from runs.delphix.driving.settings import settings_of, under_own_names
+from runs.delphix.driving.pasted import settings_of, under_own_names
 from runs.evidence.pack import pack_of
 from runs.models import Handover, Job, Pipeline, Run, State
 from tests.support import delphix
