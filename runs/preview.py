@@ -81,6 +81,8 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
         return preview_with(actor=actor, source=source, rules=rules, table=spec.table, rows=spec.rows)
     run = find(Run.objects.all(), pk=spec.run)
     source, plan = run.ends[0], run.plan.content
+    if plan.delphix:
+        raise Refusal("A Delphix engine does this run's masking, so maskgov cannot preview it.")
     plan.source.refuse_if_changed(source)
     if not (treated := next((table for table in plan.tables if table.name == spec.table), None)):
         raise NotFound(f"The plan has no table {spec.table}.")

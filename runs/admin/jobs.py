@@ -86,7 +86,7 @@ class JobForm(forms.ModelForm[Job]):
     )
     delphix = YamlField(
         label="Delphix engine",
-        rows=8,
+        rows=14,
         help_text="Empty if maskgov masks. Otherwise the parameters of Data Factory's template, one a line, as "
         "MaskingEngineIP: 10.0.0.4, and share and container: the storage connections that lead to them.",
     )

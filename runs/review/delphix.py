@@ -5,7 +5,7 @@ from runs.plan import Delphix, Endpoint
 
 
 def _folder(name: str, connection: Endpoint) -> str:
-    return f"{name} in {connection.in_words}" if name else connection.in_words
+    return f"the folder {name} of {connection.in_words}" if name else connection.in_words
 
 
 def engine_terms_of(delphix: Delphix) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import astuple, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from django.db import transaction
 from connections.catalogue import selection
 from connections.models import Side
 from connections.services import named_connection
-from connections.stores.base import Reader, Store, Writer
+from connections.stores.base import Reader, Writer
 from connections.stores.files.places.base import Busy, explaining
 from connections.stores.files.store import FileStore
 from connections.stores.loading import Load, Loading
@@ -37,6 +37,11 @@ def stamps_of(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | N
         return {name: list(astuple(entry)) if (entry := place.find(name)) else None for name in names}
 
 
+def _as_it_is(plan: Plan) -> Plan:
+    """Nothing is masked under it, so what its copying says of masking and leaks is no evidence."""
+    return plan.model_copy(update={"tables": tuple(map(all_kept, plan.tables))})
+
+
 def _refuse_changes(changes: list[str]) -> None:
     if changes:
         raise Refusal(
@@ -54,7 +59,7 @@ class Driver:
         self._catalogue = as_returned((treated.table for treated in self._plan.tables), delphix)
 
     @contextmanager
-    def staged(self) -> Iterator[Writer]:
+    def staged(self, before_swap: Callable[[], None]) -> Iterator[Writer]:
         """As `execution.staged`. What it leaves on the share and on the engine is for `clear_up`."""
         for planned in filter(None, (self._delphix.share, self._delphix.container)):
             planned.refuse_if_changed(named_connection(planned.name, Side.STORAGE))
@@ -67,7 +72,8 @@ class Driver:
             Executions(engine, self._settings, self._handover, self._save).run(self._progress)
         with ExitStack() as stack:
             output = self._checked_output(stack)
-            yield stack.enter_context(self._copied(self._plan, nullcontext(output), self._opened.target, "Loading"))
+            self._progress.enter("Loading")
+            yield stack.enter_context(self._loaded(output, before_swap))
 
     @transaction.atomic
     def _take(self, folder: str) -> Handover:
@@ -127,30 +133,24 @@ class Driver:
 
         loading = Loading(load=Load.REPLACE, target_tables=self._delphix.files)
         plan = self._plan.model_copy(update=loading.model_dump(exclude={"empty_tables"}))
-        with self._copied(plan, reading(), folder, "Extracting to the share", is_evidence=False) as writer:
+        self._progress.enter("Extracting to the share")
+        aside = replace(self._progress, checks=[])
+        with execution.staged(_as_it_is(plan), reading(), folder, self._opened.means, aside) as writer:
             writer.receipt()
             writer.publish()
         handover.extracts = stamps_of(folder, self._names)
 
     @contextmanager
-    def _copied(
-        self,
-        plan: Plan,
-        reading: AbstractContextManager[Reader],
-        target: Store,
-        stage: str,
-        *,
-        is_evidence: bool = True,
-    ) -> Iterator[Writer]:
-        """Every value as it is, so what the copying says of masking and leaks is no evidence."""
-        self._progress.enter(stage)
-        plan = plan.model_copy(update={"tables": tuple(map(all_kept, plan.tables))})
-        aside = replace(self._progress, checks=[])
+    def _loaded(self, output: Reader, before_swap: Callable[[], None]) -> Iterator[Writer]:
+        opened, aside = self._opened, replace(self._progress, checks=[])
+        staging = execution.staged(
+            _as_it_is(self._plan), nullcontext(output), opened.target, opened.means, aside, before_swap=before_swap
+        )
         with ExitStack() as stack:
             try:
-                writer = stack.enter_context(execution.staged(plan, reading, target, self._opened.means, aside))
+                writer = stack.enter_context(staging)
             finally:
-                for check in aside.checks if is_evidence else ():
+                for check in aside.checks:
                     if check.name not in ("Masking", leak_scan.NAME):
                         self._progress.record(check)
             yield writer

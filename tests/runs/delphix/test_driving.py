@@ -13,6 +13,7 @@ from runs.delphix.driving import executions
 from runs.delphix.driving.pasted import settings_of, under_own_names
 from runs.evidence.pack import pack_of
 from runs.models import Handover, Job, Pipeline, Run, State
+from runs.preview import PreviewSpec, preview_rows
 from tests.support import delphix
 from tests.support.delphix import PASSWORD, USER, masking, scripted_engine
 from tests.support.places.buckets import Prefix
@@ -144,6 +145,8 @@ def test_the_templates_whole_way(world, share, postgres, vault, settings, tmp_pa
             source.seen_by("reader"), target, SHOP_RULES, delphix=pasted | {"share": "share", "container": "blobs"}
         )
         page = web_as("officer").get(f"/admin/runs/run/{(run := world.request(job)).pk}/").text
+        with pytest.raises(Refusal, match="cannot preview"):
+            preview_rows(actor=world.officer, spec=PreviewSpec(run=run.pk, table="public.size"))
         assert world.perform(world.approve(run)).state == State.SUCCEEDED, run.problems
     assert engine.calls.index("GET executions/1") > max(
         n for n, call in enumerate(engine.calls) if call == "POST executions"
@@ -164,6 +167,7 @@ def test_the_templates_whole_way(world, share, postgres, vault, settings, tmp_pa
         assert "Unmasked extracts rest on the share for a while" in text
         assert "The Delphix engine must change these values" in text
         assert PASSWORD not in text
+    assert run.key.fingerprint not in page
 
 
 def test_the_query_is_asked_again_at_the_run(world, engine, postgres, target, share):
