@@ -44,6 +44,10 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.copy
+	$(BIN)/python -m benchmarks.shapes
+	$(BIN)/python -m benchmarks.mariadb
+	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.techniques
 	$(BIN)/python -m benchmarks.redaction
 	$(BIN)/python -m benchmarks.discovery

@@ -1,5 +1,6 @@
 """What the admin, the API and the commands share."""
 
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from django.db import models
@@ -18,8 +19,9 @@ def actor_of(request: HttpRequest) -> User:
 
 
 def find(among: models.QuerySet[Found], **lookup: object) -> Found:
-    if found := among.filter(**lookup).first():
-        return found
+    with suppress(OverflowError, ValueError):  # a number or a text that the database cannot hold names nothing
+        if found := among.filter(**lookup).first():
+            return found
     raise NotFound(f"There is no {among.model._meta.verbose_name} {', '.join(map(str, lookup.values()))}.")
 
 

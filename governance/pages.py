@@ -9,12 +9,12 @@ from django.contrib import admin, messages
 from django.core.paginator import Page, Paginator
 from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_http_methods
 
-from governance.doors import actor_of
+from governance.doors import actor_of, find
 from governance.errors import Forbidden, Refusal, validating
 from governance.models import User
 from governance.roles import Permission, may, require
@@ -74,7 +74,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
         def guarded(request: HttpRequest, pk: int | None = None) -> HttpResponseBase:
             if self.view_permission:
                 require(request.user, self.view_permission)
-            return view(request) if pk is None else view(request, get_object_or_404(self.get_queryset(request), pk=pk))
+            return view(request) if pk is None else view(request, find(self.get_queryset(request), pk=pk))
 
         return path(
             pattern,

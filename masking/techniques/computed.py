@@ -77,7 +77,10 @@ class CaseOptions(KeyedOptions, frozen=True, validate_by_name=True):
 
     def traits(self) -> dict[str, Any]:
         conditions = [parse(branch.condition) for branch in self.when]
+        # Such a rule still decides which rows may pass, so it must not be taken for a plain `keep`.
+        only_guards = not self.otherwise and not any(step.masks for step in self.steps())
         return {
+            **({"residue": Residue.PART} if only_guards else {}),
             "reads": [name for condition in conditions for name in condition.reads],
             "reads_masked": [name for condition in conditions for name in condition.reads_masked],
             "may_give_null": any(

@@ -117,7 +117,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             "progress": tables,
             "pace": pace_of(run),
             **(self._stream(run, run.stream) if run.stream and run.is_following else {}),
-            "bars": bars_of(run) if run.pipeline_id else [],
+            "bars": bars_of(run) if run.pipeline_id and run.started_at else [],
             "tables_done": sum(table["done"] for table in tables),
             "lacks_worker": run.state == State.APPROVED and not can_take_work(),
         }

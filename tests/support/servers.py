@@ -114,14 +114,17 @@ class Postgres:
         self.main.run(f"DROP DATABASE {database.name} WITH (FORCE)")
         self.main.run("CHECKPOINT")
 
+    def restart(self):
+        self._control("pg_ctl", "-w", "-llog", "-mimmediate", "restart")
+
     def close(self):
         self._control("pg_ctl", "-mimmediate", "stop")
         shutil.rmtree(self.folder)
 
 
 @contextmanager
-def redis_server():
-    port = free_port()
+def redis_server(port=None):
+    port = port or free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -144,7 +144,7 @@ class World:
 
     def failure(self, source, target, rules, **options):
         run = self.attempt(self.job(source, target, rules, **options))
-        assert run.state == State.FAILED
+        assert run.state == State.FAILED, (run.state, run.retries)
         return "\n".join(run.problems)
 
 

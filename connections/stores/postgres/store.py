@@ -49,7 +49,7 @@ class PostgresStore(Store):
     schemes = ("postgresql", "postgres")
     label = LABEL
     example = EXAMPLE
-    all_or_nothing = "The whole copy is one transaction of the target."
+    all_or_nothing = "One transaction of the target publishes the whole copy."
     settings = (
         Setting("host", "Host", is_required=True),
         Setting("port", "Port", "5432 unless you say otherwise."),
