@@ -59,14 +59,14 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
         demands = ["officers", "most_readers", "profiles"] if obj and obj.source_name else []
         if not self.has_change_permission(request):
             user = ["user_reference"] if obj and obj.user_reference else []
-            return [(None, {"fields": ["name", "role", "kind", "url", *user, *demands]})]
+            return [(None, {"fields": ["name", "role", "kind", "url", *user, "queue", *demands]})]
         if not (store := _store_of(request, obj)):
-            return [(None, {"fields": ["name", "role", "address", "password"]})]
+            return [(None, {"fields": ["name", "role", "address", "password", "queue"]})]
         first = [field_name(setting) for setting in store.settings if setting.name in PARTS or setting.is_required]
         options = [name for name in map(field_name, store.settings) if name not in first]
         sections = {
             None: ["name", "role", *first, *(["password"] if store.secret_label else []), *demands],
-            "Options": options,
+            "Options": [*options, "queue"],
             "Paste a whole address instead": ["address"],
         }
         return [(title, {"fields": fields}) for title, fields in sections.items() if fields]

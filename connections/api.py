@@ -18,7 +18,7 @@ class ConnectionSerializer(serializers.ModelSerializer[Connection]):
 
     class Meta:
         model = Connection
-        fields = ["name", "role", "kind", "url", "user", "officers", "most_readers", "profiles", "info_types"]
+        fields = ["name", "role", "kind", "url", "user", "queue", "officers", "most_readers", "profiles", "info_types"]
 
 
 class TieSerializer(serializers.ModelSerializer[ties.Tie]):

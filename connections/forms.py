@@ -9,6 +9,7 @@ from connections.addresses import PARTS, compose, decompose, setting_of, takes_u
 from connections.models import Connection, Profile
 from connections.stores import STORES
 from connections.stores.base import Setting, Store
+from governance.queues import queue_named
 from governance.references import is_reference
 
 _REFERENCES = "keyvault:https://NAME.vault.azure.net/secrets/SECRET or env:MASKGOV_SECRET_PROD"
@@ -48,6 +49,12 @@ class ConnectionForm(forms.ModelForm[Connection]):
             field = self.fields[field_name(setting)]
             if isinstance(field, forms.ChoiceField) and value not in ("", *setting.choices):
                 field.choices = _choices(*setting.choices, value)
+
+    def clean_queue(self) -> str:
+        try:
+            return queue_named(self.cleaned_data["queue"])
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
 
     def clean(self) -> dict[str, Any]:
         """Leaves what a `ConnectionSpec` takes."""

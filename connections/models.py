@@ -45,8 +45,7 @@ class Connection(models.Model):
     queue = models.CharField(
         max_length=100,
         blank=True,
-        validators=[validate_name],
-        help_text="If only some workers can reach it: the name that those were started with. Usually empty.",
+        help_text="If only some workers can reach it: the --queue that those were started with. Usually empty.",
     )
     profiles = models.JSONField(default=list, blank=True)
     info_types = models.JSONField(default=dict, editable=False)
@@ -82,6 +81,7 @@ class Connection(models.Model):
             "role": self.role,
             "url": self.url,
             **reference,
+            **({"queue": self.queue} if self.queue else {}),
             **(demands if self.source_name else {}),
         }
 
@@ -99,3 +99,16 @@ class Inventory(models.Model):
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue.model_validate(self.document)
+
+
+class Errand(models.Model):
+    """A question to a worker of the connection's queue. Whoever asked deletes it."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    question = models.TextField()
+    asked_at = models.DateTimeField(auto_now_add=True)
+    is_taken = models.BooleanField(default=False)
+    answer = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Errand {self.pk}"

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from django.conf import settings
 from django.db import connection as own_database
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from connections.addresses import setting_of, takes_user_reference, user_of, with_user
 from connections.catalogue import Catalogue, selection
 from connections.discretion import hiding_user
+from connections.errands import DistantStore
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
 from connections.stores import store_for
 from connections.stores.base import Address, Probe, Reach, Store, overlap
@@ -20,6 +21,7 @@ from governance.audit.chain import audited, record
 from governance.edits import State, delete_input, keep_differences, record_change
 from governance.errors import Refusal
 from governance.models import User
+from governance.queues import is_in_reach, queue_named
 from governance.roles import Permission, require
 from governance.sealing import is_reference, seal, unseal
 from governance.vault import VaultSecret
@@ -38,6 +40,8 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     """A name or a reference, for an address without one. None leaves a stored reference as it is."""
     password: SecretStr | None = None
     """None leaves the stored one as it is; an empty one removes it."""
+    queue: Annotated[str, AfterValidator(queue_named)] | None = None
+    """Of the only workers that can reach it. None leaves it as it is; an empty one is for every worker."""
     officers: int | None = Field(default=None, ge=1, le=2)
     most_readers: int | None = Field(default=None, ge=1, le=64)
     profiles: list[Profile] | None = None
@@ -63,15 +67,16 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
     if connection.role != spec.role:
         raise Refusal(f"It is a {connection.role} and cannot become a {spec.role}. Add a connection of another name.")
     url, user_reference = _with_user(spec, connection.user_reference)
-    store, address = store_for(url), _parse(url, user_reference)
+    queue = connection.queue if spec.queue is None else spec.queue
+    store, address = store_for(url), _parse(url, user_reference, queue)
     if not user_reference and not user_of(address.url) and (user := setting_of(store, "user")) and user.is_required:
         raise Refusal(f"The address must name a user, as in {store.example}, unless user is given beside it.")
-    if connection.pk and connection.url != address.url:
+    if connection.pk and (connection.url, connection.queue) != (address.url, queue):
         connection.identity = ""
         Inventory.objects.filter(connection=connection).delete()
         if connection.sealed_password and not _has_server(connection, address.server):
             connection.sealed_password = ""
-    connection.url, connection.user_reference = address.url, user_reference
+    connection.url, connection.user_reference, connection.queue = address.url, user_reference, queue
     password = address.password or (None if spec.password is None else spec.password.get_secret_value())
     if (password or user_reference) and not address.server:
         raise Refusal(f"A connection to {store.label} takes no password. Leave it out.")
@@ -112,15 +117,17 @@ def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
     return with_user(url, user), stored_reference if spec.user is None and takes_user_reference(store) else ""
 
 
-def _parse(url: str, user_reference: str) -> Address:
+def _parse(url: str, user_reference: str, queue: str) -> Address:
+    # A queue's workers have roots of their own, which `open_store` checks there.
+    allowed = Reach([Path("/")], bucket_roots=[url]) if queue else reach()
     if not user_reference:
-        return store_for(url).parse(url, reach())
-    address = store_for(url).parse(with_user(url, "someone"), reach())
+        return store_for(url).parse(url, allowed)
+    address = store_for(url).parse(with_user(url, "someone"), allowed)
     return replace(address, url=with_user(address.url, ""))
 
 
 def address_of(connection: Connection) -> Address:
-    return _parse(connection.url, connection.user_reference)
+    return _parse(connection.url, connection.user_reference, connection.queue)
 
 
 def _has_server(connection: Connection, server: str) -> bool:
@@ -157,8 +164,11 @@ def delete_connection(*, actor: User, connection: Connection) -> None:
 
 
 def open_store(connection: Connection) -> Store:
+    if not is_in_reach(connection.queue):
+        return cast("Store", DistantStore(connection))
     store, secrets = store_for(connection.url), (connection.user_reference, connection.sealed_password)
-    server = address_of(connection).server if any(map(is_reference, secrets)) else ""
+    needs_check = connection.queue or any(map(is_reference, secrets))
+    server = _parse(connection.url, connection.user_reference, queue="").server if needs_check else ""
     user, password = (secret and unseal(secret, purpose=PASSWORD_PURPOSE, server=server) for secret in secrets)
     if not connection.user_reference:
         return store(connection.url, password, reach())
@@ -180,7 +190,9 @@ def identify(connection: Connection) -> Probe:
                     f"A source is never written: point the {connection.role} somewhere else."
                 )
     if connection.identity != probe.identity:
-        Connection.objects.filter(pk=connection.pk, url=connection.url).update(identity=probe.identity)
+        Connection.objects.filter(pk=connection.pk, url=connection.url, queue=connection.queue).update(
+            identity=probe.identity
+        )
     return probe
 
 

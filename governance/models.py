@@ -128,3 +128,13 @@ class Attempts(models.Model):
 
     def __str__(self) -> str:
         return self.subject
+
+
+class Pulse(models.Model):
+    """When a part of maskgov last showed that it is running. `governance.queues` writes it."""
+
+    name = models.CharField(max_length=120, primary_key=True)
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,12 +1,12 @@
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
-from django.db import DatabaseError
-from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from drf_spectacular.views import SpectacularAPIView
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
@@ -18,9 +18,9 @@ from governance.reports.report import export_report
 from governance.resources import downloads, filter_parameters
 from governance.rest import RolePermission, TokenAuthentication
 from governance.roles import Permission
+from maskgov.metrics import exposition
 from maskgov.policy import apply_policy, export_policy
 from maskgov.reports import REPORTS, report_named
-from runs.sweeper import can_take_work
 
 
 class Policy(APIView):
@@ -55,6 +55,15 @@ class Reports(APIView):
         )
 
 
+class Metrics(APIView):
+    read = Permission.VIEW_RUNS
+
+    @extend_schema(responses={(200, "text/plain"): OpenApiTypes.STR})
+    def get(self, request: Request) -> HttpResponse:
+        """For Prometheus."""
+        return HttpResponse(exposition(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
 class Schema(SpectacularAPIView):
     authentication_classes = [TokenAuthentication, SessionAuthentication]
     permission_classes = [RolePermission]
@@ -64,13 +73,3 @@ class Schema(SpectacularAPIView):
 @login_required
 def docs(request: HttpRequest) -> HttpResponse:
     return render(request, "api_docs.html")
-
-
-def health(request: HttpRequest) -> JsonResponse:
-    try:
-        status = "ready" if can_take_work() else "no worker"
-    except DatabaseError:
-        status = "no database"
-    response = JsonResponse({"status": status}, status=200 if status == "ready" else 503)
-    response._has_been_logged = True  # type: ignore[attr-defined]  # a probe during start-up is not an error
-    return response

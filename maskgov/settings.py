@@ -7,8 +7,10 @@ import django_stubs_ext
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from governance.queues import DEFAULT, queue_named
 from maskgov import __version__
 from maskgov.home import installation_key, private_folder
+from maskgov.log_settings import *  # noqa: F403
 from maskgov.signin_settings import *  # noqa: F403
 
 django_stubs_ext.monkeypatch()
@@ -35,6 +37,10 @@ MASKGOV_NER_MODEL = env.str("MASKGOV_NER_MODEL", "").strip()
 MASKGOV_VERSION = __version__
 MASKGOV_REQUEST_DAYS = env.int("MASKGOV_REQUEST_DAYS", 14)
 MASKGOV_RUNS_AT_ONCE = env.int("MASKGOV_RUNS_AT_ONCE", 2)
+try:
+    MASKGOV_QUEUES = [queue_named(name) for name in listed("MASKGOV_QUEUES") or [DEFAULT]]
+except ValueError as error:
+    raise ImproperlyConfigured(f"MASKGOV_QUEUES: {error}") from None
 
 SECRET_KEY = installation_key(MASKGOV_HOME, "session")
 DEBUG = False
@@ -46,7 +52,7 @@ if MASKGOV_URL := env.str("MASKGOV_URL", "").rstrip("/"):
 if MASKGOV_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SECURE_REDIRECT_EXEMPT = ["^healthz$"]
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
     SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 24 * 3600, True, True
 
 MASKGOV_WEBHOOK_HOSTS = [host.lower() for host in listed("MASKGOV_WEBHOOK_HOSTS")]
@@ -124,6 +130,8 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         "timeout": 60,
         "init_command": "PRAGMA journal_mode=WAL",
     }
+else:
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "governance_cache"}}
@@ -174,24 +182,7 @@ CELERY_BEAT_SCHEDULE = {
         "runs.tasks.deliver": 2,
         "runs.tasks.remind": 600,
         "rules.tasks.sweep_scans": 5,
+        "connections.tasks.forget_errands": 600,
         "governance.tasks.clear_sessions": 3600,
     }.items()
-}
-
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {
-        "safe": {"()": "governance.logs.SafeFormatter", "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s"}
-    },
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "safe"}},
-    "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "ERROR"},
-        # The driver's warnings repeat the server's messages, which quote rows.
-        "psycopg": {"level": "CRITICAL"},
-        "azure.identity": {"level": "CRITICAL"},
-        "kombu.connection": {"level": "ERROR"},
-        "runs": {"level": "INFO"},
-    },
 }

@@ -6,7 +6,7 @@ from rest_framework.viewsets import ViewSetMixin
 
 from connections.api import Ties
 from governance import api as governance
-from maskgov import api
+from maskgov import api, probes
 from rules.api import dictionaries, inventory, keys, rulesets, templates
 from runs.api import resources as runs
 from runs.api import tasks
@@ -41,6 +41,7 @@ api_v1 = [
     path("redact/", templates.Redact.as_view()),
     path("preview/", runs.Previews.as_view()),
     path("reports/<slug:name>/", api.Reports.as_view()),
+    path("metrics/", api.Metrics.as_view()),
     path("schema/", api.Schema.as_view(), name="schema"),
     *router.urls,
 ]
@@ -52,5 +53,6 @@ urlpatterns = [
     path("api/v1/", include(api_v1)),
     path("api/docs/", api.docs, name="api_docs"),
     path("", include("runs.delphix.serving.urls")),
-    path("healthz", api.health),
+    path("healthz", probes.health),
+    path("readyz", probes.readiness),
 ]

@@ -3,13 +3,12 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from celery import current_app
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from connections.services import aliases_of
-from governance import edits
+from governance import edits, queues
 from governance.audit.chain import audited, record, timestamp
 from governance.errors import Conflict, Forbidden, Refusal
 from governance.models import User
@@ -18,6 +17,7 @@ from runs.comments import checked_comment
 from runs.conflicts import conflict_of_interest
 from runs.models import UNDER_WAY, Decision, Run, StandingApproval, State
 from runs.plan import Plan
+from runs.routing import queue_of
 from runs.states import move, stop
 
 LONGEST_STANDING = timedelta(days=366)
@@ -138,4 +138,9 @@ def check_approved(run: Run) -> None:
 
 
 def enqueue(run_id: int, task: str = "execute_run", expires: int = 60) -> None:
-    current_app.send_task(f"runs.tasks.{task}", args=[run_id], expires=expires, retry=False)
+    queue = queue_of(run_id)
+    waiting = Run.objects.filter(Q(state=State.APPROVED) | Q(state=State.RUNNING, is_following=True), pk=run_id)
+    if not queues.send(f"runs.tasks.{task}", run_id, queue, expires):
+        waiting.update(stage=queues.no_worker(queue))
+    elif queue:
+        waiting.filter(stage=queues.no_worker(queue)).update(stage="")

@@ -31,6 +31,7 @@ from runs.models import Job, Run, State, Task
 from runs.orders import Order, checked_values
 from runs.plan import Endpoint, Plan, PlanNotes
 from runs.resources import pin
+from runs.routing import check_one_queue
 from runs.streams.planning import assess_following, live_run, taken_names
 
 
@@ -62,6 +63,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         source, target, engine = order.source, order.target, order.delphix
         last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
         unapproved = edits.unapproved_authors()
+    check_one_queue(map(subject_of, (source, target)))
     key = key_in_use(job.key)  # which may wait for a vault
     problems: list[str] = []
     catalogue, source_identity, target_identity = None, "", ""
@@ -154,6 +156,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         *pins.inputs,
         *(map(job.ruleset.input_for, resolution.matched.written_names.values()) if job.ruleset else ()),
     ]
+    check_one_queue(inputs)
     warnings = [
         *(() if engine else _key_warnings(source, key, source_identity)),
         *catalogue.warnings,

@@ -3,16 +3,18 @@
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from connections.services import open_store
+from governance import queues
 from governance.errors import Refusal
 from runs.approvals import enqueue
 from runs.delphix.driving.clearing import clear_up_ended
 from runs.endings import ask_target, conclude, worker_lost
-from runs.models import Pulse, Run, State
+from runs.models import Run, State
 from runs.plan import Endpoint
+from runs.routing import queue_of
 from runs.states import move
 from runs.streams.follower import unattended
 from runs.supervision import SILENCE
@@ -20,17 +22,37 @@ from runs.supervision import SILENCE
 
 def sweep() -> None:
     now = timezone.now()
-    Pulse.objects.update_or_create(pk=1, defaults={"at": now})
+    queues.beat(queues.SWEEP)
     for run in Run.objects.requested().filter(
         state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=settings.MASKGOV_REQUEST_DAYS)
     ):
         move(run, State.PENDING_APPROVAL, State.EXPIRED)
-    for run in Run.objects.filter(
-        state=State.RUNNING, pipeline=None, is_following=False, heartbeat_at__lt=now - SILENCE
-    ):
-        _settle(run)
+    for run in _abandoned():
+        if queues.is_in_reach(queue := queue_of(run.pk)):
+            _settle(run)
+        elif not queues.send("runs.tasks.settle_run", run.pk, queue, queues.PULSE_SECONDS):
+            _await_worker(run, queue)
     resend_approved()
     clear_up_ended()
+
+
+def _abandoned() -> QuerySet[Run]:
+    silent = Run.objects.filter(state=State.RUNNING, heartbeat_at__lt=timezone.now() - SILENCE)
+    return silent.filter(pipeline=None, is_following=False)
+
+
+def settle(run_id: int) -> None:
+    if (run := _abandoned().filter(pk=run_id).first()) and queues.is_in_reach(queue_of(run_id)):
+        _settle(run)
+
+
+def _await_worker(run: Run, queue: str) -> None:
+    """Only there can the target be cleared up. Whoever cancels the run does without that."""
+    if (run.cancelled_by or run.is_called_off) and not run.receipt:
+        _conclude(run, published=False)
+    else:
+        stage = f"The worker died, and the next one will clear up. {queues.no_worker(queue)}"
+        _abandoned().filter(pk=run.pk).update(stage=stage)
 
 
 def resend_approved() -> None:
@@ -60,10 +82,14 @@ def _settle(run: Run) -> None:
         )
         Run.objects.filter(pk=run.pk, state=State.RUNNING).update(stage=stage)
         return
+    _conclude(run, published=bool(published))
+
+
+def _conclude(run: Run, *, published: bool) -> None:
     problems = [worker_lost(run, "died")]
     # If the worker has come back to life meanwhile, the run is still its own.
-    conclude(run, published=bool(published), problems=problems, only_if=Q(heartbeat_at=run.heartbeat_at))
+    conclude(run, published=published, problems=problems, only_if=Q(heartbeat_at=run.heartbeat_at))
 
 
 def can_take_work() -> bool:
-    return Pulse.objects.filter(at__gte=timezone.now() - SILENCE).exists()
+    return queues.has_pulse(queues.SWEEP)

@@ -3,11 +3,13 @@ import threading
 from celery import shared_task, signals
 from django.conf import settings
 
+from governance import queues
 from governance.audit.chain import through
 from governance.models import Door
 from governance.slots import one_at_a_time
 from runs import spreading, supervision, sweeper, worker
 from runs.notifications import news, outbox
+from runs.routing import queue_of
 from runs.scheduling import firing
 from runs.streams import follower, watch
 
@@ -15,9 +17,14 @@ from runs.streams import follower, watch
 _slots = threading.BoundedSemaphore(settings.MASKGOV_RUNS_AT_ONCE)
 
 
+def _is_ours(run_id: int) -> bool:
+    """Its connections may have moved to another queue since the message was sent."""
+    return queues.is_in_reach(queue_of(run_id))
+
+
 @shared_task
 def execute_run(run_id: int) -> None:
-    if not _slots.acquire(blocking=False):
+    if not _is_ours(run_id) or not _slots.acquire(blocking=False):
         return
     try:
         with through(Door.WORKER):
@@ -30,7 +37,7 @@ def execute_run(run_id: int) -> None:
 
 @shared_task
 def help_run(run_id: int) -> None:
-    if _slots.acquire(blocking=False):
+    if _is_ours(run_id) and _slots.acquire(blocking=False):
         try:
             spreading.help_run(run_id)
         finally:
@@ -40,14 +47,33 @@ def help_run(run_id: int) -> None:
 @shared_task
 def follow_stream(run_id: int) -> None:
     with through(Door.WORKER):
-        follower.take_up(run_id)
+        if _is_ours(run_id):
+            follower.take_up(run_id)
 
 
 @shared_task
 def watch_streams() -> None:
     with one_at_a_time("watch") as is_free, through(Door.WORKER):
         for run in watch.watched() if is_free else ():
-            watch.watch(run)
+            if queues.is_in_reach(queue := run.ends[0].queue):
+                watch.watch(run)
+            else:
+                queues.send("runs.tasks.watch_stream", run.pk, queue, queues.PULSE_SECONDS)
+
+
+@shared_task
+def watch_stream(run_id: int) -> None:
+    with one_at_a_time(f"watch {run_id}") as is_free, through(Door.WORKER):
+        for run in watch.watched() if is_free else ():
+            if run.pk == run_id:
+                watch.watch(run)
+
+
+@shared_task
+def settle_run(run_id: int) -> None:
+    with one_at_a_time("settle") as is_free, through(Door.WORKER):
+        if is_free:
+            sweeper.settle(run_id)
 
 
 @shared_task

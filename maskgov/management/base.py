@@ -5,13 +5,12 @@ from argparse import ArgumentParser
 from getpass import getpass
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, call_command
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
+from django.core.management import BaseCommand, CommandError
 
 from governance.errors import Refusal
 from governance.models import User
 from maskgov import following
+from maskgov.migrating import migrate
 from runs.api.serializers import RunSerializer
 from runs.models import Run
 from runs.sweeper import can_take_work
@@ -30,10 +29,8 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0)
         try:
+            migrate()
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(

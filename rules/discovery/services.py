@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 
-from celery import current_app
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -15,6 +14,7 @@ from connections.catalogue import selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.services import ConnectionSpec, identify, open_store, save_connection, store_inventory
+from governance import queues
 from governance.audit.chain import audited, record
 from governance.errors import Refusal, validating
 from governance.models import User
@@ -47,7 +47,7 @@ def request_scan(*, actor: User | None, source: Connection, draft_into: Ruleset 
     scan.draft_into.add(*filter(None, [draft_into]))
     record("discovery.requested", actor=actor, subject=source)
     if actor:
-        transaction.on_commit(lambda: _enqueue(scan.pk), robust=True)
+        transaction.on_commit(lambda: _enqueue(scan), robust=True)
     return scan
 
 
@@ -58,8 +58,8 @@ def request_draft(*, actor: User, ruleset: Ruleset) -> Connection:
     return source
 
 
-def _enqueue(scan_id: int) -> None:
-    current_app.send_task("rules.tasks.discover", args=[scan_id], expires=60, retry=False)
+def _enqueue(scan: Scan) -> None:
+    queues.send("rules.tasks.discover", scan.pk, scan.source.queue)
 
 
 def sweep_scans() -> None:
@@ -67,7 +67,7 @@ def sweep_scans() -> None:
     for scan in under_way.filter(heartbeat_at__lt=timezone.now() - SILENCE):
         _fail(scan, ["The worker died. Run discovery again."])
     for scan in under_way.filter(heartbeat_at=None):
-        _enqueue(scan.pk)
+        _enqueue(scan)
 
 
 def _current(scan: Scan) -> QuerySet[Scan]:
@@ -81,7 +81,9 @@ class _Superseded(Exception):
 def perform_scan(scan_id: int) -> None:
     """Does nothing if another worker has it."""
     scan = Scan.objects.filter(pk=scan_id).select_related("source").first()
-    if not scan or not _current(scan).filter(heartbeat_at=None).update(heartbeat_at=timezone.now()):
+    if not scan or not queues.is_in_reach(scan.source.queue):
+        return
+    if not _current(scan).filter(heartbeat_at=None).update(heartbeat_at=timezone.now()):
         return
     last_beat = time.monotonic()
 
@@ -101,7 +103,7 @@ def perform_scan(scan_id: int) -> None:
             scanner = Scanner(reader, scan.source.profiles, tick)
             scanner.scan()
         with audited():
-            if _current(scan).filter(source__url=scan.source.url).exists():
+            if _current(scan).filter(source__url=scan.source.url, source__queue=scan.source.queue).exists():
                 store_inventory(scan.source, catalogue)
                 _conclude(scan, scanner.findings, [*catalogue.problems, *scanner.problems])
         _fail(scan, ["The connection's address changed meanwhile. Run discovery again."])

@@ -9,7 +9,6 @@ from runs.models.runs import (
     Decision,
     Evidence,
     FrozenPlan,
-    Pulse,
     Readiness,
     Run,
     StandingApproval,
@@ -21,6 +20,6 @@ from runs.models.tasks import Firing, Task
 
 __all__ = [
     "UNDER_WAY", "Chunk", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan",
-    "Handover", "Job", "MaskRuleParameter", "Pause", "Pipeline", "Pulse", "Readiness", "Run", "StandingApproval",
+    "Handover", "Job", "MaskRuleParameter", "Pause", "Pipeline", "Readiness", "Run", "StandingApproval",
     "StandingQuerySet", "State", "Step", "Stream", "Task", "Webhook", "Work",
 ]  # fmt: skip

@@ -272,12 +272,3 @@ class Evidence(models.Model):
 
     def __str__(self) -> str:
         return f"Evidence of run {self.run_id}"
-
-
-class Pulse(models.Model):
-    """When a worker last swept: the sign that maskgov can take work."""
-
-    at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return str(self.at)

@@ -4,10 +4,10 @@ import logging
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
-from celery import current_app
 from django.db.models import F
 from django.utils import timezone
 
+from governance import queues
 from governance.audit.chain import audited, record, timestamp
 from governance.errors import Refusal
 from governance.roles import Permission, may
@@ -18,6 +18,7 @@ from runs.notifications import news
 from runs.pipelines.planning import PipelineProposal, propose_work
 from runs.planning import Occasion, Proposal
 from runs.retries import wait_before
+from runs.routing import planning_queue
 from runs.services import RunSpec, open_request
 from runs.states import move
 
@@ -36,7 +37,10 @@ def note_due() -> list[int]:
 
 
 def enqueue(firing_id: int) -> None:
-    current_app.send_task("runs.tasks.fire", args=[firing_id], expires=60, retry=False)
+    """If its queue has no worker, another finds that out, tries again later, and in the end tells the owner."""
+    task = Task.objects.filter(firings=firing_id).first()
+    if task and not queues.send("runs.tasks.fire", firing_id, planning_queue(task)):
+        queues.send("runs.tasks.fire", firing_id, "")
 
 
 @audited()

@@ -57,6 +57,7 @@ ALLOWED = {
     "GET /api/v1/audit/events/": OVERSEERS,
     "GET /api/v1/audit/events/5/": OVERSEERS,
     "GET /api/v1/reports/copies/": OVERSEERS,
+    "GET /api/v1/metrics/": READERS,
     "GET /api/v1/schema/": EVERYONE,
     **{
         f"GET /api/v1/{plural}/": READERS
@@ -212,7 +213,7 @@ ALLOWED = {
     "POST /admin/governance/token/add/": EVERYONE,
     "POST /admin/governance/token/{token}/delete/": EVERYONE,
 }
-OPEN = {"", "healthz", "admin/login/", "admin/logout/"} | {
+OPEN = {"", "healthz", "readyz", "admin/login/", "admin/logout/"} | {
     f"accounts/{page}/"
     for page in [
         "login",

@@ -61,10 +61,11 @@ class Installation:
         wait_for(self._is_ready)
         return self
 
-    def add_worker(self, *options):
+    def add_worker(self, *options, **environment):
         """In processes of its own, as on another machine."""
         worker = copy.copy(self)
         worker.log, worker.workers = self.folder / f"worker{len(self.workers)}.log", []
+        worker.environment = self.environment | environment
         worker.launch("serve", "--only=worker", *options)
         self.workers.append(worker)
         return worker

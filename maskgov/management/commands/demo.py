@@ -15,6 +15,7 @@ from governance.services import random_password, save_user
 from maskgov.demo.sample_data import write_call_centre, write_shop, write_staff
 from maskgov.management.commands import serve
 from maskgov.policy import apply_policy
+from maskgov.server import Server
 from rules.discovery.services import perform_scan, request_scan
 from runs.approvals import approve_run
 from runs.models import Job, Run, State
@@ -55,10 +56,12 @@ class Command(serve.Command):
         self._engineer: User = users["engineer"]
         super().handle(**options)
 
-    def is_ready(self) -> bool:
-        return super().is_ready() and not Run.objects.filter(state__in=[State.APPROVED, State.RUNNING]).exists()
+    def run(self, server: Server) -> None:
+        server.run(self._announce)
 
-    def announce(self, address: str) -> None:
+    def _announce(self, address: str) -> bool:
+        if Run.objects.filter(state__in=[State.APPROVED, State.RUNNING]).exists():
+            return False
         waiting = Job.objects.filter(name="share-with-analytics").first()
         if waiting and not waiting.runs.exists():
             request_run(actor=self._engineer, job=waiting, spec=RunSpec(ticket="DATA-142"))
@@ -72,3 +75,5 @@ class Command(serve.Command):
             f"are in {self._files}"
         )
         self.stdout.write("Press Ctrl-C to stop.")
+        self.stdout.flush()
+        return True

@@ -2,13 +2,15 @@ import os
 from typing import Any
 
 from django.conf import settings
+from django.utils import timezone
 
 from governance.errors import Refusal
+from governance.models import Pulse
+from governance.queues import SILENCE
 from governance.roles import Permission, require
 from maskgov.home import installation_key
 from maskgov.management import base
 from maskgov.master_key import reseal_secrets
-from runs.sweeper import can_take_work
 
 
 class Command(base.ActingCommand):
@@ -17,7 +19,7 @@ class Command(base.ActingCommand):
     def handle(self, *, username: str, **_: Any) -> None:
         actor, is_in_file = self.actor(username), "MASKGOV_NEW_MASTER_KEY" not in os.environ
         require(actor, Permission.MANAGE_KEYS)
-        if can_take_work():
+        if Pulse.objects.filter(at__gte=timezone.now() - SILENCE).exists():
             raise Refusal(
                 "maskgov is running, or was a moment ago, with the old key. Stop it, and try again in a minute."
             )

@@ -2,13 +2,13 @@ import socket
 from argparse import ArgumentParser
 from typing import Any
 
-from django.utils import timezone
+from django.conf import settings
 
 from governance.errors import Refusal
 from governance.models import User
+from governance.queues import queue_named
 from maskgov.management import base
-from maskgov.server import PARTS, supervise
-from runs.models import Pulse
+from maskgov.server import PARTS, Server
 
 
 class Command(base.Command):
@@ -18,35 +18,29 @@ class Command(base.Command):
         parser.add_argument("--port", type=int, default=8000)
         parser.add_argument("--host", default="127.0.0.1", help="the address to listen on")
         parser.add_argument("--only", action="append", choices=PARTS, help="run just this part; may repeat")
+        parser.add_argument(
+            "--queue", action="append", metavar="NAME", help="serve just this queue; may repeat, as with `default`"
+        )
 
-    def handle(self, *, host: str, port: int, only: list[str] | None, **_: Any) -> None:
-        self._parts, self._host, self._port = only or PARTS, host, port
-        self._started, self._is_announced = timezone.now(), False
-        if "web" in self._parts:
+    def handle(self, *, host: str, port: int, only: list[str] | None, queue: list[str] | None, **_: Any) -> None:
+        parts = only or PARTS
+        try:
+            queues = [
+                queue_named(name) for typed in queue or () for name in typed.split(",")
+            ] or settings.MASKGOV_QUEUES
+        except ValueError as error:
+            raise Refusal(str(error)) from None
+        if not only and "" not in queues:
+            raise Refusal("Nothing would serve the default queue. Add --only worker, or --queue default.")
+        if "web" in parts:
             try:
                 socket.create_server((host, port)).close()
             except (OSError, OverflowError):
                 raise Refusal(
                     f"Cannot listen on {host}:{port}. If something else does, choose another --port."
                 ) from None
-        if failed := supervise(self._parts, f"{host}:{port}", each_tick=self._announce_once_ready):
-            raise Refusal(f"The {failed} could not start. Its own message is above.")
+        advice = "There are no users yet. Add one with: adduser NAME --role engineer"
+        self.run(Server(parts, host, port, queues, "" if User.objects.exists() else advice))
 
-    def _announce_once_ready(self) -> None:
-        if self._is_announced or not self.is_ready():
-            return
-        try:
-            socket.create_connection((self._host, self._port), timeout=1).close()
-        except OSError:
-            return
-        self._is_announced = True
-        self.announce(f"http://{self._host}:{self._port}/")
-        self.stdout.flush()
-
-    def is_ready(self) -> bool:
-        return "web" in self._parts and Pulse.objects.filter(at__gte=self._started).exists()
-
-    def announce(self, address: str) -> None:
-        self.stdout.write(f"maskgov is ready at {address}")
-        if not User.objects.exists():
-            self.stdout.write("There are no users yet. Add one with: adduser NAME --role engineer")
+    def run(self, server: Server) -> None:
+        server.run_afresh()

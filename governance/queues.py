@@ -1,0 +1,66 @@
+"""Which workers get a piece of work, and whether any of them is there. It imports no model: see `beat`."""
+
+import re
+from datetime import datetime, timedelta
+
+from celery import current_app
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+DEFAULT = "default"
+"""What people call the queue whose stored name is empty."""
+NAME_RULE = "A queue's name has up to 100 letters from a to z, digits, dots, hyphens and underscores."
+SWEEP, SCHEDULER = "sweep", "scheduler"
+PULSE_SECONDS, SILENCE = 5, timedelta(seconds=30)
+
+
+def queue_named(typed: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_.-]{0,100}", name := typed.strip().lower()):
+        raise ValueError(NAME_RULE)
+    return "" if name == DEFAULT else name
+
+
+def in_broker(queue: str) -> str:
+    return f"maskgov.{queue}" if queue else "celery"
+
+
+def is_in_reach(queue: str) -> bool:
+    """Of this process. What is on no queue is in everyone's reach."""
+    return not queue or queue in settings.MASKGOV_QUEUES
+
+
+def worker_of(queue: str) -> str:
+    return f"worker:{queue or DEFAULT}"
+
+
+def beat(name: str) -> None:
+    """In SQL, since loading the models would cost the scheduler and the supervisor 200 MB each."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "INSERT INTO governance_pulse (name, at) VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET at = excluded.at",
+            [name, connection.ops.adapt_datetimefield_value(timezone.now())],
+        )
+
+
+def has_pulse(name: str, since: datetime | None = None) -> bool:
+    moment = connection.ops.adapt_datetimefield_value(since or timezone.now() - SILENCE)
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1 FROM governance_pulse WHERE name = %s AND at >= %s", [name, moment])
+        return cursor.fetchone() is not None
+
+
+def is_unserved(queue: str) -> bool:
+    return bool(queue) and not has_pulse(worker_of(queue))
+
+
+def no_worker(queue: str) -> str:
+    return f"No worker of the queue {queue} is running."
+
+
+def send(task: str, number: int, queue: str, expires: float = 60) -> bool:
+    """False if the queue has no worker, where messages would only pile up. Whoever sends will send again."""
+    if is_unserved(queue):
+        return False
+    current_app.send_task(task, args=[number], queue=in_broker(queue), expires=expires, retry=False)
+    return True

@@ -1,0 +1,117 @@
+import threading
+
+import pytest
+from django.db import connection as own_database
+
+from connections import errands
+from connections.catalogue import selection
+from connections.models import Errand
+from connections.services import open_store
+from governance import queues
+from governance.audit.chain import audited
+from governance.errors import Refusal
+from governance.models import Pulse
+from runs.copies import download_file
+from runs.models import Run
+
+
+def move(world, connection, queue):
+    world.apply(connections=[connection.as_policy() | {"queue": queue}])
+    connection.refresh_from_db()
+
+
+@pytest.fixture
+def worker(world, settings, monkeypatch):
+    """Answers each errand at once, in another thread, as a process that serves the queue."""
+
+    def perform(errand_id):
+        settings.MASKGOV_QUEUES = ["dmz"]
+        errands.perform(errand_id, open_store)
+        settings.MASKGOV_QUEUES = [""]
+        own_database.close()
+
+    def send_task(task, args, **_):
+        if task == "connections.tasks.run_errand":
+            (thread := threading.Thread(target=perform, args=args)).start()
+            thread.join()
+
+    monkeypatch.setattr(queues.current_app, "send_task", send_task)
+    queues.beat(queues.worker_of("dmz"))
+
+
+@pytest.mark.parametrize("selected", [selection([]), selection(["b*"]), "a.csv".__eq__, "a.csv".__ne__])
+def test_a_distant_catalogue_is_the_one_that_the_store_gives(world, worker, selected):
+    files = {"a.csv": "id\n1\n", "b.csv": "name,born\nIda,1990-01-02\n", "broken.parquet": "no"}
+    source = world.job(world.folder(files), world.folder(), {}).source
+    near = open_store(source).catalogue(selected)
+    move(world, source, "dmz")
+    assert open_store(source).catalogue(selected) == near
+    assert not Errand.objects.exists()
+
+
+def test_the_pages_validate_and_request_a_job_on_a_queue(world, worker, web_as):
+    job, client = world.simple_job(), web_as("engineer")
+    move(world, job.source, "dmz")
+    assert "Tables found: 1" in client.post(f"/admin/connections/connection/{job.source_id}/test/", follow=True).text
+    assert "people.csv" in client.post(f"/admin/runs/job/{job.pk}/request/", {"action": "validate"}).text
+    client.post(f"/admin/runs/job/{job.pk}/request/", {"action": "request"})
+    run = Run.objects.get()
+    Pulse.objects.all().delete()
+    world.approve(run)
+    assert "No worker of the queue dmz is running" in client.get(f"/admin/runs/run/{run.pk}/change/").text
+
+
+def test_a_copy_on_a_queue_is_not_downloaded(world, settings):
+    job = world.simple_job()
+    move(world, job.target, "dmz")
+    settings.MASKGOV_QUEUES = ["dmz"]
+    run = world.succeed(job)
+    settings.MASKGOV_QUEUES = [""]
+    with pytest.raises(Refusal, match=f"Only workers of the queue dmz can reach {job.target}"):
+        download_file(actor=world.engineer, run=run, name="people.csv")
+
+
+def test_an_unexpected_error_comes_back_without_its_text(world, worker, monkeypatch):
+    source = world.simple_job().source
+    monkeypatch.setattr(type(open_store(source)), "probe", lambda *_, **__: int("Ida Quill"))
+    move(world, source, "dmz")
+    with pytest.raises(Refusal, match=r"^A worker of the queue dmz failed unexpectedly \(ValueError\). See its log.$"):
+        open_store(source).probe(as_target=False)
+
+
+def test_no_worker_is_a_passing_refusal_and_is_never_awaited_under_the_lock(world, monkeypatch):
+    monkeypatch.setattr(errands, "WORKER_SECONDS", 0)
+    move(world, source := world.simple_job().source, "dmz")
+    with pytest.raises(Refusal, match="--queue dmz") as refused:
+        open_store(source).probe(as_target=False)
+    assert (refused.value.is_passing, Errand.objects.count()) == (True, 0)
+    with audited(), pytest.raises(RuntimeError, match="audit lock"):
+        open_store(source).probe(as_target=False)
+
+
+def test_a_job_on_two_queues_is_refused(world):
+    job = world.simple_job()
+    move(world, job.source, "east")
+    move(world, job.target, "west")
+    assert f"different queues: {job.source} on east, {job.target} on west" in world.refused(job)
+
+
+def test_a_queue_stays_until_it_is_taken_away(world, web_as):
+    source = world.simple_job().source
+    with pytest.raises(Refusal, match="A queue's name has"):
+        move(world, source, "a/b")
+    page, client = f"/admin/connections/connection/{source.pk}/change/", web_as("engineer")
+    typed = {"address": source.url, "officers": 1, "most_readers": 4}
+    assert "A queue&#x27;s name has" in client.post(page, typed | {"queue": "a b"}).text
+    client.post(page, typed | {"queue": "DMZ"})
+    world.apply(connections=[{"name": source.name, "role": "source", "url": source.url}])
+    assert world.connection(source.name).as_policy()["queue"] == "dmz"
+    move(world, source, "default")
+    assert "queue" not in source.as_policy()
+
+
+def test_a_bucket_on_a_queue_is_held_to_its_workers_roots(world, worker):
+    url = "s3://dummy@exports/in?endpoint=http://127.0.0.1:1"
+    world.apply(connections=[{"name": "far", "role": "source", "url": url, "password": "dummy", "queue": "dmz"}])
+    with pytest.raises(Refusal, match="MASKGOV_FILE_ROOTS"):
+        open_store(world.connection("far")).probe(as_target=False)
