@@ -100,7 +100,7 @@ class _Distant:
     def __getattr__(self, name: str) -> NoReturn:
         raise Refusal(
             f"Only workers of the queue {self.connection.queue} can reach {self.connection}, and its rows and files "
-            "never pass through maskgov's database. So it cannot be previewed, downloaded from, or read as a "
+            "never pass through maskgov's database. So it cannot be previewed, downloaded from, queried, or read as a "
             "dictionary from here."
         )
 

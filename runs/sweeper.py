@@ -10,9 +10,9 @@ from connections.services import open_store
 from governance import queues
 from governance.errors import Refusal
 from runs.approvals import enqueue
-from runs.delphix.driving.clearing import clear_up_ended
+from runs.delphix.driving.clearing import clear_up
 from runs.endings import ask_target, conclude, worker_lost
-from runs.models import Run, State
+from runs.models import UNDER_WAY, Run, State
 from runs.plan import Endpoint
 from runs.routing import queue_of
 from runs.states import move
@@ -28,12 +28,11 @@ def sweep() -> None:
     ):
         move(run, State.PENDING_APPROVAL, State.EXPIRED)
     for run in _abandoned():
-        if queues.is_in_reach(queue := queue_of(run.pk)):
-            _settle(run)
-        elif not queues.send("runs.tasks.settle_run", run.pk, queue, queues.PULSE_SECONDS):
-            _await_worker(run, queue)
+        if not _settle_on_its_queue(run):
+            _await_worker(run, queue_of(run.pk))
     resend_approved()
-    clear_up_ended()
+    for run in _uncleared():
+        _settle_on_its_queue(run)
 
 
 def _abandoned() -> QuerySet[Run]:
@@ -41,9 +40,23 @@ def _abandoned() -> QuerySet[Run]:
     return silent.filter(pipeline=None, is_following=False)
 
 
+def _uncleared() -> QuerySet[Run]:
+    return Run.objects.filter(handover__isnull=False, handover__cleared_at=None).exclude(state__in=UNDER_WAY)
+
+
+def _settle_on_its_queue(run: Run) -> bool:
+    """False if that has no worker."""
+    if not queues.is_in_reach(queue := queue_of(run.pk)):
+        return queues.send("runs.tasks.settle_run", run.pk, queue, queues.PULSE_SECONDS)
+    settle(run.pk)
+    return True
+
+
 def settle(run_id: int) -> None:
-    if (run := _abandoned().filter(pk=run_id).first()) and queues.is_in_reach(queue_of(run_id)):
+    if run := _abandoned().filter(pk=run_id).first():
         _settle(run)
+    elif run := _uncleared().filter(pk=run_id).first():
+        clear_up(run)
 
 
 def _await_worker(run: Run, queue: str) -> None:

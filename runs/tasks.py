@@ -72,7 +72,7 @@ def watch_stream(run_id: int) -> None:
 @shared_task
 def settle_run(run_id: int) -> None:
     with one_at_a_time("settle") as is_free, through(Door.WORKER):
-        if is_free:
+        if is_free and _is_ours(run_id):
             sweeper.settle(run_id)
 
 

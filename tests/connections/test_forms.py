@@ -34,7 +34,7 @@ def test_each_store_is_offered_with_its_own_fields(web, store):
     assert f"role=target&amp;store={store.schemes[0]}" in web.get(f"{ADD}?role=target").text
     form = web.get(f"{ADD}?role=target&store={store.schemes[0]}").context["adminform"].form
     assert form["role"].value() == "target"
-    assert set(form.fields) - {"name", "role", "address", "password"} == set(map(field_name, store.settings))
+    assert set(form.fields) - {"name", "role", "address", "password", "queue"} == set(map(field_name, store.settings))
     assert (form["password"].label if "password" in form.fields else "") == store.secret_label
 
 

@@ -11,6 +11,7 @@ from governance import queues
 from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.models import Pulse
+from governance.pages import url_of
 from runs.copies import download_file
 from runs.models import Run
 
@@ -58,7 +59,7 @@ def test_the_pages_validate_and_request_a_job_on_a_queue(world, worker, web_as):
     run = Run.objects.get()
     Pulse.objects.all().delete()
     world.approve(run)
-    assert "No worker of the queue dmz is running" in client.get(f"/admin/runs/run/{run.pk}/change/").text
+    assert "No worker of the queue dmz is running" in client.get(url_of(run)).text
 
 
 def test_a_copy_on_a_queue_is_not_downloaded(world, settings):
