@@ -5,11 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from celery import Celery, beat, signals
+from django.apps import apps
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 
 from governance import logs, queues
 
+apps.populate([])
 app = Celery("maskgov", fixups=[])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 

@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from django.apps import apps
 from django.conf import settings
 from django.db import DatabaseError, connection
 from django.utils import timezone
@@ -80,7 +81,9 @@ class Server:
 
         def start(part: str) -> tuple[subprocess.Popen[bytes], float]:
             command = [sys.executable, "-m", *self._command_for(part)]
-            return subprocess.Popen(command, cwd=_CODE, env=self._environment), time.monotonic()
+            # Logs go to standard error. The output has only Celery's farewell, which is in neither format.
+            child = subprocess.Popen(command, cwd=_CODE, env=self._environment, stdout=subprocess.DEVNULL)
+            return child, time.monotonic()
 
         def is_ready() -> bool:
             try:
@@ -121,6 +124,7 @@ def _stop(children: list[subprocess.Popen[bytes]]) -> None:
 
 
 if __name__ == "__main__":
+    apps.populate([])
     logs.configure(settings.LOGGING)
     server = Server(**json.loads(sys.argv[1]))
     server.run(server.announce)
