@@ -55,6 +55,44 @@ class Changes:
     """An insert may find its row there already, and an update or a delete may find none."""
 
 
+class Action(StrEnum):
+    CASCADE = "CASCADE"
+    SET_NULL = "SET NULL"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A foreign key through which the source changes rows without sending those changes."""
+
+    child: str
+    columns: tuple[str, ...]
+    parent: str
+    parent_columns: tuple[str, ...]
+    on_delete: Action | None
+    on_update: Action | None
+    is_exact: bool
+    """Values match only if they are spelt the same."""
+
+
+def onward(references: Sequence[Reference], first: Reference) -> list[Reference]:
+    """It, and all that it may set off."""
+    found = [first]
+    for reference in found:
+        found += [other for other in references if other.parent == reference.child and other not in found]
+    return found
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """Parents that were deleted or, with `new`, got other keys. The frames have the reference's columns."""
+
+    reference: Reference
+    order: Sequence[int]
+    """Of the parents' own changes."""
+    old: pl.DataFrame
+    new: pl.DataFrame | None = None
+
+
 @dataclass(frozen=True)
 class Chunk:
     changes: Sequence[Changes]
@@ -64,6 +102,11 @@ class Chunk:
     """When its last transaction committed."""
     has_definitions: bool = False
     """It shows that a table's definition may have changed."""
+    is_milestone: bool = False
+    """Its position is worth a commit even without changes, since the source forgets old ones unasked."""
+    cascades: Sequence[Cascade] = ()
+    references: Sequence[Reference] = ()
+    """All that lead to the listener's tables."""
 
 
 class Bookmark(BaseModel, frozen=True):
@@ -124,6 +167,10 @@ class Feed(ABC):
     def retained(self) -> int:
         """How many bytes the source keeps for this stream."""
 
+    def behind(self, position: str) -> int:
+        """How many bytes of the source's log a stream at this position still needs."""
+        return self.retained()
+
     @abstractmethod
     def release(self) -> None:
         """May be asked again."""
@@ -151,6 +198,14 @@ class Sink(Loader):
     @abstractmethod
     def apply(self, chunk: Chunk, keys: Keys) -> None:
         """Its changes are masked and encoded."""
+
+    def find(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:
+        """For cascades: the `wanted` cells of the rows that have one of these keys in these columns."""
+        raise Outdated(table.name)
+
+    def overwrite(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, new: pl.DataFrame | None) -> None:
+        """Gives those columns of those rows the one row of `new`, or deletes the rows."""
+        raise Outdated(table.name)
 
     @abstractmethod
     def commit(self, bookmark: Bookmark) -> None: ...

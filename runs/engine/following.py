@@ -12,6 +12,7 @@ from connections.stores.following import HARMLESS, Bookmark, Chunk, Feed, Keys, 
 from governance.errors import Refusal, listing, refuse_if
 from runs.drift import drift
 from runs.engine.batch import Means
+from runs.engine.cascades import Cascading
 from runs.engine.change_checks import ChangeChecks
 from runs.engine.copying import Copying
 from runs.engine.progress import Progress
@@ -97,7 +98,7 @@ class Following:
                 counts += self._apply(chunk, listener, keys)
                 late = (datetime.now(UTC) - chunk.happened_at).total_seconds() if counts and chunk.happened_at else 0
                 if chunk.position:
-                    if counts:
+                    if counts or chunk.is_milestone:
                         self._commit(chunk.position, counts)
                     listener.acknowledge(chunk.position)
                     counts, self.footing.lag = Counter(), max(late, 0)
@@ -106,7 +107,9 @@ class Following:
     def _apply(self, chunk: Chunk, listener: Listener, keys: Keys) -> Counter[str]:
         self.progress.raise_if_stopped()
         masked = self._checks.masked(chunk.changes, listener, self.sink, keys)
-        if masked:
+        if chunk.cascades:
+            Cascading(self.plan, self.means, listener, self.sink, keys, replace(chunk, changes=masked)).apply()
+        elif masked:
             self.sink.apply(replace(chunk, changes=masked), keys)
         return Counter(operation.name.lower() for changes in masked for operation in changes.operations)
 

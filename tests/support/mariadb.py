@@ -87,17 +87,25 @@ class MariaDB:
             write_certificate(self.certificate, key)
             others += [f"--ssl-cert={self.certificate}", f"--ssl-key={key}"]
         command = [maria_program("mariadbd"), *common, *listening, *logging, *others, f"--log-error={self.folder}/log"]
-        self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        self._command = command + [one for one in settings if one.startswith("--server-id")]
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
         self.main = MariaDatabase(self.port, "mysql")
         with wait_for(self._first_session) as session:
             session.query(f"SET PASSWORD = PASSWORD('{PASSWORD}')")
         self.main.run(f"""CREATE USER reader IDENTIFIED BY '{PASSWORD}', loader IDENTIFIED BY '{PASSWORD}';
             GRANT SELECT, SHOW VIEW, TRIGGER ON *.* TO reader""")
 
-    def _first_session(self):
+    def restart(self):
+        """After a crash."""
+        self._process.kill()
+        self._process.wait()
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        wait_for(lambda: self._first_session(PASSWORD)).close()
+
+    def _first_session(self, password=""):
         assert self._process.poll() is None, (self.folder / "log").read_text()
         with suppress(pymysql.OperationalError):
-            return self.main.connect(password="")
+            return self.main.connect(password)
 
     def database(self, script=""):
         database = MariaDatabase(self.port, f"db{next(self._numbers)}")

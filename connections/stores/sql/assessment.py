@@ -1,6 +1,6 @@
 """Plans a load table by table, and says what stands in its way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from connections.catalogue import Catalogue, Column, Table
@@ -11,7 +11,7 @@ from connections.stores.mapping import Mapped, map_tables
 from connections.stores.sql.definitions import Definition, in_order, words_of
 from connections.stores.sql.reader import users_tables
 from connections.stores.sql.reflection import read_tables
-from connections.stores.sql.session import JOURNAL, SCRATCH, Session
+from connections.stores.sql.session import Session
 from governance.errors import listing
 
 _EVENTS = {
@@ -65,8 +65,21 @@ def assess_tables(session: Session, catalogue: Catalogue, loading: Loading) -> T
     _check_replaced(session, plan, catalogue, definitions, loading.load)
     _check_existing(plan, definitions, loading.load)
     kinds = {found.kind for found in catalogue.objects if is_whole} | ({"table"} if plan.new else set())
+    if loading.follow:
+        triggers = [(one.name, one.table) for one in definitions if one.kind == "trigger"]
+        findings.problems += trigger_problems(session, triggers, [one.name for one in plan.existing])
+        if left := [found.name for found in catalogue.objects if is_whole and found.kind == "trigger"]:
+            findings.warnings.append(f"Triggers are not copied, since they would apply changes twice: {listing(left)}.")
+        kinds.discard("trigger")
     session.check_target([one.name for one in plan.existing], kinds, loading.load, findings)
     return plan
+
+
+def trigger_problems(session: Session, triggers: Iterable[tuple[str, str]], followed: Iterable[str]) -> Iterator[str]:
+    """No session of these databases can hold triggers back."""
+    tables = Names(followed, ignore_case=session.ignores_case)
+    if dropping := [f"DROP TRIGGER {session.quote(name)};" for name, table in triggers if tables.find(table)]:
+        yield f"Triggers in the target would apply changes twice. Run there: {' '.join(dropping)}"
 
 
 def _typing(session: Session, catalogue: Catalogue) -> Callable[[Column, Table], Column]:
@@ -99,7 +112,7 @@ def _check_names(session: Session, plan: TablePlan) -> None:
             f"{session.label} takes names of {session.longest_name} characters. Map these to shorter ones: "
             f"{listing(long)}."
         )
-    if own := [one.name for one in plan.new if SCRATCH.fullmatch(one.name) or one.name == session.own_table(JOURNAL)]:
+    if own := [one.name for one in plan.new if session.is_maskgovs(one.name)]:
         plan.findings.problems.append(f"maskgov needs the name {listing(own)}. Name another in target_tables.")
 
 

@@ -7,14 +7,13 @@ import polars as pl
 from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table
 from connections.stores.base import BATCH_BYTES, Reader
 from connections.stores.sql.reflection import read_tables
-from connections.stores.sql.session import JOURNAL, SCRATCH, Session
+from connections.stores.sql.session import Session
 
 _USUAL_CELL_BYTES = 16
 
 
 def users_tables(session: Session) -> list[str]:
-    own = session.own_table(JOURNAL)
-    return [name for name in session.table_names() if name != own and not SCRATCH.fullmatch(name)]
+    return [name for name in session.table_names() if not session.is_maskgovs(name)]
 
 
 class SqlReader(Reader):

@@ -23,7 +23,7 @@ from connections.stores.sql.types import TypeMap, column_type
 from masking.columns import ColumnKind, ColumnType
 
 SCRATCH = re.compile(r"(?:.*\.)?maskgov_(?:new|old|stage)_[0-9]+")
-JOURNAL = "maskgov_journal"
+JOURNAL, BOOKMARKS = "maskgov_journal", "maskgov_streams"
 
 warnings.filterwarnings("ignore", category=sa.exc.SAWarning)  # of types and indexes that it does not know
 
@@ -72,6 +72,8 @@ class Session(ABC):
         self.connection = connection
         self.driver: Any = connection.connection.dbapi_connection
         self._streaming: Any = None
+        self.is_in_transaction = False
+        """A sink's, of which any other is a part."""
 
     def close(self) -> None:
         """Without a word to the server, which rolls back."""
@@ -118,6 +120,9 @@ class Session(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        if self.is_in_transaction:
+            yield
+            return
         self.run(self.begin)
         try:
             yield
@@ -145,6 +150,9 @@ class Session(ABC):
 
     def own_table(self, own: str) -> str:
         return self.beside(f"{self.default_schema}.", own)
+
+    def is_maskgovs(self, name: str) -> bool:
+        return name in map(self.own_table, (JOURNAL, BOOKMARKS)) or bool(SCRATCH.fullmatch(name))
 
     def clause(self, name: str, columns: Sequence[str]) -> sa.TableClause:
         schema, own = self.split(name)
@@ -304,6 +312,10 @@ class ServerSession(Session):
     @abstractmethod
     def rename(self, pairs: Sequence[tuple[str, str]]) -> None:
         """All at once, if the database can."""
+
+    def is_replica_of(self, other: "ServerSession") -> bool:
+        """Where `identity` does not show it."""
+        return False
 
     def without_rollback(self) -> set[str]:
         """The tables whose changes cannot be undone."""

@@ -34,6 +34,10 @@ from governance.errors import Refusal, collecting, refuse_if
 
 AnySession = TypeVar("AnySession", bound=Session)
 SAME_PLACE = "The target is the source under another name. Point it at another database."
+_PRIMARY = (
+    "The target is the primary that the source replicates. Point it at another database. If it is another server that "
+    "only has the primary's server_id, give it one of its own."
+)
 _WRITING, _STORING, _DYING_SECONDS = "write", "store", 10
 
 
@@ -130,6 +134,8 @@ class ServerStore(SqlStore[ServerSession]):
                 source = reader.session if isinstance(reader, SqlReader) else None
                 if isinstance(source, ServerSession) and source.identity() == session.identity():
                     raise Refusal(SAME_PLACE)
+                if isinstance(source, ServerSession) and source.is_replica_of(session):
+                    raise Refusal(_PRIMARY)
                 if not session.lock(_WRITING):
                     raise Refusal(TARGET_IS_BUSY)
                 Journal(session).settle()

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import polars as pl
 
 from connections.catalogue import Column, ForeignKey, Table
-from connections.stores.base import BrokenConstraint, Reader, Writer
+from connections.stores.base import BrokenConstraint, Loader, Reader, Writer
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, in_order
 from connections.stores.merging import Merge, Tally, references_of
@@ -18,7 +19,37 @@ from connections.stores.sql.session import Session
 from governance.errors import listing, refuse_if
 
 
-class TableWriter(Writer):
+class TableLoader(Loader):
+    _session: Session
+    _mapped: dict[str, Mapped]
+    _is_native: bool
+
+    def passes(self, table: Table, column: Column) -> bool:
+        target = self._mapped[table.name].pairs.get(column.name)
+        return not target or (self._is_native and target.type == column.type)
+
+    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
+        one = self._mapped[table.name]
+        if not (target := one.pairs.get(column.name)):
+            return values
+        with one.fitting(column):
+            if self.passes(table, column):
+                return self._session.encode(values, target, originals)
+            return self._session.encode(self._session.fit(one.fit(values, column), target), target)
+
+    def _insert(self, one: Mapped, into: str, batch: pl.DataFrame) -> None:
+        columns, cells = list(one.pairs.values()), batch[:, one.positions]
+        for column, series in zip(columns, cells.iter_columns(), strict=True):
+            if not column.nullable and series.has_nulls():  # some databases would make a value up
+                raise refusal(Cause.NULL, f"Writing {one.name}", f"column {column.name}")
+        if cells.height:
+            self._session.insert(into, columns, cells)
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+
+class TableWriter(TableLoader, Writer):
     """A subclass says where new tables are built, and how they are published."""
 
     def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
@@ -27,6 +58,10 @@ class TableWriter(Writer):
         self.findings, self._is_native = plan.findings, reader.catalogue.store == session.label
         refuse_if(plan.findings.problems)
         self._schema = reader.schema if plan.is_whole and isinstance(reader, SqlReader) else Schema()
+        if loading.follow:
+            self._schema = replace(
+                self._schema, definitions=[d for d in self._schema.definitions if d.kind != "trigger"]
+            )
         self._mapped, self._staged = {one.source.name: one for one in plan.mapped}, dict[str, int]()
         self._into = {
             one.name: self._new_name(one, number) if one.is_new else session.beside(one.name, f"maskgov_stage_{number}")
@@ -61,30 +96,12 @@ class TableWriter(Writer):
     def _count(self, table: str) -> int:
         return int(self._session.value(f"SELECT count(*) FROM {table}"))
 
-    def passes(self, table: Table, column: Column) -> bool:
-        target = self._mapped[table.name].pairs.get(column.name)
-        return not target or (self._is_native and target.type == column.type)
-
-    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
-        one = self._mapped[table.name]
-        if not (target := one.pairs.get(column.name)):
-            return values
-        with one.fitting(column):
-            if self.passes(table, column):
-                return self._session.encode(values, target, originals)
-            return self._session.encode(self._session.fit(one.fit(values, column), target), target)
-
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         one = self._mapped[table.name]
-        into, columns = self._into[one.name], list(one.pairs.values())
+        into = self._into[one.name]
         with self._session.explaining(f"Writing {one.name}", one.columns):
             for batch in batches:
-                cells = batch[:, one.positions]
-                for column, series in zip(columns, cells.iter_columns(), strict=True):
-                    if not column.nullable and series.has_nulls():  # some databases would make a value up
-                        raise refusal(Cause.NULL, f"Writing {one.name}", f"column {column.name}")
-                if cells.height:
-                    self._session.insert(into, columns, cells)
+                self._insert(one, into, batch)
             self._staged[one.name] = self._count(self._session.table(into))
         return self._staged[one.name]
 
@@ -144,6 +161,3 @@ class TableWriter(Writer):
                     f"Rows of {name} whose {listing(key.columns)} has no parent in {key.parent}: {orphans:,}. "
                     "Give both columns the same technique, and see that the source has the parents, spelt the same."
                 )
-
-    def interrupt(self) -> None:
-        self._session.interrupt()

@@ -42,6 +42,7 @@ _TABLES = "FROM information_schema.tables t WHERE table_schema = DATABASE() AND 
 _COLUMNS = """SELECT column_name, column_type, is_nullable, column_default, extra, generation_expression
 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = :name ORDER BY ordinal_position"""
 _SHAPES = r"(multi)?(point|linestring|polygon)|geom\w+|vector"
+_GTID = re.compile(r"(\d+)-(\d+)-(\d+)")
 _UNSAFE_TO_REPLICATE = 1592
 _TO_WRITE = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP"]
 _TO_CREATE = {
@@ -85,7 +86,7 @@ class MysqlSession(ServerSession):
             Cause.LOCKED: "1205 1213",
             Cause.CHANGED: "1412",
             Cause.DUPLICATE: "1022 1062 1586",
-            Cause.NULL: "1048 1263 1364",
+            Cause.NULL: "1048 1138 1263 1364",
             Cause.ORPHAN: "1451 1452",
             Cause.CHECK: "1526 3819 4025",
             Cause.TRIGGER: "1442 1644",
@@ -132,6 +133,30 @@ class MysqlSession(ServerSession):
         server = "@@hostname, @@port, @@datadir" if self.is_mariadb else "@@server_uuid"
         [parts] = self.rows(f"SELECT {server}, IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE())")
         return f"mysql:{hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:32]}/"
+
+    def is_replica_of(self, other: ServerSession) -> bool:
+        """By the transactions that it has applied, which any user may ask for, and through any chain of replicas."""
+        if not isinstance(other, MysqlSession) or self.is_mariadb != other.is_mariadb:
+            return False
+        if self.fold(self.value("SELECT DATABASE()")) != self.fold(other.value("SELECT DATABASE()")):
+            return False
+        if not self.is_mariadb:
+            applied = [self.value("SELECT @@global.gtid_executed")]
+            with suppress(Refusal), self.explaining("Asking for the source's primary"):  # which needs a privilege
+                applied += [row.Source_UUID for row in self.rows("SHOW REPLICA STATUS")]
+            return other.value("SELECT @@server_uuid") in ",".join(applied)
+        [(server, state)] = other.rows("SELECT @@global.server_id, @@global.gtid_binlog_state")
+        written = {(domain, origin): int(number) for domain, origin, number in _GTID.findall(state)}
+        return any(
+            int(origin) == server and written.get((domain, origin), -1) >= int(number)
+            for domain, origin, number in _GTID.findall(self.value("SELECT @@global.gtid_slave_pos"))
+        )
+
+    def fold(self, name: str) -> str:
+        return name.lower() if self.ignores_case else name
+
+    def account(self) -> str:
+        return "@".join(map(self.quote, self.value("SELECT CURRENT_USER()").rsplit("@", 1)))
 
     def version(self) -> str:
         return f"{'MariaDB' if self.is_mariadb else 'MySQL'} {self.value('SELECT VERSION()').partition('-')[0]}"
@@ -200,6 +225,8 @@ class MysqlSession(ServerSession):
         return read_schema(self, tables, left_out)
 
     def take_snapshot(self) -> None:
+        if self.binlog_position:  # a feed has taken it already
+            return
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         self.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
         status = {name.lower(): value for name, value in self.rows("SHOW STATUS LIKE 'binlog_snapshot_%'")}

@@ -1,18 +1,25 @@
 import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pymysql
 
-from connections.stores.base import Setting
+from connections.stores.base import TARGET_IS_BUSY, Findings, Setting
+from connections.stores.following import Feed, Sink
+from connections.stores.loading import Follow, Loading
 from connections.stores.sql.address import CONNECT_SECONDS, Server, server_settings
 from connections.stores.sql.errors import Obstacle
+from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
+from connections.stores.sql.mysql.sink import MysqlSink
 from connections.stores.sql.mysql.writer import MysqlWriter
 from connections.stores.sql.store import ServerStore
-from governance.errors import Refusal
+from governance.errors import Refusal, refuse_if
 
 _TLS_MODES = ("verify-full", "verify-ca", "require", "prefer", "disable")
+_TO_FOLLOW = ("ALTER", "CREATE TEMPORARY TABLES", "TRIGGER")
 _OBSTACLES = {
     r"^\((1045|1698|1820|1862|4151|3118|2059)": Obstacle.LOGIN,
     r"^\((1129|1130)": Obstacle.NOT_ADMITTED,
@@ -74,3 +81,30 @@ class MysqlStore(ServerStore):
 
     def log_in(self, server: Server) -> MysqlSession:
         return MysqlSession(partial(_connect, server))
+
+    def _session(self) -> MysqlSession:
+        return cast(MysqlSession, self.connect(as_target=False))
+
+    def feed(self, follow: Follow, name: str) -> Feed:
+        return MysqlFeed(self._session)
+
+    def assess_following(self, loading: Loading) -> Findings:
+        with closing(self._session()) as session, session.explaining("Inspecting the target"):
+            if not (lacking := [name for name in _TO_FOLLOW if not session.holds(name)]):
+                return Findings()
+            database = session.quote(session.value("SELECT DATABASE()"))
+            grant = f"GRANT {', '.join(lacking)} ON {database}.* TO {session.account()};"
+            return Findings([f"The target's user may not do all that a stream needs. Run: {grant}"])
+
+    @contextmanager
+    def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
+        refuse_if(self.assess_following(loading).problems)
+        with closing(self._session()) as session:
+            with session.explaining("Preparing the target"):
+                if not session.lock(name[-16:]):
+                    raise Refusal(TARGET_IS_BUSY)
+                # Or rows that it only looks at would be locked against other jobs and the target's own users.
+                if session.value("SELECT @@binlog_format") != "STATEMENT":
+                    session.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                sink = MysqlSink(session, loading, name)
+            yield sink

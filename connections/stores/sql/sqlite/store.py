@@ -10,6 +10,7 @@ from connections.stores.base import (
     STORAGE_IS_BUSY,
     TARGET_IS_BUSY,
     Address,
+    Findings,
     Probe,
     Reach,
     Reader,
@@ -20,10 +21,12 @@ from connections.stores.base import (
 )
 from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import allowed_folder
+from connections.stores.following import Sink
 from connections.stores.loading import Loading, statements_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.sqlite.session import SqliteSession
-from connections.stores.sql.sqlite.writer import SqliteWriter, has_published
+from connections.stores.sql.sqlite.sink import SqliteSink
+from connections.stores.sql.sqlite.writer import PRAGMAS, SqliteWriter, has_published
 from connections.stores.sql.storage import TableStorage
 from connections.stores.sql.store import SAME_PLACE, SqlStore
 from governance.errors import Refusal
@@ -91,9 +94,9 @@ class SqliteStore(SqlStore[SqliteSession]):
         return Probe(f"file:{path}/", said)
 
     @contextmanager
-    def _alone(self) -> Iterator[bool]:
+    def _locked(self, ending: str) -> Iterator[bool]:
         """By a lock on another file: closing any descriptor of the database's would drop SQLite's own locks."""
-        path = self._hidden("lock")
+        path = self._hidden(ending)
         with explaining(f"Locking {self._path}"):
             descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
         with open(descriptor) as file:  # noqa: PTH123
@@ -102,15 +105,19 @@ class SqliteStore(SqlStore[SqliteSession]):
                 is_ours = os.path.samestat(os.fstat(descriptor), path.stat())
             except (BlockingIOError, FileNotFoundError):
                 is_ours = False
-            if not is_ours:
-                yield False
-                return
             try:
-                self._discard_draft()
-                yield True
+                yield is_ours
             finally:
+                if is_ours:
+                    path.unlink(missing_ok=True)
+
+    @contextmanager
+    def _alone(self) -> Iterator[bool]:
+        with self._locked("lock") as is_ours, ExitStack() as stack:
+            if is_ours:
                 self._discard_draft()
-                path.unlink(missing_ok=True)
+                stack.callback(self._discard_draft)
+            yield is_ours
 
     def _discard_draft(self) -> None:
         with explaining(f"Clearing up beside {self._path}"):
@@ -137,6 +144,20 @@ class SqliteStore(SqlStore[SqliteSession]):
                 writer = SqliteWriter(session, reader, loading, reveal)
                 writer.prepare()
             yield writer
+
+    def assess_following(self, loading: Loading) -> Findings:
+        return Findings()
+
+    @contextmanager
+    def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
+        with self._locked(name) as is_ours, closing(SqliteSession(self._path, "rw")) as session:
+            if not is_ours:
+                raise Refusal(TARGET_IS_BUSY)
+            with session.explaining("Preparing the target"):
+                for pragma in PRAGMAS:
+                    session.run(f"PRAGMA {pragma}")
+                sink = SqliteSink(session, loading, name)
+            yield sink
 
     def settle(self, receipt: Receipt | None) -> bool | None:
         with self._alone() as is_alone:

@@ -12,6 +12,7 @@ from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import Session
 from connections.stores.sql.writer import TableWriter
 
+PRAGMAS = ("foreign_keys = OFF", "secure_delete = ON", "cache_size = -64000")
 _REFUSED = (sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT, sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)
 _APPLICATIONS_OWN = ("user_version", "application_id")
 _LATER_CHANGES = 1000
@@ -29,7 +30,7 @@ def _authorize(action: int, name: str | None, value: str | None, *_: str | None)
 
 class SqliteWriter(TableWriter):
     def __init__(self, session: Session, reader: Reader, loading: Loading, reveal: Callable[[], None]) -> None:
-        for pragma in ("foreign_keys = OFF", "secure_delete = ON", "cache_size = -64000"):
+        for pragma in PRAGMAS:
             session.run(f"PRAGMA {pragma}")
         session.run(session.begin)
         super().__init__(session, reader, loading)

@@ -1,0 +1,290 @@
+"""Reads the events of a binary log into changes."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from struct import Struct
+from typing import NamedTuple
+
+from connections.catalogue import Table
+from connections.stores.base import Unsound
+from connections.stores.following import Cascade, Changes, Operation, Outdated, Reference, onward
+from connections.stores.sql.mysql.images import Layout, Row, no_rows
+from connections.stores.sql.mysql.statements import effect_of
+from connections.stores.sql.mysql.values import Decoding
+
+_HEADER, _QUERY_HEADER = Struct("<IB8xIH").unpack_from, Struct("<8xB2xH").unpack_from
+_QUERY, _ROTATE, _FORMAT, _XID, _TABLE_MAP, _XA_PREPARE, _MARIADB_GTID, _PACKED_QUERY = 2, 4, 15, 16, 19, 38, 162, 165
+HEARTBEATS = (27, 41)
+_MYSQL_GTIDS, _LOADS_AND_INCIDENTS = (33, 34, 42), (18, 26)
+_WITHOUT_CHANGES = {3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 160, 161, 163, 164}
+_UNREADABLE = {39: "binlog_row_value_options", 40: "binlog_transaction_compression"}
+# Each kind's operation, and whether it has extra data, and is compressed.
+_ROWS = {
+    first + at: (operation, first in (30, 169), first > 165)
+    for first in (23, 30, 166, 169)
+    for at, operation in enumerate((Operation.INSERT, Operation.UPDATE, Operation.DELETE))
+}
+_STANDALONE, _PREPARED_XA, _NO_FOREIGN_KEYS, _USES_TEMPORARY, _ARTIFICIAL, _IGNORABLE = 1, 64, 2, 4, 0x20, 0x80
+_MOST_PREPARED = 10_000
+
+
+class Position(NamedTuple):
+    number: int
+    offset: int
+    file: str
+
+    @classmethod
+    def at(cls, file: str, offset: int) -> "Position":
+        return cls(int(file.rpartition(".")[2]), offset, file)
+
+    @classmethod
+    def of(cls, text: str) -> "Position":
+        file, _, offset = text.rpartition(":")
+        return cls.at(file, int(offset))
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.offset}"
+
+
+@dataclass(frozen=True)
+class Followed:
+    database: str
+    tables: dict[str, Table]
+    decodings: dict[str, dict[str, Decoding]]
+    references: Sequence[Reference]
+    fold: Callable[[str], str]
+    """Gives names that the server takes for one the same spelling."""
+
+    def reached(self, references: Iterable[Reference]) -> set[str]:
+        return {other.child for one in references for other in onward(self.references, one)} & self.tables.keys()
+
+    def can_trace(self, reference: Reference) -> bool:
+        return all(
+            one.is_exact and one.parent in self.tables and one.child in self.tables
+            for one in onward(self.references, reference)
+        )
+
+
+@dataclass
+class _Parents:
+    order: list[int] = field(default_factory=list)
+    old: list[Row] = field(default_factory=list)
+    new: list[Row] = field(default_factory=list)
+
+
+@dataclass
+class _Gathered:
+    operations: list[Operation] = field(default_factory=list)
+    order: list[int] = field(default_factory=list)
+    before: list[Row] = field(default_factory=list)
+    after: list[Row] = field(default_factory=list)
+
+
+def _unpacked(data: bytes) -> bytes:
+    return zlib.decompress(data[1 + (data[0] & 7) :])
+
+
+class Decoder:
+    """What changes rows without sending them raises `Outdated`."""
+
+    def __init__(self, followed: Followed, position: Position, until: Position | None) -> None:
+        self._followed, self.position, self._until = followed, position, until
+        self._acting = defaultdict[str, list[Reference]](list)
+        for reference in followed.references:
+            self._acting[reference.parent].append(reference)
+        self._traceable = set(filter(followed.can_trace, followed.references))
+        self._names = {followed.fold(name): name for name in (*followed.tables, *self._acting)}
+        self._mapped: dict[bytes, str] = {}
+        self._layouts: dict[str, Layout] = {}
+        self._gathered = defaultdict[str, _Gathered](_Gathered)
+        self._parents = defaultdict[tuple[Reference, Operation], _Parents](_Parents)
+        self._touched, self._prepared = set[str](), dict[bytes, set[str]]()
+        self.is_inside = self.has_definitions = self._is_group = self._is_xa = False
+        self.count = self.size = self._checksum_bytes = self._second = 0
+
+    @property
+    def is_done(self) -> bool:
+        return self.position == self._until
+
+    @property
+    def happened_at(self) -> datetime | None:
+        return datetime.fromtimestamp(self._second, UTC) if self._second else None
+
+    def read(self, event: bytes) -> None:
+        second, kind, end, flags = _HEADER(event)
+        body = event[19 : len(event) - self._checksum_bytes]
+        if kind in _ROWS:
+            if name := self._mapped.get(body[:6]):
+                self._rows(name, body, *_ROWS[kind])
+        elif kind == _TABLE_MAP:
+            self._map(body)
+        elif kind == _XID:
+            self._end()
+        elif kind == _MARIADB_GTID:
+            self.is_inside, self._is_group, self._is_xa = (
+                True,
+                not body[12] & _STANDALONE,
+                bool(body[12] & _PREPARED_XA),
+            )
+        elif kind in (_QUERY, _PACKED_QUERY):
+            name_bytes, status_bytes = _QUERY_HEADER(body)
+            default, sql = body[13 + status_bytes :][:name_bytes], body[14 + status_bytes + name_bytes :]
+            self._query(sql if kind == _QUERY else _unpacked(sql), default.decode(), flags)
+        elif kind == _ROTATE:  # which may come before the event that says whether there are checksums
+            is_summed = zlib.crc32(event[:-4]) == int.from_bytes(event[-4:], "little")
+            self._advance(
+                Position.at(event[27 : -4 if is_summed else None].decode(), int.from_bytes(body[:8], "little"))
+            )
+            return
+        else:
+            self._other(kind, event, flags)
+        if not self.is_inside and end and not flags & _ARTIFICIAL and kind != _FORMAT:
+            # Offsets wrap round at 4 GB, and then the next file starts.
+            self._second, self.is_inside = second, kind == _XID and end < self.position.offset
+            self._advance(Position(self.position.number, end, self.position.file), ends=False)
+
+    def _advance(self, position: Position, *, ends: bool = True) -> None:
+        self.position = max(self.position, min(position, self._until or position))
+        if ends and not self._is_group:
+            self.is_inside = False
+
+    def _other(self, kind: int, event: bytes, flags: int) -> None:
+        if kind == _FORMAT:
+            self._checksum_bytes = 4 * bool(event[-5])
+        elif kind in _MYSQL_GTIDS:
+            self.is_inside = True
+        elif kind == _XA_PREPARE:
+            if event[19] and self._touched:  # it commits in one phase
+                raise Outdated(*self._touched)
+            self._end()
+        elif kind in _LOADS_AND_INCIDENTS:
+            self._outdate(None)
+        elif kind not in _WITHOUT_CHANGES and not flags & _IGNORABLE and self._followed.tables:
+            cause = f"Turn {_UNREADABLE[kind]} off in every session" if kind in _UNREADABLE else "Update maskgov"
+            raise Unsound(
+                f"The binary log has an event of type {kind}, which cannot be read. "
+                f"{cause}, and request the job again.",
+                tables=set(self._followed.tables),
+            )
+
+    def _end(self) -> None:
+        self.is_inside = self._is_group = self._is_xa = False
+        self._touched = set()
+        self._mapped.clear()
+
+    def _outdate(self, names: Iterable[str] | None) -> None:
+        if stale := self._followed.tables.keys() & (self._followed.tables if names is None else names):
+            raise Outdated(*stale)
+
+    def _query(self, sql: bytes, default: str, flags: int) -> None:
+        if sql == b"BEGIN" or sql.startswith(b"XA START"):
+            self.is_inside, self._is_group, self._is_xa = True, True, sql != b"BEGIN"
+        elif sql.startswith(b"XA END"):
+            self._prepared[sql.split()[2]] = self._touched
+            if len(self._prepared) > _MOST_PREPARED:
+                self._prepared.clear()
+        elif sql.startswith((b"XA COMMIT", b"XA ROLLBACK")):  # its rows came earlier, perhaps before the snapshot
+            touched = self._prepared.pop(sql.split()[2], None)
+            self._outdate(touched if sql.startswith(b"XA COMMIT") else ())
+            self._end()
+        elif sql.startswith(b"ROLLBACK"):  # logged only if a table without transactions was written too
+            self._outdate(self._touched)
+        elif sql != b"COMMIT":
+            self._statement(sql, default, flags)
+        if sql in (b"COMMIT", b"ROLLBACK") or not self._is_group:
+            self._end()
+
+    def _statement(self, sql: bytes, default: str, flags: int) -> None:
+        followed = self._followed
+        effect = effect_of(sql, followed.fold(default), followed.database, followed.fold)
+        self.has_definitions |= bool(effect.tables)
+        if effect.tables is None:
+            return self._outdate(None)
+        for name in (self._names[folded] for folded in effect.tables if folded in self._names):
+            if name not in followed.tables:  # its own foreign keys may have been others for a while
+                self._outdate(followed.reached(self._acting[name]) if not effect.empties else ())
+            elif effect.empties and not flags & _USES_TEMPORARY:
+                self._note(self._gathered[name], Operation.TRUNCATE, 1)
+            else:
+                raise Outdated(name)
+        return None
+
+    def _map(self, body: bytes) -> None:
+        followed, middle = self._followed, 10 + body[8]
+        end = middle + 1 + body[middle]
+        is_ours = followed.fold(body[9 : middle - 1].decode()) == followed.database
+        name = self._mapped[body[:6]] = self._names.get(followed.fold(body[middle + 1 : end].decode()), "") * is_ours
+        if name in followed.tables:
+            if name not in self._layouts:
+                self._layouts[name] = Layout(followed.tables[name], body[end + 1 :], followed.decodings[name])
+            elif self._layouts[name].description != body[end + 1 :]:
+                raise Outdated(name)
+
+    def _rows(self, name: str, body: bytes, operation: Operation, has_extra: bool, is_packed: bool) -> None:
+        acting = [
+            one
+            for one in (() if operation == Operation.INSERT or body[6] & _NO_FOREIGN_KEYS else self._acting[name])
+            if (one.on_update if operation == Operation.UPDATE else one.on_delete)
+        ]
+        if self._is_xa:
+            self._touched |= {name} | self._followed.reached(acting)
+            return
+        if not (layout := self._layouts.get(name)):
+            self._outdate(self._followed.reached(acting))
+            return
+        at, width = 8 + layout.count_bytes + has_extra * int.from_bytes(body[8:10], "little"), layout.bitmap_bytes
+        first = second = body[at : (at := at + width)]
+        if operation == Operation.UPDATE:
+            second = body[at : (at := at + width)]
+        data = _unpacked(body[at:]) if is_packed else body[at:]
+        rows, gathered = list(layout.rows(data, first, second)), self._gathered[name]
+        old, new = (rows, []) if operation == Operation.DELETE else ([], rows)
+        if operation == Operation.UPDATE:
+            old, new = rows[::2], rows[1::2]
+        for reference in acting:
+            self._cascade(reference, operation, layout, old, new)
+        gathered.before += old
+        gathered.after += new
+        self._note(gathered, operation, len(old or new))
+        self._touched.add(name)
+        self.size += len(data)
+
+    def _cascade(
+        self, reference: Reference, operation: Operation, layout: Layout, old: list[Row], new: list[Row]
+    ) -> None:
+        is_stored = set(reference.parent_columns) <= set(layout.names)
+        places = [layout.names.index(name) for name in (reference.parent_columns if is_stored else layout.names)]
+        for number, row in enumerate(old):
+            key, heir = [row[at] for at in places], [new[number][at] for at in places] if new else []
+            if key != heir and (None not in key or not is_stored):
+                if reference not in self._traceable:
+                    raise Outdated(*self._followed.reached([reference]))
+                parents = self._parents[reference, operation]
+                parents.order.append(self.count + number)
+                parents.old.append(key)
+                parents.new.append(heir)
+
+    def _note(self, gathered: _Gathered, operation: Operation, count: int) -> None:
+        gathered.operations += [operation] * count
+        gathered.order += range(self.count, self.count + count)
+        self.count += count
+
+    def hand_over(self) -> tuple[list[Changes], list[Cascade]]:
+        changes, cascades = [], []
+        for name, found in self._gathered.items():
+            table, layout = self._followed.tables[name], self._layouts.get(name)
+            before, after = (
+                layout.frame(rows, layout.names) if layout else no_rows(table) for rows in (found.before, found.after)
+            )
+            changes.append(Changes(table, found.operations, before, after, order=found.order))
+        for (reference, operation), parents in self._parents.items():
+            frame, names = self._layouts[reference.parent].frame, reference.parent_columns
+            new = frame(parents.new, names) if operation == Operation.UPDATE else None
+            cascades.append(Cascade(reference, parents.order, frame(parents.old, names), new))
+        self._gathered.clear()
+        self._parents.clear()
+        self.count, self.size, self.has_definitions = 0, 0, False
+        return changes, cascades

@@ -1,0 +1,97 @@
+"""A stream's place in a binary log. maskgov creates nothing in the source."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+
+from connections.catalogue import Catalogue, Selection
+from connections.stores.base import Findings
+from connections.stores.following import Feed, Keys, Listener, Shapes, Snapshot
+from connections.stores.sql.mysql.binlog import Position
+from connections.stores.sql.mysql.listener import MysqlListener
+from connections.stores.sql.mysql.readiness import assess_source, log_status, read_followed
+from connections.stores.sql.mysql.references import read_references
+from connections.stores.sql.mysql.session import MysqlSession
+from connections.stores.sql.reader import SqlReader, users_tables
+from governance.errors import Refusal, refuse_if
+
+_BESIDE_THE_ROWS = re.compile(r",\n  (?:FULLTEXT |SPATIAL )?KEY .*[^,\n]| AUTO_INCREMENT=\d+")
+
+
+class MysqlFeed(Feed):
+    def __init__(self, connect: Callable[[], MysqlSession]) -> None:
+        self._connect = connect
+        self._waiting: MysqlSession | None = None
+
+    @contextmanager
+    def _session(self, doing: str) -> Iterator[MysqlSession]:
+        with closing(self._connect()) as session, session.explaining(doing):
+            yield session
+
+    def assess(self, catalogue: Catalogue, whole_rows: Mapping[str, str]) -> Findings:
+        with self._session("Inspecting the binary log's settings") as session:
+            return assess_source(session, catalogue)
+
+    @contextmanager
+    def snapshot(self, selected: Selection, *, is_first: bool) -> Iterator[Snapshot]:
+        with closing(self._connect()) as session:
+            with session.explaining("Opening the source"):
+                if not session.is_mariadb:
+                    self._pin(session, selected)
+                reader = SqlReader(session, selected)
+                shapes = _shapes(session, selected)
+            refuse_if(reader.catalogue.problems)
+            if not session.binlog_position:
+                raise Refusal("The source keeps no binary log. Set log_bin in its configuration, and restart it.")
+            yield Snapshot(reader, str(Position.at(*session.binlog_position)), shapes)
+
+    def _pin(self, session: MysqlSession, selected: Selection) -> None:
+        """MySQL does not say where in its log a snapshot is, so writers wait for the moment that it takes."""
+        with self._session("Holding the source's writers back") as other:
+            self._waiting = other
+            try:
+                other.run(
+                    f"LOCK TABLES {', '.join(f'{other.table(n)} READ' for n in users_tables(other) if selected(n))}"
+                )
+            finally:
+                self._waiting = None
+            session.take_snapshot()
+            session.binlog_position = (status := log_status(other))[0], int(status[1])
+
+    def shapes(self, selected: Selection) -> Shapes:
+        with self._session("Reading the catalogue") as session:
+            return _shapes(session, selected)
+
+    @contextmanager
+    def listen(self, catalogue: Catalogue, keys: Keys, since: str, until: str | None = None) -> Iterator[Listener]:
+        with closing(self._connect()) as session:
+            with session.explaining("Reading the catalogue"):
+                followed = read_followed(session, catalogue, [])
+            yield MysqlListener(session, catalogue, followed, Position.of(since), Position.of(until) if until else None)
+
+    def retained(self) -> int:
+        """The source keeps its log by its own expiry, and none of it for a stream."""
+        return 0
+
+    def behind(self, position: str) -> int:
+        since = Position.of(position)
+        with self._session("Measuring the binary log") as session:
+            ends = [Position.at(file, size) for file, size, *_ in session.rows("SHOW BINARY LOGS")]
+        return sum(end.offset - since.offset * (end.file == since.file) for end in ends if end > since)
+
+    def release(self) -> None:
+        """There is nothing to let go of."""
+
+    def interrupt(self) -> None:
+        if waiting := self._waiting:
+            waiting.interrupt()
+
+
+def _shapes(session: MysqlSession, selected: Selection) -> Shapes:
+    statements, names = dict[str, str](), list(filter(selected, users_tables(session)))
+    read_references(session, names, statements)
+    return {
+        name: [hashlib.sha256(_BESIDE_THE_ROWS.sub("", statements.get(name, "")).encode()).hexdigest()[:16]]
+        for name in names
+    }

@@ -1,0 +1,128 @@
+"""Cuts the binary log's row images into cells. mysql-replication loses zero dates, empty sets and more."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from io import BytesIO
+
+import polars as pl
+
+from connections.catalogue import Table
+from connections.stores.base import positional
+from connections.stores.following import Outdated
+from connections.stores.sql.mysql.values import JSON, Decoding, Field, decimal_groups, texts
+
+Row = list[bytes | None]
+_SIZES = {1: 1, 2: 2, 3: 4, 8: 8, 9: 3, 10: 3, 13: 1}
+_CLOCKS = {17: 4, 18: 5, 19: 3}
+_FLOATS, _BLOBS = (4, 5), (242, JSON, 252, 255)
+_VARCHAR, _BIT, _DECIMAL, _ENUM, _SET, _STRING = 15, 16, 246, 247, 248, 254
+_NAMES, _LABELS = 4, {_SET: 5, _ENUM: 6}
+
+
+class _Packed(BytesIO):
+    def number(self) -> int:
+        first = self.read(1)[0]
+        return first if first < 251 else int.from_bytes(self.read({252: 2, 253: 3, 254: 8}[first]), "little")
+
+    def text(self) -> bytes:
+        return self.read(self.number())
+
+    @property
+    def has_more(self) -> bool:
+        return self.tell() < self.getbuffer().nbytes
+
+
+def _field(code: int, details: _Packed) -> Field:
+    if code in _SIZES:
+        return Field(code, _SIZES[code])
+    first = details.read(1)[0]
+    if code in _CLOCKS:
+        return Field(code, _CLOCKS[code] + (first + 1) // 2, scale=first)
+    if code in (*_FLOATS, *_BLOBS):
+        return Field(code, first if code in _FLOATS else -first)
+    second = details.read(1)[0]
+    if code == _DECIMAL:
+        return Field(code, sum(size for _, size in decimal_groups(first, second)), first, second)
+    if code == _STRING and first in _LABELS:
+        return Field(first, second)
+    # A long CHAR keeps the high bits of its length in its type.
+    sizes = {_BIT: second + bool(first), _VARCHAR: -2 if second else -1, _STRING: -1 if first == _STRING else -2}
+    return Field(code, sizes[code])
+
+
+def _fields(description: bytes) -> dict[str, Field]:
+    packed, extras = _Packed(description), {}
+    codes, details = packed.text(), _Packed(packed.text())
+    packed.read((len(codes) + 7) // 8)
+    while packed.has_more:
+        kind = packed.number()
+        extras[kind] = _Packed(packed.text())
+    fields = {}
+    for code in codes:
+        field = _field(code, details)
+        if field.code in _LABELS:
+            labels = extras[_LABELS[field.code]]
+            field = replace(field, labels=tuple(labels.text() for _ in range(labels.number())))
+        fields[extras[_NAMES].text().decode()] = field
+    return fields
+
+
+def no_rows(table: Table) -> pl.DataFrame:
+    return positional((pl.Series(dtype=pl.String) for _ in table.stored_columns), 0)
+
+
+class Layout:
+    """Of one table's rows. Whatever it cannot read exactly has the table copied again."""
+
+    def __init__(self, table: Table, description: bytes, decodings: Mapping[str, Decoding]) -> None:
+        self.table, self.description, self._decodings = table, description, decodings
+        self.names = [column.name for column in table.stored_columns]
+        try:
+            self._fields = _fields(description)
+        except LookupError:
+            raise Outdated(table.name) from None
+        self._cuts: dict[bytes, tuple[list[int], list[int] | None]] = {}
+        self.count_bytes, self.bitmap_bytes = 1 if len(self._fields) < 251 else 3, (len(self._fields) + 7) // 8
+
+    def _cut(self, bitmap: bytes) -> tuple[list[int], list[int] | None]:
+        """The sizes of the cells that are sent, and the places of the stored ones, unless that is all of them."""
+        if bitmap not in self._cuts:
+            sent = [name for at, name in enumerate(self._fields) if bitmap[at // 8] >> at % 8 & 1]
+            if not set(self.names) <= set(sent):  # a session may choose its own binlog_row_image
+                raise Outdated(self.table.name)
+            places = None if sent == self.names else [sent.index(name) for name in self.names]
+            self._cuts[bitmap] = [self._fields[name].size for name in sent], places
+        return self._cuts[bitmap]
+
+    def rows(self, data: bytes, first: bytes, second: bytes) -> Iterator[Row]:
+        """The two bitmaps take turns, as an update's old and new rows do."""
+        at, length, cut, other = 0, len(data), self._cut(first), self._cut(second)
+        while at < length:
+            (sizes, places), cut, other = cut, other, cut
+            nulls = int.from_bytes(data[at : (at := at + (len(sizes) + 7 >> 3))], "little")
+            row: Row = []
+            for size in sizes:
+                if nulls & 1:
+                    row.append(None)
+                elif size > 0:
+                    row.append(data[at : (at := at + size)])
+                elif size == -1:
+                    row.append(data[at + 1 : (at := at + 1 + data[at])])
+                else:
+                    start = at - size
+                    row.append(data[start : (at := start + int.from_bytes(data[at:start], "little"))])
+                nulls >>= 1
+            yield row if places is None else [row[place] for place in places]
+
+    def frame(self, rows: Sequence[Row], names: Sequence[str]) -> pl.DataFrame:
+        if not rows:
+            return no_rows(self.table)
+        columns = {column.name: column for column in self.table.columns}
+        try:
+            cells = [
+                texts(some, self._fields[name], columns[name], self._decodings.get(name))
+                for name, some in zip(names, zip(*rows, strict=True), strict=True)
+            ]
+        except Exception:  # its text could quote a cell
+            raise Outdated(self.table.name) from None
+        return positional(cells, len(rows))

@@ -1,0 +1,50 @@
+"""The foreign keys through which InnoDB changes rows. It logs none of those changes."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from connections.stores.following import Action, Reference
+from connections.stores.sql.definitions import NAME, unquoted
+from connections.stores.sql.mysql.session import MysqlSession
+
+_NAMES = rf"\(((?:(?:{NAME})(?:, ?)?)+)\)"
+_KEY = re.compile(
+    rf"^  CONSTRAINT (?:{NAME}) FOREIGN KEY {_NAMES} REFERENCES ({NAME})(?:\.({NAME}))? {_NAMES}(.*)", re.M
+)
+_EXACT = re.compile(r"(?:tiny|small|medium|big)?int|(?:var)?binary|uuid|inet[46]|date\b|year|decimal\(\d+,\d+\)")
+
+
+def _action(rest: str, event: str) -> Action | None:
+    return next((action for action in Action if f"ON {event} {action}" in rest), None)
+
+
+def _exact_type(column: str, sql: str) -> str | None:
+    """Texts may match in another letter case, or with other padding, and then their masks differ."""
+    line = re.search(rf"^  {re.escape(column)} (.*)", sql, re.M | re.I)
+    found = _EXACT.match(line[1]) if line and "GENERATED ALWAYS" not in line[1] else None
+    return found[0] if found else None
+
+
+def read_references(session: MysqlSession, tables: Iterable[str], statements: dict[str, str]) -> list[Reference]:
+    """Those that lead to these tables, by any path. `statements` gets that of each table on the way."""
+    known: Mapping[str, str] = {session.fold(name): name for name in session.table_names()}
+
+    def statement(name: str) -> str:
+        if name not in statements and session.fold(name) in known:
+            statements[name] = session.create_statement(name)
+        return statements.get(name, "")
+
+    references, waiting = [], list(tables)
+    for child in waiting:
+        for listed, first, second, parent_listed, rest in _KEY.findall(statement(child)):
+            if not any(actions := (_action(rest, "DELETE"), _action(rest, "UPDATE"))):
+                continue
+            parent = f"{unquoted(first)}.{unquoted(second)}" if second else unquoted(first)
+            parent = known.get(session.fold(parent), parent)
+            ours, theirs = re.findall(NAME, listed), re.findall(NAME, parent_listed)
+            types = [_exact_type(column, statement(child)) for column in ours]
+            is_exact = all(types) and types == [_exact_type(column, statement(parent)) for column in theirs]
+            columns, parent_columns = (tuple(map(unquoted, names)) for names in (ours, theirs))
+            references.append(Reference(child, columns, parent, parent_columns, actions[0], actions[1], is_exact))
+            waiting += [parent] if parent not in waiting else []
+    return references

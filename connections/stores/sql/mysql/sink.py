@@ -1,0 +1,88 @@
+"""What a sink does in MySQL's own way."""
+
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+
+from connections.catalogue import Column
+from connections.stores.base import BrokenConstraint, Reader
+from connections.stores.sql.errors import Cause
+from connections.stores.sql.mysql.session import MysqlSession
+from connections.stores.sql.reader import SqlReader
+from connections.stores.sql.reshaping import Alteration
+from connections.stores.sql.sink import SqlSink
+from governance.errors import Refusal
+
+_COLLATIONS = """SELECT column_name, collation_name FROM information_schema.columns
+WHERE table_schema = DATABASE() AND table_name = :name"""
+_TRIGGERS = "SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
+
+
+class MysqlSink(SqlSink):
+    """Its session has foreign keys off, so the target's own do not cascade."""
+
+    _session: MysqlSession
+    alters_in_transaction, join, dropping = False, "STRAIGHT_JOIN", "DROP TEMPORARY TABLE IF EXISTS "
+    numbered = "(KEY (maskgov_n))"
+
+    def _triggers(self) -> Sequence[tuple[str, str]]:
+        return self._session.rows(_TRIGGERS)
+
+    def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int:
+        return self._session.run(f"DELETE t FROM {self._joined(table, stage, columns)}").rowcount
+
+    def _update(self, table: str, stage: str, columns: Sequence[str], new: str) -> None:
+        assignments = ", ".join(f"t.{name} = n.{name}" for name in columns)
+        self._session.change(f"UPDATE {self._joined(table, stage, columns)} JOIN {new} n SET {assignments}")
+
+    def _digest(self, columns: Sequence[Column]) -> str:
+        cells = (f"IFNULL(SHA2({self._session.selected(column)}, 256), '')" for column in columns)
+        return f"SHA2(CONCAT_WS(',', {', '.join(cells)}), 256)"
+
+    def _delete_some(self, table: str, condition: str, count: int) -> int:
+        return self._session.run(f"DELETE FROM {table} WHERE {condition} LIMIT {count}").rowcount
+
+    def _alter(self, change: Alteration, reader: Reader) -> None:
+        """In one statement. The old rows stay, unless they do not fit what the table becomes."""
+        session, table = self._session, self._session.table(change.one.name)
+        for statement in list(self._untying(change)):
+            session.run(statement)
+        statement = f"ALTER TABLE {table} {', '.join(self._clauses(change, reader))}"
+        try:
+            with session.explaining(f"Altering {change.one.name}"):
+                session.run(statement)
+        except Refusal as refusal:
+            if not isinstance(refusal, BrokenConstraint) and Cause.MISFIT.value not in str(refusal):
+                raise
+            session.run(f"DELETE FROM {table}")
+            session.run(statement)
+
+    def _untying(self, change: Alteration) -> Iterator[str]:
+        """No column of a foreign key can be dropped or retyped."""
+        session, name = self._session, change.one.name
+        inspector, changed = sa.inspect(session.connection), {*change.dropped, *(c.name for c in change.retyped)}
+        for table in session.table_names() if changed else ():
+            for key in inspector.get_foreign_keys(table):
+                ours = key["constrained_columns"] if table == name else []
+                if changed & {*ours, *(key["referred_columns"] if key["referred_table"] == name else [])}:
+                    yield f"ALTER TABLE {session.table(table)} DROP FOREIGN KEY {session.quote(str(key['name']))}"
+
+    def _clauses(self, change: Alteration, reader: Reader) -> Iterator[str]:
+        session, one = self._session, change.one
+        collations = {}
+        if isinstance(reader, SqlReader) and isinstance(reader.session, MysqlSession):
+            theirs = dict(reader.session.rows(_COLLATIONS, name=one.source.name))
+            collations = {column.name: theirs[name] for name, column in one.pairs.items() if column.type != "json"}
+
+        def defined(column: Column) -> str:
+            collation = f" COLLATE {found}" if (found := collations.get(column.name)) else ""
+            return f"{session.quote(column.name)} {column.type}{collation}{'' if column.nullable else ' NOT NULL'}"
+
+        indexes: dict[str, list[str]] = {}
+        for row in session.rows(f"SHOW INDEX FROM {session.table(one.name)} WHERE NOT non_unique"):
+            indexes.setdefault(row.Key_name, []).append(row.Column_name)
+        yield from (f"DROP INDEX {session.quote(name)}" for name, on in indexes.items() if set(on) in change.lost_keys)
+        yield from (f"DROP COLUMN {session.quote(name)}" for name in change.dropped)
+        yield from (f"MODIFY {defined(column)}" for column in (*change.retyped, *change.loosened))
+        yield from (f"ADD {defined(column)}" for column in change.added)
+        yield from (f"ADD {key}" for key in change.new_keys)

@@ -1,0 +1,61 @@
+"""Which tables a statement in the binary log may have changed. Its text holds values, and goes nowhere else."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+
+from connections.stores.sql.definitions import unquoted
+
+_TOKENS = re.compile(
+    r"""/\*M?!\d*|/\*.*?\*/|(?:--\s|\#)[^\n]*|'(?:[^'\\]++|\\.)*+'|(`(?:[^`]|``)*+`|"(?:[^"]|"")*+"|[\w$\x80-\uffff]+|\.)""",
+    re.DOTALL,
+)
+_MOST_TOKENS = 100_000
+_HARMLESS = ("GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "INSTALL", "UNINSTALL", "SAVEPOINT", "RELEASE")
+_DEFINING = ("CREATE", "ALTER", "DROP", "RENAME", "REPAIR", "TRUNCATE")
+_WITHOUT_ROWS = {"VIEW", "TRIGGER", "FUNCTION", "PROCEDURE", "EVENT", "PACKAGE", "INDEX", "USER", "ROLE", "SERVER"}
+_KINDS = {"TABLE", "TABLES", "DATABASE", "SCHEMA", "SEQUENCE", "TABLESPACE", *_WITHOUT_ROWS}
+
+
+@dataclass(frozen=True)
+class Effect:
+    tables: frozenset[str] | None = frozenset()
+    """None if it could be any."""
+    empties: bool = False
+
+
+def effect_of(sql: bytes, default: str, database: str, fold: Callable[[str], str]) -> Effect:
+    """On the tables of `database`. That name and `default`, the session's own, are folded, as are those returned."""
+    text = sql.decode(errors="replace")
+    tokens = list(islice(filter(None, (found[1] for found in _TOKENS.finditer(text))), _MOST_TOKENS))
+    words = [*(token.upper() for token in tokens), "", ""]
+
+    def place(at: int) -> tuple[str, str]:
+        while words[at] in ("IF", "NOT", "EXISTS"):
+            at += 1
+        first, *rest = (fold(unquoted(token)) for token in tokens[at : at + 3] or [""])
+        return (first, rest[1]) if words[at + 1] == "." and rest[1:] else (default, first)
+
+    def ours(starts: list[int]) -> frozenset[str] | None:
+        names = frozenset(name for home, name in map(place, starts) if home == database)
+        return None if any("\ufffd" in "".join(place(at)) for at in starts) else names
+
+    verb, kind = words[0], next((word for word in words if word in _KINDS), "")
+    if not verb or verb in _HARMLESS or (verb == "SET" and words[1] in ("PASSWORD", "DEFAULT")):
+        return Effect()
+    if verb not in _DEFINING:  # a write, which views, triggers and functions may take anywhere
+        is_servers_own = verb in ("INSERT", "REPLACE", "DELETE") and place(2)[0] == "mysql"
+        return Effect(frozenset() if is_servers_own else None)
+    if verb == "TRUNCATE":
+        return Effect(ours([1 + (words[1] == "TABLE")]), empties=True)
+    if kind in ("DATABASE", "SCHEMA"):
+        is_dropped = (verb == "DROP" or words[1] == "OR") and place(words.index(kind) + 1)[1] == database
+        return Effect(None if is_dropped else frozenset())
+    if kind not in ("TABLE", "TABLES"):
+        return Effect()
+    if verb == "CREATE" and "SELECT" in words:
+        return Effect(None)
+    if verb in ("CREATE", "ALTER"):
+        return Effect(ours([at + 1 for at, word in enumerate(words) if word == "TABLE"]))
+    return Effect(ours([at for at in range(1, len(tokens)) if words[at - 1] != "."]))

@@ -1,0 +1,267 @@
+import random
+import re
+from contextlib import closing, suppress
+
+import pymysql
+import pytest
+from django.db.models import F
+
+from connections.stores.sql.mysql import listener
+from connections.stores.sql.sink import SqlSink
+from governance.errors import Passing, Refusal
+from runs.models import Run, State
+from runs.streams import follower, services
+from tests.support.mariadb import QUICK, MariaDatabase, MariaDB
+from tests.support.servers import PASSWORD, wait_for
+from tests.support.sqlite import SqliteFile
+from tests.support.streams import Live
+from tests.support.world import kept
+
+SHOP = """
+CREATE TABLE person (id int PRIMARY KEY, email varchar(200) UNIQUE, story text, boss int,
+    size int AS (id % 7) VIRTUAL, FOREIGN KEY (boss) REFERENCES person (id) ON DELETE SET NULL);
+CREATE TABLE visit (person int, n int, price decimal(8, 2), PRIMARY KEY (person, n),
+    FOREIGN KEY (person) REFERENCES person (id) ON UPDATE CASCADE ON DELETE CASCADE);
+CREATE TABLE item (id int AUTO_INCREMENT PRIMARY KEY, person int, n int, part_of int,
+    FOREIGN KEY (person, n) REFERENCES visit (person, n) ON UPDATE CASCADE ON DELETE SET NULL,
+    FOREIGN KEY (part_of) REFERENCES item (id) ON DELETE CASCADE);
+CREATE TABLE log (`50%` varchar(9), at float);
+INSERT INTO person (id, email, story) SELECT seq, concat('ida.quill', seq, '@northmail.org'),
+    'a\\\\\\té' FROM seq_1_to_30;
+INSERT INTO visit SELECT id, 0, 1.5 FROM person;
+INSERT INTO item SELECT id, id, 0, NULLIF(id DIV 2, 0) FROM person ORDER BY id;
+CREATE TRIGGER noted AFTER INSERT ON person FOR EACH ROW INSERT INTO log VALUES (elt(1 + new.id % 2, 'a', 'A'), 0.1);
+"""
+RULES = {
+    "person": kept("story", id="key", email="email"),
+    "visit": kept("n", "price"),
+    "item": {"id": "key"},
+    "log": kept("50%", "at"),
+}
+TABLES = {
+    "MariaDatabase": "SHOW TABLES",
+    "SqliteFile": "SELECT name FROM sqlite_master WHERE type = 'table'",
+    "Database": "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
+}
+
+
+def content(place):
+    tables = [name for name in place.column(TABLES[type(place).__name__]) if not name.startswith("maskgov_")]
+    return {table: sorted(map(repr, place.rows(f"SELECT * FROM {table}"))) for table in tables}
+
+
+@pytest.fixture
+def follow(world, mariadb, request):
+    mariadb.main.run("GRANT REPLICATION SLAVE, BINLOG MONITOR ON *.* TO reader")
+
+    def start(kind="mariadb", script=SHOP, rules=RULES, source=None, **options):
+        fresh = (lambda: SqliteFile(world)) if kind == "sqlite" else request.getfixturevalue(kind).target
+        if kind == "postgres":
+            request.getfixturevalue(kind).main.run("GRANT SET ON PARAMETER session_replication_role TO loader")
+        owner = source or mariadb.database(script)
+        live = Live(world, owner.seen_by("reader"), fresh(), rules, fresh=fresh, content=content, **options)
+        live.owner, live.change = owner, owner.run
+        return live
+
+    return start
+
+
+def random_statement(rng):
+    one, other = rng.randint(1, 40), rng.randint(1, 40)
+    return rng.choice(
+        [
+            f"INSERT INTO person (id, email) VALUES ({one}, 'new{one}.{rng.random()}@northmail.org')",
+            f"REPLACE INTO person (id, story) VALUES ({one}, 'again')",
+            f"UPDATE person SET email = concat('m', email) WHERE id % 5 = {one % 5}",
+            f"UPDATE person SET id = {other} WHERE id = {one}",
+            f"UPDATE person SET boss = {other} WHERE id = {one}",
+            f"DELETE FROM person WHERE id IN ({one}, {other})",
+            f"INSERT IGNORE INTO visit SELECT id, {other % 4}, {one} FROM person WHERE id < {one}",
+            f"UPDATE visit SET n = n + 4 WHERE person % 9 = {one % 9} ORDER BY n DESC",
+            f"DELETE FROM visit WHERE person = {one}",
+            f"INSERT INTO item (person, n) SELECT person, n FROM visit WHERE person % 9 = {one % 9}",
+            f"UPDATE item SET part_of = {one} WHERE id % 20 = {other % 20} AND id > {one}",
+            f"DELETE FROM item WHERE id = {one + 3}",
+            f"DELETE FROM log WHERE `50%` = BINARY 'A' LIMIT {one % 3}",
+            "TRUNCATE log" if one < 4 else "UPDATE log SET at = NULL LIMIT 1",
+            "SAVEPOINT s" if one < 25 else "ROLLBACK TO s",
+        ]
+    )
+
+
+def random_transaction(rng, database):
+    with database.connect() as session:
+        for statement in ["BEGIN", *(random_statement(rng) for _ in range(rng.randint(1, 6))), "COMMIT"]:
+            with suppress(pymysql.IntegrityError, pymysql.OperationalError):
+                session.query(statement)
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("mariadb", 1), ("sqlite", 2), ("postgres", 3)])
+def test_random_transactions_and_kills_end_as_a_fresh_copy(follow, mariadb, monkeypatch, kind, seed):
+    rng, commit, faults, refills = random.Random(seed), SqlSink.commit, random.Random(seed), []
+    monkeypatch.setattr(listener, "_MOST_CHANGES", 20)  # so that transactions are cut into chunks
+    monkeypatch.setattr(follower, "_WAITS", [0.01] * 100)
+    monkeypatch.setattr(SqlSink, "reshape", lambda *arguments: refills.append(arguments))
+
+    def unsure_commit(sink, bookmark):
+        commit(sink, bookmark)
+        if faults.random() < 0.1:
+            raise Refusal(Passing("The answer was lost."))
+
+    monkeypatch.setattr(SqlSink, "commit", unsure_commit)
+    live = follow(kind)
+    for _ in range(60):
+        random_transaction(rng, live.owner)
+        if (luck := rng.random()) < 0.1:
+            wait_for(lambda: live.look().problems or live.run.stage == "Following changes")
+            mariadb.main.run(f"KILL USER {rng.choice(['reader', 'loader'])}")
+        elif luck < 0.14:  # another worker takes over while the first is still at it
+            Run.objects.filter(pk=live.run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
+            follower.take_up(live.run.pk)
+
+    live.catch_up()
+    assert refills == []
+    assert live.cancel() == State.CANCELLED
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "sqlite"])
+def test_postgresql_is_followed_with_unsent_cells_and_the_targets_own_columns(postgres, follow, kind):
+    postgres.main.run("ALTER ROLE reader REPLICATION")
+    source = postgres.database("""CREATE TABLE note (id int PRIMARY KEY, email text, story text NOT NULL, ok bool);
+        ALTER TABLE note ALTER story SET STORAGE EXTERNAL; CREATE PUBLICATION maskgov FOR TABLE note;
+        INSERT INTO note SELECT n, n || 'ida@northmail.org', repeat('é', 3000 * n), true FROM generate_series(0,
+        4) n""")
+    live = follow(kind, source=source, rules={"public.note": kept("story", "ok", id="key", email="email")})
+    live.change("UPDATE note SET id = id + 10, ok = false; DELETE FROM note WHERE id = 12")
+    live.catch_up()
+
+    live.target.run("ALTER TABLE note ADD seen varchar(9) DEFAULT 'new'; UPDATE note SET seen = 'ours'")
+    live.change("UPDATE note SET id = id + 10; INSERT INTO note VALUES (5, NULL, 'x')")
+
+    wanted = [("new", "x"), *(("ours", "é" * 3000 * n) for n in (0, 1, 3, 4))]
+    wait_for(lambda: live.look().problems or sorted(live.target.rows("SELECT seen, story FROM note")) == wanted, 20)
+    assert live.run.problems == []
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "sqlite"])
+def test_schema_changes_wait_for_approval_and_survive_a_crash(follow, monkeypatch, kind):
+    live, reshape, seen = follow(kind), SqlSink.reshape, []
+
+    def crash_once(sink, *arguments):
+        reshape(sink, *arguments)
+        seen.append(live.target.rows("SELECT count(*) FROM visit"))
+        if len(seen) == 1:
+            raise Refusal(Passing("The worker died."))
+
+    monkeypatch.setattr(SqlSink, "reshape", crash_once)
+    live.change("""ALTER TABLE visit ADD phone varchar(20), MODIFY price decimal(9, 3);
+        UPDATE visit SET phone = '(617) 555-0142'; DROP TRIGGER noted;
+        CREATE TABLE pet (id int PRIMARY KEY, kind text); INSERT INTO pet VALUES (1, 'cat');
+        UPDATE person SET story = id; ALTER TABLE person MODIFY story int, ADD UNIQUE (story)""")
+
+    assert "column visit.phone is new" in live.paused()
+    request = live.next_request()
+    live.change("DELETE FROM person WHERE id = 4; INSERT INTO pet VALUES (2, 'dog')")
+    live.start(request)
+    wait_for(lambda: live.look().problems or (seen[1:] and live.run.stage == "Following changes"), 20)
+    live.change("UPDATE visit SET price = 1.125; INSERT INTO log VALUES ('later', 1)")
+
+    live.catch_up()
+    assert seen[0] == [(30,)]
+    assert "555-0142" not in str(content(live.target))
+
+
+def test_what_cannot_be_traced_is_copied_again(follow):
+    live = follow(
+        script="""CREATE TABLE land (code varchar(9) PRIMARY KEY); INSERT INTO land VALUES ('aa'), ('bb'), ('cc');
+        CREATE TABLE town (id int PRIMARY KEY, land varchar(9) REFERENCES land (code) ON DELETE CASCADE);
+        INSERT INTO town VALUES (1, 'aa'), (2, 'bb'), (3, 'cc')""",
+        rules={"land": {"code": "key"}, "town": kept("id")},
+    )
+    assert "those into town go by texts" in " ".join(live.run.notes.warnings)
+
+    live.change("INSERT INTO town VALUES (4, 'AA'); DELETE FROM land WHERE code = 'aa'")
+    live.catch_up()
+    live.change("SET binlog_format = STATEMENT; UPDATE town SET id = id + 10")
+    live.catch_up()
+
+
+def test_triggers_are_left_out_and_one_that_appears_pauses_the_stream(world, follow):
+    live = follow()
+    assert "would apply changes twice: noted" in " ".join(live.run.notes.warnings)
+    wait_for(lambda: live.look().stage == "Following changes")
+    live.target.run("CREATE TRIGGER ours AFTER INSERT ON person FOR EACH ROW INSERT INTO log VALUES ('ours', 0)")
+    live.change("INSERT INTO person (id) VALUES (99)")
+
+    assert "Run there: DROP TRIGGER `ours`;" in live.paused()
+    live.target.run("DROP TRIGGER ours")
+    services.resume_run(actor=world.engineer, run=live.run)
+    live.catch_up()
+
+    live.change("FLUSH BINARY LOGS")  # an idle stream moves on, so that old logs may expire
+    file = live.owner.value("SHOW MASTER STATUS")
+    wait_for(lambda: file in live.target.value("SELECT bookmark FROM maskgov_streams"), 20)
+
+
+def test_the_plan_prints_the_sql_that_is_missing(world, mariadb):
+    source, target = mariadb.database("CREATE TABLE a (n int) ENGINE=MyISAM"), mariadb.database()
+    mariadb.main.run(f"""CREATE USER plain IDENTIFIED BY '{PASSWORD}'; GRANT SELECT ON {source.name}.* TO plain;
+        GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER ON {target.name}.* TO plain""")
+    job = world.job(source.seen_by("plain"), target.seen_by("plain"), {"a": kept("n")}, follow={})
+    source.run(
+        "SET GLOBAL binlog_format = MIXED, GLOBAL binlog_row_image = NOBLOB, GLOBAL binlog_row_metadata = MINIMAL"
+    )
+    try:
+        statements = re.findall(r"(?:SET GLOBAL|GRANT|ALTER TABLE) [^;]*;", world.refused(job))
+        source.run(" ".join(statements))
+        assert (len(statements), world.request(job).state) == (7, State.PENDING_APPROVAL)
+    finally:
+        source.run("SET GLOBAL binlog_format = ROW, GLOBAL binlog_row_image = FULL, GLOBAL binlog_row_metadata = FULL")
+
+    odd = mariadb.database(f"""CREATE TABLE a (x text COMPRESSED, y text CHARSET sjis) WITH SYSTEM VERSIONING;
+        ALTER TABLE {source.name}.a ADD KEY (n); CREATE TABLE b (n int REFERENCES {source.name}.a (n) ON DELETE
+        CASCADE)""")
+    said = world.refusal(odd, mariadb.target(), {"a": kept("x", "y"), "b": kept("n")}, follow={})
+    for words in ("a.x (text", "a.y (sjis)", "System-versioned", "Cascades from another database"):
+        assert words in said
+
+
+@pytest.fixture(scope="module")
+def second():
+    durable = [one for one in QUICK if "flush-log" not in one]
+    with closing(MariaDB([*durable, "--server-id=2"], has_tls=False)) as server:
+        yield server
+
+
+def test_a_crash_of_the_server_loses_and_repeats_nothing(world, second, monkeypatch):
+    monkeypatch.setattr(follower, "_WAITS", [0.2] * 500)
+    second.main.run("GRANT REPLICATION SLAVE, BINLOG MONITOR ON *.* TO reader")
+    rng, source = random.Random(4), second.database(SHOP)
+    live = Live(world, source.seen_by("reader"), second.target(), RULES, fresh=second.target, content=content)
+    for number in range(30):
+        random_transaction(rng, source)
+        if number == 15:
+            wait_for(lambda: live.look().stream.bookmark["commits"])
+            source.run("INSERT INTO log SELECT seq, 1 FROM seq_1_to_3000")
+            second.restart()
+
+    live.catch_up()
+
+
+def test_the_primary_of_a_replica_is_never_written(world, mariadb, second):
+    file, position, *_ = mariadb.main.rows("SHOW MASTER STATUS")[0]
+    name = "replicated"
+    mariadb.main.run(f"CREATE DATABASE {name}; CREATE TABLE {name}.a AS SELECT 1001 AS n")
+    second.main.run(f"""CHANGE MASTER TO master_host = '127.0.0.1', master_port = {mariadb.port}, master_user = 'root',
+        master_password = '{PASSWORD}', master_ssl = 0, master_log_file = '{file}', master_log_pos = {position};
+        START SLAVE""")
+    wait_for(lambda: second.main.value("SELECT @@gtid_slave_pos") == mariadb.main.value("SELECT @@gtid_binlog_pos"))
+    second.main.run("STOP SLAVE")
+    primary, replica = MariaDatabase(mariadb.port, name), MariaDatabase(second.port, name, "reader")
+
+    try:
+        assert "the primary that the source" in world.failure(replica, primary, {"a": {"n": "key"}}, load="replace")
+        assert (primary.column("SHOW TABLES"), primary.value("SELECT n FROM a")) == (["a"], 1001)
+        world.mask(replica, mariadb.target(), {"a": {"n": "key"}})
+    finally:
+        second.main.run("RESET SLAVE ALL; SET GLOBAL gtid_slave_pos = ''")
