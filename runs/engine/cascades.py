@@ -21,6 +21,7 @@ from connections.stores.following import (
     Sink,
     onward,
 )
+from rules.treatment import TreatedTable
 from runs.engine.batch import Means
 from runs.engine.leak_scan import LeakScan
 from runs.engine.masker import Masker
@@ -130,9 +131,7 @@ class Cascading:
         treated, columns = self._tables[reference.child], reference.columns
         if (reference.on_delete if new is None else reference.on_update) == Action.SET_NULL:
             new = old.clear(1)
-        if new is not None and any(
-            {*how.subject, *how.columns_read.values()} & {*columns} for _, how in treated.columns
-        ):
+        if new is not None and _is_read(treated, columns):
             raise self._outdated(reference)
         further = [
             (other, self.sink.find(treated.table, columns, old, other.parent_columns).drop_nulls())
@@ -151,3 +150,13 @@ class Cascading:
                 heir = positional((given.get(n, cell) for n, cell in zip(other.parent_columns, key, strict=True)), 1)
                 if heir.rows() != key.rows():
                     self._follow(other, key, heir)
+
+
+def _is_read(treated: TreatedTable, names: Sequence[str]) -> bool:
+    """By another column's rule. One that finds values in text looks for the row's own masked ones."""
+    is_masked = any(treated.treatments[name].masks for name in names)
+    return any(
+        {*how.subject, *how.columns_read.values()} & {*names}
+        or (is_masked and any(step.declaration.finds for step in how.walk()))
+        for _, how in treated.columns
+    )

@@ -219,6 +219,22 @@ def test_a_purged_position_is_named_and_the_distance_is_measured(log):
         log.after()
 
 
+def test_a_position_that_a_reset_log_does_not_have_is_refused(log):
+    log.source.run("INSERT INTO a VALUES (2, repeat('x', 5000))")
+    file, offset = log.since.split(":")
+    for log.since in (f"{file}:{int(offset) + 7}", f"{file}:{int(offset) + 10**6}"):
+        with pytest.raises(Refusal, match="purged, reset or damaged"):
+            log.after()
+
+
+def test_a_snapshot_is_never_behind_a_log_that_has_just_begun(log):
+    log.source.run("FLUSH BINARY LOGS")
+    with log.feed.listen(log.catalogue, {}, log.since) as listener:
+        log.since = listener.take().position
+
+    assert log.after() == []
+
+
 def test_a_snapshot_can_be_pinned_by_locks_as_mysql_needs(log):
     session = log.store.connect(as_target=False)
     MysqlFeed(lambda: log.store.connect(as_target=False))._pin(session, EVERYTHING)

@@ -14,6 +14,7 @@ from connections.stores.following import Cascade, Changes, Operation, Outdated, 
 from connections.stores.sql.mysql.images import Layout, Row, no_rows
 from connections.stores.sql.mysql.statements import effect_of
 from connections.stores.sql.mysql.values import Decoding
+from governance.errors import Refusal
 
 _HEADER, _QUERY_HEADER = Struct("<IB8xIH").unpack_from, Struct("<8xB2xH").unpack_from
 _QUERY, _ROTATE, _FORMAT, _XID, _TABLE_MAP, _XA_PREPARE, _MARIADB_GTID, _PACKED_QUERY = 2, 4, 15, 16, 19, 38, 162, 165
@@ -47,6 +48,13 @@ class Position(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.offset}"
+
+
+def lost(position: Position) -> Refusal:
+    return Refusal(
+        f"The source cannot send its binary log from {position}: it was purged, reset or damaged. Cancel the run, and "
+        "request it again with replace. To keep logs longer, raise binlog_expire_logs_seconds."
+    )
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,10 @@ class _Gathered:
     after: list[Row] = field(default_factory=list)
 
 
+def _is_summed(event: bytes) -> bool:
+    return zlib.crc32(event[:-4]) == int.from_bytes(event[-4:], "little")
+
+
 def _unpacked(data: bytes) -> bytes:
     return zlib.decompress(data[1 + (data[0] & 7) :])
 
@@ -116,6 +128,8 @@ class Decoder:
     def read(self, event: bytes) -> None:
         second, kind, end, flags = _HEADER(event)
         body = event[19 : len(event) - self._checksum_bytes]
+        if self._checksum_bytes and kind not in (_ROTATE, _FORMAT) and not _is_summed(event):
+            raise lost(self.position)
         if kind in _ROWS:
             if name := self._mapped.get(body[:6]):
                 self._rows(name, body, *_ROWS[kind])
@@ -133,23 +147,27 @@ class Decoder:
             name_bytes, status_bytes = _QUERY_HEADER(body)
             default, sql = body[13 + status_bytes :][:name_bytes], body[14 + status_bytes + name_bytes :]
             self._query(sql if kind == _QUERY else _unpacked(sql), default.decode(), flags)
-        elif kind == _ROTATE:  # which may come before the event that says whether there are checksums
-            is_summed = zlib.crc32(event[:-4]) == int.from_bytes(event[-4:], "little")
-            self._advance(
-                Position.at(event[27 : -4 if is_summed else None].decode(), int.from_bytes(body[:8], "little"))
-            )
-            return
+        elif kind == _ROTATE:
+            self._rotate(event)
         else:
             self._other(kind, event, flags)
-        if not self.is_inside and end and not flags & _ARTIFICIAL and kind != _FORMAT:
-            # Offsets wrap round at 4 GB, and then the next file starts.
-            self._second, self.is_inside = second, kind == _XID and end < self.position.offset
-            self._advance(Position(self.position.number, end, self.position.file), ends=False)
+        if not self.is_inside and end and not flags & _ARTIFICIAL and kind not in (_ROTATE, _FORMAT):
+            if end >= self.position.offset:
+                self._second = second
+                self._advance(Position(self.position.number, end, self.position.file))
+            else:  # offsets wrap round at 4 GB, and then the next file starts
+                self.is_inside = kind in (_XID, _QUERY)
 
-    def _advance(self, position: Position, *, ends: bool = True) -> None:
+    def _rotate(self, event: bytes) -> None:
+        """It may come before the event that says whether there are checksums."""
+        file = event[27 : -4 if _is_summed(event) else None].decode()
+        if (position := Position.at(file, int.from_bytes(event[19:27], "little"))).number < self.position.number:
+            raise lost(self.position)
+        self._advance(position)
+        self.is_inside = self._is_group
+
+    def _advance(self, position: Position) -> None:
         self.position = max(self.position, min(position, self._until or position))
-        if ends and not self._is_group:
-            self.is_inside = False
 
     def _other(self, kind: int, event: bytes, flags: int) -> None:
         if kind == _FORMAT:
@@ -157,8 +175,8 @@ class Decoder:
         elif kind in _MYSQL_GTIDS:
             self.is_inside = True
         elif kind == _XA_PREPARE:
-            if event[19] and self._touched:  # it commits in one phase
-                raise Outdated(*self._touched)
+            if event[19]:  # it commits in one phase
+                self._outdate(self._touched)
             self._end()
         elif kind in _LOADS_AND_INCIDENTS:
             self._outdate(None)

@@ -3,18 +3,19 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+
+import sqlalchemy as sa
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import Findings
 from connections.stores.following import Feed, Keys, Listener, Shapes, Snapshot
-from connections.stores.sql.mysql.binlog import Position
+from connections.stores.sql.mysql.binlog import Position, lost
 from connections.stores.sql.mysql.listener import MysqlListener
 from connections.stores.sql.mysql.readiness import assess_source, log_status, read_followed
-from connections.stores.sql.mysql.references import read_references
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.reader import SqlReader, users_tables
-from governance.errors import Refusal, refuse_if
+from governance.errors import Passing, Refusal, refuse_if
 
 _BESIDE_THE_ROWS = re.compile(r",\n  (?:FULLTEXT |SPATIAL )?KEY .*[^,\n]| AUTO_INCREMENT=\d+")
 
@@ -68,7 +69,12 @@ class MysqlFeed(Feed):
         with closing(self._connect()) as session:
             with session.explaining("Reading the catalogue"):
                 followed = read_followed(session, catalogue, [])
-            yield MysqlListener(session, catalogue, followed, Position.of(since), Position.of(until) if until else None)
+                start, stop = Position.of(since), Position.of(until) if until else None
+                if start > Position.at(*log_status(session)[:2]):
+                    raise lost(start)
+            if stop and start > stop:  # a transaction is in the log a moment before snapshots see it
+                raise Refusal(Passing("The source's snapshot is behind the stream."))
+            yield MysqlListener(session, catalogue, followed, start, stop)
 
     def retained(self) -> int:
         """The source keeps its log by its own expiry, and none of it for a stream."""
@@ -89,9 +95,9 @@ class MysqlFeed(Feed):
 
 
 def _shapes(session: MysqlSession, selected: Selection) -> Shapes:
-    statements, names = dict[str, str](), list(filter(selected, users_tables(session)))
-    read_references(session, names, statements)
-    return {
-        name: [hashlib.sha256(_BESIDE_THE_ROWS.sub("", statements.get(name, "")).encode()).hexdigest()[:16]]
-        for name in names
-    }
+    shapes = {}
+    for name in filter(selected, users_tables(session)):
+        with suppress(sa.exc.ProgrammingError):  # it has just been dropped
+            statement = _BESIDE_THE_ROWS.sub("", session.create_statement(name))
+            shapes[name] = [hashlib.sha256(statement.encode()).hexdigest()[:16]]
+    return shapes

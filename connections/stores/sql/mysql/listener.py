@@ -11,15 +11,15 @@ from pymysql.constants import COMMAND, CR
 from connections.catalogue import Catalogue, Column
 from connections.stores.base import BATCH_BYTES
 from connections.stores.following import Chunk, Listener
-from connections.stores.sql.mysql.binlog import HEARTBEATS, Decoder, Followed, Position
+from connections.stores.sql.mysql.binlog import HEARTBEATS, Decoder, Followed, Position, lost
 from connections.stores.sql.mysql.session import MysqlSession
-from governance.errors import Refusal
 
 _DOING = "Reading the source's changes"
 _MOST_CHANGES, _MOMENT, _LONGEST_SILENCE, _MILESTONE_BYTES = 40_000, 0.4, 120, 2**20
 _LARGEST_PACKET, _ERROR, _NO_SUCH_POSITION = 0xFFFFFF, 0xFF, 1236
-_AS_REPLICA = """SET @master_binlog_checksum = @@global.binlog_checksum, @master_heartbeat_period = 50000000,
-@source_binlog_checksum = @@global.binlog_checksum, @source_heartbeat_period = 50000000, @mariadb_slave_capability = 4"""
+_AS_REPLICA = """SET @mariadb_slave_capability = 4,
+@master_binlog_checksum = @@global.binlog_checksum, @master_heartbeat_period = 50000000,
+@source_binlog_checksum = @@global.binlog_checksum, @source_heartbeat_period = 50000000"""
 
 
 class MysqlListener(Listener):
@@ -52,12 +52,7 @@ class MysqlListener(Listener):
             return packet[1:]
         code = int.from_bytes(packet[1:3], "little") if packet[0] == _ERROR else CR.CR_SERVER_LOST
         if code == _NO_SUCH_POSITION:
-            raise Refusal(
-                f"The source cannot send its binary log from {self._decoder.position}: it was purged, reset or "
-                "damaged. "
-                "Cancel the run, and request it again with replace. To keep logs longer, raise "
-                "binlog_expire_logs_seconds."
-            )
+            raise lost(self._decoder.position)
         raise pymysql.OperationalError(code, "")
 
     def take(self) -> Chunk:

@@ -56,7 +56,7 @@ def read_followed(session: MysqlSession, catalogue: Catalogue, unreadable: list[
         decodings[table][column] = known.get(charset)
         unreadable += [f"{table}.{column} ({charset})"] if charset not in known else []
     database = session.fold(session.value("SELECT DATABASE()"))
-    return Followed(database, tables, decodings, read_references(session, tables, {}), session.fold)
+    return Followed(database, tables, decodings, read_references(session, tables), session.fold)
 
 
 def assess_source(session: MysqlSession, catalogue: Catalogue) -> Findings:

@@ -1,7 +1,8 @@
 """The foreign keys through which InnoDB changes rows. It logs none of those changes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from functools import cache
 
 from connections.stores.following import Action, Reference
 from connections.stores.sql.definitions import NAME, unquoted
@@ -11,7 +12,9 @@ _NAMES = rf"\(((?:(?:{NAME})(?:, ?)?)+)\)"
 _KEY = re.compile(
     rf"^  CONSTRAINT (?:{NAME}) FOREIGN KEY {_NAMES} REFERENCES ({NAME})(?:\.({NAME}))? {_NAMES}(.*)", re.M
 )
-_EXACT = re.compile(r"(?:tiny|small|medium|big)?int|(?:var)?binary|uuid|inet[46]|date\b|year|decimal\(\d+,\d+\)")
+_EXACT = re.compile(
+    r"(?:tiny|small|medium|big)?int|varbinary|binary\(\d+\)|uuid|inet[46]|date\b|year|decimal\(\d+,\d+\)"
+)
 
 
 def _action(rest: str, event: str) -> Action | None:
@@ -20,19 +23,18 @@ def _action(rest: str, event: str) -> Action | None:
 
 def _exact_type(column: str, sql: str) -> str | None:
     """Texts may match in another letter case, or with other padding, and then their masks differ."""
-    line = re.search(rf"^  {re.escape(column)} (.*)", sql, re.M | re.I)
+    line = re.search(rf"^  {re.escape(column)} (.*)", sql, re.M)
     found = _EXACT.match(line[1]) if line and "GENERATED ALWAYS" not in line[1] else None
     return found[0] if found else None
 
 
-def read_references(session: MysqlSession, tables: Iterable[str], statements: dict[str, str]) -> list[Reference]:
-    """Those that lead to these tables, by any path. `statements` gets that of each table on the way."""
-    known: Mapping[str, str] = {session.fold(name): name for name in session.table_names()}
+def read_references(session: MysqlSession, tables: Iterable[str]) -> list[Reference]:
+    """Those that lead to these tables, by any path."""
+    known = {session.fold(name): name for name in session.table_names()}
 
+    @cache
     def statement(name: str) -> str:
-        if name not in statements and session.fold(name) in known:
-            statements[name] = session.create_statement(name)
-        return statements.get(name, "")
+        return session.create_statement(name) if session.fold(name) in known else ""
 
     references, waiting = [], list(tables)
     for child in waiting:

@@ -58,9 +58,10 @@ class MysqlSink(SqlSink):
             session.run(statement)
 
     def _untying(self, change: Alteration) -> Iterator[str]:
-        """No column of a foreign key can be dropped or retyped."""
+        """No column of a foreign key can be dropped or retyped, or lose its index."""
         session, name = self._session, change.one.name
-        inspector, changed = sa.inspect(session.connection), {*change.dropped, *(c.name for c in change.retyped)}
+        changed = {*change.dropped, *(column.name for column in change.retyped)}.union(*change.lost_keys)
+        inspector = sa.inspect(session.connection)
         for table in session.table_names() if changed else ():
             for key in inspector.get_foreign_keys(table):
                 ours = key["constrained_columns"] if table == name else []

@@ -12,7 +12,8 @@ _TOKENS = re.compile(
     re.DOTALL,
 )
 _MOST_TOKENS = 100_000
-_HARMLESS = ("GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "INSTALL", "UNINSTALL", "SAVEPOINT", "RELEASE")
+_HARMLESS = ("GRANT", "REVOKE", "FLUSH", "OPTIMIZE", "INSTALL", "UNINSTALL", "SAVEPOINT", "RELEASE")
+_HARMLESS_PAIRS = ("SET PASSWORD", "SET DEFAULT", "ANALYZE TABLE", "ANALYZE TABLES")
 _DEFINING = ("CREATE", "ALTER", "DROP", "RENAME", "REPAIR", "TRUNCATE")
 _WITHOUT_ROWS = {"VIEW", "TRIGGER", "FUNCTION", "PROCEDURE", "EVENT", "PACKAGE", "INDEX", "USER", "ROLE", "SERVER"}
 _KINDS = {"TABLE", "TABLES", "DATABASE", "SCHEMA", "SEQUENCE", "TABLESPACE", *_WITHOUT_ROWS}
@@ -42,7 +43,7 @@ def effect_of(sql: bytes, default: str, database: str, fold: Callable[[str], str
         return None if any("\ufffd" in "".join(place(at)) for at in starts) else names
 
     verb, kind = words[0], next((word for word in words if word in _KINDS), "")
-    if not verb or verb in _HARMLESS or (verb == "SET" and words[1] in ("PASSWORD", "DEFAULT")):
+    if not verb or verb in _HARMLESS or f"{verb} {words[1]}" in _HARMLESS_PAIRS:
         return Effect()
     if verb not in _DEFINING:  # a write, which views, triggers and functions may take anywhere
         is_servers_own = verb in ("INSERT", "REPLACE", "DELETE") and place(2)[0] == "mysql"
