@@ -58,7 +58,7 @@ def scattered(values: pl.Series, changes: Iterable[tuple[Array, pl.Series]]) -> 
     for positions, others in changes:
         sources[positions] = np.arange(len(others)) + sum(map(len, pieces))
         pieces.append(others.alias(""))
-    return pl.concat(pieces).gather(sources)
+    return pl.concat(pieces, rechunk=True).gather(sources)
 
 
 def utf8_bytes(values: pl.Series) -> Array:
@@ -93,4 +93,4 @@ def where(values: pl.Series, chosen: pl.Series, then: Transform, otherwise: Tran
     joined = pl.concat([then(values.filter(chosen)).alias(""), (otherwise(rest) if otherwise else rest).alias("")])
     flags = chosen.to_numpy()
     taken = np.cumsum(flags)
-    return joined.gather(np.where(flags, taken - 1, taken[-1] + np.arange(len(flags)) - taken))
+    return joined.rechunk().gather(np.where(flags, taken - 1, taken[-1] + np.arange(len(flags)) - taken))

@@ -15,4 +15,5 @@ from maskgov.settings import *  # noqa: E402, F403
 
 # A file, because a run's heartbeat has a connection of its own.
 DATABASES["default"]["TEST"] = {"NAME": f"{_home}/test.sqlite3"}  # noqa: F405
+DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -44,7 +44,7 @@ class Masker:
         frame = positional(written, cells.height)
         if keys:
             leading = next((name for name in self.treated.table.primary_key if name in keys), next(iter(keys)))
-            frame = frame[_order_of(keys[leading])]
+            frame = frame.rechunk()[_order_of(keys[leading])]
         return MaskedBatch(frame, cells.height, filled, missed)
 
     def mask_only(self, cells: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
@@ -57,7 +57,8 @@ class Masker:
 
     def _batch(self, cells: pl.DataFrame) -> Batch:
         names = (column.name for column, _ in self.treated.columns)
-        return Batch(self.treated, dict(zip(names, cells.iter_columns(), strict=True)), self.reader, self.means)
+        columns = cells.rechunk().iter_columns()  # gathering from several chunks takes ten times as long
+        return Batch(self.treated, dict(zip(names, columns, strict=True)), self.reader, self.means)
 
     def _written(self, batch: Batch, column: Column) -> pl.Series:
         cells, passes = batch.cells[column.name], self.writer.passes(self.treated.table, column)

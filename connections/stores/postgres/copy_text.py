@@ -10,6 +10,7 @@ from masking.arrays import where
 from masking.columns import ColumnKind
 
 _NULL = "\\N"
+_SPECIAL = r"[\\\x08-\r]"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
 
 
@@ -53,4 +54,6 @@ def unescape(cells: pl.Series) -> pl.Series:
 
 
 def escape(values: pl.Series) -> pl.Series:
-    return where(values, values.str.contains(r"[\\\x08-\r]"), lambda some: some.str.replace_many(_ESCAPED))
+    if not values.str.join("").str.contains(_SPECIAL).item():  # one search, where each value's costs more
+        return values
+    return where(values, values.str.contains(_SPECIAL), lambda some: some.str.replace_many(_ESCAPED))
