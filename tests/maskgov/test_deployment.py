@@ -19,6 +19,15 @@ PAGE = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
 FIRST_RELEASE = Path(__file__).with_name("first_release")
 PEOPLE = "id,email,born\n1001,ida.quill@northmail.org,1984-03-09\n"
 RULES = {"people.csv": {"id": "key", "email": "email", "born": "date_shift"}}
+# It ends without closing the database, so SQLite's latest changes are still in its log, as while maskgov runs.
+COPY = """
+import os
+from maskgov.migrating import migrate
+from tests.support.world import World
+migrate()
+World(None).mask({files!r} + "/in", {files!r} + "/out", {rules})
+os._exit(0)
+"""
 
 
 def write_people(site):
@@ -45,20 +54,22 @@ def test_a_restored_backup_masks_as_before(install, postgres, database):
     def new_database():
         return {"DATABASE_URL": postgres.target().url} if database == "postgresql" else {}
 
-    site = install(**new_database()).add_users("engineer", "officer").start()
+    def copy():
+        done = site.manage("shell", "--command", COPY.format(files=str(site.files), rules=RULES))
+        assert done.returncode == 0, done.stderr
+        return (site.files / "out/people.csv").read_text()
+
+    site = install(**new_database())
     write_people(site)
-    site.ended(site.approve(site.request("j", f"{site.files}/in", f"{site.files}/out", RULES)))
-    masked = (site.files / "out/people.csv").read_text()
+    masked = copy()
     follow_page(site, "Back up", database)
-    site.kill()
     shutil.rmtree(site.home)
     shutil.rmtree(site.files / "out")
 
     site.environment |= new_database()
-    assert "The chain is whole" in follow_page(site, "Restore", database)
-    again = site.start().ended(site.approve(site.call("engineer", "POST", "jobs/j/runs/")))
-    assert (again["id"], (site.files / "out/people.csv").read_text()) == (2, masked)
-    assert "ida.quill" not in masked
+    assert int(re.search(r"The chain is whole: (\d+) events", follow_page(site, "Restore", database))[1]) > 10
+    assert copy() == masked
+    assert "@example." in masked
 
 
 def test_what_the_first_release_stored_opens_whole(install):
