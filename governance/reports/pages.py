@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import pymupdf_fonts
@@ -12,29 +11,14 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 
+from governance.reports.blocks import Block, Heading, Table
+
 PLAIN, BOLD = "figo", "figbo"
 _MARGIN, _SIZE, _LEADING, _PADDING = 42, 8.5, 11.5, 3.5
 _INK, _QUIET, _ACCENT, _RULE = "#17212b", "#566372", "#0b6b63", "#d5dce3"
 _PAGES_IN_A_PART = 200
 # Spelling each stream in ASCII is slow, and no reader needs it.
 rl_config.useA85 = False  # type: ignore[attr-defined]
-
-
-@dataclass(frozen=True)
-class Heading:
-    text: str
-    size: float = 12
-
-
-@dataclass(frozen=True)
-class Table:
-    widths: Sequence[float]
-    rows: Iterable[Sequence[object]]
-    header: Sequence[str] = ()
-    """Repeated on each page. Without one, the first column holds labels."""
-
-
-Block = Heading | Table | str
 
 
 @cache

@@ -12,7 +12,8 @@ from pypdf.generic import DictionaryObject, IndirectObject, NameObject, PdfObjec
 
 from governance.audit import signatures
 from governance.canonical import canonical_json
-from governance.reports.pages import Block, Pages
+from governance.reports.blocks import Block
+from governance.reports.pages import Pages
 
 _CATALOG, _PAGE_TREE, _INFO = 1, 2, 3
 _SIGNATURE = re.compile(rb"%maskgov-signature (\{[^\n]*\})\n(startxref\n(\d+)\n%%EOF\n)\Z")

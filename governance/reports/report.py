@@ -12,9 +12,8 @@ from django.utils import formats, timezone
 from governance.audit import chain, signatures
 from governance.errors import Refusal, refuse_if
 from governance.models import User
+from governance.reports.blocks import Block, Heading, Table
 from governance.reports.filters import ReportFilter
-from governance.reports.pages import Block, Heading, Table
-from governance.reports.pdf import signed_pdf
 from governance.roles import Permission, require
 
 Row = Sequence[object]
@@ -94,6 +93,8 @@ def report_pdf(report: Report, facts: list[Row], rows: Iterable[Row]) -> Iterato
         yield Table([1, 7], [*facts, ["Signed with the key", signatures.public_key()]])
         yield Table(list(report.columns.values()), counted(), list(report.columns))
         yield f"End of the report. Rows: {count:,}."
+
+    from governance.reports.pdf import signed_pdf
 
     return signed_pdf(report.title, blocks(), footer=f"maskgov · {report.title}", wide=True)
 

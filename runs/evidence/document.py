@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from governance.reports.pages import Block, Heading, Table
+from governance.reports.blocks import Block, Heading, Table
 from governance.reports.report import Row, in_words
 from runs.evidence.pack import Pack
 from runs.plan import PipelinePlan, Plan

@@ -4,7 +4,6 @@ from governance.audit.chain import record
 from governance.audit.verification import parse_json
 from governance.errors import Refusal
 from governance.models import User
-from governance.reports.pdf import is_signed_pdf, signed_pdf
 from governance.reports.report import Export
 from governance.roles import Permission, require
 from runs.evidence.document import blocks_of
@@ -20,6 +19,8 @@ def export_evidence(*, actor: User, run: Run, file_format: str) -> Export:
     record("evidence.exported", actor=actor, subject=run, format=file_format)
     if file_format == "json":
         return Export(name, [json.dumps(pack, indent=1, ensure_ascii=False)])
+    from governance.reports.pdf import signed_pdf
+
     footer = f"maskgov · Evidence of run {run.pk} · plan {run.plan_id[:16]}"
     return Export(name, signed_pdf(f"Evidence of run {run.pk}", blocks_of(pack), footer=footer))
 
@@ -27,6 +28,8 @@ def export_evidence(*, actor: User, run: Run, file_format: str) -> Export:
 def verify_file(content: bytes, public_key: str) -> None:
     """An evidence pack in either format, or a report's PDF."""
     if content.startswith(b"%PDF"):
+        from governance.reports.pdf import is_signed_pdf
+
         is_whole = is_signed_pdf(content, public_key)
     elif pack := parse_json(content):
         is_whole = is_signed_pack(pack, public_key)

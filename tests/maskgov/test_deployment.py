@@ -95,7 +95,9 @@ def test_what_the_first_release_stored_opens_whole(install):
 
     write_people(site)
     then, now = "file:///tmp/maskgov/files", site.files.as_uri()
-    moved = [end | {"url": end["url"].replace(then, now)} for end in site.call("engineer", "GET", "policy/")["connections"]]
+    moved = [
+        end | {"url": end["url"].replace(then, now)} for end in site.call("engineer", "GET", "policy/")["connections"]
+    ]
     site.call("engineer", "POST", "policy/", {"connections": moved})
     again = site.ended(site.approve(site.call("engineer", "POST", "jobs/done/runs/")))
     text = site.call("engineer", "GET", f"plans/{again['plan_digest']}/")["text"]
@@ -122,7 +124,9 @@ def test_readiness_names_the_missing_parts_and_every_part_logs_json(install):
         database.execute("DELETE FROM django_migrations WHERE app = 'connections'")
     assert failing() == ["migrations"]
     (site.home / "queue/1_1.celery.msg").write_text(
-        json.dumps({"body": "{}", "content-type": "application/json", "properties": {"delivery_tag": "1", "delivery_info": {}}})
+        json.dumps(
+            {"body": "{}", "content-type": "application/json", "properties": {"delivery_tag": "1", "delivery_info": {}}}
+        )
     )
     wait_for(lambda: "celery.worker" in worker.log.read_text())
     for part in (site, worker):

@@ -1,12 +1,30 @@
 """One module for each format. A file's ending says which it is."""
 
-from connections.stores.files.formats.base import Format, is_gzip
+from connections.catalogue import Selection
+from connections.stores.files.formats.base import Blueprint, File, Format, Sink, Source, is_gzip
 from connections.stores.files.formats.csv.format import Csv
 from connections.stores.files.formats.excel.format import Excel
 from connections.stores.files.formats.fixed import FixedWidth
 from connections.stores.files.formats.jsonl import JsonLines
-from connections.stores.files.formats.parquet import Parquet
 from connections.stores.files.options import Options
+
+
+class Parquet(Format):
+    """Its module is loaded on first use, since pyarrow is large."""
+
+    endings = (".parquet", ".parq")
+    is_text = False
+
+    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+        from connections.stores.files.formats.parquet import ParquetSource
+
+        return {file.name: ParquetSource(file)}
+
+    def sink(self, blueprint: Blueprint) -> Sink:
+        from connections.stores.files.formats.parquet import ParquetSink
+
+        return ParquetSink(blueprint)
+
 
 FORMATS: dict[str, Format] = {
     "csv": Csv(),

@@ -8,28 +8,16 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from connections.catalogue import Column, Selection
+from connections.catalogue import Column
 from connections.stores.base import BATCH_BYTES, positional
 from connections.stores.files.formats.arrow_text import bare, column_of, from_text, to_text, type_for
-from connections.stores.files.formats.base import Blueprint, File, Format, Sink, Source, check_names
-from connections.stores.files.options import Options
+from connections.stores.files.formats.base import Blueprint, File, Sink, Source, check_names
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit, Portable
 from governance.errors import Refusal
 
 _MOST_BATCH_ROWS = 2**16
 _ERRORS = (pa.ArrowException, ValueError, OverflowError, pl.exceptions.PolarsError)
-
-
-class Parquet(Format):
-    endings = (".parquet", ".parq")
-    is_text = False
-
-    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
-        return {file.name: ParquetSource(file)}
-
-    def sink(self, blueprint: Blueprint) -> Sink:
-        return ParquetSink(blueprint)
 
 
 @contextmanager

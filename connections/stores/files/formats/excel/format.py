@@ -13,7 +13,6 @@ from xml.sax.saxutils import quoteattr
 
 import polars as pl
 from defusedxml.ElementTree import fromstring
-from openpyxl.utils import get_column_letter
 
 from connections.catalogue import Column, Selection
 from connections.stores.files.formats.base import Blueprint, File, Format, Opener, Sink, Source, spelt_out
@@ -177,6 +176,8 @@ class SheetSink(Sink):
 
 
 def _rendered(batch: pl.DataFrame, first_line: int) -> bytes:
+    from openpyxl.utils import get_column_letter
+
     if not batch.height:
         return b""
     line = pl.lit(pl.int_range(first_line, first_line + batch.height, eager=True).cast(pl.String))

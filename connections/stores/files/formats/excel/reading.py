@@ -9,9 +9,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-import openpyxl
 import polars as pl
-from openpyxl.utils.escape import unescape
 
 from connections.catalogue import Column, Selection
 from connections.stores.base import BATCH_BYTES
@@ -54,6 +52,8 @@ def _first_rows(sheet: Any, name: str) -> list[list[str]]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
+    import openpyxl  # on first use, since it is large
+
     with file.open() as stream:
         try:
             _check_size(stream, file)
@@ -95,9 +95,15 @@ def _rows(sheet: Any, name: str) -> Iterator[list[str]]:
         yield cells
 
 
+def _unescaped(text: str) -> str:
+    from openpyxl.utils.escape import unescape
+
+    return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def _spelt(value: Any) -> str:
     if isinstance(value, str):
-        text = unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace") if "_x" in value else value
+        text = _unescaped(value) if "_x" in value else value
         return '"' + text.replace('"', '""') + '"' if text else ""
     if isinstance(value, float):
         return f"{Decimal(repr(value)):f}".removesuffix(".0")
