@@ -17,6 +17,7 @@ from connections.stores import store_for
 from connections.stores.base import Address, Probe, Reach, Store, overlap
 from connections.stores.postgres.server import IDENTITY
 from governance import references
+from governance.audit import signatures
 from governance.audit.chain import audited, record
 from governance.edits import State, delete_input, keep_differences, record_change
 from governance.errors import Refusal
@@ -54,7 +55,15 @@ def reach() -> Reach:
     own = [settings.MASKGOV_HOME, settings.MASKGOV_CHECKPOINTS]
     if own_database.vendor == "sqlite":
         own.append(Path(own_database.settings_dict["NAME"]))
-    return Reach(settings.MASKGOV_FILE_ROOTS, own, settings.MASKGOV_BUCKET_ROOTS, settings.MASKGOV_CLOUD_IDENTITY)
+    return Reach(
+        settings.MASKGOV_FILE_ROOTS,
+        own,
+        settings.MASKGOV_BUCKET_ROOTS,
+        settings.MASKGOV_CLOUD_IDENTITY,
+        trusted_keys=[signatures.public_key(), *settings.MASKGOV_TRAIL_KEYS],
+        sign=signatures.signed,
+        is_genuine=lambda document: signatures.is_signed_by(str(document.get("public_key")), document),
+    )
 
 
 @audited()

@@ -25,6 +25,7 @@ MASKGOV_HOME = private_folder(Path(env.str("MASKGOV_HOME", "~/.maskgov")).expand
 MASKGOV_FILE_ROOTS = [Path(root).expanduser() for root in listed("MASKGOV_FILE_ROOTS") if "://" not in root]
 MASKGOV_BUCKET_ROOTS = [root for root in listed("MASKGOV_FILE_ROOTS") if "://" in root]
 MASKGOV_CLOUD_IDENTITY = listed("MASKGOV_CLOUD_IDENTITY")
+MASKGOV_TRAIL_KEYS = [key.lower() for key in listed("MASKGOV_TRAIL_KEYS")]
 MASKGOV_VAULTS = listed("MASKGOV_VAULTS")
 MASKGOV_VAULT_LOGIN = env.str("MASKGOV_VAULT_LOGIN", "").strip().lower() or "client"
 if MASKGOV_VAULT_LOGIN not in ("client", "managed_identity"):

@@ -7,7 +7,9 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, named_connection
+from connections.stores import store_for
 from connections.stores.loading import Follow, Load
+from connections.stores.trail.store import TrailStore
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
 from governance.errors import collecting, listing, refuse_if
@@ -88,14 +90,15 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
                 named_connection(given, side)
     with collecting(problems):
         check_key_name(spec.key)
+    may_be_masked = job.source and issubclass(store_for(job.source.url), TrailStore)
     job.ruleset = Ruleset.objects.filter(name=spec.ruleset).first()
-    if not job.ruleset and (spec.ruleset or not spec.mask_rules):
+    if not job.ruleset and (spec.ruleset or not (spec.mask_rules or may_be_masked)):
         problems.append(
             f"There is no ruleset {spec.ruleset}. Add it, or correct the name."
             if spec.ruleset
             else "A job needs a ruleset, mask_rules, or both."
         )
-    if spec.match_on and not spec.load.matches_rows:
+    if spec.match_on and not (spec.load.matches_rows or spec.follow):
         problems.append(f"match_on has no use with {spec.load}. Load with upsert or update, or remove it.")
     if spec.follow and spec.load.keeps_rows:
         problems.append(f"A stream's tables hold only the source's rows, so not with {spec.load}. Load with replace.")

@@ -9,7 +9,8 @@ from pydantic import BaseModel, field_validator
 from connections.catalogue import SchemaObject
 from connections.names import Place
 from connections.stores import store_for
-from connections.stores.loading import Follow, Load, Loading
+from connections.stores.following import PlannedFollow, PlannedLoading
+from connections.stores.loading import Load, Loading
 from governance.canonical import canonical_json
 from governance.errors import Refusal
 from rules.treatment import TreatedTable, Treatment
@@ -103,7 +104,7 @@ class Plan(Digested, frozen=True):
     column_map: dict[str, dict[str, str | None]] = {}
     match_on: dict[str, tuple[str, ...]] = {}
     after_load: str = ""
-    follow: Follow | None = None
+    follow: PlannedFollow | None = None
     target_triggers: tuple[str, ...] = ()
     delphix: Delphix | None = None
 
@@ -115,7 +116,8 @@ class Plan(Digested, frozen=True):
     @property
     def loading(self) -> Loading:
         own = {name: getattr(self, name) for name in Loading.model_fields if name in Plan.model_fields}
-        return Loading(**own, empty_tables=frozenset(table.name for table in self.tables if table.empty))
+        empty = frozenset(table.name for table in self.tables if table.empty)
+        return PlannedLoading(**own, empty_tables=empty, plan_digest=self.digest)
 
     @property
     def treatments(self) -> dict[Place, Treatment]:

@@ -13,6 +13,7 @@ from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.services import aliases_of, identify, named_connection, open_store
 from connections.stores.base import Findings
+from connections.stores.following import signature_in
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if
@@ -33,6 +34,7 @@ from runs.plan import Endpoint, Plan, PlanNotes
 from runs.resources import pin
 from runs.routing import check_one_queue
 from runs.streams.planning import assess_following, live_run, taken_names
+from runs.streams.trails import Arrival, rules_for
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     if catalogue is None:
         raise Refusal(*problems)
 
+    arrival = Arrival(order, catalogue, problems)
+    catalogue, is_masked = arrival.catalogue, bool(signature_in(catalogue.objects))
     aliases, flux = aliases_of(source, source_identity), Flux.known(source_identity, job, occasion.task)
     last = job.last_approved_run(source_identity, target_identity)
     last = last if last and last.source_identity == source_identity else None
@@ -85,8 +89,8 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         moving = places_of(present.tables) ^ places_of(catalogue.tables)
         flux.places |= moving
     elif (occasion.is_scheduled or occasion.has_drifted) and last and not problems and not catalogue.problems:
-        flux.meet_drift(order, order.rules(catalogue), catalogue, last)
-    rules, flux = flux.applied(order.rules(catalogue), catalogue, order.tables)
+        flux.meet_drift(order, rules_for(order, catalogue), catalogue, last)
+    rules, flux = flux.applied(rules_for(order, catalogue), catalogue, order.tables)
 
     discovered = Discovered(aliases, catalogue)
     found = {place: finding.label for place, finding in discovered.sensitive.items()}
@@ -97,7 +101,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         with collecting(problems):
             delphix = driving.plan_handover(order, engine, catalogue, (source_identity, target_identity))
     problems += [*catalogue.problems, *_unmatched(order, catalogue), *resolution.findings.problems]
-    problems += discovered.problems(resolution.tables)
+    problems += [*discovered.problems(resolution.tables), *arrival.unknown_encodings(resolution.tables)]
     pins = pin(resolution.tables, order, key.open(), target_identity, problems)
     profiles = tuple(sorted({profile for alias in aliases for profile in alias.profiles}))
     inside = {place: finding.inside for place, finding in discovered.sensitive.items()}
@@ -107,7 +111,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         for other in pins.sources
         if other.profiles
     ]
-    loading, findings = order.loading(catalogue, resolution.matched.empty, problems), Findings()
+    loading, findings = arrival.pinned(order.loading(catalogue, resolution.matched.empty, problems)), Findings()
     arriving = catalogue
     if engine:
         loading = driving.with_table_names(loading, order, engine, catalogue)
@@ -144,7 +148,8 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         parameters=order.values,
         target_triggers=tuple(findings.triggers),
         delphix=delphix,
-        **loading.model_dump(exclude={"empty_tables"}),
+        follow=arrival.follow(loading, resolution.tables),
+        **loading.model_dump(exclude={"empty_tables", "follow"}),
     )
     if plan.follow:
         following = assess_following(plan, catalogue, open_store(source), open_store(target), live)
@@ -158,10 +163,12 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     ]
     check_one_queue(inputs)
     warnings = [
-        *(() if engine else _key_warnings(source, key, source_identity)),
+        *(() if engine or is_masked else _key_warnings(source, key, source_identity)),
         *catalogue.warnings,
         *resolution.findings.warnings,
-        *discovered.warnings(resolution.tables),
+        *(() if is_masked else discovered.warnings(resolution.tables)),
+        *["The trail is masked already, so the job's rules are not used."]
+        * (is_masked and bool(order.rules(catalogue))),
         *findings.warnings,
         *_rule_warnings(plan, flux),
     ]
@@ -241,7 +248,7 @@ def _key_warnings(source: Connection, key: MaskingKey, source_identity: str) -> 
 
 
 def _rule_warnings(plan: Plan, flux: Flux) -> Iterator[str]:
-    if not any(treatment.masks for table in plan.tables for _, treatment in table.columns):
+    if not signature_in(plan.objects) and not any(treatment.masks for treatment in plan.treatments.values()):
         yield "No column is masked."
     for table in plan.tables:
         loose = [column.name for column, how in table.columns if how.declaration.has_subject and not how.subject]

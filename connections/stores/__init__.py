@@ -1,8 +1,12 @@
 """One package for each kind of store."""
 
+from urllib.parse import parse_qsl
+
 from connections.stores import files, sql
 from connections.stores.base import Store
+from connections.stores.files.options import TRAIL
 from connections.stores.postgres.store import PostgresStore
+from connections.stores.trail.store import TRAILS
 from governance.errors import Refusal
 
 STORES: list[type[Store]] = [PostgresStore, *sql.STORES, *files.STORES]
@@ -12,5 +16,6 @@ def store_for(url: str) -> type[Store]:
     scheme = "file" if url.startswith("/") else url.partition(":")[0].lower()
     for store in STORES:
         if scheme in store.schemes:
-            return store
+            is_trail = dict(parse_qsl(url.partition("?")[2])).get("format") == TRAIL
+            return TRAILS.get(store, store) if is_trail else store
     raise Refusal(f"The address must look like {' or '.join(store.example for store in STORES)}.")

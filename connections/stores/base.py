@@ -1,7 +1,7 @@
 """The one interface through which every source is read and every target written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,6 +48,12 @@ class Reach:
     """As the operator wrote them, such as s3://exports/masked."""
     identity_roots: Sequence[str] = ()
     """Those in which a connection without a secret may act as the server itself."""
+    trusted_keys: Sequence[str] = ()
+    """The public keys whose trails count as masked. The first is the installation's own."""
+    sign: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """Adds `public_key` and `signature`."""
+    is_genuine: Callable[[dict[str, Any]], bool] = lambda document: False
+    """Whether it is as the key that it names signed it."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """How a source's changes are read and a target is kept current. Every store's go down one path."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,8 +10,9 @@ from enum import StrEnum
 import polars as pl
 from pydantic import BaseModel
 
-from connections.catalogue import Catalogue, Column, Selection, Table
+from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table
 from connections.stores.base import Findings, Loader, Reader
+from connections.stores.loading import Follow, Loading
 
 Keys = Mapping[str, tuple[str, ...]]
 """By table, the columns that tell its rows apart. With none, the whole row does."""
@@ -19,6 +20,24 @@ Shapes = dict[str, list[str]]
 """By table, marks that differ whenever its rows may have changed without a change being sent."""
 HARMLESS = "+"
 """Starts a mark whose appearance leaves the table's rows as they were."""
+SIGNATURE = "signature"
+"""The kind of object that a source has if it is masked already."""
+
+
+def signature_in(objects: Iterable[SchemaObject]) -> str:
+    return next((found.name for found in objects if found.kind == SIGNATURE), "")
+
+
+class PlannedFollow(Follow, frozen=True):
+    """With what a plan settles for a source that cannot say it."""
+
+    keys: dict[str, tuple[str, ...]] = {}
+    needed: dict[str, tuple[str, ...]] = {}
+    """By table, the columns that no change may leave out."""
+
+
+class PlannedLoading(Loading, frozen=True):
+    plan_digest: str
 
 
 class Operation(StrEnum):
@@ -121,7 +140,7 @@ class Bookmark(BaseModel, frozen=True):
 class Snapshot:
     reader: Reader
     position: str
-    """Of the first change that the reader does not see."""
+    """Of the first change that the reader does not see. Empty if the stream can stay where it is."""
     shapes: Shapes
 
 
@@ -153,6 +172,10 @@ class Feed(ABC):
     @abstractmethod
     def snapshot(self, selected: Selection, *, is_first: bool) -> AbstractContextManager[Snapshot]:
         """From the first on, the source keeps its changes."""
+
+    def rewind(self, position: str) -> str | None:
+        """If its snapshots have no rows: from where changes fill a table, up to that position."""
+        return None
 
     @abstractmethod
     def shapes(self, selected: Selection) -> Shapes: ...

@@ -35,23 +35,30 @@ def net_effect(changes: Changes, key: Sequence[str]) -> Net:
     standing: dict[tuple[Any, ...], list[int]] = {}
     heir_of: dict[int, int | None] = {}
     previous: dict[int, int | None] = {}
+    going: dict[tuple[Any, ...], int] = {}
+
+    def remove(row_key: tuple[Any, ...]) -> int:
+        """Once only where changes may repeat, or its heir might not find it."""
+        if not (changes.may_repeat and key and row_key in going):
+            going[row_key] = len(gone)
+            gone.append(row_key)
+        return going[row_key]
+
     for operation in changes.operations:
         earlier = origin = None
         if operation == Operation.TRUNCATE:
-            is_emptied, gone, standing = True, [], {}
+            is_emptied, gone, standing, going = True, [], {}, {}
             continue
         if operation != Operation.INSERT:
-            if rows := standing.get(old := next(olds)):
-                origin = heir_of[earlier := rows.pop()]
-            else:
-                origin = len(gone)
-                gone.append(old)
+            old = next(olds)
+            earlier = rows.pop() if (rows := standing.get(old)) else None
+            origin = remove(old) if earlier is None else heir_of[earlier]
         if operation != Operation.DELETE:
             row, new = next(news)
             heir_of[row], previous[row] = origin, earlier
             if changes.may_repeat and key:
                 standing[new] = []
-                gone.append(new)
+                remove(new)
             standing.setdefault(new, []).append(row)
     # By masked key, so that a row's place in the target does not tell when it came.
     kept = [row for _, rows in sorted(standing.items(), key=lambda entry: str(entry[0])) for row in rows]

@@ -137,22 +137,28 @@ class Following:
                 or _has_moved(footing.shapes.get(treated.name, []), shapes.get(treated.name, []))
             ]
             refuse_if(catalogue.unreadable[t.name] for t in anew if t.name in catalogue.unreadable and not t.empty)
+            start = self.feed.rewind(footing.bookmark.position) if anew else None
             self.sink.reshape(snapshot.reader, [t.table for t in anew], {n: t.table for n, t in before.items()})
             if anew:
                 Copying(plan, self.means, snapshot.reader, self.sink, self.progress).fill(anew, {})
             self.progress.interruptions.remove(snapshot.reader.interrupt)
         self.progress.enter("Catching up")
         others = followed_part(plan, catalogue, but_not={treated.name for treated in anew})
+        goal = snapshot.position or footing.bookmark.position
+        if start:
+            self._catch_up(followed_part(plan, catalogue, but_not={t.name for t in others.tables}), keys, start, goal)
+        self._commit(goal, self._catch_up(others, keys, footing.bookmark.position, goal))
+        footing.shapes, footing.filled, footing.stale = shapes, plan, set()
+        self.report()
+
+    def _catch_up(self, catalogue: Catalogue, keys: Keys, since: str, until: str) -> Counter[str]:
         counts = Counter[str]()
-        with self.feed.listen(others, keys, footing.bookmark.position, snapshot.position) as listener:
+        with self.feed.listen(catalogue, keys, since, until) as listener:
             while True:
                 counts += self._apply(chunk := listener.take(), listener, keys)
                 self.report()
-                if chunk.position == snapshot.position:
-                    break
-        self._commit(snapshot.position, counts)
-        footing.shapes, footing.filled, footing.stale = shapes, plan, set()
-        self.report()
+                if chunk.position == until:
+                    return counts
 
 
 def _masks_otherwise(before: Plan, now: Plan) -> bool:

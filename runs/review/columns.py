@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from connections.catalogue import Column
+from connections.stores.following import SIGNATURE
 from governance.errors import listing
 from masking.columns import ColumnType
 from masking.context import Unmaskable
@@ -119,6 +120,6 @@ def _example(treatment_json: str, column: ColumnType) -> str:
 def objects_in_words(plan: Plan) -> dict[str, list[str]]:
     kinds = defaultdict(list)
     for found in plan.objects:
-        if found.kind not in ("table", "role"):
+        if found.kind not in ("table", "role", SIGNATURE):
             kinds[found.kind].append(found.name)
     return dict(kinds)

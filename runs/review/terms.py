@@ -3,7 +3,10 @@
 from typing import Any
 
 from connections.models import Profile
+from connections.stores import store_for
+from connections.stores.following import signature_in
 from connections.stores.loading import Follow, Load
+from connections.stores.trail.store import TrailStore
 from governance.audit.wording import in_words
 from runs.plan import PipelinePlan, Plan
 from runs.review.delphix import engine_safeguards_of, engine_terms_of
@@ -49,14 +52,25 @@ def terms_of(plan: Plan) -> dict[str, str]:
         "How long it may be kept": f"{days:,} day{'s' * (days > 1)}." if days else "No limit is stated.",
         "Copied from": plan.source.in_words,
         "Copied to": plan.target.in_words,
+        **({"Masked already": _signature_in_words(by)} if (by := signature_in(plan.objects)) else {}),
         **(engine_terms_of(plan.delphix) if plan.delphix else {}),
         **({"What the target has": _LOADS[plan.load]} if plan.load != Load.CREATE else {}),
-        **({"After the copy": _following_in_words(plan.follow)} if plan.follow else {}),
+        **({"After the copy": _following_in_words(plan, plan.follow)} if plan.follow else {}),
         **{f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()},
     }
 
 
-def _following_in_words(follow: Follow) -> str:
+def _signature_in_words(signature: str) -> str:
+    return f"The trail is signed as masked, {signature}. Its values are applied unchanged: this plan masks nothing."
+
+
+def _following_in_words(plan: Plan, follow: Follow) -> str:
+    if issubclass(store_for(plan.source.url), TrailStore):
+        return (
+            "The tables start empty. Every event of the trail is "
+            f"{'verified' if signature_in(plan.objects) else 'masked'} "
+            "and applied, until the run is cancelled or its approval ends."
+        )
     return (
         "Every later change is masked and applied too, until the run is cancelled or its approval ends. "
         f"The source keeps at most {follow.most_retained_mb:,} MB of log for that."

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from connections.catalogue import Catalogue
+from connections.stores import store_for
 from connections.stores.base import Findings, Store
 from connections.stores.loading import Follow, Load, Loading
+from connections.stores.trail.store import TrailStore
 from runs.engine.whole_rows import followed_part, whole_rows_of
 from runs.models import Job, Run
 from runs.plan import Plan
@@ -19,7 +21,8 @@ def live_run(job: Job, source_identity: str, target_identity: str) -> Run | None
 def taken_names(target: Store, catalogue: Catalogue, loading: Loading, live: Run) -> list[str]:
     """A table that is new to the stream must not meet one of the target's own."""
     known = {treated.name for run in Run.objects.filter(stream=live.stream_id) for treated in run.plan.content.tables}
-    if not (new := tuple(table for table in catalogue.tables if table.name not in known)):
+    new = tuple(table for table in catalogue.tables if table.name not in known)
+    if not new or issubclass(store_for(target.url), TrailStore):
         return []
     # Under another label, it is planned table by table.
     part = catalogue.model_copy(update={"tables": new, "objects": (), "store": ""})
@@ -50,7 +53,7 @@ def _problems(plan: Plan, findings: Findings, live: Run | None) -> Iterator[str]
         names = [
             (one.target_tables.get(table), one.column_map.get(table, {}).get(name, name)) for table, name in shared
         ]
-        return [one.follow and one.follow.publication, one.target_schema, one.match_on, names]
+        return [one.follow and one.follow.publication, one.target_schema, names]
 
     if route(before) != route(plan):
         yield f"{live} follows another publication, or into other names. Cancel it first, or leave those as they were."

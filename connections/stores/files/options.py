@@ -8,9 +8,15 @@ from typing import Self
 from connections.stores.base import Setting
 from governance.errors import Refusal
 
-_FORMATS = ("csv", "tsv", "parquet", "jsonl", "xlsx", "fixed", "csv.gz", "tsv.gz", "jsonl.gz", "fixed.gz")
+TRAIL = "debezium"
+_FORMATS = ("csv", "tsv", "parquet", "jsonl", "xlsx", "fixed", "csv.gz", "tsv.gz", "jsonl.gz", "fixed.gz", TRAIL)
 SETTINGS = (
-    Setting("format", "Format", "What a target writes, or what a source's .txt and .dat files are.", choices=_FORMATS),
+    Setting(
+        "format",
+        "Format",
+        "What a target writes, or what a source's .txt and .dat files are. debezium is a trail of changes.",
+        choices=_FORMATS,
+    ),
     Setting("encoding", "Encoding", "Such as cp1251. UTF-8, UTF-16 and Windows-1252 are recognised."),
     Setting("separator", "Separator", "One character. Commas, semicolons, tabs and bars are recognised."),
     Setting("quote", "Quote", 'One character, or none. Usually ".'),

@@ -57,7 +57,7 @@ class FilePlace(ABC):
     def exists(self) -> bool: ...
 
     @abstractmethod
-    def files(self, under: str = "") -> dict[str, Entry]:
+    def files(self, under: str = "", most: int | None = None) -> dict[str, Entry]:
         """Of the place or of one of its subfolders, in the order of their names, without hidden ones."""
 
     @abstractmethod
@@ -68,8 +68,11 @@ class FilePlace(ABC):
         """For reading. It can seek."""
 
     @abstractmethod
-    def create(self, name: str) -> AbstractContextManager[Stream]:
-        """The file appears or is replaced, whole, when the context ends without an error."""
+    def create(self, name: str, *, staged: bool = False) -> AbstractContextManager[Stream]:
+        """The file appears or is replaced, whole, when the context ends without an error.
+
+        With `staged`, which needs the place to be held, what a kill leaves of it is cleared with the staging.
+        """
 
     @abstractmethod
     def delete(self, name: str) -> None:
@@ -121,8 +124,8 @@ def inside(name: str) -> str:
     return name
 
 
-def too_many_files(place: object) -> Refusal:
-    return Refusal(f"{place} holds more than {MOST_FILES:,} files. Point the connection at a smaller folder.")
+def too_many_files(place: object, most: int | None = None) -> Refusal:
+    return Refusal(f"{place} holds more than {most or MOST_FILES:,} files. Point the connection at a smaller folder.")
 
 
 @contextmanager

@@ -35,10 +35,10 @@ class Bucket(FilePlace):
     def exists(self) -> bool:
         return self._exists()
 
-    def files(self, under: str = "") -> dict[str, Entry]:
+    def files(self, under: str = "", most: int | None = None) -> dict[str, Entry]:
         found = {name: entry for name, entry in self._objects.listed(under).items() if is_visible(name)}
-        if len(found) > MOST_FILES:
-            raise too_many_files(self)
+        if len(found) > (most or MOST_FILES):
+            raise too_many_files(self, most)
         return found
 
     def find(self, name: str) -> Entry | None:
@@ -48,8 +48,8 @@ class Bucket(FilePlace):
         return self._objects.open(name)
 
     @contextmanager
-    def create(self, name: str) -> Iterator[Stream]:
-        draft = f".maskgov-{secrets.token_hex(8)}"
+    def create(self, name: str, *, staged: bool = False) -> Iterator[Stream]:
+        draft = (f"{STAGING}/" if staged else ".maskgov-") + secrets.token_hex(8)
         try:
             with self._objects.upload(draft) as stream:
                 yield stream

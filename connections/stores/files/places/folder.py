@@ -10,6 +10,7 @@ from pathlib import Path
 from connections.stores.base import Reach, Receipt
 from connections.stores.files.places.base import (
     MOST_FILES,
+    STAGING,
     Busy,
     Entry,
     FilePlace,
@@ -49,7 +50,7 @@ class Folder(FilePlace):
     def exists(self) -> bool:
         return self.path.exists()
 
-    def files(self, under: str = "") -> dict[str, Entry]:
+    def files(self, under: str = "", most: int | None = None) -> dict[str, Entry]:
         """Without following links to other folders."""
 
         def fail(error: OSError) -> None:
@@ -62,8 +63,8 @@ class Folder(FilePlace):
             folders[:] = [name for name in folders if is_visible(f"{name}/file")]
             names = (Path(place, name).relative_to(self.path).as_posix() for name in files if is_visible(name))
             found |= {name: entry for name in names if (entry := self.find(name))}
-            if len(found) > MOST_FILES:
-                raise too_many_files(self)
+            if len(found) > (most or MOST_FILES):
+                raise too_many_files(self, most)
         if not all(name.encode(errors="replace").decode() == name for name in found):
             raise Refusal(f"A file in {self} has a name that is not UTF-8. Rename it.")
         return dict(sorted(found.items()))
@@ -78,14 +79,17 @@ class Folder(FilePlace):
         return self._path(name).open("rb")
 
     @contextmanager
-    def create(self, name: str) -> Iterator[Stream]:
+    def create(self, name: str, *, staged: bool = False) -> Iterator[Stream]:
         path = self._path(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".maskgov-{secrets.token_hex(8)}")
+        draft = (self._path(STAGING) if staged else path.parent) / f".maskgov-{secrets.token_hex(8)}"
+        draft.parent.mkdir(0o700 if staged else 0o777, parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
                 yield file
             sync(draft)
+            if not path.parent.exists():
+                path.parent.mkdir(parents=True)
+                sync(path.parent.parent)
             draft.replace(path)
             sync(path.parent)
         finally:
