@@ -13,7 +13,6 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from tests.support.servers import PASSWORD, free_port, wait_for
-from tests.support.vault import write_certificate
 
 QUICK = ("--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0", "--debug-no-sync")
 
@@ -84,6 +83,8 @@ class MariaDB:
         others = ["--log-bin-trust-function-creators", "--character-set-server=utf8mb4", "--skip-name-resolve"]
         self.certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
         if has_tls:
+            from tests.support.vault import write_certificate  # which needs Django, and benchmarks have none
+
             write_certificate(self.certificate, key)
             others += [f"--ssl-cert={self.certificate}", f"--ssl-key={key}"]
         command = [maria_program("mariadbd"), *common, *listening, *logging, *others, f"--log-error={self.folder}/log"]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from connections.catalogue import Table
 from connections.stores.base import Unsound
 from connections.stores.following import Cascade, Changes, Operation, Outdated, Reference, onward
-from connections.stores.sql.mysql.images import Layout, Row, no_rows
+from connections.stores.sql.mysql.images import Layout, no_rows
 from connections.stores.sql.mysql.statements import effect_of
-from connections.stores.sql.mysql.values import Decoding
+from connections.stores.sql.mysql.values import Cells, Decoding
 from governance.errors import Refusal
 
 _HEADER, _QUERY_HEADER = Struct("<IB8xIH").unpack_from, Struct("<8xB2xH").unpack_from
@@ -77,18 +77,11 @@ class Followed:
 
 
 @dataclass
-class _Parents:
-    order: list[int] = field(default_factory=list)
-    old: list[Row] = field(default_factory=list)
-    new: list[Row] = field(default_factory=list)
-
-
-@dataclass
 class _Gathered:
     operations: list[Operation] = field(default_factory=list)
     order: list[int] = field(default_factory=list)
-    before: list[Row] = field(default_factory=list)
-    after: list[Row] = field(default_factory=list)
+    before: Cells = field(default_factory=list)
+    after: Cells = field(default_factory=list)
 
 
 def _is_summed(event: bytes) -> bool:
@@ -112,7 +105,7 @@ class Decoder:
         self._mapped: dict[bytes, str] = {}
         self._layouts: dict[str, Layout] = {}
         self._gathered = defaultdict[str, _Gathered](_Gathered)
-        self._parents = defaultdict[tuple[Reference, Operation], _Parents](_Parents)
+        self._parents = defaultdict[tuple[Reference, Operation], _Gathered](_Gathered)
         self._touched, self._prepared = set[str](), dict[bytes, set[str]]()
         self.is_inside = self.has_definitions = self._is_group = self._is_xa = False
         self.count = self.size = self._checksum_bytes = self._second = 0
@@ -254,36 +247,32 @@ class Decoder:
             self._outdate(self._followed.reached(acting))
             return
         at, width = 8 + layout.count_bytes + has_extra * int.from_bytes(body[8:10], "little"), layout.bitmap_bytes
-        first = second = body[at : (at := at + width)]
-        if operation == Operation.UPDATE:
-            second = body[at : (at := at + width)]
-        data = _unpacked(body[at:]) if is_packed else body[at:]
-        rows, gathered = list(layout.rows(data, first, second)), self._gathered[name]
-        old, new = (rows, []) if operation == Operation.DELETE else ([], rows)
-        if operation == Operation.UPDATE:
-            old, new = rows[::2], rows[1::2]
+        old, new = Cells(), Cells()
+        sides = {Operation.INSERT: [new], Operation.UPDATE: [old, new], Operation.DELETE: [old]}[operation]
+        images = [(body[at + side * width : at + (side + 1) * width], cells) for side, cells in enumerate(sides)]
+        data = body[at + len(sides) * width :]
+        count = layout.read(data := _unpacked(data) if is_packed else data, images)
         for reference in acting:
-            self._cascade(reference, operation, layout, old, new)
+            self._cascade(reference, operation, layout.names, old, new)
+        gathered = self._gathered[name]
         gathered.before += old
         gathered.after += new
-        self._note(gathered, operation, len(old or new))
+        self._note(gathered, operation, count)
         self._touched.add(name)
         self.size += len(data)
 
-    def _cascade(
-        self, reference: Reference, operation: Operation, layout: Layout, old: list[Row], new: list[Row]
-    ) -> None:
-        is_stored = set(reference.parent_columns) <= set(layout.names)
-        places = [layout.names.index(name) for name in (reference.parent_columns if is_stored else layout.names)]
-        for number, row in enumerate(old):
-            key, heir = [row[at] for at in places], [new[number][at] for at in places] if new else []
+    def _cascade(self, reference: Reference, operation: Operation, names: list[str], old: Cells, new: Cells) -> None:
+        is_stored = set(reference.parent_columns) <= set(names)
+        places = [names.index(name) for name in (reference.parent_columns if is_stored else names)]
+        for number, start in enumerate(range(0, len(old), len(names))):
+            key, heir = [old[start + at] for at in places], [new[start + at] for at in places if new]
             if key != heir and (None not in key or not is_stored):
                 if reference not in self._traceable:
                     raise Outdated(*self._followed.reached([reference]))
                 parents = self._parents[reference, operation]
                 parents.order.append(self.count + number)
-                parents.old.append(key)
-                parents.new.append(heir)
+                parents.before += key
+                parents.after += heir
 
     def _note(self, gathered: _Gathered, operation: Operation, count: int) -> None:
         gathered.operations += [operation] * count
@@ -300,8 +289,8 @@ class Decoder:
             changes.append(Changes(table, found.operations, before, after, order=found.order))
         for (reference, operation), parents in self._parents.items():
             frame, names = self._layouts[reference.parent].frame, reference.parent_columns
-            new = frame(parents.new, names) if operation == Operation.UPDATE else None
-            cascades.append(Cascade(reference, parents.order, frame(parents.old, names), new))
+            new = frame(parents.after, names) if operation == Operation.UPDATE else None
+            cascades.append(Cascade(reference, parents.order, frame(parents.before, names), new))
         self._gathered.clear()
         self._parents.clear()
         self.count, self.size, self.has_definitions = 0, 0, False

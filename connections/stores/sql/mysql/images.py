@@ -1,6 +1,6 @@
 """Cuts the binary log's row images into cells. mysql-replication loses zero dates, empty sets and more."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from io import BytesIO
 
@@ -9,9 +9,8 @@ import polars as pl
 from connections.catalogue import Table
 from connections.stores.base import positional
 from connections.stores.following import Outdated
-from connections.stores.sql.mysql.values import JSON, Decoding, Field, decimal_groups, texts
+from connections.stores.sql.mysql.values import JSON, Cells, Decoding, Field, decimal_groups, texts
 
-Row = list[bytes | None]
 _SIZES = {1: 1, 2: 2, 3: 4, 8: 8, 9: 3, 10: 3, 13: 1}
 _CLOCKS = {17: 4, 18: 5, 19: 3}
 _FLOATS, _BLOBS = (4, 5), (242, JSON, 252, 255)
@@ -94,35 +93,38 @@ class Layout:
             self._cuts[bitmap] = [self._fields[name].size for name in sent], places
         return self._cuts[bitmap]
 
-    def rows(self, data: bytes, first: bytes, second: bytes) -> Iterator[Row]:
-        """The two bitmaps take turns, as an update's old and new rows do."""
-        at, length, cut, other = 0, len(data), self._cut(first), self._cut(second)
+    def read(self, data: bytes, images: Sequence[tuple[bytes, Cells]]) -> int:
+        """Returns the number of changes. Each has these images: a bitmap of its columns, and where its cells go."""
+        at, count, length = 0, 0, len(data)
+        cuts = [(*self._cut(bitmap), cells, cells.append) for bitmap, cells in images]
         while at < length:
-            (sizes, places), cut, other = cut, other, cut
-            nulls = int.from_bytes(data[at : (at := at + (len(sizes) + 7 >> 3))], "little")
-            row: Row = []
-            for size in sizes:
-                if nulls & 1:
-                    row.append(None)
-                elif size > 0:
-                    row.append(data[at : (at := at + size)])
-                elif size == -1:
-                    row.append(data[at + 1 : (at := at + 1 + data[at])])
-                else:
-                    start = at - size
-                    row.append(data[start : (at := start + int.from_bytes(data[at:start], "little"))])
-                nulls >>= 1
-            yield row if places is None else [row[place] for place in places]
+            count += 1
+            for sizes, places, cells, add in cuts:
+                nulls = int.from_bytes(data[at : (at := at + (len(sizes) + 7 >> 3))], "little")
+                for size in sizes:
+                    if nulls & 1:
+                        add(None)
+                    elif size > 0:
+                        add(data[at : (at := at + size)])
+                    elif size == -1:
+                        add(data[at + 1 : (at := at + 1 + data[at])])
+                    else:
+                        start = at - size
+                        add(data[start : (at := start + int.from_bytes(data[at:start], "little"))])
+                    nulls >>= 1
+                if places is not None:
+                    cells[-len(sizes) :] = [cells[place - len(sizes)] for place in places]
+        return count
 
-    def frame(self, rows: Sequence[Row], names: Sequence[str]) -> pl.DataFrame:
-        if not rows:
+    def frame(self, cells: Cells, names: Sequence[str]) -> pl.DataFrame:
+        if not cells:
             return no_rows(self.table)
         columns = {column.name: column for column in self.table.columns}
         try:
-            cells = [
-                texts(some, self._fields[name], columns[name], self._decodings.get(name))
-                for name, some in zip(names, zip(*rows, strict=True), strict=True)
+            made = [
+                texts(cells[at :: len(names)], self._fields[name], columns[name], self._decodings.get(name))
+                for at, name in enumerate(names)
             ]
         except Exception:  # its text could quote a cell
             raise Outdated(self.table.name) from None
-        return positional(cells, len(rows))
+        return positional(made, len(cells) // len(names))

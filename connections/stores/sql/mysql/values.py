@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -20,7 +20,8 @@ from connections.catalogue import Column
 from connections.stores.sql.mysql.rows import is_binary
 from connections.stores.sql.types import base_of, sizes_of
 
-Cells = Sequence[bytes | None]
+Cells = list[bytes | None]
+"""Rows are kept end to end: a list for each would keep the garbage collector busy."""
 Matrix = NDArray[np.uint8]
 Decoding = Callable[[bytes], str] | None
 """None for UTF-8."""
