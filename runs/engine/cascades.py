@@ -46,7 +46,7 @@ class _Remainder:
         if start < stop:
             before = changes.before[self._olds[start] : self._olds[stop]]
             after = changes.after[self._news[start] : self._news[stop]]
-            yield Changes(changes.table, changes.operations[start:stop], before, after)
+            yield Changes(changes.table, changes.operations[start:stop], before, after, order=changes.order[start:stop])
 
 
 @dataclass
@@ -88,12 +88,19 @@ class Cascading:
             for order, operation in zip(changes.order, changes.operations, strict=True)
             if operation != Operation.DELETE or not self.keys[changes.table.name]
         )
+        references = self.chunk.references
+        sets_off_updates = any(
+            one.on_delete == Action.SET_NULL and _is_set_off(other, one) for one in references for other in references
+        )
         rows: dict[int, list[int]] = {}
         last, last_group = 0, None
         for order, number, row in sorted(
             (order, number, row) for number, one in enumerate(cascades) for row, order in enumerate(one.order)
         ):
-            group = (bisect_right(barriers, order), None if cascades[number].new is None else order)
+            group = (
+                bisect_right(barriers, order),
+                order if sets_off_updates or cascades[number].new is not None else None,
+            )
             if rows and group != last_group:
                 yield last, rows
                 rows = {}
@@ -137,7 +144,7 @@ class Cascading:
             (other, self.sink.find(treated.table, columns, old, other.parent_columns).drop_nulls())
             for other in self.chunk.references
             if other.parent == reference.child
-            if (other.on_delete if new is None else other.on_update and {*other.parent_columns} & {*columns})
+            if (other.on_delete if new is None else _is_set_off(other, reference))
         ]
         self.sink.overwrite(treated.table, columns, old, new)
         given = {} if new is None else dict(zip(columns, new, strict=True))
@@ -150,6 +157,13 @@ class Cascading:
                 heir = positional((given.get(n, cell) for n, cell in zip(other.parent_columns, key, strict=True)), 1)
                 if heir.rows() != key.rows():
                     self._follow(other, key, heir)
+
+
+def _is_set_off(reference: Reference, first: Reference) -> bool:
+    """When `first` changes its columns."""
+    return bool(
+        reference.parent == first.child and reference.on_update and {*reference.parent_columns} & {*first.columns}
+    )
 
 
 def _is_read(treated: TreatedTable, names: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ from connections.stores.sql.sink import SqlSink
 from governance.errors import Passing, Refusal
 from runs.models import Run, State
 from runs.streams import follower, services
+from tests.connections.test_mysql import LARGE, ODD
 from tests.support.mariadb import QUICK, MariaDatabase, MariaDB
 from tests.support.servers import PASSWORD, wait_for
 from tests.support.sqlite import SqliteFile
@@ -169,6 +170,54 @@ def test_schema_changes_wait_for_approval_and_survive_a_crash(follow, monkeypatc
     live.catch_up()
     assert seen[0] == [(30,)]
     assert "555-0142" not in str(content(live.target))
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "sqlite"])
+def test_keys_and_columns_may_change_under_other_names(follow, kind):
+    live = follow(
+        kind,
+        """CREATE TABLE a (id int PRIMARY KEY, old int, code int UNIQUE, must int NOT NULL);
+        CREATE TABLE b (id int PRIMARY KEY, a int, CONSTRAINT tie FOREIGN KEY (a) REFERENCES a (id));
+        INSERT INTO a VALUES (1, 1, 1, 1), (2, 2, 2, 2); INSERT INTO b VALUES (1, 1)""",
+        {"a": kept("id", "old", "code", "must"), "b": kept("id", "a")},
+        target_tables={"a": "other"},
+        column_map={"a": {"code": "sign"}},
+    )
+    live.change("""ALTER TABLE b DROP FOREIGN KEY tie;
+        ALTER TABLE b DROP PRIMARY KEY, MODIFY a bigint, ADD PRIMARY KEY (id, a);
+        ALTER TABLE a DROP old, DROP KEY code, MODIFY must int, MODIFY id bigint;
+        INSERT INTO a VALUES (1e12, 1, NULL); INSERT INTO b VALUES (1, 1e12)""")
+    assert "column a.old is gone" in live.paused()
+    live.start(live.next_request())
+
+    wait_for(lambda: live.look().problems or live.run.stage == "Following changes", 20)
+    live.change("UPDATE a SET code = 7; DELETE FROM b WHERE a = 1")
+    live.catch_up()
+
+
+def test_a_cascade_goes_on_through_a_column_that_is_set_null(follow):
+    live = follow(
+        script="""CREATE TABLE a (id int PRIMARY KEY);
+        CREATE TABLE b (id int PRIMARY KEY, a int UNIQUE REFERENCES a (id) ON DELETE SET NULL);
+        CREATE TABLE c (id int PRIMARY KEY, a int REFERENCES b (a) ON UPDATE CASCADE ON DELETE CASCADE);
+        INSERT INTO a VALUES (1), (2), (3); INSERT INTO b SELECT id, id FROM a; INSERT INTO c SELECT id, id FROM a""",
+        rules={"a": {"id": "key"}, "b": kept("id"), "c": kept("id")},
+    )
+    live.change("BEGIN; DELETE FROM a WHERE id = 1; DELETE FROM b WHERE id < 3; COMMIT")
+    live.catch_up()
+
+
+def test_rows_without_a_key_are_found_by_every_type(follow):
+    columns = ODD | LARGE
+    row = f"({', '.join(columns.values())})"
+    rules = {"t": kept(*(column.split()[0] for column in columns))}
+    live = follow(script=f"CREATE TABLE t ({', '.join(columns)}); INSERT INTO t VALUES {row}, {row}", rules=rules)
+    live.change(
+        f"INSERT INTO t VALUES {row}; UPDATE t SET latin = 'ZOË' LIMIT 1; DELETE FROM t WHERE latin = BINARY "
+        "x'5a6feb' LIMIT 1"
+    )
+    live.catch_up()
+    assert sorted(live.target.column("SELECT latin FROM t")) == ["ZOË", "Zoë"]
 
 
 def test_what_cannot_be_traced_is_copied_again(follow):

@@ -192,7 +192,7 @@ class SqlSink(TableLoader, Sink):
 
     def _carry_over(self, changes: Changes, one: Mapped, net: Net, own: Sequence[str]) -> None:
         """Cells that were not sent, and the target's own columns, go from each old row to its heir."""
-        session, unsent, groups = self._session, self._unsent(changes, one, net), dict[tuple[str, ...], list[int]]()
+        unsent, groups = self._unsent(changes, one, net), dict[tuple[str, ...], list[int]]()
         for row, origin in enumerate(net.heirs_of):
             carried = (*own, *(name for name, flags in unsent.items() if flags[row])) if origin is not None else ()
             groups.setdefault(carried, []).append(row)
@@ -200,11 +200,16 @@ class SqlSink(TableLoader, Sink):
         for carried, rows in groups.items():
             heirs = self._numbers([net.heirs_of[row] or 0 for row in rows])
             self._stage(_NEW, one, [*one.pairs.values(), _NUMBER], net.come[rows][:, one.positions], heirs)
-            cells = dict.fromkeys(one.columns, "n") | dict.fromkeys(carried, "o")
-            names = ", ".join(map(session.quote, cells))
-            values = ", ".join(f"{side}.{session.quote(name)}" for name, side in cells.items())
-            source = f"{_NEW} n JOIN {_OLD} o USING (maskgov_n)"
-            session.change(f"{session.insert_into} {session.table(one.name)} ({names}) SELECT {values} FROM {source}")
+            cells = dict.fromkeys(one.columns, "n")
+            self._insert_selected(one, cells | dict.fromkeys(carried, "o"), f"JOIN {_OLD} o USING (maskgov_n)")
+            if changes.may_repeat:  # an update may have found no row
+                self._insert_selected(one, cells, f"WHERE maskgov_n NOT IN (SELECT maskgov_n FROM {_OLD})")
+
+    def _insert_selected(self, one: Mapped, sides: Mapping[str, str], rest: str) -> None:
+        session = self._session
+        names = ", ".join(map(session.quote, sides))
+        cells = ", ".join(f"{side}.{session.quote(name)}" for name, side in sides.items())
+        session.change(f"{session.insert_into} {session.table(one.name)} ({names}) SELECT {cells} FROM {_NEW} n {rest}")
 
     def _matching(self, table: Table, columns: Sequence[str], keys: pl.DataFrame) -> tuple[Mapped, list[str]]:
         one = self._mapped[table.name]

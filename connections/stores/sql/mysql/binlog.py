@@ -2,18 +2,15 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from struct import Struct
 from typing import NamedTuple
 
-from connections.catalogue import Table
 from connections.stores.base import Unsound
-from connections.stores.following import Cascade, Changes, Operation, Outdated, Reference, onward
-from connections.stores.sql.mysql.images import Layout, no_rows
+from connections.stores.following import Operation, Outdated, Reference
+from connections.stores.sql.mysql.gathering import Followed, Gathering
 from connections.stores.sql.mysql.statements import effect_of
-from connections.stores.sql.mysql.values import Cells, Decoding
 from governance.errors import Refusal
 
 _HEADER, _QUERY_HEADER = Struct("<IB8xIH").unpack_from, Struct("<8xB2xH").unpack_from
@@ -57,33 +54,6 @@ def lost(position: Position) -> Refusal:
     )
 
 
-@dataclass(frozen=True)
-class Followed:
-    database: str
-    tables: dict[str, Table]
-    decodings: dict[str, dict[str, Decoding]]
-    references: Sequence[Reference]
-    fold: Callable[[str], str]
-    """Gives names that the server takes for one the same spelling."""
-
-    def reached(self, references: Iterable[Reference]) -> set[str]:
-        return {other.child for one in references for other in onward(self.references, one)} & self.tables.keys()
-
-    def can_trace(self, reference: Reference) -> bool:
-        return all(
-            one.is_exact and one.parent in self.tables and one.child in self.tables
-            for one in onward(self.references, reference)
-        )
-
-
-@dataclass
-class _Gathered:
-    operations: list[Operation] = field(default_factory=list)
-    order: list[int] = field(default_factory=list)
-    before: Cells = field(default_factory=list)
-    after: Cells = field(default_factory=list)
-
-
 def _is_summed(event: bytes) -> bool:
     return zlib.crc32(event[:-4]) == int.from_bytes(event[-4:], "little")
 
@@ -100,15 +70,12 @@ class Decoder:
         self._acting = defaultdict[str, list[Reference]](list)
         for reference in followed.references:
             self._acting[reference.parent].append(reference)
-        self._traceable = set(filter(followed.can_trace, followed.references))
         self._names = {followed.fold(name): name for name in (*followed.tables, *self._acting)}
         self._mapped: dict[bytes, str] = {}
-        self._layouts: dict[str, Layout] = {}
-        self._gathered = defaultdict[str, _Gathered](_Gathered)
-        self._parents = defaultdict[tuple[Reference, Operation], _Gathered](_Gathered)
+        self.gathering = Gathering(followed)
         self._touched, self._prepared = set[str](), dict[bytes, set[str]]()
         self.is_inside = self.has_definitions = self._is_group = self._is_xa = False
-        self.count = self.size = self._checksum_bytes = self._second = 0
+        self._checksum_bytes = self._second = 0
 
     @property
     def is_done(self) -> bool:
@@ -218,7 +185,7 @@ class Decoder:
             if name not in followed.tables:  # its own foreign keys may have been others for a while
                 self._outdate(followed.reached(self._acting[name]) if not effect.empties else ())
             elif effect.empties and not flags & _USES_TEMPORARY:
-                self._note(self._gathered[name], Operation.TRUNCATE, 1)
+                self.gathering.note(name, Operation.TRUNCATE)
             else:
                 raise Outdated(name)
         return None
@@ -229,10 +196,7 @@ class Decoder:
         is_ours = followed.fold(body[9 : middle - 1].decode()) == followed.database
         name = self._mapped[body[:6]] = self._names.get(followed.fold(body[middle + 1 : end].decode()), "") * is_ours
         if name in followed.tables:
-            if name not in self._layouts:
-                self._layouts[name] = Layout(followed.tables[name], body[end + 1 :], followed.decodings[name])
-            elif self._layouts[name].description != body[end + 1 :]:
-                raise Outdated(name)
+            self.gathering.describe(name, body[end + 1 :])
 
     def _rows(self, name: str, body: bytes, operation: Operation, has_extra: bool, is_packed: bool) -> None:
         acting = [
@@ -243,55 +207,12 @@ class Decoder:
         if self._is_xa:
             self._touched |= {name} | self._followed.reached(acting)
             return
-        if not (layout := self._layouts.get(name)):
+        if not (layout := self.gathering.layouts.get(name)):
             self._outdate(self._followed.reached(acting))
             return
         at, width = 8 + layout.count_bytes + has_extra * int.from_bytes(body[8:10], "little"), layout.bitmap_bytes
-        old, new = Cells(), Cells()
-        sides = {Operation.INSERT: [new], Operation.UPDATE: [old, new], Operation.DELETE: [old]}[operation]
-        images = [(body[at + side * width : at + (side + 1) * width], cells) for side, cells in enumerate(sides)]
-        data = body[at + len(sides) * width :]
-        count = layout.read(data := _unpacked(data) if is_packed else data, images)
-        for reference in acting:
-            self._cascade(reference, operation, layout.names, old, new)
-        gathered = self._gathered[name]
-        gathered.before += old
-        gathered.after += new
-        self._note(gathered, operation, count)
+        bitmaps = [body[at : (at := at + width)]]
+        if operation == Operation.UPDATE:
+            bitmaps.append(body[at : (at := at + width)])
+        self.gathering.add(name, operation, bitmaps, _unpacked(body[at:]) if is_packed else body[at:], acting)
         self._touched.add(name)
-        self.size += len(data)
-
-    def _cascade(self, reference: Reference, operation: Operation, names: list[str], old: Cells, new: Cells) -> None:
-        is_stored = set(reference.parent_columns) <= set(names)
-        places = [names.index(name) for name in (reference.parent_columns if is_stored else names)]
-        for number, start in enumerate(range(0, len(old), len(names))):
-            key, heir = [old[start + at] for at in places], [new[start + at] for at in places if new]
-            if key != heir and (None not in key or not is_stored):
-                if reference not in self._traceable:
-                    raise Outdated(*self._followed.reached([reference]))
-                parents = self._parents[reference, operation]
-                parents.order.append(self.count + number)
-                parents.before += key
-                parents.after += heir
-
-    def _note(self, gathered: _Gathered, operation: Operation, count: int) -> None:
-        gathered.operations += [operation] * count
-        gathered.order += range(self.count, self.count + count)
-        self.count += count
-
-    def hand_over(self) -> tuple[list[Changes], list[Cascade]]:
-        changes, cascades = [], []
-        for name, found in self._gathered.items():
-            table, layout = self._followed.tables[name], self._layouts.get(name)
-            before, after = (
-                layout.frame(rows, layout.names) if layout else no_rows(table) for rows in (found.before, found.after)
-            )
-            changes.append(Changes(table, found.operations, before, after, order=found.order))
-        for (reference, operation), parents in self._parents.items():
-            frame, names = self._layouts[reference.parent].frame, reference.parent_columns
-            new = frame(parents.after, names) if operation == Operation.UPDATE else None
-            cascades.append(Cascade(reference, parents.order, frame(parents.before, names), new))
-        self._gathered.clear()
-        self._parents.clear()
-        self.count, self.size, self.has_definitions = 0, 0, False
-        return changes, cascades

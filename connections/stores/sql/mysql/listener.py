@@ -11,7 +11,8 @@ from pymysql.constants import COMMAND, CR
 from connections.catalogue import Catalogue, Column
 from connections.stores.base import BATCH_BYTES
 from connections.stores.following import Chunk, Listener
-from connections.stores.sql.mysql.binlog import HEARTBEATS, Decoder, Followed, Position, lost
+from connections.stores.sql.mysql.binlog import HEARTBEATS, Decoder, Position, lost
+from connections.stores.sql.mysql.gathering import Followed
 from connections.stores.sql.mysql.session import MysqlSession
 
 _DOING = "Reading the source's changes"
@@ -56,21 +57,21 @@ class MysqlListener(Listener):
         raise pymysql.OperationalError(code, "")
 
     def take(self) -> Chunk:
-        decoder, began = self._decoder, time.monotonic()
+        decoder, gathering, began = self._decoder, self._decoder.gathering, time.monotonic()
         with self._session.explaining(_DOING):
             while not decoder.is_done:
                 # Past the first limit it waits for a commit. Only a transaction that is itself large is cut.
                 fullness = max(
-                    decoder.count / _MOST_CHANGES, decoder.size / BATCH_BYTES, (time.monotonic() - began) / _MOMENT
+                    gathering.count / _MOST_CHANGES, gathering.size / BATCH_BYTES, (time.monotonic() - began) / _MOMENT
                 )
                 if fullness >= (2 if decoder.is_inside else 1):
                     break
                 if (event := self._event())[4] not in HEARTBEATS:
                     decoder.read(event)
-                elif decoder.count:
+                elif gathering.count:
                     break
         has_definitions, position, last = decoder.has_definitions, decoder.position, self._milestone
-        self.last, cascades = decoder.hand_over()
+        (self.last, cascades), decoder.has_definitions = gathering.hand_over(), False
         is_far = position.file != last.file or position.offset > last.offset + _MILESTONE_BYTES
         if is_milestone := is_far and not decoder.is_inside:
             self._milestone = position

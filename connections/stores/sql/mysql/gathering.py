@@ -1,0 +1,102 @@
+"""Collects the followed tables' rows, and the cascades that they set off."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from connections.catalogue import Table
+from connections.stores.following import Cascade, Changes, Operation, Outdated, Reference, onward
+from connections.stores.sql.mysql.images import Layout, no_rows
+from connections.stores.sql.mysql.values import Cells, Decoding
+
+
+@dataclass(frozen=True)
+class Followed:
+    database: str
+    tables: dict[str, Table]
+    decodings: dict[str, dict[str, Decoding]]
+    references: Sequence[Reference]
+    fold: Callable[[str], str]
+    """Gives names that the server takes for one the same spelling."""
+
+    def reached(self, references: Iterable[Reference]) -> set[str]:
+        return {other.child for one in references for other in onward(self.references, one)} & self.tables.keys()
+
+    def can_trace(self, reference: Reference) -> bool:
+        return all(
+            one.is_exact and one.parent in self.tables and one.child in self.tables
+            for one in onward(self.references, reference)
+        )
+
+
+@dataclass
+class _Rows:
+    operations: list[Operation] = field(default_factory=list)
+    order: list[int] = field(default_factory=list)
+    before: Cells = field(default_factory=list)
+    after: Cells = field(default_factory=list)
+
+
+class Gathering:
+    def __init__(self, followed: Followed) -> None:
+        self._followed, self._traceable = followed, set(filter(followed.can_trace, followed.references))
+        self.layouts: dict[str, Layout] = {}
+        self._tables = defaultdict[str, _Rows](_Rows)
+        self._parents = defaultdict[tuple[Reference, Operation], _Rows](_Rows)
+        self.count = self.size = 0
+
+    def describe(self, name: str, description: bytes) -> None:
+        if name not in self.layouts:
+            self.layouts[name] = Layout(self._followed.tables[name], description, self._followed.decodings[name])
+        elif self.layouts[name].description != description:
+            raise Outdated(name)
+
+    def add(
+        self, name: str, operation: Operation, bitmaps: Sequence[bytes], data: bytes, acting: Iterable[Reference]
+    ) -> None:
+        layout, rows, old, new = self.layouts[name], self._tables[name], Cells(), Cells()
+        count = layout.read(
+            data, list(zip(bitmaps, [new] if operation == Operation.INSERT else [old, new], strict=False))
+        )
+        for reference in acting:
+            self._cascade(reference, operation, layout.names, old, new)
+        rows.before += old
+        rows.after += new
+        self.note(name, operation, count)
+        self.size += len(data)
+
+    def note(self, name: str, operation: Operation, count: int = 1) -> None:
+        rows = self._tables[name]
+        rows.operations += [operation] * count
+        rows.order += range(self.count, self.count + count)
+        self.count += count
+
+    def _cascade(self, reference: Reference, operation: Operation, names: list[str], old: Cells, new: Cells) -> None:
+        is_stored = set(reference.parent_columns) <= set(names)
+        places = [names.index(name) for name in (reference.parent_columns if is_stored else names)]
+        for number, start in enumerate(range(0, len(old), len(names))):
+            key, heir = [old[start + at] for at in places], [new[start + at] for at in places if new]
+            if key != heir and (None not in key or not is_stored):
+                if reference not in self._traceable:
+                    raise Outdated(*self._followed.reached([reference]))
+                parents = self._parents[reference, operation]
+                parents.order.append(self.count + number)
+                parents.before += key
+                parents.after += heir
+
+    def hand_over(self) -> tuple[list[Changes], list[Cascade]]:
+        changes, cascades = [], []
+        for name, rows in self._tables.items():
+            table, layout = self._followed.tables[name], self.layouts.get(name)
+            before, after = (
+                layout.frame(cells, layout.names) if layout else no_rows(table) for cells in (rows.before, rows.after)
+            )
+            changes.append(Changes(table, rows.operations, before, after, order=rows.order))
+        for (reference, operation), parents in self._parents.items():
+            frame, names = self.layouts[reference.parent].frame, reference.parent_columns
+            new = frame(parents.after, names) if operation == Operation.UPDATE else None
+            cascades.append(Cascade(reference, parents.order, frame(parents.before, names), new))
+        self._tables.clear()
+        self._parents.clear()
+        self.count = self.size = 0
+        return changes, cascades
