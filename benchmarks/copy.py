@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.workload import RULES, SCHEMA
 from tests.support.installation import Installation
-from tests.support.servers import Postgres, pg_program
+from tests.support.servers import PASSWORD, Postgres, pg_program
 
 
 def unmasked_seconds(source, target):
@@ -38,23 +38,34 @@ def masked_seconds_and_megabytes(site, name, source, target, rules):
     return time.monotonic() - began, most
 
 
-def export_as_csv(source, folder):
-    folder.mkdir()
-    for table in ("customer", "purchase"):
-        with (folder / f"{table}.csv").open("w") as file:
-            subprocess.run(
-                [pg_program("psql"), "-Xc", f"COPY {table} TO STDOUT CSV HEADER", source.url], stdout=file, check=True
-            )
-    return {
-        "customer.csv": RULES["public.customer"],
-        "purchase.csv": RULES["public.purchase"] | {"customer": "key"},
+def pg_anon_seconds(program, source, target, folder):
+    """Dump and restore, with plain hashes and arithmetic for rules, and no checks."""
+    hashed = {name: f"left(md5({name}), 10)" for name in ("given", "family", "street", "phone", "ssn")}
+    fields = {
+        "customer": hashed | {"id": "id + 7", "email": "md5(email) || '@example.com'", "born": "born + 40"},
+        "purchase": {"id": "id + 7", "customer": "customer + 7"},
     }
+    rules = folder / "rules.py"
+    rules.write_text(repr({"dictionary": [{"schema": "public", "table": t, "fields": f} for t, f in fields.items()]}))
+
+    def call(mode, database, *options):
+        place = ["--db-host=127.0.0.1", f"--db-port={database.port}", f"--db-name={database.name}"]
+        login = ["--db-user=postgres", f"--db-user-password={PASSWORD}"]
+        subprocess.run([program, mode, *place, *login, *options], cwd=folder, check=True, capture_output=True)
+
+    began = time.monotonic()
+    call("dump", source, f"--prepared-sens-dict-file={rules}", f"--output-dir={folder}/dump", "--clear-output-dir")
+    call("restore", target, f"--input-dir={folder}/dump")
+    seconds = time.monotonic() - began
+    assert target.value("SELECT count(*) FROM purchase") == source.value("SELECT count(*) FROM purchase")
+    return seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--customers", type=int, default=1_000_000, help="there are twice as many purchases")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pg-anon", metavar="PROGRAM", help="also time this pg_anon, installed apart")
     options = parser.parse_args()
     with ExitStack() as stack:
         postgres = stack.enter_context(
@@ -73,16 +84,15 @@ def main():
             seconds, megabytes = masked_seconds_and_megabytes(site, f"round{number}", source.url, masked.url, RULES)
             postgres.drop(masked)
             ratios.append(seconds / baseline)
+            if options.pg_anon:
+                peer = pg_anon_seconds(options.pg_anon, source, other := postgres.database(), site.folder)
+                postgres.drop(other)
+                print(f"pg_anon: {peer:.1f} s, {peer / baseline:.2f} times the unmasked copy")
             print(
                 f"{rows:,} rows: unmasked {baseline:.1f} s, masked {seconds:.1f} s, at most {megabytes:.0f} MB",
                 flush=True,
             )
         print(f"PostgreSQL: {statistics.median(ratios):.2f} times the unmasked copy")
-        rules = export_as_csv(source, site.files / "in")
-        seconds, megabytes = masked_seconds_and_megabytes(
-            site, "files", str(site.files / "in"), str(site.files / "out"), rules
-        )
-        print(f"CSV: {seconds:.1f} s, {rows / seconds:,.0f} rows a second, at most {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

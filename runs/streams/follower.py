@@ -61,7 +61,7 @@ class _Follower(Supervisor):
 
     def _try_following(self) -> float:
         """Return how long to wait before the next try."""
-        if not (stream := self._stream().defer("shapes", "samples").first()):
+        if not (stream := Stream.objects.filter(runs__in=self._still_wanted()).defer("shapes", "samples").first()):
             raise Stopped
         if stream.pause:
             self._progress.stage = "Paused"
