@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from connections.stores.address import LOCK_WAIT_SECONDS
 from connections.stores.postgres.objects import Node
-from connections.stores.postgres.server import LOCK_WAIT_SECONDS, Server
+from connections.stores.postgres.server import Server
 from connections.stores.postgres.survey import Survey
 from governance.errors import Refusal
 

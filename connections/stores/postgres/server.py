@@ -4,17 +4,17 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import psycopg
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 from psycopg.rows import namedtuple_row
 
+from connections.stores.address import LOCK_WAIT_SECONDS, ServerAddress
+from connections.stores.base import Setting
 from connections.stores.postgres.errors import explain_connection_error
 from governance.errors import Refusal
 
@@ -23,7 +23,6 @@ Session = psycopg.Connection[Any]
 LABEL = "PostgreSQL"
 EXAMPLE = "postgresql://user@host/database"
 OLDEST_VERSION = 13
-LOCK_WAIT_SECONDS = 60
 IDENTITY = "SELECT 'postgresql:' || system_identifier || '/' || md5(current_database()) || '/' FROM pg_control_system()"
 _OPTIONS = ["sslmode", "sslrootcert", "channel_binding", "connect_timeout", "target_session_attrs"]
 TLS_MODES = ("verify-full", "verify-ca", "require", "prefer", "disable")
@@ -53,41 +52,10 @@ _SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Server:
-    host: str
-    port: int
-    user: str
-    database: str
-    options: dict[str, str]
-    password: str = field(repr=False)
-
+class Server(ServerAddress):
     @classmethod
     def from_url(cls, url: str, password: str = "") -> Self:
-        try:
-            parts = urlsplit(url)
-            port = parts.port or 5432
-        except ValueError:
-            parts = None
-        if not parts or "@" in parts.path + parts.query or parts.fragment:
-            raise Refusal(f"The address must look like {EXAMPLE}. Give a password with / ? or # separately.")
-        options, database = dict(parse_qsl(parts.query)), unquote(parts.path.removeprefix("/"))
-        password = password or unquote(parts.password or "") or options.get("password", "")
-        options.pop("password", None)
-        if not (database and re.fullmatch(r"[\w.:-]+", parts.hostname or "")) or "%00" in url:
-            raise Refusal(f"The address must name one host and a database, as in {EXAMPLE}.")
-        if set(options) - set(_OPTIONS):
-            raise Refusal(f"The address may carry only these options: {', '.join(_OPTIONS)}.")
-        return cls(parts.hostname or "", port, unquote(parts.username or ""), database, options, password)
-
-    @property
-    def location(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-    @property
-    def url(self) -> str:
-        query = f"?{urlencode(sorted(self.options.items()))}" if self.options else ""
-        return f"postgresql://{quote(self.user, safe='')}@{self.location}/{quote(self.database, safe='')}{query}"
+        return cls.read(url, password, example=EXAMPLE, port=5432, settings=[Setting(name, "") for name in _OPTIONS])
 
     @property
     def conninfo(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import polars as pl
 from psycopg import RawCursor, sql
 
-from connections.catalogue import Catalogue, Column, Table
+from connections.catalogue import Catalogue, Table
 from connections.stores.base import TARGET_IS_BUSY, Findings, Reader
 from connections.stores.following import Bookmark, Changes, Chunk, Keys, Sink
 from connections.stores.loading import Load, Loading
@@ -13,9 +13,10 @@ from connections.stores.mapping import Mapped
 from connections.stores.netting import Net, check_removed, key_places, net_effect
 from connections.stores.postgres import copy_text
 from connections.stores.postgres.errors import explaining
+from connections.stores.postgres.mapped_loader import MappedLoader
 from connections.stores.postgres.reshaping import reshape
 from connections.stores.postgres.server import LABEL, Session, major_version, value_of
-from connections.stores.postgres.table_assessment import assess_tables, identifier_of, passes, quote, quoted_table
+from connections.stores.postgres.table_assessment import assess_tables, identifier_of, quote, quoted_table
 from connections.stores.postgres.transaction import cancel, copy_rows, use_search_path
 from governance.errors import Refusal, listing, refuse_if
 
@@ -55,7 +56,7 @@ def assess_following(session: Session, loading: Loading) -> Findings:
     return findings
 
 
-class PostgresSink(Sink):
+class PostgresSink(MappedLoader, Sink):
     def __init__(self, session: Session, loading: Loading, name: str) -> None:
         self._session, self._name, self._bookmarks = session, name, _bookmarks(loading)
         self._loading = loading.model_copy(update={"load": Load.APPEND})
@@ -104,12 +105,6 @@ class PostgresSink(Sink):
             self._run("SET search_path = ''")
             reshape(self._session, reader, self._loading, emptied, before)
         self.prepare(reader.catalogue)
-
-    def passes(self, table: Table, column: Column) -> bool:
-        return passes(self._mapped[table.name], column, is_native=self._is_native)
-
-    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
-        return copy_text.escape(values if self.passes(table, column) else self._mapped[table.name].fit(values, column))
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         one = self._mapped[table.name]

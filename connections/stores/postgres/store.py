@@ -3,6 +3,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import Any, cast
 
 from connections.catalogue import Catalogue, Selection
+from connections.stores.address import server_settings
 from connections.stores.base import (
     Address,
     Findings,
@@ -51,10 +52,7 @@ class PostgresStore(Store):
     example = EXAMPLE
     all_or_nothing = "One transaction of the target publishes the whole copy."
     settings = (
-        Setting("host", "Host", is_required=True),
-        Setting("port", "Port", "5432 unless you say otherwise."),
-        Setting("path", "Database", is_required=True),
-        Setting("user", "User", is_required=True),
+        *server_settings(5432),
         Setting("sslmode", "TLS", "verify-full also checks the server's name.", choices=TLS_MODES),
         Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )

@@ -139,11 +139,6 @@ def quoted_table(name: str) -> str:
     return identifier_of(name).as_string()
 
 
-def passes(one: Mapped, column: Column, *, is_native: bool) -> bool:
-    target = one.pairs.get(column.name)
-    return not target or (is_native and target.type == column.type)
-
-
 def create_table(session: Session, one: Mapped) -> None:
     schema = one.name.partition(".")[0]
     if not value_of(session, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %s)", [schema]):

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from connections.catalogue import Column, Table
+from connections.catalogue import Table
 from connections.stores.base import Reader
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, in_order
 from connections.stores.merging import Merge, Tally, keys_of
-from connections.stores.postgres import copy_text
 from connections.stores.postgres.errors import explaining
 from connections.stores.postgres.grants import Grants
+from connections.stores.postgres.mapped_loader import MappedLoader
 from connections.stores.postgres.objects import PG_CLASS
 from connections.stores.postgres.sequences import advance_sequences
 from connections.stores.postgres.server import LABEL, Session, value_of
@@ -19,7 +19,6 @@ from connections.stores.postgres.table_assessment import (
     assess_tables,
     create_table,
     identifier_of,
-    passes,
     quote,
     quoted_table,
 )
@@ -27,7 +26,7 @@ from connections.stores.postgres.transaction import TransactionWriter, copy_rows
 from governance.errors import listing, refuse_if
 
 
-class TableWriter(TransactionWriter):
+class TableWriter(MappedLoader, TransactionWriter):
     def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
         super().__init__(session, reader, loading)
         self._plan = plan = assess_tables(session, reader.catalogue, loading)
@@ -55,12 +54,6 @@ class TableWriter(TransactionWriter):
 
     def _merge(self, one: Mapped) -> Merge:
         return Merge(one, self._stages[one.name], self._plan.relations[one.name].own_rows.as_string(), quote)
-
-    def passes(self, table: Table, column: Column) -> bool:
-        return passes(self._mapped[table.name], column, is_native=self._is_native)
-
-    def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
-        return copy_text.escape(values if self.passes(table, column) else self._mapped[table.name].fit(values, column))
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         one = self._mapped[table.name]

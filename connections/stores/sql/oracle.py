@@ -11,10 +11,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column
+from connections.stores.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, server_settings
 from connections.stores.base import Findings, Setting, needing
 from connections.stores.loading import Load
 from connections.stores.portable import Family, Misfit, Portable
-from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, Server, server_settings
+from connections.stores.sql.address import Server
 from connections.stores.sql.definitions import Definition
 from connections.stores.sql.errors import Cause, Obstacle, by_code
 from connections.stores.sql.session import ServerSession, adopt

@@ -93,7 +93,7 @@ class ServerStore(SqlStore[ServerSession]):
 
     @classmethod
     def _server_of(cls, url: str, password: str = "") -> Server:
-        return Server.from_url(url, password, example=cls.example, port=cls.port, settings=cls.settings)
+        return Server.read(url, password, example=cls.example, port=cls.port, settings=cls.settings)
 
     @classmethod
     def parse(cls, url: str, reach: Reach) -> Address:

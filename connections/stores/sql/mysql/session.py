@@ -10,11 +10,11 @@ import pymysql
 import sqlalchemy as sa
 
 from connections.catalogue import Column, Table
+from connections.stores.address import LOCK_WAIT_SECONDS
 from connections.stores.base import Findings
 from connections.stores.loading import Load
 from connections.stores.merging import Merge
 from connections.stores.portable import Family, Misfit, Portable
-from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, by_code
 from connections.stores.sql.mysql import rows

@@ -6,10 +6,11 @@ from typing import Any, cast
 
 import pymysql
 
+from connections.stores.address import CONNECT_SECONDS, server_settings
 from connections.stores.base import TARGET_IS_BUSY, Findings, Setting
 from connections.stores.following import Feed, Sink
 from connections.stores.loading import Follow, Loading
-from connections.stores.sql.address import CONNECT_SECONDS, Server, server_settings
+from connections.stores.sql.address import Server
 from connections.stores.sql.errors import Obstacle
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
