@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from connections.stores.following import signature_in
 from governance.audit.wording import in_words
 from governance.errors import listing
 from masking.columns import ColumnKind
@@ -37,7 +38,8 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
         for table in plan.tables
         for column, how in table.columns
     )
-    unknown = [f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}."] if unlabelled else []
+    unknown = [f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}."]
+    unknown *= bool(unlabelled) and not signature_in(plan.objects)
     risks = [
         Risk("An outside engine does the masking", engine_risks_of(plan.delphix) if plan.delphix else []),
         Risk(

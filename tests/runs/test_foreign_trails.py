@@ -172,6 +172,18 @@ def test_a_table_is_not_filled_anew_from_a_trail_that_has_lost_its_start(world, 
     assert live.target.value('SELECT count(*) FROM "HR"."PARTY"') == 2
 
 
+def test_an_unmasked_trail_becomes_a_signed_one_with_its_repeats(world, follow):
+    signed, again = world.folder(), note("c", 4711, "ida@northmail.org")
+    live = follow({"1.json": again}, {"HR.PARTY": kept("ID", NOTE="email")}, address(signed))
+    wait_for(lambda: live.look().stream.counts["insert"], 20)
+    append(live.folder, "1.json", again, note("c", 1))
+    wait_for(lambda: live.look().stream.counts["insert"] == 3, 20)
+
+    applying = follow({name: text for name, text in signed.contents().items() if text}, {}, load="create")
+    expect(applying, [(1,), (4711,)], 'SELECT "ID" FROM "HR"."PARTY" ORDER BY 1')
+    assert "northmail" not in applying.target.dump()
+
+
 def test_what_cannot_be_known_is_refused_with_its_cause(world, postgres):
     target = postgres.target()
     target.run("CREATE SCHEMA hr; CREATE TABLE hr.party (id int, born date, pay numeric, rate numeric)")
@@ -185,3 +197,19 @@ def test_what_cannot_be_known_is_refused_with_its_cause(world, postgres):
     assert "Name its key in the job's match_on" in world.refusal(trail, postgres.target(), rules, follow={})
     assert "has no rule for RATE" in world.refusal(trail, target, {"HR.PARTY": kept("ID", "BORN", "PAY")}, follow={})
     assert "Give the job follow" in world.refusal(trail, postgres.target(), rules)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (note("r", 1).replace("\n", "\r") * 2, "Line 1 of 1.json is not JSON"),
+        (f"[{note('r', 1).strip()}]", "Line 1 of 1.json is no event"),
+        (note("r", 1).encode("utf-16"), "Line 1 of 1.json is not in UTF-8"),
+        ('\n{"ID": 1, "__op": "c"}\n', "Line 2 of 1.json is no event"),
+        (event("r", None, {"ID": 1}, fields={"ID": field("int64", "com.example.Ticks")}), "as com.example.Ticks"),
+    ],
+    ids=["old line ends", "array", "UTF-16", "flattened", "unknown encoding"],
+)
+def test_a_file_that_is_no_trail_is_not_taken_for_an_unfinished_one(world, content, said):
+    trail = address(world.folder({"1.json": content}))
+    assert said in world.refusal(trail, address(world.folder()), NOTES, follow={})

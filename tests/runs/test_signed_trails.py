@@ -77,6 +77,8 @@ def test_random_transactions_and_kills_go_through_a_trail_and_end_as_a_fresh_cop
     rng, faults, publish = random.Random(3), random.Random(3), writing.TrailSink._publish
     monkeypatch.setattr(listener, "_MOST_CHANGES", 10)  # so that transactions are cut into chunks
     monkeypatch.setattr(events, "MOST_CHANGES", 7)
+    for module in (chain, writing):
+        monkeypatch.setattr(module, "FILES_IN_FOLDER", 3)
 
     def unsure_publish(sink, seal):
         if (luck := faults.random()) > 0.15:

@@ -48,7 +48,7 @@ def _text(value: Any) -> str:
 
 
 def _whole(value: Any) -> str:
-    return str(int(_text(value)))
+    return str(value if isinstance(value, Whole) else int(_plain(Decimal(_text(value)))))
 
 
 def _plain(number: Decimal) -> str:

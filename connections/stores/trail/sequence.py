@@ -13,6 +13,7 @@ from connections.stores.trail.events import START
 from governance.errors import Refusal
 
 MOST_FILES, LONGEST_LINE = 200_000, 2**26
+_UNFINISHED = re.compile(rb"[\xef\xbb\xbf \t]*(?:[{n][^\r]*)?\r?")
 
 
 class Spot(NamedTuple):
@@ -87,7 +88,7 @@ class Sequence:
                 number -= ending == b"}"  # the rest of that line is still to come
                 while line := file.readline(LONGEST_LINE):
                     spot = Spot(name, number := number + 1, offset := offset + len(line), count)
-                    is_open = is_last and not line.endswith(b"\n")
+                    is_open = is_last and not line.endswith(b"\n") and bool(_UNFINISHED.fullmatch(line))
                     try:
                         if len(line) == LONGEST_LINE:
                             raise Unreadable(f"is longer than {LONGEST_LINE // 2**20} MB. Leave its long values out")
