@@ -64,9 +64,11 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
             return [(None, {"fields": ["name", "role", "address", "password", "queue"]})]
         first = [field_name(setting) for setting in store.settings if setting.name in PARTS or setting.is_required]
         options = [name for name in map(field_name, store.settings) if name not in first]
+        first += ["password"] if store.secret_label else []
+        (first if obj and obj.queue else options).append("queue")
         sections = {
-            None: ["name", "role", *first, *(["password"] if store.secret_label else []), *demands],
-            "Options": [*options, "queue"],
+            None: ["name", "role", *first, *demands],
+            "Options": options,
             "Paste a whole address instead": ["address"],
         }
         return [(title, {"fields": fields}) for title, fields in sections.items() if fields]

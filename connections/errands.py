@@ -24,7 +24,7 @@ from governance import queues
 from governance.errors import Passing, Refusal
 
 logger = logging.getLogger(__name__)
-WORKER_SECONDS, TAKING_SECONDS, ANSWER_SECONDS = 2, 15, 600
+WORKER_SECONDS, TAKING_SECONDS, ANSWER_SECONDS = 2, 15, 120
 """How long a worker has to appear, to take an errand, and to answer it."""
 _POLL_SECONDS = 0.03
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 DEFAULT = "default"
 """What people call the queue whose stored name is empty."""
 NAME_RULE = "A queue's name has up to 100 letters from a to z, digits, dots, hyphens and underscores."
+NO_WORKER = "No worker of the queue"
 SWEEP, SCHEDULER = "sweep", "scheduler"
 PULSE_SECONDS, SILENCE = 5, timedelta(seconds=30)
 
@@ -55,7 +56,7 @@ def is_unserved(queue: str) -> bool:
 
 
 def no_worker(queue: str) -> str:
-    return f"No worker of the queue {queue} is running."
+    return f"{NO_WORKER} {queue} is running."
 
 
 def send(task: str, number: int, queue: str, expires: float = 60) -> bool:

@@ -142,5 +142,5 @@ def enqueue(run_id: int, task: str = "execute_run", expires: int = 60) -> None:
     waiting = Run.objects.filter(Q(state=State.APPROVED) | Q(state=State.RUNNING, is_following=True), pk=run_id)
     if not queues.send(f"runs.tasks.{task}", run_id, queue, expires):
         waiting.update(stage=queues.no_worker(queue))
-    elif queue:
-        waiting.filter(stage=queues.no_worker(queue)).update(stage="")
+    elif (outdated := waiting.filter(stage__startswith=queues.NO_WORKER)).exists():
+        outdated.update(stage="")

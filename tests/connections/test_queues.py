@@ -12,8 +12,10 @@ from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.models import Pulse
 from governance.pages import url_of
+from runs.approvals import enqueue
 from runs.copies import download_file
-from runs.models import Run
+from runs.models import Firing, Pipeline, Run, Task
+from runs.scheduling import firing
 
 
 def move(world, connection, queue):
@@ -116,3 +118,27 @@ def test_a_bucket_on_a_queue_is_held_to_its_workers_roots(world, worker):
     world.apply(connections=[{"name": "far", "role": "source", "url": url, "password": "dummy", "queue": "dmz"}])
     with pytest.raises(Refusal, match="MASKGOV_FILE_ROOTS"):
         open_store(world.connection("far")).probe(as_target=False)
+
+
+def test_each_piece_of_work_is_sent_to_its_own_queue(world, settings, monkeypatch):
+    near, far, sent = world.simple_job(), world.simple_job(), []
+    move(world, far.target, "dmz")
+    world.apply(
+        pipelines=[{"name": "both", "jobs": [near.name, far.name]}],
+        tasks=[{"name": "nightly", "pipeline": "both", "cron": "0 2 * * *"}],
+    )
+    settings.MASKGOV_QUEUES = ["dmz"]
+    run = world.request(Pipeline.objects.get())
+    due = Firing.objects.create(task=Task.objects.get(), due_at=run.requested_at, outcome="due")
+    monkeypatch.setattr(queues.current_app, "send_task", lambda task, queue, **_: sent.append(queue))
+
+    def queues_sent_to():
+        sent.clear()
+        for one in (run, *run.parts):
+            enqueue(one.pk, "help_run")
+        firing.enqueue(due.pk)
+        return sent
+
+    assert queues_sent_to() == ["celery", "celery", "celery"]
+    queues.beat(queues.worker_of("dmz"))
+    assert queues_sent_to() == ["celery", "celery", "maskgov.dmz", "maskgov.dmz"]
