@@ -224,6 +224,21 @@ def test_small_commits_share_a_file_and_the_last_is_found_without_a_listing(worl
     relay.capture.catch_up()
 
 
+def test_a_cascade_that_mariadb_does_not_log_reaches_the_trail(world, mariadb):
+    mariadb.main.run("GRANT REPLICATION SLAVE, BINLOG MONITOR ON *.* TO reader")
+    owner = mariadb.database("""CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1), (2);
+        CREATE TABLE b (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES a (id) ON DELETE CASCADE);
+        INSERT INTO b VALUES (1), (2)""")
+    trail, rules = world.folder(), {"a": kept("id"), "b": kept("id")}
+    capture = Live(world, owner.seen_by("reader"), address(trail), rules, fresh=None, content=None)
+    owner.run("DELETE FROM a WHERE id = 1")
+    wait_for(lambda: capture.look().problems or capture.run.stream.counts["delete"], 20)
+
+    *changes, _ = map(json.loads, trail.read(chain.name_of(2)).splitlines())
+    wanted = [("b", "t", None), ("b", "r", {"id": 2}), ("a", "d", None)]
+    assert [(change["source"]["table"], change["op"], change["after"]) for change in changes] == wanted
+
+
 def test_a_trail_is_written_to_and_applied_from_a_bucket(world, postgres, settings):
     owner, target = postgres.database(SMALL), postgres.target()
     written, shipped = Prefix("s3", settings), Prefix("s3", settings)

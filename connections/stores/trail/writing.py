@@ -165,7 +165,8 @@ class TrailSink(Appender, Sink):
         }
         self._may_repeat |= any(changes.may_repeat for changes in chunk.changes)
         parts = (self._events(changes, keys[changes.table.name], chunk.happened_at) for changes in chunk.changes)
-        self._write_lines(pl.concat(parts).sort("order", maintain_order=True)["line"])
+        if chunk.changes:
+            self._write_lines(pl.concat(parts).sort("order", maintain_order=True)["line"])
 
     def _events(self, changes: Changes, key: Sequence[str], happened_at: datetime | None) -> pl.DataFrame:
         table, after = changes.table, changes.after
