@@ -24,19 +24,20 @@ CREATE TABLE person (id int PRIMARY KEY, email varchar(200) UNIQUE, story text, 
 CREATE TABLE visit (person int, n int, price decimal(8, 2), PRIMARY KEY (person, n),
     FOREIGN KEY (person) REFERENCES person (id) ON UPDATE CASCADE ON DELETE CASCADE);
 CREATE TABLE item (id int AUTO_INCREMENT PRIMARY KEY, person int, n int, part_of int,
+    at datetime DEFAULT '2020-01-01' ON UPDATE CURRENT_TIMESTAMP,
     FOREIGN KEY (person, n) REFERENCES visit (person, n) ON UPDATE CASCADE ON DELETE SET NULL,
     FOREIGN KEY (part_of) REFERENCES item (id) ON DELETE CASCADE);
 CREATE TABLE log (`50%` varchar(9), at float);
 INSERT INTO person (id, email, story) SELECT seq, concat('ida.quill', seq, '@northmail.org'),
     'a\\\\\\té' FROM seq_1_to_30;
 INSERT INTO visit SELECT id, 0, 1.5 FROM person;
-INSERT INTO item SELECT id, id, 0, NULLIF(id DIV 2, 0) FROM person ORDER BY id;
+INSERT INTO item (id, person, n, part_of) SELECT id, id, 0, NULLIF(id DIV 2, 0) FROM person ORDER BY id;
 CREATE TRIGGER noted AFTER INSERT ON person FOR EACH ROW INSERT INTO log VALUES (elt(1 + new.id % 2, 'a', 'A'), 0.1);
 """
 RULES = {
     "person": kept("story", id="key", email="email"),
     "visit": kept("n", "price"),
-    "item": {"id": "key"},
+    "item": kept("at", id="key"),
     "log": kept("50%", "at"),
 }
 TABLES = {

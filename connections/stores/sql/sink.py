@@ -53,7 +53,7 @@ class SqlSink(TableLoader, Sink):
     def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int: ...
 
     @abstractmethod
-    def _update(self, table: str, stage: str, columns: Sequence[str], new: str) -> None: ...
+    def _update(self, one: Mapped, stage: str, columns: Sequence[str], new: str) -> None: ...
 
     @abstractmethod
     def _digest(self, columns: Sequence[Column]) -> str:
@@ -238,7 +238,7 @@ class SqlSink(TableLoader, Sink):
                 self._delete(self._session.table(one.name), _GONE, quoted)
             else:
                 self._stage(_NEW, one, [one.pairs[name] for name in columns], new)
-                self._update(self._session.table(one.name), _GONE, quoted, _NEW)
+                self._update(one, _GONE, quoted, _NEW)
 
     def commit(self, bookmark: Bookmark) -> None:
         session, table = self._session, self._bookmarks

@@ -6,12 +6,14 @@ import sqlalchemy as sa
 
 from connections.catalogue import Column
 from connections.stores.base import BrokenConstraint, Reader
+from connections.stores.mapping import Mapped
 from connections.stores.sql.errors import Cause
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.reshaping import Alteration
 from connections.stores.sql.sink import SqlSink
 from governance.errors import Refusal
+from masking.columns import ColumnKind
 
 _COLLATIONS = """SELECT column_name, collation_name FROM information_schema.columns
 WHERE table_schema = DATABASE() AND table_name = :name"""
@@ -31,9 +33,13 @@ class MysqlSink(SqlSink):
     def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int:
         return self._session.run(f"DELETE t FROM {self._joined(table, stage, columns)}").rowcount
 
-    def _update(self, table: str, stage: str, columns: Sequence[str], new: str) -> None:
-        assignments = ", ".join(f"t.{name} = n.{name}" for name in columns)
-        self._session.change(f"UPDATE {self._joined(table, stage, columns)} JOIN {new} n SET {assignments}")
+    def _update(self, one: Mapped, stage: str, columns: Sequence[str], new: str) -> None:
+        """A cascade leaves ON UPDATE CURRENT_TIMESTAMP alone, and so does an update that sets the column."""
+        session = self._session
+        moments = (session.quote(column.name) for column in one.pairs.values() if column.kind == ColumnKind.DATE)
+        sides = dict.fromkeys(moments, "t") | dict.fromkeys(columns, "n")
+        assignments = ", ".join(f"t.{name} = {side}.{name}" for name, side in sides.items())
+        session.change(f"UPDATE {self._joined(session.table(one.name), stage, columns)} JOIN {new} n SET {assignments}")
 
     def _digest(self, columns: Sequence[Column]) -> str:
         cells = (f"IFNULL(SHA2({self._session.selected(column)}, 256), '')" for column in columns)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from connections.catalogue import Column
 from connections.stores.base import Reader
+from connections.stores.mapping import Mapped
 from connections.stores.merging import keys_of
 from connections.stores.sql.reshaping import Alteration
 from connections.stores.sql.sink import SqlSink
@@ -23,7 +24,8 @@ class SqliteSink(SqlSink):
     def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int:
         return self._session.run(f"DELETE FROM {table} WHERE {self._among(stage, columns)}").rowcount
 
-    def _update(self, table: str, stage: str, columns: Sequence[str], new: str) -> None:
+    def _update(self, one: Mapped, stage: str, columns: Sequence[str], new: str) -> None:
+        table = self._session.table(one.name)
         assignment = f"({', '.join(columns)}) = (SELECT {', '.join(columns)} FROM {new})"
         self._session.run(f"UPDATE OR ABORT {table} SET {assignment} WHERE {self._among(stage, columns)}")
 
