@@ -21,15 +21,18 @@ from runs.delphix.driving.settings import Settings
 class _Addressed(Protocol):
     name: Any
     url: Any
+    queue: Any
 
 
 class Endpoint(BaseModel, frozen=True):
     name: str
     url: str
+    queue: str = ""
+    """On another queue's machines, the same path is another place."""
 
     @classmethod
     def of(cls, connection: _Addressed) -> Self:
-        return cls(name=connection.name, url=connection.url)
+        return cls(name=connection.name, url=connection.url, queue=connection.queue)
 
     def refuse_if_changed(self, connection: _Addressed) -> None:
         if self.of(connection) != self:
@@ -37,7 +40,8 @@ class Endpoint(BaseModel, frozen=True):
 
     @property
     def in_words(self) -> str:
-        return f"{self.name}, {store_for(self.url).describe(self.url)}"
+        through = f", on the queue {self.queue}" if self.queue else ""
+        return f"{self.name}, {store_for(self.url).describe(self.url)}{through}"
 
 
 class PinnedDictionary(BaseModel, frozen=True):

@@ -142,3 +142,11 @@ def test_each_piece_of_work_is_sent_to_its_own_queue(world, settings, monkeypatc
     assert queues_sent_to() == ["celery", "celery", "celery"]
     queues.beat(queues.worker_of("dmz"))
     assert queues_sent_to() == ["celery", "celery", "maskgov.dmz", "maskgov.dmz"]
+
+
+def test_an_approval_does_not_follow_a_connection_to_another_queue(world, settings):
+    job, settings.MASKGOV_QUEUES = world.simple_job(), ["", "dmz"]
+    run = world.approve(world.request(job), days=7)
+    move(world, job.target, "dmz")
+    assert "has changed since the plan was made" in world.perform(run).problems[0]
+    assert world.request(job).state == "pending_approval"

@@ -18,7 +18,7 @@ from runs.delphix.driving.executions import Executions
 from runs.delphix.driving.folders import Folders
 from runs.delphix.driving.running import stamps_of
 from runs.engine.progress import Check
-from runs.models import UNDER_WAY, Handover, Run
+from runs.models import Handover, Run
 
 logger = logging.getLogger(__name__)
 _BETWEEN_TRIES, _SECONDS_TO_CANCEL = timedelta(minutes=1), 10
@@ -82,8 +82,3 @@ def _note(run: Run, handover: Handover, problems: list[str]) -> None:
         record("run.clear_up_failed", actor=None, subject=run, problems=problems)
     handover.problems, handover.cleared_at = problems, None if problems else timezone.now()
     handover.save()
-
-
-def clear_up_ended() -> None:
-    for run in Run.objects.filter(handover__isnull=False, handover__cleared_at=None).exclude(state__in=UNDER_WAY):
-        clear_up(run)
