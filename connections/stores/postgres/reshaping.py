@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from connections.catalogue import Table
+from connections.names import Names
 from connections.stores.base import Reader
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
@@ -32,6 +33,8 @@ def reshape(
     relations = {relation.name: relation for relation in read_relations(session)}
     present = {table.name: table for table in read_tables(session, list(relations.values()))}
     as_new = assess_tables(session, reader.catalogue, loading.model_copy(update={"load": Load.CREATE})).mapped
+    for one in (one for one in as_new if one.source.name in before):
+        _spell_as_there(one, before[one.source.name], present)
     # A parent's new columns reach its heirs, so it goes first.
     mapped = sorted(
         (one for one in as_new if one.source in emptied),
@@ -58,6 +61,15 @@ def reshape(
         for one in as_new:
             if one.name in relations and relations[one.name].is_partitioned:
                 run(_repartitioned(reader.session, session, one.name, may_drop=one.source in emptied))
+
+
+def _spell_as_there(one: Mapped, old: Table, present: Mapping[str, Table]) -> None:
+    """What was loaded into a table that existed may have found it, and its columns, in another letter case."""
+    if name := Names(present, ignore_case=True).find(one.name):
+        one.name, theirs = name, Names((column.name for column in present[name].columns), ignore_case=True)
+        for source in one.pairs.keys() & {column.name for column in old.columns}:
+            column = one.pairs[source]
+            one.pairs[source] = column.model_copy(update={"name": theirs.find(column.name) or column.name})
 
 
 def _altered(
