@@ -9,6 +9,7 @@ from connections.services import reach
 from connections.stores.following import Operation, Outdated
 from connections.stores.loading import Follow
 from connections.stores.sql.mysql.feed import MysqlFeed
+from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.statements import effect_of
 from connections.stores.sql.mysql.store import MysqlStore
 from connections.stores.sql.mysql.values import JSON, Field, texts
@@ -233,6 +234,15 @@ def test_a_snapshot_is_never_behind_a_log_that_has_just_begun(log):
         log.since = listener.take().position
 
     assert log.after() == []
+
+
+def test_a_connection_that_is_lost_as_it_starts_is_worth_another_try(mariadb):
+    driver = mariadb.main.connect()
+    mariadb.main.run(f"KILL {driver.thread_id()}")
+
+    with pytest.raises(Refusal) as refused:
+        MysqlSession(lambda: driver)
+    assert refused.value.is_passing
 
 
 def test_a_snapshot_can_be_pinned_by_locks_as_mysql_needs(log):

@@ -39,8 +39,9 @@ def adopt(connection: Any, driver: str) -> sa.Connection:
     )
     try:
         return engine.connect()
-    except sa.exc.DBAPIError:
-        raise refusal(Cause.UNKNOWN, "Starting the session") from None
+    except sa.exc.DBAPIError as error:
+        is_lost = driver != "sqlite" and isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+        raise refusal(Cause.LOST if is_lost else Cause.UNKNOWN, "Starting the session") from None
 
 
 class Session(ABC):

@@ -27,6 +27,7 @@ _OBSTACLES = {
     r"^\(1044": Obstacle.PRIVILEGE,
     r"^\(1049": Obstacle.DATABASE,
     r"^\((1040|1203|1226)": Obstacle.CROWDED,
+    r"EOF occurred": Obstacle.UNREACHABLE,
     r"^\((2026|3159)|SSL": Obstacle.TLS,
     r"Errno -[0-9]|nodename": Obstacle.HOST,
 }
