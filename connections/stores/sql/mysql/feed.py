@@ -81,6 +81,8 @@ class MysqlFeed(Feed):
         return 0
 
     def behind(self, position: str) -> int:
+        if not position:  # its first copy has no snapshot yet
+            return 0
         since = Position.of(position)
         with self._session("Measuring the binary log") as session:
             ends = [Position.at(file, size) for file, size, *_ in session.rows("SHOW BINARY LOGS")]
