@@ -48,6 +48,7 @@ benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.mariadb
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.streams
+	$(BIN)/python -m benchmarks.mariadb_stream
 	$(BIN)/python -m benchmarks.techniques
 	$(BIN)/python -m benchmarks.redaction
 	$(BIN)/python -m benchmarks.discovery

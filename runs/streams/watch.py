@@ -53,14 +53,17 @@ def _measure(run: Run) -> None:
     if not stream or not follow:
         return
     run.plan.content.source.refuse_if_changed(source := run.ends[0])
-    retained, limit = feed_for(run, open_store(source)).retained(), follow.most_retained_mb * 2**20
+    retained, limit = (
+        feed_for(run, open_store(source)).behind(stream.bookmark.get("position", "")),
+        follow.most_retained_mb * 2**20,
+    )
     sample = [round(timezone.now().timestamp()), sum(stream.counts.values()), round(stream.lag, 2), retained]
     this = Stream.objects.filter(pk=stream.pk)
     this.update(retained=retained, samples=[*stream.samples, sample][-MOST_SAMPLES:])
     kept = f"The source keeps {filesizeformat(retained)} of log for the stream, whose limit is {filesizeformat(limit)}."
     if retained > limit:
         services.call_off(
-            run, f"{kept} It was stopped, to spare the source's disk. Request the job again with replace."
+            run, f"{kept} It was stopped, and the source need keep none now. Request the job again with replace."
         )
         if not run.receipt:
             services.release(run)

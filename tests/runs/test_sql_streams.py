@@ -6,11 +6,12 @@ import pymysql
 import pytest
 from django.db.models import F
 
+from connections.stores.postgres.sink import PostgresSink
 from connections.stores.sql.mysql import listener
 from connections.stores.sql.sink import SqlSink
 from governance.errors import Passing, Refusal
 from runs.models import Run, State
-from runs.streams import follower, services
+from runs.streams import follower, services, watch
 from tests.connections.test_mysql import LARGE, ODD
 from tests.support.mariadb import QUICK, MariaDatabase, MariaDB
 from tests.support.servers import PASSWORD, wait_for
@@ -103,7 +104,8 @@ def test_random_transactions_and_kills_end_as_a_fresh_copy(follow, mariadb, monk
     rng, commit, faults, refills = random.Random(seed), SqlSink.commit, random.Random(seed), []
     monkeypatch.setattr(listener, "_MOST_CHANGES", 20)  # so that transactions are cut into chunks
     monkeypatch.setattr(follower, "_WAITS", [0.01] * 100)
-    monkeypatch.setattr(SqlSink, "reshape", lambda *arguments: refills.append(arguments))
+    for sink in (SqlSink, PostgresSink):
+        monkeypatch.setattr(sink, "reshape", lambda *arguments: refills.append(arguments))
 
     def unsure_commit(sink, bookmark):
         commit(sink, bookmark)
@@ -251,6 +253,16 @@ def test_triggers_are_left_out_and_one_that_appears_pauses_the_stream(world, fol
     live.change("FLUSH BINARY LOGS")  # an idle stream moves on, so that old logs may expire
     file = live.owner.value("SHOW MASTER STATUS")
     wait_for(lambda: file in live.target.value("SELECT bookmark FROM maskgov_streams"), 20)
+
+
+def test_a_paused_stream_shows_how_far_it_is_behind(world, follow):
+    live = follow()
+    services.pause_run(actor=world.engineer, run=live.run)
+    wait_for(lambda: live.look().stage == "Paused")
+    live.change("UPDATE person SET story = repeat('x', 10000)")
+    watch.watch(*watch.watched())
+
+    assert 300_000 < live.look().stream.retained < 400_000
 
 
 def test_the_plan_prints_the_sql_that_is_missing(world, mariadb):

@@ -255,7 +255,7 @@ def test_a_stream_past_its_limit_warns_then_stops_and_drops_its_slot(world, foll
         watch.watch(*watch.watched())
 
     assert (live.ended(), live.source.value(SLOTS)) == (State.FAILED, 0)
-    assert "spare the source's disk" in live.run.problems[0]
+    assert "It was stopped" in live.run.problems[0]
     assert AuditEvent.objects.filter(action="stream.behind").count() == 1
 
 

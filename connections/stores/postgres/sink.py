@@ -6,8 +6,8 @@ import polars as pl
 from psycopg import RawCursor, sql
 
 from connections.catalogue import Catalogue, Table
-from connections.stores.base import TARGET_IS_BUSY, Findings, Reader
-from connections.stores.following import Bookmark, Changes, Chunk, Keys, Sink
+from connections.stores.base import TARGET_IS_BUSY, Findings, Reader, positional
+from connections.stores.following import Bookmark, Changes, Chunk, Keys, Outdated, Sink
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
 from connections.stores.netting import Net, check_removed, key_places, net_effect
@@ -188,6 +188,37 @@ class PostgresSink(MappedLoader, Sink):
             INSERT INTO {target} ({listed}) OVERRIDING SYSTEM VALUE SELECT {listed} FROM pg_temp.maskgov_new n
             WHERE NOT EXISTS (SELECT FROM pg_temp.maskgov_old o WHERE o.maskgov_n = n.maskgov_n);
             DROP TABLE pg_temp.maskgov_old, pg_temp.maskgov_new""")
+
+    def _among(self, table: Table, columns: Sequence[str], keys: pl.DataFrame) -> tuple[Mapped, str, list[object]]:
+        if not (one := self._mapped[table.name]).renamed(columns):
+            raise Outdated(table.name)
+        self._begin()
+        found = [one.pairs[name] for name in columns]
+        given = ", ".join(f"unnest(${number}::text[])::{column.type}" for number, column in enumerate(found, 1))
+        condition = f"({', '.join(quote(column.name) for column in found)}) IN (SELECT {given})"
+        return one, condition, [copy_text.unescape(cells).to_list() for cells in keys]
+
+    def find(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:
+        with explaining(f"Following a cascade into {table.name}"), RawCursor(self._session) as cursor:
+            one, condition, values = self._among(table, columns, keys)
+            if not (names := one.renamed(wanted)):
+                raise Outdated(table.name)
+            listed = ", ".join(f"{quote(name)}::text AS c{number}" for number, name in enumerate(names))
+            query = f"SELECT DISTINCT {listed} FROM {quoted_table(one.name)} WHERE {condition}"
+            rows = cursor.execute(query.encode(), values).fetchall()
+        cells = (pl.Series([row[at] for row in rows], dtype=pl.String) for at in range(len(names)))
+        return positional(map(copy_text.escape, cells), len(rows))
+
+    def overwrite(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, new: pl.DataFrame | None) -> None:
+        with explaining(f"Following a cascade into {table.name}"):
+            one, condition, values = self._among(table, columns, keys)
+            statement = f"DELETE FROM {quoted_table(one.name)}"
+            if new is not None:
+                numbered = enumerate((one.pairs[name] for name in columns), len(values) + 1)
+                assignments = ", ".join(f"{quote(c.name)} = ${number}::text::{c.type}" for number, c in numbered)
+                statement = f"UPDATE {quoted_table(one.name)} SET {assignments}"
+                values += [copy_text.unescape(cells).item() for cells in new]
+            self._run(f"{statement} WHERE {condition}", values)
 
     def commit(self, bookmark: Bookmark) -> None:
         with explaining("Committing changes"):
