@@ -124,5 +124,6 @@ def subjects_of(parts: list[pl.Series]) -> pl.Series | None:
     """NULL for a row that names no subject."""
     if not parts:
         return None
-    joined = pl.concat_str([pl.lit(part).str.strip_chars().str.to_lowercase() for part in parts], separator="\x1f")
-    return pl.select(pl.when(joined != "").then(joined)).to_series()
+    folded = (pl.lit(part).str.strip_chars().str.to_lowercase() for part in parts)
+    joined = pl.select(pl.concat_str(folded, separator="\x1f")).to_series()
+    return joined.set(joined == "", None)

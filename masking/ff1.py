@@ -25,12 +25,13 @@ def encrypt(
     fixed = _fixed_part(key, radix, length, tweaks, half_bytes)
     high, low = (np.ascontiguousarray(word) for word in fixed.view("<u8").T)
     blocks = np.empty((len(left), 2), "<u8")
+    cipher = key.cipher()
     for round_number in range(ROUNDS):
         numbered = np.frombuffer((round_number << 8 * half_bytes).to_bytes(16), "<u8")
         np.bitwise_xor(high, numbered[0], out=blocks[:, 0])
         np.bitwise_xor(right.byteswap(), low ^ numbered[1], out=blocks[:, 1])
         modulus = radix ** half_lengths[round_number % 2]
-        left, right = right, _add(left, key.encrypt(blocks), 4 * ((half_bytes + 3) // 4) + 4, modulus)
+        left, right = right, _add(left, cipher(blocks), 4 * ((half_bytes + 3) // 4) + 4, modulus)
     return left, right
 
 

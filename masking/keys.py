@@ -1,6 +1,7 @@
 """The masking key, and the keyed randomness that every technique draws from."""
 
 import hmac
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,7 @@ from masking.arrays import Array, Characters, ranks_within, utf8_bytes
 
 KEY_BYTES = 32
 _DATA_BYTES = 12  # of a 16-byte block; the other four number the block
+_PADDINGS = pl.Series(["\x01".ljust(_DATA_BYTES - used, "\0") for used in range(_DATA_BYTES)])
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,21 @@ class MaskingKey:
     def fingerprint(self) -> str:
         return self.derive("fingerprint").secret[:8].hex()
 
-    def encrypt(self, blocks: Array) -> Array:
-        """AES on each 16-byte row, in one call."""
-        source = np.ascontiguousarray(blocks)
+    def cipher(self) -> Callable[[Array], Array]:
+        """AES on each 16-byte row, in one call. For one thread."""
         # ECB is the bare block cipher, from which FF1 and the functions below are built.
         encryptor = Cipher(algorithms.AES(self.secret), modes.ECB()).encryptor()  # noqa: S305
-        result = np.empty(source.nbytes + 16, np.uint8)
-        encryptor.update_into(source.reshape(-1).view(np.uint8).data, result.data)
-        return result[:-16].view(source.dtype).reshape(source.shape)
+
+        def encrypt(blocks: Array) -> Array:
+            source = np.ascontiguousarray(blocks)
+            result = np.empty(source.nbytes + 16, np.uint8)
+            encryptor.update_into(source.reshape(-1).view(np.uint8).data, result.data)
+            return result[:-16].view(source.dtype).reshape(source.shape)
+
+        return encrypt
+
+    def encrypt(self, blocks: Array) -> Array:
+        return self.cipher()(blocks)
 
     def digest(self, values: pl.Series) -> Array:
         """A pseudorandom function of each text, as two 64-bit words.
@@ -39,10 +48,8 @@ class MaskingKey:
         It is Bernstein's protected counter sum. Unlike HMAC or CMAC it chains nothing, so two AES
         calls serve a whole column, however long its values are.
         """
-        sizes = values.str.len_bytes().to_numpy().astype(np.int64)
-        counts = sizes // _DATA_BYTES + 1
-        widths = values.str.len_chars().to_numpy() + counts * _DATA_BYTES - sizes
-        padded = (values + "\x01").str.pad_end(pl.lit(pl.Series(widths)), "\0")
+        whole_blocks, rest = np.divmod(values.str.len_bytes().to_numpy(), np.uint32(_DATA_BYTES))
+        counts, padded = whole_blocks.astype(np.int64) + 1, values + _PADDINGS.gather(rest)
         blocks = np.empty((counts.sum(), 4), "<u4")
         blocks[:, :3] = utf8_bytes(padded).view("<u4").reshape(-1, 3)
         blocks[:, 3] = ranks_within(counts)

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+import polars as pl
 
 from masking import ff1
 from masking.arrays import Array
@@ -14,11 +15,11 @@ def permute(key: MaskingKey, numbers: Array, sizes: Array | int, tweaks: Array |
     numbers = numbers.astype(np.uint64)
     limits = np.broadcast_to(np.asarray(sizes, np.uint64), numbers.shape)
     result = np.empty_like(numbers)
-    distinct = np.unique(limits).tolist() if len(limits) and (limits != limits[0]).any() else limits[:1].tolist()
+    distinct = pl.Series(limits).unique().to_list() if len(limits) and (limits != limits[0]).any() else limits[:1].tolist()
     for size in distinct:
         rows = np.flatnonzero(limits == size) if len(distinct) > 1 else slice(None)
         if size < ff1.MIN_DOMAIN:
-            result[rows] = _single_cycle(key, size)[numbers[rows]]
+            result[rows] = _single_cycle(key, size).take(numbers[rows].view(np.int64))
         else:
             result[rows] = _walk(
                 key.derive(f"size {size}"), numbers[rows], size, None if tweaks is None else tweaks[rows]

@@ -125,8 +125,8 @@ def match_case(results: pl.Series, originals: pl.Series) -> pl.Series:
     """Write the result in capitals or in small letters if its original was."""
     result, original = pl.col("result"), pl.col("original")
     has_small, has_capital = original.str.contains(r"\p{Ll}"), original.str.contains(r"\p{Lu}")
-    frame = pl.DataFrame({"result": results, "original": originals})
-    if frame.select((has_small & has_capital).all()).item():
+    if originals.str.contains("[A-Z][a-z]").all():
         return results
+    frame = pl.DataFrame({"result": results, "original": originals})
     cased = pl.when(has_small == has_capital).then(result).when(has_capital).then(result.str.to_uppercase())
     return frame.select(cased.otherwise(result.str.to_lowercase())).to_series()

@@ -25,6 +25,8 @@ _NEGATIVE_BANDS = np.array(sorted({0, *_POWERS_OF_TEN, *(limit + 1 for limit in 
 
 def mask_key(values: pl.Series, options: Options, context: Context) -> pl.Series:
     key = context.key
+    if (numbers := _plain_numbers(values)) is not None:
+        return _mask_in_bands(numbers, key, _POSITIVE_BANDS)
     is_number = values.str.contains(_WHOLE_NUMBER)
     if context.kind == ColumnKind.DECIMAL and not is_number.all():
         raise Unmaskable("holds numbers that are not whole, which key cannot mask. Use scramble or nullify.")
@@ -36,6 +38,23 @@ def mask_key(values: pl.Series, options: Options, context: Context) -> pl.Series
         return permute_shape_avoiding(codes, key, lambda text: text.str.contains(f"{_WHOLE_NUMBER}|{_ANY_UUID}"))
 
     return where(values, is_number, lambda numbers: _mask_numbers(numbers, key), mask_others)
+
+
+def _plain_numbers(values: pl.Series) -> Array | None:
+    """If all are bare digits without leading zeros, as most keys are, no pattern need be tried on them."""
+    if (numbers := values.cast(pl.UInt64, strict=False)).has_nulls():
+        return None
+    # No other spelling of a number is as short, so the lengths need only add up.
+    found = numbers.to_numpy()
+    shortest = len(found) + sum(int((found >= power).sum()) for power in _POWERS_OF_TEN[1 : len(str(found.max(initial=0)))])
+    return found if shortest == values.str.len_bytes().cast(pl.Int64).sum() else None
+
+
+def _mask_in_bands(numbers: Array, key: MaskingKey, bands: Array) -> pl.Series:
+    band = np.searchsorted(bands, numbers, side="right") - 1
+    sizes = np.diff(bands, append=np.uint64(0))  # the last size wraps round to 2**64 - its start
+    starts = bands.take(band)
+    return pl.Series(starts + permute(key, numbers - starts, sizes.take(band))).cast(pl.String)
 
 
 def _mask_numbers(values: pl.Series, key: MaskingKey) -> pl.Series:
@@ -58,10 +77,7 @@ def _mask_digits(values: pl.Series, key: MaskingKey, bands: Array) -> pl.Series:
         return digits.cast(pl.UInt64, strict=False).is_not_null()
 
     def mask_in_band(digits: pl.Series) -> pl.Series:
-        numbers = digits.cast(pl.UInt64).to_numpy()
-        band = np.searchsorted(bands, numbers, side="right") - 1
-        sizes = np.diff(bands, append=np.uint64(0))  # the last size wraps round to 2**64 - its start
-        return pl.Series(bands[band] + permute(key, numbers - bands[band], sizes[band])).cast(pl.String)
+        return _mask_in_bands(digits.cast(pl.UInt64).to_numpy(), key, bands)
 
     def mask_huge(digits: pl.Series) -> pl.Series:
         significant = digits.str.strip_chars_start("0")

@@ -1,6 +1,7 @@
 """COPY's text format, to and from frames."""
 
 import io
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -14,18 +15,18 @@ _SPECIAL = r"[\\\x08-\r]"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
 
 
-def parse(lines: bytes | bytearray, width: int) -> pl.DataFrame:
+def parse(pieces: Sequence[bytes], width: int) -> pl.DataFrame:
     if not width:
-        return positional([], lines.count(b"\n"))
+        return positional([], sum(piece.count(b"\n") for piece in pieces))
     # Under a header, Polars cannot take the first cell for a byte-order mark or a compressed file's.
-    header = "\t".join(f"c{number}" for number in range(width)).encode() + b"\n"
+    names = [f"c{number}" for number in range(width)]
     return pl.read_csv(
-        header + lines,
+        b"".join(["\t".join(names).encode(), b"\n", *pieces]),
         separator="\t",
         quote_char=None,
         null_values=_NULL,
         empty_string_is_null=False,
-        infer_schema=False,
+        schema=dict.fromkeys(names, pl.String),
     )
 
 
@@ -49,11 +50,13 @@ def decode(cells: pl.Series, column: Column, *, is_padded: bool) -> pl.Series:
 
 
 def unescape(cells: pl.Series) -> pl.Series:
+    if not cells.str.join("").str.contains("\\", literal=True).item():  # one search costs less than one for each
+        return cells
     has_escape = cells.str.contains("\\", literal=True)
     return where(cells, has_escape, lambda some: some.str.replace_many(list(_ESCAPED.values()), list(_ESCAPED)))
 
 
 def escape(values: pl.Series) -> pl.Series:
-    if not values.str.join("").str.contains(_SPECIAL).item():  # one search, where each value's costs more
+    if not values.str.join("").str.contains(_SPECIAL).item():
         return values
     return where(values, values.str.contains(_SPECIAL), lambda some: some.str.replace_many(_ESCAPED))

@@ -1,7 +1,10 @@
 """Reads a source under one snapshot."""
 
+import fcntl
+import os
 import re
 import subprocess
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
@@ -28,6 +31,7 @@ _EXTENTS = """
 SELECT oid, pg_table_size(oid) AS size, own_size, own_size / current_setting('block_size')::int AS pages
 FROM unnest(%s::oid[]) oid, pg_relation_size(oid) own_size
 """
+_PIPE_BYTES = 2**20
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
 # A given snapshot is older than the locks.
 _REWRITTEN = """
@@ -51,25 +55,30 @@ class _Psql:
             stdout=pipe,
             stderr=pipe,
         )
+        with suppress(AttributeError, OSError):  # only Linux can, and only up to a limit for each user
+            fcntl.fcntl(self.process.stdout or 0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    def run(self, statements: sql.Composable, doing: str) -> Iterator[bytearray]:
+    def run(self, statements: sql.Composable, doing: str) -> Iterator[list[bytes]]:
         """The output, in batches of whole lines."""
-        process, pending = self.process, bytearray()
+        process, pending, size, ending = self.process, list[bytes](), 0, b"\n"
         assert process.stdin and process.stdout and process.stderr  # noqa: S101, PT018
         with suppress(BrokenPipeError):
             process.stdin.write(statements.as_bytes() + b";\n\\echo '\\\\.'\n")
             process.stdin.flush()
-        while not (pending == _END or pending.endswith(b"\n" + _END)):
-            if not (more := process.stdout.read1(BATCH_BYTES)):  # type: ignore[attr-defined]
+        while ending != b"\n" + _END:
+            if size and len(pending[-1]) < _PIPE_BYTES // 4:
+                time.sleep(0.001)  # or each few kilobytes would cost a call, and a switch of processes
+            if not (more := os.read(process.stdout.fileno(), _PIPE_BYTES)):
                 code = re.search(rb"(?:ERROR|FATAL): +([0-9A-Z]{5})\b", process.stderr.read())
                 raise describe(code[1].decode() if code else None, doing)
-            if len(pending) >= BATCH_BYTES and (cut := more.find(b"\n") + 1) and cut + len(_END) < len(more):
-                yield pending + more[:cut]
-                pending = bytearray(more[cut:])
-            else:
-                pending += more
-        if rows := pending[: -len(_END)]:
-            yield rows
+            ending = (ending + more[-4:])[-4:]
+            if size + len(more) > BATCH_BYTES and (cut := more.find(b"\n", max(BATCH_BYTES - size, 0)) + 1) and cut + len(_END) < len(more):
+                yield [*pending, more[:cut]]
+                pending, size, more = [], 0, more[cut:]
+            pending.append(more)
+            size += len(more)
+        if size > len(_END):
+            yield [*pending[:-3], b"".join(pending[-3:])[: -len(_END)]]
 
     def close(self) -> None:
         self.process.kill()

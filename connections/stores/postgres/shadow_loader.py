@@ -30,8 +30,8 @@ class Sessions:
             session = self._idle.get_nowait()
         except Empty:
             self._all.append(session := self._server.connect(read_only=False))
-            # The commit that publishes them flushes theirs too.
-            session.execute("SET synchronous_commit = off; SET work_mem = '64MB'")
+            # Only the commit that publishes them waits for a standby.
+            session.execute("SET synchronous_commit = local; SET work_mem = '64MB'")
             session.execute(
                 "SELECT set_config('application_name', %s, false), set_config('search_path', %s, false) AS path",
                 [self._name, self._search_path],

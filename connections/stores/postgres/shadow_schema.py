@@ -56,7 +56,8 @@ class Blueprint:
     """With the types and functions that they need."""
     indexes: dict[str, list[Entry]]
     """By table."""
-    references: list[Entry]
+    references: list[tuple[Entry, set[str]]]
+    """Each with the tables that it joins."""
     rest: list[Entry]
     """What is made under its real name, in the swap."""
 
@@ -104,14 +105,14 @@ def _call_by_name(source: Session, shadowed: list[Entry], entries: list[Entry]) 
     return any('"' in body or not names.isdisjoint(re.findall(r"\w+", body.lower())) for body in bodies)
 
 
-def _by_table(reader: PostgresReader, shadowed: list[Entry]) -> tuple[dict[str, list[Entry]], list[Entry]]:
+def _by_table(reader: PostgresReader, shadowed: list[Entry]) -> tuple[dict[str, list[Entry]], list[tuple[Entry, set[str]]]]:
     roots = {(PG_CLASS, m.oid): name for name, relation in reader.survey.relations.items() for m in relation.members}
     tables = {entry.id: {roots[entry.node]} for entry in shadowed if entry.node in roots}
     indexes, references = defaultdict(list), []
     for entry in (entry for entry in shadowed if entry.after_rows):
         tables[entry.id] = on = set().union(*(tables.get(number, set()) for number in entry.needs))
         if entry.kind == "FK CONSTRAINT" or len(on) != 1:
-            references.append(entry)
+            references.append((entry, on))
         else:
             indexes[next(iter(on))].append(entry)
     return indexes, references

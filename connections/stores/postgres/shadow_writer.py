@@ -7,9 +7,11 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
+from itertools import compress
 
 import polars as pl
 import psycopg
+from psycopg import sql
 
 from connections.catalogue import Table
 from connections.stores.base import Loader
@@ -45,6 +47,11 @@ UNION ALL
 SELECT format('REVOKE ALL ON SCHEMA %%s FROM %%s', nspname,
     CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
 FROM pg_namespace, aclexplode(nspacl) WHERE nspname = %(shadow)s AND grantee <> nspowner
+"""
+_AUTOVACUUMED = """
+SELECT (pg_identify_object(tableoid, oid, 0)).identity FROM pg_class
+WHERE relkind = 'r' AND coalesce(pg_partition_root(oid), oid) = ANY (%s::regclass[])
+  AND strpos(coalesce(reloptions::text, ''), 'autovacuum_enabled') = 0
 """
 _PARTITIONS = """
 SELECT 'table' AS kind, oid::regclass::text AS name, relnamespace::regnamespace::text AS namespace FROM pg_class
@@ -98,6 +105,10 @@ class ShadowWriter(SchemaWriter):
         self._stack.callback(self._stop_building)
         return None
 
+    @property
+    def _large_tables(self) -> list[str]:
+        return [name for name, size in self._reader.sizes.items() if size > PIECE_BYTES]
+
     def _cast_shadow(self, session: Session, name: str, blueprint: Blueprint) -> None:
         session.execute(f"CREATE SCHEMA {name}; CREATE TABLE {name}.chunks (number int UNIQUE)".encode())
         for schema, shadow in blueprint.respell.schemas.items():
@@ -105,6 +116,10 @@ class ShadowWriter(SchemaWriter):
             for [statement] in session.execute(_DEFAULT_GRANTS, {"schema": schema, "shadow": shadow}).fetchall():
                 session.execute(statement.encode())
         session.execute("".join(blueprint.respell(entry.sql) for entry in blueprint.tables).encode())
+        large = [self._shadow.table(table).as_string() for table in self._large_tables]
+        self._unvacuumed = [row[0] for row in session.execute(_AUTOVACUUMED, [large])]
+        for table in self._unvacuumed:  # it would read half-loaded tables in vain, and hold their indexes up
+            session.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = off)".encode())
         if self._clearance.replaced and Dependencies(session).outside_users(o.node for o in self._clearance.replaced):
             raise _StillBound
 
@@ -137,13 +152,13 @@ class ShadowWriter(SchemaWriter):
         with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
             analyze(session, [self._shadow.table(table)])
 
-    def _build(self, entries: list[Entry]) -> None:
+    def _build(self, entries: list[Entry], settings: str = "") -> None:
         assert self._blueprint  # noqa: S101
         for entry in entries:
             with explaining(f"Creating {entry}"), self._shadow.sessions.one() as session:
                 if self._is_interrupted.is_set():
                     raise describe(None, f"Creating {entry}")
-                session.execute(self._blueprint.respell(entry.sql).encode())
+                session.execute((settings + self._blueprint.respell(entry.sql)).encode())
 
     def complete(self) -> str | None:
         if not self._blueprint:
@@ -153,8 +168,20 @@ class ShadowWriter(SchemaWriter):
                 self.loaded(table)
         for future in self._building.values():
             future.result()
-        self._build(self._blueprint.references)
+        large = self._large_tables
+        visible = set(compress(large, self._builders.map(self._vacuum, large)))
+        for entry, tables in self._blueprint.references:
+            # Between two large tables, the planner's hash join takes six times as long as merging their indexes.
+            self._build([entry], "SET LOCAL enable_hashjoin = off;" if tables <= visible else "")
         return None
+
+    def _vacuum(self, table: str) -> bool:
+        """Once no load is open. Return whether its indexes can now be read without it."""
+        name = self._shadow.table(table)
+        with explaining("Marking rows as visible"), self._shadow.sessions.one() as session:
+            session.execute(sql.SQL("VACUUM (INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
+            query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
+            return bool(value_of(session, query, [name.as_string()]))
 
     def swap(self) -> str | None:
         if not (blueprint := self._blueprint) or not self.ticket:
@@ -169,7 +196,8 @@ class ShadowWriter(SchemaWriter):
             self._clear(before_dropping=self._lock_old_tables)
             self._create(entry for entry in blueprint.rest if entry.kind == "SCHEMA")
             real = {shadow: schema for schema, shadow in blueprint.respell.schemas.items()}
-            statements = [f"ALTER {found.kind} {found.name} SET SCHEMA {real[found.namespace]}" for found in moving]
+            statements = [f"ALTER TABLE {table} RESET (autovacuum_enabled)" for table in self._unvacuumed]
+            statements += [f"ALTER {found.kind} {found.name} SET SCHEMA {real[found.namespace]}" for found in moving]
             session.execute(
                 ";".join([*statements, f"DROP TABLE {name}.chunks", f"DROP SCHEMA {', '.join([name, *real])}"]).encode()
             )

@@ -25,7 +25,7 @@ class TableStorage(Storage):
     def load(self, scope: str) -> pl.DataFrame:
         query = "COPY (SELECT original, entry FROM public.maskgov_assignments WHERE scope = %s) TO STDOUT"
         with explaining("Reading the storage"), self._session.cursor() as cursor, cursor.copy(query, [scope]) as copy:
-            return copy_text.parse(b"".join(copy), 2).rename({"c0": "original", "c1": "entry"}).cast(ASSIGNMENTS)
+            return copy_text.parse([*map(bytes, copy)], 2).rename({"c0": "original", "c1": "entry"}).cast(ASSIGNMENTS)
 
     def add(self, scope: str, pairs: pl.DataFrame) -> None:
         statement = "COPY public.maskgov_assignments (original, entry, scope) FROM STDIN"

@@ -45,7 +45,7 @@ def copy_rows(
     with explaining(f"Writing {name}", columns), session.cursor() as cursor:
         with cursor.copy(statement) as copy:
             for batch in batches:
-                copy.write(copy_text.render(batch))
+                copy.write(memoryview(copy_text.render(batch)))
         return cursor.rowcount
 
 
