@@ -125,6 +125,7 @@ DATABASES: dict[str, dict[str, Any]] = (
     else {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": str(MASKGOV_HOME / "maskgov.sqlite3")}}
 )
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    DATABASES["default"]["CONN_MAX_AGE"] = 60  # opening it means reading its whole schema
     # A transaction that starts as a reader cannot wait its turn to write.
     DATABASES["default"]["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",

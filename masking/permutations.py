@@ -15,7 +15,9 @@ def permute(key: MaskingKey, numbers: Array, sizes: Array | int, tweaks: Array |
     numbers = numbers.astype(np.uint64)
     limits = np.broadcast_to(np.asarray(sizes, np.uint64), numbers.shape)
     result = np.empty_like(numbers)
-    distinct = pl.Series(limits).unique().to_list() if len(limits) and (limits != limits[0]).any() else limits[:1].tolist()
+    distinct = (
+        pl.Series(limits).unique().to_list() if len(limits) and (limits != limits[0]).any() else limits[:1].tolist()
+    )
     for size in distinct:
         rows = np.flatnonzero(limits == size) if len(distinct) > 1 else slice(None)
         if size < ff1.MIN_DOMAIN:

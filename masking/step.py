@@ -130,9 +130,8 @@ class Step(BaseModel, frozen=True):
     def _apply(self, values: pl.Series, context: Context) -> pl.Series:
         technique, is_text = self.declaration, context.kind == ColumnKind.TEXT
         cores = values.str.strip_chars() if is_text and technique.trims else values
-        is_filled = (
-            cores.str.contains("[0-9]") if context.kind in NUMBERS - {ColumnKind.INTEGER} else cores != ""
-        ).fill_null(False)
+        is_filled = cores.str.contains("[0-9]") if context.kind in NUMBERS - {ColumnKind.INTEGER} else cores != ""
+        is_filled = is_filled.fill_null(False) if is_filled.has_nulls() else is_filled
         filled = context if is_filled.all() else context.take(np.flatnonzero(is_filled.to_numpy()))
 
         def masked(within: Context) -> pl.Series:

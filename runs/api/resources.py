@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import AwareDatetime, BaseModel, Field
@@ -136,6 +137,10 @@ class Runs(Resource[Run]):
     serializer_class = serializers.RunSerializer
     read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
     filterset_class = filters.RunFilter
+
+    def get_queryset(self) -> QuerySet[Run]:
+        """One run is asked for many times a second, and a few small queries cost less than building a wide one."""
+        return super().get_queryset() if self.action == "list" else Run.objects.all()
 
     @extend_schema(responses=ShownPlan)
     @action(detail=True)

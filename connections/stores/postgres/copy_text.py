@@ -11,6 +11,7 @@ from masking.arrays import where
 from masking.columns import ColumnKind
 
 _NULL = "\\N"
+_PLAIN = (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID)
 _SPECIAL = r"[\\\x08-\r]"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
 
@@ -44,19 +45,22 @@ def decode(cells: pl.Series, column: Column, *, is_padded: bool) -> pl.Series:
     if column.kind == ColumnKind.DECIMAL:
         has_point = cells.str.contains(".", literal=True)
         return where(cells, has_point, lambda some: some.str.strip_chars_end("0").str.strip_suffix("."))
-    if column.kind in (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID):
+    if column.kind in _PLAIN:
         return cells
     return unescape(cells.str.strip_chars_end(" ") if is_padded else cells)
 
 
 def unescape(cells: pl.Series) -> pl.Series:
-    if not cells.str.join("").str.contains("\\", literal=True).item():  # one search costs less than one for each
-        return cells
     has_escape = cells.str.contains("\\", literal=True)
     return where(cells, has_escape, lambda some: some.str.replace_many(list(_ESCAPED.values()), list(_ESCAPED)))
 
 
+def encode(values: pl.Series, column: Column) -> pl.Series:
+    """For a column of the source's own type. What is no number or date fails the run, with or without escapes."""
+    return values if column.kind in _PLAIN and not column.is_array else escape(values)
+
+
 def escape(values: pl.Series) -> pl.Series:
-    if not values.str.join("").str.contains(_SPECIAL).item():
+    if not values.str.join("").str.contains(_SPECIAL).item():  # one search costs less than one for each
         return values
     return where(values, values.str.contains(_SPECIAL), lambda some: some.str.replace_many(_ESCAPED))

@@ -72,7 +72,11 @@ class _Psql:
                 code = re.search(rb"(?:ERROR|FATAL): +([0-9A-Z]{5})\b", process.stderr.read())
                 raise describe(code[1].decode() if code else None, doing)
             ending = (ending + more[-4:])[-4:]
-            if size + len(more) > BATCH_BYTES and (cut := more.find(b"\n", max(BATCH_BYTES - size, 0)) + 1) and cut + len(_END) < len(more):
+            if (
+                size + len(more) > BATCH_BYTES
+                and (cut := more.find(b"\n", max(BATCH_BYTES - size, 0)) + 1)
+                and cut + len(_END) < len(more)
+            ):
                 yield [*pending, more[:cut]]
                 pending, size, more = [], 0, more[cut:]
             pending.append(more)

@@ -53,7 +53,7 @@ class _Chunk(Loader):
         self._shadow, self._session = shadow, session
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
-        return copy_text.escape(values)
+        return copy_text.encode(values, column)
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         if not self._session:  # an earlier try committed it, and only what its checks saw was lost

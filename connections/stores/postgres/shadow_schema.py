@@ -105,7 +105,9 @@ def _call_by_name(source: Session, shadowed: list[Entry], entries: list[Entry]) 
     return any('"' in body or not names.isdisjoint(re.findall(r"\w+", body.lower())) for body in bodies)
 
 
-def _by_table(reader: PostgresReader, shadowed: list[Entry]) -> tuple[dict[str, list[Entry]], list[tuple[Entry, set[str]]]]:
+def _by_table(
+    reader: PostgresReader, shadowed: list[Entry]
+) -> tuple[dict[str, list[Entry]], list[tuple[Entry, set[str]]]]:
     roots = {(PG_CLASS, m.oid): name for name, relation in reader.survey.relations.items() for m in relation.members}
     tables = {entry.id: {roots[entry.node]} for entry in shadowed if entry.node in roots}
     indexes, references = defaultdict(list), []

@@ -149,8 +149,9 @@ class ShadowWriter(SchemaWriter):
 
     def _index(self, table: str, blueprint: Blueprint) -> None:
         self._build(blueprint.indexes.get(table, []))
-        with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
-            analyze(session, [self._shadow.table(table)])
+        if self._reader.sizes[table] <= PIECE_BYTES:
+            with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
+                analyze(session, [self._shadow.table(table)])
 
     def _build(self, entries: list[Entry], settings: str = "") -> None:
         assert self._blueprint  # noqa: S101
@@ -178,8 +179,8 @@ class ShadowWriter(SchemaWriter):
     def _vacuum(self, table: str) -> bool:
         """Once no load is open. Return whether its indexes can now be read without it."""
         name = self._shadow.table(table)
-        with explaining("Marking rows as visible"), self._shadow.sessions.one() as session:
-            session.execute(sql.SQL("VACUUM (INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
+        with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
+            session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
             query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
             return bool(value_of(session, query, [name.as_string()]))
 

@@ -79,7 +79,7 @@ class SchemaWriter(TransactionWriter):
                 self._session.execute(entry.sql.encode())
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
-        return copy_text.escape(values)
+        return copy_text.encode(values, column)
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         relation, names = self._relations[table.name], [column.name for column in table.stored_columns]
