@@ -11,7 +11,7 @@ RUN apt-get update \
 COPY requirements.txt /src/
 RUN pip install --no-cache-dir --requirement /src/requirements.txt
 COPY . /src
-# Such as "[s3,mssql]".
+# Such as "[mssql,oracle]".
 ARG EXTRAS=""
 RUN pip install --no-cache-dir "/src$EXTRAS" \
     && rm -rf /src \
