@@ -33,7 +33,8 @@ demo: install
 	@touch $@
 
 test: .venv/installed-dev .tools/installed
-	$(BIN)/python -m pytest --numprocesses=logical --maxprocesses=4 --dist=worksteal
+	$(BIN)/python -m compileall -q maskgov runs rules connections governance masking
+	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -18,7 +18,7 @@ from runs.endings import ask_target, conclude, worker_lost
 from runs.engine.execution import staged
 from runs.engine.progress import Stopped
 from runs.history import target_conflicts
-from runs.models import Readiness, Run, State
+from runs.models import Handover, Readiness, Run, State
 from runs.pipelines.progress import decide_to_publish, have_reached, may_start
 from runs.spreading import SharedBoard
 from runs.states import move
@@ -51,7 +51,7 @@ class _Copier(Supervisor):
 
     def _work(self) -> Callable[[], None]:
         problems = self._attempt()
-        if self._run.plan.content.delphix and self._is_last_try(problems):
+        if Handover.objects.filter(run=self._run).exists() and self._is_last_try(problems):
             self._progress.stage = "Clearing up"
             if check := clear_up(self._run):
                 self._progress.record(check)

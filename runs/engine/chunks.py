@@ -31,7 +31,8 @@ class Miscounted(Refusal):
 def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[Chunk]:
     """A large table is several, and small tables share one."""
     chunks: list[Chunk] = []
-    for treated in tables:
+    # Those that refer to others go first: their indexes are then built, and only the keys' check is left at the end.
+    for treated in sorted(tables, key=lambda treated: not treated.table.foreign_keys):
         for piece in [Piece(table=treated.name)] if treated.empty else reader.pieces(treated.table):
             if chunks and len(chunks[-1]) < _MOST_PIECES and sum(p.size for p in (*chunks[-1], piece)) <= _SMALL:
                 chunks[-1].append(piece)

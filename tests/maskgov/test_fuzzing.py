@@ -198,10 +198,10 @@ def test_no_call_that_the_schema_suggests_breaks_the_api(world):
 
     operations = [found.ok() for found in schema.get_all_operations()]
     assert len(operations) > 80
-    assert Client(headers=headers).get(f"/api/v1/copies/{10**30}/").status_code == 404
     for operation in operations:
         if not operation.path.endswith("/schema/"):
             fuzz(operation)
+    assert Client(headers=headers).get(f"/api/v1/copies/{10**30}/").status_code == 404
 
 
 def can_be(operation, mode):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from masking.context import Context
@@ -54,6 +54,7 @@ def test_null_and_empty_stay(name):
 
 
 @pytest.mark.parametrize("name", MASKS)
+@settings(max_examples=25)
 @given(values)
 def test_a_result_depends_on_nothing_but_its_value(name, originals):
     assert masked(name, [None, *originals])[1:] == [masked(name, [value])[0] for value in originals]

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from tests.support.servers import free_port, wait_for
 
 PASSWORD = "correct-horse-battery"
 MANAGE = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
+_HOMES = {}
 
 
 class Installation:
@@ -22,7 +24,7 @@ class Installation:
         self.folder, self.home, self.files, self.log = folder, folder / "home", folder / "files", folder / "log"
         self.files.mkdir()
         self.port, self.tokens, self.process = free_port(), {}, None
-        self.workers = []
+        self.workers, self._settings = [], environment
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [os.environ["MASKGOV_COMMAND"]] if "MASKGOV_COMMAND" in os.environ else MANAGE
         inherited = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
@@ -37,13 +39,27 @@ class Installation:
         )
 
     def add_users(self, *roles, options=()):
+        """A new home with the same users and settings is made once, and then copied: migrating takes seconds."""
+        alike = (roles, tuple(options))
+        is_plain = not self.home.exists() and not any(
+            name.endswith(("_KEY", "DATABASE_URL")) for name in self._settings
+        )
+        if is_plain and alike in _HOMES:
+            shutil.copytree(_HOMES[alike][0], self.home)
+            self.tokens |= _HOMES[alike][1]
+            return self
+        self._add_users(roles, options)
+        if is_plain:
+            _HOMES[alike] = shutil.copytree(self.home, self.folder.with_suffix(".home")), dict(self.tokens)
+        return self
+
+    def _add_users(self, roles, options):
         for role in roles:
             done = self.manage(
                 "adduser", role, f"--role={role}", "--token", "--password-stdin", *options, given=PASSWORD
             )
             assert done.returncode == 0, done.stderr
             self.tokens[role] = done.stdout.split()[-1]
-        return self
 
     def launch(self, *arguments):
         with self.log.open("a") as log:
