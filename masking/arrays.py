@@ -77,9 +77,22 @@ def ranks_within(counts: Array) -> Array:
     return ranks
 
 
+def remainders(numbers: Array, divisor: int) -> Array:
+    """NumPy vectorises division by one number, but not `%`."""
+    left: Array = numbers - numbers // divisor * divisor
+    return left
+
+
 def evaluate(values: pl.Series, expression: pl.Expr) -> pl.Series:
     """Evaluate an expression in which `pl.first()` stands for the values."""
     return values.to_frame().select(expression).to_series()
+
+
+def once_for_each(values: pl.Series, transform: Transform) -> pl.Series:
+    """Spares the work on repeats, where there are many."""
+    if len(values) < 4096 or 2 * len(distinct := values.unique()) > len(values):
+        return transform(values)
+    return values.replace_strict(distinct, transform(distinct))
 
 
 def where(values: pl.Series, chosen: pl.Series, then: Transform, otherwise: Transform | None = None) -> pl.Series:

@@ -53,9 +53,10 @@ class MaskingKey:
         blocks = np.empty((counts.sum(), 4), "<u4")
         blocks[:, :3] = utf8_bytes(padded).view("<u4").reshape(-1, 3)
         blocks[:, 3] = ranks_within(counts)
-        running = np.bitwise_xor.accumulate(self.derive("inner").encrypt(blocks.view("<u8")), axis=0)
-        sums = running.take(np.cumsum(counts) - 1, axis=0)
-        sums[1:] ^= sums[:-1].copy()
+        sums = self.derive("inner").encrypt(blocks.view("<u8"))
+        if len(blocks) > len(values):
+            sums = np.bitwise_xor.accumulate(sums, axis=0, out=sums).take(np.cumsum(counts) - 1, axis=0)
+            sums[1:] ^= sums[:-1].copy()
         return self.derive("outer").encrypt(sums)
 
     def hex_digest(self, values: pl.Series) -> pl.Series:
@@ -69,5 +70,7 @@ class MaskingKey:
         ranks = ranks_within(block_counts)
         blocks[:, 0] ^= ranks.astype(np.uint64)
         words = self.derive("stream").encrypt(blocks).view("<u4").reshape(-1)
+        if len(words) and (counts == counts[0]).all():
+            return words.reshape(len(counts), -1)[:, : counts[0]].reshape(-1)
         wanted: Array = words[ranks_within(block_counts * 4) < np.repeat(counts, block_counts * 4)]
         return wanted

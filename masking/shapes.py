@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from masking.alphabets import alphabets
-from masking.arrays import Array, Characters, evaluate, starts_of, where
+from masking.arrays import Array, Characters, evaluate, remainders, starts_of, where
 from masking.keys import MaskingKey
 from masking.permutations import permute
 
@@ -106,19 +106,32 @@ def permute_shape_avoiding(values: pl.Series, key: MaskingKey, is_taken: Callabl
     return result
 
 
-def replace_digits(values: pl.Series, mask: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Run each value's digits, joined, through a length-keeping mask, and put them back in their places."""
+def replace_digits(values: pl.Series, mask: Callable[[Array, Array], Array]) -> pl.Series:
+    """`mask` gets the number that each value's digits (19 at most) spell, and their count, and gives another."""
     text = Characters.of(values)
-    is_digit = (text.points >= ord("0")) & (text.points <= ord("9"))
-    joined = Characters(text.points[is_digit].astype(np.uint8), text.count(is_digit))
+    is_digit = text.points - np.uint8(ord("0")) < 10
+    places, counts = np.flatnonzero(is_digit), text.count(is_digit)
+    width = int(counts.max())
+    # One row for each value, with its digits at the right.
+    is_used = ... if len(places) == width * len(counts) else (np.arange(width) >= width - counts[:, None]).reshape(-1)
+    digits, numbers = np.zeros((len(counts), width), np.uint8), np.zeros(len(counts), np.uint64)
+    digits.reshape(-1)[is_used] = text.points.take(places) - ord("0")
+    for column in digits.T:
+        numbers *= 10
+        numbers += column
+    numbers = mask(numbers, counts).astype(np.uint64)
+    for column in digits.T[::-1]:
+        tens = numbers // 10
+        column[:], numbers = numbers - tens * 10, tens
     points = text.points.copy()
-    points[is_digit] = Characters.of(mask(joined.to_series())).points
+    points[places] = digits.reshape(-1)[is_used] + ord("0")
     return Characters(points, text.lengths).to_series()
 
 
 def random_text(key: MaskingKey, seeds: Array, lengths: Array, alphabet: bytes) -> pl.Series:
-    drawn = key.stream(seeds, lengths) % np.uint32(len(alphabet))
-    return Characters(np.frombuffer(alphabet, np.uint8)[drawn], lengths).to_series()
+    drawn = remainders(key.stream(seeds, lengths), len(alphabet)).astype(np.uint8)
+    letters = drawn.tobytes().translate(alphabet.ljust(256))
+    return Characters(np.frombuffer(letters, np.uint8), lengths).to_series()
 
 
 def match_case(results: pl.Series, originals: pl.Series) -> pl.Series:

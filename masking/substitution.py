@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from masking.arrays import where
+from masking.arrays import once_for_each, where
 from masking.keys import MaskingKey
 from masking.shapes import compose, match_case, scramble
 
@@ -20,6 +20,9 @@ def substitute_word(values: pl.Series, words: pl.Series, key: MaskingKey, *, nar
         is_own = (words.str.to_lowercase().gather(drawn) == folded).to_numpy()
         return match_case(words.gather((drawn + is_own) % choices), originals)
 
-    values = compose(values)
-    is_word = values.str.contains(r"\p{L}") & (values.str.len_chars() >= (lengths[1] if narrow else 0))
-    return where(values, is_word, pick, lambda others: scramble(others, key))
+    def mask(names: pl.Series) -> pl.Series:
+        names = compose(names)
+        is_word = names.str.contains(r"\p{L}") & (names.str.len_chars() >= (lengths[1] if narrow else 0))
+        return where(names, is_word, pick, lambda others: scramble(others, key))
+
+    return once_for_each(values, mask)

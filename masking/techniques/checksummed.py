@@ -1,5 +1,7 @@
 """Numbers with a fixed beginning or a check digit. A number is as valid after masking as it was before."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -25,19 +27,18 @@ def _luhn_sum(payloads: Array) -> Array:
 
 
 def _after_prefix(pattern: str, kept: int, *, luhn: bool) -> Mask:
-    def mask_digits(digits: pl.Series, key: MaskingKey) -> pl.Series:
-        numbers, lengths = digits.cast(pl.UInt64).to_numpy(), digits.str.len_bytes()
+    def mask_digits(numbers: Array, lengths: Array, key: MaskingKey) -> Array:
         payloads, checks = np.divmod(numbers, _POWERS[int(luhn)])
-        sizes = _POWERS[lengths.to_numpy() - kept - luhn]
+        sizes = _POWERS[lengths - kept - luhn]
         prefixes, accounts = np.divmod(payloads, sizes)
-        masked = prefixes * sizes + permute(key, accounts, sizes, prefixes)
+        masked: Array = prefixes * sizes + permute(key, accounts, sizes, prefixes)
         if luhn:
             masked = masked * _POWERS[1] + (checks + _luhn_sum(payloads) + _POWERS[1] - _luhn_sum(masked)) % _POWERS[1]
-        return pl.Series(masked).cast(pl.String).str.pad_start(pl.lit(lengths), "0")
+        return masked
 
     def mask(values: pl.Series, options: Options, context: Context) -> pl.Series:
         def mask_numbers(numbers: pl.Series) -> pl.Series:
-            return replace_digits(numbers, lambda digits: mask_digits(digits, context.key))
+            return replace_digits(numbers, partial(mask_digits, key=context.key))
 
         return where(
             values, values.str.contains(pattern), mask_numbers, lambda others: permute_shape(others, context.key)

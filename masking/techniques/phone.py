@@ -19,14 +19,15 @@ _POWERS = 10 ** np.arange(19, dtype=np.int64)
 def mask_phone(values: pl.Series, options: Options, context: Context) -> pl.Series:
     def mask_numbers(numbers: pl.Series) -> pl.Series:
         is_international = numbers.str.starts_with("+").to_numpy()
-        return replace_digits(numbers, lambda digits: _mask_digits(digits, is_international, context.key))
+        return replace_digits(
+            numbers, lambda found, lengths: _mask_digits(found.view(np.int64), lengths, is_international, context.key)
+        )
 
     return where(values, values.str.contains(_NUMBER), mask_numbers, lambda others: permute_shape(others, context.key))
 
 
-def _mask_digits(digits: pl.Series, is_international: Array, key: MaskingKey) -> pl.Series:
+def _mask_digits(numbers: Array, lengths: Array, is_international: Array, key: MaskingKey) -> Array:
     """Keep the country code and leading zeros, so that a number masks alike with and without them."""
-    numbers, lengths = digits.cast(pl.Int64).to_numpy(), digits.str.len_bytes().to_numpy().astype(np.int64)
     first_two = numbers // _POWERS[lengths - 2]
     code_lengths = np.select(
         [
@@ -40,7 +41,7 @@ def _mask_digits(digits: pl.Series, is_international: Array, key: MaskingKey) ->
     )
     national = numbers % _POWERS[lengths - code_lengths]
     significant = np.searchsorted(_POWERS, national, side="right")
-    masked = national.copy()
+    masked: Array = national.copy()
     is_ten = significant == 10
     masked[is_ten] = _mask_ten_digits(national[is_ten], key)
     is_other = ~is_ten & (significant > 0)
@@ -49,7 +50,8 @@ def _mask_digits(digits: pl.Series, is_international: Array, key: MaskingKey) ->
     starts_with_one = national[is_other] < 2 * lowest
     start, size = np.where(starts_with_one, lowest, 2 * lowest), np.where(starts_with_one, lowest, 8 * lowest)
     masked[is_other] = start + permute(key, national[is_other] - start, size).astype(np.int64)
-    return pl.Series(numbers - national + masked).cast(pl.String).str.pad_start(pl.lit(pl.Series(lengths)), "0")
+    masked += numbers - national
+    return masked
 
 
 def _mask_ten_digits(numbers: Array, key: MaskingKey) -> Array:

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from masking.arrays import where
+from masking.arrays import Array, where
 from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
@@ -14,14 +14,14 @@ _SSN = r"^[0-9]{3}[ .-]?[0-9]{2}[ .-]?[0-9]{4}$"
 
 def mask_ssn(values: pl.Series, options: Options, context: Context) -> pl.Series:
     def mask_numbers(numbers: pl.Series) -> pl.Series:
-        return replace_digits(numbers, lambda digits: _mask_digits(digits, context.key))
+        return replace_digits(numbers, lambda found, _: _mask_digits(found.view(np.int64), context.key))
 
     return where(values, values.str.contains(_SSN), mask_numbers, lambda others: permute_shape(others, context.key))
 
 
-def _mask_digits(digits: pl.Series, key: MaskingKey) -> pl.Series:
+def _mask_digits(numbers: Array, key: MaskingKey) -> Array:
     """A valid number stays valid. A part that is never issued (000, 666, 9xx, 00, 0000) stays so."""
-    area, rest = np.divmod(digits.cast(pl.Int64).to_numpy(), 1_000_000)
+    area, rest = np.divmod(numbers, 1_000_000)
     group, serial = np.divmod(rest, 10_000)
     is_fixed, is_issued = (area == 0) | (area == 666), area < 900
     area_start = np.select([is_fixed, is_issued], [area, 1], default=900)
@@ -36,8 +36,8 @@ def _mask_digits(digits: pl.Series, key: MaskingKey) -> pl.Series:
     new_area, new_group = np.divmod(packed, group_size)
     new_area += area_start
     new_area += skips_666 & (new_area >= 666)
-    numbers = new_area * 1_000_000 + (new_group + (group > 0)) * 10_000 + new_serial + (serial > 0)
-    return pl.Series(numbers).cast(pl.String).str.pad_start(9, "0")
+    masked: Array = new_area * 1_000_000 + (new_group + (group > 0)) * 10_000 + new_serial + (serial > 0)
+    return masked
 
 
 SSN = Technique(

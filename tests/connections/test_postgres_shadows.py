@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from connections.stores.postgres import reader, shadow_writer
+from connections.stores.postgres import reader, shadow_keys, shadow_writer
 from connections.stores.postgres.shadow_schema import Respelling
 from connections.stores.postgres.shadow_writer import ShadowWriter
 from runs import spreading, worker
@@ -44,6 +44,7 @@ SHADOWS = "SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'maskgov_shadow%
 def case(world, postgres, monkeypatch):
     monkeypatch.setattr(reader, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(shadow_writer, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(shadow_keys, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(chunks, "_SMALL", 20_000)
     source, target = postgres.database(f"CREATE EXTENSION citext; {SCHEMA}"), postgres.target("CREATE EXTENSION citext")
     return source, target, world.job(source.seen_by("reader"), target, RULES, load="replace")

@@ -1,13 +1,13 @@
 """COPY's text format, to and from frames."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from connections.catalogue import Column
 from connections.stores.base import positional
-from masking.arrays import where
+from masking.arrays import utf8_bytes, where
 from masking.columns import ColumnKind
 
 _NULL = "\\N"
@@ -50,7 +50,15 @@ def decode(cells: pl.Series, column: Column, *, is_padded: bool) -> pl.Series:
     return unescape(cells.str.strip_chars_end(" ") if is_padded else cells)
 
 
+def _holds_any(values: pl.Series, characters: Iterable[str]) -> bool:
+    """One search of them all costs a third of one for each."""
+    joined = utf8_bytes(values).tobytes()
+    return any(character.encode() in joined for character in characters)
+
+
 def unescape(cells: pl.Series) -> pl.Series:
+    if not _holds_any(cells, "\\"):
+        return cells
     has_escape = cells.str.contains("\\", literal=True)
     return where(cells, has_escape, lambda some: some.str.replace_many(list(_ESCAPED.values()), list(_ESCAPED)))
 
@@ -61,6 +69,6 @@ def encode(values: pl.Series, column: Column) -> pl.Series:
 
 
 def escape(values: pl.Series) -> pl.Series:
-    if not values.str.join("").str.contains(_SPECIAL).item():  # one search costs less than one for each
+    if not _holds_any(values, _ESCAPED):
         return values
     return where(values, values.str.contains(_SPECIAL), lambda some: some.str.replace_many(_ESCAPED))

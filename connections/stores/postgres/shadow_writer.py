@@ -1,17 +1,13 @@
 """Builds the tables beside the target's own, many at a time, and swaps them in at the end."""
 
-import os
 import secrets
 import threading
 import time
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
-from itertools import compress
 
 import polars as pl
 import psycopg
-from psycopg import sql
 
 from connections.catalogue import Table
 from connections.stores.base import Loader
@@ -20,12 +16,12 @@ from connections.stores.postgres.clearance import drop
 from connections.stores.postgres.errors import describe, explaining
 from connections.stores.postgres.objects import PG_CLASS, Dependencies, named_objects
 from connections.stores.postgres.reader import PIECE_BYTES, PostgresReader
-from connections.stores.postgres.schema import Entry
 from connections.stores.postgres.server import Server, Session, value_of
+from connections.stores.postgres.shadow_keys import KeyBuilder
 from connections.stores.postgres.shadow_loader import ShadowLoader
 from connections.stores.postgres.shadow_schema import Blueprint, blueprint_of
 from connections.stores.postgres.transaction import try_writer_lock
-from connections.stores.postgres.writer import SchemaWriter, analyze
+from connections.stores.postgres.writer import SchemaWriter
 from governance.errors import Refusal
 
 _PREFIX = "maskgov_shadow_"
@@ -48,10 +44,13 @@ SELECT format('REVOKE ALL ON SCHEMA %%s FROM %%s', nspname,
     CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
 FROM pg_namespace, aclexplode(nspacl) WHERE nspname = %(shadow)s AND grantee <> nspowner
 """
-_AUTOVACUUMED = """
-SELECT (pg_identify_object(tableoid, oid, 0)).identity FROM pg_class
+# Autovacuum would read half-loaded tables in vain, and hold their indexes up. A sort with little memory gets no
+# helpers unless its table asks for them.
+_WHILE_LOADING = {"autovacuum_enabled": "off", "parallel_workers": "8"}
+_UNSET = """
+SELECT (pg_identify_object(tableoid, oid, 0)).identity, option FROM pg_class, unnest(%s::text[]) option
 WHERE relkind = 'r' AND coalesce(pg_partition_root(oid), oid) = ANY (%s::regclass[])
-  AND strpos(coalesce(reloptions::text, ''), 'autovacuum_enabled') = 0
+  AND strpos(coalesce(reloptions::text, ''), option) = 0
 """
 _PARTITIONS = """
 SELECT 'table' AS kind, oid::regclass::text AS name, relnamespace::regnamespace::text AS namespace FROM pg_class
@@ -100,14 +99,10 @@ class ShadowWriter(SchemaWriter):
                 self._cast_shadow(session, name, blueprint)
         except (psycopg.ProgrammingError, _StillBound):
             return super()._prepare()
-        self._blueprint, self.ticket, self._building = blueprint, ticket, dict[str, Future[None]]()
-        self._builders = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), thread_name_prefix="index")
-        self._stack.callback(self._stop_building)
+        self._blueprint, self.ticket = blueprint, ticket
+        sizes = {table.name: self._reader.sizes[table.name] for table in self._reader.catalogue.tables}
+        self._keys = KeyBuilder(self._shadow, blueprint, sizes, self._is_interrupted, self._stack)
         return None
-
-    @property
-    def _large_tables(self) -> list[str]:
-        return [name for name, size in self._reader.sizes.items() if size > PIECE_BYTES]
 
     def _cast_shadow(self, session: Session, name: str, blueprint: Blueprint) -> None:
         session.execute(f"CREATE SCHEMA {name}; CREATE TABLE {name}.chunks (number int UNIQUE)".encode())
@@ -116,19 +111,14 @@ class ShadowWriter(SchemaWriter):
             for [statement] in session.execute(_DEFAULT_GRANTS, {"schema": schema, "shadow": shadow}).fetchall():
                 session.execute(statement.encode())
         session.execute("".join(blueprint.respell(entry.sql) for entry in blueprint.tables).encode())
-        large = [self._shadow.table(table).as_string() for table in self._large_tables]
-        self._unvacuumed = [row[0] for row in session.execute(_AUTOVACUUMED, [large])]
-        for table in self._unvacuumed:  # it would read half-loaded tables in vain, and hold their indexes up
-            session.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = off)".encode())
+        large = [
+            self._shadow.table(name).as_string() for name, size in self._reader.sizes.items() if size > PIECE_BYTES
+        ]
+        self._lent = session.execute(_UNSET, [list(_WHILE_LOADING), large]).fetchall()
+        for table, option in self._lent:
+            session.execute(f"ALTER TABLE {table} SET ({option} = {_WHILE_LOADING[option]})".encode())
         if self._clearance.replaced and Dependencies(session).outside_users(o.node for o in self._clearance.replaced):
             raise _StillBound
-
-    def _stop_building(self) -> None:
-        self._builders.shutdown(wait=False, cancel_futures=True)
-        self._is_interrupted.set()
-        while not all(future.done() for future in self._building.values()):
-            self._shadow.sessions.interrupt()
-            time.sleep(0.05)
 
     def _clear_up(self) -> None:
         """If the target cannot be reached now, the sweeper or the next run does it."""
@@ -145,44 +135,13 @@ class ShadowWriter(SchemaWriter):
 
     def loaded(self, table: Table) -> None:
         if self._blueprint:
-            self._building[table.name] = self._builders.submit(self._index, table.name, self._blueprint)
-
-    def _index(self, table: str, blueprint: Blueprint) -> None:
-        self._build(blueprint.indexes.get(table, []))
-        if self._reader.sizes[table] <= PIECE_BYTES:
-            with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
-                analyze(session, [self._shadow.table(table)])
-
-    def _build(self, entries: list[Entry], settings: str = "") -> None:
-        assert self._blueprint  # noqa: S101
-        for entry in entries:
-            with explaining(f"Creating {entry}"), self._shadow.sessions.one() as session:
-                if self._is_interrupted.is_set():
-                    raise describe(None, f"Creating {entry}")
-                session.execute((settings + self._blueprint.respell(entry.sql)).encode())
+            self._keys.start(table.name)
 
     def complete(self) -> str | None:
         if not self._blueprint:
             return super().complete()
-        for table in self._reader.catalogue.tables:
-            if table.name not in self._building:
-                self.loaded(table)
-        for future in self._building.values():
-            future.result()
-        large = self._large_tables
-        visible = set(compress(large, self._builders.map(self._vacuum, large)))
-        for entry, tables in self._blueprint.references:
-            # Between two large tables, the planner's hash join takes six times as long as merging their indexes.
-            self._build([entry], "SET LOCAL enable_hashjoin = off;" if tables <= visible else "")
+        self._keys.finish()
         return None
-
-    def _vacuum(self, table: str) -> bool:
-        """Once no load is open. Return whether its indexes can now be read without it."""
-        name = self._shadow.table(table)
-        with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
-            session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
-            query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
-            return bool(value_of(session, query, [name.as_string()]))
 
     def swap(self) -> str | None:
         if not (blueprint := self._blueprint) or not self.ticket:
@@ -197,7 +156,7 @@ class ShadowWriter(SchemaWriter):
             self._clear(before_dropping=self._lock_old_tables)
             self._create(entry for entry in blueprint.rest if entry.kind == "SCHEMA")
             real = {shadow: schema for schema, shadow in blueprint.respell.schemas.items()}
-            statements = [f"ALTER TABLE {table} RESET (autovacuum_enabled)" for table in self._unvacuumed]
+            statements = [f"ALTER TABLE {table} RESET ({option})" for table, option in self._lent]
             statements += [f"ALTER {found.kind} {found.name} SET SCHEMA {real[found.namespace]}" for found in moving]
             session.execute(
                 ";".join([*statements, f"DROP TABLE {name}.chunks", f"DROP SCHEMA {', '.join([name, *real])}"]).encode()
