@@ -51,7 +51,9 @@ def _add(half: Array, blocks: Array, used_bytes: int, modulus: int) -> Array:
     """(half + the number in each block's first bytes) mod modulus."""
     if modulus & (modulus - 1) == 0:
         last_word = np.ndarray(len(blocks), ">u8", blocks, offset=used_bytes - 8, strides=16)
-        total: Array = (half + last_word) & np.uint64(modulus - 1)
+        total: Array = last_word.astype(np.uint64)
+        total += half
+        total &= np.uint64(modulus - 1)
         return total
     remainder = np.zeros(len(blocks), np.uint64)
     for byte in blocks.view(np.uint8).T[:used_bytes]:

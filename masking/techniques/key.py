@@ -47,9 +47,9 @@ def _plain_numbers(values: pl.Series) -> Array | None:
     # No other spelling of a number is as short, so the lengths need only add up.
     found = numbers.to_numpy()
     shortest = len(found) + sum(
-        int((found >= power).sum()) for power in _POWERS_OF_TEN[1 : len(str(found.max(initial=0)))]
+        np.count_nonzero(found >= power) for power in _POWERS_OF_TEN[1 : len(str(found.max(initial=0)))]
     )
-    return found if shortest == values.str.len_bytes().cast(pl.Int64).sum() else None
+    return found if shortest == values.str.len_bytes().to_numpy().sum() else None
 
 
 def _mask_in_bands(numbers: Array, key: MaskingKey, bands: Array) -> pl.Series:

@@ -9,12 +9,14 @@ from masking.distinctive import emails_in, numbers_in, street_addresses, with_em
 
 MOST_SUSPECTS = 2_000_000
 _SCHEMA = pl.Schema({"hash": pl.UInt64, "place": pl.UInt32, "digits": pl.UInt32, "grouped": pl.Boolean})
-_DISTINCTIVE_DIGITS = 9
+_DISTINCTIVE_DIGITS, _FEW = 9, 100
 
 
 def suspects_in(texts: pl.Series, place: int, *, streets: bool = False) -> pl.DataFrame:
     """An e-mail or street address has no `digits`."""
     found = [_SCHEMA.to_frame()]
+    if texts.head(_FEW * 10).n_unique() <= _FEW:  # such as a status
+        texts = texts.unique()
     emails = emails_in(texts)
     for addresses in (
         with_embedded(emails) if len(emails) else emails,
