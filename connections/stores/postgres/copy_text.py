@@ -35,7 +35,7 @@ def render(frame: pl.DataFrame) -> bytes:
     if not frame.width:
         return b"\n" * frame.height
     lines = io.BytesIO()
-    frame.write_csv(lines, include_header=False, separator="\t", quote_style="never", null_value=_NULL)
+    frame.write_csv(lines, include_header=False, separator="\t", quote_style="never", null_value=_NULL, batch_size=8192)
     return lines.getvalue()
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import compress
+from ipaddress import ip_address
 
 from psycopg import sql
 
@@ -18,6 +18,8 @@ from connections.stores.postgres.shadow_loader import ShadowLoader
 from connections.stores.postgres.shadow_schema import Blueprint
 from connections.stores.postgres.writer import analyze
 
+_CORES = min(os.cpu_count() or 1, 4)
+_SORTED = (" USING btree ", " PRIMARY KEY ", " UNIQUE (")
 _MERGE_BUFFER = 2**18  # what PostgreSQL sets aside for each sorted run
 _LOWER = "SELECT set_config(name, least(setting::bigint, {})::text, true) FROM pg_settings WHERE name = '{}';"
 
@@ -37,43 +39,53 @@ class KeyBuilder:
         stack: ExitStack,
     ) -> None:
         self._shadow, self._blueprint, self._sizes, self._is_interrupted = shadow, blueprint, sizes, is_interrupted
-        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), thread_name_prefix="index")
-        self._indexing, self._vacuuming = dict[str, Future[None]](), list[Future[bool]]()
-        self._all_loaded = threading.Event()
+        self._threads = ThreadPoolExecutor(_CORES, thread_name_prefix="index")
+        self._loading, self._waiting, self._indexed = set(sizes), list[str](), set[str]()
+        self._jobs, self._is_visible = list[Future[None]](), dict[str, bool]()
+        with explaining("Preparing the target"), shadow.sessions.one() as session:
+            is_here = ip_address(session.info.hostaddr or "::1").is_loopback
+        self._shares_few_cores = is_here and os.cpu_count() == _CORES
         stack.callback(self._stop)
 
     def start(self, table: str) -> None:
-        if table not in self._indexing:
-            if len(self._indexing) + 1 == len(self._sizes):
-                self._all_loaded.set()
-            self._indexing[table] = self._threads.submit(self._index, table)
+        self._loading.remove(table)
+        self._waiting.append(table)
+        # Where the load fills every core, the last two tables are best indexed side by side, or one would idle.
+        if len(self._loading) != 1 or not self._shares_few_cores:
+            self._jobs += [self._threads.submit(self._index, waiting) for waiting in self._waiting]
+            self._waiting.clear()
 
     def finish(self) -> None:
-        for table in self._sizes:
+        for table in list(self._loading):
             self.start(table)
-        for future in self._indexing.values():
-            future.result()
+        self._wait()
         large = [table for table, size in self._sizes.items() if size > PIECE_BYTES]
-        self._vacuuming += [self._threads.submit(self._vacuum, table) for table in large]
-        visible = set(compress(large, [future.result() for future in self._vacuuming]))
+        self._jobs += [self._threads.submit(self._vacuum, table) for table in large if not self._is_visible.get(table)]
+        self._wait()
         for entry, tables in self._blueprint.references:
             # Between two large tables, the planner's hash join takes six times as long as merging their indexes.
-            self._build(entry, "SET LOCAL enable_hashjoin = off;" if tables <= visible else "")
+            self._build(entry, "SET LOCAL enable_hashjoin = off;" if all(map(self._is_visible.get, tables)) else "")
+
+    def _wait(self) -> None:
+        for job in self._jobs:
+            job.result()
 
     def _index(self, table: str) -> None:
         size = self._sizes[table]
         for entry in self._blueprint.indexes.get(table, []):
             settings = ""
-            if size > PIECE_BYTES and any(
-                kind in entry.sql for kind in (" USING btree ", " PRIMARY KEY ", " UNIQUE (")
-            ):
+            if size > PIECE_BYTES and any(kind in entry.sql for kind in _SORTED):
                 settings = _LOWER.format(sort_kilobytes(size), "maintenance_work_mem")
-                if not self._all_loaded.is_set():  # helpers would only take their time from the load
+                is_crowded = self._shares_few_cores and len(self._sizes) - len(self._indexed) >= _CORES
+                if self._loading or is_crowded:  # helpers would only take their time from other work
                     settings += _LOWER.format(0, "max_parallel_maintenance_workers")
             self._build(entry, settings)
+        self._indexed.add(table)
         if size <= PIECE_BYTES:
             with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
                 analyze(session, [self._shadow.table(table)])
+        elif self._shares_few_cores and not self._loading:
+            self._vacuum(table)
 
     def _build(self, entry: Entry, settings: str) -> None:
         with explaining(f"Creating {entry}"), self._shadow.sessions.one() as session:
@@ -81,17 +93,17 @@ class KeyBuilder:
                 raise describe(None, f"Creating {entry}")
             session.execute((settings + self._blueprint.respell(entry.sql)).encode())
 
-    def _vacuum(self, table: str) -> bool:
-        """Once no load is open. Return whether its indexes can now be read without it."""
+    def _vacuum(self, table: str) -> None:
+        """Once no load is open. Note whether its indexes can now be read without it."""
         name = self._shadow.table(table)
         with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
             session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
             query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
-            return bool(value_of(session, query, [name.as_string()]))
+            self._is_visible[table] = value_of(session, query, [name.as_string()])
 
     def _stop(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._is_interrupted.set()
-        while not all(f.done() for f in self._indexing.values()) or not all(f.done() for f in self._vacuuming):
+        while not all(job.done() for job in self._jobs):
             self._shadow.sessions.interrupt()
             time.sleep(0.05)
