@@ -53,10 +53,12 @@ def pg_anon_seconds(program, source, target, folder):
         login = ["--db-user=postgres", f"--db-user-password={PASSWORD}"]
         subprocess.run([program, mode, *place, *login, *options], cwd=folder, check=True, capture_output=True)
 
+    call("init", source)
     began = time.monotonic()
     call("dump", source, f"--prepared-sens-dict-file={rules}", f"--output-dir={folder}/dump", "--clear-output-dir")
     call("restore", target, f"--input-dir={folder}/dump")
     seconds = time.monotonic() - began
+    source.run("DROP SCHEMA anon_funcs CASCADE; DROP EXTENSION IF EXISTS pgcrypto")  # what its init put there
     assert target.value("SELECT count(*) FROM purchase") == source.value("SELECT count(*) FROM purchase")
     return seconds
 

@@ -40,6 +40,7 @@ def main():
             stack.callback(site.kill)
             site.add_users("engineer", "officer").start()
             source = postgres.database(script)
+            source.run("VACUUM (FREEZE, ANALYZE)")
             baseline = unmasked_seconds(source, postgres.database())
             seconds, megabytes = masked_seconds_and_megabytes(site, "j", source.url, postgres.database().url, rules)
             print(f"{shape}: unmasked {baseline:.1f} s, masked {seconds:.1f} s, at most {megabytes:.0f} MB", flush=True)

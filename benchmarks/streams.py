@@ -11,11 +11,11 @@ from tests.support.installation import Installation
 from tests.support.servers import Postgres, wait_for
 
 CUSTOMERS, IN_ONE, SECONDS = 200_000, 10, 20
-BACKLOG = f"""DO $$BEGIN FOR first IN 1..{CUSTOMERS} BY {IN_ONE} LOOP
-    UPDATE customer SET street = 'New ' || street WHERE id BETWEEN first AND first + {IN_ONE - 1};
+BACKLOG = f"""DO $$BEGIN FOR low IN 1..{CUSTOMERS} BY {IN_ONE} LOOP
+    UPDATE customer SET street = 'New ' || street WHERE id BETWEEN low AND low + {IN_ONE - 1};
     INSERT INTO purchase SELECT id + 10000000, customer, placed, total, status, receipt FROM purchase
-        WHERE id BETWEEN first AND first + {IN_ONE - 1};
-    DELETE FROM purchase WHERE id BETWEEN first AND first + {IN_ONE - 1};
+        WHERE id BETWEEN low AND low + {IN_ONE - 1};
+    DELETE FROM purchase WHERE id BETWEEN low AND low + {IN_ONE - 1};
     COMMIT;
 END LOOP; END$$"""
 

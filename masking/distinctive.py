@@ -29,6 +29,7 @@ _NOT_A_CONTACT = (
     r"|(?i-u:[0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{12})"
 )
 _NUMBER = r"\+?[0-9](?:[ \x{a0}\x{202f}\x{2010}-\x{2015}()./-]{0,3}[0-9]){6,}"
+_AT = r"@|%40|\\u0040"
 _STREET = r"^(?:[0-9]{1,5}\pL?,? [^@]*\pL{3}[^@]*|\pL[^@]*\pL{2}[^@]* [0-9]{1,5}\pL?)$"
 _DECIMAL_OR_IP = r"[0-9]+\.[0-9]+|[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 _ESCAPES = {"\\n": " ", "\\r": " ", "\\t": " ", "%40": "@", "\\u0040": "@"}
@@ -44,9 +45,14 @@ NAMES_THAT_ARE_WORDS = """
 """.split()  # noqa: SIM905
 
 
+def worth_searching(texts: pl.Series, *, streets: bool) -> pl.Series:
+    """One pass sets aside the texts in which the searches below would find nothing."""
+    return texts.filter(texts.str.contains(f"{_AT}|{_NUMBER}" + (f"|{_STREET}" if streets else "")))
+
+
 def emails_in(texts: pl.Series) -> pl.Series:
     """Every address in the texts, in small letters."""
-    texts = texts.filter(texts.str.contains(r"@|%40|\\u0040"))
+    texts = texts.filter(texts.str.contains(_AT))
     if texts.is_empty():
         return texts
     return _flatten(texts.str.replace_many(_ESCAPES).str.extract_all(EMAIL)).str.to_lowercase()

@@ -1,3 +1,4 @@
+from functools import cache
 from string import ascii_lowercase, digits
 
 import numpy as np
@@ -43,6 +44,7 @@ def _in_own_case(originals: pl.Series, invent: Transform, key: MaskingKey) -> pl
     return where(invent(folded), has_capitals, lambda some: _with_case_of(originals.filter(has_capitals), some, key))
 
 
+@cache
 def _short_names(word_list: WordList) -> pl.Series:
     names = word_series(word_list)
     return names.filter(names.str.len_bytes() <= _LONGEST_NAME).str.to_lowercase()

@@ -15,7 +15,7 @@ BUILT_IN = ["first_names", "last_names", "cities", "streets", "us_places"]
 
 
 def built_in(name: str) -> pl.DataFrame:
-    return us_places() if name == "us_places" else word_series(name).to_frame("value")  # type: ignore[arg-type]
+    return us_places() if name == "us_places" else word_series(name).to_frame("value")
 
 
 class SubstituteOptions(KeyedOptions, frozen=True):

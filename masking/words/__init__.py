@@ -18,6 +18,7 @@ def words(name: WordList, locale: Locale = "en") -> tuple[str, ...]:
     return tuple(files(__name__).joinpath(locale, f"{name}.txt").read_text(encoding="utf-8").splitlines())
 
 
+@cache
 def word_series(name: WordList, locale: Locale = "en") -> pl.Series:
     return pl.Series(words(name, locale))
 

@@ -5,19 +5,21 @@ from math import sqrt
 import numpy as np
 import polars as pl
 
-from masking.distinctive import emails_in, numbers_in, street_addresses, with_embedded
+from masking.distinctive import emails_in, numbers_in, street_addresses, with_embedded, worth_searching
 
 MOST_SUSPECTS = 2_000_000
 _SCHEMA = pl.Schema({"hash": pl.UInt64, "place": pl.UInt32, "digits": pl.UInt32, "grouped": pl.Boolean})
-_DISTINCTIVE_DIGITS, _FEW = 9, 100
+_NONE = _SCHEMA.to_frame()
+_DISTINCTIVE_DIGITS, _MANY = 9, 1000
 
 
 def suspects_in(texts: pl.Series, place: int, *, streets: bool = False) -> pl.DataFrame:
     """An e-mail or street address has no `digits`."""
-    found = [_SCHEMA.to_frame()]
-    if texts.head(_FEW * 10).n_unique() <= _FEW:  # such as a status
+    if len(texts) > _MANY and texts.head(_MANY).n_unique() <= _MANY // 10:  # such as a status
         texts = texts.unique()
-    emails = emails_in(texts)
+    if (texts := worth_searching(texts, streets=streets)).is_empty():
+        return _NONE
+    found, emails = [_NONE], emails_in(texts)
     for addresses in (
         with_embedded(emails) if len(emails) else emails,
         street_addresses(texts) if streets else texts.clear(),
@@ -32,7 +34,7 @@ def suspects_in(texts: pl.Series, place: int, *, streets: bool = False) -> pl.Da
 
 class Suspects:
     def __init__(self) -> None:
-        self._frames, self._rows = [_SCHEMA.to_frame()], 0
+        self._frames, self._rows = [_NONE], 0
         self.sampled_places: set[int] = set()
 
     def __bool__(self) -> bool:

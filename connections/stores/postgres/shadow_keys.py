@@ -19,6 +19,7 @@ from connections.stores.postgres.shadow_schema import Blueprint
 from connections.stores.postgres.writer import analyze
 
 _CORES = min(os.cpu_count() or 1, 4)
+_WIDE = 100
 _SORTED = (" USING btree ", " PRIMARY KEY ", " UNIQUE (")
 _MERGE_BUFFER = 2**18  # what PostgreSQL sets aside for each sorted run
 _LOWER = "SELECT set_config(name, least(setting::bigint, {})::text, true) FROM pg_settings WHERE name = '{}';"
@@ -97,7 +98,14 @@ class KeyBuilder:
         """Once no load is open. Note whether its indexes can now be read without it."""
         name = self._shadow.table(table)
         with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
+            # The time of ANALYZE grows with the square of the width, so a very wide table gives a smaller sample.
+            width = value_of(session, "SELECT relnatts FROM pg_class WHERE oid = %s::regclass", [name.as_string()])
+            if width > _WIDE:
+                session.execute(
+                    sql.SQL("SET default_statistics_target = {}").format(max(100 * _WIDE**2 // width**2, 10))
+                )
             session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
+            session.execute("RESET default_statistics_target")
             query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
             self._is_visible[table] = value_of(session, query, [name.as_string()])
 
