@@ -42,7 +42,7 @@ def pg_anon_seconds(program, source, target, folder):
     """Dump and restore, with plain hashes and arithmetic for rules, and no checks."""
     hashed = {name: f"left(md5({name}), 10)" for name in ("given", "family", "street", "phone", "ssn")}
     fields = {
-        "customer": hashed | {"id": "id + 7", "email": "md5(email) || '@example.com'", "born": "born + 40"},
+        "customer": hashed | {"id": "id + 7", "email": "md5(email) || '@example.com'", "born": "(born + 40)"},
         "purchase": {"id": "id + 7", "customer": "customer + 7"},
     }
     rules = folder / "rules.py"
