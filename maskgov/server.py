@@ -41,7 +41,9 @@ class Server:
 
     @property
     def _environment(self) -> dict[str, str]:
-        return os.environ | {
+        return {
+            "MALLOC_ARENA_MAX": "1",  # or glibc keeps each thread's freed arrays apart, which takes 350 MB more
+            **os.environ,
             "MASKGOV_HOME": str(settings.MASKGOV_HOME),
             "MASKGOV_QUEUES": ",".join(queue or queues.DEFAULT for queue in self.queues),
         }
