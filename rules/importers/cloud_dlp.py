@@ -49,7 +49,8 @@ class _Message(BaseModel):
         for name, value in given.items() if isinstance(given, dict) else ():
             if to_camel(name) not in known and name not in known and value not in (None, "", []):
                 raise ValueError(f"maskgov has nothing like {name[:50]}. Remove it from the file")
-        return given
+        # In Google's JSON, null stands for the default.
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
 class _InfoType(_Message):

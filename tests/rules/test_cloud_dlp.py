@@ -97,3 +97,10 @@ def test_what_cannot_be_translated_is_refused(world, document, named):
     with pytest.raises(Refusal, match=named):
         load(world, document)
     assert not InspectionTemplate.objects.exists()
+
+
+def test_null_stands_for_the_default(world):
+    plain = load(world, {"inspectConfig": {"infoTypes": PHONE}}).as_policy()
+    InspectionTemplate.objects.filter(name="notes").delete()
+    with_nulls = {"displayName": None, "inspectConfig": {"infoTypes": PHONE, "ruleSet": None, "minLikelihood": None}}
+    assert load(world, with_nulls).as_policy() == plain
