@@ -248,8 +248,8 @@ class _DeidentifyConfig(_Message):
 class _File(BaseModel):
     model_config = _Message.model_config
 
-    display_name: str = ""
-    description: str = ""
+    display_name: str | None = None
+    description: str | None = None
     inspect_config: _InspectConfig | None = None
     deidentify_config: _DeidentifyConfig | None = None
 
@@ -266,7 +266,9 @@ def import_template(*, actor: User, name: str, content: bytes) -> InspectionTemp
         raise Refusal("The file has no inspectConfig or deidentifyConfig. Export one Cloud DLP template as JSON.")
     with audited(), validating():
         saved = InspectionTemplate.objects.filter(name=name).first()
-        entry = {"description": (file.description or file.display_name)[:500]} | (saved.as_policy() if saved else {})
+        entry = {"description": (file.description or file.display_name or "")[:500]} | (
+            saved.as_policy() if saved else {}
+        )
         for config in configs:
             entry |= config.translated()
         return save_template(actor=actor, spec=TemplateSpec.model_validate(entry | {"name": name}))[0]
