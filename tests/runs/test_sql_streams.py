@@ -1,6 +1,7 @@
 import random
 import re
 from contextlib import closing, suppress
+from queue import Queue
 
 import pymysql
 import pytest
@@ -8,6 +9,7 @@ from django.db.models import F
 
 from connections.stores.postgres.sink import PostgresSink
 from connections.stores.sql.mysql import listener
+from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.sink import SqlSink
 from governance.errors import Passing, Refusal
 from runs.models import Run, State
@@ -16,7 +18,7 @@ from tests.connections.test_mysql import LARGE, ODD
 from tests.support.mariadb import QUICK, MariaDatabase, MariaDB
 from tests.support.servers import PASSWORD, wait_for
 from tests.support.sqlite import SqliteFile
-from tests.support.streams import Live
+from tests.support.streams import ALTERATIONS, TAGS, Live, just_before
 from tests.support.world import kept
 
 SHOP = """
@@ -327,3 +329,15 @@ def test_the_primary_of_a_replica_is_never_written(world, mariadb, second):
         world.mask(replica, mariadb.target(), {"a": {"n": "key"}})
     finally:
         second.main.run("RESET SLAVE ALL; SET GLOBAL gtid_slave_pos = ''")
+
+
+@pytest.mark.parametrize("moment", ["assess", "listen"])
+@pytest.mark.parametrize(("alteration", "named"), ALTERATIONS.items())
+def test_a_table_that_is_altered_just_as_listening_begins_is_named(follow, monkeypatch, moment, alteration, named):
+    started = Queue()
+    just_before(monkeypatch, MysqlFeed, moment, lambda: started.get(timeout=30).change(alteration))
+    started.put(live := follow(script=TAGS, rules={"tag": kept("id", "word", "last"), "other": kept("id")}))
+
+    assert named in live.paused()
+    assert "The source has changed" in live.paused()
+    assert "555-0142" not in str(content(live.target))

@@ -1,12 +1,14 @@
 import json
 import random
 from datetime import timedelta
+from queue import Queue
 
 import pytest
 from django.db.models import F
 from django.utils import timezone
 
 from connections.stores.postgres import listener
+from connections.stores.postgres.feed import PostgresFeed
 from connections.stores.postgres.sink import PostgresSink
 from governance.errors import Conflict, Passing, Refusal
 from governance.models import AuditEvent
@@ -15,7 +17,7 @@ from runs.evidence.exports import export_evidence
 from runs.models import Run, StandingApproval, State
 from runs.streams import follower, services, watch
 from tests.support.servers import PASSWORD, wait_for
-from tests.support.streams import Live
+from tests.support.streams import ALTERATIONS, TAGS, Live, just_before
 from tests.support.world import kept
 
 SHOP = """
@@ -306,3 +308,20 @@ def test_a_table_that_the_target_spells_in_lower_case_is_the_one_that_is_altered
 
     wait_for(lambda: live.look().problems or target.rows("TABLE pet"), 20)
     assert content(target) == {"pet": ['{"id": 1, "legs": 4}']}
+
+
+@pytest.mark.parametrize("moment", ["assess", "listen"])
+@pytest.mark.parametrize(("alteration", "named"), ALTERATIONS.items())
+def test_a_table_that_is_altered_just_as_listening_begins_is_named(follow, monkeypatch, moment, alteration, named):
+    started = Queue()
+    just_before(monkeypatch, PostgresFeed, moment, lambda: started.get(timeout=30).change(alteration))
+    started.put(
+        live := follow(
+            TAGS + "CREATE PUBLICATION maskgov FOR ALL TABLES",
+            {"public.tag": kept("id", "word", "last"), "public.other": kept("id")},
+        )
+    )
+
+    assert named in live.paused()
+    assert "The source has changed" in live.paused()
+    assert "555-0142" not in str(content(live.target))

@@ -1,5 +1,7 @@
 """A stream, worked on in the test's own process."""
 
+import threading
+
 from runs import services
 from runs.models import Run, State
 from runs.streams import follower
@@ -51,3 +53,26 @@ class Live:
     def ended(self):
         wait_for(lambda: self.look().stream.released_at and not self.run.is_under_way, 30)
         return self.run.state
+
+
+ALTERATIONS = {
+    "ALTER TABLE tag ADD phone text; UPDATE tag SET phone = '555-0142'": "tag.phone",
+    "ALTER TABLE tag DROP word; UPDATE tag SET last = 'y'": "tag.word",
+    "ALTER TABLE tag RENAME COLUMN word TO phone; UPDATE tag SET phone = '555-0142'": "tag.phone",
+    "ALTER TABLE tag RENAME TO label; UPDATE label SET word = '555-0142'": "label",
+    "UPDATE tag SET last = 'y'; DROP TABLE tag": "tag",
+}
+TAGS = """CREATE TABLE tag (id int PRIMARY KEY, word text, last text); CREATE TABLE other (id int PRIMARY KEY);
+INSERT INTO tag VALUES (1, 'a', 'z');"""
+
+
+def just_before(monkeypatch, feed, method, action):
+    """Once, in the stream's own thread."""
+    real, waiting = getattr(feed, method), [action]
+
+    def late(*arguments):
+        if waiting and threading.current_thread() is not threading.main_thread() and Run.objects.following().exists():
+            waiting.pop()()
+        return real(*arguments)
+
+    monkeypatch.setattr(feed, method, late)

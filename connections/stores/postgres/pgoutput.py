@@ -123,6 +123,8 @@ class Decoder:
         if types != expected.types or identity != expected.identity or not expected.key <= flagged:
             raise Outdated(expected.table.name)
         names = [column.name for column in expected.table.stored_columns]
+        if types.keys() != set(names):  # it was altered after the catalogue was read, but before its types were
+            raise Outdated(expected.table.name)
         self._layouts[oid] = expected.table.name, [names.index(name) for name in types]
 
     def _truncate(self, oids: set[int]) -> None:
