@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
@@ -25,9 +26,9 @@ def ask_target(target: Store, receipt: Receipt | None) -> bool | None:
 
 
 def worker_lost(run: Run, how: str) -> str:
-    """Nobody is there to request a scheduled run again."""
+    """Nobody is there to request a scheduled run again. With a broker, other workers stand ready to do it."""
     problem = f"The worker {how}. The target is as it was; request the run again."
-    return Passing(problem) if run.is_scheduled or run.stream_id else problem
+    return Passing(problem) if run.is_scheduled or run.stream_id or settings.CELERY_BROKER_URL else problem
 
 
 @audited()

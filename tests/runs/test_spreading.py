@@ -55,3 +55,24 @@ def test_three_workers_of_which_one_is_killed_give_what_one_gives(cluster, postg
     assert re.search(r"Did chunk \d+ of Run 2", survivor.log.read_text())
     assert "Read all 30,000 cells" in ended["checks"][2]["detail"]
     assert own.value("SELECT count(*) FROM runs_chunk") == 0
+
+
+def test_a_run_whose_own_worker_is_killed_is_done_again(cluster, postgres):
+    site, own = cluster
+    source, target = postgres.database(WIDE), postgres.target()
+    with target.connect() as gate:
+        gate.execute("SELECT pg_advisory_lock(7)")
+        run = site.approve(site.request("shared", source.url, target.url, RULES))
+        wait_for(lambda: target.value(WAITING))
+        survivor = site.add_worker()
+        wait_for(lambda: own.value("SELECT count(*) FROM runs_chunk WHERE heartbeat_at IS NOT NULL"))
+        site.workers.remove(survivor)
+        site.kill()
+        site.workers.append(survivor)
+    own.run("UPDATE runs_run SET heartbeat_at = heartbeat_at - interval '1 minute'")
+
+    ended = site.start().ended(run)
+    assert (ended["state"], len(ended["retries"])) == ("succeeded", 1), ended["error"]
+    assert target.value("SELECT count(DISTINCT id) FROM person WHERE email NOT LIKE 'ida.quill%'") == 30000
+    assert target.value("SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'maskgov%'") == 0
+    assert site.manage("verify_audit").returncode == 0
