@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from connections.catalogue import SchemaObject, Table
+from governance.errors import Refusal, listing
 from runs.plan import Plan
 
 
@@ -15,6 +16,14 @@ def drift(plan: Plan, tables: Sequence[Table], objects: Iterable[SchemaObject]) 
         [f"{found.kind} {found.name}" for found in side if found.kind != "table"] for side in (plan.objects, objects)
     )
     yield from _added_and_removed("", *named)
+
+
+def refuse_drift(changes: Iterable[str]) -> None:
+    if found := list(changes):
+        raise Refusal(
+            f"The source has changed since the plan was made: {listing(found, 30)}. "
+            "Review the rules and request a new run."
+        )
 
 
 def _table_drift(before: Table, now: Table) -> Iterator[str]:

@@ -137,10 +137,9 @@ class _Helper:
         try:
             with ExitStack() as stack:
                 self._work(chunk, stack)
-        except (Refusal, Stopped):
-            self._held.update(holder="", heartbeat_at=None, invitation=None)
-        except BaseException:  # Polars' panics are not Exceptions
-            logger.exception("Helping with %s failed unexpectedly.", self._run)
+        except BaseException as error:  # Polars' panics are not Exceptions
+            if not isinstance(error, Refusal | Stopped):
+                logger.exception("Helping with %s failed unexpectedly.", self._run)
             self._held.update(holder="", heartbeat_at=None, invitation=None)
         finally:
             self._ended.set()

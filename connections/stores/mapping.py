@@ -10,7 +10,7 @@ import polars as pl
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Names, Place
-from connections.stores.base import Findings
+from connections.stores.base import Findings, Loader
 from connections.stores.loading import Load, Loading
 from connections.stores.portable import Misfit, Portable
 from governance.errors import Refusal, listing
@@ -210,3 +210,14 @@ def in_order(mapped: Sequence[Mapped], parents: Mapping[str, set[str]]) -> Itera
         yield from ([waiting.pop(name)] for name in ready)
     if waiting:
         yield list(waiting.values())
+
+
+class MappedLoader(Loader):
+    """For tables whose columns may differ from the source's."""
+
+    _mapped: dict[str, Mapped]
+    _is_native: bool
+
+    def passes(self, table: Table, column: Column) -> bool:
+        target = self._mapped[table.name].pairs.get(column.name)
+        return not target or (self._is_native and target.type == column.type)

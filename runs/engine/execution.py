@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from connections.catalogue import Catalogue
 from connections.stores.base import BrokenConstraint, Reader, Store, Writer
 from governance.errors import Refusal, listing, refuse_if
-from runs.drift import drift
+from runs.drift import drift, refuse_drift
 from runs.engine.batch import Means
 from runs.engine.copying import Copying
 from runs.engine.progress import Check, Progress
@@ -62,9 +62,5 @@ def _finish(plan: Plan, writer: Writer, progress: Progress, before_swap: Callabl
 
 
 def _compare(plan: Plan, catalogue: Catalogue) -> None:
-    if changes := list(drift(plan, catalogue.tables, catalogue.objects)):
-        raise Refusal(
-            f"The source has changed since the plan was made: {listing(changes, 30)}. "
-            "Review the rules and request a new run."
-        )
+    refuse_drift(drift(plan, catalogue.tables, catalogue.objects))
     refuse_if(catalogue.unreadable[t.name] for t in plan.tables if t.name in catalogue.unreadable and not t.empty)

@@ -13,7 +13,7 @@ from connections.stores.mapping import Mapped
 from connections.stores.netting import Net, check_removed, key_places, net_effect
 from connections.stores.postgres import copy_text
 from connections.stores.postgres.errors import explaining
-from connections.stores.postgres.mapped_loader import MappedLoader
+from connections.stores.postgres.mapped_loader import CopyTextLoader
 from connections.stores.postgres.reshaping import reshape
 from connections.stores.postgres.server import LABEL, Session, major_version, value_of
 from connections.stores.postgres.table_assessment import assess_tables, identifier_of, quote, quoted_table
@@ -56,7 +56,7 @@ def assess_following(session: Session, loading: Loading) -> Findings:
     return findings
 
 
-class PostgresSink(MappedLoader, Sink):
+class PostgresSink(CopyTextLoader, Sink):
     def __init__(self, session: Session, loading: Loading, name: str) -> None:
         self._session, self._name, self._bookmarks = session, name, _bookmarks(loading)
         self._loading = loading.model_copy(update={"load": Load.APPEND})

@@ -11,7 +11,7 @@ from connections.stores.mapping import Mapped, in_order
 from connections.stores.merging import Merge, Tally, keys_of
 from connections.stores.postgres.errors import explaining
 from connections.stores.postgres.grants import Grants
-from connections.stores.postgres.mapped_loader import MappedLoader
+from connections.stores.postgres.mapped_loader import CopyTextLoader
 from connections.stores.postgres.objects import PG_CLASS
 from connections.stores.postgres.sequences import advance_sequences
 from connections.stores.postgres.server import LABEL, Session, value_of
@@ -26,7 +26,7 @@ from connections.stores.postgres.transaction import TransactionWriter, copy_rows
 from governance.errors import listing, refuse_if
 
 
-class TableWriter(MappedLoader, TransactionWriter):
+class TableWriter(CopyTextLoader, TransactionWriter):
     def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
         super().__init__(session, reader, loading)
         self._plan = plan = assess_tables(session, reader.catalogue, loading)

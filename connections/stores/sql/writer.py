@@ -7,9 +7,9 @@ from dataclasses import replace
 import polars as pl
 
 from connections.catalogue import Column, ForeignKey, Table
-from connections.stores.base import BrokenConstraint, Loader, Reader, Writer
+from connections.stores.base import BrokenConstraint, Reader, Writer
 from connections.stores.loading import Load, Loading
-from connections.stores.mapping import Mapped, in_order
+from connections.stores.mapping import Mapped, MappedLoader, in_order
 from connections.stores.merging import Merge, Tally, references_of
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.definitions import Schema
@@ -19,14 +19,8 @@ from connections.stores.sql.session import Session
 from governance.errors import listing, refuse_if
 
 
-class TableLoader(Loader):
+class TableLoader(MappedLoader):
     _session: Session
-    _mapped: dict[str, Mapped]
-    _is_native: bool
-
-    def passes(self, table: Table, column: Column) -> bool:
-        target = self._mapped[table.name].pairs.get(column.name)
-        return not target or (self._is_native and target.type == column.type)
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
         one = self._mapped[table.name]

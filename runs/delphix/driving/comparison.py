@@ -15,7 +15,6 @@ from masking.info_types import InfoType
 from rules.treatment import TreatedTable
 
 MOST_UNCHANGED = 0.01
-_DISTINCTIVE = {*SHAPES, InfoType.EMAIL_ADDRESS}
 _FEWEST_NUMBERS = 5_000_000
 """An engine may draw no more than a number's last seven digits, so some of its numbers are real by chance."""
 
@@ -131,6 +130,6 @@ class Comparison:
             yield _beyond_chance(before[ours], after[theirs])
         if self._is_in_order:
             yield _beyond_chance(before, after)
-        if holds in _DISTINCTIVE:  # it names a person in whichever row it stands
+        if holds in SHAPES:  # it names a person in whichever row it stands
             by_chance = 0 if holds == InfoType.EMAIL_ADDRESS else min(len(before) / _FEWEST_NUMBERS, 0.5) * len(before)
             yield int(pl.Series(before[before != 0]).is_in(pl.Series(after).implode()).sum()), by_chance

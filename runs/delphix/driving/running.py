@@ -23,7 +23,7 @@ from runs.delphix.driving.executions import Executions
 from runs.delphix.driving.folders import Folders
 from runs.delphix.driving.planning import as_returned, fetch_tables
 from runs.delphix.driving.tables import Blanks, TableFiles
-from runs.drift import drift
+from runs.drift import drift, refuse_drift
 from runs.engine import execution, leak_scan
 from runs.engine.progress import Progress, Stopped
 from runs.models import Handover, Run, State
@@ -40,14 +40,6 @@ def stamps_of(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | N
 def _as_it_is(plan: Plan) -> Plan:
     """Nothing is masked under it, so what its copying says of masking and leaks is no evidence."""
     return plan.model_copy(update={"tables": tuple(map(all_kept, plan.tables))})
-
-
-def _refuse_changes(changes: list[str]) -> None:
-    if changes:
-        raise Refusal(
-            f"The source has changed since the plan was made: {listing(changes, 30)}. "
-            "Review the rules and request a new run."
-        )
 
 
 class Driver:
@@ -103,13 +95,13 @@ class Driver:
             if fetched := fetch_tables(source, self._settings):
                 planned = self._delphix.files.keys()
                 new, gone = sorted(fetched.keys() - planned), sorted(planned - fetched.keys())
-                _refuse_changes([f"table {name} is new" for name in new] + [f"table {name} is gone" for name in gone])
+                refuse_drift([f"table {name} is new" for name in new] + [f"table {name} is gone" for name in gone])
             if not handover.extracts or not all(handover.extracts.values()):
                 self._extract()
         else:
             handover.extracts = stamps_of(self._folders.source, self._names)
             with source.read(selection(self._plan.selection)) as reader:
-                _refuse_changes(list(drift(self._plan, reader.catalogue.tables, ())))
+                refuse_drift(drift(self._plan, reader.catalogue.tables, ()))
         handover.earlier_output = stamps_of(self._folders.target, self._names)
         self._save()
 

@@ -12,7 +12,7 @@ from connections.stores.base import Findings
 from connections.stores.following import Feed, Keys, Listener, Shapes, Snapshot
 from connections.stores.sql.mysql.binlog import Position, lost
 from connections.stores.sql.mysql.listener import MysqlListener
-from connections.stores.sql.mysql.readiness import assess_source, log_status, read_followed
+from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.reader import SqlReader, users_tables
 from governance.errors import Passing, Refusal, refuse_if
@@ -44,7 +44,7 @@ class MysqlFeed(Feed):
                 shapes = _shapes(session, selected)
             refuse_if(reader.catalogue.problems)
             if not session.binlog_position:
-                raise Refusal("The source keeps no binary log. Set log_bin in its configuration, and restart it.")
+                raise Refusal(NO_LOG)
             yield Snapshot(reader, str(Position.at(*session.binlog_position)), shapes)
 
     def _pin(self, session: MysqlSession, selected: Selection) -> None:

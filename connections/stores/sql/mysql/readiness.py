@@ -13,6 +13,7 @@ from connections.stores.sql.mysql.values import TYPES, Decoding, by_table
 from connections.stores.sql.types import base_of
 from governance.errors import listing
 
+NO_LOG = "The source keeps no binary log. Set log_bin in its configuration, and restart it."
 _SETTINGS = {
     "binlog_format": "ROW",
     "binlog_row_image": "FULL",
@@ -103,7 +104,7 @@ def _key_of(table: Table) -> tuple[str, ...]:
 def _server_problems(session: MysqlSession, warnings: list[str]) -> Iterator[str]:
     settings = dict(session.rows("SHOW GLOBAL VARIABLES WHERE variable_name RLIKE '^(binlog_|log_|gtid_slave_pos)'"))
     if settings["log_bin"] != "ON":
-        yield "The source keeps no binary log. Set log_bin in its configuration, and restart it."
+        yield NO_LOG
     if "binlog_row_metadata" not in settings:
         yield "The source is too old to be followed. That needs MariaDB 10.5 or MySQL 8."
     if wrong := [name for name, wanted in _SETTINGS.items() if settings.get(name, wanted) != wanted]:
