@@ -10,12 +10,12 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from connections.addresses import setting_of, takes_user_reference, user_of, with_user
 from connections.catalogue import Catalogue, selection
-from connections.discretion import hiding_user
-from connections.errands import DistantStore
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
+from connections.remote_calls import DistantStore
 from connections.stores import store_for
 from connections.stores.base import Address, Probe, Reach, Store, overlap
-from connections.stores.postgres.server import IDENTITY
+from connections.stores.sql.postgres.server import IDENTITY
+from connections.user_name_redaction import hiding_user
 from governance import references
 from governance.audit import signatures
 from governance.audit.chain import audited, record

@@ -8,8 +8,8 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, named_connection
 from connections.stores import store_for
+from connections.stores.files.debezium.store import TrailStore
 from connections.stores.loading import Follow, Load
-from connections.stores.trail.store import TrailStore
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
 from governance.errors import collecting, listing, refuse_if

@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator
 from connections.catalogue import SchemaObject
 from connections.names import Place
 from connections.stores import store_for
-from connections.stores.following import PlannedFollow, PlannedLoading
+from connections.stores.cdc.changes import PlannedFollow, PlannedLoading
 from connections.stores.loading import Load, Loading
 from governance.canonical import canonical_json
 from governance.errors import Refusal

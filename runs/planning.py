@@ -13,7 +13,7 @@ from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.services import aliases_of, identify, named_connection, open_store
 from connections.stores.base import Findings, Probe
-from connections.stores.following import signature_in
+from connections.stores.cdc.changes import signature_in
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if

@@ -4,9 +4,9 @@ from urllib.parse import parse_qsl
 
 from connections.stores import files, sql
 from connections.stores.base import Store
+from connections.stores.files.debezium.store import TRAILS
 from connections.stores.files.options import TRAIL
-from connections.stores.postgres.store import PostgresStore
-from connections.stores.trail.store import TRAILS
+from connections.stores.sql.postgres.store import PostgresStore
 from governance.errors import Refusal
 
 STORES: list[type[Store]] = [PostgresStore, *sql.STORES, *files.STORES]

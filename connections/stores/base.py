@@ -15,7 +15,7 @@ from connections.stores.loading import Follow, Load, Loading
 from governance.errors import Passing, Refusal, listing
 
 if TYPE_CHECKING:
-    from connections.stores.following import Feed, Sink
+    from connections.stores.cdc.changes import Feed, Sink
 
 BATCH_BYTES = 8 * 2**20
 Receipt = dict[str, Any]

@@ -8,7 +8,7 @@ from itertools import accumulate
 import polars as pl
 
 from connections.stores.base import positional
-from connections.stores.following import (
+from connections.stores.cdc.changes import (
     Action,
     Cascade,
     Changes,

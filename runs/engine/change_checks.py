@@ -8,7 +8,7 @@ import polars as pl
 
 from connections.catalogue import selection
 from connections.stores.base import Store, Unsound
-from connections.stores.following import Changes, Keys, Listener, Outdated, Sink
+from connections.stores.cdc.changes import Changes, Keys, Listener, Outdated, Sink
 from masking.known.index import KnownValues
 from rules.batch import Batch, Means
 from rules.known_values import KnownSource, columns_needed, learn

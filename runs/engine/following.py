@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from connections.catalogue import Catalogue, selection
 from connections.stores.base import Store, Unsound
-from connections.stores.following import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, Outdated, Shapes, Sink
+from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, Outdated, Shapes, Sink
 from governance.errors import Refusal, listing, refuse_if
 from rules.batch import Means
 from runs.drift import drift

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from connections.catalogue import Column
-from connections.stores.following import SIGNATURE
+from connections.stores.cdc.changes import SIGNATURE
 from governance.errors import listing
 from masking.columns import ColumnType
 from masking.context import Unmaskable

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from connections.stores.following import signature_in
+from connections.stores.cdc.changes import signature_in
 from governance.errors import listing
 from masking.columns import ColumnKind
 from masking.expressions import parse

@@ -5,9 +5,9 @@ from typing import Any
 
 from connections.models import Profile
 from connections.stores import store_for
-from connections.stores.following import signature_in
+from connections.stores.cdc.changes import signature_in
+from connections.stores.files.debezium.store import TrailStore
 from connections.stores.loading import Follow, Load
-from connections.stores.trail.store import TrailStore
 from governance.audit.wording import in_words
 from governance.errors import listing
 from runs.plan import PipelinePlan, Plan, PlanNotes

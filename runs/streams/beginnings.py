@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from connections.catalogue import selection
 from connections.stores.base import Reader, Store
-from connections.stores.following import Bookmark, Feed
+from connections.stores.cdc.changes import Bookmark, Feed
 from connections.stores.loading import Follow
 from governance.audit.chain import audited, record
 from governance.errors import refuse_if

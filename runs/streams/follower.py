@@ -10,7 +10,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from connections.stores.base import Unsound
-from connections.stores.following import Bookmark
+from connections.stores.cdc.changes import Bookmark
 from governance.errors import Refusal
 from runs.engine.following import Drifted, Following, Footing
 from runs.engine.leak_scan import ScanResults

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from connections.catalogue import Catalogue
 from connections.stores import store_for
 from connections.stores.base import Findings, Store
+from connections.stores.files.debezium.store import TrailStore
 from connections.stores.loading import Follow, Load, Loading
-from connections.stores.trail.store import TrailStore
 from governance.errors import listing
 from rules.known_values import KnownSource
 from runs.engine.change_checks import may_need_known_values

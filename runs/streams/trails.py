@@ -6,12 +6,12 @@ from contextlib import suppress
 from connections.catalogue import Catalogue, Table, selection
 from connections.names import Names, Place
 from connections.services import open_store
-from connections.stores.following import PlannedFollow, signature_in
+from connections.stores.cdc.changes import PlannedFollow, signature_in
+from connections.stores.files.debezium.encodings import BARE_NUMBER, BARE_WHOLE
+from connections.stores.files.debezium.events import TrailCatalogue
+from connections.stores.files.debezium.foreign import with_key
 from connections.stores.loading import Loading
 from connections.stores.portable import Family, Portable
-from connections.stores.trail.encodings import BARE_NUMBER, BARE_WHOLE
-from connections.stores.trail.events import TrailCatalogue
-from connections.stores.trail.foreign import with_key
 from governance.errors import Refusal
 from rules.rule import EMPTY
 from rules.treatment import TreatedTable

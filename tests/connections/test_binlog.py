@@ -6,7 +6,7 @@ import pytest
 
 from connections.catalogue import Column, selection
 from connections.services import reach
-from connections.stores.following import Operation, Outdated
+from connections.stores.cdc.changes import Operation, Outdated
 from connections.stores.loading import Follow
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession

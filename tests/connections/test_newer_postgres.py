@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from connections.stores.postgres.sink import PostgresSink
+from connections.stores.sql.postgres.sink import PostgresSink
 from tests.support.servers import POSTGRES_18
 from tests.support.streams import Live
 from tests.support.world import kept

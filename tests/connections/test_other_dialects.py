@@ -14,11 +14,11 @@ from connections.catalogue import Column, Table
 from connections.services import reach
 from connections.stores import STORES, store_for
 from connections.stores.mapping import Mapped
-from connections.stores.merging import Merge
 from connections.stores.portable import Misfit, Portable
-from connections.stores.protection import Protection
+from connections.stores.sql.merging import Merge
 from connections.stores.sql.mssql import MssqlSession, MssqlStore, spell
 from connections.stores.sql.oracle import OracleSession
+from connections.stores.sql.protection import Protection
 from connections.stores.sql.session import ServerSession, adopt
 from connections.stores.sql.types import TypeMap
 from governance.errors import Refusal

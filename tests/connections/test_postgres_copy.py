@@ -183,7 +183,7 @@ def test_position_does_not_give_a_key_away(copy):
 
 
 def test_rows_cross_many_batches(copy, monkeypatch):
-    monkeypatch.setattr("connections.stores.postgres.reader.BATCH_BYTES", 5000)
+    monkeypatch.setattr("connections.stores.sql.postgres.reader.BATCH_BYTES", 5000)
     source, target = copy(
         r"CREATE TABLE t AS SELECT n, repeat(E'\\.\n', n % 7 * 400) AS a FROM generate_series(1, 700) n",
         {"public.t": kept("n", "a")},

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from connections.services import check_connection
-from connections.stores.postgres import server as server_module
+from connections.stores.sql.postgres import server as server_module
 from governance.errors import Refusal
 from tests.support.servers import PASSWORD, Database, Postgres, pgbouncer, system_programs
 from tests.support.vault import write_certificate

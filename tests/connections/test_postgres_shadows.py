@@ -4,9 +4,10 @@ import threading
 
 import pytest
 
-from connections.stores.postgres import reader, shadow_keys, shadow_writer
-from connections.stores.postgres.shadow_schema import Respelling
-from connections.stores.postgres.shadow_writer import ShadowWriter
+from connections.stores.sql.postgres import reader
+from connections.stores.sql.postgres.restore import shadow_keys, shadow_writer
+from connections.stores.sql.postgres.restore.shadow_schema import Respelling
+from connections.stores.sql.postgres.restore.shadow_writer import ShadowWriter
 from runs import spreading, worker
 from runs.engine import chunks
 from runs.engine.chunks import Mover

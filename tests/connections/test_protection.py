@@ -8,8 +8,8 @@ import pytest
 
 from connections.services import check_connection, reach
 from connections.stores import store_for
-from connections.stores.protection import Protection
 from connections.stores.sql import address
+from connections.stores.sql.protection import Protection
 from governance.errors import Refusal
 from governance.hosts import is_loopback
 from maskgov.broker_tls import broker_tls

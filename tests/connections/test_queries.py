@@ -5,7 +5,7 @@ import pytest
 
 from connections.stores import store_for
 from connections.stores.base import Reach
-from connections.stores.queries import checked_query
+from connections.stores.sql.queries import checked_query
 from governance.errors import Refusal
 
 TABLES = "SELECT TABLE_NAME FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME LIKE 'peop%'; -- as pasted"

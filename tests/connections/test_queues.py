@@ -3,7 +3,7 @@ import threading
 import pytest
 from django.db import connection as own_database
 
-from connections import errands
+from connections import remote_calls
 from connections.catalogue import selection
 from connections.models import Errand
 from connections.services import open_store
@@ -33,7 +33,7 @@ def worker(world, settings, monkeypatch):
 
     def perform(errand_id):
         settings.MASKGOV_QUEUES = ["dmz"]
-        errands.perform(errand_id, open_store)
+        remote_calls.perform(errand_id, open_store)
         settings.MASKGOV_QUEUES = [""]
         own_database.close()
 
@@ -138,7 +138,7 @@ def test_an_unexpected_error_comes_back_without_its_text(world, worker, monkeypa
 
 
 def test_no_worker_is_a_passing_refusal_and_is_never_awaited_under_the_lock(world, monkeypatch):
-    monkeypatch.setattr(errands, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(remote_calls, "WORKER_SECONDS", 0)
     move(world, source := world.simple_job().source, "dmz")
     with pytest.raises(Refusal, match="--queue dmz") as refused:
         open_store(source).probe(as_target=False)

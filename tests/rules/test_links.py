@@ -6,7 +6,7 @@ import pytest
 
 from connections.catalogue import selection
 from connections.stores.base import Reach
-from connections.stores.postgres.store import PostgresStore
+from connections.stores.sql.postgres.store import PostgresStore
 from rules.discovery.links import Links
 from rules.discovery.sampling import sample_of
 

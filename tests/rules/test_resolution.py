@@ -4,7 +4,7 @@ import pytest
 
 from connections.catalogue import selection
 from connections.stores.base import Reach
-from connections.stores.postgres.store import PostgresStore
+from connections.stores.sql.postgres.store import PostgresStore
 from rules.resolution import Resolution
 from tests.support.world import kept
 

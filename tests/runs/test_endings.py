@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from connections.stores.files.writer import FileWriter
-from connections.stores.postgres.writer import SchemaWriter
+from connections.stores.sql.postgres.restore.writer import SchemaWriter
 from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
 from masking.techniques import TECHNIQUES

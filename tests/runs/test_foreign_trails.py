@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from connections.stores.trail import events, foreign_listener
-from connections.stores.trail.encodings import Whole, declared
+from connections.stores.files.debezium import events, foreign_listener
+from connections.stores.files.debezium.encodings import Whole, declared
 from runs.streams import services
 from tests.support.servers import wait_for
 from tests.support.streams import Live

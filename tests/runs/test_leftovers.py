@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from connections.stores.postgres.shadow_writer import ShadowWriter
+from connections.stores.sql.postgres.restore.shadow_writer import ShadowWriter
 from governance.models import AuditEvent
 from runs import sweeper
 from runs.models import Run, State

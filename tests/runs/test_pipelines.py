@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from connections.stores.postgres.transaction import TransactionWriter
+from connections.stores.sql.postgres.transaction import TransactionWriter
 from governance.audit import signatures
 from governance.errors import Conflict, Forbidden, Refusal
 from runs import services, worker

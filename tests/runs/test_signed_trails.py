@@ -7,9 +7,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.db.models import F
 
+from connections.stores.files.debezium import chain, events, writing
 from connections.stores.files.places.folder import Folder
-from connections.stores.postgres import listener
-from connections.stores.trail import chain, events, writing
+from connections.stores.sql.postgres.replication import listener
 from governance.audit import signatures
 from governance.audit.signatures import public_key
 from governance.errors import Passing, Refusal

@@ -7,10 +7,10 @@ import pymysql
 import pytest
 from django.db.models import F
 
-from connections.stores.postgres.sink import PostgresSink
 from connections.stores.sql.mysql import listener
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.loose_keys import LooseKeys
+from connections.stores.sql.postgres.sink import PostgresSink
 from connections.stores.sql.sink import SqlSink
 from governance.errors import Passing, Refusal
 from runs.models import Run, State

@@ -5,8 +5,8 @@ import json
 import pytest
 from django.db.models import F
 
-from connections.stores.postgres import listener as postgres_listener
 from connections.stores.sql.mysql import listener as mysql_listener
+from connections.stores.sql.postgres.replication import listener as postgres_listener
 from runs import tasks
 from runs.engine import stream_values
 from runs.engine.copying import Copying

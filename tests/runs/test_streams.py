@@ -7,9 +7,9 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from connections.stores.postgres import listener
-from connections.stores.postgres.feed import PostgresFeed
-from connections.stores.postgres.sink import PostgresSink
+from connections.stores.sql.postgres.replication import listener
+from connections.stores.sql.postgres.replication.feed import PostgresFeed
+from connections.stores.sql.postgres.sink import PostgresSink
 from governance.errors import Conflict, Passing, Refusal
 from governance.models import AuditEvent
 from runs import approvals

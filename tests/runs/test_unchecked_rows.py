@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 
 from connections.stores.files.formats.csv.format import CsvSink
-from connections.stores.postgres import reader as postgres_reader
+from connections.stores.sql.postgres import reader as postgres_reader
 from runs import spreading
 from runs.engine.leak_scan import LeakScan
 from runs.models import Run

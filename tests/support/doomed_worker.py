@@ -28,7 +28,7 @@ def perform_with(fault, run):
 def main(run_id, fault):
     django.setup()
     from connections.stores.files.writer import FileWriter
-    from connections.stores.postgres.transaction import TransactionWriter
+    from connections.stores.sql.postgres.transaction import TransactionWriter
     from runs import worker
     from runs.engine.progress import Progress
 

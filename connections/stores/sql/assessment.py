@@ -8,8 +8,8 @@ from connections.names import Names
 from connections.stores.base import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, map_tables
-from connections.stores.merging import references_of
 from connections.stores.sql.definitions import Definition, in_order, words_of
+from connections.stores.sql.merging import references_of
 from connections.stores.sql.reader import users_tables
 from connections.stores.sql.reflection import read_tables
 from connections.stores.sql.session import Session

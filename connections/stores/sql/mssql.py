@@ -12,13 +12,13 @@ import sqlalchemy as sa
 from connections.catalogue import Column
 from connections.stores.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, server_settings
 from connections.stores.base import Setting, needing
-from connections.stores.merging import Merge
 from connections.stores.portable import Family, Misfit, Portable
-from connections.stores.protection import Protection
 from connections.stores.sql import freetds
 from connections.stores.sql.address import Server
 from connections.stores.sql.definitions import Definition
 from connections.stores.sql.errors import Cause, Obstacle, by_code, refusal
+from connections.stores.sql.merging import Merge
+from connections.stores.sql.protection import Protection
 from connections.stores.sql.reflection import Declared
 from connections.stores.sql.session import ServerSession, adopt
 from connections.stores.sql.store import ServerStore

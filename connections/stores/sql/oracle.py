@@ -15,11 +15,11 @@ from connections.stores.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, serve
 from connections.stores.base import Findings, Setting, needing
 from connections.stores.loading import Load
 from connections.stores.portable import Family, Misfit, Portable
-from connections.stores.protection import Protection
 from connections.stores.sql import reflection
 from connections.stores.sql.address import Server
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, Obstacle, by_code
+from connections.stores.sql.protection import Protection
 from connections.stores.sql.session import ServerSession, adopt
 from connections.stores.sql.store import ServerStore
 from connections.stores.sql.types import LARGEST_SINGLE, TypeMap, base_of, column_type, sizes_of, whole_numbers

@@ -14,12 +14,12 @@ from connections.catalogue import Column, Counters, Table, UniqueKey
 from connections.stores.base import Findings, positional
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
-from connections.stores.merging import Merge
 from connections.stores.portable import Family, Portable
 from connections.stores.sql import reflection
 from connections.stores.sql.cells import Rows, bytes_of, canonical, in_batches, texts_of
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, refusal
+from connections.stores.sql.merging import Merge
 from connections.stores.sql.types import TypeMap, column_type
 from masking.columns import ColumnKind, ColumnType
 

@@ -22,12 +22,12 @@ from connections.stores.base import (
 )
 from connections.stores.loading import Loading
 from connections.stores.mapping import counters_of
-from connections.stores.protection import Protection
-from connections.stores.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.address import Server
 from connections.stores.sql.after_load import row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.journal import Journal
+from connections.stores.sql.protection import Protection
+from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import SCRATCH, ServerSession, Session
 from connections.stores.sql.shadow_writer import ShadowWriter

@@ -10,10 +10,10 @@ from connections.catalogue import Column, ForeignKey, Table
 from connections.stores.base import BrokenConstraint, Reader, Writer
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, MappedLoader, in_order
-from connections.stores.merging import Merge, Tally, references_of
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.definitions import Schema
 from connections.stores.sql.errors import Cause, refusal
+from connections.stores.sql.merging import Merge, Tally, references_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import Session
 from governance.errors import listing, refuse_if

@@ -12,7 +12,7 @@ from connections.stores.files.places.base import is_visible
 from connections.stores.files.store import FileStore
 from connections.stores.loading import Loading
 from connections.stores.mapping import file_and_sheet, file_stem
-from connections.stores.queries import MOST_ROWS
+from connections.stores.sql.queries import MOST_ROWS
 from governance.errors import Refusal, collecting, listing, refuse_if
 from runs.delphix.driving.credentials import missing_ties
 from runs.delphix.driving.folders import Folders

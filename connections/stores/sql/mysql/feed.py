@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import Findings
-from connections.stores.following import Feed, Keys, Listener, Shapes, Snapshot
+from connections.stores.cdc.changes import Feed, Keys, Listener, Shapes, Snapshot
 from connections.stores.sql.mysql.binlog import Position, lost
 from connections.stores.sql.mysql.listener import MysqlListener
 from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from connections.catalogue import Table
-from connections.stores.following import Cascade, Changes, Operation, Outdated, Reference, onward
+from connections.stores.cdc.changes import Cascade, Changes, Operation, Outdated, Reference, onward
 from connections.stores.sql.mysql.images import Layout, no_rows
 from connections.stores.sql.mysql.values import Cells, Decoding
 

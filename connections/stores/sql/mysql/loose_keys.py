@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
+from connections.stores.sql.alter import Alteration, Link
 from connections.stores.sql.mysql.session import MysqlSession
-from connections.stores.sql.reshaping import Alteration, Link
 from connections.stores.sql.session import BOOKMARKS
 from governance.errors import Refusal, listing
 

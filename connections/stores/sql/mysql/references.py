@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from connections.stores.following import Action, Reference
+from connections.stores.cdc.changes import Action, Reference
 from connections.stores.sql.definitions import NAME, unquoted
 from connections.stores.sql.mysql.session import MysqlSession
 

@@ -15,10 +15,10 @@ from connections.stores.address import LOCK_WAIT_SECONDS
 from connections.stores.base import Findings
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
-from connections.stores.merging import Merge
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, by_code
+from connections.stores.sql.merging import Merge
 from connections.stores.sql.mysql import rows
 from connections.stores.sql.mysql.charsets import Charset, read_charsets
 from connections.stores.sql.mysql.lines import LineCursor

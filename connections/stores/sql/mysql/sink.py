@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from connections.catalogue import Column
 from connections.stores.base import BrokenConstraint, Reader
 from connections.stores.mapping import Mapped
+from connections.stores.sql.alter import Alteration, Link
 from connections.stores.sql.errors import Cause
 from connections.stores.sql.mysql.attributes import lasting_attributes
 from connections.stores.sql.mysql.loose_keys import LooseKeys
 from connections.stores.sql.mysql.session import ROW_KEY, MysqlSession
 from connections.stores.sql.reader import SqlReader
-from connections.stores.sql.reshaping import Alteration, Link
 from connections.stores.sql.sink import SqlSink
 from governance.errors import Refusal
 from masking.columns import ColumnKind

@@ -8,15 +8,15 @@ import pymysql
 
 from connections.stores.address import CONNECT_SECONDS, server_settings
 from connections.stores.base import TARGET_IS_BUSY, Findings, Setting
-from connections.stores.following import Feed, Sink
+from connections.stores.cdc.changes import Feed, Sink
 from connections.stores.loading import Follow, Loading
-from connections.stores.protection import Protection
 from connections.stores.sql.address import Server
 from connections.stores.sql.errors import Obstacle
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.sink import MysqlSink
 from connections.stores.sql.mysql.writer import MysqlWriter
+from connections.stores.sql.protection import Protection
 from connections.stores.sql.session import ServerSession
 from connections.stores.sql.store import ServerStore
 from governance.errors import Refusal, refuse_if

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 
 from connections.catalogue import Column, Table, UniqueKey
 from connections.stores.address import LOCK_WAIT_SECONDS
-from connections.stores.merging import Merge
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql.cells import texts_of
 from connections.stores.sql.definitions import Definition, Schema, words_of
 from connections.stores.sql.errors import Cause, by_code, refusal
+from connections.stores.sql.merging import Merge
 from connections.stores.sql.reflection import Declared
 from connections.stores.sql.session import Session, adopt
 from connections.stores.sql.sqlite import classes

@@ -7,9 +7,9 @@ from itertools import groupby
 from connections.catalogue import Column
 from connections.stores.base import Reader
 from connections.stores.mapping import Mapped
-from connections.stores.merging import keys_of
+from connections.stores.sql.alter import Alteration, Link
 from connections.stores.sql.definitions import words_of
-from connections.stores.sql.reshaping import Alteration, Link
+from connections.stores.sql.merging import keys_of
 from connections.stores.sql.sink import SqlSink
 from governance.errors import Refusal
 

@@ -19,9 +19,9 @@ from connections.stores.base import (
     Storage,
     Writer,
 )
+from connections.stores.cdc.changes import Sink
 from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import allowed_folder
-from connections.stores.following import Sink
 from connections.stores.loading import Loading, statements_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.sqlite.session import SqliteSession

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from connections.stores.base import Reader, Receipt
 from connections.stores.loading import Loading, statements_of
 from connections.stores.mapping import Mapped
-from connections.stores.merging import keys_of
+from connections.stores.sql.merging import keys_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import Session
 from connections.stores.sql.writer import TableWriter

@@ -1,0 +1,131 @@
+"""maskgov's own trail: numbered files, each ending in a signed line that names the file before it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel
+
+from connections.catalogue import Table
+from connections.stores.base import Reach
+from connections.stores.cdc.changes import Bookmark
+from connections.stores.files.places.base import FilePlace, Stream, explaining
+from governance.errors import Refusal
+
+FILES_IN_FOLDER = 1000
+HEAD = "maskgov-head.txt"
+"""Holds the number of a late file. It is only where the search for the last one starts."""
+_LONGEST_SEAL = 2**26
+
+
+class Description(BaseModel, frozen=True):
+    plan: str
+    """The digest of the plan that masked the rows."""
+    has_schemas: bool
+    tables: tuple[Table, ...]
+    keys: dict[str, tuple[str, ...]] = {}
+    """Where changes find their row otherwise than by the primary key."""
+    filled: dict[str, int]
+    """The file in which each table was last written whole."""
+
+
+class Seal(BaseModel, frozen=True):
+    kind: Literal["masked trail, format 1"]
+    """The same key signs other things."""
+    trail: str
+    number: int
+    previous: str
+    size: int
+    digest: str
+    """Of the `size` bytes before the seal."""
+    described_in: int
+    description: Description | None = None
+    stream: str = ""
+    bookmark: Bookmark | None = None
+    may_repeat: bool = False
+    public_key: str = ""
+    signature: str = ""
+
+
+def name_of(number: int) -> str:
+    return f"maskgov-{number // FILES_IN_FOLDER:09}/{number:012}.jsonl"
+
+
+def broken(number: int, what: str) -> Refusal:
+    return Refusal(f"{name_of(number)} in the trail {what}. Put back the file that maskgov wrote, and go on.")
+
+
+class Chain:
+    def __init__(self, place: FilePlace, reach: Reach) -> None:
+        self.place, self.reach = place, reach
+
+    def has(self, number: int) -> bool:
+        with explaining(f"Looking in {self.place}"):
+            return bool(self.place.find(name_of(number)))
+
+    def noted(self) -> int:
+        with explaining(f"Reading {HEAD}"):
+            if not self.place.find(HEAD):
+                return 0
+            with self.place.open(HEAD) as file:
+                return int(text) if (text := file.read(20).strip()).isdigit() else 0
+
+    def head(self) -> Seal | None:
+        """The last file's. It lists nothing, and asks for few names."""
+        last, step = self.noted(), 1
+        while step:
+            last, step = (last + step, 2 * step) if self.has(last + step) else (last, step // 2)
+        return self.seal(last) if last else None
+
+    def seal(self, number: int) -> Seal:
+        if not self.has(number):
+            raise broken(number, "is missing")
+        with explaining(f"Reading {name_of(number)}"), self.place.open(name_of(number)) as file:
+            start, line = _last_line(file)
+        try:
+            document = json.loads(line)["maskgov"]
+            seal, is_genuine = Seal.model_validate(document), self.reach.is_genuine(document)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise broken(number, "is not signed") from None
+        if not is_genuine or seal.size != start:
+            raise broken(number, "has been altered")
+        if seal.public_key not in self.reach.trusted_keys:
+            raise Refusal(
+                f"{name_of(number)} is signed with the key {seal.public_key}, which is not trusted. If that is the "
+                "key of the installation that writes this trail, have the operator add it to MASKGOV_TRAIL_KEYS."
+            )
+        if seal.number != number:
+            raise broken(number, f"is out of order: it was written as number {seal.number}")
+        return seal
+
+    def description(self, seal: Seal) -> Description:
+        holder = seal if seal.description else self.seal(seal.described_in)
+        if not holder.description or (holder.trail, holder.public_key) != (seal.trail, seal.public_key):
+            raise broken(holder.number, "belongs to another trail")
+        return holder.description
+
+    def lines(self, seal: Seal) -> Iterator[bytes]:
+        """Checked before the first, and again after the last, in case the file changes meanwhile."""
+        name = name_of(seal.number)
+        with explaining(f"Reading {name}"), self.place.open(name) as file:
+            for is_checked in (False, True):
+                digest, left = hashlib.sha256(), seal.size
+                file.seek(0)
+                while part := file.readline(left) if is_checked else file.read(min(left, 2**20)):
+                    digest.update(part)
+                    left -= len(part)
+                    if is_checked:
+                        yield part
+                if digest.hexdigest() != seal.digest:
+                    raise broken(seal.number, "has been altered")
+
+
+def _last_line(file: Stream) -> tuple[int, bytes]:
+    size, length = file.seek(0, 2), 2**12
+    while True:
+        start = file.seek(max(size - length, 0))
+        tail = file.read(length)
+        if (cut := tail.rfind(b"\n", 0, -1) + 1) or not start or length >= _LONGEST_SEAL:
+            return start + cut, tail[cut:]
+        length *= 4

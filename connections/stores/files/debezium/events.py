@@ -1,0 +1,131 @@
+"""What both kinds of trail are read into."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import polars as pl
+from pydantic import Field
+
+from connections.catalogue import Catalogue, Column, Selection, Table
+from connections.stores.base import Reader, positional
+from connections.stores.cdc.changes import Changes, Keys, Listener, Operation
+
+LABEL = "Trail"
+UNAVAILABLE = "__debezium_unavailable_value"
+START = "start"
+MOST_CHANGES, MOMENT = 20_000, 0.2
+OPERATIONS = {"r": Operation.INSERT} | {operation.value: operation for operation in Operation}
+Row = dict[str, str | None]
+
+
+@dataclass(slots=True)
+class Event:
+    table: str
+    operation: Operation
+    before: Row
+    after: Row
+    unsent: Collection[str]
+    milliseconds: str | None
+
+
+class TrailCatalogue(Catalogue, frozen=True):
+    seen: Any = Field(default=None, exclude=True)
+    """What the trail showed when this was made, of all its tables. A listener stops at anything else."""
+    maybe_encoded: frozenset[tuple[str, str]] = frozenset()
+    """Columns without a schema, all of whose strings could be Base64."""
+
+
+class Trail(ABC):
+    """As a source."""
+
+    @abstractmethod
+    def catalogue(self, selected: Selection) -> TrailCatalogue: ...
+
+    @abstractmethod
+    def rows(self, catalogue: TrailCatalogue, table: str) -> Iterator[Row]:
+        """Every version of every row."""
+
+    @abstractmethod
+    def keys(self, catalogue: TrailCatalogue) -> dict[str, tuple[str, ...]]:
+        """Of those tables whose changes can find their row."""
+
+    @abstractmethod
+    def end(self, catalogue: TrailCatalogue) -> str:
+        """The position from which the catalogue holds. Empty if it holds at any."""
+
+    @abstractmethod
+    def check_whole(self, position: str) -> None:
+        """Refuses unless it can be read again from its start up to there."""
+
+    @abstractmethod
+    def listener(self, catalogue: TrailCatalogue, keys: Keys, since: str, until: str | None) -> "TrailListener": ...
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        return cells
+
+
+class TrailReader(Reader):
+    """For discovery and the leak scan."""
+
+    catalogue: TrailCatalogue
+
+    def __init__(self, trail: Trail, catalogue: TrailCatalogue) -> None:
+        self._trail, self.catalogue = trail, catalogue
+
+    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        rows = self._trail.rows(self.catalogue, table.name)
+        while some := list(islice(rows, MOST_CHANGES // 4)):
+            yield _frame(some, columns)
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        return self._trail.decode(cells, column)
+
+    def interrupt(self) -> None:
+        """Reading a file never waits for long."""
+
+
+class EmptyReader(TrailReader):
+    """The tables as they are before the trail's first event."""
+
+    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        return iter(())
+
+
+class TrailListener(Listener, TrailReader):
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def acknowledge(self, position: str) -> None:
+        """A source is never written, so its files stay."""
+
+
+def changes_of(events: Iterable[Event], tables: Mapping[str, Table], *, may_repeat: bool) -> list[Changes]:
+    by_table, found = defaultdict[str, dict[int, Event]](dict), []
+    for order, event in enumerate(events):
+        by_table[event.table][order] = event
+    for name, some in by_table.items():
+        columns, unsent = tables[name].stored_columns, defaultdict(list)
+        places = {column.name: place for place, column in enumerate(columns)}
+        old = [event.before for event in some.values() if event.operation in "ud"]
+        new = [event for event in some.values() if event.operation in "cu"]
+        for row, event in enumerate(new):
+            for column in event.unsent:
+                unsent[places[column]].append(row)
+        operations, after = [event.operation for event in some.values()], _frame([e.after for e in new], columns)
+        found.append(Changes(tables[name], operations, _frame(old, columns), after, unsent, list(some), may_repeat))
+    return found
+
+
+def time_of(events: Sequence[Event]) -> datetime | None:
+    spelt = events[-1].milliseconds if events else None
+    return datetime.fromtimestamp(int(spelt) / 1000, UTC) if spelt and spelt.isdecimal() and len(spelt) < 15 else None
+
+
+def _frame(rows: Sequence[Row], columns: Sequence[Column]) -> pl.DataFrame:
+    names = [column.name for column in columns]
+    return positional((pl.Series([row.get(name) for row in rows], dtype=pl.String) for name in names), len(rows))

@@ -1,0 +1,136 @@
+"""A folder or a bucket whose address says format=debezium."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import cast
+
+from connections.catalogue import Catalogue, Selection
+from connections.stores.base import TARGET_IS_BUSY, Findings, Reader, Receipt, Store, Writer
+from connections.stores.cdc.changes import Feed, PlannedFollow, PlannedLoading, Sink
+from connections.stores.files.clouds import AzureStore, GcsStore, S3Store
+from connections.stores.files.debezium.chain import Chain
+from connections.stores.files.debezium.events import Trail, TrailReader
+from connections.stores.files.debezium.feed import TrailFeed
+from connections.stores.files.debezium.foreign import ForeignTrail
+from connections.stores.files.debezium.signed import SignedTrail
+from connections.stores.files.debezium.writing import TrailSink, TrailWriter
+from connections.stores.files.folder_store import FolderStore
+from connections.stores.files.places.base import Busy, explaining
+from connections.stores.files.store import FileStore
+from connections.stores.loading import Follow, Load, Loading
+from governance.errors import Refusal, collecting, refuse_if
+
+
+class TrailStore(FileStore):
+    all_or_nothing = "The first copy is one file, which is written under a hidden name and appears whole."
+
+    @classmethod
+    def describe(cls, url: str) -> str:
+        return super().describe(url).replace("the files in", "the trail in", 1)
+
+    @cached_property
+    def _chain(self) -> Chain:
+        return Chain(self.place, self._reach)
+
+    @cached_property
+    def _trail(self) -> Trail:
+        """A plan names the signature that it was made for, so one kind cannot take the other's place."""
+        return SignedTrail(self._chain) if self._chain.noted() or self._chain.has(1) else ForeignTrail(self.place)
+
+    def catalogue(self, selected: Selection) -> Catalogue:
+        return self._trail.catalogue(selected)
+
+    @contextmanager
+    def read(self, selected: Selection) -> Iterator[Reader]:
+        yield TrailReader(self._trail, self._trail.catalogue(selected))
+
+    def feed(self, follow: Follow, name: str) -> Feed:
+        """From here on, the store's own catalogue has the plan's keys too."""
+        if isinstance(self._trail, ForeignTrail) and isinstance(follow, PlannedFollow):
+            self._trail.follow = follow
+        return TrailFeed(self._trail)
+
+    def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
+        findings = self.assess_following(loading)
+        findings.targets = {table.name: "the trail" for table in catalogue.tables}
+        findings.note_computed(catalogue)
+        with collecting(findings.problems):
+            if not (head := self._chain.head() if self.place.exists() else None):
+                return findings
+            if head.public_key != self._reach.trusted_keys[0]:
+                findings.problems.append("The target holds another installation's trail. Use an empty folder.")
+            elif loading.load == Load.CREATE:
+                findings.note_existing(["a trail"], loading.load, place="folder")
+            else:
+                findings.warnings.append(
+                    "The target's trail goes on with a truncation and a new copy of each table. Its files so far stay."
+                )
+        return findings
+
+    def assess_following(self, loading: Loading) -> Findings:
+        problems = [] if loading.follow else ["A trail holds changes. Give the job follow, or choose another format."]
+        if loading.renames or loading.after_load:
+            problems.append(
+                "A trail keeps the source's names and runs no SQL. Remove target_schema, target_tables, column_map "
+                "and after_load: the job that applies the trail may have them."
+            )
+        return Findings(problems)
+
+    @contextmanager
+    def _held(self) -> Iterator[Chain]:
+        try:
+            with explaining(f"Writing to {self._chain.place}"), self._chain.place.staged():
+                yield self._chain
+        except Busy:
+            raise Refusal(TARGET_IS_BUSY) from None
+
+    @contextmanager
+    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
+        with self._held() as chain:
+            refuse_if((findings := self.assess(reader.catalogue, loading)).problems)
+            writer = TrailWriter(chain, cast(PlannedLoading, loading).plan_digest)
+            try:
+                writer.begin(reader.catalogue, findings)
+                yield writer
+            finally:
+                writer.discard()
+
+    @contextmanager
+    def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
+        with self._held() as chain:
+            sink = TrailSink(chain, cast(PlannedLoading, loading).plan_digest, name)
+            try:
+                yield sink
+            finally:
+                sink.discard()
+
+    def settle(self, receipt: Receipt | None) -> bool | None:
+        if super().settle(None) is None:
+            return None
+        chain = self._chain
+        return bool(receipt and chain.has(n := receipt["number"]) and chain.seal(n).signature == receipt["signature"])
+
+
+class FolderTrail(TrailStore, FolderStore):
+    pass
+
+
+class S3Trail(TrailStore, S3Store):
+    pass
+
+
+class GcsTrail(TrailStore, GcsStore):
+    pass
+
+
+class AzureTrail(TrailStore, AzureStore):
+    pass
+
+
+TRAILS: dict[type[Store], type[Store]] = {
+    FolderStore: FolderTrail,
+    S3Store: S3Trail,
+    GcsStore: GcsTrail,
+    AzureStore: AzureTrail,
+}

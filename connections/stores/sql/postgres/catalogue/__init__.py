@@ -1,0 +1,1 @@
+"""Reads what a PostgreSQL database defines: its tables, constraints and other objects."""

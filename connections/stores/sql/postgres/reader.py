@@ -1,0 +1,303 @@
+"""Reads a source under one snapshot."""
+
+import fcntl
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import polars as pl
+import psycopg
+from psycopg import sql
+
+from connections.catalogue import Catalogue, Column, Selection, Table, TableCheck
+from connections.stores.base import BATCH_BYTES, Piece, Reader, Ticket
+from connections.stores.sql.postgres import copy_text
+from connections.stores.sql.postgres.catalogue import checks, encodings
+from connections.stores.sql.postgres.catalogue.extension_rows import Rows, read_configuration
+from connections.stores.sql.postgres.catalogue.schema_dump import Entry, dump_schema
+from connections.stores.sql.postgres.catalogue.survey import survey
+from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations
+from connections.stores.sql.postgres.errors import BadText, describe, explaining, is_failed_log_in
+from connections.stores.sql.postgres.replication.enums import read_enums
+from connections.stores.sql.postgres.server import Server, Session, major_version, programs_for, settings, value_of
+from governance.errors import Passing, Refusal, listing
+from masking.columns import NUMBERS, ColumnKind
+
+PIECE_BYTES, _MOST_PIECES = 32 * 2**20, 2000
+_EXTENTS = """
+SELECT oid, pg_table_size(oid) AS size, own_size, own_size / current_setting('block_size')::int AS pages
+FROM unnest(%s::oid[]) oid, pg_relation_size(oid) own_size
+"""
+_PIPE_BYTES = 2**20
+_BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
+# A given snapshot is older than the locks.
+_REWRITTEN = """
+SELECT n.nspname || '.' || r.relname FROM pg_class c
+JOIN pg_class r ON r.oid = coalesce(pg_partition_root(c.oid), c.oid) JOIN pg_namespace n ON n.oid = r.relnamespace
+WHERE c.relkind = 'r' AND c.oid >= 16384 AND c.relpersistence <> 't' AND c.relfilenode <> pg_relation_filenode(c.oid)
+"""
+_NEVER_TEXT = NUMBERS | {ColumnKind.BOOLEAN, ColumnKind.DATE, ColumnKind.UUID, ColumnKind.IP_ADDRESS}
+_END = b"\\.\n"  # COPY escapes every backslash, so no row is spelt like this
+
+
+class _Psql:
+    """A psql child runs the COPYs: it costs a tenth of the CPU that reading rows in Python does."""
+
+    def __init__(self, server: Server, programs: Path) -> None:
+        options = ["--no-psqlrc", "--quiet", "--no-password", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=sqlstate"]
+        pipe = subprocess.PIPE
+        self._server = server
+        self.process = subprocess.Popen(
+            [programs / "psql", *options, f"--dbname={server.conninfo}"],
+            env=server.environment,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+        )
+        with suppress(AttributeError, OSError):  # only Linux can, and only up to a limit for each user
+            fcntl.fcntl(self.process.stdout or 0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def run(self, statements: sql.Composable, doing: str) -> Iterator[list[bytes]]:
+        """The output, in batches of whole lines."""
+        process, pending, size, ending = self.process, list[bytes](), 0, b"\n"
+        assert process.stdin and process.stdout and process.stderr  # noqa: S101, PT018
+        with suppress(BrokenPipeError):
+            process.stdin.write(statements.as_bytes() + b";\n\\echo '\\\\.'\n")
+            process.stdin.flush()
+        while ending != b"\n" + _END:
+            if size and len(pending[-1]) < _PIPE_BYTES // 4:
+                time.sleep(0.001)  # or each few kilobytes would cost a call, and a switch of processes
+            if not (more := os.read(process.stdout.fileno(), _PIPE_BYTES)):
+                raise self._explain(process.stderr.read(), doing)
+            ending = (ending + more[-4:])[-4:]
+            if (
+                size + len(more) > BATCH_BYTES
+                and (cut := more.find(b"\n", max(BATCH_BYTES - size, 0)) + 1)
+                and cut + len(_END) < len(more)
+            ):
+                yield [*pending, more[:cut]]
+                pending, size, more = [], 0, more[cut:]
+            pending.append(more)
+            size += len(more)
+        if size > len(_END):
+            yield [*pending[:-3], b"".join(pending[-3:])[: -len(_END)]]
+
+    def _explain(self, said: bytes, doing: str) -> Refusal:
+        if is_failed_log_in(said):
+            return self._server.explain_log_in(said.decode(errors="replace"))
+        code = re.search(rb"(?:ERROR|FATAL): +([0-9A-Z]{5})\b", said)
+        return describe(code[1].decode() if code else None, doing)
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+
+def _names(columns: Sequence[Column]) -> sql.Composable:
+    return sql.SQL(", ").join(sql.Identifier(column.name) for column in columns)
+
+
+def padded_columns(catalogue: Catalogue, relations: Iterable[Relation]) -> set[Column]:
+    types = {relation.name: relation.base_types for relation in relations}
+    return {c for table in catalogue.tables for c in table.columns if types.get(table.name, {}).get(c.name) == "bpchar"}
+
+
+class PostgresReader(Reader):
+    survives_errors = True
+
+    def __init__(self, server: Server, session: Session, selected: Selection, stack: ExitStack, snapshot: str) -> None:
+        self.session = session
+        self._savepoint = threading.Lock()
+        self._code_page = encodings.code_page_of(session)
+        self._is_unchecked = encodings.is_unchecked(session)
+        programs = programs_for(major_version(session))
+        # Locks come before the snapshot: a table that is rewritten after it reads as empty.
+        wanted = [r.identifier for r in read_relations(session) if selected(r.name) and r.members[0].is_readable]
+        lock = sql.SQL("LOCK {} IN ACCESS SHARE MODE").format(sql.SQL(", ").join(wanted)) if wanted else sql.SQL("")
+        session.execute(_BEGIN + lock)
+        if snapshot:
+            session.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(snapshot))
+            if any(selected(row[0]) for row in session.execute(_REWRITTEN)):
+                raise Refusal(Passing("A table was truncated or rewritten just as its snapshot was taken."))
+        snapshot = value_of(session, "SELECT pg_export_snapshot()")
+        self.survey = survey(session, selected)
+        self.catalogue = self.survey.catalogue
+        if self.catalogue.problems:
+            raise Refusal(*self.catalogue.problems)
+        self._snapshot, self._children, self._idle = snapshot, list[_Psql](), SimpleQueue[_Psql]()
+        # Each locks at once too. Later it could queue behind an ALTER TABLE that waits for us.
+        joining = sql.SQL("SET TRANSACTION SNAPSHOT {};").format(snapshot)
+        self._joining = settings(major_version(session), read_only=True) + _BEGIN + joining + lock
+        self._start_child = partial(_Psql, server, programs)
+        stack.callback(self._close_children)
+        self.widen(1)
+        self._dump = partial(dump_schema, server, programs, snapshot, self.survey)
+        self._padded = padded_columns(self.catalogue, self.survey.relations.values())
+
+    @cached_property
+    def configuration(self) -> dict[str, Rows]:
+        with explaining("Reading the extensions' configuration"):
+            return read_configuration(self.session, self.catalogue)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return self._dump()
+
+    def widen(self, threads: int) -> None:
+        self._children += (new := [self._start_child() for _ in range(threads - len(self._children))])
+        for child in new:
+            list(child.run(self._joining, "Locking the source's tables"))
+            self._idle.put(child)
+
+    def _close_children(self) -> None:
+        for child in self._children:
+            child.close()
+
+    @property
+    def ticket(self) -> Ticket:
+        return {"snapshot": self._snapshot}
+
+    @cached_property
+    def _extents(self) -> dict[int, Any]:
+        oids = [member.oid for relation in self.survey.relations.values() for member in relation.members]
+        with explaining("Measuring the source's tables"):
+            return {row.oid: row for row in self.session.execute(_EXTENTS, [oids])}
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return {name: sum(self._extents[m.oid].size for m in r.members) for name, r in self.survey.relations.items()}
+
+    @cached_property
+    def _piece_bytes(self) -> int:
+        return max(PIECE_BYTES, sum(self.sizes.values()) // _MOST_PIECES)
+
+    def pieces(self, table: Table) -> list[Piece]:
+        members, size = self.survey.relations[table.name].members, self.sizes[table.name]
+        # Before version 14, each range would read the whole table.
+        if size <= self._piece_bytes or major_version(self.session) < 14 or any(m.hides_rows for m in members):
+            return [Piece(table=table.name, size=size)]
+        pieces = []
+        for member in (member for member in members if member.kind == "r"):
+            extent = self._extents[member.oid]
+            count = max(min(-(-extent.size // self._piece_bytes), extent.pages), 1)
+            starts = [extent.pages * number // count for number in range(count)]
+            pieces += [
+                Piece(table=table.name, size=extent.size // count, part=member.oid, start=start, stop=stop)
+                for start, stop in zip(starts, [*starts[1:], None], strict=True)
+            ]
+        return pieces
+
+    def batches_of(self, piece: Piece, table: Table, removed: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        if not piece.part and self._is_unchecked:
+            return self._select(table, table.stored_columns, self.survey.relations[table.name].own_rows, removed)
+        if not piece.part:
+            return self.batches(table, table.stored_columns)
+        [member] = [member for member in self.survey.relations[table.name].members if member.oid == piece.part]
+        end = f" AND ctid < '({piece.stop},0)'" if piece.stop else ""
+        rows = sql.SQL("ONLY {} WHERE ").format(sql.Identifier(member.schema, member.name))
+        return self._select(table, table.stored_columns, rows + sql.SQL(f"ctid >= '({piece.start},0)'{end}"), removed)
+
+    def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
+        relation = self.survey.relations[table.name]
+        percent = 100 * most_bytes / (1 + sum(self._extents[member.oid].own_size for member in relation.members))
+        sampling = sql.SQL(" TABLESAMPLE SYSTEM ({}) REPEATABLE (0)").format(percent)
+        if percent >= 100:
+            return self.batches(table, columns)
+        return self._select(table, columns, relation.own_rows + sampling, [column.name for column in columns])
+
+    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        relation = self.survey.relations[table.name]
+        if relation.is_partitioned or self._is_unchecked or not columns:
+            return self._select(table, columns, relation.own_rows, [column.name for column in columns])
+        return self._copy(
+            table, columns, sql.SQL("COPY {} ({}) TO STDOUT").format(relation.identifier, _names(columns))
+        )
+
+    def _select(
+        self, table: Table, columns: Sequence[Column], rows: sql.Composable, lenient: Collection[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Planning a query reads its table's index expressions, whose functions expect the source's search path."""
+        statements = sql.SQL("RESET search_path; COPY (SELECT {} FROM {}) TO STDOUT; SET search_path = ''")
+        selected = (
+            encodings.read_leniently(column.name)
+            if self._is_unchecked and column.name in lenient and column.kind not in _NEVER_TEXT
+            else sql.Identifier(column.name)
+            for column in columns
+        )
+        return self._copy(table, columns, statements.format(sql.SQL(", ").join(selected), rows), lenient)
+
+    def _copy(
+        self, table: Table, columns: Sequence[Column], statements: sql.Composable, lenient: Collection[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        if self._idle.empty():  # one was left in the middle of a table
+            self.widen(len(self._children) + 1)
+        child = self._idle.get()
+        try:
+            for lines in child.run(statements, f"Reading {table.name}"):
+                yield copy_text.parse(lines, len(columns))
+        except BadText as refusal:
+            child.process.kill()
+            strict = [column for column in columns if not (self._is_unchecked and column.name in lenient)]
+            raise self._naming_bad_text(table, strict) or refusal from None
+        except BaseException:
+            child.process.kill()
+            raise
+        self._idle.put(child)
+
+    def _naming_bad_text(self, table: Table, columns: Sequence[Column]) -> Refusal | None:
+        rows = self.survey.relations[table.name].own_rows
+        texts = [column.name for column in columns if column.kind not in _NEVER_TEXT]
+        with self._savepoint, explaining(f"Reading {table.name}"):
+            bad = [f"{table.name}.{name}" for name in texts if encodings.has_bad_text(self.session, rows, name)]
+        if not bad:
+            return None
+        other_way = ", or remove the column with nullify" if self._is_unchecked else ""
+        return Refusal(
+            f"Some text in {listing(bad)} cannot be read as UTF-8. Correct it in the source{other_way}, "
+            "or copy the table empty."
+        )
+
+    def code_page(self, table: Table, column: Column) -> str:
+        return self._code_page
+
+    def broken_checks(self, table: Table, rows: Mapping[str, pl.Series]) -> list[TableCheck]:
+        with self._savepoint, explaining(f"Trying the checks of {table.name}"):
+            return list(checks.broken(self.session, table, self.survey.conditions.get(table.name, []), rows))
+
+    def decode(self, cells: pl.Series, column: Column) -> pl.Series:
+        return copy_text.decode(cells, column, is_padded=column in self._padded)
+
+    def type_texts(self) -> dict[str, str]:
+        with explaining("Reading the source's enums"):
+            used = [enum for enum in read_enums(self.session) if self.survey.relations.keys() & set(enum.tables)]
+        return {f"type {enum.name}": ", ".join(map(sql.quote, enum.labels)) for enum in used}
+
+    def schema_texts(self) -> dict[str, str]:
+        texts: dict[str, str] = {}
+        for entry in self.entries:
+            texts[str(entry)] = texts.get(str(entry), "") + entry.sql
+        return texts | {f"the rows of {name}": rows.json for name, rows in self.configuration.items()}
+
+    def interrupt(self) -> None:
+        for child in list(self._children):
+            child.process.kill()
+        with suppress(psycopg.Error):
+            self.session.cancel_safe(timeout=5)
+
+
+@contextmanager
+def open_reader(server: Server, selected: Selection, snapshot: str = "") -> Iterator[PostgresReader]:
+    with ExitStack() as stack:
+        with explaining("Opening the source"):
+            session = server.connect(read_only=True)
+            stack.callback(session.close)
+            reader = PostgresReader(server, session, selected, stack, snapshot)
+        yield reader

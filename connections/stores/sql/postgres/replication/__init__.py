@@ -1,0 +1,1 @@
+"""Reads a PostgreSQL source's changes by logical replication."""

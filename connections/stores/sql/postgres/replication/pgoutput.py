@@ -1,0 +1,172 @@
+"""Reads the messages of PostgreSQL's logical replication protocol, version 1."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from struct import Struct
+
+import polars as pl
+
+from connections.catalogue import Table
+from connections.stores.base import positional
+from connections.stores.cdc.changes import Changes, Operation, Outdated
+from connections.stores.sql.postgres import copy_text
+
+Row = list[bytes | None]
+_NUMBER, _TYPE, _COMMIT = Struct("!I").unpack_from, Struct("!Ii").unpack_from, Struct("!BQQq").unpack_from
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_INSERT, _UPDATE, _DELETE, _TRUNCATE, _RELATION, _BEGIN, _END = b"IUDTRBC"
+_TEXT, _UNSENT, _NEW = b"tuN"
+
+
+def lsn_of(text: str) -> int:
+    high, low = text.split("/")
+    return int(high, 16) << 32 | int(low, 16)
+
+
+def spelt(lsn: int) -> str:
+    return f"{lsn >> 32:X}/{lsn & 0xFFFFFFFF:X}"
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A followed table or partition, as the source's catalogue had it when listening began."""
+
+    table: Table
+    identity: bytes
+    types: Mapping[str, tuple[int, int]]
+    key: frozenset[str]
+
+
+@dataclass
+class _Gathered:
+    operations: list[Operation] = field(default_factory=list)
+    order: list[int] = field(default_factory=list)
+    before: list[Row] = field(default_factory=list)
+    after: list[Row] = field(default_factory=list)
+    unsent: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Decoder:
+    """`relations` has None for those that are not followed. With `until`, it skips those that it lacks."""
+
+    def __init__(self, relations: Mapping[int, Expected | None], position: int, until: int | None) -> None:
+        self._relations, self._until, self.position = relations, until, position
+        self._tables = {found.table.name: found.table for found in relations.values() if found}
+        self._layouts: dict[int, tuple[str, list[int]]] = {}
+        self._gathered: dict[str, _Gathered] = defaultdict(_Gathered)
+        self.is_inside = self.has_definitions = False
+        self.count = 0
+        self.happened_at: datetime | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return self.position == self._until
+
+    def advance(self, lsn: int) -> None:
+        if not self.is_inside:
+            self.position = min(max(self.position, lsn), self._until or 2**64)
+
+    def read(self, message: bytes) -> None:
+        kind = message[0]
+        if kind in (_INSERT, _UPDATE, _DELETE):
+            if layout := self._layouts.get(_NUMBER(message, 1)[0]):
+                self._change(kind, message, *layout)
+        elif kind == _BEGIN:
+            if self._until and int.from_bytes(message[1:9]) >= self._until:
+                self.position = self._until
+            else:
+                self.is_inside = True
+        elif kind == _END:
+            _, _, end, microseconds = _COMMIT(message, 1)
+            self.is_inside, self.happened_at = False, _EPOCH + timedelta(microseconds=microseconds)
+            self.advance(end)
+        elif kind == _RELATION:
+            self._define(message)
+        elif kind == _TRUNCATE:
+            self._truncate({_NUMBER(message, at)[0] for at in range(6, len(message), 4)})
+
+    def _change(self, kind: int, message: bytes, table: str, places: list[int]) -> None:
+        gathered, old, at = self._gathered[table], None, 5
+        if message[at] != _NEW:
+            old, _, at = _row(message, at, places)
+        if kind != _DELETE:
+            new, unsent, _ = _row(message, at, places)
+            for place in unsent:
+                if old and old[place] is not None:
+                    new[place] = old[place]
+                else:
+                    gathered.unsent[place].append(len(gathered.after))
+            gathered.after.append(new)
+        if kind != _INSERT:
+            gathered.before.append(old or new)
+        self._note(gathered, _OPERATIONS[kind])
+
+    def _note(self, gathered: _Gathered, operation: Operation) -> None:
+        gathered.operations.append(operation)
+        gathered.order.append(self.count)
+        self.count += 1
+
+    def _define(self, message: bytes) -> None:
+        oid, self.has_definitions = _NUMBER(message, 1)[0], True
+        if oid not in self._relations and not self._until:
+            raise Outdated
+        if not (expected := self._relations.get(oid)):
+            return
+        generated = [column.name for column in expected.table.columns if column.is_generated]
+        at = message.index(0, message.index(0, 5) + 1) + 1
+        identity, at, types, flagged = message[at : at + 1], at + 3, {}, set()
+        while at < len(message):
+            name = message[at + 1 : (end := message.index(0, at + 1))].decode()
+            flagged |= {name} if message[at] else set()
+            types[name], at = _TYPE(message, end + 1), end + 9
+        stored = {name: spelling for name, spelling in types.items() if name not in generated}
+        if stored != expected.types or identity != expected.identity or not expected.key <= flagged:
+            raise Outdated(expected.table.name)
+        names = [column.name for column in expected.table.stored_columns]
+        if stored.keys() != set(names):  # it was altered after the catalogue was read, but before its types were
+            raise Outdated(expected.table.name)
+        # From version 18, generated columns may be sent. They go to the row's end, which `hand_over` cuts off.
+        names += [name for name in generated if name in types]
+        self._layouts[oid] = expected.table.name, [names.index(name) for name in types]
+
+    def _truncate(self, oids: set[int]) -> None:
+        for table in sorted({found.table.name for oid in oids if (found := self._relations.get(oid))}):
+            if any(found and found.table.name == table and oid not in oids for oid, found in self._relations.items()):
+                raise Outdated(table)  # masking may have put these partitions' rows in others
+            self._note(self._gathered[table], Operation.TRUNCATE)
+
+    def hand_over(self) -> list[Changes]:
+        changes = []
+        for name, found in self._gathered.items():
+            width = len((table := self._tables[name]).stored_columns)
+            frames = (_frame(rows, width) for rows in (found.before, found.after))
+            unsent = {place: rows for place, rows in found.unsent.items() if place < width}
+            changes.append(Changes(table, found.operations, next(frames), next(frames), unsent, found.order))
+        self._gathered.clear()
+        self.count, self.has_definitions = 0, False
+        return changes
+
+
+_OPERATIONS = {_INSERT: Operation.INSERT, _UPDATE: Operation.UPDATE, _DELETE: Operation.DELETE}
+
+
+def _row(message: bytes, at: int, places: list[int]) -> tuple[Row, list[int], int]:
+    row: Row = [None] * len(places)
+    unsent, at = [], at + 3
+    for place in places:
+        if (kind := message[at]) == _TEXT:
+            end = at + 5 + _NUMBER(message, at + 1)[0]
+            row[place], at = message[at + 5 : end], end
+        else:
+            unsent += [place] if kind == _UNSENT else []
+            at += 1
+    return row, unsent, at
+
+
+def _frame(rows: list[Row], width: int) -> pl.DataFrame:
+    """In COPY's text, like the cells of the first copy."""
+    columns = islice(zip(*rows, strict=False), width) if rows else [()] * width
+    return positional((copy_text.escape(pl.Series(c, dtype=pl.Binary).cast(pl.String)) for c in columns), len(rows))

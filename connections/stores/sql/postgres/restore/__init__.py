@@ -1,0 +1,1 @@
+"""Rebuilds a PostgreSQL source in a PostgreSQL target, with its whole schema."""

@@ -1,0 +1,117 @@
+"""Builds the shadow tables' indexes while others still load, and then their foreign keys."""
+
+import math
+import os
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from ipaddress import ip_address
+
+from psycopg import sql
+
+from connections.stores.sql.postgres.catalogue.schema_dump import Entry
+from connections.stores.sql.postgres.errors import describe, explaining
+from connections.stores.sql.postgres.reader import PIECE_BYTES
+from connections.stores.sql.postgres.restore.shadow_loader import ShadowLoader
+from connections.stores.sql.postgres.restore.shadow_schema import Blueprint
+from connections.stores.sql.postgres.restore.writer import analyze
+from connections.stores.sql.postgres.server import value_of
+
+_CORES = min(os.cpu_count() or 1, 4)
+_WIDE = 100
+_SORTED = (" USING btree ", " PRIMARY KEY ", " UNIQUE (")
+_MERGE_BUFFER = 2**18  # what PostgreSQL sets aside for each sorted run
+_LOWER = "SELECT set_config(name, least(setting::bigint, {})::text, true) FROM pg_settings WHERE name = '{}';"
+
+
+def sort_kilobytes(table_bytes: int) -> int:
+    """The least memory that sorts a table with one merge. Short runs fit the processor's cache, which is faster."""
+    return max(math.isqrt(2 * table_bytes * _MERGE_BUFFER) // 1024, 1024)
+
+
+class KeyBuilder:
+    def __init__(
+        self,
+        shadow: ShadowLoader,
+        blueprint: Blueprint,
+        sizes: dict[str, int],
+        is_interrupted: threading.Event,
+        stack: ExitStack,
+    ) -> None:
+        self._shadow, self._blueprint, self._sizes, self._is_interrupted = shadow, blueprint, sizes, is_interrupted
+        self._threads = ThreadPoolExecutor(_CORES, thread_name_prefix="index")
+        self._loading, self._waiting, self._indexed = set(sizes), list[str](), set[str]()
+        self._jobs, self._is_visible = list[Future[None]](), dict[str, bool]()
+        with explaining("Preparing the target"), shadow.sessions.one() as session:
+            is_here = ip_address(session.info.hostaddr or "::1").is_loopback
+        self._shares_few_cores = is_here and os.cpu_count() == _CORES
+        stack.callback(self._stop)
+
+    def start(self, table: str) -> None:
+        self._loading.remove(table)
+        self._waiting.append(table)
+        # Where the load fills every core, the last two tables are best indexed side by side, or one would idle.
+        if len(self._loading) != 1 or not self._shares_few_cores:
+            self._jobs += [self._threads.submit(self._index, waiting) for waiting in self._waiting]
+            self._waiting.clear()
+
+    def finish(self) -> None:
+        for table in list(self._loading):
+            self.start(table)
+        self._wait()
+        large = [table for table, size in self._sizes.items() if size > PIECE_BYTES]
+        self._jobs += [self._threads.submit(self._vacuum, table) for table in large if not self._is_visible.get(table)]
+        self._wait()
+        for entry, tables in self._blueprint.references:
+            # Between two large tables, the planner's hash join takes six times as long as merging their indexes.
+            self._build(entry, "SET LOCAL enable_hashjoin = off;" if all(map(self._is_visible.get, tables)) else "")
+
+    def _wait(self) -> None:
+        for job in self._jobs:
+            job.result()
+
+    def _index(self, table: str) -> None:
+        size = self._sizes[table]
+        for entry in self._blueprint.indexes.get(table, []):
+            settings = ""
+            if size > PIECE_BYTES and any(kind in entry.sql for kind in _SORTED):
+                settings = _LOWER.format(sort_kilobytes(size), "maintenance_work_mem")
+                is_crowded = self._shares_few_cores and len(self._sizes) - len(self._indexed) >= _CORES
+                if self._loading or is_crowded:  # helpers would only take their time from other work
+                    settings += _LOWER.format(0, "max_parallel_maintenance_workers")
+            self._build(entry, settings)
+        self._indexed.add(table)
+        if size <= PIECE_BYTES:
+            with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
+                analyze(session, [self._shadow.table(table)])
+        elif self._shares_few_cores and not self._loading:
+            self._vacuum(table)
+
+    def _build(self, entry: Entry, settings: str) -> None:
+        with explaining(f"Creating {entry}"), self._shadow.sessions.one() as session:
+            if self._is_interrupted.is_set():
+                raise describe(None, f"Creating {entry}")
+            session.execute((settings + self._blueprint.respell(entry.sql)).encode())
+
+    def _vacuum(self, table: str) -> None:
+        """Once no load is open. Note whether its indexes can now be read without it."""
+        name = self._shadow.table(table)
+        with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
+            # The time of ANALYZE grows with the square of the width, so a very wide table gives a smaller sample.
+            width = value_of(session, "SELECT relnatts FROM pg_class WHERE oid = %s::regclass", [name.as_string()])
+            if width > _WIDE:
+                session.execute(
+                    sql.SQL("SET default_statistics_target = {}").format(max(100 * _WIDE**2 // width**2, 10))
+                )
+            session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
+            session.execute("RESET default_statistics_target")
+            query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
+            self._is_visible[table] = value_of(session, query, [name.as_string()])
+
+    def _stop(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._is_interrupted.set()
+        while not all(job.done() for job in self._jobs):
+            self._shadow.sessions.interrupt()
+            time.sleep(0.05)

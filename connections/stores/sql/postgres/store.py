@@ -1,0 +1,218 @@
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import Any, cast
+
+from connections.catalogue import Catalogue, Selection
+from connections.stores.address import server_settings
+from connections.stores.base import (
+    Address,
+    Findings,
+    Loader,
+    Probe,
+    Reach,
+    Reader,
+    Receipt,
+    Setting,
+    Storage,
+    Store,
+    Ticket,
+    Writer,
+)
+from connections.stores.cdc.changes import Feed, Sink
+from connections.stores.loading import Follow, Loading, statements_of
+from connections.stores.mapping import counters_of
+from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
+from connections.stores.sql.postgres.catalogue.survey import Survey, survey
+from connections.stores.sql.postgres.errors import explaining
+from connections.stores.sql.postgres.reader import PostgresReader, open_reader
+from connections.stores.sql.postgres.replication.feed import PostgresFeed
+from connections.stores.sql.postgres.restore.large_objects import unreadable_columns
+from connections.stores.sql.postgres.restore.preflight import assess_target
+from connections.stores.sql.postgres.restore.requirements import read_requirements, unmet_requirements
+from connections.stores.sql.postgres.restore.shadow_loader import ShadowLoader
+from connections.stores.sql.postgres.restore.shadow_writer import ShadowWriter, drop_shadows, shadows_in
+from connections.stores.sql.postgres.sequences import read_counters
+from connections.stores.sql.postgres.server import (
+    CLONE_MARKER,
+    EXAMPLE,
+    IDENTITY,
+    LABEL,
+    TLS_MODES,
+    Server,
+    Session,
+    major_version,
+    programs_for,
+    value_of,
+)
+from connections.stores.sql.postgres.sink import PostgresSink, assess_following
+from connections.stores.sql.postgres.storage import open_storage
+from connections.stores.sql.postgres.table_assessment import assess_tables, quote
+from connections.stores.sql.postgres.table_writer import TableWriter
+from connections.stores.sql.protection import Protection
+from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
+from governance.errors import Refusal, collecting, listing
+
+
+class PostgresStore(Store):
+    schemes = ("postgresql", "postgres")
+    label = LABEL
+    example = EXAMPLE
+    all_or_nothing = "One transaction of the target publishes the whole copy."
+    settings = (
+        *server_settings(5432),
+        Setting("sslmode", "TLS", "verify-full also checks the server's name.", choices=TLS_MODES),
+        Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
+    )
+
+    @classmethod
+    def parse(cls, url: str, reach: Reach) -> Address:
+        server = Server.from_url(url)
+        return Address(server.url, server.password, server.location)
+
+    @classmethod
+    def describe(cls, url: str) -> str:
+        server = Server.from_url(url)
+        return f"the PostgreSQL database {server.database} on {server.location.removesuffix(':5432')}"
+
+    @property
+    def _server(self) -> Server:
+        return Server.from_url(self.url, self._password)
+
+    @contextmanager
+    def _looking(self, doing: str) -> Iterator[Session]:
+        with explaining(doing), closing(self._server.connect(read_only=True)) as session:
+            session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+            yield session
+
+    def probe(self, *, as_target: bool) -> Probe:
+        with self._looking("Identifying the server with pg_control_system()") as session:
+            version = major_version(session)
+            if not as_target:
+                programs_for(version)
+                if value_of(session, f"SELECT {CLONE_MARKER}"):  # or its origin would pass for another database
+                    raise Refusal(
+                        "This database's comment marks it as a maskgov clone, which may be overwritten. "
+                        "Remove that comment to use it as a source."
+                    )
+            elif value_of(session, "SELECT pg_is_in_recovery()"):
+                raise Refusal("The target is a read-only replica. Point it at a database that can be written.")
+            summary = f"Logged in to {session.info.dbname} as {session.info.user}, on PostgreSQL {version}."
+            sslmode = session.info.get_parameters().get("sslmode", "")
+            protection = Protection.of(sslmode, is_encrypted=session.pgconn.ssl_in_use)
+            return Probe(value_of(session, IDENTITY), summary, (protection.value,), _if_cloned(session.info.dbname))
+
+    def catalogue(self, selected: Selection) -> Catalogue:
+        with self._looking("Reading the catalogue") as session:
+            return _for_planning(session, survey(session, selected))
+
+    def read(self, selected: Selection) -> AbstractContextManager[Reader]:
+        return open_reader(self._server, selected)
+
+    def ask(self, query: str) -> list[dict[str, Any]]:
+        limited = f"SELECT to_json(asked) FROM ({checked_query(query, 'postgres')}) asked LIMIT {MOST_ROWS + 1}"
+        with self._looking("Running the query") as session:
+            session.execute(f"SET LOCAL statement_timeout = '{MOST_SECONDS}s'".encode())
+            return [row[0] for row in session.execute(limited.encode())]
+
+    def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
+        with self._looking("Inspecting the target") as session:
+            if _rebuilds_schema(catalogue, loading):
+                session.execute("ROLLBACK; BEGIN READ WRITE")  # to try what the user may do; it is never committed
+                findings = assess_target(session, catalogue, loading.load).findings
+                findings.problems += unmet_requirements(session, catalogue)
+                findings.counters = catalogue.counters
+            else:
+                plan = assess_tables(session, catalogue, loading)
+                findings = plan.findings
+                findings.counters = counters_of(plan.mapped, read_counters(session, plan.relations))
+            findings.warnings += _configuration_warnings(catalogue, loading)
+        with collecting(findings.problems):
+            list(statements_of(loading.after_load, "postgres"))
+        return findings
+
+    @contextmanager
+    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
+        with ExitStack() as stack:
+            with explaining("Preparing the target"):
+                session = stack.enter_context(closing(self._server.connect(read_only=False)))
+                drop_shadows(session)
+                writer: Writer
+                if isinstance(reader, PostgresReader) and _rebuilds_schema(reader.catalogue, loading):
+                    writer = ShadowWriter(self._server, session, reader, loading, stack)
+                else:
+                    writer = TableWriter(session, reader, loading)
+            yield writer
+
+    def join_reading(self, selected: Selection, ticket: Ticket) -> AbstractContextManager[Reader]:
+        return open_reader(self._server, selected, ticket["snapshot"])
+
+    @contextmanager
+    def join_writing(self, reader: Reader, ticket: Ticket) -> Iterator[Loader]:
+        with ExitStack() as stack:
+            yield ShadowLoader(self._server, cast(PostgresReader, reader), ticket, stack)
+
+    def feed(self, follow: Follow, name: str) -> Feed:
+        return PostgresFeed(self._server, follow.publication, name)
+
+    def assess_following(self, loading: Loading) -> Findings:
+        with self._looking("Inspecting the target") as session:
+            return assess_following(session, loading)
+
+    @contextmanager
+    def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
+        with ExitStack() as stack:
+            with explaining("Preparing the target"):
+                sink = PostgresSink(stack.enter_context(closing(self._server.connect(read_only=False))), loading, name)
+            yield sink
+
+    def storage(self) -> AbstractContextManager[Storage]:
+        return open_storage(self._server)
+
+    def has_leftovers(self) -> bool:
+        with self._looking("Looking for shadow tables") as session:
+            return bool(shadows_in(session))
+
+    def settle(self, receipt: Receipt | None) -> bool | None:
+        with explaining("Opening the target"), closing(self._server.connect(read_only=False)) as session:
+            drop_shadows(session)
+        if receipt is None:
+            return False
+        with self._looking("Asking whether the copy was published") as session:
+            status = value_of(session, "SELECT pg_xact_status(%s::xid8)", [receipt["transaction"]])
+        return None if status == "in progress" else status == "committed"
+
+
+def _for_planning(session: Session, found: Survey) -> Catalogue:
+    """Add what only a plan asks, which a run is spared."""
+    catalogue = found.catalogue
+    if catalogue.problems:
+        return catalogue
+    readable = [relation for name, relation in found.relations.items() if name not in catalogue.unreadable]
+    more = {
+        "counters": read_counters(session, found.relations),
+        "cannot_keep": unreadable_columns(session, readable),
+        "requirements": read_requirements(session, catalogue, found.excluded),
+        "warnings": (*catalogue.warnings, *left_behind(session, catalogue)),
+    }
+    return catalogue.model_copy(update=more)
+
+
+def _configuration_warnings(catalogue: Catalogue, loading: Loading) -> Iterator[str]:
+    if not (tables := listing(catalogue.requirements.configuration)):
+        return
+    if _rebuilds_schema(catalogue, loading):
+        yield f"The source's own rows of {tables} are added to the target's unmasked, as part of the schema."
+    else:
+        yield f"The source's own rows of {tables} are copied only with create or replace, under the source's names."
+
+
+def _if_cloned(database: str) -> str:
+    return (
+        "A restored snapshot or a branch looks the same, and so does a standby that has taken over from production. "
+        "Only if this one may be overwritten, have its administrator run there, with a name that no other clone has: "
+        f"COMMENT ON DATABASE {quote(database)} IS 'maskgov clone: staging';"
+    )
+
+
+def _rebuilds_schema(catalogue: Catalogue, loading: Loading) -> bool:
+    return catalogue.store == LABEL and loading.load.rebuilds and not loading.renames
