@@ -91,6 +91,9 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
     def delete(self, actor: User, instance: Connection) -> None:
         services.delete_connection(actor=actor, connection=instance)
 
+    def unshown(self, instance: Connection) -> dict[str, Any]:
+        return {"password": instance.sealed_password, "address": instance.url}
+
     def panel(self, request: HttpRequest, instance: Connection) -> dict[str, Any]:
         return {"inventory": Inventory.objects.filter(connection=instance).first(), "wanted": wanted_ties([instance])}
 

@@ -58,6 +58,7 @@ class ConnectionForm(forms.ModelForm[Connection]):
 
     def clean(self) -> dict[str, Any]:
         """Leaves what a `ConnectionSpec` takes."""
+        super().clean()  # without it, a name that is in use would pass
         given = self.cleaned_data
         settings = self.store.settings if self.store else ()
         typed = {setting: given.pop(field_name(setting)) for setting in settings if field_name(setting) in given}

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import flatten_fieldsets
 from django.core.paginator import Page, Paginator
 from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -14,10 +15,14 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_http_methods
 
+from governance.audit.chain import audited
 from governance.doors import actor_of, find
+from governance.edits import State
 from governance.errors import Forbidden, Refusal, validating
 from governance.models import User
 from governance.roles import Permission, may, require
+from governance.stale import FINGERPRINT
+from governance.stale_forms import FormGuard
 
 Shown = TypeVar("Shown", bound=models.Model)
 
@@ -103,6 +108,10 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         """More context for the page of a saved object."""
         return {}
 
+    def unshown(self, instance: Shown) -> State:
+        """What is stored behind each field that is drawn empty, such as a password."""
+        return {}
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.change_permission is None or may(request.user, self.change_permission)
 
@@ -124,10 +133,23 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         try:
-            return super().changeform_view(request, object_id, form_url, extra_context)
+            if request.method != "POST" or "change" not in self.stock_pages:
+                return super().changeform_view(request, object_id, form_url, extra_context)
+            # Under the lock, nobody can change the object, or take a new one's name, between the check and the save.
+            with audited():
+                if object_id:
+                    self._refuse_if_stale(request, object_id)
+                return super().changeform_view(request, object_id, form_url, extra_context)
         except Refusal as refusal:
             request.META["maskgov.refusal"] = refusal
             return super().changeform_view(request, object_id, form_url, extra_context)
+
+    def _refuse_if_stale(self, request: HttpRequest, object_id: str) -> None:
+        saved = self.get_object(request, object_id)
+        if saved and self.has_change_permission(request, saved):
+            fields = flatten_fieldsets(self.get_fieldsets(request, saved))
+            drawn = self.get_form(request, saved, change=True, fields=fields)(instance=saved)
+            FormGuard(drawn, unshown=self.unshown(saved)).refuse_if_stale(request, saved)
 
     def get_form(
         self, request: HttpRequest, obj: Shown | None = None, change: bool = False, **kwargs: Any
@@ -147,6 +169,11 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         if instance := kwargs.get("obj"):
             saved = self.get_queryset(request).get(pk=instance.pk)  # a refused form has changed `instance`
             context |= {"title": str(saved), "saved": saved, **self.panel(request, saved)}
+            form = context["adminform"].form
+            if form.is_bound:
+                context[FINGERPRINT] = form.data.get(FINGERPRINT)
+            elif self.has_change_permission(request, saved):
+                context[FINGERPRINT] = FormGuard(form, unshown=self.unshown(instance)).fingerprint
         return super().render_change_form(request, context, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: Shown, form: Any, change: bool) -> None:

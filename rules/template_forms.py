@@ -9,6 +9,8 @@ from django.http import QueryDict
 
 from governance.errors import Refusal
 from governance.forms import LinesField, ListField
+from governance.stale import FINGERPRINT
+from governance.stale_forms import FormGuard
 from masking.detector import Likelihood
 from masking.detectors import IN_TEXT
 from rules.models import InspectionTemplate
@@ -120,10 +122,21 @@ class TemplateEditor:
         self.main.fields["name"].disabled = bool(template)
         self.sets = {
             name: forms.formset_factory(part.form, max_num=100, absolute_max=101)(
-                given, prefix=name, initial=saved.get(name)
+                # A posted row that equals its initial one would count as empty.
+                given,
+                prefix=name,
+                initial=None if given else saved.get(name),
             )
             for name, part in _PARTS.items()
         }
+
+    @property
+    def guard(self) -> FormGuard:
+        return FormGuard(self.main, formsets={part.title: formset for part, formset in self.parts})
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.main.data.get(FINGERPRINT) if self.main.is_bound else self.guard.fingerprint
 
     @property
     def parts(self) -> list[tuple[_Part, Any]]:

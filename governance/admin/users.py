@@ -59,6 +59,9 @@ class UserAdmin(ServiceAdmin[User]):
             "has_single_sign_on": SocialAccount.objects.filter(user=instance).exists(),
         }
 
+    def unshown(self, instance: User) -> dict[str, Any]:
+        return {"new_password": instance.password}
+
     def restore(self, request: HttpRequest, user: User) -> HttpResponse:
         services.restore_access(actor=actor_of(request), user=user)
         messages.success(request, f"{user} is not locked out, and needs no code until they set one up.")

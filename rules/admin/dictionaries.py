@@ -53,5 +53,8 @@ class DictionaryAdmin(ServiceAdmin[Dictionary]):
             spec = DictionarySpec(name=name, connection=connection and connection.name, table=values["table"] or None)
         return save_dictionary(actor=actor, spec=spec)[0]
 
+    def unshown(self, instance: Dictionary) -> dict[str, Any]:
+        return {"file": [instance.columns, instance.rows]}
+
     def delete(self, actor: User, instance: Dictionary) -> None:
         delete_dictionary(actor=actor, dictionary=instance)

@@ -6,12 +6,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
+from governance.audit.chain import audited
 from governance.documents import LARGEST_DOCUMENT
-from governance.doors import actor_of
+from governance.doors import actor_of, find
 from governance.errors import Conflict, Forbidden, Refusal, validating
 from governance.models import User
 from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission, require
+from governance.stale import Stale
 from masking.inspection.template import labels_of
 from rules import inspection
 from rules.importers.cloud_dlp import import_template
@@ -51,16 +53,28 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
         if request.method == "POST":
             require(request.user, Permission.EDIT_SETUP)
             try:
-                with validating():
-                    spec = inspection.TemplateSpec.model_validate(editor.entry())
-                if not template and InspectionTemplate.objects.filter(name=spec.name).exists():
-                    raise Conflict(f"There is a template {spec.name} already. Choose another name.")
-                saved, _ = inspection.save_template(actor=actor_of(request), spec=spec)
+                saved = self._save(request, template, editor)
                 messages.success(request, f"Saved {saved}. A run that uses it needs a new approval after any change.")
                 return redirect(url_of(saved))
+            except Stale as stale:
+                editor = TemplateEditor(template, request.POST)
+                problems = stale.problems
             except Refusal as refusal:
                 problems = ["Nothing was saved.", *map(editor.placed, refusal.problems)]
         return self._page(request, template, editor, problems=problems)
+
+    @audited()
+    def _save(
+        self, request: HttpRequest, template: InspectionTemplate | None, editor: TemplateEditor
+    ) -> InspectionTemplate:
+        if template:
+            stored = find(InspectionTemplate.objects.all(), pk=template.pk)
+            TemplateEditor(stored, None).guard.refuse_if_stale(request, stored)
+        with validating():
+            spec = inspection.TemplateSpec.model_validate(editor.entry())
+        if not template and InspectionTemplate.objects.filter(name=spec.name).exists():
+            raise Conflict(f"There is a template {spec.name} already. Choose another name.")
+        return inspection.save_template(actor=actor_of(request), spec=spec)[0]
 
     def try_text(self, request: HttpRequest, template: InspectionTemplate) -> HttpResponse:
         text = request.POST.get("text", "").replace("\r\n", "\n")

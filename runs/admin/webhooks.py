@@ -67,6 +67,9 @@ class WebhookAdmin(ServiceAdmin[Webhook]):
             0
         ]
 
+    def unshown(self, instance: Webhook) -> dict[str, Any]:
+        return {"url": instance.sealed_url, "secret": instance.sealed_secret}
+
     def delete(self, actor: User, instance: Webhook) -> None:
         webhooks.delete_webhook(actor=actor, webhook=instance)
 
