@@ -3,11 +3,16 @@ import sys
 from io import TextIOWrapper
 from pathlib import Path
 
+from maskgov import __version__
+
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "maskgov.settings")
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may be outside the terminal's encoding
+    if sys.argv[1:] in (["version"], ["--version"]):
+        sys.stdout.write(f"{__version__}\n")
+        return
     if sys.argv[1:2] == ["run"]:
         from maskgov import remote
 
@@ -15,9 +20,9 @@ def main() -> None:
             sys.exit(remote.main(sys.argv[2:]))
     if sys.argv[1:2] == ["demo"]:
         _use_demo_installation()
-    from django.core.management import execute_from_command_line
+    from maskgov.management.utility import Utility
 
-    execute_from_command_line(sys.argv)
+    Utility(sys.argv).execute()
 
 
 def _use_demo_installation() -> None:

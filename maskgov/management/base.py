@@ -29,6 +29,9 @@ def passphrase(*, twice: bool = False) -> str:
 
 class Command(BaseCommand):
     requires_system_checks = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+    }
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
