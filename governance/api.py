@@ -17,7 +17,7 @@ from governance.doors import actor_of, download
 from governance.models import AuditEvent, Token, User
 from governance.reports.report import checked
 from governance.resources import EditableResource, Resource, body_of, downloads, filter_parameters
-from governance.roles import Permission, Role
+from governance.roles import Permission, Role, may
 from governance.services import restore_access, save_user
 from governance.signin import tokens
 
@@ -29,7 +29,9 @@ class UserSpec(BaseModel, extra="forbid"):
     email: str = ""
     is_active: bool = True
     may_preview: bool | None = None
-    password: SecretStr = SecretStr("")
+    password: SecretStr = Field(
+        default=SecretStr(""), description="A new user needs one. Setting it ends the user's sessions and tokens."
+    )
 
 
 def _save_user(*, actor: User, spec: UserSpec) -> tuple[User, bool]:
@@ -44,6 +46,18 @@ class UserSerializer(serializers.ModelSerializer[User]):
         fields = ["username", "full_name", "email", "roles", "may_preview", "is_active", "last_login"]
 
 
+class TokenSerializer(serializers.ModelSerializer[Token]):
+    token = serializers.CharField(required=False, help_text="Only in the answer that makes it.")
+
+    class Meta:
+        model = Token
+        fields = ["id", "name", "created_at", "expires_at", "last_used_at", "token"]
+
+
+class RestoreSpec(BaseModel, extra="forbid"):
+    remove_authenticator: bool = Field(default=False, description="For a user who has lost it.")
+
+
 class Users(EditableResource[User]):
     """People and their roles. A user is switched off, never deleted."""
 
@@ -53,12 +67,20 @@ class Users(EditableResource[User]):
     lookup_field = "username"
     filterset_fields = ["is_active", "email"]
 
-    @extend_schema(request=None)
+    @extend_schema(request=RestoreSpec)
     @action(detail=True, methods=["POST"])
     def restore(self, request: Request, username: str) -> Response:
-        """Ends a lock-out, and removes the user's authenticator."""
-        restore_access(actor=actor_of(request), user=(user := self.get_object()))
+        """Ends a lock-out."""
+        user, spec = self.get_object(), body_of(request, RestoreSpec)
+        restore_access(actor=actor_of(request), user=user, remove_authenticator=spec.remove_authenticator)
         return self.show(user)
+
+    @extend_schema(responses=TokenSerializer(many=True), filters=False)
+    @action(detail=True, url_path="tokens")
+    def list_tokens(self, request: Request, username: str) -> Response:
+        """The names and dates of the user's API tokens."""
+        page = self.paginate_queryset(self.get_object().tokens.all())
+        return self.get_paginated_response(TokenSerializer(page, many=True).data)
 
 
 class TokenSpec(BaseModel, extra="forbid"):
@@ -66,22 +88,16 @@ class TokenSpec(BaseModel, extra="forbid"):
     days: int = tokens.USUAL_DAYS
 
 
-class TokenSerializer(serializers.ModelSerializer[Token]):
-    token = serializers.CharField(required=False, help_text="Only in the answer that makes it.")
-
-    class Meta:
-        model = Token
-        fields = ["id", "name", "created_at", "expires_at", "last_used_at", "token"]
-
-
 class Tokens(Resource[Token]):
-    """Your own API tokens."""
+    """Your own API tokens. An admin may delete anyone's."""
 
     queryset, serializer_class = Token.objects.none(), TokenSerializer
     read = None
     filterset_fields = ["name"]
 
     def get_queryset(self) -> QuerySet[Token]:
+        if self.action == "destroy" and may(self.request.user, Permission.MANAGE_USERS):
+            return Token.objects.all()
         return Token.objects.filter(user=self.request.user.pk or 0)
 
     @extend_schema(request=TokenSpec, responses={201: TokenSerializer})

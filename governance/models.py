@@ -17,6 +17,7 @@ class User(AbstractBaseUser):
         "may preview real rows", default=False, help_text="For an engineer; officers always may. Each use is audited."
     )
     is_active = models.BooleanField("active", default=True, help_text="Switch this off instead of deleting a user.")
+    session_version = models.PositiveIntegerField(default=0, editable=False, help_text="Raising it ends every session.")
 
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
@@ -27,6 +28,11 @@ class User(AbstractBaseUser):
 
     def get_full_name(self) -> str:
         return self.full_name
+
+    def get_session_auth_hash(self) -> str:
+        """Django ends each session that holds another hash than this."""
+        of_password = super().get_session_auth_hash()
+        return f"{of_password}:{self.session_version}" if self.session_version else of_password
 
     @property
     def is_staff(self) -> bool:

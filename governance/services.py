@@ -12,7 +12,7 @@ from governance.edits import record_change
 from governance.errors import Forbidden, Refusal
 from governance.models import User
 from governance.roles import Permission, Role, require
-from governance.signin import lockout
+from governance.signin import lockout, tokens
 
 
 @audited()
@@ -38,6 +38,11 @@ def save_user(
         raise Forbidden("You cannot change your own roles or switch yourself off. Ask another admin.")
     if not user.pk and User.objects.filter(username__iexact=username).exists():
         raise Refusal(f"There is already a user named {username}, in other letter case.")
+    if actor and not user.pk and not password:
+        raise Refusal("A new user needs a password. Those who use single sign-on are added at their first log-in.")
+    ending = _why_access_ends(user, is_active=is_active, password=password)
+    if ending:
+        user.session_version += 1
     user.roles, user.full_name, user.email, user.is_active = wanted, full_name, email, is_active
     user.may_preview = may_preview
     try:
@@ -53,7 +58,20 @@ def save_user(
     record_change(user, actor=actor, before=before, after=user.audited_state(), inputs=[])
     if password and before:
         record("user.password_changed", actor=actor, subject=user)
+    if ending:
+        for token in user.tokens.all():
+            tokens.revoke_token(actor=actor, token=token, reason=ending)
     return user
+
+
+def _why_access_ends(user: User, *, is_active: bool, password: str) -> str:
+    """Return nothing if the user's sessions and tokens outlast the change."""
+    if not user.pk:
+        return ""
+    # Switching on counts too: an older release left the tokens of those whom it switched off.
+    if is_active != user.is_active:
+        return "The user was switched off."
+    return "The user's password was reset." if password else ""
 
 
 def random_password() -> str:
@@ -61,12 +79,16 @@ def random_password() -> str:
 
 
 @audited()
-def restore_access(*, actor: User | None, user: User) -> None:
-    """For someone who is locked out or has lost their authenticator."""
+def restore_access(*, actor: User | None, user: User, remove_authenticator: bool = False) -> None:
+    """End a lock-out. Anyone can cause one by guessing, so the second factor stays unless it is said to be lost."""
     if actor:
         require(actor, Permission.MANAGE_USERS)
-    if actor == user:
+    if actor == user and remove_authenticator:
         raise Forbidden("Change your own two-factor log-in on its page, which asks who you are.")
+    if actor == user:
+        raise Forbidden("You cannot end your own lock-out. Wait for it to pass, or ask another admin.")
     lockout.release(user)
-    removed, _ = Authenticator.objects.filter(user=user).delete()
+    removed = 0
+    if remove_authenticator:
+        removed, _ = Authenticator.objects.filter(user=user).delete()
     record("user.access_restored", actor=actor, subject=user, two_factor_removed=bool(removed))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django import forms
 
 from governance.audit.chain import in_order
@@ -17,10 +18,19 @@ class RolesFilter(ReportFilter):
     role = forms.ChoiceField(required=False, choices=[("", "Any"), *Role.choices])
 
 
+def _way_in(user: User, *, signs_on: bool, has_code: bool) -> str:
+    ways = {"password": user.has_usable_password(), "single sign-on": signs_on}
+    words = " or ".join(way for way, is_open in ways.items() if is_open)
+    if not words:
+        return "nothing: has no password"
+    return f"{words} and code" if has_code else words
+
+
 def _rows(form: RolesFilter) -> Iterator[Row]:
     """One row for each stretch of time in which an active user held a role, from the audit trail."""
     users = {f"user:{user.username}": user for user in User.objects.filter(form.equal("user", "username"))}
     with_codes = set(Authenticator.objects.values_list("user", flat=True))
+    signing_on = set(SocialAccount.objects.values_list("user", flat=True))
     held: dict[tuple[str, str], AuditEvent] = {}
     stretches: list[tuple[str, str, AuditEvent, AuditEvent | None]] = []
     for event in in_order(AuditEvent.objects.filter(action__in=["user.created", "user.changed"])):
@@ -37,9 +47,7 @@ def _rows(form: RolesFilter) -> Iterator[Row]:
             not ended or (ended.at >= start_of(since) if since else bool(until))
         )
         if in_period and (user := users.get(subject)) and form.given.get("role", role) == role:
-            way_in = ("password" if user.has_usable_password() else "single sign-on") + (
-                " and code" if user.pk in with_codes else ""
-            )
+            way_in = _way_in(user, signs_on=user.pk in signing_on, has_code=user.pk in with_codes)
             by = given.actor or ("the sign-on provider" if given.door == "admin" else "the server's shell")
             yield (
                 user.username,

@@ -9,7 +9,7 @@ from django.utils.crypto import salted_hmac
 
 from governance.audit.chain import audited, record
 from governance.errors import LockedOut
-from governance.models import Attempts, User
+from governance.models import Attempts, Token, User
 
 MOST_TRIES = 5
 PAUSE = timedelta(minutes=15)
@@ -58,9 +58,19 @@ def is_locked(secret: str, name: str) -> bool:
 
 def locked_out_among(users: Iterable[User]) -> list[User]:
     locked = set(_locked().values_list("subject", flat=True))
-    return [user for user in users if any(_key(secret, user.username) in locked for secret in _USERS_SECRETS)]
+    if not locked:
+        return []
+    tokens = Token.objects.values_list("user", "public_id")
+    with_locked_token = {user for user, public_id in tokens if _key("token", public_id) in locked}
+    return [
+        user
+        for user in users
+        if user.pk in with_locked_token or any(_key(secret, user.username) in locked for secret in _USERS_SECRETS)
+    ]
 
 
 def release(user: User) -> None:
     for secret in _USERS_SECRETS:
         forgive(secret, user.username)
+    for token in user.tokens.all():
+        forgive("token", token.public_id)

@@ -9,8 +9,9 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from governance.audit.chain import audited, record, timestamp
-from governance.errors import Forbidden, Refusal
+from governance.errors import Conflict, Forbidden, Refusal
 from governance.models import Token, User
+from governance.roles import Permission, may
 from governance.signin import lockout
 
 USUAL_DAYS, MOST_DAYS = 90, 365
@@ -39,11 +40,15 @@ def issue_token(
 
 
 @audited()
-def revoke_token(*, actor: User, token: Token) -> None:
-    if token.user != actor:
-        raise Forbidden("Only its owner can revoke a token. An admin can switch the user off.")
-    record("token.revoked", actor=actor, subject=token, user=actor.username)
-    token.delete()
+def revoke_token(*, actor: User | None, token: Token, reason: str = "") -> None:
+    """Without an actor, this is the operator at the server's shell."""
+    if actor and actor != token.user and not may(actor, Permission.MANAGE_USERS):
+        raise Forbidden("Only its owner or an admin can revoke a token.")
+    deleted, _ = Token.objects.filter(pk=token.pk).delete()
+    if not deleted:
+        raise Conflict("This token has been revoked already.")
+    why = {"reason": reason} if reason else {}
+    record("token.revoked", actor=actor, subject=token, user=token.user.username, **why)
 
 
 def recognise(text: str, address: str) -> Token:

@@ -93,6 +93,17 @@ def test_wrong_codes_lock_out_although_the_password_is_right_until_an_admin_help
     (client := log_in()).post("/accounts/two-factor/code/", {"code": code_for(secret, 1)})
     assert not is_in(client)
     restore_access(actor=world.user("admin"), user=ida)
+    client = log_in()
+    assert not is_in(client)
+    client.post("/accounts/two-factor/code/", {"code": code_for(secret, 1)})
+    assert is_in(client)
+
+
+def test_an_authenticator_is_removed_only_when_that_is_asked_for(ida, secret, web_as, api_as):
+    web_as("admin").post(f"/admin/governance/user/{ida.pk}/restore/")
+    assert api_as("admin").post("/api/v1/users/ida/restore/", {}, "application/json").status_code == 200
+    assert not is_in(log_in())
+    web_as("admin").post(f"/admin/governance/user/{ida.pk}/restore/", {"remove_authenticator": ""})
     assert is_in(log_in())
 
 
@@ -143,6 +154,8 @@ def test_guessing_locks_the_token_aimed_at_and_no_other(world):
     assert [status_with(aimed_at[:-48] + f"{n:048}") for n in range(6)] == [401] * 5 + [429]
     assert [status_with(f"nonsense{n}") for n in range(22)] == [401] * 20 + [429] * 2
     assert (status_with(aimed_at), status_with(other)) == (429, 200)
+    restore_access(actor=world.user("admin"), user=world.engineer)
+    assert status_with(aimed_at) == 200
 
 
 def test_pages_forbid_inline_and_foreign_code(world):

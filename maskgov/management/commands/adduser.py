@@ -24,7 +24,7 @@ class Command(base.Command):
         parser.add_argument(
             "--reset",
             action="store_true",
-            help="give an existing user these roles and a new password, and remove their authenticator",
+            help="give an existing user these roles and a new password; remove their authenticator and tokens",
         )
 
     def handle(
@@ -40,6 +40,8 @@ class Command(base.Command):
         **_: Any,
     ) -> None:
         password = sys.stdin.readline().rstrip("\r\n") if password_stdin else random_password()
+        if not password:
+            raise Refusal("Standard input held no password. Give one, or leave --password-stdin out.")
         with audited():
             old = User.objects.filter(username=name).first() or User()
             if old.pk and not reset:
@@ -56,7 +58,7 @@ class Command(base.Command):
                 may_preview=preview,
             )
             if old.pk:
-                restore_access(actor=None, user=user)
+                restore_access(actor=None, user=user, remove_authenticator=True)
             text = issue_token(user=user, name="made by adduser")[1] if token else None
         self.stdout.write(
             f"{user} is {' and '.join(user.roles)}." + ("" if password_stdin else f" Password: {password}")
