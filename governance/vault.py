@@ -4,11 +4,12 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from django.conf import settings
 
 from governance.errors import Passing, Refusal
+from governance.time_limit import in_time, socket_seconds, too_slow
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
@@ -19,8 +20,6 @@ _ADDRESS = re.compile(
     r"(?:https://)?([a-z0-9.-]+(?::\d{1,5})?)/secrets/([a-z0-9-]{1,127})(?:/([a-z0-9]{1,64}))?/?"
     r"(?:\?api-version=[a-z0-9.-]+)?"
 )
-# Someone is waiting, or a run will try again by itself.
-_NO_WAITING = {"retry_total": 0, "connection_timeout": 5, "read_timeout": 10}
 
 
 @dataclass(frozen=True)
@@ -51,32 +50,47 @@ class VaultSecret:
 
         self.check_listed()
         credential = _credential(settings.MASKGOV_VAULT_LOGIN)
+
+        def read() -> str | None:
+            with SecretClient(f"https://{self.host}", credential, permit_redirects=False, **_no_waiting()) as client:
+                return client.get_secret(self.name, self.version or None).value
+
         try:
-            with SecretClient(f"https://{self.host}", credential, permit_redirects=False, **_NO_WAITING) as client:
-                return client.get_secret(self.name, self.version or None).value or ""
+            value = in_time(read)
+        except TimeoutError:
+            raise Refusal(Passing(too_slow(f"The vault {self.host} or its log-in service"))) from None
         except AzureError as error:
             raise Refusal(self._explain(error)) from None
-        except ValueError:  # it asked for a token that is meant for another service
+        except (ValueError, AttributeError, TypeError):
+            # It asked for a token that is meant for another service, or sent some other document.
             raise Refusal(self._not_a_vault) from None
+        if not isinstance(value, str):
+            raise Refusal(self._not_a_vault)
+        return value
 
     @property
     def _not_a_vault(self) -> str:
         return f"{self.host} does not answer as a Key Vault does. Check the address."
 
     def _explain(self, error: "AzureError") -> str:
-        from azure.core.exceptions import ClientAuthenticationError, ServiceRequestError, ServiceResponseError
+        from azure.core.exceptions import (
+            ClientAuthenticationError,
+            IncompleteReadError,
+            ServiceRequestError,
+            ServiceResponseError,
+        )
         from azure.identity import CredentialUnavailableError
         from requests.exceptions import SSLError
 
-        status = getattr(error, "status_code", None) or 0
         is_log_in = isinstance(error, ClientAuthenticationError)
         place = f"The log-in service of the vault {self.host}" if is_log_in else f"The vault {self.host}"
         cause = error.__cause__ if is_log_in else error
-        if isinstance(cause, ServiceRequestError | ServiceResponseError):
+        status = getattr(cause, "status_code", None) or getattr(error, "status_code", None) or 0
+        if isinstance(cause, ServiceRequestError | ServiceResponseError | IncompleteReadError):
             if isinstance(cause.inner_exception, SSLError) and "CERTIFICATE" in str(cause):
                 return f"{place} has a certificate that is not trusted. The operator can set REQUESTS_CA_BUNDLE."
             return Passing(f"{place} could not be reached. Check the address and any firewall, or try again later.")
-        if status in (408, 429) or status >= 500:
+        if _is_busy(status):
             return Passing(f"{place} is busy or out of order ({status}). Try again later.")
         if isinstance(error, CredentialUnavailableError):
             return (
@@ -92,11 +106,35 @@ class VaultSecret:
         }.get(status, self._not_a_vault)
 
 
+def _is_busy(status: int) -> bool:
+    return status in (408, 429) or status >= 500
+
+
+def _no_waiting() -> dict[str, Any]:
+    """Someone is waiting, or a run will try again by itself."""
+    return {"retry_total": 0, "connection_timeout": socket_seconds(), "read_timeout": socket_seconds()}
+
+
+def _raise_if_busy(exchange: Any) -> None:
+    """The SDK would report a log-in service's outage as a refused log-in, without its status."""
+    if _is_busy(exchange.http_response.status_code):
+        exchange.http_response.raise_for_status()
+
+
 @cache
 def _credential(login: str) -> "TokenCredential":
     """Never a chain of guesses: the machine's own identity is used only if the operator chose it."""
     from azure import identity
 
-    if login == "managed_identity":
-        return identity.ManagedIdentityCredential(client_id=os.environ.get("AZURE_CLIENT_ID"))
-    return identity.EnvironmentCredential(disable_instance_discovery=True, **_NO_WAITING)
+    try:
+        if login == "managed_identity":
+            client_id = os.environ.get("AZURE_CLIENT_ID")
+            return identity.ManagedIdentityCredential(client_id=client_id, read_timeout=socket_seconds())
+        return identity.EnvironmentCredential(
+            disable_instance_discovery=True, raw_response_hook=_raise_if_busy, **_no_waiting()
+        )
+    except (ValueError, TypeError, OSError):
+        raise Refusal(
+            "maskgov's log-in to vaults is not set up correctly. The operator must check AZURE_TENANT_ID, "
+            "AZURE_CLIENT_ID, AZURE_AUTHORITY_HOST and any file in AZURE_CLIENT_CERTIFICATE_PATH."
+        ) from None

@@ -61,7 +61,9 @@ MASKGOV_WEBHOOK_HOSTS = [host.lower() for host in listed("MASKGOV_WEBHOOK_HOSTS"
 if MASKGOV_EMAIL_URL := env.str("MASKGOV_EMAIL_URL", ""):
     vars().update(env.email_url("MASKGOV_EMAIL_URL"))
 DEFAULT_FROM_EMAIL = env.str("MASKGOV_EMAIL_FROM", "maskgov@localhost")
-EMAIL_TIMEOUT = 15
+MASKGOV_ANSWER_SECONDS = env.float("MASKGOV_ANSWER_SECONDS", 15)
+if not 0 < MASKGOV_ANSWER_SECONDS <= 600:
+    raise ImproperlyConfigured("MASKGOV_ANSWER_SECONDS must be above 0, and at most 600.")
 
 INSTALLED_APPS = [
     "maskgov",

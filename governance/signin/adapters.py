@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
+import requests
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.db.models import Field
 from django.http import HttpRequest
 
 from governance.audit.chain import audited, record
@@ -16,7 +18,7 @@ from governance.errors import Forbidden, LockedOut
 from governance.models import User
 from governance.sealing import seal, unseal
 from governance.services import save_user
-from governance.signin import lockout
+from governance.signin import lockout, provider
 
 
 @contextmanager
@@ -56,29 +58,39 @@ class MfaAdapter(DefaultMFAAdapter):
 
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
+    def get_requests_session(self) -> requests.Session:
+        return provider.Session()
+
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         """The provider's groups decide the user's roles, at every log-in."""
         if sociallogin.state.get("process", "login") != "login":
             raise Forbidden("Single sign-on cannot be added to an account that has a password.")
         data = sociallogin.account.extra_data
-        claims = data.get("id_token", {}) | data.get("userinfo", {})
+        token, userinfo = data.get("id_token", {}), data.get("userinfo", {})
+        if token and userinfo and token.get("sub") != userinfo.get("sub"):
+            raise Forbidden("The sign-on provider's answers are about two different people. Try again.")
+        claims = token | userinfo
         roles, known = _roles_for(claims), sociallogin.user if sociallogin.is_existing else None
-        name = (
-            known.username if known else str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
-        )
+        email = str(claims.get("email") or "")
+        name = known.username if known else str(claims.get("preferred_username") or email or claims["sub"])
         problem = "" if roles else "None of your groups has a role in maskgov. Ask to be added to one."
         with audited():
-            if not known and User.objects.filter(username__iexact=name).exists():
+            if not _fits("username", name):
+                problem = (
+                    "A user name in maskgov has only letters, digits and @.+-_, so yours at the sign-on provider "
+                    "cannot be used. Have its preferred_username changed."
+                )
+            elif not known and User.objects.filter(username__iexact=name).exists():
                 problem = f"maskgov has another user named {name}. Log in with that account's password."
             elif known or roles:
-                details = {"full_name": str(claims.get("name") or "")[:150], "email": str(claims.get("email") or "")}
                 sociallogin.user = save_user(
                     actor=None,
                     username=name,
                     roles=roles,
                     is_active=not known or known.is_active,
                     may_preview=None,
-                    **details,
+                    full_name=str(claims.get("name") or "")[:150],
+                    email=email if _fits("email", email) else "",
                 )
                 sociallogin.email_addresses = []
                 sociallogin.save(request, connect=True)
@@ -86,6 +98,14 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
                 record("user.login_failed", actor=None, subject=f"user:{name[:150]}", reason=problem)
         if problem:
             raise Forbidden(problem)
+
+
+def _fits(field_name: str, value: str) -> bool:
+    try:
+        cast("Field[str, str]", User._meta.get_field(field_name)).clean(value, None)
+    except ValidationError:
+        return False
+    return True
 
 
 def _roles_for(claims: dict[str, Any]) -> list[str]:

@@ -1,35 +1,15 @@
 """Only the parts of django-allauth that maskgov uses: nobody signs up or resets a password by e-mail."""
 
-from collections.abc import Callable
-from functools import wraps
-from typing import Any
-
-import requests
 from allauth.account import views as account
 from allauth.mfa.base import views as mfa
 from allauth.mfa.recovery_codes import views as recovery
 from allauth.mfa.totp import views as totp
 from allauth.socialaccount.providers.openid_connect import views as oidc
-from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.views.generic import RedirectView
 
 from governance.audit.chain import audited
-from governance.errors import Refusal
-
-View = Callable[..., HttpResponse]
-
-
-def _reaching_provider(view: View) -> View:
-    @wraps(view)
-    def explained(request: HttpRequest, **route: Any) -> HttpResponse:
-        try:
-            return view(request, **route)
-        except requests.RequestException:
-            raise Refusal("The sign-on provider did not answer. Try again, or have MASKGOV_OIDC_URL checked.") from None
-
-    return explained
-
+from governance.signin.provider import explaining
 
 urlpatterns = [
     path("login/", account.login, name="account_login"),
@@ -43,7 +23,7 @@ urlpatterns = [
     path("two-factor/off/", audited()(totp.deactivate_totp), name="mfa_deactivate_totp"),
     path("two-factor/recovery/", recovery.view_recovery_codes, name="mfa_view_recovery_codes"),
     path("two-factor/recovery/new/", audited()(recovery.generate_recovery_codes), name="mfa_generate_recovery_codes"),
-    path("oidc/<provider_id>/login/", _reaching_provider(oidc.login), name="openid_connect_login"),
-    path("oidc/<provider_id>/login/callback/", _reaching_provider(oidc.callback), name="openid_connect_callback"),
+    path("oidc/<provider_id>/login/", explaining(oidc.login), name="openid_connect_login"),
+    path("oidc/<provider_id>/login/callback/", explaining(oidc.callback), name="openid_connect_callback"),
     path("oidc/cancelled/", RedirectView.as_view(pattern_name="account_login"), name="socialaccount_login_cancelled"),
 ]

@@ -20,6 +20,7 @@ from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
 from governance.sealing import is_reference, seal, unseal
+from governance.time_limit import in_time, socket_seconds, too_slow
 from runs.models import Webhook
 from runs.models.notifications import WEBHOOK_PURPOSE, Event, Format
 
@@ -28,6 +29,8 @@ _FORMATS = {
     **dict.fromkeys(["*.webhook.office.com", "*.logic.azure.com", "*.api.powerplatform.com"], Format.TEAMS),
 }
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+# Teams refuses more than about 28 KB, and may count two bytes for each.
+_MOST_TEAMS_BYTES = 14_000
 
 
 class WebhookSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
@@ -120,9 +123,21 @@ def _body(message: dict[str, Any], form: str) -> dict[str, Any]:
     return {"text": text, "mrkdwn": False} if form == Format.SLACK else message | {"text": text}
 
 
+def _encoded(message: dict[str, Any], form: str) -> bytes:
+    body = json.dumps(_body(message, form)).encode()
+    most = max(map(len, message["lines"]), default=0)
+    while form == Format.TEAMS and len(body) > _MOST_TEAMS_BYTES and most:
+        most //= 2
+        lines = [line if len(line) <= most else f"{line[:most]}…" for line in message["lines"]]
+        body = json.dumps(_body(message | {"lines": lines}, form)).encode()
+    return body
+
+
 def post(hook: Webhook, message: dict[str, Any], delivery_id: str) -> None:
     url, secret = (unseal(sealed, purpose=WEBHOOK_PURPOSE) for sealed in (hook.sealed_url, hook.sealed_secret))
-    host, body, now = allowed_host(url), json.dumps(_body(message, hook.format)).encode(), str(int(time.time()))
+    host = allowed_host(url)
+    body = _encoded(message, hook.format)
+    now = str(int(time.time()))
     headers = {
         "Content-Type": "application/json",
         "X-Maskgov-Delivery": delivery_id,
@@ -130,12 +145,20 @@ def post(hook: Webhook, message: dict[str, Any], delivery_id: str) -> None:
         "X-Maskgov-Signature": "sha256=" + hmac.new(secret.encode(), f"{now}.".encode() + body, "sha256").hexdigest(),
     }
     try:
-        # Its own `auth` keeps the operator's .netrc out of it. The answer's body is never read.
-        with requests.post(
-            url, body, headers=headers, timeout=10, allow_redirects=False, stream=True, auth=lambda sent: sent
-        ) as answer:
-            status = answer.status_code
-    except requests.RequestException as error:  # whose text holds the address
+        status = in_time(lambda: _status_of_post(url, body, headers))
+    except TimeoutError:
+        raise Refusal(too_slow(host)) from None
+    except OSError as error:  # whose text holds the address
         raise Refusal(f"{host} could not be reached ({type(error).__name__}).") from None
+    if 300 <= status < 400:
+        raise Refusal(f"{host} answered {status}. Redirects are not followed.")
     if not 200 <= status < 300:
-        raise Refusal(f"{host} answered {status}{'. Redirects are not followed' * (300 <= status < 400)}.")
+        raise Refusal(f"{host} answered {status}.")
+
+
+def _status_of_post(url: str, body: bytes, headers: dict[str, str]) -> int:
+    # Its own `auth` keeps the operator's .netrc out of it. The answer's body is never read.
+    with requests.post(
+        url, body, headers=headers, timeout=socket_seconds(), allow_redirects=False, stream=True, auth=lambda sent: sent
+    ) as answer:
+        return answer.status_code

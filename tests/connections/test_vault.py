@@ -14,7 +14,9 @@ from rules.key_backups import back_up_keys, restore_keys
 from rules.models import MaskingKey
 from runs.models import State, Webhook
 from runs.notifications.webhooks import post
+from tests.support.receivers import ENDLESS, OWN_WORDS
 from tests.support.servers import PASSWORD
+from tests.support.vault import CLIENT_SECRET, TOKEN
 from tests.support.vault import vault as vault
 
 ONE, TWO, PASSPHRASE = "1f" * 32, "2e" * 32, "a long enough passphrase"
@@ -94,6 +96,57 @@ def test_a_vaults_trouble_is_named(vault, monkeypatch, trouble, cause, is_passin
         references.fetch(reference)
     assert refused.value.is_passing == is_passing
     assert "own words" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("part", "trouble", "cause", "is_passing"),
+    [
+        ("trouble", "hang", "did not answer within 1 s", True),
+        ("trouble", "drip", "did not answer within 1 s", True),
+        ("trouble", "hang up", "The vault .* could not be reached", True),
+        ("trouble", "cut off", "The vault .* could not be reached", True),
+        ("trouble", 502, "out of order", True),
+        ("trouble", 302, "does not answer as a Key Vault does", False),
+        ("trouble", b"<p>A proxy's page</p>", "does not answer as a Key Vault does", False),
+        ("trouble", b"{}", "does not answer as a Key Vault does", False),
+        ("trouble", b"[]", "does not answer as a Key Vault does", False),
+        ("log_in_trouble", "hang", "did not answer within 1 s", True),
+        ("log_in_trouble", "hang up", "log-in service .* could not be reached", True),
+        ("log_in_trouble", 429, "log-in service .* busy", True),
+        ("log_in_trouble", 503, "log-in service .* out of order", True),
+    ],
+)
+def test_a_broken_answer_is_named_and_leaves_no_trace(vault, settings, caplog, part, trouble, cause, is_passing):
+    reference = vault.put("pw", "x")
+    setattr(vault, part, trouble)
+    if trouble in ENDLESS:
+        settings.MASKGOV_ANSWER_SECONDS = 1
+    with pytest.raises(Refusal, match=cause) as refused:
+        references.fetch(reference)
+    assert refused.value.is_passing == is_passing
+    assert not [words for words in (OWN_WORDS, CLIENT_SECRET, TOKEN) if words in f"{refused.value}{caplog.text}"]
+
+    setattr(vault, part, None)
+    settings.MASKGOV_ANSWER_SECONDS = 15
+    assert references.fetch(reference) == "x"
+
+
+@pytest.mark.parametrize(("name", "value"), [("AZURE_TENANT_ID", "a b"), ("AZURE_CLIENT_CERTIFICATE_PATH", "gone.pem")])
+def test_a_mistake_in_the_log_in_is_named(vault, monkeypatch, name, value):
+    if "CERTIFICATE" in name:
+        monkeypatch.delenv("AZURE_CLIENT_SECRET")
+    monkeypatch.setenv(name, value)
+    with pytest.raises(Refusal, match=name):
+        references.fetch(vault.put("pw", "x"))
+
+
+def test_a_managed_identity_logs_in(vault, settings, monkeypatch):
+    """These two variables, which App Service sets, keep the SDK from looking anywhere else."""
+    monkeypatch.setenv("IDENTITY_ENDPOINT", f"{vault.url}/identity")
+    monkeypatch.setenv("IDENTITY_HEADER", CLIENT_SECRET)
+    monkeypatch.delenv("AZURE_CLIENT_SECRET")
+    settings.MASKGOV_VAULT_LOGIN = "managed_identity"
+    assert references.fetch(vault.put("pw", "x")) == "x"
 
 
 def test_a_log_in_from_the_vault_is_neither_stored_nor_echoed_and_may_rotate(world, vault, postgres, api_as):

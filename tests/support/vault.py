@@ -4,9 +4,9 @@ import ipaddress
 import json
 import secrets
 import ssl
+import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from governance import sealing
 from governance import vault as client
-from tests.support.receivers import http_server
+from tests.support.receivers import Handler, http_server
 
 TENANT, CLIENT_SECRET, TOKEN = "tenant-1", "dummy-client-secret", "dummy-token"
 
@@ -34,25 +34,36 @@ def write_certificate(path, key_path):
     key_path.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     def do_GET(self):
         vault, (_, first, *rest) = self.server.vault, urlsplit(self.path).path.rstrip("/").split("/")
         if first == TENANT:
             names = {"authorization_endpoint": "authorize", "token_endpoint": "token", "issuer": "v2.0"}
             return self._answer(200, {name: f"{vault.url}/{TENANT}/{page}" for name, page in names.items()})
+        if first == "identity":
+            return self._give_token(self.headers["X-Identity-Header"])
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self._refuse(401)
         vault.reads.append(rest[0])
         versions = vault.secrets.get(rest[0], {})
         version = rest[1] if rest[1:] else next(reversed(versions), None)
+        if vault.trouble:
+            return self.misbehave(vault.trouble)
         if vault.status or version not in versions:
             return self._refuse(vault.status or 404)
         return self._answer(200, {"value": versions[version], "id": f"{vault.url}/secrets/{rest[0]}/{version}"})
 
     def do_POST(self):
-        if parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["client_secret"] != [CLIENT_SECRET]:
+        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        self._give_token(form["client_secret"][0])
+
+    def _give_token(self, secret):
+        if trouble := self.server.vault.log_in_trouble:
+            return self.misbehave(trouble)
+        if secret != CLIENT_SECRET:
             return self._answer(401, {"error": "invalid_client", "error_description": "Wrong secret."})
-        return self._answer(200, {"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600})
+        lifetime = {"expires_in": 3600, "expires_on": int(time.time()) + 3600}
+        return self._answer(200, {"access_token": TOKEN, "token_type": "Bearer", **lifetime})
 
     def _refuse(self, status):
         # The SDK wants the vault's host to lie under the resource's, as x.vault.azure.net does. It never calls that.
@@ -62,22 +73,18 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(status, {"error": {"code": str(status), "message": "The vault's own words."}}, headers)
 
     def _answer(self, status, document, headers=()):
-        body = json.dumps(document).encode()
-        self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **dict(headers)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass
+        self.answer(status, json.dumps(document).encode(), headers)
 
 
 class Vault:
-    """Give `environment` to an `Installation`. Set `status` to have every read answered with it."""
+    """Give `environment` to an `Installation`. Set `status` to have every read refused with it, as a vault would.
+
+    `trouble` and `log_in_trouble` are for what no vault would answer: see `Handler.misbehave`.
+    """
 
     def __init__(self, folder):
         self.secrets, self.reads, self.status, self._stack = {}, [], None, ExitStack()
+        self.trouble = self.log_in_trouble = None
         certificate, key, tls = folder / "vault.pem", folder / "vault.key", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         write_certificate(certificate, key)
         tls.load_cert_chain(certificate, key)

@@ -1,0 +1,46 @@
+"""Sends a message to a user by e-mail."""
+
+import smtplib
+from contextlib import suppress
+from typing import Any
+
+from django.core.mail import EmailMessage, get_connection
+
+from governance.errors import Refusal
+from governance.models import User
+from governance.roles import Permission, may
+from governance.time_limit import in_time, socket_seconds, too_slow
+
+
+class Unwanted(Refusal):
+    """The trouble is with one reader, so mail to the others can still go."""
+
+
+def send(user: User, message: dict[str, Any]) -> None:
+    if not user.email or not may(user, Permission.VIEW_RUNS):
+        raise Unwanted(f"{user} no longer has an address, or may no longer see runs.")
+    server = get_connection(timeout=socket_seconds())
+    mail = EmailMessage(
+        f"[maskgov] {message['title']}",
+        "\n\n".join([f"{message['title']}.", *message["lines"], *filter(None, [message["url"]])]) + "\n",
+        to=[user.email],
+        headers={"Auto-Submitted": "auto-generated"},
+        connection=server,
+    )
+    try:
+        # Apart, so that a connection that opens too late sends nothing.
+        in_time(server.open)
+        in_time(mail.send)
+    except TimeoutError:
+        raise Refusal(too_slow("The mail server")) from None
+    except smtplib.SMTPRecipientsRefused as error:
+        code, _ = next(iter(error.recipients.values()))
+        raise Unwanted(f"The mail server refused the address of {user} ({code}). An admin can correct it.") from None
+    except (OSError, ValueError) as error:
+        reply = f", {error.smtp_code}" if isinstance(error, smtplib.SMTPResponseException) else ""
+        raise Refusal(
+            f"The mail server did not take it ({type(error).__name__}{reply}). Check MASKGOV_EMAIL_URL."
+        ) from None
+    finally:
+        with suppress(OSError):
+            in_time(server.close)
