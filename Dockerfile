@@ -8,10 +8,10 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends $(printf 'postgresql-client-%s ' $POSTGRESQL_VERSIONS) \
     && rm -rf /var/lib/apt/lists/*
 
-COPY requirements.txt /src/
-RUN pip install --no-cache-dir --requirement /src/requirements.txt
+COPY requirements.txt requirements-extras.txt /src/
+RUN pip install --no-cache-dir --requirement /src/requirements.txt --requirement /src/requirements-extras.txt
 COPY . /src
-# Such as "[mssql,oracle]".
+# Such as "[ner]".
 ARG EXTRAS=""
 RUN pip install --no-cache-dir "/src$EXTRAS" \
     && rm -rf /src \

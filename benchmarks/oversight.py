@@ -67,7 +67,7 @@ def long_trail(site, events):
         [*site.command, "shell", "-v0", "-c", ADD_EVENTS.format(events=events)], env=site.environment, check=True
     )
     print(f"{events:,} events; all processes hold {megabytes_of(site):.0f} MB")
-    for kind in ("jsonl", "csv", "pdf"):
+    for kind in ("jsonl", "csv"):
         with ThreadPoolExecutor(1) as thread:
             began, most, fetching = time.monotonic(), 0, thread.submit(download, site, kind)
             while not fetching.done():

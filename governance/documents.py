@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-import chardet
 import yaml
 
 from governance.errors import Refusal
@@ -40,13 +39,6 @@ def read_document(content: bytes, *, as_yaml: bool = False) -> Any:
     except RecursionError:
         raise Refusal(_TOO_DEEP) from None
     return document
-
-
-def text_of(content: bytes) -> str:
-    """Of a small file from another product, which may have been saved on Windows."""
-    encodings = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=encodings, no_match_encoding="cp1252")
-    return content.decode(found["encoding"] or "utf-8", "replace")
 
 
 def _mapping(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

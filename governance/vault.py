@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from django.conf import settings
 
 from governance.errors import Passing, Refusal
+from governance.extras import require_extra
 from governance.time_limit import in_time, socket_seconds, too_slow
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class VaultSecret:
             raise Refusal(f"{self.host} is not an allowed vault. The operator can add it to MASKGOV_VAULTS.")
 
     def fetch(self) -> str:
-        # The SDK takes long to import, and most installations have no vault.
+        require_extra("keyvault")
         from azure.core.exceptions import AzureError
         from azure.keyvault.secrets import SecretClient
 

@@ -20,8 +20,15 @@ def main() -> None:
             sys.exit(remote.main(sys.argv[2:]))
     if sys.argv[1:2] == ["demo"]:
         _use_demo_installation()
+    from django.conf import settings
+    from django.core.exceptions import ImproperlyConfigured
+
     from maskgov.management.utility import Utility
 
+    try:
+        settings.INSTALLED_APPS  # noqa: B018  # Django would hide a wrong setting behind "Unknown command"
+    except ImproperlyConfigured as error:
+        sys.exit(str(error))
     Utility(sys.argv).execute()
 
 

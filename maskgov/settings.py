@@ -7,6 +7,8 @@ import django_stubs_ext
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from governance.errors import Refusal
+from governance.extras import require_extra
 from governance.queues import DEFAULT, queue_named
 from maskgov import __version__
 from maskgov.broker_tls import broker_tls
@@ -170,6 +172,11 @@ SPECTACULAR_SETTINGS = {
 }
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", "")
+if CELERY_BROKER_URL.startswith(("redis", "sentinel")):
+    try:
+        require_extra("redis")
+    except Refusal as refusal:
+        raise ImproperlyConfigured(str(refusal)) from None
 CELERY_BROKER_USE_SSL = broker_tls(CELERY_BROKER_URL)
 if not CELERY_BROKER_URL:
     _queue = str(private_folder(MASKGOV_HOME / "queue"))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -125,17 +125,6 @@ class Findings:
             )
         elif referring:
             self.warnings.append(f"Tables outside the plan refer to the loaded ones: {listing(referring)}.")
-
-
-@contextmanager
-def needing(extra: str, label: str) -> Iterator[None]:
-    """Round the import of a driver that is not always installed."""
-    try:
-        yield
-    except ImportError:
-        raise Refusal(
-            f"{label} needs an extra that is not installed. Run pip install 'maskgov[{extra}]', and restart maskgov."
-        ) from None
 
 
 def overlap(identity: str, other: str) -> bool:

@@ -12,7 +12,7 @@ from governance.canonical import canonical_json
 from governance.errors import Refusal
 from governance.models import AuditEvent, User
 from governance.reports.filters import ReportFilter
-from governance.reports.report import Export, Report, Row, checked, csv_lines, report_pdf
+from governance.reports.report import Export, Report, Row, check_fits_pdf, checked, csv_lines, report_pdf
 from governance.roles import Permission, require
 
 _CSV_COLUMNS = ["sequence", "at", "actor", "door", "action", "subject", "source", "details", "previous", "mac"]
@@ -68,6 +68,8 @@ def export_trail(*, actor: User, file_format: str, given: Mapping[str, Any]) -> 
         raise Refusal(
             "A JSONL export is the whole chain, so that it verifies. Leave the filters out, or ask for csv or pdf."
         )
+    if file_format == "pdf":
+        check_fits_pdf(form.events().count())
     last = chain.record(
         "audit.exported", actor=actor, subject="audit trail", format=file_format, filters=form.in_words()
     )
@@ -78,7 +80,7 @@ def export_trail(*, actor: User, file_format: str, given: Mapping[str, Any]) -> 
             ["Exported", f"by {actor}, as event {last.sequence}, whose seal is {last.mac}"],
             ["The chain", health.verdict().message],
         ]
-        return Export(name, report_pdf(TRAIL, facts, _rows(events)))
+        return Export(name, [report_pdf(TRAIL, facts, _rows(events))])
     return Export(
         name, _jsonl(events, last) if file_format == "jsonl" else csv_lines(_CSV_COLUMNS, _csv_rows(events, last))
     )

@@ -1,7 +1,7 @@
-"""Lays headings, text and tables out on PDF pages, a few hundred pages at a time."""
+"""Lays headings, text and tables out on PDF pages."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 
 import pymupdf_fonts
@@ -16,7 +16,6 @@ from governance.reports.blocks import Block, Heading, Table
 PLAIN, BOLD = "figo", "figbo"
 _MARGIN, _SIZE, _LEADING, _PADDING = 42, 8.5, 11.5, 3.5
 _INK, _QUIET, _ACCENT, _RULE = "#17212b", "#566372", "#0b6b63", "#d5dce3"
-_PAGES_IN_A_PART = 200
 # Spelling each stream in ASCII is slow, and no reader needs it.
 rl_config.useA85 = False  # type: ignore[attr-defined]
 
@@ -57,16 +56,17 @@ def wrap(text: str, width: float, font: str = PLAIN, size: float = _SIZE) -> lis
 
 
 class Pages:
-    def __init__(self, footer: str, *, wide: bool) -> None:
+    def __init__(self, title: str, footer: str, *, wide: bool) -> None:
         self._size = landscape(A4) if wide else A4
         self._width, self._number = self._size[0] - 2 * _MARGIN, 1
         self._footer = wrap(footer, self._width - 60)[0]
-        self._finished: list[bytes] = []
-        self._canvas = Canvas(io.BytesIO(), self._size, initialFontName=PLAIN)
+        self._canvas = Canvas(io.BytesIO(), self._size, initialFontName=PLAIN, lang="en")
+        self._canvas.setTitle(title)
+        self._canvas.setAuthor("maskgov")
+        self._canvas.setSubject("")
         self._y = self._size[1] - _MARGIN
 
-    def parts(self, blocks: Iterable[Block]) -> Iterator[bytes]:
-        """Each is a whole PDF."""
+    def draw(self, blocks: Iterable[Block]) -> bytes:
         for block in blocks:
             if isinstance(block, Heading):
                 self._heading(block)
@@ -75,12 +75,9 @@ class Pages:
             self._header(table)
             for row in table.rows:
                 self._row(table, [str(cell) for cell in row])
-                yield from self._finished
-                self._finished.clear()
             self._y -= 6
         self._draw_footer()
-        yield from self._finished
-        yield self._canvas.getpdfdata()
+        return bytes(self._canvas.getpdfdata())
 
     def _heading(self, heading: Heading) -> None:
         if self._y < _MARGIN + 90:
@@ -132,9 +129,6 @@ class Pages:
 
     def _turn(self) -> None:
         self._draw_footer()
-        if self._number % _PAGES_IN_A_PART:
-            self._canvas.showPage()
-        else:
-            self._finished.append(self._canvas.getpdfdata())
-            self._canvas = Canvas(io.BytesIO(), self._size, initialFontName=PLAIN)
-        self._number, self._y = self._number + 1, self._size[1] - _MARGIN
+        self._canvas.showPage()
+        self._number += 1
+        self._y = self._size[1] - _MARGIN

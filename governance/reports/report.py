@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Any, TypeVar
 
 from django.utils import formats, timezone
@@ -18,6 +19,8 @@ from governance.roles import Permission, require
 
 Row = Sequence[object]
 Filter = TypeVar("Filter", bound=ReportFilter)
+MOST_PDF_ROWS = 20_000
+"""A PDF is drawn whole in memory, while someone waits for it."""
 CONTENT_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "pdf": "application/pdf",
@@ -67,36 +70,48 @@ def export_report(*, actor: User, report: Report, file_format: str, given: Mappi
     if file_format not in ("csv", "pdf"):
         raise Refusal("The format must be csv or pdf.")
     form = checked(report.filters, given)
+    rows = report.rows(form)
+    if file_format == "pdf":
+        rows = rows_for_pdf(rows)
     event = chain.record(
         "report.exported", actor=actor, subject=f"report:{report.name}", format=file_format, filters=form.in_words()
     )
+    name = f"{report.name}-{event.at:%Y-%m-%d}.{file_format}"
+    if file_format == "csv":
+        return Export(name, csv_lines(list(report.columns), rows))
     facts: list[Row] = [
         ["Filters", form.in_words()],
         ["Exported", f"by {actor}, {in_words(event.at)}; event {event.sequence} of the audit trail"],
     ]
-    rows = report.rows(form)
-    chunks = csv_lines(list(report.columns), rows) if file_format == "csv" else report_pdf(report, facts, rows)
-    return Export(f"{report.name}-{event.at:%Y-%m-%d}.{file_format}", chunks)
+    return Export(name, [report_pdf(report, facts, rows)])
 
 
-def report_pdf(report: Report, facts: list[Row], rows: Iterable[Row]) -> Iterator[bytes]:
-    count = 0
+def rows_for_pdf(rows: Iterable[Row]) -> list[Row]:
+    listed = list(islice(rows, MOST_PDF_ROWS + 1))
+    check_fits_pdf(len(listed))
+    return listed
 
-    def counted() -> Iterator[Row]:
-        nonlocal count
-        for row in rows:
-            count += 1
-            yield [in_words(cell) for cell in row]
 
-    def blocks() -> Iterator[Block]:
-        yield from (Heading(report.title, 18), report.description)
-        yield Table([1, 7], [*facts, ["Signed with the key", signatures.public_key()]])
-        yield Table(list(report.columns.values()), counted(), list(report.columns))
-        yield f"End of the report. Rows: {count:,}."
+def check_fits_pdf(rows: int) -> None:
+    if rows > MOST_PDF_ROWS:
+        raise Refusal(
+            f"A PDF holds at most {MOST_PDF_ROWS:,} rows, and this report has more. "
+            "Export it as CSV, which has no limit, or narrow its filters."
+        )
 
-    from governance.reports.pdf import signed_pdf
 
-    return signed_pdf(report.title, blocks(), footer=f"maskgov · {report.title}", wide=True)
+def report_pdf(report: Report, facts: list[Row], rows: Iterable[Row]) -> bytes:
+    from governance.reports.pdf import signed_pdf  # ReportLab is slow to import
+
+    cells = [[in_words(cell) for cell in row] for row in rows]
+    blocks: list[Block] = [
+        Heading(report.title, 18),
+        report.description,
+        Table([1, 7], [*facts, ["Signed with the key", signatures.public_key()]]),
+        Table(list(report.columns.values()), cells, list(report.columns)),
+        f"End of the report. Rows: {len(cells):,}.",
+    ]
+    return signed_pdf(report.title, blocks, footer=f"maskgov · {report.title}", wide=True)
 
 
 def csv_lines(header: Row, rows: Iterable[Row]) -> Iterator[str]:

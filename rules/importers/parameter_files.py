@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from governance.documents import text_of
+from governance.encodings import text_of
 from governance.errors import Refusal
 
 _LARGEST, _DEEPEST = 5 * 2**20, 50

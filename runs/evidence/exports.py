@@ -22,7 +22,7 @@ def export_evidence(*, actor: User, run: Run, file_format: str) -> Export:
     from governance.reports.pdf import signed_pdf
 
     footer = f"maskgov · Evidence of run {run.pk} · plan {run.plan_id[:16]}"
-    return Export(name, signed_pdf(f"Evidence of run {run.pk}", blocks_of(pack), footer=footer))
+    return Export(name, [signed_pdf(f"Evidence of run {run.pk}", blocks_of(pack), footer=footer)])
 
 
 def verify_file(content: bytes, public_key: str) -> None:

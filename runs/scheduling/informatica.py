@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from governance.documents import read_document, text_of
+from governance.documents import read_document
+from governance.encodings import text_of
 from governance.errors import Refusal, listing, refuse_if
 
 _LARGEST = 2**20

@@ -48,8 +48,7 @@ def test_a_filter_that_cannot_apply_is_refused_not_ignored(fetch, filters, said)
     assert said in fetch("audit/export", **filters).json()["detail"]
 
 
-def test_a_long_pdf_is_joined_from_parts_and_signed(world, fetch, monkeypatch):
-    monkeypatch.setattr("governance.reports.pages._PAGES_IN_A_PART", 2)
+def test_a_long_pdf_holds_every_row_and_is_signed(world, fetch):
     for number in range(150):
         world.user(f"zoë{number}", "auditor")
     world.simple_job(purpose="A row taller than a page.\n" * 70 + "w" * 150)
@@ -60,6 +59,16 @@ def test_a_long_pdf_is_joined_from_parts_and_signed(world, fetch, monkeypatch):
     assert "Page 6" in text
     assert f"Rows: {AuditEvent.objects.count()}." in text
     assert is_signed_pdf(content, signatures.public_key())
+
+
+@pytest.mark.parametrize("report", ["audit/export", "reports/roles"])
+def test_a_report_too_long_for_a_pdf_is_refused_unrecorded_and_offered_as_csv(world, fetch, monkeypatch, report):
+    monkeypatch.setattr("governance.reports.report.MOST_PDF_ROWS", 2)
+    for number in range(3):
+        world.user(f"auditor{number}", "auditor")
+    assert "at most 2 rows, and this report has more. Export it as CSV" in fetch(report, format="pdf").json()["detail"]
+    assert not AuditEvent.objects.filter(action__endswith=".exported").exists()
+    assert b"auditor2" in fetch(report, format="csv").getvalue()
 
 
 def test_the_inventory_shows_approved_treatments_and_columns_without_one(world, table):

@@ -129,7 +129,7 @@ def test_without_a_source_names_stay_as_written(imported):
         ("goldengate", "\nMAP a.b, COLMAP (x = 1;", "line 2 does not end"),
         ("goldengate", "MAP a.b, TARGET c.b", "does not end"),
         ("goldengate", INVENTORY, "no MAP or TABLE"),
-        ("goldengate", b"\0\xff\1" * 99, "no MAP or TABLE"),
+        ("goldengate", b"\0\xff\1" * 99, "not readable text"),
         ("delphix", STAFF, "not a Delphix inventory"),
     ],
 )

@@ -20,8 +20,7 @@ expect.set_options(timeout=30_000)
 
 @contextmanager
 def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert program, "The tests need Chromium on the PATH."
+    program = shutil.which("chromium") or shutil.which("google-chrome")  # without one, Playwright takes its own
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
         yield Visitors(browser)

@@ -6,10 +6,11 @@ import os
 import re
 from typing import Any
 
-from connections.stores.base import Setting, needing
+from connections.stores.base import Setting
 from connections.stores.files.bucket_address import BucketAddress
 from connections.stores.files.bucket_store import BucketStore, bucket_settings
 from governance.errors import Refusal
+from governance.extras import require_extra
 
 # A cached listing would hide another run's lease, and a cached instance would keep a secret.
 _UNCACHED = {"use_listings_cache": False, "skip_instance_cache": True}
@@ -30,8 +31,9 @@ class S3Store(BucketStore):
         return "https://s3.amazonaws.com"
 
     def _connect(self, *, as_server: bool) -> Any:
-        with needing("s3", self.label):
-            from s3fs import S3FileSystem
+        require_extra("s3")
+        from s3fs import S3FileSystem
+
         address = self._address
         if bool(address.user) != bool(self._password):
             raise Refusal("An S3 log-in needs both an access key ID and its secret access key. Give both, or neither.")
@@ -72,9 +74,10 @@ class GcsStore(BucketStore):
     def _connect(self, *, as_server: bool) -> Any:
         # Its telemetry asks the metadata address, and its gRPC client ignores the endpoint.
         os.environ.update(GCSFS_NO_TELEMETRY="1", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false")
-        with needing("gcs", self.label):
-            import google.auth
-            from gcsfs.core import GCSFileSystem
+        require_extra("gcs")
+        import google.auth
+        from gcsfs.core import GCSFileSystem
+
         scopes = ["https://www.googleapis.com/auth/devstorage.full_control"]
         token, project = (
             self._key(scopes) if self._password else google.auth.default(scopes) if as_server else ("anon", "")
@@ -124,9 +127,10 @@ class AzureStore(BucketStore):
         return f"https://{address.user}.blob.core.windows.net"
 
     def _connect(self, *, as_server: bool) -> Any:
-        with needing("azure", self.label):
-            from adlfs import AzureBlobFileSystem
-            from azure.identity.aio import DefaultAzureCredential
+        require_extra("azure")
+        from adlfs import AzureBlobFileSystem
+        from azure.identity.aio import DefaultAzureCredential
+
         account, endpoint, secret = self._address.user, self._endpoint_of(self._address), self._password.strip()
         if re.fullmatch("[A-Za-z0-9+/]+={0,2}", secret):
             login = f";AccountName={account};AccountKey={secret}"

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from connections.catalogue import Column
 from connections.stores.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, server_settings
-from connections.stores.base import Setting, needing
+from connections.stores.base import Setting
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql import freetds
 from connections.stores.sql.address import Server
@@ -23,6 +23,7 @@ from connections.stores.sql.reflection import Declared
 from connections.stores.sql.session import ServerSession, adopt
 from connections.stores.sql.store import ServerStore
 from connections.stores.sql.types import LARGEST_SINGLE, TypeMap, base_of, column_type, whole_numbers
+from governance.extras import require_extra
 from masking.columns import ColumnKind, ColumnType
 
 _SYNAPSE = 6
@@ -331,8 +332,9 @@ class MssqlStore(ServerStore):
         return _PROTECTIONS[_encryption(server)]
 
     def log_in(self, server: Server) -> MssqlSession:
-        with needing("mssql", self.label):
-            import pymssql
+        require_extra("mssql")
+        import pymssql
+
         encryption = _encryption(server)
         verifies = encryption == "verify-full"
         try:

@@ -7,20 +7,23 @@ from connections.stores.files.formats.excel.format import Excel
 from connections.stores.files.formats.fixed import FixedWidth
 from connections.stores.files.formats.jsonl import JsonLines
 from connections.stores.files.options import Options
+from governance.extras import require_extra
 
 
 class Parquet(Format):
-    """Its module is loaded on first use, since pyarrow is large."""
+    """The Parquet module is loaded on first use, since pyarrow is an extra."""
 
     endings = (".parquet", ".parq")
     is_text = False
 
     def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+        require_extra("parquet")
         from connections.stores.files.formats.parquet import ParquetSource
 
         return {file.name: ParquetSource(file)}
 
     def sink(self, blueprint: Blueprint) -> Sink:
+        require_extra("parquet")
         from connections.stores.files.formats.parquet import ParquetSink
 
         return ParquetSink(blueprint)

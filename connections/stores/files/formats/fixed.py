@@ -10,7 +10,6 @@ from connections.catalogue import Column, Selection
 from connections.stores.base import positional
 from connections.stores.files.formats.base import Blueprint, File, Format, LeftOut, Sink, Source, check_names, spelt_out
 from connections.stores.files.formats.text import (
-    MARK,
     SAMPLE_SIZE,
     encoding_of,
     framed,
@@ -22,6 +21,7 @@ from connections.stores.files.formats.text import (
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit
+from governance.encodings import BYTE_ORDER_MARK
 from governance.errors import Refusal
 from masking.arrays import Array
 from masking.columns import NUMBERS, ColumnKind
@@ -114,7 +114,8 @@ class FixedSink(Sink):
         inherited = min(like.options.header or 0, 1) if like else 0
         self._header = inherited if options.header is None else options.header
         names = _header(columns, widths)
-        self._opening = MARK * bool(like and like.has_mark and like.encoding == self._encoding)
+        has_mark = like and like.has_mark and like.encoding == self._encoding
+        self._opening = BYTE_ORDER_MARK if has_mark else ""
         self._opening += self._break * (self._header - 1) + names + self._break if self._header else ""
 
     def encode(self, values: pl.Series, originals: pl.Series | None, column: Column, name: str) -> pl.Series:

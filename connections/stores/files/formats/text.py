@@ -4,8 +4,6 @@ import codecs
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import chain
 from typing import TextIO, TypeVar
 
 import numpy as np
@@ -14,44 +12,31 @@ import polars as pl
 from connections.stores.base import BATCH_BYTES
 from connections.stores.files.formats.base import File
 from connections.stores.files.places.base import Stream
+from governance.encodings import BYTE_ORDER_MARK, NotText, encoding_in
 from governance.errors import Refusal
 from masking.arrays import Array
 
 Part = TypeVar("Part")
-MARK = "\ufeff"
 SAMPLE_SIZE = 2**18
 LONGEST_RECORD = 32 * 2**20
-_MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # UTF-32's mark starts with UTF-16's
 
 
 def encoding_of(file: File, declared: str | None) -> str:
-    """Return that of the byte-order mark, else UTF-8 if the whole file is, else the declared one or Windows-1252."""
-    fallback = codecs.lookup(declared or "cp1252").name.removesuffix("-sig")
     with file.open() as stream:
-        start = stream.read(SAMPLE_SIZE)
-        for encoding in _MARKED:
-            if start.startswith(MARK.encode(encoding)):
-                return encoding
-        if fallback.startswith("utf"):
-            return fallback
-        blocks = chain([start], iter(partial(stream.read, SAMPLE_SIZE), b""))
         try:
-            is_ascii = all([text.isascii() for text in codecs.iterdecode(blocks, "utf-8")])  # noqa: C419  # to its end
-        except UnicodeError:
-            if b"\0" in start:
-                raise Refusal(
-                    f"{file.name} is not a text file, or is UTF-16 without a byte-order mark. Export it again, or add "
-                    "?encoding=utf-16-le to the address."
-                ) from None
-            return fallback
-    return fallback if declared and is_ascii else "utf-8"
+            return encoding_in(stream, declared)
+        except NotText:
+            raise Refusal(
+                f"{file.name} is not a text file, or is UTF-16 without a byte-order mark. Export it again, or add "
+                "?encoding=utf-16-le to the address."
+            ) from None
 
 
 @contextmanager
 def open_text(file: File, encoding: str, errors: str = "strict") -> Iterator[tuple[TextIO, bool]]:
     """After the byte-order mark, and whether there is one."""
     with file.open() as stream:
-        has_mark = encoding.startswith("utf") and stream.read(len(mark := MARK.encode(encoding))) == mark
+        has_mark = encoding.startswith("utf") and stream.read(len(mark := BYTE_ORDER_MARK.encode(encoding))) == mark
         stream.seek(len(mark) if has_mark else 0)
         yield io.TextIOWrapper(stream, encoding, errors, newline=""), has_mark
 

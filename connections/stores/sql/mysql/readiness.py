@@ -13,6 +13,7 @@ from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.values import TYPES, Decoding, by_table
 from connections.stores.sql.types import base_of
 from governance.errors import Refusal, listing
+from governance.extras import require_extra
 
 NO_LOG = "The source keeps no binary log. Set log_bin in its configuration, and restart it."
 _SETTINGS = {
@@ -53,6 +54,9 @@ def _decodings(session: MysqlSession, charsets: set[str]) -> dict[str, Decoding]
 
 
 def read_followed(session: MysqlSession, catalogue: Catalogue, unreadable: list[str]) -> Followed:
+    has_json = any(base_of(column.type) == "json" for table in catalogue.tables for column in table.columns)
+    if has_json and not session.is_mariadb:  # MariaDB logs JSON as text
+        require_extra("mysql-replication")
     tables = {table.name: table for table in catalogue.tables}
     charsets = [row for row in session.rows(_CHARSETS) if row[0] in tables]
     known = _decodings(session, {charset for *_, charset in charsets})

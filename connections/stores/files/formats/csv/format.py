@@ -13,10 +13,11 @@ from connections.stores.files.formats.csv.layout import Layout, detect_layout
 from connections.stores.files.formats.csv.marks import NULL, Marks
 from connections.stores.files.formats.csv.records import Records, read_records
 from connections.stores.files.formats.csv.rows import Body
-from connections.stores.files.formats.text import MARK, framed, open_text, write_lines
+from connections.stores.files.formats.text import framed, open_text, write_lines
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit
+from governance.encodings import BYTE_ORDER_MARK
 from governance.errors import Refusal
 from masking.columns import ColumnKind
 
@@ -71,7 +72,7 @@ class CsvSink(Sink):
         declaration = old.declaration if self.takes_cells and options.header is None else ""
         header = (old.header if is_alike else "") or (_header(names, marks, self._name) + old.line_break)
         above = old.line_break * (header_line - 1) + header if header_line else ""
-        self._opening = MARK * has_mark + declaration + above
+        self._opening = (BYTE_ORDER_MARK if has_mark else "") + declaration + above
         first = header_line + bool(declaration)
         body = Body(old.body.names if is_alike else names, first, header_line, options.trailer, is_exact=True)
         self._layout = Layout(encoding, marks, body, old.line_break)

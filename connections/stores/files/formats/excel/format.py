@@ -12,7 +12,6 @@ from functools import partial
 from xml.sax.saxutils import quoteattr
 
 import polars as pl
-from defusedxml.ElementTree import fromstring
 
 from connections.catalogue import Column, Selection
 from connections.stores.files.formats.base import Blueprint, File, Format, Opener, Sink, Source, spelt_out
@@ -21,6 +20,7 @@ from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Family, Misfit, Portable
 from governance.errors import Refusal
+from governance.extras import require_extra
 from masking.arrays import where
 
 _LONGEST_TEXT = 32_767
@@ -47,9 +47,11 @@ class Excel(Format):
     is_text = False
 
     def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+        require_extra("excel")
         return sheets_of(file, options, selected)
 
     def sink(self, blueprint: Blueprint) -> Sink:
+        require_extra("excel")
         return SheetSink(blueprint)
 
     @contextmanager
@@ -166,6 +168,8 @@ class SheetSink(Sink):
         stream.write(b"</sheetData></worksheet>")
 
     def count(self, file: File) -> int:
+        from defusedxml.ElementTree import fromstring
+
         rows, rest = 0, b""
         with file.open() as stream, zipfile.ZipFile(stream) as package:
             names = [sheet.get("name") for sheet in fromstring(package.read("xl/workbook.xml"))[0]]

@@ -71,7 +71,7 @@ def _first_rows(sheet: Any, name: str) -> list[list[str]]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    import openpyxl  # on first use, since it is large
+    import openpyxl  # on first use, since it is an extra
 
     with file.open() as stream:
         try:
