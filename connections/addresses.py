@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
-from connections.stores.base import Setting, Store
+from connections.stores.address import Setting
+from connections.stores.base import Store
 
 PARTS = ("user", "host", "port", "path")
 _START = re.compile(r"^([^:/?#]+://)(?:([^/?#]*)@)?")

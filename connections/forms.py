@@ -8,7 +8,8 @@ from django import forms
 from connections.addresses import PARTS, compose, decompose, setting_of, takes_user_reference
 from connections.models import Connection, Profile
 from connections.stores import STORES
-from connections.stores.base import Setting, Store
+from connections.stores.address import Setting
+from connections.stores.base import Store
 from governance.queues import queue_named
 from governance.references import is_reference
 

@@ -18,9 +18,10 @@ from pydantic import BaseModel, BeforeValidator, SerializeAsAny
 
 from connections.catalogue import Catalogue, Selection
 from connections.models import Connection, Errand
-from connections.stores.base import Findings, Probe, Store
+from connections.stores.base import Probe, Store
 from connections.stores.files.debezium.events import LABEL as TRAIL
 from connections.stores.files.debezium.events import TrailCatalogue
+from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
 from governance import queues
 from governance.errors import Passing, Refusal

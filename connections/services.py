@@ -13,7 +13,9 @@ from connections.catalogue import Catalogue, selection
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
 from connections.remote_calls import DistantStore
 from connections.stores import store_for
-from connections.stores.base import Address, Probe, Reach, Store, overlap
+from connections.stores.access import Reach
+from connections.stores.address import Address
+from connections.stores.base import Probe, Store, overlap
 from connections.stores.sql.postgres.server import IDENTITY
 from connections.user_name_redaction import hiding_user
 from governance import references

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from connections.stores.base import Reach, Store
+from connections.stores.access import Reach
+from connections.stores.base import Store
 from connections.stores.files.folder_store import FolderStore
 from connections.stores.files.options import Options
 from governance.errors import Refusal, refuse_if

@@ -8,8 +8,9 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from connections.catalogue import Catalogue
-from connections.stores.base import Findings, Probe, Store
+from connections.stores.base import Probe, Store
 from connections.stores.cdc.changes import Feed
+from connections.stores.findings import Findings
 from governance.errors import Refusal
 
 

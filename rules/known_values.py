@@ -10,7 +10,7 @@ import polars as pl
 
 from connections.catalogue import Column
 from connections.names import Place
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from masking.binary import texts_in
 from masking.columns import ColumnKind
 from masking.context import Replaced

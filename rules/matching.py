@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from connections.catalogue import Catalogue, Selection, Table, selection
 from connections.names import Names, Place
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from governance.errors import listing
 from rules.rule import EMPTY, Rule, WrittenTable
 

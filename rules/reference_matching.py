@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.names import Names, Place
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from masking.columns import ColumnKind
 from masking.expressions import parse
 from rules.matching import fitting_files

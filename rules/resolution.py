@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from connections.catalogue import Catalogue, ForeignKey, Labels, Selection
 from connections.names import Names, Place, match_labels
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from governance.errors import Refusal, listing
 from masking.info_types import InfoType
 from masking.techniques.keep import KEEP

@@ -7,7 +7,8 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from connections.stores.base import Receipt, Store
+from connections.stores.base import Store
+from connections.stores.writing import Receipt
 from governance.audit.chain import audited, timestamp
 from governance.errors import Passing, Refusal
 from runs.engine.progress import TableProgress

@@ -12,8 +12,9 @@ from connections.catalogue import Catalogue, Labels, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.services import aliases_of, identify, named_connection, open_store
-from connections.stores.base import Findings, Probe
+from connections.stores.base import Probe
 from connections.stores.cdc.changes import signature_in
+from connections.stores.findings import Findings
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if

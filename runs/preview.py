@@ -11,7 +11,7 @@ from connections.catalogue import selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.services import Name, aliases_of, identify, named_connection, open_store
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from governance.audit.chain import record
 from governance.doors import find
 from governance.errors import NotFound, Refusal, refuse_if

@@ -10,7 +10,7 @@ import polars as pl
 from connections.models import Connection
 from connections.names import Place
 from connections.services import open_store
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from governance.errors import Refusal
 from masking.distinctive import name_parts
 from masking.info_types import InfoType

@@ -15,7 +15,7 @@ from kombu.exceptions import OperationalError
 
 from connections.catalogue import selection
 from connections.services import aliases_of
-from connections.stores.base import Piece
+from connections.stores.reading import Piece
 from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.sealing import seal, unseal

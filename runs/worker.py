@@ -9,7 +9,8 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from connections.catalogue import selection
-from connections.stores.base import Receipt, Store, Writer
+from connections.stores.base import Store
+from connections.stores.writing import Receipt, Writer
 from governance import disk
 from governance.audit.chain import audited
 from governance.errors import Passing, Refusal, refuse_if

@@ -1,67 +1,23 @@
-"""The address of a database on a server."""
+"""A connection's address, and the form fields that it is made of."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
-
-from connections.stores.base import Setting
-from governance.errors import Refusal
-
-CONNECT_SECONDS, LOCK_WAIT_SECONDS = 10, 60
-_PARTS = ("host", "port", "path", "user")
-
-
-def server_settings(port: int, database: str = "Database") -> tuple[Setting, ...]:
-    return (
-        Setting("host", "Host", is_required=True),
-        Setting("port", "Port", f"{port} unless you say otherwise."),
-        Setting("path", database, is_required=True),
-        Setting("user", "User", is_required=True),
-    )
 
 
 @dataclass(frozen=True)
-class ServerAddress:
-    scheme: str
-    host: str
-    port: int
-    user: str
-    """Empty while it is still in a vault."""
-    database: str
-    options: dict[str, str]
-    password: str = field(repr=False)
+class Setting:
+    """A field of a store's connection form: `user`, `host`, `port` or `path` of the address, or one of its options."""
 
-    @classmethod
-    def read(cls, url: str, password: str, *, example: str, port: int, settings: Sequence[Setting]) -> Self:
-        try:
-            parts = urlsplit(url)
-            port = parts.port or port
-        except ValueError:
-            parts = None
-        if not parts or "@" in parts.path + parts.query or parts.fragment:
-            raise Refusal(f"The address must look like {example}. Give a password with / ? or # separately.")
-        options, database = dict(parse_qsl(parts.query)), unquote(parts.path.removeprefix("/"))
-        password = password or unquote(parts.password or "") or options.get("password", "")
-        options.pop("password", None)
-        if not (database and re.fullmatch(r"[\w.:-]+", parts.hostname or "")) or "%00" in url:
-            raise Refusal(f"The address must name one host and a database, as in {example}.")
-        allowed = {setting.name: setting.choices for setting in settings if setting.name not in _PARTS}
-        if set(options) - set(allowed):
-            raise Refusal(f"The address may carry only these options: {', '.join(allowed)}.")
-        for name, value in options.items():
-            if allowed[name] and value not in allowed[name]:
-                raise Refusal(f"{name} must be one of {', '.join(allowed[name])}.")
-        user = unquote(parts.username or "")
-        return cls(example.partition(":")[0], parts.hostname or "", port, user, database, options, password)
+    name: str
+    label: str
+    help: str = ""
+    is_required: bool = False
+    choices: tuple[str, ...] = ()
 
-    @property
-    def location(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    @property
-    def url(self) -> str:
-        user = f"{quote(self.user, safe='')}@" if self.user else ""
-        query = f"?{urlencode(sorted(self.options.items()))}" if self.options else ""
-        return f"{self.scheme}://{user}{self.location}/{quote(self.database, safe='')}{query}"
+@dataclass(frozen=True)
+class Address:
+    url: str
+    """In its one spelling, without a password."""
+    password: str = field(default="", repr=False)
+    server: str = ""
+    """Who is sent the password."""

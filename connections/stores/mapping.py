@@ -10,9 +10,10 @@ import polars as pl
 
 from connections.catalogue import Catalogue, Column, Counters, Table
 from connections.names import Names, Place
-from connections.stores.base import Findings, Loader, Writer
+from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.portable import Misfit, Portable
+from connections.stores.writing import Loader, Writer
 from governance.errors import Refusal, listing
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from connections.catalogue import Column, Table
 from connections.names import Place
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from rules.discovery.link_names import Clue
 from rules.discovery.link_pairs import Pair
 

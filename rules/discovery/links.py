@@ -9,7 +9,7 @@ import polars as pl
 
 from connections.catalogue import Column, Table
 from connections.names import Place
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from masking.columns import ColumnKind
 from masking.tokens import elements_of
 from rules.discovery.link_candidates import (

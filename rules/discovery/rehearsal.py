@@ -10,7 +10,7 @@ import polars as pl
 
 from connections.catalogue import Column, Table, TableCheck
 from connections.names import Place
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from governance.errors import Refusal
 from masking.context import Resources
 from masking.info_types import InfoType

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column, Table
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from masking.arrays import Array
 from masking.binary import texts_in
 from rules.discovery.key_values import MOST_KEYS, possible_keys

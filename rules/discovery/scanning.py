@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from connections.catalogue import Table
 from connections.names import Place
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from governance.errors import Refusal
 from masking.columns import ColumnKind
 from masking.info_types import InfoType

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import polars as pl
 
-from connections.stores.base import Storage
+from connections.stores.storage import Storage
 from masking.arrays import Array
 from masking.context import Unmaskable
 

@@ -7,7 +7,6 @@ from itertools import accumulate
 
 import polars as pl
 
-from connections.stores.base import positional
 from connections.stores.cdc.changes import (
     Action,
     Cascade,
@@ -21,6 +20,7 @@ from connections.stores.cdc.changes import (
     Sink,
     onward,
 )
+from connections.stores.reading import positional
 from rules.batch import Means
 from rules.treatment import TreatedTable
 from runs.engine.masker import Masker

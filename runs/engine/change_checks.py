@@ -7,8 +7,9 @@ from dataclasses import replace
 import polars as pl
 
 from connections.catalogue import selection
-from connections.stores.base import Store, Unsound
+from connections.stores.base import Store
 from connections.stores.cdc.changes import Changes, Keys, Listener, Outdated, Sink
+from connections.stores.errors import Unsound
 from masking.known.index import KnownValues
 from rules.batch import Batch, Means
 from rules.known_values import KnownSource, columns_needed, learn

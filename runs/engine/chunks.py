@@ -9,7 +9,8 @@ from functools import partial
 import polars as pl
 
 from connections.names import Place
-from connections.stores.base import Loader, Piece, Reader
+from connections.stores.reading import Piece, Reader
+from connections.stores.writing import Loader
 from governance.errors import Refusal
 from rules.batch import Means
 from rules.known_values import KnownSource

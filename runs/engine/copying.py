@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
-from connections.stores.base import Loader, Piece, Reader
+from connections.stores.reading import Piece, Reader
+from connections.stores.writing import Loader
 from governance.errors import refuse_if
 from rules.batch import Means
 from rules.known_values import KnownSource

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from connections.catalogue import Catalogue
-from connections.stores.base import BrokenConstraint, Reader, Store, Writer
+from connections.stores.base import Store
+from connections.stores.errors import BrokenConstraint
 from connections.stores.loading import Load
+from connections.stores.reading import Reader
+from connections.stores.writing import Writer
 from governance.errors import Refusal, listing, refuse_if
 from rules.batch import Means
 from rules.known_values import KnownSource

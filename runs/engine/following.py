@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from connections.catalogue import Catalogue, selection
-from connections.stores.base import Store, Unsound
+from connections.stores.base import Store
 from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, Outdated, Shapes, Sink
+from connections.stores.errors import Unsound
 from governance.errors import Refusal, listing, refuse_if
 from rules.batch import Means
 from runs.drift import drift

@@ -10,7 +10,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from connections.names import Place
-from connections.stores.base import Reader, Unsound
+from connections.stores.errors import Unsound
+from connections.stores.reading import Reader
 from governance.errors import listing
 from masking.distinctive import EMAIL
 from masking.techniques.computed import CaseOptions

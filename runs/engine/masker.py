@@ -9,7 +9,8 @@ import polars as pl
 
 from connections.catalogue import Column
 from connections.names import Place
-from connections.stores.base import Loader, Reader, positional
+from connections.stores.reading import Reader, positional
+from connections.stores.writing import Loader
 from masking.context import Ledger
 from rules.batch import Batch, Means
 from rules.treatment import TreatedTable

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from connections.names import Place
-from connections.stores.base import Loader, Reader, Ticket
+from connections.stores.reading import Reader, Ticket
+from connections.stores.writing import Loader
 from rules.batch import Means
 from rules.known_values import KnownSource
 from runs.engine.chunks import Chunk, Mover, Unchanged

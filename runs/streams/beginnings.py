@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from django.utils import timezone
 
 from connections.catalogue import selection
-from connections.stores.base import Reader, Store
+from connections.stores.base import Store
 from connections.stores.cdc.changes import Bookmark, Feed
 from connections.stores.loading import Follow
+from connections.stores.reading import Reader
 from governance.audit.chain import audited, record
 from governance.errors import refuse_if
 from runs.copies import register_copy

@@ -9,8 +9,8 @@ from django.db import DatabaseError, connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from connections.stores.base import Unsound
 from connections.stores.cdc.changes import Bookmark
+from connections.stores.errors import Unsound
 from governance.errors import Refusal
 from runs.engine.following import Drifted, Following, Footing
 from runs.engine.leak_scan import ScanResults

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from connections.catalogue import Catalogue
 from connections.stores import store_for
-from connections.stores.base import Findings, Store
+from connections.stores.base import Store
 from connections.stores.files.debezium.store import TrailStore
+from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
 from governance.errors import listing
 from rules.known_values import KnownSource

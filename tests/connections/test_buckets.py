@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from connections.stores import store_for
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 from connections.stores.files.places import folder as places
 from connections.stores.files.places import lease
 from connections.stores.files.places.base import Busy

@@ -4,7 +4,7 @@ import pytest
 
 from connections.catalogue import selection
 from connections.services import open_store
-from connections.stores.base import Piece
+from connections.stores.reading import Piece
 from governance.errors import Refusal
 from rules.discovery.scanning import Scanner
 from tests.support.sqlite import SqliteFile

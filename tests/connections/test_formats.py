@@ -17,8 +17,8 @@ from openpyxl.workbook.defined_name import DefinedName
 
 from connections.catalogue import selection
 from connections.services import open_store
-from connections.stores.base import BATCH_BYTES
 from connections.stores.files.formats import jsonl, text
+from connections.stores.reading import BATCH_BYTES
 from tests.support.world import kept
 
 MAIL = "canary.quill@northmail.org"

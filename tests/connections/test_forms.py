@@ -5,7 +5,7 @@ import pytest
 from connections.addresses import compose, decompose, takes_user_reference, with_user
 from connections.forms import field_name
 from connections.stores import STORES
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 
 ADD = "/admin/connections/connection/add/"
 FIELDS = {"setting_host": "DB.invalid", "setting_path": "shop/2", "setting_user": "ida@shop", "password": "p/w#"}

@@ -16,7 +16,7 @@ import json, os, sys
 from pathlib import Path
 from connections.catalogue import selection
 from connections.stores import store_for
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 from connections.stores.loading import Loading
 from connections.stores.sql.session import Session
 

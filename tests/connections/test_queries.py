@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from connections.stores import store_for
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 from connections.stores.sql.queries import checked_query
 from governance.errors import Refusal
 

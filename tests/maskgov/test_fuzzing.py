@@ -15,7 +15,7 @@ from schemathesis.checks import not_a_server_error
 
 from connections.catalogue import selection
 from connections.stores import store_for
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 from connections.stores.loading import statements_of
 from governance.documents import read_document
 from governance.errors import Refusal

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from connections.catalogue import selection
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 from connections.stores.sql.postgres.store import PostgresStore
 from rules.discovery.links import Links
 from rules.discovery.sampling import sample_of

@@ -3,7 +3,7 @@
 import pytest
 
 from connections.catalogue import selection
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 from connections.stores.sql.postgres.store import PostgresStore
 from rules.resolution import Resolution
 from tests.support.world import kept

@@ -6,7 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from connections.stores.base import ASSIGNMENTS
+from connections.stores.storage import ASSIGNMENTS
 from governance.errors import Refusal
 from governance.models import AuditEvent
 from rules.dictionaries import entries_of

@@ -11,8 +11,10 @@ import polars as pl
 from pydantic import BaseModel
 
 from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table
-from connections.stores.base import Findings, Loader, Reader
+from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
+from connections.stores.reading import Reader
+from connections.stores.writing import Loader
 
 Keys = Mapping[str, tuple[str, ...]]
 """By table, the columns that tell its rows apart. With none, the whole row does."""

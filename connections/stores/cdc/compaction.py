@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from connections.stores.base import Unsound
 from connections.stores.cdc.changes import Changes, Operation
+from connections.stores.errors import Unsound
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from connections.stores.base import Address, Probe, Reach, Setting
+from connections.stores.access import Reach
+from connections.stores.address import Address, Setting
+from connections.stores.base import Probe
 from connections.stores.files.bucket_address import BucketAddress
 from connections.stores.files.options import SETTINGS, Options
 from connections.stores.files.places.bucket import Bucket

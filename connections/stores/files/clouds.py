@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from connections.stores.base import Setting
+from connections.stores.address import Setting
 from connections.stores.files.bucket_address import BucketAddress
 from connections.stores.files.bucket_store import BucketStore, bucket_settings
 from governance.errors import Refusal

@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from connections.stores.base import Address, Probe, Reach, Setting
+from connections.stores.access import Reach
+from connections.stores.address import Address, Setting
+from connections.stores.base import Probe
 from connections.stores.files.options import SETTINGS, Options
 from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import Folder, allowed_folder

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from connections.stores.base import Setting
+from connections.stores.address import Setting
 from governance.errors import Refusal
 
 TRAIL = "debezium"

@@ -6,12 +6,12 @@ from functools import partial
 import polars as pl
 
 from connections.catalogue import Catalogue, Column, Selection, Table
-from connections.stores.base import Reader
 from connections.stores.files.formats import format_of
 from connections.stores.files.formats.base import File, LeftOut, Source
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import FilePlace, explaining
 from connections.stores.mapping import file_and_sheet
+from connections.stores.reading import Reader
 from governance.errors import Refusal, collecting, listing
 
 LABEL = "Files"

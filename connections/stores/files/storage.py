@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from connections.stores.base import ASSIGNMENTS, Storage
 from connections.stores.files.places.base import FilePlace, explaining
+from connections.stores.storage import ASSIGNMENTS, Storage
 from governance.errors import Refusal
 
 

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import STORAGE_IS_BUSY, TARGET_IS_BUSY, Findings, Reader, Receipt, Storage, Store, Writer
+from connections.stores.base import Store
+from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Busy, FilePlace, explaining
 from connections.stores.files.reader import FileReader
 from connections.stores.files.storage import FileStorage
 from connections.stores.files.targets import Targets
 from connections.stores.files.writer import FileWriter
+from connections.stores.findings import Findings
 from connections.stores.loading import Loading
+from connections.stores.reading import Reader
+from connections.stores.storage import Storage
+from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, refuse_if
 
 

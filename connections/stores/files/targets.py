@@ -7,12 +7,12 @@ from functools import partial
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Names, Place
-from connections.stores.base import Findings
 from connections.stores.files.formats import FORMATS, PLAIN_ENDINGS, ending_of, format_of, usual_ending
 from connections.stores.files.formats.base import Blueprint, File, Format, Sink, Source
 from connections.stores.files.formats.fixed import is_fixed
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import FilePlace, explaining, is_visible
+from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import bare_name, file_and_sheet
 from governance.errors import Refusal, collecting, listing

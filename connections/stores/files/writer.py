@@ -11,11 +11,12 @@ import polars as pl
 
 from connections.catalogue import Column, Table
 from connections.names import Place
-from connections.stores.base import Receipt, Writer, positional
 from connections.stores.files.formats.base import File, LeftOut, Opener
 from connections.stores.files.places.base import Staging, explaining
 from connections.stores.files.targets import Target, Targets
 from connections.stores.portable import Misfit
+from connections.stores.reading import positional
+from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, refuse_if
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Names
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, map_tables
 from connections.stores.sql.definitions import Definition, in_order, words_of

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from connections.catalogue import Column
-from connections.stores.base import BATCH_BYTES
 from connections.stores.portable import Family, Portable
+from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.types import base_of
 from masking.arrays import evaluate, scattered, where
 

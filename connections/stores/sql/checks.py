@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from connections.catalogue import Table, TableCheck
-from connections.stores.base import positional
+from connections.stores.reading import positional
 from connections.stores.sql.definitions import NAME, unquoted
 from governance.errors import Refusal
 

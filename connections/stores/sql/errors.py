@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from enum import Enum
 
-from connections.stores.base import BrokenConstraint
+from connections.stores.errors import BrokenConstraint
 from governance.errors import Passing, Refusal
 
 

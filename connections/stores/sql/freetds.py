@@ -10,14 +10,14 @@ from pathlib import Path
 
 import certifi
 
-from connections.stores.sql.address import Server
+from connections.stores.sql.address import ServerAddress
 
 _VARIABLE = "FREETDSCONF"
 _variable_lock = threading.Lock()
 
 
 @contextmanager
-def configured(server: Server, *, verifies: bool) -> Iterator[None]:
+def configured(server: ServerAddress, *, verifies: bool) -> Iterator[None]:
     """Hold for the log-in that is made inside. The variable is the process's, so log-ins take turns."""
     with tempfile.TemporaryDirectory() as folder, _variable_lock:
         lines = [f"[{server.host}]", f"host = {server.host}", f"port = {server.port}"]
@@ -38,7 +38,7 @@ def configured(server: Server, *, verifies: bool) -> Iterator[None]:
                 os.environ[_VARIABLE] = before
 
 
-def _authority(server: Server) -> Path:
+def _authority(server: ServerAddress) -> Path:
     """Name the system's file too, since the driver's own OpenSSL looks where the machine that built it had one."""
     server.tls_context()  # which refuses a file without certificates
     return Path(server.authority or ssl.get_default_verify_paths().cafile or certifi.where()).resolve()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from connections.catalogue import ForeignKey
-from connections.stores.base import BrokenConstraint
+from connections.stores.errors import BrokenConstraint
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
 from governance.errors import Refusal, listing

@@ -10,11 +10,10 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column
-from connections.stores.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, server_settings
-from connections.stores.base import Setting
+from connections.stores.address import Setting
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql import freetds
-from connections.stores.sql.address import Server
+from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
 from connections.stores.sql.definitions import Definition
 from connections.stores.sql.errors import Cause, Obstacle, by_code, refusal
 from connections.stores.sql.merging import Merge
@@ -173,7 +172,7 @@ class MssqlSession(ServerSession):
 
     def version(self) -> str:
         number = self.value("SELECT CAST(SERVERPROPERTY('ProductVersion') AS nvarchar(50))")
-        return f"{'Azure Synapse' if self.is_synapse else 'SQL Server'} {number}"
+        return f"{'Azure Synapse' if self.is_synapse else 'SQL ServerAddress'} {number}"
 
     def is_read_only(self) -> bool:
         query = "SELECT CAST(DATABASEPROPERTYEX(DB_NAME(), 'Updateability') AS nvarchar(20))"
@@ -307,7 +306,7 @@ class MssqlSession(ServerSession):
                 self.connection.execute(sa.text("EXEC sp_rename :old, :new"), names)
 
 
-def _encryption(server: Server) -> str:
+def _encryption(server: ServerAddress) -> str:
     return server.options.get("encryption", "verify-full" if server.is_verified_by_default else "require")
 
 
@@ -328,10 +327,10 @@ class MssqlStore(ServerStore):
         Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
-    def protection(self, server: Server, session: ServerSession) -> Protection:
+    def protection(self, server: ServerAddress, session: ServerSession) -> Protection:
         return _PROTECTIONS[_encryption(server)]
 
-    def log_in(self, server: Server) -> MssqlSession:
+    def log_in(self, server: ServerAddress) -> MssqlSession:
         require_extra("mssql")
         import pymssql
 

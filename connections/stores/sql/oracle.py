@@ -11,12 +11,12 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column, Table
-from connections.stores.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, server_settings
-from connections.stores.base import Findings, Setting
+from connections.stores.address import Setting
+from connections.stores.findings import Findings
 from connections.stores.loading import Load
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql import reflection
-from connections.stores.sql.address import Server
+from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, Obstacle, by_code
 from connections.stores.sql.protection import Protection
@@ -241,10 +241,10 @@ class OracleStore(ServerStore):
         Setting("protocol", "TLS", "tcps also checks the server's certificate and name.", choices=("tcps", "tcp")),
     )
 
-    def protection(self, server: Server, session: ServerSession) -> Protection:
+    def protection(self, server: ServerAddress, session: ServerSession) -> Protection:
         return Protection.VERIFIED if server.options.get("protocol") == "tcps" else Protection.NONE
 
-    def log_in(self, server: Server) -> OracleSession:
+    def log_in(self, server: ServerAddress) -> OracleSession:
         require_extra("oracle")
         import oracledb
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table, TableCheck
-from connections.stores.base import BATCH_BYTES, Reader
+from connections.stores.reading import BATCH_BYTES, Reader
 from connections.stores.sql.checks import conditions_in, is_broken
 from connections.stores.sql.reflection import read_tables
 from connections.stores.sql.session import Session

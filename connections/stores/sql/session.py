@@ -11,10 +11,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column, Counters, Table, UniqueKey
-from connections.stores.base import Findings, positional
+from connections.stores.findings import Findings
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Family, Portable
+from connections.stores.reading import positional
 from connections.stores.sql import reflection
 from connections.stores.sql.cells import Rows, bytes_of, canonical, in_batches, texts_of
 from connections.stores.sql.definitions import Definition, Schema

@@ -8,12 +8,12 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.base import Reader, positional
 from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, Outdated, Sink
 from connections.stores.cdc.compaction import Net, check_removed, key_places, net_effect
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Family
+from connections.stores.reading import Reader, positional
 from connections.stores.sql.alter import Alteration, Link, alteration, links_given_up
 from connections.stores.sql.assessment import assess_tables, trigger_problems
 from connections.stores.sql.merging import keys_of

@@ -4,8 +4,9 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column
-from connections.stores.base import ASSIGNMENTS, Storage, positional
+from connections.stores.reading import positional
 from connections.stores.sql.session import Session
+from connections.stores.storage import ASSIGNMENTS, Storage
 from masking.columns import ColumnKind
 
 _NAMES = ("original", "entry", "scope")

@@ -7,22 +7,15 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, Generic, TypeVar
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import (
-    STORAGE_IS_BUSY,
-    TARGET_IS_BUSY,
-    Address,
-    Findings,
-    Probe,
-    Reach,
-    Reader,
-    Receipt,
-    Storage,
-    Store,
-    Writer,
-)
+from connections.stores.access import Reach
+from connections.stores.address import Address
+from connections.stores.base import Probe, Store
+from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
+from connections.stores.findings import Findings
 from connections.stores.loading import Loading
 from connections.stores.mapping import counters_of
-from connections.stores.sql.address import Server
+from connections.stores.reading import Reader
+from connections.stores.sql.address import ServerAddress
 from connections.stores.sql.after_load import row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.journal import Journal
@@ -32,6 +25,8 @@ from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import SCRATCH, ServerSession, Session
 from connections.stores.sql.shadow_writer import ShadowWriter
 from connections.stores.sql.storage import TableStorage
+from connections.stores.storage import Storage
+from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, collecting, refuse_if
 
 AnySession = TypeVar("AnySession", bound=Session)
@@ -95,8 +90,8 @@ class ServerStore(SqlStore[ServerSession]):
     writer: ClassVar[type[ShadowWriter]] = ShadowWriter
 
     @classmethod
-    def _server_of(cls, url: str, password: str = "") -> Server:
-        return Server.read(url, password, example=cls.example, port=cls.port, settings=cls.settings)
+    def _server_of(cls, url: str, password: str = "") -> ServerAddress:
+        return ServerAddress.read(url, password, example=cls.example, port=cls.port, settings=cls.settings)
 
     @classmethod
     def parse(cls, url: str, reach: Reach) -> Address:
@@ -109,10 +104,10 @@ class ServerStore(SqlStore[ServerSession]):
         return f"the {cls.label} database {server.database} on {server.location.removesuffix(f':{cls.port}')}"
 
     @abstractmethod
-    def log_in(self, server: Server) -> ServerSession: ...
+    def log_in(self, server: ServerAddress) -> ServerSession: ...
 
     @abstractmethod
-    def protection(self, server: Server, session: ServerSession) -> Protection: ...
+    def protection(self, server: ServerAddress, session: ServerSession) -> Protection: ...
 
     def is_experimental(self, session: ServerSession) -> bool:
         return bool(self.experimental)

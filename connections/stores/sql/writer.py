@@ -7,15 +7,17 @@ from dataclasses import replace
 import polars as pl
 
 from connections.catalogue import Column, ForeignKey, Table
-from connections.stores.base import BrokenConstraint, Reader, Writer
+from connections.stores.errors import BrokenConstraint
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, MappedLoader, in_order
+from connections.stores.reading import Reader
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.definitions import Schema
 from connections.stores.sql.errors import Cause, refusal
 from connections.stores.sql.merging import Merge, Tally, references_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import Session
+from connections.stores.writing import Writer
 from governance.errors import listing, refuse_if
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from connections.names import Place
-from connections.stores.base import Reader
+from connections.stores.reading import Reader
 from governance.errors import listing, refuse_if
 from masking.info_types import InfoType
 from rules.batch import Batch, Means

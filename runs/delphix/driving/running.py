@@ -11,10 +11,11 @@ from django.db import transaction
 from connections.catalogue import selection
 from connections.models import Side
 from connections.services import named_connection
-from connections.stores.base import Reader, Writer
 from connections.stores.files.places.base import Busy, explaining
 from connections.stores.files.store import FileStore
 from connections.stores.loading import Load, Loading
+from connections.stores.reading import Reader
+from connections.stores.writing import Writer
 from governance.errors import Passing, Refusal, listing, refuse_if
 from rules.known_values import KnownSource
 from runs.delphix.driving.checks import OutputChecks

@@ -6,7 +6,7 @@ import polars as pl
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Names, Place
-from connections.stores.base import Reader, positional
+from connections.stores.reading import Reader, positional
 from governance.errors import Refusal
 
 Blanks = Mapping[Place, str | None]

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from connections.catalogue import Table
-from connections.stores.base import Reach
+from connections.stores.access import Reach
 from connections.stores.cdc.changes import Bookmark
 from connections.stores.files.places.base import FilePlace, Stream, explaining
 from governance.errors import Refusal

@@ -12,8 +12,8 @@ import polars as pl
 from pydantic import Field
 
 from connections.catalogue import Catalogue, Column, Selection, Table
-from connections.stores.base import Reader, positional
 from connections.stores.cdc.changes import Changes, Keys, Listener, Operation
+from connections.stores.reading import Reader, positional
 
 LABEL = "Trail"
 UNAVAILABLE = "__debezium_unavailable_value"

@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 from typing import cast
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Findings
 from connections.stores.cdc.changes import Feed, Keys, Listener, Shapes, Snapshot
 from connections.stores.files.debezium.events import START, EmptyReader, Trail, TrailCatalogue
+from connections.stores.findings import Findings
 
 
 class TrailFeed(Feed):

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Generator
 
-from connections.stores.base import BATCH_BYTES
 from connections.stores.cdc.changes import Chunk, Operation, Outdated, PlannedFollow
 from connections.stores.files.debezium import events
 from connections.stores.files.debezium.envelope import BEGIN, END, Envelope, Fields, Unreadable
 from connections.stores.files.debezium.events import Event, Trail, TrailCatalogue, TrailListener
 from connections.stores.files.debezium.sequence import Sequence, Spot, order_of, refusal_at
 from connections.stores.files.places.base import FilePlace
+from connections.stores.reading import BATCH_BYTES
 from governance.errors import Refusal, listing
 
 QUIET_SECONDS = 5.0

@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from connections.catalogue import Column, SchemaObject, Selection
-from connections.stores.base import BATCH_BYTES
 from connections.stores.cdc.changes import SIGNATURE, Chunk, Keys, Outdated
 from connections.stores.files.debezium import events
 from connections.stores.files.debezium.chain import Chain, Description, Seal, broken
 from connections.stores.files.debezium.events import Event, Row, Trail, TrailCatalogue, TrailListener
 from connections.stores.files.debezium.values import from_json
+from connections.stores.reading import BATCH_BYTES
 
 _parse = json.JSONDecoder(parse_float=str, parse_int=str).decode
 

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import cast
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import TARGET_IS_BUSY, Findings, Reader, Receipt, Store, Writer
+from connections.stores.base import Store
 from connections.stores.cdc.changes import Feed, PlannedFollow, PlannedLoading, Sink
+from connections.stores.errors import TARGET_IS_BUSY
 from connections.stores.files.clouds import AzureStore, GcsStore, S3Store
 from connections.stores.files.debezium.chain import Chain
 from connections.stores.files.debezium.events import Trail, TrailReader
@@ -18,7 +19,10 @@ from connections.stores.files.debezium.writing import TrailSink, TrailWriter
 from connections.stores.files.folder_store import FolderStore
 from connections.stores.files.places.base import Busy, explaining
 from connections.stores.files.store import FileStore
+from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
+from connections.stores.reading import Reader
+from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, collecting, refuse_if
 
 

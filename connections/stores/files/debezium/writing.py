@@ -12,13 +12,15 @@ import polars as pl
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Place
-from connections.stores.base import Findings, Loader, Reader, Receipt, Writer
 from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, Operation, Sink
 from connections.stores.files.debezium.chain import FILES_IN_FOLDER, HEAD, Chain, Description, Seal, name_of
 from connections.stores.files.debezium.events import UNAVAILABLE
 from connections.stores.files.debezium.values import to_json
 from connections.stores.files.places.base import Stream, explaining
+from connections.stores.findings import Findings
 from connections.stores.portable import Misfit
+from connections.stores.reading import Reader
+from connections.stores.writing import Loader, Receipt, Writer
 from governance.errors import Refusal
 
 _REST_SECONDS, _FULL_BYTES = 1.0, 2**20

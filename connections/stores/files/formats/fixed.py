@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.base import positional
 from connections.stores.files.formats.base import Blueprint, File, Format, LeftOut, Sink, Source, check_names, spelt_out
 from connections.stores.files.formats.text import (
     SAMPLE_SIZE,
@@ -21,6 +20,7 @@ from connections.stores.files.formats.text import (
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit
+from connections.stores.reading import positional
 from governance.encodings import BYTE_ORDER_MARK
 from governance.errors import Refusal
 from masking.arrays import Array

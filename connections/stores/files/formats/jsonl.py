@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.base import positional
 from connections.stores.files.formats.base import (
     Blueprint,
     File,
@@ -26,6 +25,7 @@ from connections.stores.files.formats.json_text import is_json, json_of
 from connections.stores.files.formats.text import encoding_of, framed, read_lines, write_lines
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
+from connections.stores.reading import positional
 from governance.errors import Refusal
 from masking.arrays import where
 from masking.columns import ColumnKind

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from connections.catalogue import Column
-from connections.stores.base import BATCH_BYTES, positional
 from connections.stores.files.formats.arrow_text import bare, column_of, from_text, to_text, type_for
 from connections.stores.files.formats.base import Blueprint, File, LeftOut, Sink, Source, check_names
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit, Portable
+from connections.stores.reading import BATCH_BYTES, positional
 from governance.errors import Refusal
 
 _MOST_BATCH_ROWS = 2**16

@@ -9,9 +9,9 @@ from typing import TextIO, TypeVar
 import numpy as np
 import polars as pl
 
-from connections.stores.base import BATCH_BYTES
 from connections.stores.files.formats.base import File
 from connections.stores.files.places.base import Stream
+from connections.stores.reading import BATCH_BYTES
 from governance.encodings import BYTE_ORDER_MARK, NotText, encoding_in
 from governance.errors import Refusal
 from masking.arrays import Array

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
-from connections.stores.base import Receipt
+from connections.stores.writing import Receipt
 from governance.errors import Refusal
 
 MOST_FILES = 20_000

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, cast
 
-from connections.stores.base import Receipt
 from connections.stores.files.places.base import (
     MOST_FILES,
     STAGING,
@@ -20,6 +19,7 @@ from connections.stores.files.places.base import (
 )
 from connections.stores.files.places.lease import Lease
 from connections.stores.files.places.objects import Objects
+from connections.stores.writing import Receipt
 
 _JOURNAL = f"{STAGING}/journal.json"
 

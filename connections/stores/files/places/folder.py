@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from connections.stores.base import Reach, Receipt
+from connections.stores.access import Reach
 from connections.stores.files.places.base import (
     MOST_FILES,
     STAGING,
@@ -20,6 +20,7 @@ from connections.stores.files.places.base import (
     too_many_files,
 )
 from connections.stores.files.places.folder_staging import FolderStaging, stamp_of, sync
+from connections.stores.writing import Receipt
 from governance.errors import Refusal
 
 

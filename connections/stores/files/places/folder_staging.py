@@ -6,8 +6,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from connections.stores.base import Receipt
 from connections.stores.files.places.base import STAGING, Staging, Stream
+from connections.stores.writing import Receipt
 
 
 class FolderStaging(Staging):

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from struct import Struct
 from typing import NamedTuple
 
-from connections.stores.base import Unsound
 from connections.stores.cdc.changes import Operation, Outdated, Reference
+from connections.stores.errors import Unsound
 from connections.stores.sql.mysql.gathering import Followed, Gathering
 from connections.stores.sql.mysql.statements import effect_of
 from governance.errors import Refusal

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager, suppress
 import sqlalchemy as sa
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Findings
 from connections.stores.cdc.changes import Feed, Keys, Listener, Shapes, Snapshot
+from connections.stores.findings import Findings
 from connections.stores.sql.mysql.binlog import Position, lost
 from connections.stores.sql.mysql.listener import MysqlListener
 from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed

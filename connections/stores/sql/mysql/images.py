@@ -7,8 +7,8 @@ from io import BytesIO
 import polars as pl
 
 from connections.catalogue import Table
-from connections.stores.base import positional
 from connections.stores.cdc.changes import Outdated
+from connections.stores.reading import positional
 from connections.stores.sql.mysql.values import JSON, Cells, Decoding, Field, decimal_groups, texts
 
 _SIZES = {1: 1, 2: 2, 3: 4, 8: 8, 9: 3, 10: 3, 13: 1}

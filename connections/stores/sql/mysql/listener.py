@@ -9,8 +9,8 @@ import pymysql
 from pymysql.constants import COMMAND, CR
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.base import BATCH_BYTES
 from connections.stores.cdc.changes import Chunk, Listener
+from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.mysql.binlog import HEARTBEATS, Decoder, Position, lost
 from connections.stores.sql.mysql.gathering import Followed
 from connections.stores.sql.mysql.session import MysqlSession

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from connections.catalogue import Catalogue, Table
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from connections.stores.sql.mysql.gathering import Followed
 from connections.stores.sql.mysql.references import read_references
 from connections.stores.sql.mysql.session import MysqlSession

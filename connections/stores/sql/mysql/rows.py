@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column
-from connections.stores.base import positional
 from connections.stores.portable import Family, Portable
+from connections.stores.reading import positional
 from connections.stores.sql.cells import Rows
 from connections.stores.sql.errors import Cause, refusal
 from connections.stores.sql.types import base_of

@@ -11,11 +11,11 @@ import pymysql
 import sqlalchemy as sa
 
 from connections.catalogue import Column, Counter, Counters, Table
-from connections.stores.address import LOCK_WAIT_SECONDS
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Family, Misfit, Portable
+from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, by_code
 from connections.stores.sql.merging import Merge

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from connections.catalogue import Column
-from connections.stores.base import BrokenConstraint, Reader
+from connections.stores.errors import BrokenConstraint
 from connections.stores.mapping import Mapped
+from connections.stores.reading import Reader
 from connections.stores.sql.alter import Alteration, Link
 from connections.stores.sql.errors import Cause
 from connections.stores.sql.mysql.attributes import lasting_attributes

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import pymysql
 
-from connections.stores.address import CONNECT_SECONDS, server_settings
-from connections.stores.base import TARGET_IS_BUSY, Findings, Setting
+from connections.stores.address import Setting
 from connections.stores.cdc.changes import Feed, Sink
+from connections.stores.errors import TARGET_IS_BUSY
+from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
-from connections.stores.sql.address import Server
+from connections.stores.sql.address import CONNECT_SECONDS, ServerAddress, server_settings
 from connections.stores.sql.errors import Obstacle
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
@@ -35,11 +36,11 @@ _OBSTACLES = {
 }
 
 
-def _sslmode(server: Server) -> str:
+def _sslmode(server: ServerAddress) -> str:
     return server.options.get("sslmode", "verify-full" if server.is_verified_by_default else "prefer")
 
 
-def _tls(server: Server) -> dict[str, Any]:
+def _tls(server: ServerAddress) -> dict[str, Any]:
     mode = _sslmode(server)
     if mode in ("prefer", "disable"):
         return {"ssl_disabled": mode == "disable"}
@@ -50,7 +51,7 @@ def _tls(server: Server) -> dict[str, Any]:
     return {"ssl": context}
 
 
-def _connect(server: Server) -> Any:
+def _connect(server: ServerAddress) -> Any:
     try:
         driver = pymysql.connect(
             host=server.host,
@@ -89,10 +90,10 @@ class MysqlStore(ServerStore):
         Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
-    def log_in(self, server: Server) -> MysqlSession:
+    def log_in(self, server: ServerAddress) -> MysqlSession:
         return MysqlSession(partial(_connect, server))
 
-    def protection(self, server: Server, session: ServerSession) -> Protection:
+    def protection(self, server: ServerAddress, session: ServerSession) -> Protection:
         return Protection.of(_sslmode(server), is_encrypted=isinstance(session.driver._sock, ssl.SSLSocket))
 
     def is_experimental(self, session: ServerSession) -> bool:

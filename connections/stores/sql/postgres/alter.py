@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from connections.catalogue import Table
 from connections.names import Names
-from connections.stores.base import Reader
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
+from connections.stores.reading import Reader
 from connections.stores.sql.postgres.catalogue.tables import read_relations, read_tables
 from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import Session

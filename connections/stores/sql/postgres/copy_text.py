@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from connections.catalogue import Column
-from connections.stores.base import positional
+from connections.stores.reading import positional
 from masking.arrays import utf8_bytes, where
 from masking.columns import ColumnKind
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import psycopg
 
-from connections.stores.base import BrokenConstraint
+from connections.stores.errors import BrokenConstraint
 from governance.errors import Passing, Refusal
 
 _ADVICE = {

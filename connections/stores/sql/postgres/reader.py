@@ -18,7 +18,7 @@ import psycopg
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Selection, Table, TableCheck
-from connections.stores.base import BATCH_BYTES, Piece, Reader, Ticket
+from connections.stores.reading import BATCH_BYTES, Piece, Reader, Ticket
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
 from connections.stores.sql.postgres.catalogue.extension_rows import Rows, read_configuration

@@ -15,8 +15,8 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 from psycopg.rows import namedtuple_row
 
-from connections.stores.address import LOCK_WAIT_SECONDS, ServerAddress
-from connections.stores.base import Setting
+from connections.stores.address import Setting
+from connections.stores.sql.address import LOCK_WAIT_SECONDS, ServerAddress
 from connections.stores.sql.postgres.errors import explain_connection_error
 from governance.errors import Refusal
 

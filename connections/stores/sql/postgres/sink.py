@@ -6,11 +6,13 @@ import polars as pl
 from psycopg import RawCursor, sql
 
 from connections.catalogue import Catalogue, Table
-from connections.stores.base import TARGET_IS_BUSY, Findings, Reader, positional
 from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Feed, Keys, Outdated, Sink
 from connections.stores.cdc.compaction import Net, check_removed, key_places, net_effect
+from connections.stores.errors import TARGET_IS_BUSY
+from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
+from connections.stores.reading import Reader, positional
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.alter import reshape
 from connections.stores.sql.postgres.errors import UnknownValue, explaining

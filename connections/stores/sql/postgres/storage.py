@@ -5,10 +5,11 @@ from contextlib import closing, contextmanager
 
 import polars as pl
 
-from connections.stores.base import ASSIGNMENTS, STORAGE_IS_BUSY, Storage
+from connections.stores.errors import STORAGE_IS_BUSY
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.server import Server, Session, value_of
+from connections.stores.storage import ASSIGNMENTS, Storage
 from governance.errors import Refusal
 
 _LOCK = int.from_bytes(b"maskgovS")

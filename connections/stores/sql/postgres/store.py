@@ -3,24 +3,15 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import Any, cast
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.address import server_settings
-from connections.stores.base import (
-    Address,
-    Findings,
-    Loader,
-    Probe,
-    Reach,
-    Reader,
-    Receipt,
-    Setting,
-    Storage,
-    Store,
-    Ticket,
-    Writer,
-)
+from connections.stores.access import Reach
+from connections.stores.address import Address, Setting
+from connections.stores.base import Probe, Store
 from connections.stores.cdc.changes import Feed, Sink
+from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading, statements_of
 from connections.stores.mapping import counters_of
+from connections.stores.reading import Reader, Ticket
+from connections.stores.sql.address import server_settings
 from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
 from connections.stores.sql.postgres.catalogue.survey import Survey, survey
 from connections.stores.sql.postgres.errors import explaining
@@ -50,6 +41,8 @@ from connections.stores.sql.postgres.table_assessment import assess_tables, quot
 from connections.stores.sql.postgres.table_writer import TableWriter
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
+from connections.stores.storage import Storage
+from connections.stores.writing import Loader, Receipt, Writer
 from governance.errors import Refusal, collecting, listing
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, Present, map_tables
 from connections.stores.portable import Family, Portable

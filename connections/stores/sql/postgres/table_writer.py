@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import polars as pl
 
 from connections.catalogue import Table
-from connections.stores.base import Reader
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, in_order
+from connections.stores.reading import Reader
 from connections.stores.sql.merging import Merge, Tally
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS
 from connections.stores.sql.postgres.errors import explaining

@@ -9,12 +9,14 @@ import polars as pl
 import psycopg
 from psycopg import sql
 
-from connections.stores.base import TARGET_IS_BUSY, Reader, Receipt, Writer
+from connections.stores.errors import TARGET_IS_BUSY
 from connections.stores.loading import Loading, statements_of
+from connections.stores.reading import Reader
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.errors import describe, explaining
 from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import IDENTITY, Session, value_of
+from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal
 
 _WRITER_LOCK = int.from_bytes(b"maskgov")

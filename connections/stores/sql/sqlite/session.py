@@ -9,8 +9,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column, Table, UniqueKey
-from connections.stores.address import LOCK_WAIT_SECONDS
 from connections.stores.portable import Family, Misfit, Portable
+from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.cells import texts_of
 from connections.stores.sql.definitions import Definition, Schema, words_of
 from connections.stores.sql.errors import Cause, by_code, refusal

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from connections.catalogue import Column
-from connections.stores.base import Reader
 from connections.stores.mapping import Mapped
+from connections.stores.reading import Reader
 from connections.stores.sql.alter import Alteration, Link
 from connections.stores.sql.definitions import words_of
 from connections.stores.sql.merging import keys_of

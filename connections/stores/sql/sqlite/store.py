@@ -6,29 +6,24 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from connections.stores.base import (
-    STORAGE_IS_BUSY,
-    TARGET_IS_BUSY,
-    Address,
-    Findings,
-    Probe,
-    Reach,
-    Reader,
-    Receipt,
-    Setting,
-    Storage,
-    Writer,
-)
+from connections.stores.access import Reach
+from connections.stores.address import Address, Setting
+from connections.stores.base import Probe
 from connections.stores.cdc.changes import Sink
+from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
 from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import allowed_folder
+from connections.stores.findings import Findings
 from connections.stores.loading import Loading, statements_of
+from connections.stores.reading import Reader
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.sqlite.session import SqliteSession
 from connections.stores.sql.sqlite.sink import SqliteSink
 from connections.stores.sql.sqlite.writer import PRAGMAS, SqliteWriter, has_published
 from connections.stores.sql.storage import TableStorage
 from connections.stores.sql.store import SAME_PLACE, SqlStore
+from connections.stores.storage import Storage
+from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal
 
 

@@ -4,13 +4,14 @@ import secrets
 import sqlite3
 from collections.abc import Callable
 
-from connections.stores.base import Reader, Receipt
 from connections.stores.loading import Loading, statements_of
 from connections.stores.mapping import Mapped
+from connections.stores.reading import Reader
 from connections.stores.sql.merging import keys_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import Session
 from connections.stores.sql.writer import TableWriter
+from connections.stores.writing import Receipt
 
 PRAGMAS = ("foreign_keys = OFF", "secure_delete = ON", "cache_size = -64000")
 _REFUSED = (sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT, sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.base import BATCH_BYTES
 from connections.stores.files.formats.base import Blueprint, File, Format, LeftOut, Sink, Source, spelt_out
 from connections.stores.files.formats.csv.formulas import SIGNS, count_formulas
 from connections.stores.files.formats.csv.layout import Layout, detect_layout
@@ -17,6 +16,7 @@ from connections.stores.files.formats.text import framed, open_text, write_lines
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit
+from connections.stores.reading import BATCH_BYTES
 from governance.encodings import BYTE_ORDER_MARK
 from governance.errors import Refusal
 from masking.columns import ColumnKind

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column
-from connections.stores.base import positional
 from connections.stores.files.formats.base import LeftOut
 from connections.stores.files.formats.csv.formulas import with_formulas
 from connections.stores.files.formats.csv.records import Records
 from connections.stores.files.formats.text import without_last
+from connections.stores.reading import positional
 from governance.errors import Refusal
 from masking.arrays import Array
 

@@ -14,7 +14,6 @@ from typing import Any
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.base import BATCH_BYTES
 from connections.stores.files.formats.base import File, LeftOut, Source
 from connections.stores.files.formats.csv.header import Sample
 from connections.stores.files.formats.csv.marks import Marks
@@ -22,6 +21,7 @@ from connections.stores.files.formats.csv.records import Records
 from connections.stores.files.formats.csv.rows import Body
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Stream
+from connections.stores.reading import BATCH_BYTES
 from governance.errors import Refusal
 from masking.columns import ColumnKind
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from connections.stores.address import LOCK_WAIT_SECONDS
+from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.postgres.catalogue.objects import Node
 from connections.stores.sql.postgres.catalogue.survey import Survey
 from connections.stores.sql.postgres.errors import is_failed_log_in

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Findings
 from connections.stores.cdc.changes import HARMLESS, Feed, Keys, Listener, Shapes, Snapshot
+from connections.stores.findings import Findings
 from connections.stores.sql.postgres.catalogue.objects import USER_SCHEMA
 from connections.stores.sql.postgres.catalogue.tables import read_relations, read_tables
 from connections.stores.sql.postgres.errors import explaining

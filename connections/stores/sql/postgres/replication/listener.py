@@ -9,8 +9,8 @@ import polars as pl
 from psycopg import errors, pq
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.base import BATCH_BYTES
 from connections.stores.cdc.changes import Chunk, Listener
+from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue.encodings import code_page_of
 from connections.stores.sql.postgres.errors import describe, explaining

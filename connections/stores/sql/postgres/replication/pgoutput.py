@@ -10,8 +10,8 @@ from struct import Struct
 import polars as pl
 
 from connections.catalogue import Table
-from connections.stores.base import positional
 from connections.stores.cdc.changes import Changes, Operation, Outdated
+from connections.stores.reading import positional
 from connections.stores.sql.postgres import copy_text
 
 Row = list[bytes | None]

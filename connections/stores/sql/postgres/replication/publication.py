@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Table
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from connections.stores.sql.postgres.server import Session, major_version, value_of
 from governance.errors import listing
 

@@ -6,7 +6,7 @@ from itertools import count
 from psycopg import sql
 
 from connections.names import Place
-from connections.stores.base import BATCH_BYTES
+from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.postgres.catalogue.tables import Relation
 from connections.stores.sql.postgres.server import Session, value_of
 from governance.errors import Refusal

@@ -7,7 +7,7 @@ import psycopg
 from psycopg import sql
 
 from connections.catalogue import Catalogue
-from connections.stores.base import Findings
+from connections.stores.findings import Findings
 from connections.stores.loading import Load
 from connections.stores.sql.postgres.catalogue.objects import (
     PG_CLASS,

@@ -8,12 +8,13 @@ import polars as pl
 from psycopg import sql
 
 from connections.catalogue import Column, Table
-from connections.stores.base import Loader, Ticket
+from connections.stores.reading import Ticket
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import Server, Session, value_of
 from connections.stores.sql.postgres.transaction import cancel, copy_rows, search_path_of
+from connections.stores.writing import Loader
 
 
 class Sessions:

@@ -8,7 +8,6 @@ import polars as pl
 import psycopg
 
 from connections.catalogue import Table
-from connections.stores.base import Loader
 from connections.stores.loading import Loading
 from connections.stores.sql.postgres.catalogue.extension_rows import (
     SPATIAL_SYSTEMS,
@@ -26,6 +25,7 @@ from connections.stores.sql.postgres.restore.shadow_schema import Blueprint, blu
 from connections.stores.sql.postgres.restore.writer import SchemaWriter
 from connections.stores.sql.postgres.server import Server, Session, value_of
 from connections.stores.sql.postgres.transaction import try_writer_lock
+from connections.stores.writing import Loader
 from governance.errors import Refusal
 
 _PREFIX = "maskgov_shadow_"

@@ -7,8 +7,8 @@ import psycopg
 from psycopg import sql
 
 from connections.catalogue import Column, Table
-from connections.stores.base import Reader
 from connections.stores.loading import Loading
+from connections.stores.reading import Reader
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue.extension_rows import write_configuration
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies

@@ -1,0 +1,18 @@
+"""The refusals that every kind of store shares."""
+
+from governance.errors import Passing, Refusal
+
+STORAGE_IS_BUSY = Passing("Another run is using the storage connection. Run again when it has ended.")
+TARGET_IS_BUSY = Passing("Another run is writing to this target. Run again when it has ended.")
+
+
+class BrokenConstraint(Refusal):
+    """The masked rows do not satisfy one of the copy's own constraints."""
+
+
+class Unsound(Refusal):
+    """What these tables hold, or were about to get, cannot stand. A stream must copy them again."""
+
+    def __init__(self, *problems: str, tables: set[str]) -> None:
+        super().__init__(*problems)
+        self.tables = tables
