@@ -13,7 +13,7 @@ from connections.catalogue import Catalogue, selection
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
 from connections.remote_calls import DistantStore
 from connections.stores import store_for
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.address import Address
 from connections.stores.base import Probe, Store, overlap
 from connections.stores.sql.postgres.server import IDENTITY
@@ -53,11 +53,11 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     """Each named table's labels replace its old ones."""
 
 
-def reach() -> Reach:
+def access_policy() -> AccessPolicy:
     own = [settings.MASKGOV_HOME, settings.MASKGOV_CHECKPOINTS]
     if own_database.vendor == "sqlite":
         own.append(Path(own_database.settings_dict["NAME"]))
-    return Reach(
+    return AccessPolicy(
         settings.MASKGOV_FILE_ROOTS,
         own,
         settings.MASKGOV_BUCKET_ROOTS,
@@ -130,7 +130,7 @@ def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
 
 def _parse(url: str, user_reference: str, queue: str) -> Address:
     # A queue's workers have roots of their own, which `open_store` checks there.
-    allowed = Reach([Path("/")], bucket_roots=[url]) if queue else reach()
+    allowed = AccessPolicy([Path("/")], bucket_roots=[url]) if queue else access_policy()
     if not user_reference:
         return store_for(url).parse(url, allowed)
     address = store_for(url).parse(with_user(url, "someone"), allowed)
@@ -182,10 +182,10 @@ def open_store(connection: Connection) -> Store:
     server = _parse(connection.url, connection.user_reference, queue="").server if needs_check else ""
     user, password = (secret and unseal(secret, purpose=PASSWORD_PURPOSE, server=server) for secret in secrets)
     if not connection.user_reference:
-        return store(connection.url, password, reach())
+        return store(connection.url, password, access_policy())
     if not (user := user.strip()) or not user.isprintable():
         raise Refusal(f"{connection.user_reference} is empty or has several lines. Put only the user's name in it.")
-    return hiding_user(store(with_user(connection.url, user), password, reach()), user)
+    return hiding_user(store(with_user(connection.url, user), password, access_policy()), user)
 
 
 def identify(connection: Connection) -> Probe:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.base import Store
 from connections.stores.files.folder_store import FolderStore
 from connections.stores.files.options import Options
@@ -51,6 +51,6 @@ def read_upload(content: bytes) -> pl.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, _UPLOAD).write_bytes(content)
         try:
-            return read_table(_UploadStore(Path(folder).as_uri(), "", Reach([Path(folder)])), _UPLOAD)
+            return read_table(_UploadStore(Path(folder).as_uri(), "", AccessPolicy([Path(folder)])), _UPLOAD)
         except Refusal as refusal:
             raise Refusal(*(problem.replace(_UPLOAD, "The file", 1) for problem in refusal.problems)) from None

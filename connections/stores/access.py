@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Reach:
+class AccessPolicy:
     """What the operator lets connections use."""
 
     file_roots: Sequence[Path] = ()

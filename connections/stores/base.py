@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.cdc.changes import Feed, Sink
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
-from connections.stores.reading import Reader, Ticket
+from connections.stores.reading import JoinToken, Reader
 from connections.stores.storage import Storage
 from connections.stores.writing import Loader, Receipt, Writer
 from governance.errors import Refusal
@@ -47,12 +47,12 @@ class Store(ABC):
     experimental: ClassVar[str] = ""
     """Says which of its servers maskgov has been run against little or never."""
 
-    def __init__(self, url: str, password: str, reach: Reach) -> None:
-        self.url, self._password, self._reach = url, password, reach
+    def __init__(self, url: str, password: str, access: AccessPolicy) -> None:
+        self.url, self._password, self._access = url, password, access
 
     @classmethod
     @abstractmethod
-    def parse(cls, url: str, reach: Reach) -> Address: ...
+    def parse(cls, url: str, access: AccessPolicy) -> Address: ...
 
     @classmethod
     @abstractmethod
@@ -83,10 +83,10 @@ class Store(ABC):
         """The file as the run with this receipt left it. Refuses at once if it has changed since."""
         raise Refusal(f"A copy in {self.label} cannot be downloaded. Connect to the target instead.")
 
-    def join_reading(self, selected: Selection, ticket: Ticket) -> AbstractContextManager[Reader]:
+    def join_reading(self, selected: Selection, join_token: JoinToken) -> AbstractContextManager[Reader]:
         raise Refusal(f"Only one worker can read {self.label}.")
 
-    def join_writing(self, reader: Reader, ticket: Ticket) -> AbstractContextManager[Loader]:
+    def join_writing(self, reader: Reader, join_token: JoinToken) -> AbstractContextManager[Loader]:
         raise Refusal(f"Only one worker can write to {self.label}.")
 
     def feed(self, follow: Follow, name: str) -> Feed:

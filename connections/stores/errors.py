@@ -10,7 +10,7 @@ class BrokenConstraint(Refusal):
     """The masked rows do not satisfy one of the copy's own constraints."""
 
 
-class Unsound(Refusal):
+class NeedsResync(Refusal):
     """What these tables hold, or were about to get, cannot stand. A stream must copy them again."""
 
     def __init__(self, *problems: str, tables: set[str]) -> None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from connections.catalogue import Catalogue, Column, Table, TableCheck
 
 BATCH_BYTES = 8 * 2**20
-Ticket = dict[str, Any]
+JoinToken = dict[str, Any]
 """With which others join a reader or a writer. Empty if they cannot."""
 
 
@@ -39,11 +39,11 @@ class Reader(ABC):
         """The cells in the store's own text, with frame columns named by position. May be asked again."""
 
     @property
-    def ticket(self) -> Ticket:
+    def join_token(self) -> JoinToken:
         return {}
 
     def pieces(self, table: Table) -> list[Piece]:
-        """With a ticket, these can be read side by side."""
+        """With a join token, these can be read side by side."""
         return [Piece(table=table.name)]
 
     def batches_of(self, piece: Piece, table: Table, removed: Collection[str] = ()) -> Iterator[pl.DataFrame]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from connections.catalogue import Column, Table
 from connections.stores.findings import Findings
-from connections.stores.reading import Reader, Ticket
+from connections.stores.reading import JoinToken, Reader
 from governance.errors import Refusal
 
 Receipt = dict[str, Any]
@@ -18,10 +18,10 @@ Receipt = dict[str, Any]
 class Loader(ABC):
     """Takes masked rows."""
 
-    ticket: Ticket = {}
+    join_token: JoinToken = {}
 
     def chunk(self, number: int | None) -> AbstractContextManager["Loader"]:
-        """With a ticket, chunks can be loaded side by side, and one that is loaded again is there once."""
+        """With a join token, chunks can be loaded side by side, and one that is loaded again is there once."""
         return nullcontext(self)
 
     def loaded(self, table: Table) -> None:  # noqa: B027

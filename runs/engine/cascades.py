@@ -15,8 +15,8 @@ from connections.stores.cdc.changes import (
     Keys,
     Listener,
     Operation,
-    Outdated,
     Reference,
+    SchemaChanged,
     Sink,
     onward,
 )
@@ -129,17 +129,17 @@ class Cascading:
             how = child[ours]
             is_plain = how.declaration.one_to_one and not how.subject and not how.columns_read
             if not is_plain or how.model_dump(exclude=_LABELS) != parent[theirs].model_dump(exclude=_LABELS):
-                raise self._outdated(reference)
+                raise self._schema_changed(reference)
 
-    def _outdated(self, reference: Reference) -> Outdated:
-        return Outdated(*(other.child for other in onward(self.chunk.references, reference)))
+    def _schema_changed(self, reference: Reference) -> SchemaChanged:
+        return SchemaChanged(*(other.child for other in onward(self.chunk.references, reference)))
 
     def _follow(self, reference: Reference, old: pl.DataFrame, new: pl.DataFrame | None) -> None:
         treated, columns = self._tables[reference.child], reference.columns
         if (reference.on_delete if new is None else reference.on_update) == Action.SET_NULL:
             new = old.clear(1)
         if new is not None and _is_read(treated, columns):
-            raise self._outdated(reference)
+            raise self._schema_changed(reference)
         further = [
             (other, self.sink.find(treated.table, columns, old, other.parent_columns).drop_nulls())
             for other in self.chunk.references

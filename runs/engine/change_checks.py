@@ -8,8 +8,8 @@ import polars as pl
 
 from connections.catalogue import selection
 from connections.stores.base import Store
-from connections.stores.cdc.changes import Changes, Keys, Listener, Outdated, Sink
-from connections.stores.errors import Unsound
+from connections.stores.cdc.changes import Changes, Keys, Listener, SchemaChanged, Sink
+from connections.stores.errors import NeedsResync
 from masking.known.index import KnownValues
 from rules.batch import Batch, Means
 from rules.known_values import KnownSource, columns_needed, learn
@@ -106,7 +106,7 @@ class ChangeChecks:
         self._progress.enter("Gathering the values to look for")
         with source.read(selection(self._plan.selection)) as reader:
             if any(drift(self._plan, reader.catalogue.tables, self._plan.objects)):
-                raise Outdated
+                raise SchemaChanged
             self._known.gather(reader, self.means.key, self._progress.raise_if_stopped)
 
     def learn(self, chunk: Sequence[Changes], listener: Listener, keys: Keys) -> None:
@@ -132,7 +132,7 @@ class ChangeChecks:
             self.record(self.results())
         if missed := self._unchanged.problems(by_chance=1):
             self._progress.record(Check(_MASKING, False, " ".join(missed.values())))
-            raise Unsound(*missed.values(), tables={place.table for place in missed})
+            raise NeedsResync(*missed.values(), tables={place.table for place in missed})
         return masked
 
     def results(self) -> ScanResults:

@@ -73,7 +73,7 @@ class Copying:
 
     def _load(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> Mover:
         reader, writer = self._reader, self._writer
-        is_shared = bool(reader.ticket and writer.ticket)
+        is_shared = bool(reader.join_token and writer.join_token)
         self._chunks = chunks_of(tables, reader) if is_shared else [[Piece(table=treated.name) for treated in tables]]
         self._tables = {treated.name: treated.table for treated in tables}
         self._left = Counter(piece.table for chunk in self._chunks for piece in chunk)
@@ -85,7 +85,9 @@ class Copying:
         mover.scan.observe_definitions(definitions, files)
         # Unique substitutions are given out in one worker's memory.
         invites = len(self._chunks) > 1 and not self._plan.storages
-        self._board.post(self._chunks, Invitation(source=reader.ticket, target=writer.ticket) if invites else None)
+        self._board.post(
+            self._chunks, Invitation(source=reader.join_token, target=writer.join_token) if invites else None
+        )
         self._progress.enter("Waiting for a turn to read the source")
         if not is_shared:  # some drivers serve only the thread that opened them
             self._work(mover)

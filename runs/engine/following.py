@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from connections.catalogue import Catalogue, selection
 from connections.stores.base import Store
-from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, Outdated, Shapes, Sink
-from connections.stores.errors import Unsound
+from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, SchemaChanged, Shapes, Sink
+from connections.stores.errors import NeedsResync
 from governance.errors import Refusal, listing, refuse_if
 from rules.batch import Means
 from runs.drift import drift
@@ -86,10 +86,10 @@ class Following:
             try:
                 self._realign() if must_realign else self._listen()
                 must_realign = False
-            except Outdated as outdated:
+            except SchemaChanged as changed:
                 self.sink.discard()
-                footing.stale, must_realign = footing.stale | outdated.tables, True
-            except Unsound as refusal:
+                footing.stale, must_realign = footing.stale | changed.tables, True
+            except NeedsResync as refusal:
                 footing.stale |= refusal.tables
                 raise
 
@@ -102,7 +102,7 @@ class Following:
 
     def _look(self) -> None:
         if self.feed.shapes(self._selected) != self.footing.shapes:
-            raise Outdated
+            raise SchemaChanged
 
     def _listen(self) -> None:
         keys = self._keys(catalogue := self.source.catalogue(self._selected))
@@ -176,10 +176,10 @@ class Following:
                 with self.feed.listen(followed, keys, bookmark.position, until) as listener:
                     self._learn_until(listener, keys, lambda position: position == until)
                 break
-            except Outdated as outdated:  # those tables' changes have other columns, or are not in the log
-                if outdated.tables <= unreadable:
+            except SchemaChanged as changed:  # those tables' changes have other columns, or are not in the log
+                if changed.tables <= unreadable:
                     break
-                unreadable |= outdated.tables
+                unreadable |= changed.tables
         self._checks.finish_learning()
         self.known.commits = bookmark.commits
 

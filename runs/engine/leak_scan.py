@@ -10,7 +10,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from connections.names import Place
-from connections.stores.errors import Unsound
+from connections.stores.errors import NeedsResync
 from connections.stores.reading import Reader
 from governance.errors import listing
 from masking.distinctive import EMAIL
@@ -107,7 +107,7 @@ class LeakScan:
         if leaks := [hit for hit in hits if not self._is_allowed(hit)]:
             progress.record(Check(NAME, False, detail))
             tables = {hit.place.table for hit in leaks if isinstance(hit.place, Place)}
-            raise Unsound(*map(_problem, leaks), tables=tables)
+            raise NeedsResync(*map(_problem, leaks), tables=tables)
         return Check(NAME, True, detail)
 
     def _coverage(self, everyones: list[ScanResults]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from connections.names import Place
-from connections.stores.reading import Reader, Ticket
+from connections.stores.reading import JoinToken, Reader
 from connections.stores.writing import Loader
 from rules.batch import Means
 from rules.known_values import KnownSource
@@ -20,8 +20,8 @@ from runs.plan import Plan
 class Invitation(BaseModel, frozen=True):
     """With which another worker reads the same snapshot, and writes to the same unpublished tables."""
 
-    source: Ticket
-    target: Ticket
+    source: JoinToken
+    target: JoinToken
 
 
 class Outcome(BaseModel, frozen=True):

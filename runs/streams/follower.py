@@ -10,7 +10,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from connections.stores.cdc.changes import Bookmark
-from connections.stores.errors import Unsound
+from connections.stores.errors import NeedsResync
 from governance.errors import Refusal
 from runs.engine.following import Drifted, Following, Footing
 from runs.engine.leak_scan import ScanResults
@@ -102,7 +102,7 @@ class _Follower(Supervisor):
         return 0
 
     def _pause(self, refusal: Refusal) -> None:
-        why = Pause.PLAN if isinstance(refusal, Drifted | Unsound) else Pause.FAULT
+        why = Pause.PLAN if isinstance(refusal, Drifted | NeedsResync) else Pause.FAULT
         self._progress.stage = "Paused"
         # The checks are saved first, so that no evidence shows a pause without the check that failed.
         is_ours = self._this_try().update(**self._reported())

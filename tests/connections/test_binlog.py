@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from connections.catalogue import Column, selection
-from connections.services import reach
-from connections.stores.cdc.changes import Operation, Outdated
+from connections.services import access_policy
+from connections.stores.cdc.changes import Operation, SchemaChanged
 from connections.stores.loading import Follow
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
@@ -80,7 +80,7 @@ class Log:
     """A source's binary log, from now on."""
 
     def __init__(self, source):
-        self.source, self.store = source, MysqlStore(source.url, PASSWORD, reach())
+        self.source, self.store = source, MysqlStore(source.url, PASSWORD, access_policy())
         self.feed = self.store.feed(Follow(), "")
         self.since, self.catalogue = self.now()
 
@@ -98,10 +98,10 @@ class Log:
                 chunks.append(listener.take())
         return [changes for chunk in chunks for changes in chunk.changes]
 
-    def outdated_by(self, *scripts):
-        with pytest.raises(Outdated) as outdated:
+    def tables_changed_by(self, *scripts):
+        with pytest.raises(SchemaChanged) as changed:
             self.after(*scripts)
-        return outdated.value.tables
+        return changed.value.tables
 
 
 @pytest.fixture
@@ -166,7 +166,7 @@ def test_mysqls_binary_json_is_spelt_as_the_server_spells_it():
     ],
 )
 def test_what_the_log_does_not_show_as_rows_has_its_tables_copied_again(log, script, tables):
-    assert log.outdated_by(script) == set(tables)
+    assert log.tables_changed_by(script) == set(tables)
 
 
 def test_only_what_was_committed_comes_out(mariadb, log):
@@ -188,7 +188,7 @@ def test_an_xa_transaction_that_was_prepared_before_the_snapshot_is_not_missed(l
         log.since, _ = log.now()
         session.query("XA COMMIT 'w'")
 
-    assert "b" in log.outdated_by()
+    assert "b" in log.tables_changed_by()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from connections.stores import store_for
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.files.places import folder as places
 from connections.stores.files.places import lease
 from connections.stores.files.places.base import Busy
@@ -30,9 +30,9 @@ ROOTS = ["s3://exports/masked", "s3://local?endpoint=http://127.0.0.1:9", "az://
 
 
 def store_at(url, *roots, password="", identity_roots=()):
-    reach = Reach(bucket_roots=roots or [url], identity_roots=identity_roots)
-    address = (kind := store_for(url)).parse(url, reach)
-    return kind(address.url, password or address.password, reach)
+    access = AccessPolicy(bucket_roots=roots or [url], identity_roots=identity_roots)
+    address = (kind := store_for(url)).parse(url, access)
+    return kind(address.url, password or address.password, access)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def store_at(url, *roots, password="", identity_roots=()):
 )
 def test_only_what_the_operator_lists_can_be_reached(url):
     with pytest.raises(Refusal):
-        store_for(url).parse(url, Reach(bucket_roots=ROOTS))
+        store_for(url).parse(url, AccessPolicy(bucket_roots=ROOTS))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_only_what_the_operator_lists_can_be_reached(url):
     ],
 )
 def test_a_secret_is_taken_out_of_the_address(url, parsed):
-    address = store_for(url).parse(url, Reach(bucket_roots=ROOTS))
+    address = store_for(url).parse(url, AccessPolicy(bucket_roots=ROOTS))
     assert (address.url, address.password, address.server) == parsed
 
 

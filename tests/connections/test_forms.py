@@ -5,7 +5,7 @@ import pytest
 from connections.addresses import compose, decompose, takes_user_reference, with_user
 from connections.forms import field_name
 from connections.stores import STORES
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 
 ADD = "/admin/connections/connection/add/"
 FIELDS = {"setting_host": "DB.invalid", "setting_path": "shop/2", "setting_user": "ida@shop", "password": "p/w#"}
@@ -40,11 +40,11 @@ def test_each_store_is_offered_with_its_own_fields(web, store):
 
 @pytest.mark.parametrize("store", STORES, ids=lambda store: store.schemes[0])
 def test_every_stores_address_comes_apart_and_together_again(store):
-    reach = Reach([Path("/")], bucket_roots=[store.example])
-    address = store.parse(store.example, reach)
-    assert store.parse(compose(store, decompose(store, address.url)), reach) == address
+    access = AccessPolicy([Path("/")], bucket_roots=[store.example])
+    address = store.parse(store.example, access)
+    assert store.parse(compose(store, decompose(store, address.url)), access) == address
     if takes_user_reference(store):  # then the user must not decide who gets the password, or be needed in a plan
-        assert store.parse(with_user(address.url, "other"), reach).server == address.server
+        assert store.parse(with_user(address.url, "other"), access).server == address.server
         assert store.describe(with_user(address.url, ""))
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from connections.services import reach
+from connections.services import access_policy
 from connections.stores import store_for
 from tests.support.sqlite import SqliteFile
 
@@ -16,12 +16,12 @@ import json, os, sys
 from pathlib import Path
 from connections.catalogue import selection
 from connections.stores import store_for
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.loading import Loading
 from connections.stores.sql.session import Session
 
 source, target, root, load, fatal = sys.argv[1:]
-source, target = (store_for(url)(url, "", Reach([Path(root)])) for url in (source, target))
+source, target = (store_for(url)(url, "", AccessPolicy([Path(root)])) for url in (source, target))
 with source.read(selection([])) as reader, target.write(reader, Loading(load=load)) as writer:
     for table in reader.catalogue.tables:
         writer.load(table, reader.batches(table, table.stored_columns))
@@ -41,7 +41,7 @@ def kill_and_settle(world, source, target, load, fatal):
     command = [sys.executable, "-c", WRITER, source.url, target.url, world.files, load, fatal]
     killed = subprocess.run(command, capture_output=True, text=True)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
-    store, receipt = store_for(target.url)(target.url, "", reach()), json.loads(killed.stdout)
+    store, receipt = store_for(target.url)(target.url, "", access_policy()), json.loads(killed.stdout)
     assert store.settle(receipt) is store.settle(receipt)
     return store.settle(receipt)
 

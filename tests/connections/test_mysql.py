@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from connections.catalogue import selection
-from connections.services import open_store, reach
+from connections.services import access_policy, open_store
 from connections.stores import store_for
 from connections.stores.loading import Loading
 from connections.stores.sql.mysql.session import MysqlSession
@@ -226,7 +226,7 @@ def test_a_target_without_privileges_is_refused_before_approval(world, mariadb):
 def test_a_probe_names_the_cause(world, mariadb):
     url = mariadb.target().url
     trusting = f"{url}?sslrootcert={mariadb.certificate}"
-    assert "on MariaDB" in store_for(url)(trusting, "", reach()).probe(as_target=True).summary
+    assert "on MariaDB" in store_for(url)(trusting, "", access_policy()).probe(as_target=True).summary
     causes = {
         trusting.replace("127.0.0.1", "localhost"): "TLS with",
         url.replace(PASSWORD, "wrong"): "refused the log-in of loader",
@@ -239,7 +239,7 @@ def test_a_probe_names_the_cause(world, mariadb):
     }
     for wrong, said in causes.items():
         with pytest.raises(Refusal, match=said):
-            store_for(wrong)(wrong, "", reach()).probe(as_target=True)
+            store_for(wrong)(wrong, "", access_policy()).probe(as_target=True)
 
 
 def test_its_own_types_go_to_postgresql(world, mariadb, postgres):

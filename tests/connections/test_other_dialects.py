@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import sqlglot
 
 from connections.catalogue import Column, Table
-from connections.services import reach
+from connections.services import access_policy
 from connections.stores import STORES, store_for
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Misfit, Portable
@@ -143,7 +143,7 @@ def test_identity_columns_take_the_masked_numbers():
 @pytest.mark.parametrize(("scheme", "driver"), [("mssql", "pymssql"), ("oracle", "oracledb")])
 def test_a_closed_port_and_a_missing_extra_are_named(world, monkeypatch, scheme, driver):
     url = f"{scheme}://user@127.0.0.1:{free_port()}/db"
-    store = store_for(url)(url, "secret", reach())
+    store = store_for(url)(url, "secret", access_policy())
 
     with pytest.raises(Refusal, match=r"Could not connect to 127\.0\.0\.1") as refused:
         store.probe(as_target=False)
@@ -157,10 +157,10 @@ def test_a_closed_port_and_a_missing_extra_are_named(world, monkeypatch, scheme,
 def test_an_address_has_one_spelling_and_no_password(world, scheme, port):
     store = store_for(f"{scheme}:")
 
-    address = store.parse(f"{scheme}://ann:p%40ss@LOCALHOST/shop", reach())
+    address = store.parse(f"{scheme}://ann:p%40ss@LOCALHOST/shop", access_policy())
 
     assert (address.url, address.password) == (f"{scheme}://ann@localhost:{port}/shop", "p@ss")
-    assert store.parse(f"{scheme}://localhost/shop", reach()).server == address.server == f"localhost:{port}"
+    assert store.parse(f"{scheme}://localhost/shop", access_policy()).server == address.server == f"localhost:{port}"
     assert store.describe(f"{scheme}://localhost/shop").endswith("database shop on localhost")
 
 
@@ -290,7 +290,7 @@ def test_synapse_is_sent_nothing_that_it_refuses(world, monkeypatch):
 
     monkeypatch.setattr("pymssql.connect", connect)
     with pytest.raises(Refusal, match="far enough"):
-        MssqlStore("mssql://user@127.0.0.1/db", "", reach()).probe(as_target=True)
+        MssqlStore("mssql://user@127.0.0.1/db", "", access_policy()).probe(as_target=True)
     assert "TEXTSIZE" in sent["conn_properties"]
     assert "CURSOR_CLOSE_ON_COMMIT" not in sent["conn_properties"]
     assert [recording(name).connection.dialect.use_insertmanyvalues for name in ("synapse", "mssql")] == [False, True]

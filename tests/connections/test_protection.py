@@ -6,7 +6,7 @@ from contextlib import closing
 import kombu
 import pytest
 
-from connections.services import check_connection, reach
+from connections.services import access_policy, check_connection
 from connections.stores import store_for
 from connections.stores.sql import address
 from connections.stores.sql.protection import Protection
@@ -27,7 +27,7 @@ def far_away(monkeypatch):
 
 
 def probe(url):
-    return store_for(url)(url, "", reach()).probe(as_target=False)
+    return store_for(url)(url, "", access_policy()).probe(as_target=False)
 
 
 def test_only_this_machine_is_loopback():

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from connections.stores import store_for
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.sql.queries import checked_query
 from governance.errors import Refusal
 
@@ -19,8 +19,8 @@ def test_each_kind_of_database_answers(postgres, mariadb, tmp_path):
         mariadb.database("CREATE TABLE people (id int)").url: TABLES.replace(";", " AND TABLE_SCHEMA = DATABASE();"),
         f"sqlite:///{tmp_path}/shop.db": "SELECT name FROM sqlite_master",
     }.items():
-        address = store_for(url).parse(url, Reach([tmp_path]))
-        rows = store_for(url)(address.url, address.password, Reach([tmp_path])).ask(query)
+        address = store_for(url).parse(url, AccessPolicy([tmp_path]))
+        rows = store_for(url)(address.url, address.password, AccessPolicy([tmp_path])).ask(query)
         assert [list(row.values()) for row in rows] == [["people"]]
 
 

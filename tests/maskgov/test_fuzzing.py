@@ -15,7 +15,7 @@ from schemathesis.checks import not_a_server_error
 
 from connections.catalogue import selection
 from connections.stores import store_for
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.loading import statements_of
 from governance.documents import read_document
 from governance.errors import Refusal
@@ -49,7 +49,7 @@ def read_expression(text):
 
 def read_address(text):
     store = store_for(text)
-    store.describe(store.parse(text, Reach(bucket_roots=["s3://bucket"])).url)
+    store.describe(store.parse(text, AccessPolicy(bucket_roots=["s3://bucket"])).url)
 
 
 GOLDENGATE = """MAP hr.card, TARGET qa.card, SQLEXEC (ID m, QUERY 'select substr(:p, -4) tail from dual',
@@ -114,7 +114,7 @@ def test_a_parser_refuses_what_it_cannot_read(name):
     ],
 )
 def test_a_file_reader_refuses_what_it_cannot_read(tmp_path, name, options, sample):
-    store = store_for("/")(tmp_path.as_uri() + options, "", Reach([tmp_path]))
+    store = store_for("/")(tmp_path.as_uri() + options, "", AccessPolicy([tmp_path]))
 
     def rows(text):
         (tmp_path / name).write_bytes(text.encode())

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from connections.catalogue import selection
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.sql.postgres.store import PostgresStore
 from rules.discovery.links import Links
 from rules.discovery.sampling import sample_of
@@ -48,7 +48,7 @@ INSERT INTO app_tags SELECT unnest(ARRAY['app.user,', 'app.page/', 'zxyrbel.user
 def settled(postgres):
     links = Links()
     reads = Counter()
-    with PostgresStore(postgres.database(APPLICATION).url, "", Reach()).read(selection([])) as reader:
+    with PostgresStore(postgres.database(APPLICATION).url, "", AccessPolicy()).read(selection([])) as reader:
         for table in reader.catalogue.tables:
             links.note(sample_of(reader, table, lambda: None))
         batches = reader.batches

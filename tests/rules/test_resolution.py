@@ -3,7 +3,7 @@
 import pytest
 
 from connections.catalogue import selection
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.sql.postgres.store import PostgresStore
 from rules.resolution import Resolution
 from tests.support.world import kept
@@ -15,7 +15,7 @@ def resolve(postgres):
 
     def resolved(script, selected=(), **rules):
         database.run(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {script}")
-        catalogue = PostgresStore(database.url, "", Reach()).catalogue(selection(selected))
+        catalogue = PostgresStore(database.url, "", AccessPolicy()).catalogue(selection(selected))
         return Resolution(catalogue, {f"public.{name}": table for name, table in rules.items()}, selection(selected))
 
     return resolved

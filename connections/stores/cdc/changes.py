@@ -51,7 +51,7 @@ class Operation(StrEnum):
     TRUNCATE = "t"
 
 
-class Outdated(Exception):
+class SchemaChanged(Exception):
     """The source's tables are not as the listener knows them. Those named must be copied again."""
 
     def __init__(self, *tables: str) -> None:
@@ -153,7 +153,7 @@ class Listener(Reader):
 
     @abstractmethod
     def take(self) -> Chunk:
-        """Returns within a moment, with a few megabytes at most. Raises `Outdated`."""
+        """Returns within a moment, with a few megabytes at most. Raises `SchemaChanged`."""
 
     @abstractmethod
     def acknowledge(self, position: str) -> None:
@@ -230,11 +230,11 @@ class Sink(Loader):
 
     def find(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:
         """For cascades: the `wanted` cells of the rows that have one of these keys in these columns."""
-        raise Outdated(table.name)
+        raise SchemaChanged(table.name)
 
     def overwrite(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, new: pl.DataFrame | None) -> None:
         """Gives those columns of those rows the one row of `new`, or deletes the rows."""
-        raise Outdated(table.name)
+        raise SchemaChanged(table.name)
 
     def follow_sequences(self, feed: Feed) -> None:
         """Move on the sequences whose positions no change shows."""

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from connections.stores.cdc.changes import Changes, Operation
-from connections.stores.errors import Unsound
+from connections.stores.errors import NeedsResync
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def net_effect(changes: Changes, key: Sequence[str]) -> Net:
 
 def check_removed(changes: Changes, net: Net, removed: int, name: str) -> None:
     if removed != net.gone.height and not changes.may_repeat:
-        raise Unsound(
+        raise NeedsResync(
             f"{name} in the target has {removed:,} of {net.gone.height:,} rows that the source changed, so something "
             "else has written to it. Request the job again: that copies the table anew.",
             tables={changes.table.name},

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.base import Probe
 from connections.stores.files.bucket_address import BucketAddress
@@ -63,8 +63,8 @@ class BucketStore(FileStore):
         return address, Options.of(address.options, sorted(own))
 
     @classmethod
-    def _allowed(cls, url: str, reach: Reach) -> BucketAddress:
-        if not (address := cls._checked(url)[0]).is_under(reach.bucket_roots):
+    def _allowed(cls, url: str, access: AccessPolicy) -> BucketAddress:
+        if not (address := cls._checked(url)[0]).is_under(access.bucket_roots):
             raise Refusal(
                 "The bucket, with its folder and any account or endpoint, must be under one that MASKGOV_FILE_ROOTS "
                 f"lists. Have the operator add it, as in {cls.example}."
@@ -76,8 +76,8 @@ class BucketStore(FileStore):
         return address.options.get("endpoint") or cls._usual_endpoint(address)
 
     @classmethod
-    def parse(cls, url: str, reach: Reach) -> Address:
-        address = cls._allowed(url, reach)
+    def parse(cls, url: str, access: AccessPolicy) -> Address:
+        address = cls._allowed(url, access)
         parts = urlsplit(cls._endpoint_of(address))
         port = "" if re.search(r":\d+$", parts.netloc) else ":443" if parts.scheme == "https" else ":80"
         return Address(address.url, address.secret, parts.netloc + port)
@@ -89,7 +89,7 @@ class BucketStore(FileStore):
 
     @cached_property
     def _address(self) -> BucketAddress:
-        return self._allowed(self.url, self._reach)
+        return self._allowed(self.url, self._access)
 
     @property
     def options(self) -> Options:
@@ -98,7 +98,7 @@ class BucketStore(FileStore):
     @cached_property
     def _files(self) -> Any:
         with translating("Logging in"):
-            return self._connect(as_server=not self._password and self._address.is_under(self._reach.identity_roots))
+            return self._connect(as_server=not self._password and self._address.is_under(self._access.identity_roots))
 
     @property
     def _shown(self) -> str:
@@ -137,7 +137,7 @@ class BucketStore(FileStore):
         try:
             place.files(".maskgov-test")
         except Refusal as refusal:
-            if self._password or refusal.is_passing or self._address.is_under(self._reach.identity_roots):
+            if self._password or refusal.is_passing or self._address.is_under(self._access.identity_roots):
                 raise
             raise Refusal(
                 f"{self._shown} needs a log-in. Give the connection a key, or have the operator list the bucket in "

@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.base import Probe
 from connections.stores.files.options import SETTINGS, Options
@@ -23,10 +23,10 @@ class FolderStore(FileStore):
     )
 
     @classmethod
-    def parse(cls, url: str, reach: Reach) -> Address:
+    def parse(cls, url: str, access: AccessPolicy) -> Address:
         path, options = cls._split(url)
         Options.of(options)
-        allowed_folder(path, reach)
+        allowed_folder(path, access)
         return Address(path.as_uri() + (f"?{urlencode(sorted(options.items()))}" if options else ""))
 
     @classmethod
@@ -43,7 +43,7 @@ class FolderStore(FileStore):
 
     @property
     def place(self) -> Folder:
-        return Folder(allowed_folder(self._split(self.url)[0], self._reach))
+        return Folder(allowed_folder(self._split(self.url)[0], self._access))
 
     @property
     def options(self) -> Options:

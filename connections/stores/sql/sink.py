@@ -8,7 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, Outdated, Sink
+from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, SchemaChanged, Sink
 from connections.stores.cdc.compaction import Net, check_removed, key_places, net_effect
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
@@ -222,7 +222,7 @@ class SqlSink(TableLoader, Sink):
     def _matching(self, table: Table, columns: Sequence[str], keys: pl.DataFrame) -> tuple[Mapped, list[str]]:
         one = self._mapped[table.name]
         if not (names := one.renamed(columns)):
-            raise Outdated(table.name)
+            raise SchemaChanged(table.name)
         self._begin()
         self._stage(_GONE, one, [one.pairs[name] for name in columns], keys)
         return one, [*map(self._session.quote, names)]
@@ -232,7 +232,7 @@ class SqlSink(TableLoader, Sink):
         with session.explaining(f"Following a cascade into {table.name}"):
             one, quoted = self._matching(table, columns, keys)
             if not one.renamed(wanted):
-                raise Outdated(table.name)
+                raise SchemaChanged(table.name)
             inner = ", ".join(f"t.{session.quote(one.pairs[name].name)}" for name in wanted)
             outer = ", ".join(session.selected(one.pairs[name]) for name in wanted)
             joined = self._joined(session.table(one.name), _GONE, quoted)

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, Generic, TypeVar
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.address import Address
 from connections.stores.base import Probe, Store
 from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
@@ -94,7 +94,7 @@ class ServerStore(SqlStore[ServerSession]):
         return ServerAddress.read(url, password, example=cls.example, port=cls.port, settings=cls.settings)
 
     @classmethod
-    def parse(cls, url: str, reach: Reach) -> Address:
+    def parse(cls, url: str, access: AccessPolicy) -> Address:
         server = cls._server_of(url)
         return Address(server.url, server.password, server.location)
 

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Max
 
 from connections.models import Connection, Side
-from connections.services import ConnectionSpec, check_connection, reach, save_connection
+from connections.services import ConnectionSpec, access_policy, check_connection, save_connection
 from connections.stores import store_for
 from governance.errors import Refusal, collecting, refuse_if, validating
 from governance.models import User
@@ -70,7 +70,7 @@ class Command(base.Command):
             connections = []
             for role, url in ((Side.SOURCE, source_url), (Side.TARGET, target_url)):
                 with collecting(problems, role.value.capitalize()), validating():
-                    address = store_for(url).parse(url, reach()).url
+                    address = store_for(url).parse(url, access_policy()).url
                     name = (
                         name or re.sub(r"\W+", "-", address.partition("?")[0].rpartition("/")[2]).strip("-") or "source"
                     )

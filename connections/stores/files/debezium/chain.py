@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from connections.catalogue import Table
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.cdc.changes import Bookmark
 from connections.stores.files.places.base import FilePlace, Stream, explaining
 from governance.errors import Refusal
@@ -57,8 +57,8 @@ def broken(number: int, what: str) -> Refusal:
 
 
 class Chain:
-    def __init__(self, place: FilePlace, reach: Reach) -> None:
-        self.place, self.reach = place, reach
+    def __init__(self, place: FilePlace, access: AccessPolicy) -> None:
+        self.place, self.access = place, access
 
     def has(self, number: int) -> bool:
         with explaining(f"Looking in {self.place}"):
@@ -85,12 +85,12 @@ class Chain:
             start, line = _last_line(file)
         try:
             document = json.loads(line)["maskgov"]
-            seal, is_genuine = Seal.model_validate(document), self.reach.is_genuine(document)
+            seal, is_genuine = Seal.model_validate(document), self.access.is_genuine(document)
         except (ValueError, LookupError, TypeError, RecursionError):
             raise broken(number, "is not signed") from None
         if not is_genuine or seal.size != start:
             raise broken(number, "has been altered")
-        if seal.public_key not in self.reach.trusted_keys:
+        if seal.public_key not in self.access.trusted_keys:
             raise Refusal(
                 f"{name_of(number)} is signed with the key {seal.public_key}, which is not trusted. If that is the "
                 "key of the installation that writes this trail, have the operator add it to MASKGOV_TRAIL_KEYS."

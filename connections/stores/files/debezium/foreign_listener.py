@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator
 
-from connections.stores.cdc.changes import Chunk, Operation, Outdated, PlannedFollow
+from connections.stores.cdc.changes import Chunk, Operation, PlannedFollow, SchemaChanged
 from connections.stores.files.debezium import events
 from connections.stores.files.debezium.envelope import BEGIN, END, Envelope, Fields, Unreadable
 from connections.stores.files.debezium.events import Event, Trail, TrailCatalogue, TrailListener
@@ -130,14 +130,14 @@ class ForeignListener(TrailListener):
 
     def _check_known(self, found: Envelope) -> None:
         if found.table not in self._known:
-            raise Outdated
+            raise SchemaChanged
         if found.table in self._tables and not (found.schema and self._schemas.get(found.table) is found.schema):
             self._schemas[found.table] = found.schema
             for name, encoding in found.fields():
                 if (found.table, name, encoding and encoding.type) not in self._met and (
                     encoding or all(column.name != name for column in self._tables[found.table].columns)
                 ):
-                    raise Outdated
+                    raise SchemaChanged
 
     def _event_of(self, found: Envelope) -> Event:
         table, operation = self._tables[found.table], found.operation

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from connections.catalogue import Column, SchemaObject, Selection
-from connections.stores.cdc.changes import SIGNATURE, Chunk, Keys, Outdated
+from connections.stores.cdc.changes import SIGNATURE, Chunk, Keys, SchemaChanged
 from connections.stores.files.debezium import events
 from connections.stores.files.debezium.chain import Chain, Description, Seal, broken
 from connections.stores.files.debezium.events import Event, Row, Trail, TrailCatalogue, TrailListener
@@ -128,7 +128,7 @@ class _Listener(TrailListener):
         if not is_ours or not seal.previous.startswith(previous):
             raise broken(number, "does not follow from the file before it")
         if number > self._head.number and seal.description not in (None, self._described):
-            raise Outdated
+            raise SchemaChanged
         return seal
 
     def _chunks_of(self, seal: Seal) -> Iterator[Chunk]:

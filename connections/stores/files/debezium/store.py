@@ -35,7 +35,7 @@ class TrailStore(FileStore):
 
     @cached_property
     def _chain(self) -> Chain:
-        return Chain(self.place, self._reach)
+        return Chain(self.place, self._access)
 
     @cached_property
     def _trail(self) -> Trail:
@@ -62,7 +62,7 @@ class TrailStore(FileStore):
         with collecting(findings.problems):
             if not (head := self._chain.head() if self.place.exists() else None):
                 return findings
-            if head.public_key != self._reach.trusted_keys[0]:
+            if head.public_key != self._access.trusted_keys[0]:
                 findings.problems.append("The target holds another installation's trail. Use an empty folder.")
             elif loading.load == Load.CREATE:
                 findings.note_existing(["a trail"], loading.load, place="folder")

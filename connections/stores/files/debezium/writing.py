@@ -115,7 +115,7 @@ class Appender(Loader):
             bookmark=bookmark,
             may_repeat=self._may_repeat,
         )
-        document = self._chain.reach.sign(seal.model_dump(mode="json", exclude_defaults=True))
+        document = self._chain.access.sign(seal.model_dump(mode="json", exclude_defaults=True))
         self._write(f"{_spelt({'maskgov': document})}\n".encode())
         return Seal.model_validate(document)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.files.places.base import (
     MOST_FILES,
     STAGING,
@@ -24,14 +24,14 @@ from connections.stores.writing import Receipt
 from governance.errors import Refusal
 
 
-def allowed_folder(path: Path, reach: Reach) -> Path:
+def allowed_folder(path: Path, access: AccessPolicy) -> Path:
     """The real path, which links and `..` cannot lead out of what the operator allows."""
     folder = Path(os.path.realpath(path))
-    if not reach.file_roots:
+    if not access.file_roots:
         raise Refusal("No folder is open to connections. Set MASKGOV_FILE_ROOTS where maskgov runs, and restart it.")
-    if not any(folder.is_relative_to(root.resolve()) for root in reach.file_roots):
-        raise Refusal(f"The folder must be inside {' or '.join(map(str, reach.file_roots))} (MASKGOV_FILE_ROOTS).")
-    if any(folder.is_relative_to(own.resolve()) or own.resolve().is_relative_to(folder) for own in reach.own_paths):
+    if not any(folder.is_relative_to(root.resolve()) for root in access.file_roots):
+        raise Refusal(f"The folder must be inside {' or '.join(map(str, access.file_roots))} (MASKGOV_FILE_ROOTS).")
+    if any(folder.is_relative_to(own.resolve()) or own.resolve().is_relative_to(folder) for own in access.own_paths):
         raise Refusal("The folder holds maskgov's own files, or is among them. Choose another.")
     return folder
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from struct import Struct
 from typing import NamedTuple
 
-from connections.stores.cdc.changes import Operation, Outdated, Reference
-from connections.stores.errors import Unsound
+from connections.stores.cdc.changes import Operation, Reference, SchemaChanged
+from connections.stores.errors import NeedsResync
 from connections.stores.sql.mysql.gathering import Followed, Gathering
 from connections.stores.sql.mysql.statements import effect_of
 from governance.errors import Refusal
@@ -65,7 +65,7 @@ def _unpacked(data: bytes) -> bytes:
 
 
 class Decoder:
-    """What changes rows without sending them raises `Outdated`."""
+    """What changes rows without sending them raises `SchemaChanged`."""
 
     def __init__(self, followed: Followed, position: Position, until: Position | None) -> None:
         self._followed, self.position, self._until = followed, position, until
@@ -144,7 +144,7 @@ class Decoder:
             self._outdate(None)
         elif kind not in _WITHOUT_CHANGES and not flags & _IGNORABLE and self._followed.tables:
             cause = f"Turn {_UNREADABLE[kind]} off in every session" if kind in _UNREADABLE else "Update maskgov"
-            raise Unsound(
+            raise NeedsResync(
                 f"The binary log has an event of type {kind}, which cannot be read. "
                 f"{cause}, and request the job again.",
                 tables=set(self._followed.tables),
@@ -157,7 +157,7 @@ class Decoder:
 
     def _outdate(self, names: Iterable[str] | None) -> None:
         if stale := self._followed.tables.keys() & (self._followed.tables if names is None else names):
-            raise Outdated(*stale)
+            raise SchemaChanged(*stale)
 
     def _query(self, sql: bytes, default: str, flags: int) -> None:
         if sql == b"BEGIN" or sql.startswith(b"XA START"):
@@ -189,7 +189,7 @@ class Decoder:
             elif effect.empties and not flags & _USES_TEMPORARY:
                 self.gathering.note(name, Operation.TRUNCATE)
             else:
-                raise Outdated(name)
+                raise SchemaChanged(name)
         return None
 
     def _map(self, body: bytes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from connections.catalogue import Table
-from connections.stores.cdc.changes import Cascade, Changes, Operation, Outdated, Reference, onward
+from connections.stores.cdc.changes import Cascade, Changes, Operation, Reference, SchemaChanged, onward
 from connections.stores.sql.mysql.images import Layout, no_rows
 from connections.stores.sql.mysql.values import Cells, Decoding
 
@@ -49,7 +49,7 @@ class Gathering:
         if name not in self.layouts:
             self.layouts[name] = Layout(self._followed.tables[name], description, self._followed.decodings[name])
         elif self.layouts[name].description != description:
-            raise Outdated(name)
+            raise SchemaChanged(name)
 
     def add(
         self, name: str, operation: Operation, bitmaps: Sequence[bytes], data: bytes, acting: Iterable[Reference]
@@ -78,7 +78,7 @@ class Gathering:
             key, heir = [old[start + at] for at in places], [new[start + at] for at in places if new]
             if key != heir and (None not in key or not is_stored):
                 if reference not in self._traceable:
-                    raise Outdated(*self._followed.reached([reference]))
+                    raise SchemaChanged(*self._followed.reached([reference]))
                 parents = self._parents[reference, operation]
                 parents.order.append(self.count + number)
                 parents.before += key

@@ -7,7 +7,7 @@ from io import BytesIO
 import polars as pl
 
 from connections.catalogue import Table
-from connections.stores.cdc.changes import Outdated
+from connections.stores.cdc.changes import SchemaChanged
 from connections.stores.reading import positional
 from connections.stores.sql.mysql.values import JSON, Cells, Decoding, Field, decimal_groups, texts
 
@@ -79,7 +79,7 @@ class Layout:
         try:
             self._fields = _fields(description)
         except LookupError:
-            raise Outdated(table.name) from None
+            raise SchemaChanged(table.name) from None
         self._cuts: dict[bytes, tuple[list[int], list[int] | None]] = {}
         self.count_bytes, self.bitmap_bytes = 1 if len(self._fields) < 251 else 3, (len(self._fields) + 7) // 8
 
@@ -88,7 +88,7 @@ class Layout:
         if bitmap not in self._cuts:
             sent = [name for at, name in enumerate(self._fields) if bitmap[at // 8] >> at % 8 & 1]
             if not set(self.names) <= set(sent):  # a session may choose its own binlog_row_image
-                raise Outdated(self.table.name)
+                raise SchemaChanged(self.table.name)
             places = None if sent == self.names else [sent.index(name) for name in self.names]
             self._cuts[bitmap] = [self._fields[name].size for name in sent], places
         return self._cuts[bitmap]
@@ -126,5 +126,5 @@ class Layout:
                 for at, name in enumerate(names)
             ]
         except Exception:  # its text could quote a cell
-            raise Outdated(self.table.name) from None
+            raise SchemaChanged(self.table.name) from None
         return positional(made, len(cells) // len(names))

@@ -18,7 +18,7 @@ import psycopg
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Selection, Table, TableCheck
-from connections.stores.reading import BATCH_BYTES, Piece, Reader, Ticket
+from connections.stores.reading import BATCH_BYTES, JoinToken, Piece, Reader
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
 from connections.stores.sql.postgres.catalogue.extension_rows import Rows, read_configuration
@@ -162,7 +162,7 @@ class PostgresReader(Reader):
             child.close()
 
     @property
-    def ticket(self) -> Ticket:
+    def join_token(self) -> JoinToken:
         return {"snapshot": self._snapshot}
 
     @cached_property

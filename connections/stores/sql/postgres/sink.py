@@ -6,7 +6,7 @@ import polars as pl
 from psycopg import RawCursor, sql
 
 from connections.catalogue import Catalogue, Table
-from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Feed, Keys, Outdated, Sink
+from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Feed, Keys, SchemaChanged, Sink
 from connections.stores.cdc.compaction import Net, check_removed, key_places, net_effect
 from connections.stores.errors import TARGET_IS_BUSY
 from connections.stores.findings import Findings
@@ -136,7 +136,7 @@ class PostgresSink(CopyTextLoader, Sink):
             except UnknownValue:
                 if self._is_aligned or not self._is_native:
                     raise
-                raise Outdated from None  # it may be an enum's new label, of which the source sends no notice
+                raise SchemaChanged from None  # it may be an enum's new label, of which the source sends no notice
 
     def _apply(self, changes: Changes, one: Mapped, key: Sequence[str], net: Net) -> None:
         table = self._plan.relations[one.name].own_rows.as_string()
@@ -211,7 +211,7 @@ class PostgresSink(CopyTextLoader, Sink):
 
     def _among(self, table: Table, columns: Sequence[str], keys: pl.DataFrame) -> tuple[Mapped, str, list[object]]:
         if not (one := self._mapped[table.name]).renamed(columns):
-            raise Outdated(table.name)
+            raise SchemaChanged(table.name)
         self._begin()
         found = [one.pairs[name] for name in columns]
         given = ", ".join(f"unnest(${number}::text[])::{column.type}" for number, column in enumerate(found, 1))
@@ -222,7 +222,7 @@ class PostgresSink(CopyTextLoader, Sink):
         with explaining(f"Following a cascade into {table.name}"), RawCursor(self._session) as cursor:
             one, condition, values = self._among(table, columns, keys)
             if not (names := one.renamed(wanted)):
-                raise Outdated(table.name)
+                raise SchemaChanged(table.name)
             listed = ", ".join(f"{quote(name)}::text AS c{number}" for number, name in enumerate(names))
             query = f"SELECT DISTINCT {listed} FROM {quoted_table(one.name)} WHERE {condition}"
             rows = cursor.execute(query.encode(), values).fetchall()

@@ -3,14 +3,14 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import Any, cast
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.base import Probe, Store
 from connections.stores.cdc.changes import Feed, Sink
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading, statements_of
 from connections.stores.mapping import counters_of
-from connections.stores.reading import Reader, Ticket
+from connections.stores.reading import JoinToken, Reader
 from connections.stores.sql.address import server_settings
 from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
 from connections.stores.sql.postgres.catalogue.survey import Survey, survey
@@ -58,7 +58,7 @@ class PostgresStore(Store):
     )
 
     @classmethod
-    def parse(cls, url: str, reach: Reach) -> Address:
+    def parse(cls, url: str, access: AccessPolicy) -> Address:
         server = Server.from_url(url)
         return Address(server.url, server.password, server.location)
 
@@ -136,13 +136,13 @@ class PostgresStore(Store):
                     writer = TableWriter(session, reader, loading)
             yield writer
 
-    def join_reading(self, selected: Selection, ticket: Ticket) -> AbstractContextManager[Reader]:
-        return open_reader(self._server, selected, ticket["snapshot"])
+    def join_reading(self, selected: Selection, join_token: JoinToken) -> AbstractContextManager[Reader]:
+        return open_reader(self._server, selected, join_token["snapshot"])
 
     @contextmanager
-    def join_writing(self, reader: Reader, ticket: Ticket) -> Iterator[Loader]:
+    def join_writing(self, reader: Reader, join_token: JoinToken) -> Iterator[Loader]:
         with ExitStack() as stack:
-            yield ShadowLoader(self._server, cast(PostgresReader, reader), ticket, stack)
+            yield ShadowLoader(self._server, cast(PostgresReader, reader), join_token, stack)
 
     def feed(self, follow: Follow, name: str) -> Feed:
         return PostgresFeed(self._server, follow.publication, name)

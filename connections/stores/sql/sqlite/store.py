@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from connections.stores.access import Reach
+from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.base import Probe
 from connections.stores.cdc.changes import Sink
@@ -43,15 +43,15 @@ class SqliteStore(SqlStore[SqliteSession]):
         return Path("/", unquote(rest).lstrip("/"))
 
     @classmethod
-    def _allowed(cls, url: str, reach: Reach) -> Path:
+    def _allowed(cls, url: str, access: AccessPolicy) -> Path:
         try:
-            return allowed_folder(cls._path_of(url), reach)
+            return allowed_folder(cls._path_of(url), access)
         except Refusal as refusal:
             raise Refusal(*(problem.replace("The folder", "The file") for problem in refusal.problems)) from None
 
     @classmethod
-    def parse(cls, url: str, reach: Reach) -> Address:
-        cls._allowed(url, reach)
+    def parse(cls, url: str, access: AccessPolicy) -> Address:
+        cls._allowed(url, access)
         return Address(f"sqlite:///{quote(str(cls._path_of(url)))}")
 
     @classmethod
@@ -60,7 +60,7 @@ class SqliteStore(SqlStore[SqliteSession]):
 
     @property
     def _path(self) -> Path:
-        return self._allowed(self.url, self._reach)
+        return self._allowed(self.url, self._access)
 
     def _hidden(self, ending: str) -> Path:
         return self._path.with_name(f".{self._path.name}.maskgov-{ending}")

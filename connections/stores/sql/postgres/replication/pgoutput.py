@@ -10,7 +10,7 @@ from struct import Struct
 import polars as pl
 
 from connections.catalogue import Table
-from connections.stores.cdc.changes import Changes, Operation, Outdated
+from connections.stores.cdc.changes import Changes, Operation, SchemaChanged
 from connections.stores.reading import positional
 from connections.stores.sql.postgres import copy_text
 
@@ -112,7 +112,7 @@ class Decoder:
     def _define(self, message: bytes) -> None:
         oid, self.has_definitions = _NUMBER(message, 1)[0], True
         if oid not in self._relations and not self._until:
-            raise Outdated
+            raise SchemaChanged
         if not (expected := self._relations.get(oid)):
             return
         generated = [column.name for column in expected.table.columns if column.is_generated]
@@ -124,10 +124,10 @@ class Decoder:
             types[name], at = _TYPE(message, end + 1), end + 9
         stored = {name: spelling for name, spelling in types.items() if name not in generated}
         if stored != expected.types or identity != expected.identity or not expected.key <= flagged:
-            raise Outdated(expected.table.name)
+            raise SchemaChanged(expected.table.name)
         names = [column.name for column in expected.table.stored_columns]
         if stored.keys() != set(names):  # it was altered after the catalogue was read, but before its types were
-            raise Outdated(expected.table.name)
+            raise SchemaChanged(expected.table.name)
         # From version 18, generated columns may be sent. They go to the row's end, which `hand_over` cuts off.
         names += [name for name in generated if name in types]
         self._layouts[oid] = expected.table.name, [names.index(name) for name in types]
@@ -135,7 +135,7 @@ class Decoder:
     def _truncate(self, oids: set[int]) -> None:
         for table in sorted({found.table.name for oid in oids if (found := self._relations.get(oid))}):
             if any(found and found.table.name == table and oid not in oids for oid, found in self._relations.items()):
-                raise Outdated(table)  # masking may have put these partitions' rows in others
+                raise SchemaChanged(table)  # masking may have put these partitions' rows in others
             self._note(self._gathered[table], Operation.TRUNCATE)
 
     def hand_over(self) -> list[Changes]:

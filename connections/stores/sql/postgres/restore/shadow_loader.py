@@ -8,7 +8,7 @@ import polars as pl
 from psycopg import sql
 
 from connections.catalogue import Column, Table
-from connections.stores.reading import Ticket
+from connections.stores.reading import JoinToken
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.reader import PostgresReader
@@ -67,15 +67,15 @@ class _Chunk(Loader):
 
 
 class ShadowLoader(_Chunk):
-    def __init__(self, server: Server, reader: PostgresReader, ticket: Ticket, stack: ExitStack) -> None:
+    def __init__(self, server: Server, reader: PostgresReader, join_token: JoinToken, stack: ExitStack) -> None:
         super().__init__(self, None)
-        self._relations, self._ticket = reader.survey.relations, ticket
+        self._relations, self._join_token = reader.survey.relations, join_token
         with explaining("Preparing the target"):
-            self.sessions = Sessions(server, ticket["name"], search_path_of(reader.session, "pg_catalog"), stack)
+            self.sessions = Sessions(server, join_token["name"], search_path_of(reader.session, "pg_catalog"), stack)
 
     def table(self, name: str) -> sql.Identifier:
         root = self._relations[name].members[0]
-        return sql.Identifier(self._ticket["schemas"][root.schema], root.name)
+        return sql.Identifier(self._join_token["schemas"][root.schema], root.name)
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         with self.chunk(None) as chunk:
@@ -83,7 +83,7 @@ class ShadowLoader(_Chunk):
 
     @contextmanager
     def chunk(self, number: int | None) -> Iterator[Loader]:
-        ledger = sql.Identifier(self._ticket["name"], "chunks")
+        ledger = sql.Identifier(self._join_token["name"], "chunks")
         claim = sql.SQL(
             "WITH new AS (INSERT INTO {} VALUES ({}) ON CONFLICT DO NOTHING RETURNING 1) SELECT count(*) FROM new"
         )

@@ -102,15 +102,18 @@ class ShadowWriter(SchemaWriter):
         if not (blueprint := blueprint_of(self._reader, self._entries, name, kept)):
             return super()._prepare()
         spelt = dict(self._reader.session.execute("SELECT quote_ident(nspname), nspname FROM pg_namespace").fetchall())
-        ticket = {"name": name, "schemas": {spelt[real]: shadow for real, shadow in blueprint.respell.schemas.items()}}
+        join_token = {
+            "name": name,
+            "schemas": {spelt[real]: shadow for real, shadow in blueprint.respell.schemas.items()},
+        }
         self._stack.callback(self._clear_up)
-        self._shadow = ShadowLoader(self._server, self._reader, ticket, self._stack)
+        self._shadow = ShadowLoader(self._server, self._reader, join_token, self._stack)
         try:
             with self._shadow.sessions.one() as session, session.transaction():
                 self._cast_shadow(session, name, blueprint)
         except (psycopg.ProgrammingError, _StillBound):
             return super()._prepare()
-        self._blueprint, self.ticket = blueprint, ticket
+        self._blueprint, self.join_token = blueprint, join_token
         sizes = {table.name: self._reader.sizes[table.name] for table in self._reader.catalogue.tables}
         self._keys = KeyBuilder(self._shadow, blueprint, sizes, self._is_interrupted, self._stack)
         return None
@@ -155,9 +158,9 @@ class ShadowWriter(SchemaWriter):
         return None
 
     def swap(self) -> str | None:
-        if not (blueprint := self._blueprint) or not self.ticket:
+        if not (blueprint := self._blueprint) or not self.join_token:
             return None
-        session, name = self._session, self.ticket["name"]
+        session, name = self._session, self.join_token["name"]
         self._shadow.sessions.close()
         with explaining("Swapping the new tables in"):
             session.execute("SET LOCAL search_path = ''")
