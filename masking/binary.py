@@ -1,7 +1,7 @@
 """Lets a technique for text mask a binary column."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -12,15 +12,24 @@ from masking.context import Context
 from masking.documents.content import content_of
 from masking.documents.format import Budget
 from masking.keys import MaskingKey
-
-if TYPE_CHECKING:
-    from masking.step import Step
+from masking.technique import Technique
 
 _CONTINUATION = "[89ab][0-9a-f]"
 _TEXT = (
     rf"^\\x(?:[2-6][0-9a-f]|7[0-9a-e]|0[9ad]|(?:c[2-9a-f]|d[0-9a-f]|e0[ab][0-9a-f]|e[1-9a-cef]{_CONTINUATION}"
     rf"|ed[89][0-9a-f]|(?:f0[9ab][0-9a-f]|f[1-3]{_CONTINUATION}|f48[0-9a-f]){_CONTINUATION}){_CONTINUATION})*(?:00)*$"
 )
+
+
+class TextRule(Protocol):
+    """The part of a step that masks the text inside the bytes."""
+
+    @property
+    def declaration(self) -> Technique: ...
+
+    def apply(self, values: pl.Series, context: Context) -> pl.Series: ...
+
+    def apply_inside(self, values: pl.Series, context: Context) -> pl.Series: ...
 
 
 def as_text(column: ColumnType) -> ColumnType:
@@ -48,7 +57,7 @@ def random_bytes(cells: pl.Series, key: MaskingKey) -> pl.Series:
     return "\\x" + Characters(np.frombuffer(drawn.tobytes().hex().encode(), np.uint8), 2 * sizes).to_series()
 
 
-def mask_binary(cells: pl.Series, step: "Step", context: Context) -> pl.Series:
+def mask_binary(cells: pl.Series, step: TextRule, context: Context) -> pl.Series:
     """Bytes that hold no text become random ones, unless the technique can read what they do hold."""
     context = replace(context, type=as_text(context.type))
     is_opaque = _holds_no_text(cells).to_numpy()
@@ -66,14 +75,14 @@ def mask_binary(cells: pl.Series, step: "Step", context: Context) -> pl.Series:
     return scattered(cells, changes)
 
 
-def _can_read(step: "Step", cell: str) -> bool:
+def _can_read(step: TextRule, cell: str) -> bool:
     technique = step.declaration
     if technique.finds or not technique.opens_documents:
         return technique.finds
     return content_of(bytes.fromhex(cell[2:]), Budget(), takes_runs=False) is not None
 
 
-def _mask_texts(cells: pl.Series, step: "Step", context: Context) -> pl.Series:
+def _mask_texts(cells: pl.Series, step: TextRule, context: Context) -> pl.Series:
     texts = texts_in(cells)
     results = step.apply(texts, context)
     # The column's limit counts bytes, where a technique counts characters.

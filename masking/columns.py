@@ -22,6 +22,7 @@ class ColumnKind(StrEnum):
 
 
 NUMBERS = frozenset({ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.FLOAT})
+TEXT_ONLY = frozenset({ColumnKind.TEXT})
 
 
 class ColumnType(BaseModel, frozen=True):

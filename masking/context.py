@@ -2,25 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 
 from masking.arrays import Array
 from masking.columns import TEXT, ColumnKind, ColumnType
+from masking.errors import Unmaskable
 from masking.info_types import InfoType
+from masking.inspection.corpus import EntityFinder
+from masking.inspection.template import Template
 from masking.keys import MaskingKey
-
-if TYPE_CHECKING:
-    from masking.inspection.corpus import EntityFinder
-    from masking.inspection.template import Template
-    from masking.known.index import KnownValues
-    from masking.step import Step
-
-
-class Unmaskable(Exception):
-    """A technique cannot mask a value safely. The message follows the column's name, and never quotes the value."""
+from masking.known.index import KnownValues
 
 
 @dataclass(frozen=True)
@@ -46,17 +40,6 @@ class Row(Protocol):
         """Those whose values are replaced whole."""
 
 
-@dataclass(frozen=True)
-class Replaced:
-    """Values that one rule replaces whole, with what it needs to replace them alike elsewhere."""
-
-    originals: pl.Series
-    step: "Step"
-    key: MaskingKey
-    width: int | None
-    kind: ColumnKind
-
-
 @dataclass
 class Ledger:
     """What became of a column's values, part by part, for the checks."""
@@ -67,8 +50,6 @@ class Ledger:
     """Of the missed values, those for which chance is no excuse."""
     unreplaced: list[tuple[Array, pl.Series]] = field(default_factory=list)
     """Text that will be published and may hold originals, with the numbers of its rows."""
-    replaced: list[Replaced] = field(default_factory=list)
-    """Only a dry run fills it."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +57,9 @@ class Resources:
     dictionaries: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     assign: Callable[[str, str, pl.Series, Callable[[], pl.Series]], pl.Series] | None = None
     """(storage, scope, the originals' digests, a way to get the entries' digests) -> each original's own row."""
-    templates: Mapping[str, "Template"] = field(default_factory=dict)
-    find_entities: "EntityFinder | None" = None
-    known_values: Callable[[pl.Series], "KnownValues | None"] = lambda texts: None
+    templates: Mapping[str, Template] = field(default_factory=dict)
+    find_entities: EntityFinder | None = None
+    known_values: Callable[[pl.Series], KnownValues | None] = lambda texts: None
     """Takes the texts that are about to be searched. Gives nothing if none of them could hold a known value."""
 
 

@@ -10,8 +10,9 @@ import polars as pl
 from masking import date_forms
 from masking.arrays import Array, evaluate, scattered, where
 from masking.columns import NUMBERS, ColumnKind
-from masking.context import Context, Unmaskable
+from masking.context import Context
 from masking.date_forms import DateForm
+from masking.errors import Unmaskable
 from masking.keys import MaskingKey
 from masking.shapes import scramble
 

@@ -7,7 +7,8 @@ import polars as pl
 
 from masking.arrays import Array, evaluate, where
 from masking.columns import ColumnKind
-from masking.context import Context, Unmaskable
+from masking.context import Context
+from masking.errors import Unmaskable
 from masking.shapes import scramble
 
 _PLAIN = r"^[-+]?[0-9]{1,18}(?:\.[0-9]+)?$"

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from pydantic import AfterValidator, Field
 
-from masking.context import Unmaskable
-from masking.technique import NO_NUL
+from masking.errors import Unmaskable
+from masking.options import NO_NUL
 
 CUT = "\uffff"
 _MOST_REPEATS = 2000

@@ -1,9 +1,10 @@
 """A technique with its options, and the handling of NULLs, spaces and arrays that all techniques share."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -13,8 +14,10 @@ from pydantic import BaseModel, BeforeValidator, PlainSerializer, ValidationErro
 from masking.arrays import where
 from masking.binary import as_text, mask_binary
 from masking.columns import NUMBERS, ColumnKind, ColumnType
-from masking.context import Context, Replaced, subjects_of
-from masking.technique import Options, Residue, Technique
+from masking.context import Context, Ledger, subjects_of
+from masking.keys import MaskingKey
+from masking.options import KeyedOptions, Options
+from masking.technique import Residue, Technique
 from masking.tokens import map_elements
 
 Written = str | dict[str, Any]
@@ -84,7 +87,16 @@ class Step(BaseModel, frozen=True):
 
     @cached_property
     def declaration(self) -> Technique:
-        return _techniques()[self.technique].given(self.settings)
+        """Return the technique as it stands under these options, and under the rules inside them."""
+        technique = _techniques()[self.technique]
+        traits = self.settings.traits()
+        if self.inner_steps:
+            traits = _with_inner_traits(traits, self.inner_steps)
+        return replace(technique, **traits) if traits else technique
+
+    @property
+    def inner_steps(self) -> list["Step"]:
+        return self.settings.steps() if isinstance(self.settings, NestingOptions) else []
 
     @property
     def masks(self) -> bool:
@@ -97,7 +109,7 @@ class Step(BaseModel, frozen=True):
 
     def walk(self) -> Iterator["Step"]:
         yield self
-        for inner in self.settings.steps():
+        for inner in self.inner_steps:
             yield from inner.walk()
 
     def as_written(self) -> Written:
@@ -129,7 +141,7 @@ class Step(BaseModel, frozen=True):
         return self._apply(values, context).alias(values.name)
 
     def _note_replaced(self, values: pl.Series, context: Context) -> pl.Series:
-        if self.masks:
+        if self.masks and isinstance(context.ledger, DryRunLedger):
             context.ledger.replaced.append(Replaced(values, self, context.base_key, context.width, context.kind))
         return values
 
@@ -177,8 +189,53 @@ class Step(BaseModel, frozen=True):
             ledger.echoed += missed if technique.is_exact else 0
 
 
+class NestingOptions(KeyedOptions, frozen=True):
+    """The base of the options that hold other rules."""
+
+    @abstractmethod
+    def steps(self) -> list[Step]: ...
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """Values that one rule replaces whole, with what it needs to replace them alike elsewhere."""
+
+    originals: pl.Series
+    step: Step
+    key: MaskingKey
+    width: int | None
+    kind: ColumnKind
+
+
+@dataclass
+class DryRunLedger(Ledger):
+    """The ledger of a dry run also learns which values would be replaced."""
+
+    replaced: list[Replaced] = field(default_factory=list)
+
+
 Inner = Annotated[Step, BeforeValidator(Step.parse), PlainSerializer(Step.as_written)]
 """An option that is itself a rule."""
+
+
+@lru_cache(maxsize=1024)
+def step_from_json(text: str) -> Step:
+    return Step.model_validate_json(text)
+
+
+def _with_inner_traits(traits: dict[str, Any], steps: list[Step]) -> dict[str, Any]:
+    """Add to a rule's own traits those that come from the rules inside it."""
+    inner = [step.declaration for step in steps]
+    residues = {technique.residue for technique in inner}
+    reads = [*traits.get("reads", ()), *(name for step in steps for name in step.reads)]
+    reads_masked = [*traits.get("reads_masked", ()), *(name for technique in inner for name in technique.reads_masked)]
+    return {
+        "residue": max(residues) if len(residues) == 1 else min(max(residues), Residue.PART),
+        "has_subject": any(technique.has_subject for technique in inner),
+        **traits,
+        "reads": tuple(dict.fromkeys(reads)),
+        "reads_masked": tuple(dict.fromkeys(reads_masked)),
+    }
 
 
 def _with_spaces_of(originals: pl.Series, results: pl.Series) -> pl.Series:

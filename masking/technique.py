@@ -1,23 +1,18 @@
 """What a technique declares. Forms, the plan's checks, its wording and the manual all read this."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
-from pydantic import BaseModel, Field
 
 from masking.columns import ColumnKind, ColumnType
 from masking.context import Context
 from masking.info_types import InfoType
-
-if TYPE_CHECKING:
-    from masking.step import Step
+from masking.options import KeyedOptions, Options
 
 Mask = Callable[[pl.Series, Any, Context], pl.Series]
-TEXT_ONLY = frozenset({ColumnKind.TEXT})
-NO_NUL = r"^[^\x00]*$"
 
 
 class Residue(IntEnum):
@@ -30,36 +25,6 @@ class Residue(IntEnum):
     """It stands for one original, for whoever has the key or can guess."""
     PART = 3
     ALL = 4
-
-
-class Options(
-    BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
-):
-    """The base of every technique's options."""
-
-    def in_words(self) -> str:
-        """What an approver should know of them, in sentences."""
-        return ""
-
-    def traits(self) -> dict[str, Any]:
-        """The fields of the declaration that these options change."""
-        return {}
-
-    def steps(self) -> list["Step"]:
-        """The rules inside this one."""
-        return []
-
-    def misfits(self, column: ColumnType) -> Iterator[str]:
-        """Why they cannot work on such a column."""
-        yield from ()
-
-
-class KeyedOptions(Options, frozen=True):
-    domain: str | None = Field(
-        default=None,
-        pattern=r"^[\w .-]{1,100}$",
-        description="Any name. Columns in different domains mask one value differently.",
-    )
 
 
 @dataclass(frozen=True)
@@ -117,23 +82,3 @@ class Technique:
     def reads_as_text(self, column: ColumnType) -> bool:
         """Return whether it masks the text that a binary column holds."""
         return column.is_binary and column.kind not in self.accepts and ColumnKind.TEXT in self.accepts
-
-    def given(self, options: Options) -> "Technique":
-        """The declaration as it stands under these options, and under the rules inside them."""
-        traits = options.traits()
-        if inner := [step.declaration for step in options.steps()]:
-            kept = max(found.residue for found in inner)
-            traits = {
-                "residue": kept if all(found.residue == kept for found in inner) else min(kept, Residue.PART),
-                "has_subject": any(found.has_subject for found in inner),
-                **traits,
-                "reads": tuple(
-                    dict.fromkeys([*traits.get("reads", ()), *(n for step in options.steps() for n in step.reads)])
-                ),
-                "reads_masked": tuple(
-                    dict.fromkeys(
-                        [*traits.get("reads_masked", ()), *(n for found in inner for n in found.reads_masked)]
-                    )
-                ),
-            }
-        return replace(self, **traits) if traits else self

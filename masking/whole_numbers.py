@@ -6,7 +6,8 @@ import polars as pl
 
 from masking.arrays import Transform, where
 from masking.columns import NUMBERS, ColumnKind, ColumnType
-from masking.context import Context, Unmaskable
+from masking.context import Context
+from masking.errors import Unmaskable
 
 TEXT_OR_WHOLE_NUMBERS = frozenset({ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL})
 _NUMBER = "^-?[1-9][0-9]*$"

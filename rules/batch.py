@@ -13,8 +13,10 @@ from connections.names import Place
 from governance.errors import Refusal
 from masking.binary import texts_in
 from masking.columns import ColumnKind
-from masking.context import Context, Ledger, MaskedColumn, Replaced, Resources, Unmaskable, subjects_of
+from masking.context import Context, Ledger, MaskedColumn, Resources, subjects_of
+from masking.errors import Unmaskable
 from masking.keys import MaskingKey
+from masking.step import DryRunLedger, Replaced
 from rules.treatment import TreatedTable
 
 _STRUCTURED = (ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.BOOLEAN)
@@ -85,14 +87,18 @@ class Batch:
 
     def replaced(self, name: str) -> list[Replaced]:
         """Return the values, or parts of values, that the column's rule replaces whole. Nothing is masked."""
-        return self._apply(name, is_dry=True)[1].replaced
+        ledger = DryRunLedger()
+        self._apply(name, ledger)
+        return ledger.replaced
 
     def _result(self, name: str) -> tuple[pl.Series, Ledger]:
         if name not in self._results:
-            self._results[name] = self._apply(name, is_dry=False)
+            ledger = Ledger()
+            self._results[name] = self._apply(name, ledger), ledger
         return self._results[name]
 
-    def _apply(self, name: str, *, is_dry: bool) -> tuple[pl.Series, Ledger]:
+    def _apply(self, name: str, ledger: Ledger) -> pl.Series:
+        is_dry = isinstance(ledger, DryRunLedger)
         how, column = self.treated.treatments[name], self.columns[name]
         context = Context(
             self._means.key,
@@ -101,12 +107,13 @@ class Batch:
             None if is_dry else subjects_of([self.original(part) for part in how.subject]),
             _RowOfRule(self, how.columns_read),
             self._means.resources,
+            ledger,
             column=name,
             code_page=self._reader.code_page(self.treated.table, column),
             is_dry=is_dry,
         )
         with naming(Place(self.treated.name, name)):
-            return how.apply(self.original(name), context), context.ledger
+            return how.apply(self.original(name), context)
 
 
 @contextmanager

@@ -15,8 +15,9 @@ from governance.edits import State, delete_input, record_change
 from governance.errors import Conflict, Refusal, listing
 from governance.models import User
 from governance.roles import Permission, require
-from masking.context import Context, Resources, Unmaskable
+from masking.context import Context, Resources
 from masking.detector import Likelihood
+from masking.errors import Unmaskable
 from masking.inspection.template import Template
 from masking.keys import KEY_BYTES, MaskingKey
 from masking.step import Step

@@ -13,7 +13,6 @@ from connections.names import Place
 from connections.stores.reading import Reader
 from masking.binary import texts_in
 from masking.columns import ColumnKind
-from masking.context import Replaced
 from masking.detectors import DETECTORS
 from masking.documents.reader import DOCUMENTS, Documents, pieces_of
 from masking.info_types import InfoType
@@ -22,7 +21,7 @@ from masking.known.index import KnownValues
 from masking.known.origin import Origin
 from masking.known.search import searchable
 from masking.known.selection import REPORTED_AS, Distinctive, distinctive
-from masking.step import Step
+from masking.step import Replaced, Step
 from masking.technique import Residue
 from masking.techniques import TECHNIQUES
 from masking.tokens import elements_of
@@ -95,9 +94,9 @@ def _origin(place: Place, replaced: Replaced, found: Distinctive) -> Origin:
     origin = partial(Origin, str(place), found.info_type, found.rarity, key=replaced.key)
     step = replaced.step
     if not _gives_stand_in(step):
-        return origin(_usual_step(found.info_type), is_own_rule=False)
+        return origin(_usual_step(found.info_type).model_dump_json(), is_own_rule=False)
     technique = found.technique if found.technique and step.technique == "full_name" else step.technique
-    return origin(Step(technique=technique, options=step.options), width=replaced.width)
+    return origin(Step(technique=technique, options=step.options).model_dump_json(), width=replaced.width)
 
 
 def _gives_stand_in(step: Step) -> bool:
@@ -128,7 +127,8 @@ def _learn_full_names(known: KnownValues, batch: Batch) -> None:
         for found in distinctive(names, InfoType.PERSON_NAME):
             if not found.technique:
                 with naming(place):
-                    known.add(found.values, Origin(str(place), found.info_type, found.rarity, step, key))
+                    origin = Origin(str(place), found.info_type, found.rarity, step.model_dump_json(), key)
+                    known.add(found.values, origin)
 
 
 def columns_needed(treated: TreatedTable) -> list[Column]:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from connections.names import Place
 from masking.expressions import parse
-from masking.technique import NO_NUL
+from masking.options import NO_NUL
 
 _Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=NO_NUL)]
 

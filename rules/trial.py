@@ -7,7 +7,7 @@ import polars as pl
 
 from governance.errors import Refusal
 from masking.columns import ColumnKind, ColumnType
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from masking.examples import invented_value, try_on
 from masking.step import Written
 from rules.dictionaries import entries_of

@@ -15,7 +15,7 @@ from governance.edits import delete_input, record_change
 from governance.errors import collecting, listing, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
-from masking.technique import NO_NUL
+from masking.options import NO_NUL
 from masking.techniques import TECHNIQUES
 from rules.keys import check_key_name
 from rules.models import Ruleset

@@ -8,7 +8,7 @@ from governance.audit.chain import audited, record
 from governance.errors import Conflict, Refusal
 from governance.models import User
 from governance.roles import Permission, require
-from masking.technique import NO_NUL
+from masking.options import NO_NUL
 from runs.approvals import apply_standing_approval, officers_needed
 from runs.comments import checked_comment
 from runs.models import FrozenPlan, Job, Run, State, Task, Work

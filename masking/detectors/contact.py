@@ -1,8 +1,8 @@
 import polars as pl
 
+from masking.columns import TEXT_ONLY
 from masking.detector import EDGE, GAP, Detector, Likelihood, Pattern
 from masking.info_types import InfoType
-from masking.technique import TEXT_ONLY
 
 _MAILBOX = r"[\p{Latin}\p{Greek}\p{Cyrillic}0-9]"
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)[0-9]{1,6})?"

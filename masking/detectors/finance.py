@@ -1,7 +1,7 @@
 from masking import checksums
+from masking.columns import TEXT_ONLY
 from masking.detector import EDGE, GAP, Detector, Likelihood, Pattern, labelled
 from masking.info_types import InfoType
-from masking.technique import TEXT_ONLY
 
 _IN_GROUPS = (
     rf"{EDGE}(?:[3-6][0-9]|2[2-7])[0-9]{{2}}"

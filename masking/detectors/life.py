@@ -1,9 +1,8 @@
 """Facts about a person that identify nobody on their own."""
 
-from masking.columns import ColumnKind
+from masking.columns import TEXT_ONLY, ColumnKind
 from masking.detector import CODES, EDGE, Detector, Likelihood, Pattern, terms
 from masking.info_types import InfoType
-from masking.technique import TEXT_ONLY
 
 _MONTH = (
     r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"

@@ -2,12 +2,12 @@
 
 import polars as pl
 
+from masking.columns import TEXT_ONLY
 from masking.detector import Detector, Likelihood
 from masking.detectors.places import KINDS_AFTER
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, overlaps
 from masking.lexicon import PLACE, WORD, Known, is_known_as, look_up
-from masking.technique import TEXT_ONLY
 
 TITLES = "mr|mrs|ms|mx|miss|dr|prof|professor|sir|dame|rev|herr|frau|mme|mlle|sra|srta"
 PARTICLES = "van|von|der|den|de|del|della|di|da|dos|du|la|le|bin|ibn|al|el|ter|ten"

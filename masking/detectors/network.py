@@ -1,9 +1,8 @@
 import polars as pl
 
-from masking.columns import ColumnKind
+from masking.columns import TEXT_ONLY, ColumnKind
 from masking.detector import EDGE, Detector, Likelihood, Pattern
 from masking.info_types import InfoType
-from masking.technique import TEXT_ONLY
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
 _HEX = "[0-9A-Fa-f]"

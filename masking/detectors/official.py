@@ -1,9 +1,9 @@
 """Numbers that a state, an insurer or a maker issues."""
 
 from masking import checksums
+from masking.columns import TEXT_ONLY
 from masking.detector import EDGE, GAP, Detector, Likelihood, Pattern, labelled
 from masking.info_types import InfoType
-from masking.technique import TEXT_ONLY
 
 _NINE_DIGITS = Pattern(rf"{EDGE}[0-9]{{9}}", Likelihood.UNLIKELY)
 _ITIN = rf"9[0-9]{{2}}{GAP}?(?:5[0-9]|6[0-5]|7[0-9]|8[0-8]|9[0-24-9]){GAP}?[0-9]{{4}}"

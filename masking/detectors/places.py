@@ -2,12 +2,12 @@
 
 import polars as pl
 
+from masking.columns import TEXT_ONLY
 from masking.detector import EDGE, Detector, Likelihood, Pattern, labelled
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, overlaps, spans
 from masking.inspection.phrases import listed_in, squeezed
 from masking.lexicon import WORD, Known, is_known_as, look_up, place_names
-from masking.technique import TEXT_ONLY
 
 # Small classes keep the automata small. They cover the Latin, Greek and Cyrillic scripts.
 _CAPITAL = r"[A-Z\x{c0}-\x{de}[\x{100}-\x{52f}&&\p{Lu}]]"

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, starts_of
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 
 DEEPEST_NESTING = 100
 MOST_EXPANDED_BYTES = 128 * 2**20

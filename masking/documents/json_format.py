@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, scattered, where
-from masking.context import Unmaskable
 from masking.documents.format import INDEX_MARK, KEY_MARK, PARTS, Budget, Cut, Format, Role, refuse_if_too_deep
+from masking.errors import Unmaskable
 from masking.tokens import QUOTED, Tokens
 
 # A piece is one leaf or bracket, after the commas, spaces and key that lead up to it.

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, scattered
-from masking.context import Unmaskable
 from masking.documents import wrappers
 from masking.documents.flat_formats import FORM, HSTORE
 from masking.documents.format import Budget, Cut, Format, Role
@@ -16,6 +15,7 @@ from masking.documents.json_format import JSON
 from masking.documents.php_format import PHP
 from masking.documents.xml_format import XML
 from masking.documents.yaml_format import YAML
+from masking.errors import Unmaskable
 
 MOST_LAYERS = 12
 PIECE_BYTES = 2 * 2**20

@@ -11,7 +11,8 @@ from sqlglot import exp
 
 from masking.arrays import Array
 from masking.columns import ColumnKind
-from masking.context import Context, Unmaskable
+from masking.context import Context
+from masking.errors import Unmaskable
 from masking.expressions.operations import Compiler, Unsupported
 from masking.expressions.terms import Term, Type
 

@@ -18,7 +18,7 @@ from masking.known.fakes import known_fakes
 from masking.known.index import KnownValues
 from masking.lexicon import Known, is_known_as, look_up
 from masking.shapes import match_case
-from masking.step import Step
+from masking.step import Step, step_from_json
 
 _NOT_FAKED = ("nullify", "password", "noise", "date_shift")
 _KEY = Step(technique="key")
@@ -86,7 +86,8 @@ def _fakes(corpus: Corpus, found: pl.DataFrame, context: Context, faking: Faking
     is_known = found["origin"].is_not_null()
     if faking.known and is_known.any():
         if faking.distinct:
-            repeating = [n for n, origin in enumerate(faking.known.origins) if not origin.step.declaration.one_to_one]
+            steps = [step_from_json(origin.step_json) for origin in faking.known.origins]
+            repeating = [number for number, step in enumerate(steps) if not step.declaration.one_to_one]
             is_known &= ~found["origin"].is_in(repeating).fill_null(False)
         rows = np.flatnonzero(is_known.to_numpy())
         changes.append((rows, known_fakes(found[rows], faking.known, context)))

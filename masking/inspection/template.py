@@ -9,8 +9,8 @@ import polars as pl
 from pydantic import BeforeValidator, Field, model_validator
 
 from masking.detectors import BY_DEFAULT, IN_TEXT
+from masking.options import NO_NUL, Options
 from masking.patterns import UsersPattern
-from masking.technique import NO_NUL, Options
 
 
 def _capitals(written: object) -> object:

@@ -11,6 +11,7 @@ from masking.context import Context
 from masking.info_types import InfoType
 from masking.known.index import MIXED, SEPARATORS, KnownValues, separators_of
 from masking.known.origin import Origin
+from masking.step import step_from_json
 
 _SIGNS = "[ ._+-]"
 
@@ -28,12 +29,13 @@ def known_fakes(found: pl.DataFrame, known: KnownValues, context: Context) -> pl
 
 def _fakes(quotes: pl.Series, origin: Origin, own: int, spelt: int, context: Context) -> pl.Series:
     """The text may spell Jane Doe as Jane_Doe. It is masked as its column spells it, and then spelt like the text."""
+    step = step_from_json(origin.step_json)
     if own == MIXED and origin.info_type in (InfoType.PERSON_NAME, InfoType.STREET_ADDRESS):
         own = SEPARATORS.index(" ")
     if not origin.info_type.has_words or spelt in (own, MIXED) or own == MIXED:
-        return origin.step.apply(quotes, context)
+        return step.apply(quotes, context)
     if not SEPARATORS[spelt] or not SEPARATORS[own]:
-        fakes = origin.step.apply(quotes, context)
+        fakes = step.apply(quotes, context)
         return fakes if SEPARATORS[spelt] == " " else fakes.str.replace_all(" ", SEPARATORS[spelt])
-    fakes = origin.step.apply(quotes.str.replace_all(_SIGNS, SEPARATORS[own]), context)
+    fakes = step.apply(quotes.str.replace_all(_SIGNS, SEPARATORS[own]), context)
     return fakes.str.replace_all(SEPARATORS[own], SEPARATORS[spelt], literal=True)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, ranks_within
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from masking.inspection.corpus import Corpus
 from masking.known.letters import Letters
 from masking.known.origin import Origin, Rarity

@@ -2,13 +2,9 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
-
-if TYPE_CHECKING:
-    from masking.step import Step
 
 
 class Rarity(IntEnum):
@@ -24,12 +20,12 @@ class Origin:
     column: str
     info_type: InfoType
     rarity: Rarity
-    step: "Step"
-    """It gives the value's fake."""
+    step_json: str
+    """The step that gives the value's fake. `step_from_json` reads it."""
     key: MaskingKey
     width: int | None = None
     is_own_rule: bool = True
-    """Otherwise the column's rule gives no fake, and `step` is the usual one for the info type."""
+    """Otherwise the column's rule gives no fake, and the step is the usual one for the info type."""
 
     @property
     def precedence(self) -> tuple[object, ...]:
@@ -43,6 +39,6 @@ class Origin:
             self.width is not None,
             self.column,
             self.info_type,
-            self.step.model_dump_json(),
+            self.step_json,
             self.key.fingerprint,
         )

@@ -15,8 +15,9 @@ from masking.context import Context
 from masking.date_forms import DateForm
 from masking.dates import DateOrder, map_dates
 from masking.figures import decimals_in, fractions, map_numbers
+from masking.options import KeyedOptions, Options
 from masking.shapes import scramble
-from masking.technique import KeyedOptions, Options, Residue, Technique
+from masking.technique import Residue, Technique
 
 _AMOUNTS = NUMBERS | {ColumnKind.TEXT}
 _ORDER = Field(default=None, description="How to read text dates such as 01/02/2024.")

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, Characters, where
-from masking.columns import ColumnType
+from masking.columns import TEXT_ONLY, ColumnType
 from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
+from masking.options import KeyedOptions, Options
 from masking.permutations import permute
 from masking.shapes import permute_shape, replace_digits
-from masking.technique import TEXT_ONLY, KeyedOptions, Mask, Options, Technique
+from masking.technique import Mask, Technique
 from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, mask_as_text, misfits_of_digits
 
 _POWERS = 10 ** np.arange(20, dtype=np.uint64)

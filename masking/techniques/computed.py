@@ -9,10 +9,12 @@ from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model
 
 from masking.arrays import scattered
 from masking.columns import ColumnKind, ColumnType
-from masking.context import Context, Unmaskable
+from masking.context import Context
+from masking.errors import Unmaskable
 from masking.expressions import parse
-from masking.step import Inner, Step
-from masking.technique import NO_NUL, KeyedOptions, Options, Residue, Technique
+from masking.options import NO_NUL, Options
+from masking.step import Inner, NestingOptions, Step
+from masking.technique import Residue, Technique
 from masking.techniques.keep import KEEP
 
 
@@ -91,7 +93,7 @@ class Branch(Options, frozen=True, validate_by_name=True):
         return f"{said} The leak scan leaves these rows out, for this reason: “{self.reason}”" if self.reason else said
 
 
-class CaseOptions(KeyedOptions, frozen=True, validate_by_name=True):
+class CaseOptions(NestingOptions, frozen=True, validate_by_name=True):
     when: list[Branch] = Field(
         min_length=1,
         max_length=100,

@@ -11,7 +11,8 @@ from masking.columns import ColumnKind, ColumnType
 from masking.context import Context
 from masking.date_forms import DateForm
 from masking.dates import NO_DATE, DateOrder, map_dates
-from masking.technique import NO_NUL, KeyedOptions, Residue, Technique
+from masking.options import NO_NUL, KeyedOptions
+from masking.technique import Residue, Technique
 
 _LEAVES = rf"^[^\p{{L}}\p{{N}}]*$|{NO_DATE}"
 

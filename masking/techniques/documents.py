@@ -14,14 +14,14 @@ from masking.documents.format import Role
 from masking.documents.json_format import ANY_JSON, TYPED_JSON
 from masking.documents.paths import count_steps, path_pattern
 from masking.documents.reader import DOCUMENTS, Documents, leads_of
-from masking.step import Inner, Step
-from masking.technique import KeyedOptions, Technique
+from masking.step import Inner, NestingOptions, Step
+from masking.technique import Technique
 from masking.techniques.redact import fitted, mask_keys
 
 _SCRAMBLE = Step(technique="scramble")
 
 
-class PathOptions(KeyedOptions, frozen=True):
+class PathOptions(NestingOptions, frozen=True):
     paths: dict[str, Inner] = Field(
         default={},
         max_length=500,

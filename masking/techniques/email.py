@@ -5,11 +5,13 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Characters, Transform, evaluate, where
+from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
+from masking.options import Options
 from masking.shapes import permute_shape, random_text
-from masking.technique import TEXT_ONLY, Options, Technique
+from masking.technique import Technique
 from masking.words import WordList, word_series
 
 _ADDRESS = r"[^@\s]@[^@\s]+\.[^@\s]"

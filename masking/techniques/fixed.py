@@ -11,9 +11,10 @@ from uuid import UUID
 import polars as pl
 from pydantic import Field
 
-from masking.columns import NUMBERS, ColumnKind, ColumnType
+from masking.columns import NUMBERS, TEXT_ONLY, ColumnKind, ColumnType
 from masking.context import Context
-from masking.technique import NO_NUL, TEXT_ONLY, KeyedOptions, Options, Residue, Technique
+from masking.options import NO_NUL, KeyedOptions, Options
+from masking.technique import Residue, Technique
 
 _READERS: dict[ColumnKind, Callable[[str], object]] = {
     ColumnKind.INTEGER: int,

@@ -8,13 +8,14 @@ from pydantic import Field
 
 from masking.alphabets import hexadecimal_alphabets
 from masking.arrays import Array, Characters, where
-from masking.columns import ColumnKind
+from masking.columns import TEXT_ONLY, ColumnKind
 from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
+from masking.options import KeyedOptions, Options
 from masking.permutations import permute
 from masking.shapes import permute_shape_avoiding, permute_within, random_text, scramble
-from masking.technique import TEXT_ONLY, KeyedOptions, Options, Technique
+from masking.technique import Technique
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
 _IPV4 = rf"^(?:::[fF]{{4}}:)?{_OCTET}(?:\.{_OCTET}){{3}}(?:/[0-9]{{1,3}})?$"

@@ -1,5 +1,6 @@
 from masking.columns import ColumnKind
-from masking.technique import Options, Residue, Technique
+from masking.options import Options
+from masking.technique import Residue, Technique
 
 KEEP = Technique(
     name="keep",

@@ -6,11 +6,13 @@ import polars as pl
 from masking import ff1
 from masking.arrays import Array, Characters, evaluate, where
 from masking.columns import ColumnKind
-from masking.context import Context, Unmaskable
+from masking.context import Context
+from masking.errors import Unmaskable
 from masking.keys import MaskingKey
+from masking.options import Options
 from masking.permutations import permute
 from masking.shapes import permute_shape_avoiding
-from masking.technique import Options, Technique
+from masking.technique import Technique
 
 _WHOLE_NUMBER = r"^-?[0-9]+(?:\.0+)?$"
 _UUID = "^(?:{0}{{8}}(?:-{0}{{4}}){{3}}-{0}{{12}})$"

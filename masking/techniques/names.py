@@ -2,10 +2,12 @@ import polars as pl
 from pydantic import Field
 
 from masking.arrays import where
+from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
+from masking.options import KeyedOptions
 from masking.substitution import substitute_word
-from masking.technique import TEXT_ONLY, KeyedOptions, Mask, Residue, Technique
+from masking.technique import Mask, Residue, Technique
 from masking.words import Locale, word_series
 
 _LONGEST_NAME = 8

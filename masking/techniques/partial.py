@@ -9,9 +9,11 @@ from pydantic import Field, model_validator
 
 from masking.alphabets import alphabets
 from masking.arrays import Characters, ranks_within
+from masking.columns import TEXT_ONLY
 from masking.context import Context
+from masking.options import NO_NUL, KeyedOptions, Options
 from masking.shapes import compose, scramble
-from masking.technique import NO_NUL, TEXT_ONLY, KeyedOptions, Options, Residue, Technique
+from masking.technique import Residue, Technique
 
 
 class PartialOptions(Options, frozen=True):

@@ -5,11 +5,13 @@ import polars as pl
 from pydantic import Field, field_validator, model_validator
 
 from masking.arrays import scattered, where
+from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
+from masking.options import NO_NUL, Options
 from masking.password_hashes import ALL_SCHEMES, DIGESTS, USUAL_SCHEMES, hex_digest
 from masking.shapes import scramble
-from masking.technique import NO_NUL, TEXT_ONLY, Options, Residue, Technique
+from masking.technique import Residue, Technique
 
 _LONGEST_USUAL_HASH = 100
 _LONGEST_HASH = 160

@@ -8,9 +8,10 @@ from masking.columns import ColumnType
 from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
+from masking.options import KeyedOptions, Options
 from masking.permutations import permute
 from masking.shapes import permute_shape, replace_digits
-from masking.technique import KeyedOptions, Options, Technique
+from masking.technique import Technique
 from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, mask_as_text, misfits_of_digits
 
 _NUMBER = r"^\+?[ ()./-]*(?:[0-9][ ()./-]*){7,18}$"

@@ -5,11 +5,13 @@ import polars as pl
 from pydantic import Field
 
 from masking.arrays import where
+from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
+from masking.options import KeyedOptions
 from masking.shapes import compose, match_case, scramble
 from masking.substitution import substitute_word
-from masking.technique import TEXT_ONLY, KeyedOptions, Residue, Technique
+from masking.technique import Residue, Technique
 from masking.techniques.names import LocalOptions
 from masking.words import word_series
 

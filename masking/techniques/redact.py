@@ -8,17 +8,19 @@ from pydantic import Field, model_validator
 
 from masking.arrays import scattered
 from masking.columns import TEXT, ColumnKind
-from masking.context import Context, Unmaskable
+from masking.context import Context
 from masking.detectors import BY_DEFAULT
 from masking.documents.format import Role
 from masking.documents.json_format import TYPED_JSON
 from masking.documents.reader import EVERY_FORMAT, Documents, leads_of, pieces_of
+from masking.errors import Unmaskable
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
 from masking.inspection.rewriting import Faking, replacements_for, same_length_fakes
 from masking.inspection.searching import Search
 from masking.inspection.template import Character, Replacement, Style, Template, TypeNames, labels_of, unknown_types
-from masking.technique import KeyedOptions, Residue, Technique
+from masking.options import KeyedOptions
+from masking.technique import Residue, Technique
 from masking.words import Locale
 
 _FAKES = [Replacement(replace="fake")]

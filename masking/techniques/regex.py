@@ -6,18 +6,19 @@ import polars as pl
 from pydantic import Field
 
 from masking.arrays import ranks_within, scattered
-from masking.columns import TEXT
-from masking.context import Context, Unmaskable
+from masking.columns import TEXT, TEXT_ONLY
+from masking.context import Context
+from masking.errors import Unmaskable
 from masking.patterns import CUT, UsersPattern, marked_in_time
-from masking.step import Inner, Step
-from masking.technique import TEXT_ONLY, KeyedOptions, Residue, Technique
+from masking.step import Inner, NestingOptions, Step
+from masking.technique import Residue, Technique
 from masking.tokens import Tokens
 
 LONGEST_VALUE = 10_000
 _SCRAMBLE = Step(technique="scramble")
 
 
-class RegexOptions(KeyedOptions, frozen=True):
+class RegexOptions(NestingOptions, frozen=True):
     pattern: UsersPattern = Field(description="A regular expression, without look-around or back-references.")
     then: Inner = Field(default=_SCRAMBLE, description="The rule for each match. The text between matches stays.")
     otherwise: Inner = Field(default=_SCRAMBLE, description="The rule for a value with no match.")

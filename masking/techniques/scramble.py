@@ -3,8 +3,9 @@ import polars as pl
 from masking.arrays import where
 from masking.columns import ColumnKind
 from masking.context import Context
+from masking.options import Options
 from masking.shapes import scramble
-from masking.technique import Options, Technique
+from masking.technique import Technique
 
 
 def mask_scrambled(values: pl.Series, options: Options, context: Context) -> pl.Series:

@@ -5,10 +5,12 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from masking.columns import ColumnKind
-from masking.context import Context, Unmaskable
+from masking.context import Context
+from masking.errors import Unmaskable
 from masking.keys import MaskingKey
+from masking.options import NO_NUL, KeyedOptions
 from masking.shapes import compose, match_case
-from masking.technique import NO_NUL, KeyedOptions, Residue, Technique
+from masking.technique import Residue, Technique
 from masking.words import us_places, word_series
 
 BUILT_IN = ["first_names", "last_names", "cities", "streets", "us_places"]

@@ -8,8 +8,9 @@ from masking.columns import ColumnKind
 from masking.context import Context
 from masking.info_types import InfoType
 from masking.keys import MaskingKey
+from masking.options import Options
 from masking.shapes import permute_shape, random_text
-from masking.technique import Options, Technique
+from masking.technique import Technique
 
 _DRAWN_FROM = 20
 """From this many letters and digits, two drawn tokens are never equal. A shorter one is permuted."""

@@ -7,13 +7,14 @@ import polars as pl
 from pydantic import Field
 
 from masking.arrays import evaluate, where
-from masking.columns import TEXT
+from masking.columns import TEXT, TEXT_ONLY
 from masking.context import Context
 from masking.distinctive import GENERIC_ACCOUNTS, HANDLE, IP_ADDRESS, SHAPES
 from masking.info_types import InfoType
+from masking.options import KeyedOptions
 from masking.shapes import permute_shape, random_text
 from masking.step import Step
-from masking.technique import TEXT_ONLY, KeyedOptions, Technique
+from masking.technique import Technique
 from masking.techniques.email import LONGEST_NAME, TAG_ALPHABET, in_own_case, short_names
 
 _TAG_LENGTH = 12

@@ -9,10 +9,10 @@ import polars as pl
 from connections.catalogue import Column, Table
 from connections.names import Place
 from masking.columns import ColumnKind
-from masking.context import Unmaskable
 from masking.distinctive import looks_random
 from masking.documents.format import Role
 from masking.documents.reader import EVERY_FORMAT, Documents
+from masking.errors import Unmaskable
 from masking.inspection.corpus import folded
 from masking.lexicon import WORD, Known, is_known_as, look_up
 from masking.tokens import elements_of

@@ -14,6 +14,7 @@ from masking.inspection.corpus import Corpus
 from masking.known.index import KnownValues
 from masking.known.origin import Rarity
 from masking.known.search import find_known
+from masking.step import step_from_json
 from rules.discovery.decision import Decision, Review, redaction, widest
 from rules.discovery.evidence import distinct_of
 from rules.discovery.explaining import is_named_as_id
@@ -105,8 +106,9 @@ def _as_twin(field: Field, whole: pl.DataFrame, count: int, known: KnownValues) 
     if field.decision.verdict and field.decision.verdict.info_type == origin.info_type and field.decision.is_whole_mask:
         return field.decision
     reason = f"{matched:,} of {count:,} distinct sampled values are {origin.info_type.label} of {origin.column}."
-    verdict = Verdict(origin.info_type, 0.9, reason, origin.step.technique)
-    return Decision(origin.step.as_written(), reason, Review.MASKED, verdict)
+    step = step_from_json(origin.step_json)
+    verdict = Verdict(origin.info_type, 0.9, reason, step.technique)
+    return Decision(step.as_written(), reason, Review.MASKED, verdict)
 
 
 def _as_holder(field: Field, matches: pl.DataFrame, count: int) -> Decision:

@@ -8,7 +8,7 @@ import polars as pl
 
 from connections.stores.storage import Storage
 from masking.arrays import Array
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 
 
 class _Scope:

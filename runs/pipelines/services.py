@@ -10,7 +10,7 @@ from governance.edits import delete_input, record_change
 from governance.errors import Refusal, collecting, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
-from masking.technique import NO_NUL
+from masking.options import NO_NUL
 from runs.models import Job, Pipeline, Step
 from runs.orders import checked_values
 

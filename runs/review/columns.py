@@ -8,7 +8,7 @@ from connections.catalogue import Column
 from connections.stores.cdc.changes import SIGNATURE
 from governance.errors import listing
 from masking.columns import ColumnType
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from masking.examples import invented_value, try_on
 from masking.technique import Residue
 from rules.treatment import TreatedTable, Treatment

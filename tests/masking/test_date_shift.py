@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pytest
 
 from masking.columns import ColumnKind
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from masking.step import Step
 from tests.support.masks import mask, mask_one
 

@@ -14,9 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from connections.catalogue import Column
-from masking.context import Context, Unmaskable
+from masking.context import Context
 from masking.documents.reader import EVERY_FORMAT, Documents
 from masking.documents.readings import readings
+from masking.errors import Unmaskable
 from masking.step import Step
 from tests.support.masks import KEY, mask, mask_one
 

@@ -1,6 +1,6 @@
 import pytest
 
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from masking.step import Step
 from tests.support.masks import mask, mask_one
 

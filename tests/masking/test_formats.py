@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from masking.columns import ColumnKind
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from masking.step import Step
 from masking.techniques import TECHNIQUES
 from masking.words import Locale, us_places, words

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from masking.context import Context, Resources, Unmaskable
+from masking.context import Context, Resources
 from masking.detectors import DETECTORS, IN_TEXT
+from masking.errors import Unmaskable
 from masking.inspection.template import Template
 from masking.techniques.redact import RedactOptions, redact
 from tests.support.masks import KEY, mask, mask_one

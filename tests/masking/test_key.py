@@ -6,7 +6,7 @@ from string import ascii_uppercase
 import pytest
 
 from masking.columns import ColumnKind
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from tests.support.masks import mask, mask_one
 
 TYPES = [(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 24, 32, 64)] + [

@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from masking.context import Context, Resources, Unmaskable
+from masking.context import Context, Resources
+from masking.errors import Unmaskable
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
 from masking.known import index
@@ -19,7 +20,7 @@ def knowing(rule, *values, known=None):
     step, known = Step.parse(rule), KnownValues() if known is None else known
     for found in distinctive(pl.Series(values), step.declaration.info_type):
         own = Step.parse(found.technique) if found.technique else step
-        known.add(found.values, Origin("person.column", found.info_type, found.rarity, own, KEY))
+        known.add(found.values, Origin("person.column", found.info_type, found.rarity, own.model_dump_json(), KEY))
     return known
 
 

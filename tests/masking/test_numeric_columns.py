@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from masking.columns import ColumnKind, ColumnType
-from masking.context import Unmaskable
+from masking.errors import Unmaskable
 from masking.step import Step
 from tests.support.masks import mask, mask_one
 

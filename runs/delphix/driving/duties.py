@@ -5,7 +5,8 @@ from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
 
-from masking.technique import Options, Residue, Technique
+from masking.options import Options
+from masking.technique import Residue, Technique
 from masking.techniques.keep import KEEP
 from rules.treatment import TreatedTable, Treatment
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field, field_validator
 
 from connections.stores.files.places.base import is_visible
-from masking.technique import NO_NUL
+from masking.options import NO_NUL
 
 CONNECTIONS = ("share", "container")
 _ADDRESS = re.compile(
