@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator
 
-from django import forms
-from django.db.models import Max
+from django.db.models import Max, Q, QuerySet
 
 from connections.models import Inventory
 from connections.names import Place
-from governance.reports.filters import ReportFilter
+from governance.reports.filters import Choice, ReportFilter
 from governance.reports.report import Report, Row, in_words
 from rules.discovery.drafts import Advice
-from runs.models import Copy, Run
+from runs.models import Copy, Decision, Job, Run
+from runs.models.jobs import Kind
 from runs.review.columns import OUTCOMES, tables_in_words
 
 _NOT_PLANNED, _NO_ROWS = "In no approved plan", "Copied without rows"
+_TO_DECIDING_RUN = ("", "parent__", "standing_approval__run__", "parent__standing_approval__run__")
+
+
+def _involving(form: ReportFilter, to_run: str = "") -> Q:
+    """The user requested the run, or approved it, its pipeline or the standing approval that covered it."""
+    if "user" not in form.given:
+        return Q()
+    approved = Decision.objects.filter(form.equal("user", "officer__username"), approved=True).values("run")
+    deciding = Q(*((f"{to_run}{path}pk__in", approved) for path in _TO_DECIDING_RUN), _connector=Q.OR)
+    return form.equal("user", f"{to_run}requested_by__username") | deciding
 
 
 class InventoryFilter(ReportFilter):
-    outcome = forms.ChoiceField(
-        required=False,
-        choices=[
-            ("", "Any"),
-            *((words, words) for words in dict.fromkeys([*OUTCOMES.values(), "Computed", _NO_ROWS, _NOT_PLANNED])),
-        ],
-    )
+    outcome = Choice({words: words for words in (*OUTCOMES.values(), "Computed", _NO_ROWS, _NOT_PLANNED)})
 
 
 def _inventory_rows(form: InventoryFilter) -> Iterator[Row]:
@@ -31,25 +35,35 @@ def _inventory_rows(form: InventoryFilter) -> Iterator[Row]:
     return (row for row in _every_column(form) if wanted in (None, row[4]))
 
 
+def _latest(approved: QuerySet[Run]) -> Iterator[Run]:
+    """Yield each job's last plan for each source, and then its earlier ones if each request chooses its tables."""
+    choosing = {
+        job.pk
+        for job in Job.objects.select_related("mask_rules")
+        if {Kind.TABLE, Kind.TABLES} & set(job.parameters.values())
+    }
+    plans = approved.values_list("job", "source", "plan").annotate(last=Max("pk"), at=Max("approved_at"))
+    seen = set()
+    for job, source, _, last, _ in plans.order_by("source__name", "job__name", "-at", "-last"):
+        if job in choosing or (job, source) not in seen:
+            seen.add((job, source))
+            yield Run.objects.select_related("job", "source", "plan").get(pk=last)
+
+
 def _every_column(form: InventoryFilter) -> Iterator[Row]:
-    involving = form.equal(
-        "user", "requested_by__username", "decisions__officer__username", "parent__decisions__officer__username"
-    )
     approved = (
         Run.objects.exclude(approved_at=None)
         .exclude(job=None)
-        .filter(form.period("approved_at"), form.equal("source", "source__name"), involving)
+        .filter(form.period("approved_at"), form.equal("source", "source__name"), _involving(form))
     )
-    latest = approved.order_by().values("job").annotate(last=Max("pk")).values("last")
     planned: set[tuple[str, Place]] = set()
-    for run in (
-        Run.objects.filter(pk__in=latest)
-        .select_related("job", "source")
-        .order_by("source__name", "job__name")
-        .iterator(20)
-    ):
+    listed = set()
+    for run in _latest(approved):
         plan, approval = run.plan.content, f"{run.job}: run {run.pk}, {in_words(run.approved_at)}"
         for treated, table in zip(plan.tables, tables_in_words(plan), strict=True):
+            if (run.job_id, run.source_id, table.name) in listed:
+                continue
+            listed.add((run.job_id, run.source_id, table.name))
             planned |= {(run.source_name, Place(table.name, column.name)) for column in treated.table.columns}
             for found in table.columns:
                 yield run.source_name, table.name, found.name, found.holds, found.outcome, found.sentence, approval
@@ -70,7 +84,7 @@ INVENTORY = Report(
     name="inventory",
     title="Inventory and treatments",
     description=(
-        "Every column of every source, as each job's last approved plan treats it. "
+        "Every column of every source, as each job's last approved plan for that source treats it. "
         "With dates or a user, the last such plan."
     ),
     columns={"Source": 8, "Table": 15, "Column": 13, "Holds": 12, "Outcome": 10, "Treatment": 30, "Approved plan": 18},
@@ -80,15 +94,17 @@ INVENTORY = Report(
 
 
 class CopiesFilter(ReportFilter):
-    status = forms.ChoiceField(required=False, choices={"": "Any", **Copy.STATUSES})
+    status = Choice(Copy.STATUSES)
 
 
 def _copy_rows(form: CopiesFilter) -> Iterator[Row]:
-    involving = form.equal("user", "run__requested_by__username", "destroyed_by__username")
+    involving = _involving(form, "run__") | form.equal("user", "destroyed_by__username")
     copies = Copy.objects.with_status(form.given.get("status", "")).filter(
         form.period("made_at"), form.equal("source", "run__source__name"), involving
     )
-    for copy in copies.listed().order_by("run_id").iterator(500):
+    deciding = (f"run__{path}decisions__officer" for path in _TO_DECIDING_RUN)
+    for copy in copies.listed().prefetch_related(*deciding).order_by("run_id").iterator(500):
+        approvers = " and ".join(str(decision.officer) for decision in copy.run.deciding_run.decisions.all())
         destruction = (
             f"by {copy.destroyed_by}, {in_words(copy.destroyed_at)}: {copy.destruction_note}"
             if copy.destroyed_by
@@ -104,13 +120,15 @@ def _copy_rows(form: CopiesFilter) -> Iterator[Row]:
             copy.due_at,
             copy.status_in_words,
             destruction,
+            copy.run.requested_by,
+            approvers,
         )
 
 
 COPIES = Report(
     name="copies",
     title="Register of copies",
-    description="Where each copy lives, when it is due for deletion, and who recorded its destruction.",
+    description="Where each copy lives, when it is due for deletion, and who requested, approved and destroyed it.",
     columns={
         "Run": 4,
         "Job": 11,
@@ -120,7 +138,9 @@ COPIES = Report(
         "Made": 11,
         "Due for deletion": 11,
         "Status": 9,
-        "Destruction recorded": 20,
+        "Destruction recorded": 18,
+        "Requested by": 11,
+        "Approved by": 11,
     },
     filters=CopiesFilter,
     rows=_copy_rows,

@@ -27,7 +27,7 @@ class TrailFilter(ReportFilter):
         events = AuditEvent.objects.filter(
             self.period("at"), self.equal("source", "source"), self.equal("user", "actor")
         )
-        if action := self.given.get("action"):
+        if action := self.given.get("action", "").lower():
             events = events.filter(Q(action=action) | Q(action__startswith=f"{action}."))
         if subject := self.given.get("subject"):
             events = events.filter(Q(subject=subject) | Q(subject__endswith=f":{subject}"))

@@ -1,5 +1,6 @@
 """The filters that every report has, on its page and in the API."""
 
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -24,11 +25,28 @@ def end_of(day: date) -> datetime:
     return start_of(min(day, _LAST_DAY) + timedelta(days=1))
 
 
+class Choice(forms.ChoiceField):
+    """A filter with few values, which it takes in any letter case."""
+
+    def __init__(self, choices: Mapping[str, Any]) -> None:
+        super().__init__(required=False, choices={"": "Any", **choices})
+        self._spellings = {value.casefold(): value for value in choices}
+
+    def to_python(self, value: Any) -> Any:
+        typed = super().to_python(value) or ""
+        return self._spellings.get(typed.casefold(), typed)
+
+
 class ReportFilter(forms.Form):
     since = forms.DateField(label="From", required=False, widget=DateInput)
     until = forms.DateField(label="To", required=False, widget=DateInput)
     source = forms.CharField(required=False, widget=forms.TextInput({"list": "sources"}))
     user = forms.CharField(required=False, widget=forms.TextInput({"list": "users"}))
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and since > until:
+            self.add_error("until", "The period ends before it begins. Swap the two dates.")
 
     @property
     def given(self) -> dict[str, Any]:
@@ -39,19 +57,29 @@ class ReportFilter(forms.Form):
         return since & (Q(**{f"{field}__lt": end_of(self.given["until"])}) if "until" in self.given else Q())
 
     def equal(self, name: str, *fields: str) -> Q:
-        """Any of the fields has the value that was given, if one was."""
-        return Q(*((field, self.given[name]) for field in fields), _connector=Q.OR) if name in self.given else Q()
+        """Any of the fields has the value that was given, if one was, in any letter case."""
+        if name not in self.given:
+            return Q()
+        # The database's own comparison would use no index, and SQLite's knows only ASCII.
+        typed = self.given[name]
+        spellings = [typed, *(known for known in _KNOWN[name]() if known.casefold() == typed.casefold())]
+        return Q(*((f"{field}__in", spellings) for field in fields), _connector=Q.OR)
 
     def in_words(self) -> str:
         return "; ".join(f"{str(self[name].label).lower()} {value}" for name, value in self.given.items()) or "none"
 
 
+def _in_the_trail(field: str) -> list[str]:
+    return list(AuditEvent.objects.exclude(**{field: ""}).order_by(field).values_list(field, flat=True).distinct())
+
+
+_KNOWN: dict[str, Callable[[], list[str]]] = {
+    "user": lambda: list(User.objects.values_list("username", flat=True)),
+    "action": lambda: _in_the_trail("action"),
+    "source": lambda: _in_the_trail("source"),
+}
+
+
 def suggestions() -> dict[str, list[str]]:
     """What the filters' fields offer."""
-    return {
-        "users": list(User.objects.values_list("username", flat=True)),
-        "actions": list(AuditEvent.objects.order_by("action").values_list("action", flat=True).distinct()),
-        "sources": list(
-            AuditEvent.objects.exclude(source="").order_by("source").values_list("source", flat=True).distinct()
-        ),
-    }
+    return {f"{name}s": known() for name, known in _KNOWN.items()}

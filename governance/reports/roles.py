@@ -4,18 +4,17 @@ from collections.abc import Iterator
 
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
-from django import forms
 
 from governance.audit.chain import in_order
 from governance.models import AuditEvent, User
-from governance.reports.filters import ReportFilter, end_of, start_of
+from governance.reports.filters import Choice, ReportFilter, end_of, start_of
 from governance.reports.report import Report, Row
 from governance.roles import Role
 
 
 class RolesFilter(ReportFilter):
     source = None  # type: ignore[assignment]  # a role holds for every source
-    role = forms.ChoiceField(required=False, choices=[("", "Any"), *Role.choices])
+    role = Choice(dict(Role.choices))
 
 
 def _way_in(user: User, *, signs_on: bool, has_code: bool) -> str:

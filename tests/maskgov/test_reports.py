@@ -11,7 +11,7 @@ from governance.models import AuditEvent
 from governance.reports.pdf import is_signed_pdf
 from governance.services import save_user
 from runs.copies import record_destruction
-from runs.models import Copy
+from runs.models import Copy, Pipeline
 from tests.support.pdf import text_of
 
 TODAY = timezone.localdate()
@@ -37,7 +37,8 @@ def test_the_trail_is_filtered_by_date_source_user_and_action(world, table):
     world.attempt(world.simple_job())
     filters = {"source": job.source.name, "user": "officer", "action": "run", "since": TODAY, "until": TODAY}
     assert table("audit/export", "action", **filters) == [("run.approved",), ("checkpoint",)]
-    assert table("audit/export", "action", **filters | {"until": TODAY - timedelta(days=1)}) == [("checkpoint",)]
+    yesterday = dict.fromkeys(["since", "until"], TODAY - timedelta(days=1))
+    assert table("audit/export", "action", **filters | yesterday) == [("checkpoint",)]
 
 
 @pytest.mark.parametrize(
@@ -126,3 +127,43 @@ def test_a_long_chain_is_verified_by_a_worker_and_the_page_says_so(world, web_as
     AuditEvent.objects.filter(pk=2).update(actor="x")
     health.verify_and_remember()
     assert b"does not verify. Event 2" in client.get("/admin/governance/auditevent/").content
+
+
+def test_the_inventory_has_each_source_and_table_that_a_job_has_copied(world, table):
+    files = {"a.csv": "n\n1\n", "b.csv": "n\n1\n"}
+    job = world.job(world.folder(files), world.folder(), {name: {"n": "keep"} for name in files}, load="replace")
+    other = world.discover(world.folder(files)).source
+    sources = job.source.name, other.name
+    job = world.change(job, source="$from", tables=["$table"])
+    for source, name in ((sources[0], "a.csv"), (sources[1], "a.csv"), (sources[1], "b.csv"), (sources[1], "a.csv")):
+        world.succeed(job, parameters={"from": source, "table": name})
+    assert sorted(table("reports/inventory", "Source", "Table", "Outcome")) == [
+        (sources[0], "a.csv", "Kept"),
+        (sources[1], "a.csv", "Kept"),
+        (sources[1], "b.csv", "Kept"),
+    ]
+
+
+def test_filters_ignore_letter_case_and_a_user_is_also_an_approver(world, table):
+    job, zoe = world.simple_job(load="replace"), world.user("zoë", "officer")
+    world.perform(world.approve(world.request(job), zoe, days=7))
+    world.perform(world.request(job))
+    world.apply(pipelines=[{"name": "all", "jobs": [world.simple_job().name]}])
+    world.finish(world.approve(world.request(Pipeline.objects.get()), zoe))
+    world.attempt(world.simple_job())
+    assert table("reports/copies", "Requested by", "Approved by", user="ZOË") == [("engineer", "zoë")] * 3
+    assert len(table("reports/copies", "Run", source=job.source.name.upper(), status="Replaced")) == 1
+    assert len(table("reports/inventory", "Column", user="Zoë", outcome="masked")) == 4
+    assert table("reports/roles", "User", user="ZOË", role="Officer") == [("zoë",)]
+    filters = {"user": "ZOË", "action": "Run.Approved", "subject": job.name.upper()}
+    assert table("audit/export", "action", **filters) == [("run.approved",), ("checkpoint",)]
+
+
+@pytest.mark.parametrize("page", ["reports/copies", "governance/auditevent"])
+def test_a_period_that_ends_before_it_begins_is_refused(fetch, web_as, page):
+    period = {"since": TODAY, "until": TODAY - timedelta(days=1)}
+    assert "ends before it begins" in fetch("reports/copies", **period).json()["detail"]
+    shown = web_as("auditor").get(f"/admin/{page}/", period).text
+    assert "ends before it begins" in shown
+    assert "Nothing matches" not in shown
+    assert "0 events" not in shown
