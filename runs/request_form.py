@@ -11,7 +11,7 @@ from connections.catalogue import Catalogue, selection
 from connections.models import Connection
 from connections.names import Place
 from connections.services import identify, open_store
-from governance.errors import collecting
+from governance.errors import Refusal, collecting
 from masking.step import spelt_out
 from rules import editor
 from rules.resolution import Resolution
@@ -20,6 +20,9 @@ from rules.suitability import techniques_for
 from runs.models import Job
 from runs.models.jobs import Kind, parameter_in
 from runs.orders import Order
+
+_RULES_UNSEEN = "rules_unseen"
+"""A page posts this if it had to be drawn without the saved rules, so that their absence removes none."""
 
 
 def _connections(role: str) -> list[tuple[str, str]]:
@@ -75,6 +78,9 @@ class RequestForm:
         form = forms.Form(prefix="value", initial=self._values)
         tables = [(table.name, table.name) for table in self._whole_source.tables] if self._whole_source else []
         for name, kind in self.job.parameters.items():
+            if kind in (Kind.TABLE, Kind.TABLES) and self.problems:  # what was chosen outlasts the source's silence
+                chosen = self._values[name]
+                tables = [(table, table) for table in ([chosen] if isinstance(chosen, str) else chosen) if table]
             label, attributes = f"{name.replace('_', ' ').capitalize()}", {"data-refresh": True}
             about: dict[str, Any] = {"label": label, "required": False, "help_text": f"{kind.label.capitalize()}."}
             if kind == Kind.TABLES:
@@ -112,14 +118,32 @@ class RequestForm:
         return [Place(t.name, name) for t in base.tables for name in base.unruled(t.name)] if base else []
 
     @cached_property
+    def _saved_rules(self) -> dict[Place, dict[str, Any]]:
+        return {
+            Place(table, column): spelt_out(rule)
+            for table, rules in self._saved.get(self._rules_name, {}).items()
+            for column, rule in ({} if rules == EMPTY else rules).items()
+        }
+
+    @cached_property
+    def unshown(self) -> dict[Place, dict[str, Any]]:
+        """The saved rules that stay although no field shows them, such as one that spells its column otherwise."""
+        tables = self._whole_source.tables if self._whole_source else ()
+        columns = {Place(table.name, column.name) for table in tables for column in table.stored_columns}
+        return {place: rule for place, rule in self._saved_rules.items() if place not in columns}
+
+    @property
+    def carried(self) -> list[tuple[str, str]]:
+        """The hidden inputs that hold the rules while there is no catalogue to draw them with."""
+        if self._posted is None or _RULES_UNSEEN in self._posted:
+            return [(_RULES_UNSEEN, "yes")]
+        return [(name, str(value)) for name, values in self._posted.lists() if ":" in name for value in values]
+
+    @cached_property
     def _chosen(self) -> dict[Place, dict[str, Any]]:
-        if (posted := self._posted) is None:
-            saved = self._saved.get(self._rules_name, {})
-            return {
-                Place(table, column): spelt_out(rule)
-                for table, rules in saved.items()
-                for column, rule in ({} if rules == EMPTY else rules).items()
-            }
+        posted = self._posted
+        if posted is None or _RULES_UNSEEN in posted:
+            return self._saved_rules
         names = [name.removeprefix("technique:") for name in posted if name.startswith("technique:")]
         names += (
             [posted.get("field", "")] if "add" in posted else map(str, self._unruled) if "add_unruled" in posted else []
@@ -154,10 +178,14 @@ class RequestForm:
 
     @property
     def values(self) -> dict[str, Any]:
+        if self._rules_name and not self.catalogue and self.problems:
+            raise Refusal(
+                *self.problems, "Nothing was saved. The rules are kept on this page: try again when it answers."
+            )
         rules: dict[str, Any] = {
             t: EMPTY for t, saved in self._saved.get(self._rules_name, {}).items() if saved == EMPTY
         }
-        for place, rule in self._chosen.items():
+        for place, rule in (self.unshown | self._chosen).items():
             if rule and rules.get(place.table) != EMPTY:
                 rules.setdefault(place.table, {})[place.column] = rule
         return self._values | ({self._rules_name: rules} if self._rules_name else {})
