@@ -9,7 +9,8 @@ from typing import Any
 from django.db import models
 
 from governance.audit import chain
-from governance.errors import Conflict
+from governance.dependants import dependants_of
+from governance.errors import Conflict, listing
 from governance.models import Edit, User
 
 State = dict[str, Any]
@@ -59,6 +60,8 @@ def keep_differences(before: State, after: State, field: str) -> list[str]:
 
 
 def delete_input(instance: models.Model, *, actor: User, before: State) -> None:
+    if dependants := dependants_of(instance):
+        raise Conflict(f"{instance} cannot be deleted while these use it: {listing(dependants)}.")
     record_change(instance, actor=actor, before=before, after=None, inputs=[])
     try:
         instance.delete()

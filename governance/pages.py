@@ -13,9 +13,11 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils.text import capfirst
 from django.views.decorators.http import require_http_methods
 
 from governance.audit.chain import audited
+from governance.dependants import dependants_of
 from governance.doors import actor_of, find
 from governance.edits import State
 from governance.errors import Forbidden, Refusal, validating
@@ -183,6 +185,10 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         """The service has saved everything."""
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        *deleted, protected = super().get_deleted_objects(objs, request)
+        return *deleted, [*protected, *(capfirst(name) for instance in objs for name in dependants_of(instance))]
 
     def delete_model(self, request: HttpRequest, obj: Shown) -> None:
         self.delete(actor_of(request), obj)

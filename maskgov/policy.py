@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -16,12 +17,14 @@ from governance.models import User
 from governance.roles import Permission, require
 from rules.dictionaries import DictionarySpec, save_dictionary
 from rules.inspection import TemplateSpec, save_template
+from rules.lookups import missing_for
 from rules.models import Dictionary, InspectionTemplate, Ruleset
 from rules.services import RulesetSpec, save_ruleset
 from runs.jobs import JobSpec, save_job
 from runs.models import Job, Pipeline, Task, Webhook
 from runs.notifications.webhooks import WebhookSpec, save_webhook
 from runs.pipelines.services import PipelineSpec, save_pipeline
+from runs.scheduling.obstacles import obstructed
 from runs.scheduling.tasks import TaskSpec, save_task
 
 
@@ -49,7 +52,8 @@ _SECTIONS = {
     "connections": _Section(Connection, ConnectionSpec, save_connection),
     "dictionaries": _Section(Dictionary, DictionarySpec, save_dictionary),
     "templates": _Section(InspectionTemplate, TemplateSpec, save_template),
-    "rulesets": _Section(Ruleset, RulesetSpec, save_ruleset),
+    # What rules look up is checked last, since a job further on may bring a dictionary connection.
+    "rulesets": _Section(Ruleset, RulesetSpec, partial(save_ruleset, checks_lookups=False)),
     "jobs": _Section(Job, JobSpec, save_job),
     "pipelines": _Section(Pipeline, PipelineSpec, save_pipeline),
     "tasks": _Section(Task, TaskSpec, save_task),
@@ -74,6 +78,7 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
     if authors:
         users = list(User.objects.all())
         outcome["unknown_authors"] = [author for author in authors if not any(user.is_named(author) for user in users)]
+    rulesets = []
     with audited(), on_behalf_of(authors):
         for title, section in _SECTIONS.items():
             entries = document.get(title) or []
@@ -87,9 +92,15 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
                     if label in seen:
                         raise Refusal("It appears twice. Remove one.")
                     seen.add(label)
-                    _, changed = section.save(actor=actor, spec=section.spec.model_validate(entry))
+                    saved, changed = section.save(actor=actor, spec=section.spec.model_validate(entry))
                     outcome["changed" if changed else "unchanged"].append(label)
+                    if changed and isinstance(saved, Ruleset):
+                        rulesets.append(saved)
+        for ruleset in rulesets:
+            problems += (f"ruleset {ruleset}: {problem}" for problem in missing_for(ruleset, ruleset.tables))
         refuse_if(problems)
+    if cannot_run := obstructed(Task.objects.all()):
+        outcome["cannot_run"] = [f"task {task}" for task in cannot_run]
     return outcome
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, identify, named_connection, open_store
 from connections.tables import read_table, read_upload
-from governance.audit.chain import audited
+from governance.audit.chain import audited, record
 from governance.canonical import canonical_json
 from governance.edits import State, delete_input, record_change
 from governance.errors import Refusal
@@ -86,6 +86,21 @@ def dictionary_at(name: str, connection: str) -> Dictionary:
     if found.table:
         found.connection = named_connection(connection, Side.SOURCE)
     return found
+
+
+def view_entries(*, actor: User, dictionary: Dictionary) -> pl.DataFrame:
+    """Those on a connection are real rows of a source, so seeing them is a preview."""
+    require(actor, Permission.VIEW_SETUP)
+    if dictionary.connection:
+        require(actor, Permission.PREVIEW_ROWS)
+        record(
+            "preview.viewed",
+            actor=actor,
+            subject=dictionary.connection,
+            table=dictionary.table,
+            dictionary=dictionary.name,
+        )
+    return entries_of(dictionary)
 
 
 def entries_of(dictionary: Dictionary) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from connections.models import NAME_PATTERN
 from governance.audit.chain import audited
 from governance.canonical import canonical_json
 from governance.edits import State, delete_input, record_change
-from governance.errors import Conflict, Refusal, listing
+from governance.errors import Refusal, listing
 from governance.models import User
 from governance.roles import Permission, require
 from masking.context import Context, Resources
@@ -22,9 +22,8 @@ from masking.inspection.template import Template
 from masking.keys import KEY_BYTES, MaskingKey
 from masking.step import Step
 from masking.techniques.redact import RedactOptions, redact
-from rules.models import InspectionTemplate, Ruleset
+from rules.models import InspectionTemplate
 from rules.name_model import NameModel, configured_model
-from rules.rule import EMPTY, Rule
 
 MOST_CHARACTERS, MOST_FOR_MODEL = 2_000_000, 100_000
 
@@ -49,14 +48,7 @@ def save_template(*, actor: User, spec: TemplateSpec) -> tuple[InspectionTemplat
 @audited()
 def delete_template(*, actor: User, template: InspectionTemplate) -> None:
     require(actor, Permission.EDIT_SETUP)
-    if users := [ruleset.name for ruleset in Ruleset.objects.all() if template.name in _templates_of(ruleset)]:
-        raise Conflict(f"{template} cannot be deleted while these rulesets use it: {listing(users)}.")
     delete_input(template, actor=actor, before=_state(template))
-
-
-def _templates_of(ruleset: Ruleset) -> set[str | None]:
-    written = (rule for rules in ruleset.tables.values() if rules != EMPTY for rule in rules.values())
-    return {options.template for options in redactions(Rule.parse(rule) for rule in written if isinstance(rule, dict))}
 
 
 def digest_of(document: dict[str, Any]) -> str:

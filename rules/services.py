@@ -13,6 +13,7 @@ from governance.edits import State, delete_input, keep_differences, record_chang
 from governance.errors import Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
+from rules.lookups import missing_for
 from rules.matching import fitting_files
 from rules.models import Ruleset
 from rules.references import Reference
@@ -30,7 +31,7 @@ class RulesetSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=
 
 
 @audited()
-def save_ruleset(*, actor: User, spec: RulesetSpec) -> tuple[Ruleset, bool]:
+def save_ruleset(*, actor: User, spec: RulesetSpec, checks_lookups: bool = True) -> tuple[Ruleset, bool]:
     """Return the ruleset, and whether anything changed."""
     require(actor, Permission.EDIT_SETUP)
     ruleset = Ruleset.objects.filter(name=spec.name).first() or Ruleset(name=spec.name)
@@ -40,6 +41,8 @@ def save_ruleset(*, actor: User, spec: RulesetSpec) -> tuple[Ruleset, bool]:
         with collecting(problems):
             ruleset.source = named_connection(spec.source, Side.SOURCE) if spec.source else None
     given = {name: checked_table(name, written, problems) for name, written in spec.tables.items()}
+    if checks_lookups:
+        problems += missing_for(ruleset, {name: written for name, written in given.items() if written})
     refuse_if(problems)
     ruleset.tables = {name: written for name, written in (ruleset.tables | given).items() if written}
     old_references = ruleset.written_references

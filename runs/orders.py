@@ -14,6 +14,7 @@ from connections.names import Names
 from connections.services import Name, named_connection
 from connections.stores.loading import Follow, Load, Loading
 from governance.errors import collecting, listing, refuse_if, validating
+from rules.lookups import missing_in
 from rules.references import Reference
 from rules.rule import EMPTY, Rule, WrittenTable
 from rules.services import checked_table
@@ -70,6 +71,8 @@ def _checked_rules(work: Work, written: dict[str, Any]) -> Tables:
                 problems.append(
                     f"{table}.{column}: this job does not allow {listing(others)}. Use {listing(allowed, 40)}."
                 )
+    if isinstance(work, Job):
+        problems += missing_in(tables, has_dictionary_connection=bool(work.dictionary_connection))
     refuse_if(problems)
     return tables
 

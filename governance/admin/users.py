@@ -16,10 +16,10 @@ from django.utils.html import format_html
 from governance import services
 from governance.audit.chain import audited
 from governance.doors import actor_of
-from governance.errors import Conflict
+from governance.errors import Conflict, listing
 from governance.models import Token, User
 from governance.pages import ServiceAdmin, reporting, url_of
-from governance.roles import Permission, Role
+from governance.roles import Permission, Role, may
 from governance.signin import lockout, tokens
 
 _ROLES = {
@@ -77,6 +77,8 @@ class UserAdmin(ServiceAdmin[User]):
             "has_two_factor": is_mfa_enabled(instance),
             "has_single_sign_on": SocialAccount.objects.filter(user=instance).exists(),
             "tokens": instance.tokens.all(),
+            "schedules": listing(instance.tasks.exclude(due_at=None).values_list("name", flat=True)),
+            "may_request": may(instance, Permission.REQUEST_RUN),
         }
 
     def unshown(self, instance: User) -> dict[str, Any]:

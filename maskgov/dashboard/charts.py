@@ -1,15 +1,16 @@
 """Charts as tables of bars, which read as well aloud as they look."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from django.db.models import Count, Max
 from django.db.models.functions import TruncDate
 from django.utils import formats, timezone
 
 from governance.reports.filters import start_of
+from rules.discovery.demands import keeps_unexamined
 from runs.models import Run, State
 
 _WEEKS, _MOST_SOURCES = 8, 12
@@ -27,6 +28,7 @@ class Chart:
     note: str
     series: list[Series]
     counts: dict[str, list[int]]
+    remarks: dict[str, str] = field(default_factory=dict)
 
     @property
     def bars(self) -> list[tuple[str, str, list[tuple[Series, int, int]]]]:
@@ -40,7 +42,8 @@ class Chart:
             words = ", ".join(
                 f"{count:,} {series.label}" for series, count in zip(self.series, counts, strict=True) if count
             )
-            bars.append((label, words or "none", segments))
+            remarked = "; ".join(filter(None, [words, self.remarks.get(label)]))
+            bars.append((label, remarked or "none", segments))
         return bars
 
 
@@ -58,11 +61,17 @@ def runs_by_week() -> Chart:
 
 def sensitive_by_source() -> Chart:
     approved = Run.objects.exclude(approved_at=None).exclude(job=None)
-    latest = approved.order_by().values("job").annotate(last=Max("pk")).values("last")
-    counts: dict[str, list[int]] = {}
+    latest = approved.order_by().values("job", "source").annotate(last=Max("pk")).values("last")
     runs = Run.objects.filter(pk__in=latest).order_by("-sensitive_kept", "-sensitive_masked")
-    for source, masked, kept in runs.values_list("source__name", "sensitive_masked", "sensitive_kept"):
-        if len(counts) < _MOST_SOURCES:
-            counts.setdefault(source, [masked, kept])
+    figures = runs.values_list("source__name", "sensitive_masked", "sensitive_kept", "plan_notes__warnings")
+    counts: dict[str, list[int]] = {}
+    remarks = {}
+    for source, masked, kept, warnings in figures:
+        counts.setdefault(source, [masked, kept])
+        if keeps_unexamined(warnings or ()):
+            remarks[source] = "keeps columns that discovery has not seen"
     note = "From each source's approved plan that keeps the most." if counts else "No plan has been approved yet."
-    return Chart("Sensitive columns by source", note, [Series("masked", "good"), Series("kept", "wary")], counts)
+    if len(counts) > _MOST_SOURCES:
+        note += f" These are the first {_MOST_SOURCES} of {len(counts):,} sources: the inventory report has them all."
+    series = [Series("masked", "good"), Series("kept", "wary")]
+    return Chart("Sensitive columns by source", note, series, dict(islice(counts.items(), _MOST_SOURCES)), remarks)

@@ -2,13 +2,18 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
 
 from connections.tables import LARGEST_UPLOAD
-from governance.errors import Refusal
+from governance.dependants import dependants_of
+from governance.doors import actor_of
+from governance.errors import Refusal, listing
 from governance.models import User
-from governance.pages import ServiceAdmin
+from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission
-from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary
+from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary, view_entries
 from rules.models import Dictionary
 
 
@@ -40,6 +45,29 @@ class DictionaryAdmin(ServiceAdmin[Dictionary]):
         if dictionary.connection:
             return f"{dictionary.table} of {dictionary.connection}"
         return f"{len(dictionary.rows):,} rows of {', '.join(dictionary.columns)}"
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/entries/", self.browse, methods="GET POST"), *super().get_urls()]
+
+    def panel(self, request: HttpRequest, instance: Dictionary) -> dict[str, Any]:
+        return {"used_by": listing(dependants_of(instance))}
+
+    def browse(self, request: HttpRequest, dictionary: Dictionary) -> HttpResponse:
+        # Reading a source is audited, so no link or reload of an address does it.
+        if request.method == "POST" or not dictionary.connection:
+            with reporting(request):
+                entries = view_entries(actor=actor_of(request), dictionary=dictionary)
+                page = page_of(request, range(len(entries)), 100)
+                return self.render(
+                    request,
+                    "admin/rules/dictionary/entries.html",
+                    title=f"Entries of {dictionary}",
+                    dictionary=dictionary,
+                    columns=entries.columns,
+                    page=page,
+                    rows=[entries.row(number) for number in page],
+                )
+        return redirect(url_of(dictionary))
 
     def save(self, actor: User, values: dict[str, Any]) -> Dictionary:
         name, connection, file = values["name"], values["connection"], values["file"]

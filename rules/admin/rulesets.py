@@ -21,6 +21,7 @@ from rules import editor, services
 from rules.discovery.services import advice_beside, request_draft
 from rules.forms import ImportForm, ReferenceForm, VersionsForm
 from rules.importers.service import ImportSpec, import_ruleset
+from rules.lookups import missing_for
 from rules.models import InspectionTemplate, Ruleset, Scan
 from rules.references import Reference
 from rules.resolution import Resolution
@@ -41,6 +42,11 @@ def _resolve(catalogue: Catalogue, ruleset: Ruleset) -> Resolution:
 def _proposed(ruleset: Ruleset) -> list[Reference]:
     source = ruleset.shown_source
     return advice_beside(source, ruleset).proposed_references() if source else []
+
+
+def _conflicts(ruleset: Ruleset, resolution: Resolution, table: str) -> list[str]:
+    written = ruleset.tables.get(resolution.matched.written_names.get(table, table), {})
+    return [*resolution.conflicts(table), *missing_for(ruleset, {table: written})]
 
 
 def _table_url(ruleset: Ruleset, table: str) -> str:
@@ -96,7 +102,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
                 "columns": len(treated.table.columns),
                 "masked": [name for name, treatment in treated.treatments.items() if treatment.masks],
                 "undecided": len(resolution.undecided(treated.name)),
-                "conflicts": resolution.conflicts(treated.name),
+                "conflicts": _conflicts(instance, resolution, treated.name),
             }
             for treated in resolution.tables
         ]
@@ -110,7 +116,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             raise NotFound("The inventory has no such table. Test the source's connection to read it again.")
         resolution = _resolve(catalogue, ruleset)
         written_name = resolution.matched.written_names.get(name, name)
-        written, problems = ruleset.tables.get(written_name, {}), resolution.conflicts(name)
+        written, problems = ruleset.tables.get(written_name, {}), _conflicts(ruleset, resolution, name)
         if request.method == "POST":
             require(request.user, Permission.EDIT_SETUP)
             written = editor.written_from(request.POST)

@@ -11,7 +11,7 @@ from governance.doors import actor_of
 from governance.errors import validating
 from governance.resources import EditableResource
 from governance.roles import Permission
-from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary
+from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary, view_entries
 from rules.models import Dictionary
 
 
@@ -36,6 +36,15 @@ class Dictionaries(EditableResource[Dictionary]):
     def destroy(self, request: Request, name: str) -> Response:
         delete_dictionary(actor=actor_of(request), dictionary=self.get_object())
         return Response(status=204)
+
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    @action(detail=True)
+    def entries(self, request: Request, name: str) -> Response:
+        """The entries from which a run picks. For a dictionary on a connection, this is a preview of real rows."""
+        entries = view_entries(actor=actor_of(request), dictionary=self.get_object())
+        numbers: Any = range(len(entries))
+        page = self.paginate_queryset(numbers) or []
+        return self.get_paginated_response([entries.row(number, named=True) for number in page])
 
     @extend_schema(request={"text/csv": OpenApiTypes.BINARY})
     @action(detail=True, methods=["PUT"])

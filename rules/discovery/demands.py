@@ -1,6 +1,6 @@
 """What a plan owes to the findings of discovery, once it has run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from connections.catalogue import Catalogue, Labels
 from connections.models import Connection
@@ -22,6 +22,14 @@ _OF_A_PERSON = {
     InfoType.DATE_OF_BIRTH,
     InfoType.USER_NAME,
 }
+
+_NOT_DISCOVERED = "Discovery has not looked at this source, so nobody may know what its kept columns hold."
+_NEW_SINCE = "Kept, and new since discovery ran on"
+
+
+def keeps_unexamined(warnings: Iterable[str]) -> bool:
+    """Return whether a plan with these warnings keeps columns that discovery had not seen when it was made."""
+    return any(_NOT_DISCOVERED in warning or _NEW_SINCE in warning for warning in warnings)
 
 
 class Discovered:
@@ -73,11 +81,10 @@ class Discovered:
                 "as not sensitive."
             )
         if not self.scanned_at:
-            yield from [
-                "Discovery has not looked at this source, so nobody may know what its kept columns hold."
-            ] * bool(kept)
+            if kept:
+                yield _NOT_DISCOVERED
         elif unseen := [str(place) for place in kept if place not in self._seen]:
-            yield f"Kept, and new since discovery ran on {self.scanned_at:%Y-%m-%d}: {listing(unseen)}."
+            yield f"{_NEW_SINCE} {self.scanned_at:%Y-%m-%d}: {listing(unseen)}."
 
 
 def _broken_join(reference: Reference) -> str:

@@ -3,6 +3,7 @@ from uuid import uuid4
 
 from django import forms
 from django.contrib import admin, messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -27,6 +28,7 @@ from runs.preview import preview_with
 from runs.preview_page import laid_out
 from runs.request_form import RequestForm
 from runs.review.page import plan_in_words
+from runs.scheduling.obstacles import obstructed
 from runs.scheduling.tasks import TaskSpec, save_task
 
 _ASKED = "Ask when the run is requested"
@@ -221,6 +223,7 @@ class JobAdmin(ServiceAdmin[Job]):
             "runs": Run.objects.listed().filter(job=instance)[:5],
             "idempotency_key": uuid4(),
             "tie": wanted_tie(instance),
+            "obstructed": obstructed(Task.objects.filter(Q(job=instance) | Q(pipeline__steps__job=instance))),
             "is_open": has_more & set(instance.as_policy()),
         }
 

@@ -21,6 +21,7 @@ from runs import services
 from runs.models import Pipeline, Run
 from runs.pipelines.services import PipelineSpec, delete_pipeline, save_pipeline
 from runs.scheduling.informatica import typed_value
+from runs.scheduling.obstacles import obstructed
 
 
 def _line_of(entry: str | dict[str, Any]) -> str:
@@ -91,7 +92,11 @@ class PipelineAdmin(ServiceAdmin[Pipeline]):
         delete_pipeline(actor=actor, pipeline=instance)
 
     def panel(self, request: HttpRequest, instance: Pipeline) -> dict[str, Any]:
-        return {"runs": Run.objects.listed().filter(pipeline=instance)[:5], "request_form": RequestForm(instance)}
+        return {
+            "runs": Run.objects.listed().filter(pipeline=instance)[:5],
+            "request_form": RequestForm(instance),
+            "obstructed": obstructed(instance.tasks.all()),
+        }
 
     def request_run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponse:
         require(actor := actor_of(request), Permission.REQUEST_RUN)

@@ -5,10 +5,12 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
 from django.contrib import admin, messages
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils import timezone
+from django.utils.html import format_html
 
 from governance.documents import LARGEST_DOCUMENT
 from governance.doors import actor_of
@@ -20,6 +22,7 @@ from governance.roles import Permission, require
 from runs import services
 from runs.models import Job, Run, StandingApproval, Task
 from runs.scheduling import tasks
+from runs.scheduling.obstacles import obstacles_of, with_work
 
 
 class TaskForm(forms.ModelForm[Task]):
@@ -53,7 +56,6 @@ class TaskAdmin(ServiceAdmin[Task]):
     form = TaskForm
     fields = ["name", "job", "pipeline", "parameters", "cron", "time_zone", "paused", "notify", "mail_success"]
     list_display = ["name", "what", "when", "next_run", "owner"]
-    list_select_related = ["job", "pipeline", "owner"]
     search_fields = ["name"]
 
     @admin.display(description="job or pipeline")
@@ -64,7 +66,12 @@ class TaskAdmin(ServiceAdmin[Task]):
         return task.schedule_in_words or "On request"
 
     def next_run(self, task: Task) -> object:
+        if obstacles_of(task):
+            return format_html('<span class="badge failed">{}</span>', "Cannot run")
         return "Paused" if task.paused else task.due_at
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
+        return with_work(Task.objects.all())
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -89,6 +96,7 @@ class TaskAdmin(ServiceAdmin[Task]):
             .filter(run__in=instance.work.runs.all())
             .order_by("until")
             .last(),
+            "obstacles": obstacles_of(instance),
             "page": page_of(request, instance.firings.select_related("run"), 10),
             "runs": Run.objects.requested().listed().filter(task=instance)[:5],
             "idempotency_key": uuid4(),

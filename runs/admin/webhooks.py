@@ -34,7 +34,7 @@ class WebhookForm(forms.ModelForm[Webhook]):
     events = forms.MultipleChoiceField(
         choices=Event.choices, widget=forms.CheckboxSelectMultiple, required=False, help_text="With none ticked, all."
     )
-    jobs = ListField(required=False, help_text="With commas between. Empty for all.")
+    jobs = ListField(required=False, help_text="Jobs or pipelines, with commas between. Empty for all.")
 
 
 @admin.register(Webhook)
@@ -72,6 +72,9 @@ class WebhookAdmin(ServiceAdmin[Webhook]):
 
     def delete(self, actor: User, instance: Webhook) -> None:
         webhooks.delete_webhook(actor=actor, webhook=instance)
+
+    def panel(self, request: HttpRequest, instance: Webhook) -> dict[str, Any]:
+        return {"unknown_jobs": list(webhooks.unknown_jobs(instance.jobs))}
 
     def test(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
         with reporting(request):

@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django_filters import rest_framework as filters
 
 from runs.models import Copy, CopyQuerySet, StandingQuerySet, State
@@ -16,11 +16,15 @@ class JobFilter(filters.FilterSet):
 
 class RunFilter(filters.FilterSet):
     job, source, target = map(_name_of, ("job", "source", "target"))
-    task, pipeline = map(_name_of, ("task", "pipeline"))
+    task = filters.CharFilter(method="by_task")
+    pipeline = _name_of("pipeline")
     requested_by = _name_of("requested_by", "username")
     state = filters.MultipleChoiceFilter(choices=State.choices, distinct=False)
     plan_digest, ticket = filters.CharFilter("plan_id"), filters.CharFilter()
     requested = filters.IsoDateTimeFromToRangeFilter("requested_at")
+
+    def by_task(self, runs: QuerySet[Any], name: str, task: str) -> QuerySet[Any]:
+        return runs.filter(Q(task__name=task) | Q(deleted_task=task))
 
 
 class PlanFilter(filters.FilterSet):

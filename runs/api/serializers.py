@@ -54,7 +54,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     steps, stream = serializers.SerializerMethodField(), serializers.SerializerMethodField()
     tables, checks = serializers.SerializerMethodField(), serializers.SerializerMethodField()
     plan_digest = serializers.CharField(source="plan_id")
-    task = _named(allow_null=True)
+    task = serializers.CharField(source="task_name", allow_null=True)
     progress = serializers.SerializerMethodField()
     error = serializers.SerializerMethodField()
     warnings = serializers.ListField(source="notes.warnings", child=serializers.CharField())

@@ -15,11 +15,13 @@ from runs.api.resources import Requestable
 from runs.models import Task, Webhook, Work
 from runs.notifications import outbox, webhooks
 from runs.scheduling import tasks
+from runs.scheduling.obstacles import obstacles_of, with_work
 
 
 class TaskSerializer(serializers.ModelSerializer[Task]):
     job, pipeline = serializers.CharField(allow_null=True), serializers.CharField(allow_null=True)
     owner = serializers.CharField(source="owner.username")
+    problems = serializers.SerializerMethodField(help_text="Why its run at `due_at` will be refused, if it will.")
 
     class Meta:
         model = Task
@@ -35,7 +37,11 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
             "mail_success",
             "owner",
             "due_at",
+            "problems",
         ]
+
+    def get_problems(self, task: Task) -> list[str]:
+        return obstacles_of(task)
 
     def get_fields(self) -> dict[str, Any]:
         return super().get_fields() | {
@@ -46,7 +52,7 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
 class Tasks(Requestable[Task]):
     """A job with saved values, and perhaps a schedule."""
 
-    queryset = Task.objects.select_related("job", "pipeline", "owner").prefetch_related("notify")
+    queryset = with_work(Task.objects.all()).prefetch_related("notify")
     serializer_class = TaskSerializer
     spec, save = tasks.TaskSpec, tasks.save_task
 

@@ -42,6 +42,10 @@ class Webhook(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def hears(self, event: Event, names: set[str]) -> bool:
+        """`names` are the jobs and the pipeline that the event concerns."""
+        return (not self.events or event in self.events) and (not self.jobs or not names.isdisjoint(self.jobs))
+
     def as_policy(self) -> dict[str, Any]:
         references = {
             name: value for name in ("url", "secret") if is_reference(value := getattr(self, f"sealed_{name}"))

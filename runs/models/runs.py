@@ -94,6 +94,7 @@ class Run(models.Model):
     officers_needed = models.PositiveSmallIntegerField()
     standing_approval = models.ForeignKey("StandingApproval", models.PROTECT, null=True, related_name="covered_runs")
     task = models.ForeignKey("Task", models.SET_NULL, null=True, related_name="runs")
+    deleted_task = models.CharField(max_length=100, blank=True, help_text="Its task's name, once that is deleted.")
     is_scheduled = models.BooleanField(default=False)
     retries = models.JSONField(default=list, help_text="When each earlier try ended, and why.")
     retry_at = models.DateTimeField(null=True)
@@ -156,6 +157,10 @@ class Run(models.Model):
     @property
     def name(self) -> str:
         return self.work.name
+
+    @property
+    def task_name(self) -> str | None:
+        return self.task.name if self.task else self.deleted_task or None
 
     @property
     def named(self) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class Task(models.Model):
     notify = models.ManyToManyField(User, blank=True, related_name="+", verbose_name="also tell")
     mail_success = models.BooleanField("send e-mail when a scheduled run succeeds", default=True)
     owner = models.ForeignKey(
-        User, models.PROTECT, related_name="+", help_text="Scheduled runs are requested in this name."
+        User, models.PROTECT, related_name="tasks", help_text="Scheduled runs are requested in this name."
     )
     due_at = models.DateTimeField(null=True, editable=False)
 

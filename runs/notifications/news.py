@@ -41,8 +41,23 @@ def _harmless(tell: Callable[Given, None]) -> Callable[Given, None]:
     return guarded
 
 
+def _names_in(about: Run | Task) -> set[str]:
+    """Return the job's name, or a pipeline's with those of its jobs."""
+    if isinstance(about, Run):
+        return {about.name, *(part.name for part in about.parts)}
+    steps = about.pipeline.steps.select_related("job") if about.pipeline else ()
+    return {about.work.name, *(step.job.name for step in steps)}
+
+
 def _post(
-    event: Event, key: str, job: str, title: str, lines: list[str], page: str, people: Iterable[User], **facts: Any
+    event: Event,
+    key: str,
+    about: Run | Task,
+    title: str,
+    lines: list[str],
+    page: str,
+    people: Iterable[User],
+    **facts: Any,
 ) -> None:
     lines = [*lines[:_MOST_LINES], *([f"And {len(lines) - _MOST_LINES} more."] if lines[_MOST_LINES:] else [])]
     url = settings.MASKGOV_URL + page if settings.MASKGOV_URL else None
@@ -51,14 +66,13 @@ def _post(
         "title": title,
         "lines": lines,
         "url": url,
-        "job": job,
+        "job": about.work.name,
         "at": timestamp(timezone.now()),
         **facts,
     }
     readers = {user for user in people if settings.MASKGOV_EMAIL_URL and user.email and may(user, Permission.VIEW_RUNS)}
-    hooks = [
-        hook for hook in Webhook.objects.all() if event in (hook.events or [event]) and job in (hook.jobs or [job])
-    ]
+    names = _names_in(about)
+    hooks = [hook for hook in Webhook.objects.all() if hook.hears(event, names)]
     common = {"message": message, "try_at": timezone.now()}
     deliveries = [Delivery(key=f"{event.value}:{key}:user:{user.pk}", user=user, **common) for user in readers]
     deliveries += [Delivery(key=f"{event.value}:{key}:webhook:{hook.pk}", webhook=hook, **common) for hook in hooks]
@@ -66,9 +80,9 @@ def _post(
 
 
 def _about_run(event: Event, run: Run, what: str, lines: list[str], people: Iterable[User], occasion: str = "") -> None:
-    facts = {"run": run.pk, "state": run.state, "plan_digest": run.plan_id, "task": run.task and run.task.name}
+    facts = {"run": run.pk, "state": run.state, "plan_digest": run.plan_id, "task": run.task_name}
     page = reverse("admin:runs_run_change", args=[run.pk])
-    _post(event, f"run:{run.pk}:{occasion}", run.name, f"{run} of {run.name} {what}", lines, page, people, **facts)
+    _post(event, f"run:{run.pk}:{occasion}", run, f"{run} of {run.name} {what}", lines, page, people, **facts)
 
 
 def _concerned(run: Run) -> list[User]:
@@ -82,7 +96,7 @@ def _officers_for(run: Run) -> list[User]:
 
 
 def _request_in_words(run: Run) -> list[str]:
-    by = f"The schedule of {run.task}" if run.is_scheduled else str(run.requested_by)
+    by = f"The schedule of {run.task_name or 'a task'}" if run.is_scheduled else str(run.requested_by)
     copies = listing(f"{part.source} to {part.target}" for part in run.parts)
     lines = [f"{by} asks to copy {copies}.", f"Purpose: {run.terms.purpose or 'none was given.'}"]
     if run.baseline and run.baseline.plan_id == run.plan_id:
@@ -142,7 +156,7 @@ def tell_not_started(task: Task, due_at: datetime, problems: list[str]) -> None:
     _post(
         Event.FAILED,
         f"task:{task.pk}:{timestamp(due_at)}",
-        task.work.name,
+        task,
         f"The task {task} did not start",
         problems,
         page,
@@ -177,7 +191,7 @@ def remind() -> None:
             _post(
                 Event.EXPIRING,
                 f"{standing.pk}:{days}",
-                run.name,
+                run,
                 title,
                 lines,
                 reverse("admin:runs_run_change", args=[run.pk]),

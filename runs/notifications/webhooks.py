@@ -4,6 +4,8 @@ import hmac
 import json
 import secrets
 import time
+from collections.abc import Iterator
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from html import escape
 from typing import Any
@@ -16,12 +18,12 @@ from urllib3.util import parse_url
 from connections.models import NAME_PATTERN
 from governance.audit.chain import audited
 from governance.edits import State, delete_input, record_change
-from governance.errors import Refusal
+from governance.errors import Refusal, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
 from governance.sealing import is_reference, seal, unseal
 from governance.time_limit import in_time, socket_seconds, too_slow
-from runs.models import Webhook
+from runs.models import Job, Pipeline, Webhook
 from runs.models.notifications import WEBHOOK_PURPOSE, Event, Format
 
 _FORMATS = {
@@ -39,7 +41,7 @@ class WebhookSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=
     secret: SecretStr | None = Field(default=None, description="The key of the signature. It stays unless it is given.")
     format: Format | None = Field(default=None, description="By default, what the host suggests.")
     events: list[Event] = Field(default=[], description="By default, all.")
-    jobs: list[str] = Field(default=[], max_length=1000, description="By default, all.")
+    jobs: list[str] = Field(default=[], max_length=1000, description="Jobs or pipelines. By default, all.")
 
 
 def allowed_host(url: str) -> str:
@@ -61,10 +63,20 @@ def allowed_host(url: str) -> str:
     return place
 
 
+def unknown_jobs(names: list[str]) -> Iterator[str]:
+    known = [*Job.objects.values_list("name", flat=True), *Pipeline.objects.values_list("name", flat=True)]
+    for name in names:
+        if name not in known:
+            close = get_close_matches(name[:100].lower(), known, n=1)
+            advice = f"Did you mean {close[0]}?" if close else "Correct the name, or remove it."
+            yield f"There is no job or pipeline {name[:100]}. {advice}"
+
+
 @audited()
 def save_webhook(*, actor: User, spec: WebhookSpec) -> tuple[Webhook, bool]:
     """Return the webhook, and whether anything changed."""
     require(actor, Permission.EDIT_SETUP)
+    refuse_if(unknown_jobs(spec.jobs))
     hook = Webhook.objects.filter(name=spec.name).first() or Webhook(name=spec.name)
     before, changed = _state(hook) if hook.pk else None, {}
     for name in ("url", "secret"):

@@ -44,7 +44,7 @@ def pace_of(run: Run) -> Pace:
 
 
 def timeline_of(run: Run) -> list[tuple[datetime, str]]:
-    asker = f"the schedule of {run.task or 'a task'}" if run.is_scheduled else run.requested_by
+    asker = f"the schedule of {run.task_name or 'a task'}" if run.is_scheduled else run.requested_by
     moments: list[tuple[datetime | None, str]] = [(run.requested_at, f"Requested by {asker}")]
     moments += [(decision.at, str(decision)) for decision in run.decisions.all()]
     moments += [(run.approved_at, "Covered by a standing approval")] if run.standing_approval_id else []

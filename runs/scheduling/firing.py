@@ -9,8 +9,7 @@ from django.utils import timezone
 
 from governance import queues
 from governance.audit.chain import audited, record, timestamp
-from governance.errors import Refusal
-from governance.roles import Permission, may
+from governance.errors import Refusal, refuse_if
 from runs.approvals import standing_approval_for
 from runs.models import Firing, Run, State, Task
 from runs.models.tasks import Outcome
@@ -19,6 +18,7 @@ from runs.pipelines.planning import PipelineProposal, propose_work
 from runs.planning import Occasion, Proposal
 from runs.retries import wait_before
 from runs.routing import planning_queue
+from runs.scheduling.obstacles import obstacles_of
 from runs.services import RunSpec, open_request
 from runs.states import move
 
@@ -80,8 +80,7 @@ def fire(firing_id: int) -> None:
     try:
         if task.paused or not task.cron:
             return _settle(firing, Outcome.SKIPPED, problems=["The schedule was paused."])
-        if not may(task.owner, Permission.REQUEST_RUN):
-            raise Refusal(f"The task's owner, {task.owner}, may no longer request runs. Save the task as an engineer.")
+        refuse_if(obstacles_of(task))
         return _start(firing, propose_work(task.work, task.parameters, occasion), occasion)
     except Refusal as refusal:
         problems = refusal.problems

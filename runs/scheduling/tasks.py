@@ -64,10 +64,16 @@ def save_task(*, actor: User, spec: TaskSpec) -> tuple[Task, bool]:
     timing = task.cron, task.time_zone, task.paused
     if bool(spec.job) == bool(spec.pipeline):
         raise Refusal("A task runs a job or a pipeline. Name one of the two.")
+    former = (task.job, task.pipeline, task.parameters)
     task.job = find(Job.objects.all(), name=spec.job) if spec.job else None
     task.pipeline = find(Pipeline.objects.all(), name=spec.pipeline) if spec.pipeline else None
-    task.parameters = checked_values(task.work, spec.parameters)
-    told = [user for user in User.objects.filter(username__in=spec.notify) if may(user, Permission.VIEW_RUNS)]
+    # A task whose job has changed under it can still be paused.
+    if not (spec.paused and former == (task.job, task.pipeline, spec.parameters)):
+        task.parameters = checked_values(task.work, spec.parameters)
+    # Someone who has been switched off since gets no mail, and does not stand in the way of other changes.
+    listed = set(task.notify.all()) if task.pk else set()
+    named = User.objects.filter(username__in=spec.notify)
+    told = [user for user in named if user in listed or may(user, Permission.VIEW_RUNS)]
     if unknown := sorted(set(spec.notify) - {user.username for user in told}):
         raise Refusal(f"notify names {listing(unknown)}, but no such user may see runs. Correct it.")
     task.cron, task.time_zone = spec.cron, spec.time_zone or settings.TIME_ZONE
@@ -87,6 +93,7 @@ def save_task(*, actor: User, spec: TaskSpec) -> tuple[Task, bool]:
 @audited()
 def delete_task(*, actor: User, task: Task) -> None:
     require(actor, Permission.EDIT_SETUP)
+    task.runs.update(deleted_task=task.name)
     delete_input(task, actor=actor, before=task.as_policy())
 
 

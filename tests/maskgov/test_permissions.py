@@ -184,6 +184,8 @@ ALLOWED = {
     "POST /admin/rules/ruleset/trial/": "engineer",
     "POST /admin/rules/ruleset/import/": "engineer",
     "GET /admin/rules/dictionary/": READERS,
+    "GET /admin/rules/dictionary/{towns.pk}/entries/": READERS,
+    "GET /api/v1/dictionaries/towns/entries/": READERS,
     "GET /admin/rules/dictionary/add/": "engineer",
     "GET /admin/rules/dictionary/{towns.pk}/change/": READERS,
     "POST /admin/rules/dictionary/{towns.pk}/change/": "engineer",

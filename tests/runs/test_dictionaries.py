@@ -10,7 +10,7 @@ from connections.stores.storage import ASSIGNMENTS
 from governance.errors import Refusal
 from governance.models import AuditEvent
 from rules.dictionaries import entries_of
-from rules.models import Dictionary
+from rules.models import Dictionary, Ruleset
 from runs.engine.assignments import Assignments
 from runs.review.risks import risks_of
 
@@ -100,7 +100,6 @@ def test_unique_substitution_is_remembered_by_digest(world, postgres, kind):
 @pytest.mark.parametrize(
     ("rule", "said"),
     [
-        (substitute(dictionary="absent"), "There is no dictionary absent"),
         (substitute(column="state"), "has no column state"),
         (substitute(), "more than the column's 4 characters"),
         (substitute(unique=True, storage="absent"), "There is no connection absent"),
@@ -121,3 +120,64 @@ def test_assignments_are_one_to_one_across_batches(batches):
     for batch in batches:
         pairs |= set(zip(batch, assignments.assign("s", "", digests(batch), lambda: digests(range(41))), strict=True))
     assert len(pairs) == len({original for original, _ in pairs}) == len({row for _, row in pairs})
+
+
+def test_a_rule_cannot_name_a_dictionary_that_is_not_there(world, api_as):
+    inner = {"technique": "json", "paths": {"$.town": substitute(dictionary="absent")}}
+    ruleset = {"name": "shop", "tables": {"p.csv": {"town": inner}}}
+    with pytest.raises(Refusal, match=r"p\.csv\.town: There is no dictionary absent"):
+        world.apply(rulesets=[ruleset])
+    assert "no dictionary absent" in api_as("engineer").post("/api/v1/rulesets/", ruleset, "application/json").text
+    assert not Ruleset.objects.exists()
+
+
+def test_a_dictionary_connection_supplies_any_name_and_without_it_the_rule_is_not_complete(world, web_as):
+    world.apply(connections=[{"name": "lists", "role": "source", "url": world.folder({"places": CSV}).url}])
+    rules = {"p.csv": {"town": substitute(), "code": "keep"}}
+    job = world.job(towns(world, "Reno"), world.folder(), rules, dictionary_connection="lists")
+    world.discover(job.source)
+    client, page = web_as("engineer"), f"/admin/rules/ruleset/{job.ruleset_id}"
+    assert "A rule cannot work" not in client.get(f"{page}/change/").text
+    job = world.change(job, dictionary_connection="")
+    assert "A rule cannot work" in client.get(f"{page}/change/").text
+    assert "There is no dictionary places" in client.get(f"{page}/table/?name=p.csv").text
+    assert "There is no dictionary places" in world.refused(job)
+
+
+def test_a_dictionary_is_not_deleted_while_anything_uses_it(world, api_as, web_as):
+    upload(world)
+    rules = {"p.csv": {"town": substitute(), "code": "keep"}}
+    job = world.job(towns(world, "Reno"), world.folder(), rules, mask_rules="$extra")
+    run = world.request(job, parameters={"extra": {}})
+    world.apply(
+        tasks=[{"name": "nightly", "job": job.name, "parameters": {"extra": rules}}],
+        pipelines=[{"name": "all", "jobs": [{"job": job.name, "parameters": {"extra": rules}}]}],
+    )
+    api, page = api_as("engineer"), f"/admin/rules/dictionary/{Dictionary.objects.get().pk}/delete/"
+    refused = api.delete("/api/v1/dictionaries/places/")
+    assert refused.status_code == 409
+    assert f"ruleset {job.name}, pipeline all, task nightly, run {run.pk}" in refused.text
+    assert "Task nightly" in web_as("engineer").post(page, {"post": "yes"}).text
+    for path in ("tasks/nightly", "pipelines/all"):
+        api.delete(f"/api/v1/{path}/")
+    world.apply(rulesets=[{"name": job.name, "tables": {"p.csv": None}}])
+    api.post(f"/api/v1/runs/{run.pk}/cancel/", {"comment": ""}, "application/json")
+    assert api.delete("/api/v1/dictionaries/places/").status_code == 204
+
+
+def test_entries_are_shown_and_those_of_a_source_only_as_an_audited_preview(world, api_as, web_as):
+    upload(world)
+    world.apply(
+        connections=[{"name": "lists", "role": "source", "url": world.folder({"real.csv": CSV}).url}],
+        dictionaries=[{"name": "real", "connection": "lists", "table": "real.csv"}],
+    )
+    uploaded, real = (f"/admin/rules/dictionary/{found.pk}/entries/" for found in Dictionary.objects.all())
+    assert "Bréa" in web_as("auditor").get(uploaded).text
+    listed = api_as("auditor").get("/api/v1/dictionaries/places/entries/").json()
+    assert (listed["count"], listed["results"][0]) == (3, {"city": "Ashby", "zip": "10001"})
+    for role in ("auditor", "engineer"):
+        assert web_as(role).post(real).status_code == 403
+        assert api_as(role).get("/api/v1/dictionaries/real/entries/").status_code == 403
+    assert web_as("officer").get(real).status_code == 302
+    assert "Bréa" in web_as("officer").post(real).text
+    assert AuditEvent.objects.get(action="preview.viewed").source == "lists"

@@ -10,7 +10,7 @@ from governance.errors import Refusal
 from governance.models import AuditEvent, User
 from maskgov.policy import export_policy
 from runs.approvals import reject_run
-from runs.models import Delivery, Run, StandingApproval, State, Webhook
+from runs.models import Delivery, Pipeline, Run, StandingApproval, State, Task, Webhook
 from runs.notifications import news, outbox
 from tests.support.receivers import ENDLESS, MAIL_PASSWORD, OWN_WORDS, http_server, smtp_server
 from tests.support.servers import free_port
@@ -270,3 +270,24 @@ def test_a_long_message_is_cut_to_what_teams_takes(world, receiver):
     assert len(body) <= 14_000
     assert title.endswith("was rejected")
     assert comment.endswith("\N{NO ENTRY SIGN}…")
+
+
+def test_a_webhook_hears_of_its_job_inside_a_pipeline(world, receiver):
+    inside, outside = world.simple_job(), world.simple_job()
+    hooks = {"job": inside.name, "pipeline": "all", "other": outside.name}
+    world.apply(
+        pipelines=[{"name": "all", "jobs": [inside.name]}],
+        tasks=[{"name": "nightly", "pipeline": "all"}],
+        webhooks=[{"name": name, "url": receiver.url, "secret": "s", "jobs": [job]} for name, job in hooks.items()],
+    )
+    world.request(Pipeline.objects.get())
+    news.tell_not_started(Task.objects.get(), timezone.now(), ["The source did not answer."])
+    assert sorted(Delivery.objects.values_list("webhook__name", flat=True)) == ["job", "job", "pipeline", "pipeline"]
+
+
+def test_a_webhook_names_only_jobs_that_exist(world, receiver, api_as):
+    job, hook = world.simple_job(), {"name": "ci", "url": receiver.url, "secret": "s"}
+    with pytest.raises(Refusal, match=f"Did you mean {job.name}"):
+        world.apply(webhooks=[hook | {"jobs": [job.name.upper()]}])
+    world.apply(webhooks=[hook | {"jobs": [job.name]}])
+    assert "these use it: webhook ci" in api_as("engineer").delete(f"/api/v1/jobs/{job.name}/").text

@@ -85,8 +85,10 @@ def test_dictionary_and_storage_connections(world, job):
         ]
     )
     extra = {"a.csv": {"nick": {"technique": "substitute", "dictionary": "nicks.csv", "unique": True}}}
-    assert "storage_connection" in world.refused(job, parameters=GIVEN | {"extra": extra})
-    job = world.change(job, dictionary_connection="$lists", storage_connection="$storage")
+    assert "no dictionary nicks.csv" in world.refused(job, parameters=GIVEN | {"extra": extra})
+    job = world.change(job, dictionary_connection="$lists")
+    assert "storage_connection" in world.refused(job, parameters=GIVEN | {"extra": extra, "lists": "lists"})
+    job = world.change(job, storage_connection="$storage")
     world.succeed(job, parameters=GIVEN | {"extra": extra, "lists": "lists", "storage": "memory"})
     assert world.target.rows("a.csv")[0]["nick"] in ("Ash", "Elm")
     assert storage.contents()

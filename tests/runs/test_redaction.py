@@ -80,13 +80,14 @@ def test_an_edited_template_needs_a_new_approval_and_not_its_editors(world, call
     assert "Template calls: Finds web addresses." in str(risks_of(run.plan.content, run.notes))
     with pytest.raises(Forbidden):
         world.approve(run, both)
-    with pytest.raises(Conflict, match="these rulesets use it"):
+    with pytest.raises(Conflict, match="these use it: ruleset"):
         delete_template(actor=world.engineer, template=InspectionTemplate.objects.get())
 
 
-def test_a_missing_template_is_refused_at_the_plan(world):
+def test_a_missing_template_is_refused_when_the_rule_is_saved(world):
     rules = {"a.csv": {"note": {"technique": "redact", "template": "gone"}}}
-    assert "no template gone" in world.refusal(world.folder({"a.csv": "note\nx\n"}), world.folder(), rules)
+    with pytest.raises(Refusal, match="no template gone"):
+        world.apply(rulesets=[{"name": "notes", "tables": rules}])
 
 
 def test_a_word_list_stays_out_of_the_trail(world):

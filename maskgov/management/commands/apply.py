@@ -6,7 +6,10 @@ from maskgov.following import read_file
 from maskgov.management import base
 from maskgov.policy import apply_policy
 
-_WORDING = {"unknown_authors": "named as an author, but no user has this name or e-mail address yet"}
+_WORDING = {
+    "unknown_authors": "named as an author, but no user has this name or e-mail address yet",
+    "cannot_run": "cannot run as it is; its page says why",
+}
 
 
 class Command(base.ActingCommand):

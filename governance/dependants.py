@@ -1,0 +1,12 @@
+"""Finds what refers to an object by its name, which no foreign key protects."""
+
+from django.db import models
+from django.dispatch import Signal
+
+finding_dependants = Signal()
+"""It is sent with an `instance`, by its model. Each receiver yields what names that, as in “task nightly”."""
+
+
+def dependants_of(instance: models.Model) -> list[str]:
+    answers = finding_dependants.send(type(instance), instance=instance)
+    return list(dict.fromkeys(dependant for _, found in answers for dependant in found))
