@@ -1,10 +1,10 @@
-"""Audits changes to a plan's inputs, and remembers their authors until an officer approves them."""
+"""Audits changes to a plan's inputs, and remembers their authors until each job is approved with them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import models
 
@@ -14,6 +14,7 @@ from governance.errors import Conflict, listing
 from governance.models import Edit, User
 
 State = dict[str, Any]
+Item = TypeVar("Item")
 
 
 _authors: ContextVar[tuple[str, ...]] = ContextVar("authors", default=())
@@ -47,7 +48,9 @@ def record_change(
     )
     authors = [actor.username, *_authors.get()] if actor else []
     names = [chain.subject_of(instance)] if inputs is None else inputs
-    Edit.objects.bulk_create(Edit(input=name, author=author) for name in names for author in authors)
+    for some in _in_batches(list(names)):
+        Edit.objects.filter(input__in=some, author__in=authors).delete()
+        Edit.objects.bulk_create(Edit(input=name, author=author) for name in some for author in authors)
     return True
 
 
@@ -70,14 +73,35 @@ def delete_input(instance: models.Model, *, actor: User, before: State) -> None:
         raise Conflict(f"{instance} cannot be deleted while {' and '.join(users)} refer to it.") from None
 
 
-def unapproved_authors() -> dict[str, set[str]]:
-    """By input. All are read, because a plan has more tables than SQLite takes parameters."""
-    authors = defaultdict(set)
-    for name, author in Edit.objects.values_list("input", "author").distinct():
-        authors[name].add(author)
-    return authors
+class Authorship:
+    """Who had edited what at one moment. All is read, because a plan has more tables than SQLite takes parameters."""
+
+    def __init__(self) -> None:
+        self.last_edit = 0
+        self._edits: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
+        for number, name, author, approved_for in Edit.objects.values_list("pk", "input", "author", "approved_for"):
+            self.last_edit = max(self.last_edit, number)
+            self._edits[name].append((author, approved_for))
+
+    def since_approval_of(self, work: str, inputs: Iterable[str]) -> set[str]:
+        """Return who has edited these inputs since that job or pipeline was approved with them."""
+        return {author for name in inputs for author, approved_for in self._edits[name] if work not in approved_for}
+
+    def since_any_approval(self, name: str) -> set[str]:
+        return {author for author, approved_for in self._edits[name] if not approved_for}
 
 
-def mark_approved(inputs: Sequence[str], *, up_to: int) -> None:
-    for start in range(0, len(inputs), 500):
-        Edit.objects.filter(input__in=inputs[start : start + 500], pk__lte=up_to).delete()
+def mark_approved(work: str, inputs: Sequence[str], *, up_to: int) -> None:
+    """The edits go on counting for every other job and pipeline."""
+    for some in _in_batches(inputs):
+        alike = defaultdict(list)
+        for edit in Edit.objects.filter(input__in=some, pk__lte=up_to):
+            if work not in edit.approved_for:
+                alike[tuple(edit.approved_for)].append(edit.pk)
+        for others, numbers in alike.items():
+            for batch in _in_batches(numbers):
+                Edit.objects.filter(pk__in=batch).update(approved_for=[*others, work])
+
+
+def _in_batches(items: Sequence[Item], size: int = 500) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -114,12 +114,13 @@ class Chain(models.Model):
 
 
 class Edit(models.Model):
-    """A change to one of a plan's inputs that no officer has yet approved a plan with."""
+    """An author's latest change to one of the inputs of plans."""
 
     input = models.TextField(db_index=True)
     author = models.CharField(
         max_length=254, help_text="A user's name or e-mail address. They may have no account yet."
     )
+    approved_for = models.JSONField(default=list, help_text="The jobs and pipelines that were approved with it.")
 
     def __str__(self) -> str:
         return self.input

@@ -93,7 +93,7 @@ def reserve_for_keys(reference: str) -> None:
 def approve_ties(*, actor: User, secrets: Iterable[str], server: str, asked_by: models.Model) -> None:
     """`asked_by` is what names the secrets and the server, such as a connection."""
     require(actor, Permission.DECIDE_RUN)
-    if any(map(actor.is_named, edits.unapproved_authors()[subject_of(asked_by)])):
+    if any(map(actor.is_named, edits.Authorship().since_any_approval(subject_of(asked_by)))):
         raise Forbidden(f"You edited {asked_by}, so another officer must approve where its secrets go.")
     for secret in map(secret_named_by, secrets):
         check_holds_no_key(secret)

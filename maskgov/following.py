@@ -85,5 +85,6 @@ def follow(look: Callable[[], Shown], say: Say, pause: float) -> None:
     for check in run["checks"]:
         say(f"{'passed' if check['passed'] else 'FAILED'}  {check['name']}: {check['detail']}")
     if run["state"] not in ("succeeded", "approved_ahead"):
-        raise Refusal(f"Run {run['id']}: {run['state']}.", *(run["error"] or "").splitlines())
+        why = run["error"] or run.get("cancellation_comment") or ""
+        raise Refusal(f"Run {run['id']}: {run['state']}.", *why.splitlines())
     say(f"Run {run['id']} {'succeeded' if run['state'] == 'succeeded' else 'was approved ahead'}.")

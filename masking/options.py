@@ -1,7 +1,7 @@
 """The base classes of techniques' options."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
@@ -14,6 +14,10 @@ class Options(
     BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
 ):
     """The base of every technique's options."""
+
+    higher_hides_more: ClassVar[tuple[str, ...]] = ()
+    lower_hides_more: ClassVar[tuple[str, ...]] = ()
+    """The options that can be changed one way without showing more of the original."""
 
     def in_words(self) -> str:
         """Say in sentences what an approver should know of these options."""

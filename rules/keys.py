@@ -2,6 +2,7 @@
 
 import secrets
 
+from django.dispatch import Signal
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
@@ -15,6 +16,10 @@ from governance.sealing import seal
 from governance.ties import reserve_for_keys
 from masking import keys
 from rules.models.keys import DEFAULT_KEY, KEY_PURPOSE, MaskingKey, key_from
+
+# Each is sent with `key` and `actor` in the transaction of the change, so that the key's plans share its fate.
+key_retired = Signal()
+key_restored = Signal()
 
 
 class Rotation(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
@@ -88,15 +93,19 @@ def _refer(name: str, reference: str, fingerprint: str, actor: User | None) -> M
     key.sealed_secret, key.retired_at = references.checked(reference), None
     key.save()
     record(f"maskingkey.{happened}", actor=actor, subject=key, key_id=fingerprint, reference=key.reference)
+    if happened == "restored":
+        key_restored.send(MaskingKey, key=key, actor=actor)
     return key
 
 
+@audited()
 def retire_key(*, actor: User | None, key: MaskingKey) -> None:
     if actor:
         require(actor, Permission.MANAGE_KEYS)
     if not MaskingKey.objects.in_use().filter(pk=key.pk).update(retired_at=timezone.now()):
         raise Conflict("This key is retired already.")
     record("maskingkey.retired", actor=actor, subject=key, key_id=key.fingerprint)
+    key_retired.send(MaskingKey, key=key, actor=actor)
 
 
 def _generate(name: str, actor: User | None) -> MaskingKey:

@@ -8,15 +8,17 @@ from django.db.models import Q
 from django.utils import timezone
 
 from connections.services import aliases_of
-from governance import edits, queues
+from governance import queues
 from governance.audit.chain import audited, record, timestamp
 from governance.errors import Conflict, Forbidden, Refusal
 from governance.models import User
 from governance.roles import Permission, require
+from rules.models import MaskingKey
 from runs.comments import checked_comment
-from runs.conflicts import conflict_of_interest
-from runs.models import UNDER_WAY, Decision, Run, StandingApproval, State
+from runs.conflicts import conflict_of_interest, mark_edits_approved
+from runs.models import Decision, Run, StandingApproval, State
 from runs.plan import Plan
+from runs.precedents import note_precedents, successors_of, waiting_beside
 from runs.routing import queue_of
 from runs.states import move, stop
 
@@ -44,30 +46,53 @@ def approve_run(*, actor: User, run: Run, plan_digest: str, comment: str, until:
         raise Refusal("This request is for later runs, and copies nothing now. Approve it until a day.")
     if run.decisions.filter(officer=actor).exists() and run.state == State.PENDING_APPROVAL:
         raise Conflict("You have approved this run already. It needs a second officer.")
+    if run.state == State.PENDING_APPROVAL and (reason := why_outdated(run)):
+        raise Conflict(reason)
     comment = checked_comment(comment)
     _decide(actor, run, approved=True, comment=comment, until=until)
-    details = {"comment": comment, **({"until": timestamp(until)} if until else {})}
     # The source may have come to need a second officer since the request.
     aliases = [alias for part in run.parts for alias in aliases_of(part.ends[0], part.source_identity)]
     needed = max(run.officers_needed, *(alias.officers for alias in aliases))
     Run.objects.filter(pk=run.pk).update(officers_needed=needed)
     ends = [decision.until for decision in run.decisions.all()]
+    granted_until = min(filter(None, ends)) if len(ends) >= needed and all(ends) else None
+    details = {"comment": comment}
+    if until:
+        details["until" if until == granted_until else "offered_until"] = timestamp(until)
     if len(ends) < needed:
         run.refresh_from_db()
-        record("run.endorsed", actor=actor, subject=run, **run.named, plan_digest=run.plan_id, **details)
+        record("run.endorsed", actor=actor, subject=run, plan_digest=run.plan_id, **details)
         return
     _release(run, actor=actor, **details)
-    edits.mark_approved(run.notes.inputs, up_to=run.notes.last_edit)
-    if all(ends):
-        standing = StandingApproval.objects.create(run=run, until=min(filter(None, ends)))
+    mark_edits_approved(run)
+    if granted_until:
+        standing = StandingApproval.objects.create(run=run, until=granted_until)
         record(
             "standingapproval.granted",
             actor=actor,
             subject=standing,
-            **run.named,
             plan_digest=run.plan_id,
-            until=timestamp(standing.until),
+            until=timestamp(granted_until),
         )
+    review_waiting(run)
+
+
+def why_outdated(run: Run) -> str | None:
+    """Say why nobody may approve this request any more."""
+    if newer := next(successors_of(run), None):
+        return f"{newer} has superseded this request: it was approved with a newer plan."
+    if key := MaskingKey.objects.filter(runs__in=run.parts).exclude(retired_at=None).first():
+        return f"The masking key {key} was rotated after the plan was made. Request a new run."
+    return None
+
+
+def review_waiting(decided: Run) -> None:
+    """After a decision, end the requests that it supersedes, and have the others show it."""
+    for waiting in waiting_beside(decided):
+        if reason := why_outdated(waiting):
+            stop(waiting, actor=None, comment=reason)
+        else:
+            note_precedents(waiting)
 
 
 @audited()
@@ -77,6 +102,7 @@ def reject_run(*, actor: User, run: Run, comment: str) -> None:
     comment = checked_comment(comment, needed_to="tell the engineer what to put right")
     _decide(actor, run, approved=False, comment=comment)
     move(run, State.PENDING_APPROVAL, State.REJECTED, actor=actor, comment=comment)
+    review_waiting(run)
 
 
 def _decide(actor: User, run: Run, **decision: object) -> None:
@@ -110,24 +136,9 @@ def apply_standing_approval(run: Run) -> None:
         _release(run, actor=None, fields=fields, standing_approval=standing.pk, officers=standing.officers)
 
 
-@audited()
-def revoke_approval(*, actor: User, standing: StandingApproval, comment: str) -> None:
-    """Also stops the runs that it has let through and that have not published."""
-    require(actor, Permission.DECIDE_RUN)
-    comment = checked_comment(comment)
-    revocation = {"revoked_at": timezone.now(), "revoked_by": actor, "revocation_comment": comment}
-    if not StandingApproval.objects.in_force().filter(pk=standing.pk).update(**revocation):
-        raise Conflict("This approval has ended already.")
-    standing.refresh_from_db()
-    record("standingapproval.revoked", actor=actor, subject=standing, **standing.run.named, comment=comment)
-    following = Q(pk=standing.run_id, stream__isnull=False)
-    for run in Run.objects.filter(Q(standing_approval=standing) | following, state__in=UNDER_WAY):
-        stop(run, actor=actor, comment="Its standing approval was revoked.")
-
-
 def check_approved(run: Run) -> None:
     """The worker's own look at the decisions, whatever the run's state says."""
-    whole = run.parent or run
+    whole = run.whole
     is_planned = not run.parent or run.plan_id in (step.digest for step in whole.plan.pipeline.steps)
     approvals = run.deciding_run.decisions.filter(approved=True, plan=whole.plan_id).count()
     if not is_planned or approvals < max(whole.officers_needed, run.plan.content.officers):
@@ -135,6 +146,11 @@ def check_approved(run: Run) -> None:
     is_being_finished = run.parent and whole.receipt
     if whole.standing_approval and not whole.standing_approval.is_in_force and not is_being_finished:
         raise Refusal("The standing approval ended before the run could start. Request a new run.")
+    if not run.is_following and not is_being_finished:
+        # It was approved first, but a retry or a busy worker has let the newer one overtake it.
+        for newer in successors_of(run):
+            if newer.has_published:
+                raise Refusal(f"{newer} has superseded this run: it has published a copy under a newer plan.")
 
 
 def enqueue(run_id: int, task: str = "execute_run", expires: int = 60) -> None:

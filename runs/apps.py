@@ -8,3 +8,4 @@ class RunsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("runs.dependants")
+        import_module("runs.revocation")

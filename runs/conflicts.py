@@ -1,15 +1,42 @@
 """Who may not approve a run."""
 
+from collections.abc import Sequence
+
 from governance import edits
+from governance.audit.chain import subject_of
 from governance.models import User
-from runs.models import Run
+from runs.models import Run, Work
 
 
-def conflict_of_interest(user: User, run: Run, unapproved: dict[str, set[str]] | None = None) -> str | None:
+def _as_borrower(work: Work) -> str:
+    """Approving a reference into a table that a job leaves out does not vouch for that table's rules."""
+    return f"{subject_of(work)}:references"
+
+
+def authors_of(work: Work, authorship: edits.Authorship, inputs: Sequence[str], borrowed: Sequence[str]) -> set[str]:
+    own = authorship.since_approval_of(subject_of(work), inputs)
+    return own | authorship.since_approval_of(_as_borrower(work), borrowed)
+
+
+def _inputs_of(run: Run) -> Sequence[str]:
+    """A pipeline's other inputs are its jobs', and count for those."""
+    return run.notes.inputs if run.job_id else [subject_of(run.work)]
+
+
+def conflict_of_interest(user: User, run: Run, authorship: edits.Authorship | None = None) -> str | None:
     """Why this officer may not approve this run."""
     if run.requested_by_id == user.pk:
         return "You requested this run, so another officer must approve it."
-    unapproved = edits.unapproved_authors() if unapproved is None else unapproved
-    if any(map(user.is_named, set(run.notes.authors).union(*(unapproved[name] for name in run.notes.inputs)))):
+    authorship = authorship or edits.Authorship()
+    authors = set(run.notes.authors)
+    for part in run.with_steps:
+        authors |= authors_of(part.work, authorship, _inputs_of(part), part.notes.borrowed)
+    if any(map(user.is_named, authors)):
         return "You edited this run's job, connections or rules, so another officer must approve it."
     return None
+
+
+def mark_edits_approved(run: Run) -> None:
+    for part in run.with_steps:
+        edits.mark_approved(subject_of(part.work), _inputs_of(part), up_to=part.notes.last_edit)
+        edits.mark_approved(_as_borrower(part.work), part.notes.borrowed, up_to=part.notes.last_edit)

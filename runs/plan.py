@@ -153,6 +153,8 @@ class PlanNotes(BaseModel, frozen=True):
     row_estimates: dict[str, int] = {}
     remarks: dict[str, str] = {}
     inputs: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()
+    """The inputs of tables that it leaves out, and has references into."""
     last_edit: int = 0
     targets: dict[str, str] = {}
     """Each table's name in the target, if it differs."""

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from django.db.models import Max
-
 from connections.catalogue import Catalogue, Labels, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
@@ -18,7 +16,6 @@ from connections.stores.findings import Findings
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.errors import Refusal, collecting, listing, refuse_if
-from governance.models import Edit
 from masking.info_types import InfoType
 from rules.discovery.demands import Discovered
 from rules.keys import key_in_use
@@ -26,6 +23,7 @@ from rules.models import MaskingKey
 from rules.profiles import failures
 from rules.resolution import Resolution
 from runs.column_limits import column_problems
+from runs.conflicts import authors_of
 from runs.delphix.driving import planning as driving
 from runs.delphix.driving.duties import handed_over
 from runs.flux import Flux, places_of
@@ -65,8 +63,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         job = Job.objects.select_related("source", "target", "ruleset", "mask_rules").get(pk=job.pk)
         order = Order(job, checked_values(job, parameters))
         source, target, engine = order.source, order.target, order.delphix
-        last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
-        unapproved = edits.unapproved_authors()
+        authorship = edits.Authorship()
     check_one_queue(map(subject_of, (source, target)))
     key = key_in_use(job.key)  # which may wait for a vault
     problems: list[str] = []
@@ -186,12 +183,13 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         *(f"{end}: {note}" for end, probe in probes.items() for note in probe.notes),
     ]
     notes = PlanNotes(
-        authors=tuple(sorted({author for name in (*inputs, *borrowed) for author in unapproved[name]})),
+        authors=tuple(sorted(authors_of(job, authorship, inputs, borrowed))),
         warnings=tuple(warnings),
         row_estimates={t.name: 0 if t.empty else catalogue.row_estimates.get(t.name, 0) for t in plan.tables},
         remarks=catalogue.remarks,
         inputs=tuple(inputs),
-        last_edit=last_edit,
+        borrowed=tuple(borrowed),
+        last_edit=authorship.last_edit,
         targets={table: name for table, name in findings.targets.items() if name != table},
         matched_on=findings.matched_on,
         suggested=flux.suggested,

@@ -5,17 +5,18 @@ from typing import Any, overload
 from pydantic import BaseModel, Field
 
 from governance.audit.chain import audited, record
-from governance.errors import Conflict, Refusal
+from governance.errors import Conflict, Refusal, validating
 from governance.models import User
 from governance.roles import Permission, require
 from masking.options import NO_NUL
-from runs.approvals import apply_standing_approval, officers_needed
+from runs.approvals import apply_standing_approval, officers_needed, why_outdated
 from runs.comments import checked_comment
 from runs.models import FrozenPlan, Job, Run, State, Task, Work
 from runs.notifications import news
 from runs.orders import checked_values
 from runs.pipelines.planning import PipelineProposal, propose_work
 from runs.planning import Occasion, Proposal
+from runs.precedents import note_precedents
 from runs.states import stop
 
 
@@ -67,9 +68,15 @@ def request_run(*, actor: User, job: Work, spec: RunSpec | None = None, task: Ta
 
 
 def run_again(*, actor: User, run: Run, idempotency_key: str = "") -> Run:
-    """With the same values, and a new plan."""
-    run = run.parent or run
-    spec = RunSpec(parameters=run.terms.parameters, ticket=run.ticket, idempotency_key=idempotency_key)
+    """Request it with the same values and a new plan. A request that copied nothing again copies nothing."""
+    run = run.whole
+    with validating():
+        spec = RunSpec(
+            parameters=run.terms.parameters,
+            ticket=run.ticket,
+            idempotency_key=idempotency_key,
+            ahead_like=run.notes.ahead_like,
+        )
     task = run.task if run.task and run.task.work == run.work else None
     return request_run(actor=actor, job=run.work, spec=spec, task=task)
 
@@ -96,7 +103,6 @@ def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSp
             pipeline=proposal.pipeline,
             source_identity=proposal.places,
             target_identity=f"pipeline:{proposal.pipeline}/",
-            baseline=proposal.pipeline.runs.exclude(approved_at=None).order_by("approved_at").last(),
             officers_needed=max(step["officers_needed"] for step in steps),
             **{name: sum(step[name] for step in steps) for name in ("sensitive_masked", "sensitive_kept")},
             **asked,
@@ -104,6 +110,9 @@ def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSp
         )
         for step, fields in zip(proposal.steps, steps, strict=True):
             _create(step, **fields, **asked, parent=run)
+    if reason := why_outdated(run):  # as when its key was rotated while the plan was being made
+        raise Conflict(reason)
+    note_precedents(run)
     if not spec.ahead_like:
         apply_standing_approval(run)
     if run.state == State.PENDING_APPROVAL:
@@ -121,7 +130,6 @@ def _job_fields(proposal: Proposal) -> dict[str, Any]:
         "source_identity": proposal.source_identity,
         "target_identity": proposal.target_identity,
         "key": proposal.key,
-        "baseline": order.job.last_approved_run(proposal.source_identity, proposal.target_identity),
         "officers_needed": officers_needed(plan, proposal.source_identity),
         "sensitive_masked": sum(how.masks for how in sensitive),
         "sensitive_kept": sum(not how.masks for how in sensitive),
@@ -144,7 +152,6 @@ def _create(proposal: Proposal | PipelineProposal, **fields: Any) -> Run:
         "run.requested",
         actor=run.requested_by,
         subject=run,
-        **run.named,
         plan_digest=plan.digest,
         authors=notes.authors,
         ticket=run.ticket,

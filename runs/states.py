@@ -42,6 +42,8 @@ def move(
     now = timezone.now()
     is_retry = (old, new) == (State.RUNNING, State.APPROVED)
     times = {} if is_retry else dict.fromkeys(_TIMES.get(new, ["ended_at"]), now)
+    if new == State.CANCELLED and "comment" in details:
+        fields = {"cancellation_comment": details["comment"], **(fields or {})}
     if not Run.objects.filter(only_if or Q(), pk=run.pk, state=old).update(state=new, **times, **fields or {}):
         return False
     run.refresh_from_db()
@@ -51,7 +53,6 @@ def move(
         f"run.{'retrying' if is_retry else new.value}",
         actor=actor,
         subject=run,
-        **run.named,
         plan_digest=run.plan_id,
         **details,
     )
@@ -88,17 +89,32 @@ def _end_if_done(pipeline: Run) -> None:
 
 
 @audited()
-def stop(run: Run, *, actor: User, comment: str) -> bool:
+def stop(run: Run, *, actor: User | None, comment: str) -> bool:
     """Return False if it is too late. A running run stays so until its worker has put the target back."""
-    run = run.parent or run
-    for waiting in (State.PENDING_APPROVAL, State.APPROVED):
-        if move(run, waiting, State.CANCELLED, actor=actor, fields={"cancelled_by": actor}, comment=comment):
-            return True
-    asked = Run.objects.filter(pk=run.pk, state=State.RUNNING, receipt__isnull=True).update(cancelled_by=actor)
+    run = run.whole
+    is_stopped = _cancel_waiting(run, actor, comment) or _ask_worker_to_stop(run, actor, comment)
+    if is_stopped and actor != run.requested_by:
+        news.tell_of_cancellation(run)
+    return is_stopped
+
+
+def _cancel_waiting(run: Run, actor: User | None, comment: str) -> bool:
+    return any(
+        move(run, waiting, State.CANCELLED, actor=actor, fields={"cancelled_by": actor}, comment=comment)
+        for waiting in (State.PENDING_APPROVAL, State.APPROVED)
+    )
+
+
+def _ask_worker_to_stop(run: Run, actor: User | None, comment: str) -> bool:
+    """Whoever asked first is the one who cancelled it."""
+    running = Run.objects.filter(pk=run.pk, state=State.RUNNING, receipt__isnull=True)
+    asked = {"cancelled_by": actor} if actor else {"is_called_off": True}
+    is_first = running.filter(cancelled_by=None).update(cancellation_comment=comment, **asked)
     run.refresh_from_db()
-    if asked:
-        record("run.cancel_requested", actor=actor, subject=run, comment=comment)
-        if run.pipeline_id:
-            _call_off_steps(run)
-            _end_if_done(run)
-    return bool(asked)
+    if not is_first:
+        return running.exists()
+    record("run.cancel_requested", actor=actor, subject=run, comment=comment)
+    if run.pipeline_id:
+        _call_off_steps(run)
+        _end_if_done(run)
+    return True

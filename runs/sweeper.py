@@ -17,6 +17,7 @@ from runs.delphix.driving.clearing import clear_up
 from runs.endings import ask_target, conclude, worker_lost
 from runs.models import UNDER_WAY, Run, State
 from runs.plan import Endpoint
+from runs.revocation import end_plans_of_retired_keys
 from runs.routing import queue_of
 from runs.states import move
 from runs.streams.follower import unattended
@@ -34,6 +35,7 @@ def sweep() -> None:
         state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=settings.MASKGOV_REQUEST_DAYS)
     ):
         move(run, State.PENDING_APPROVAL, State.EXPIRED)
+    end_plans_of_retired_keys()
     for run in () if was_cut_off else _abandoned():
         if not _settle_on_its_queue(run):
             _await_worker(run, queue_of(run.pk))

@@ -45,9 +45,10 @@ def audited() -> Iterator[None]:
 
 
 def subject_of(instance: models.Model) -> str:
-    return (
-        f"{instance._meta.model_name}:{getattr(instance, 'username', None) or getattr(instance, 'name', instance.pk)}"
-    )
+    """Only a stored name counts: a run goes by its job's name, which would not tell it from the job's other runs."""
+    fields = {field.name for field in instance._meta.fields}
+    known_by = next((name for name in ("username", "name") if name in fields), "pk")
+    return f"{instance._meta.model_name}:{getattr(instance, known_by)}"
 
 
 def record(action: str, *, actor: User | None, subject: models.Model | str, **details: Any) -> AuditEvent:
@@ -61,7 +62,7 @@ def record(action: str, *, actor: User | None, subject: models.Model | str, **de
             action=action,
             subject=subject if isinstance(subject, str) else subject_of(subject),
             source=getattr(subject, "source_name", ""),
-            details_json=canonical_json(details),
+            details_json=canonical_json(getattr(subject, "named", {}) | details),
             previous=previous,
         )
         event.mac = signatures.mac_of(as_document(event))

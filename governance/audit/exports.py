@@ -1,6 +1,7 @@
 """The trail as a report, and as JSON lines that verify."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -30,10 +31,19 @@ class TrailFilter(ReportFilter):
         if action := self.given.get("action", "").lower():
             events = events.filter(Q(action=action) | Q(action__startswith=f"{action}."))
         if subject := self.given.get("subject"):
-            events = events.filter(Q(subject=subject) | Q(subject__endswith=f":{subject}"))
+            events = events.filter(_about(subject))
         if text := self.given.get("text"):
             events = events.filter(Q(details_json__icontains=canonical_json(text)[1:-1]) | Q(subject__icontains=text))
         return events
+
+
+def _about(subject: str) -> Q:
+    """A run's events have its number as their subject, and are also found by the name of its job or pipeline."""
+    name = canonical_json(subject.removeprefix("run:"))
+    names_it = Q(details_json__icontains=f'"job":{name}') | Q(details_json__icontains=f'"pipeline":{name}')
+    is_named = Q(subject__iexact=subject) | Q(subject__iendswith=f":{subject}")
+    is_one_run = re.fullmatch(r"run:\d+", subject)
+    return Q(subject=subject) if is_one_run else is_named | (Q(subject__startswith="run:") & names_it)
 
 
 def _rows(events: QuerySet[AuditEvent]) -> Iterator[Row]:

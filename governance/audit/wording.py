@@ -3,7 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime, time, timedelta
 from typing import Any
+
+from django.utils import timezone
+from django.utils.formats import date_format
 
 from governance.models import AuditEvent
 
@@ -26,6 +30,14 @@ def in_words(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def until_in_words(until: datetime) -> str:
+    """What lasts until midnight is known by its last day, which is the one that was chosen."""
+    local = timezone.localtime(until)
+    if local.time() == time.min:
+        return date_format(local.date() - timedelta(days=1))
+    return date_format(local, "DATETIME_FORMAT")
+
+
 def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
     sides = [side for side in (before, after) if side is not None]
     if all(isinstance(side, dict) and "technique" not in side for side in sides):  # a rule reads best whole
@@ -40,9 +52,14 @@ def changes_of(event: AuditEvent) -> list[Change]:
     return list(changes(details.get("before"), details.get("after")))
 
 
+def _fact_in_words(name: str, value: Any) -> str:
+    is_an_end = name in ("until", "offered_until") and value
+    return until_in_words(datetime.fromisoformat(value)) if is_an_end else in_words(value)
+
+
 def facts_of(event: AuditEvent) -> dict[str, str]:
     said = {
-        name.replace("_", " "): in_words(value)
+        name.replace("_", " "): _fact_in_words(name, value)
         for name, value in event.details.items()
         if name not in ("before", "after")
     }

@@ -80,14 +80,14 @@ def _inbox(officer: User) -> dict[str, Any]:
     waiting = (
         Run.objects.requested()
         .filter(state=State.PENDING_APPROVAL)
-        .select_related("job", "pipeline", "requested_by", "source", "target", "baseline")
+        .select_related("job", "pipeline", "requested_by", "source", "target", "baseline", "refused")
     )
-    oldest = waiting.prefetch_related("decisions").order_by("id").iterator(_MOST_WAITING)
-    unapproved = edits.unapproved_authors()
+    oldest = waiting.prefetch_related("decisions", "steps__job").order_by("id").iterator(_MOST_WAITING)
+    authorship = edits.Authorship()
     decidable = (
         run
         for run in oldest
-        if not conflict_of_interest(officer, run, unapproved)
+        if not conflict_of_interest(officer, run, authorship)
         and all(d.officer_id != officer.pk for d in run.decisions.all())
     )
     mine = list(islice(decidable, _MOST_WAITING))

@@ -30,6 +30,8 @@ def _too_fine(column: ColumnType, *numbers: object) -> Iterator[str]:
 
 
 class NoiseOptions(KeyedOptions, frozen=True):
+    higher_hides_more = ("amount", "percent")
+
     amount: float | None = Field(default=None, gt=0, le=1e18, description="The most that a number moves, either way.")
     percent: float | None = Field(
         default=None, gt=0, le=100, description="The same, as a share of the number. 10 if neither is given."
@@ -137,6 +139,8 @@ OLDEST_AGE = 90
 
 
 class GeneralizeOptions(Options, frozen=True):
+    higher_hides_more = ("size", "not_before")
+
     to: Literal["bucket", "month", "year", "zip3", "age"] = Field(
         description=(
             "bucket: rounded down to a multiple of size. month, year: its first day. "

@@ -18,6 +18,8 @@ _LEAVES = rf"^[^\p{{L}}\p{{N}}]*$|{NO_DATE}"
 
 
 class DateShiftOptions(KeyedOptions, frozen=True):
+    higher_hides_more = ("days",)
+
     days: int = Field(default=365, ge=1, le=36500, description="The most days that a date moves, either way.")
     subject: str | None = Field(
         default=None,

@@ -17,6 +17,8 @@ from masking.technique import Residue, Technique
 
 
 class PartialOptions(Options, frozen=True):
+    lower_hides_more = ("visible", "visible_start")
+
     visible: int = Field(default=4, ge=0, le=100, description="Last characters left readable.")
     visible_start: int = Field(default=0, ge=0, le=100, description="First characters left readable.")
     char: Literal["#", "*", "X", "x", "0"] = Field(default="#", description="Replaces the others.")

@@ -60,6 +60,8 @@ def mask_city(values: pl.Series, options: LocalOptions, context: Context) -> pl.
 
 
 class PostcodeOptions(KeyedOptions, frozen=True):
+    lower_hides_more = ("visible",)
+
     visible: int = Field(default=0, ge=0, le=4, description="First characters left as they are; never more than half.")
 
     def in_words(self) -> str:

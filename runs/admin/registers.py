@@ -6,11 +6,21 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from governance.doors import actor_of
+from governance.errors import listing
 from governance.pages import ReadOnlyAdmin, page_of, reporting
-from governance.roles import Permission
-from runs.approvals import revoke_approval
+from governance.roles import Permission, require
 from runs.copies import record_destruction
 from runs.models import Copy, StandingApproval
+from runs.revocation import Revocation, revocation_of, revoke_approval
+
+
+def _in_words(standing: StandingApproval, done: Revocation) -> str:
+    said = [f"Revoked. The next run of this plan of {standing.run.name} will ask for approval."]
+    if done.stopped:
+        said.append(f"Stopped: {listing(map(str, done.stopped))}.")
+    if done.publishing:
+        said.append(f"Already publishing, and not stopped: {listing(map(str, done.publishing))}.")
+    return " ".join(said)
 
 
 @admin.register(StandingApproval)
@@ -18,7 +28,7 @@ class StandingApprovalAdmin(ReadOnlyAdmin[StandingApproval]):
     view_permission = Permission.VIEW_RUNS
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("", self.changelist), self.route("<int:pk>/revoke/", self.revoke, methods="POST")]
+        return [self.route("", self.changelist), self.route("<int:pk>/revoke/", self.revoke, methods="GET POST")]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
         approvals = StandingApproval.objects.listed()
@@ -26,9 +36,17 @@ class StandingApprovalAdmin(ReadOnlyAdmin[StandingApproval]):
         return self.render(request, "admin/runs/standingapproval/list.html", title="Standing approvals", page=page)
 
     def revoke(self, request: HttpRequest, standing: StandingApproval) -> HttpResponse:
+        require(request.user, Permission.DECIDE_RUN)
         with reporting(request):
-            revoke_approval(actor=actor_of(request), standing=standing, comment=request.POST.get("comment", ""))
-            messages.success(request, f"Revoked. The next run of {standing.run.name} will ask for approval.")
+            if request.method != "POST":
+                return self.render(
+                    request,
+                    "admin/runs/standingapproval/revoke.html",
+                    title=f"Revoke the approval of {standing.run.name}",
+                    revocation=revocation_of(standing),
+                )
+            done = revoke_approval(actor=actor_of(request), standing=standing, comment=request.POST.get("comment", ""))
+            messages.success(request, _in_words(standing, done))
         return redirect("admin:runs_standingapproval_changelist")
 
 

@@ -1,5 +1,6 @@
 from datetime import timedelta
 from typing import Any
+from uuid import uuid4
 
 from django import forms
 from django.contrib import admin, messages
@@ -9,17 +10,20 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils import timezone
 
+from governance.audit.chain import subject_of
 from governance.doors import actor_of, download
 from governance.errors import Forbidden, Refusal
+from governance.models import AuditEvent
 from governance.pages import ReadOnlyAdmin, page_of, reporting, url_of
 from governance.reports.filters import DateInput, end_of
-from governance.roles import Permission, may
+from governance.roles import Permission, may, require
 from runs import approvals, services
 from runs.comments import LONGEST_COMMENT
 from runs.conflicts import conflict_of_interest
 from runs.copies import download_file, downloadable
 from runs.evidence.exports import export_evidence
-from runs.models import Run, State, Stream
+from runs.models import Copy, Run, State, Stream
+from runs.review.decisions import outcome_in_words, standing_approval_of
 from runs.review.pace import bars_of, pace_of, timeline_of
 from runs.review.page import pipeline_review_of, review_of
 from runs.review.stream import lag_of, lines_of, stall_in_words, stream_facts
@@ -72,15 +76,18 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         runs = (
             Run.objects.requested()
             .filter(requested_by=actor_of(request))
-            .select_related("job", "pipeline", "task", "requested_by", "source", "target")
+            .select_related("job", "pipeline", "task", "requested_by", "source", "target", "stream")
         )
         page = page_of(request, runs.defer("checks").prefetch_related("decisions__officer", "steps"), 15)
         shown = [(run, pace_of(run), timeline_of(run)) for run in page]
-        return self.render(request, "admin/runs/run/mine.html", title="My jobs", page=page, shown=shown)
+        return self.render(
+            request, "admin/runs/run/mine.html", title="My jobs", page=page, shown=shown, idempotency_key=uuid4()
+        )
 
     def again(self, request: HttpRequest, run: Run) -> HttpResponse:
         with reporting(request):
-            run = services.run_again(actor=actor_of(request), run=run)
+            key = request.POST.get("idempotency_key", "")
+            run = services.run_again(actor=actor_of(request), run=run, idempotency_key=key)
         return self._back(request, run)
 
     def _back(self, request: HttpRequest, run: Run) -> HttpResponse:
@@ -90,14 +97,18 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         user = actor_of(request)
         decisions = list(run.deciding_run.decisions.select_related("officer"))
         is_deciding = run.state == State.PENDING_APPROVAL and not run.parent_id and may(user, Permission.DECIDE_RUN)
-        obstacle = conflict_of_interest(user, run) if is_deciding else None
+        obstacle = (approvals.why_outdated(run) or conflict_of_interest(user, run)) if is_deciding else None
         if any(decision.officer == user for decision in decisions):
-            obstacle = "You have approved this run. It starts when a second officer does."
+            obstacle = "You have approved this run. It needs a second officer's approval too."
         return self.render(
             request,
             "admin/runs/run/run.html",
             title=f"{run}: {run.name}",
             decisions=decisions,
+            standing=standing_approval_of(run),
+            has_offers=any(decision.until for decision in decisions),
+            copies=Copy.objects.listed().filter(run__in=run.parts),
+            has_own_events=AuditEvent.objects.filter(subject=subject_of(run), action="run.requested").exists(),
             files=downloadable(run),
             **(review_of(run) if run.job_id else pipeline_review_of(run)),
             is_deciding=is_deciding,
@@ -115,6 +126,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         tables = [table | {"expected": max(estimates.get(table["name"], 0), table["rows"] + 1)} for table in run.tables]
         return {
             "run": run,
+            "idempotency_key": uuid4(),
             "checks": [check | {"detail": detail_in_lines(check["detail"])} for check in run.checks],
             "progress": tables,
             "pace": pace_of(run),
@@ -162,7 +174,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         actor, choice = actor_of(request), request.POST.get("choice")
         if choice == "reject":
             approvals.reject_run(actor=actor, run=run, comment=comment)
-            return f"You rejected {run}."
+            return f"You rejected {run}. {outcome_in_words(run)}"
         if choice not in ("once", "until") or (choice == "until" and not until):
             raise Refusal("Choose the last day, or approve once.")
         approvals.approve_run(
@@ -172,11 +184,15 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             comment=comment,
             until=end_of(until) if choice == "until" else None,
         )
-        return f"You approved {run}." + (
-            " It starts when a second officer does." if run.state == State.PENDING_APPROVAL else ""
-        )
+        return f"You approved {run}. {outcome_in_words(run)}"
 
     def cancel(self, request: HttpRequest, run: Run) -> HttpResponse:
+        require(request.user, Permission.CANCEL_RUN)
+        # Asked here, since the page that was clicked may be older than the stream.
+        if run.is_following and run.is_under_way and "confirmed" not in request.POST:
+            return self.render(
+                request, "admin/runs/run/end_stream.html", title=f"End the stream of {run.name}", run=run
+            )
         with reporting(request):
             services.cancel_run(actor=actor_of(request), run=run, comment=request.POST.get("comment", ""))
         return self._back(request, run)

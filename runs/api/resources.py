@@ -15,7 +15,7 @@ from governance.doors import actor_of, download
 from governance.errors import validating
 from governance.resources import EditableResource, Listed, Message, Resource, body_of, downloads
 from governance.roles import Permission
-from runs import approvals, copies, jobs, services
+from runs import approvals, copies, jobs, revocation, services
 from runs.api import filters, serializers
 from runs.delphix.driving.credentials import approve_tie, wanted_tie
 from runs.evidence.exports import export_evidence
@@ -131,9 +131,9 @@ class Pipelines(Requestable[Pipeline]):
 class Runs(Resource[Run]):
     """Runs, newest first."""
 
-    queryset = Run.objects.select_related("job", "pipeline", "requested_by", "task", "stream").prefetch_related(
-        "steps__job"
-    )
+    queryset = Run.objects.select_related(
+        "job", "pipeline", "requested_by", "cancelled_by", "task", "stream"
+    ).prefetch_related("steps__job")
     serializer_class = serializers.RunSerializer
     read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
     filterset_class = filters.RunFilter
@@ -166,11 +166,16 @@ class Runs(Resource[Run]):
         name = request.query_params.get("name", "")
         return download(copies.download_file(actor=actor_of(request), run=self.get_object(), name=name))
 
-    @extend_schema(request=None, responses={201: serializers.RunSerializer})
+    @extend_schema(
+        request=None,
+        responses={201: serializers.RunSerializer},
+        parameters=[OpenApiParameter("Idempotency-Key", location="header")],
+    )
     @action(detail=True, methods=["POST"], write=Permission.REQUEST_RUN)
     def again(self, request: Request, pk: int) -> Response:
-        """Requests a new run with this one's values."""
-        return self.show(services.run_again(actor=actor_of(request), run=self.get_object()), 201)
+        """Requests a new run with this one's values. Asking again with the same idempotency key gives the same run."""
+        key = request.headers.get("Idempotency-Key", "")
+        return self.show(services.run_again(actor=actor_of(request), run=self.get_object(), idempotency_key=key), 201)
 
     @extend_schema(request=Approval)
     @action(detail=True, methods=["POST"])
@@ -247,13 +252,15 @@ class StandingApprovals(Resource[StandingApproval]):
     read, write = Permission.VIEW_RUNS, Permission.DECIDE_RUN
     filterset_class = filters.StandingApprovalFilter
 
-    @extend_schema(request=Comment)
-    @action(detail=True, methods=["POST"])
+    @extend_schema(methods=["GET"], responses=serializers.RevocationSerializer)
+    @extend_schema(methods=["POST"], request=Comment)
+    @action(detail=True, methods=["GET", "POST"])
     def revoke(self, request: Request, pk: int) -> Response:
-        """Also stops the runs that it has let through and that have not published."""
-        approvals.revoke_approval(
-            actor=actor_of(request), standing=(found := self.get_object()), **dict(body_of(request, Comment))
-        )
+        """Ends every standing approval of its plan, and stops that plan's runs and streams. GET says which."""
+        found = self.get_object()
+        if request.method != "POST":
+            return Response(serializers.RevocationSerializer(revocation.revocation_of(found)).data)
+        revocation.revoke_approval(actor=actor_of(request), standing=found, **dict(body_of(request, Comment)))
         return self.show(found)
 
 

@@ -7,10 +7,16 @@ from runs.models import Copy, Decision, FrozenPlan, Job, Pipeline, Run, Standing
 from runs.models.jobs import PLAIN_FIELDS
 from runs.review.pace import Pace, pace_of
 from runs.review.stream import stream_facts
+from runs.revocation import Revocation
 
 
 def _named(field: str = "name", **options: Any) -> "serializers.SlugRelatedField[Any]":
     return serializers.SlugRelatedField(slug_field=field, read_only=True, **options)
+
+
+def _numbers(help_text: str) -> serializers.ListField:
+    number: serializers.PrimaryKeyRelatedField[Any] = serializers.PrimaryKeyRelatedField(read_only=True)
+    return serializers.ListField(child=extend_schema_field(int)(number), help_text=help_text)
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
@@ -55,6 +61,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     tables, checks = serializers.SerializerMethodField(), serializers.SerializerMethodField()
     plan_digest = serializers.CharField(source="plan_id")
     task = serializers.CharField(source="task_name", allow_null=True)
+    cancelled_by = _named("username", allow_null=True)
     progress = serializers.SerializerMethodField()
     error = serializers.SerializerMethodField()
     warnings = serializers.ListField(source="notes.warnings", child=serializers.CharField())
@@ -76,6 +83,10 @@ class RunSerializer(serializers.ModelSerializer[Run]):
                 "progress",
                 "officers_needed",
                 "standing_approval",
+                "baseline",
+                "refused",
+                "cancelled_by",
+                "cancellation_comment",
                 "requested_at",
                 "approved_at",
                 "started_at",
@@ -147,6 +158,13 @@ class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
             "revoked_by",
             "revocation_comment",
         ]
+
+
+class RevocationSerializer(serializers.Serializer[Revocation]):
+    approvals = _numbers("The standing approvals that end: all those of the plan.")
+    stopped = _numbers("The runs and streams that stop.")
+    publishing = _numbers("The runs that it is too late to stop.")
+    remaining = _numbers("The standing approvals of the same jobs' other plans, which stay.")
 
 
 class CopySerializer(serializers.ModelSerializer[Copy]):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
+from governance.audit.wording import until_in_words
 from governance.reports.blocks import Block, Heading, Table
 from governance.reports.report import Row, in_words
 from runs.evidence.pack import Pack
@@ -124,18 +125,37 @@ def _history(pack: Pack) -> Iterator[Row]:
     times = pack["times"]
     yield "Authors", ", ".join(pack["authors"]) or "Nothing was edited since it was last approved."
     yield "Requested", f"by {pack['requested_by']}, {_time(times['requested'])}"
-    if standing := pack["standing_approval"]:
-        yield "Standing approval", f"given with run {standing['run']}, until {_time(standing['until'])}"
     for decision in pack["decisions"]:
-        until = f", and for later runs until {_time(decision['until'])}" if decision["until"] else ""
-        comment = f"\n“{decision['comment']}”" if decision["comment"] else ""
         yield (
             "Approved" if decision["approved"] else "Rejected",
-            f"by {decision['officer']}, {_time(decision['at'])}{until}{comment}",
+            f"by {decision['officer']}, {_time(decision['at'])}{_quoted(decision['comment'])}",
         )
+    yield from _later_runs(pack)
+    comment = pack.get("cancellation_comment")  # which an earlier release did not seal
     if pack["cancelled_by"]:
-        yield "Cancelled", f"by {pack['cancelled_by']}"
+        yield "Cancelled", f"by {pack['cancelled_by']}" + (f"\n{comment}" if comment else "")
+    elif comment:
+        yield "Cancelled", comment
     yield from ((name.capitalize(), _time(times[name])) for name in ("started", "ended") if times[name])
+
+
+def _quoted(comment: str) -> str:
+    return f"\n“{comment}”" if comment else ""
+
+
+def _later_runs(pack: Pack) -> Iterator[Row]:
+    if not (later := pack["later_runs"]):
+        if any(decision["until"] for decision in pack["decisions"]):
+            yield "Standing approval", "None was given: that takes a day from every officer who is needed."
+        return
+    covering = pack["standing_approval"]
+    given = f"given with run {covering['run']}" if covering else "given with this run"
+    until = until_in_words(datetime.fromisoformat(later["until"]))
+    if not later["revoked_at"]:
+        yield "Standing approval", f"{given}, for later runs until {until}"
+        return
+    ended = f"revoked by {later['revoked_by']}" if later["revoked_by"] else "ended"
+    yield "Standing approval", f"{given}, and {ended}, {_time(later['revoked_at'])}{_quoted(later['comment'])}"
 
 
 def _columns(pack: Pack) -> Iterator[Block]:

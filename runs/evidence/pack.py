@@ -14,6 +14,7 @@ from governance.models import AuditEvent
 from runs.models import Evidence, Run
 from runs.plan import digest_of
 from runs.review.columns import tables_in_words
+from runs.review.decisions import standing_approval_of
 from runs.review.risks import risks_of
 from runs.review.stream import stream_facts
 from runs.review.terms import profiles_in_words
@@ -31,7 +32,7 @@ def seal_evidence(run: Run, ending: AuditEvent) -> None:
 
 
 def _sealed(run: Run, ending: AuditEvent) -> str:
-    standing = (run.parent or run).standing_approval
+    standing = run.whole.standing_approval
     decisions = [
         {
             "officer": d.officer.username,
@@ -56,6 +57,7 @@ def _sealed(run: Run, ending: AuditEvent) -> str:
         if standing
         else None,
         "cancelled_by": run.cancelled_by.username if run.cancelled_by else None,
+        "cancellation_comment": run.whole.cancellation_comment,
         "times": {name: _time(getattr(run, f"{name}_at")) for name in ("requested", "approved", "started", "ended")},
         "rows": {table["name"]: table["rows"] for table in run.tables},
         "checks": run.checks,
@@ -72,12 +74,28 @@ def _sealed(run: Run, ending: AuditEvent) -> str:
     return canonical_json(signatures.signed(sealed))
 
 
+def _later_runs(run: Run, decisions: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """Say what the days that its officers chose came to. A revocation may be later than the seal."""
+    standing = standing_approval_of(run)
+    ends = [decision["until"] for decision in decisions]
+    if not standing or not ends or not all(ends):
+        return None
+    return {
+        "until": min(ends),
+        "revoked_at": _time(standing.revoked_at),
+        "revoked_by": standing.revoked_by.username if standing.revoked_by else None,
+        "comment": standing.revocation_comment,
+    }
+
+
 def pack_of(run: Run) -> Pack:
     """The plan is stored once for all its runs, so it is added here and the whole signed again."""
     if evidence := Evidence.objects.filter(run=run).first():
         sealed = json.loads(evidence.text)
     elif run.is_following:
-        sealed = json.loads(_sealed(run, AuditEvent.objects.filter(subject=chain.subject_of(run)).latest("sequence")))
+        # An earlier release named the job in place of the run.
+        events = AuditEvent.objects.filter(subject__in=[chain.subject_of(run), f"run:{run.name}"])
+        sealed = json.loads(_sealed(run, events.latest("sequence")))
     else:
         raise Conflict("A run has evidence once it has ended, or follows changes.")
     if not signatures.is_signed_by(signatures.public_key(), sealed) or (sealed["run"], sealed["plan_digest"]) != (
@@ -86,6 +104,7 @@ def pack_of(run: Run) -> Pack:
     ):
         raise Refusal("The stored evidence does not match its signature: it was changed in maskgov's database.")
     del sealed["signature"]
+    sealed["later_runs"] = _later_runs(run, sealed["decisions"])
     if run.pipeline_id:
         whole = {"pipeline": run.name, "plan": json.loads(run.plan.text), "steps": [*map(pack_of, run.parts)]}
         return signatures.signed(sealed | whole)

@@ -11,6 +11,7 @@ from runs.models.runs import (
     FrozenPlan,
     Readiness,
     Run,
+    RunQuerySet,
     StandingApproval,
     StandingQuerySet,
     State,
@@ -20,6 +21,7 @@ from runs.models.tasks import Firing, Task
 
 __all__ = [
     "UNDER_WAY", "Chunk", "Copy", "CopyQuerySet", "Decision", "Delivery", "Evidence", "Firing", "FrozenPlan",
-    "Handover", "Job", "MaskRuleParameter", "Pause", "Pipeline", "Readiness", "Run", "StandingApproval",
+    "Handover", "Job", "MaskRuleParameter", "Pause", "Pipeline", "Readiness", "Run", "RunQuerySet",
+    "StandingApproval",
     "StandingQuerySet", "State", "Step", "Stream", "Task", "Webhook", "Work",
 ]  # fmt: skip

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
@@ -50,6 +52,10 @@ class Copy(models.Model):
     @property
     def source_name(self) -> str:
         return self.run.source_name
+
+    @property
+    def named(self) -> dict[str, Any]:
+        return self.run.named
 
     @property
     def status(self) -> str:

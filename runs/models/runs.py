@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from connections.models import Connection
+from governance.audit.wording import until_in_words
 from governance.errors import Refusal
 from governance.models import User
 from rules.models import MaskingKey
@@ -65,8 +66,8 @@ class Readiness(models.IntegerChoices):
 class RunQuerySet(models.QuerySet["Run"]):
     def listed(self) -> "RunQuerySet":
         """With what a list shows, and without what grows with the plan."""
-        related = self.select_related("job", "pipeline", "requested_by", "source", "target")
-        return related.defer("plan_notes", "tables", "checks")
+        related = self.select_related("job", "pipeline", "requested_by", "source", "target", "stream")
+        return related.defer("plan_notes", "tables", "checks", "stream__shapes", "stream__samples", "stream__scanned")
 
     def following(self) -> "RunQuerySet":
         return self.filter(state=State.RUNNING, is_following=True)
@@ -91,6 +92,13 @@ class Run(models.Model):
     baseline = models.ForeignKey(
         "self", models.PROTECT, null=True, related_name="+", help_text="The job's last approved run before it."
     )
+    refused = models.ForeignKey(
+        "self",
+        models.PROTECT,
+        null=True,
+        related_name="+",
+        help_text="The run whose rejection, or whose revoked approval, was the officers' last word on this one.",
+    )
     officers_needed = models.PositiveSmallIntegerField()
     standing_approval = models.ForeignKey("StandingApproval", models.PROTECT, null=True, related_name="covered_runs")
     task = models.ForeignKey("Task", models.SET_NULL, null=True, related_name="runs")
@@ -111,6 +119,7 @@ class Run(models.Model):
     ended_at = models.DateTimeField("ended", null=True)
     heartbeat_at = models.DateTimeField(null=True)
     cancelled_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    cancellation_comment = models.TextField(blank=True)
     is_called_off = models.BooleanField(default=False, help_text="It is to stop, though nobody cancelled it.")
     attempt = models.PositiveIntegerField(default=0, help_text="Each worker that takes the run up counts it on.")
     readiness = models.PositiveSmallIntegerField(choices=Readiness, default=Readiness.WORKING)
@@ -164,7 +173,7 @@ class Run(models.Model):
 
     @property
     def named(self) -> dict[str, Any]:
-        """For an audit event."""
+        """Every audit event of the run has this among its details."""
         return {"job" if self.job_id else "pipeline": self.name}
 
     @property
@@ -175,6 +184,29 @@ class Run(models.Model):
     def parts(self) -> list["Run"]:
         """The runs that copy: itself, or a pipeline's steps."""
         return [self] if self.job_id else sorted(self.steps.all(), key=lambda step: step.pk)
+
+    @property
+    def with_steps(self) -> list["Run"]:
+        return [self] if self.job_id else [self, *self.parts]
+
+    @property
+    def whole(self) -> "Run":
+        """What officers decide on: itself, or the pipeline that it is a step of."""
+        return self.parent or self
+
+    @property
+    def status(self) -> str:
+        """Its state, except that a stream which is not being kept current does not pass for running."""
+        if self.state == State.RUNNING and self.is_following and self.stream:
+            if self.stream.pause:
+                return "paused"
+            if self.stream.is_stalled:
+                return "stalled"
+        return self.state
+
+    @property
+    def status_in_words(self) -> str:
+        return self.get_state_display() if self.status == self.state else self.status.capitalize()
 
     @property
     def ends(self) -> tuple[Connection, Connection]:
@@ -206,7 +238,7 @@ class Run(models.Model):
     @property
     def deciding_run(self) -> "Run":
         """The run whose decisions allow this one."""
-        whole = self.parent or self
+        whole = self.whole
         return whole.standing_approval.run if whole.standing_approval else whole
 
     @property
@@ -230,10 +262,17 @@ class Decision(models.Model):
     def __str__(self) -> str:
         return f"{'Approved' if self.approved else 'Rejected'} by {self.officer}"
 
+    @property
+    def until_in_words(self) -> str:
+        return until_in_words(self.until) if self.until else ""
+
 
 class StandingQuerySet(models.QuerySet["StandingApproval"]):
     def in_force(self) -> "StandingQuerySet":
         return self.filter(revoked_at=None, until__gt=timezone.now())
+
+    def revocable(self) -> "StandingQuerySet":
+        return self.filter(Q(revoked_at=None) | Q(awaits_key=True), until__gt=timezone.now())
 
     def listed(self) -> "StandingQuerySet":
         related = self.select_related("run__job", "run__pipeline", "run__source", "run__target", "revoked_by")
@@ -248,8 +287,13 @@ class StandingApproval(models.Model):
     run = models.OneToOneField(Run, models.PROTECT, related_name="granted")
     until = models.DateTimeField()
     revoked_at = models.DateTimeField(null=True)
-    revoked_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    revoked_by = models.ForeignKey(
+        User, models.PROTECT, null=True, related_name="+", help_text="Nobody, if it ended with its masking key."
+    )
     revocation_comment = models.TextField(blank=True)
+    awaits_key = models.BooleanField(
+        default=False, help_text="It ended when its key changed in a vault, and comes back if that is undone."
+    )
 
     objects = StandingQuerySet.as_manager()
 
@@ -264,8 +308,20 @@ class StandingApproval(models.Model):
         return self.run.source_name
 
     @property
+    def named(self) -> dict[str, Any]:
+        return self.run.named | {"run": self.run_id}
+
+    @property
+    def until_in_words(self) -> str:
+        return until_in_words(self.until)
+
+    @property
     def is_in_force(self) -> bool:
         return not self.revoked_at and self.until > timezone.now()
+
+    @property
+    def is_revocable(self) -> bool:
+        return (not self.revoked_at or self.awaits_key) and self.until > timezone.now()
 
     @property
     def officers(self) -> list[str]:

@@ -21,6 +21,7 @@ from runs.conflicts import conflict_of_interest
 from runs.models import Delivery, Run, StandingApproval, State, Task, Webhook
 from runs.models.notifications import Event
 from runs.review.changes import differences
+from runs.review.decisions import last_decision_on
 
 logger = logging.getLogger(__name__)
 Given = ParamSpec("Given")
@@ -90,16 +91,20 @@ def _concerned(run: Run) -> list[User]:
 
 
 def _officers_for(run: Run) -> list[User]:
-    unapproved, decided = edits.unapproved_authors(), set(run.decisions.values_list("officer", flat=True))
+    authorship = edits.Authorship()
+    decided = set(run.decisions.values_list("officer", flat=True))
     officers = (user for user in User.objects.exclude(pk__in=decided) if may(user, Permission.DECIDE_RUN))
-    return [officer for officer in officers if not conflict_of_interest(officer, run, unapproved)]
+    return [officer for officer in officers if not conflict_of_interest(officer, run, authorship)]
 
 
 def _request_in_words(run: Run) -> list[str]:
     by = f"The schedule of {run.task_name or 'a task'}" if run.is_scheduled else str(run.requested_by)
     copies = listing(f"{part.source} to {part.target}" for part in run.parts)
-    lines = [f"{by} asks to copy {copies}.", f"Purpose: {run.terms.purpose or 'none was given.'}"]
-    if run.baseline and run.baseline.plan_id == run.plan_id:
+    asks = "asks ahead, for later runs that copy" if run.notes.ahead_like else "asks to copy"
+    lines = [f"{by} {asks} {copies}.", f"Purpose: {run.terms.purpose or 'none was given.'}"]
+    if last := last_decision_on(run):
+        lines.append(last.in_words)
+    elif run.baseline and run.baseline.plan_id == run.plan_id:
         lines.append("This very plan was approved before, but no standing approval covers it now.")
     return lines + [line for part in run.parts for line in _changes_in_words(part)]
 
@@ -143,6 +148,13 @@ def tell_of_state(run: Run, old: State) -> None:
         ]
         what = "expired undecided" if run.state == State.EXPIRED else f"was {run.get_state_display().lower()}"
         _about_run(Event.DECIDED, run, what, lines, _concerned(run))
+
+
+@_harmless
+def tell_of_cancellation(run: Run) -> None:
+    lines = [f"{run.cancelled_by} cancelled it."] if run.cancelled_by else []
+    lines.append(run.cancellation_comment or "No reason was given.")
+    _about_run(Event.DECIDED, run, "was cancelled", lines, _concerned(run), "cancelled")
 
 
 @_harmless

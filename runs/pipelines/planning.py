@@ -5,14 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
-from django.db.models import Max
-
 from connections.stores.base import overlap
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.canonical import canonical_json
 from governance.errors import collecting, refuse_if
-from governance.models import Edit
 from runs.models import Job, Pipeline, Work
 from runs.orders import Order, checked_values
 from runs.plan import PipelinePlan, PlannedStep, PlanNotes, digest_of
@@ -39,8 +36,8 @@ def propose_work(work: Work, parameters: Mapping[str, Any], occasion: Occasion) 
 def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasion) -> PipelineProposal:
     with audited():  # so that the pipeline and its authors are of one moment
         pipeline = Pipeline.objects.prefetch_related("steps__job").get(pk=pipeline.pk)
-        values, authors = checked_values(pipeline, parameters), edits.unapproved_authors()
-        last_edit = Edit.objects.aggregate(last=Max("pk"))["last"] or 0
+        values = checked_values(pipeline, parameters)
+        authorship = edits.Authorship()
     steps: list[Proposal] = []
     problems: list[str] = []
     for step in pipeline.steps.all():
@@ -67,10 +64,10 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasi
     )
     own = subject_of(pipeline)
     notes = PlanNotes(
-        authors=tuple(sorted(authors[own].union(*(step.notes.authors for step in steps)))),
+        authors=tuple(sorted(authorship.since_approval_of(own, [own]).union(*(step.notes.authors for step in steps)))),
         warnings=tuple(f"{step.plan.job}: {warning}" for step in steps for warning in step.notes.warnings),
         inputs=tuple(dict.fromkeys([own, *(name for step in steps for name in step.notes.inputs)])),
-        last_edit=last_edit,
+        last_edit=authorship.last_edit,
         ahead_like=occasion.ahead_like,
     )
     return PipelineProposal(pipeline, plan, notes, steps)

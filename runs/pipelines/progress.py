@@ -48,4 +48,5 @@ def outcome_of(pipeline: Run) -> tuple[State, list[str]]:
         problems.insert(
             0, f"Published: {', '.join(published)}. Not published, and as they were: {others}. Run the pipeline again."
         )
-    return State.CANCELLED if pipeline.cancelled_by and not published else State.FAILED, problems
+    is_stopped = pipeline.cancelled_by or pipeline.is_called_off
+    return State.CANCELLED if is_stopped and not published else State.FAILED, problems

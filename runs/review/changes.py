@@ -8,9 +8,27 @@ from rules.treatment import TreatedTable, Treatment
 from rules.versions import Difference, exposes_more, reference_differences
 from rules.wording import exempt_branches, kept_parts
 from runs.drift import drift
-from runs.plan import Plan
+from runs.models import Run
+from runs.plan import PipelinePlan, Plan
 from runs.review.columns import OUTCOMES, treatment_in_words
-from runs.review.terms import safeguards_of, terms_of
+from runs.review.terms import pipeline_terms_of, safeguards_of, terms_of
+
+
+def between(before: Run, now: Run) -> list[Difference]:
+    if now.job_id:
+        return differences(before.plan.content, now.plan.content)
+    return list(_pipeline(before.plan.pipeline, now.plan.pipeline))
+
+
+def _pipeline(before: PipelinePlan, now: PipelinePlan) -> Iterator[Difference]:
+    old, new = (pipeline_terms_of(plan) for plan in (before, now))
+    for what in new | old:
+        if old.get(what) != new.get(what):
+            yield Difference(what, old.get(what, "None."), new.get(what, "None."))
+    earlier_jobs = {step.job for step in before.steps}
+    for job in dict.fromkeys(step.job for step in now.steps if step not in before.steps):
+        if job in earlier_jobs:
+            yield Difference(f"Job {job}", "", "It has another plan. See its section below.")
 
 
 def differences(before: Plan, now: Plan) -> list[Difference]:

@@ -5,6 +5,7 @@ from typing import Any
 from runs.models import Run
 from runs.plan import Plan, PlanNotes
 from runs.review import changes, columns, risks, terms
+from runs.review.decisions import last_decision_on
 
 
 def plan_in_words(plan: Plan, notes: PlanNotes) -> dict[str, Any]:
@@ -23,12 +24,23 @@ def plan_in_words(plan: Plan, notes: PlanNotes) -> dict[str, Any]:
     }
 
 
+def _comparisons(run: Run) -> dict[str, Any]:
+    last = last_decision_on(run)
+    refused = run.refused if last else None
+    is_comparable = refused and refused.work == run.work and refused.plan_id != run.plan_id
+    # A revoked plan is often the last approved one, and then one comparison says it all.
+    is_baseline = refused and run.baseline and refused.plan_id == run.baseline.plan_id
+    return {
+        "differences": changes.between(run.baseline, run) if run.baseline else [],
+        "last_decision": last,
+        "since_last_decision": changes.between(refused, run) if refused and is_comparable and not is_baseline else [],
+    }
+
+
 def review_of(run: Run) -> dict[str, Any]:
-    plan = run.plan.content
-    differences = changes.differences(run.baseline.plan.content, plan) if run.baseline else []
-    return plan_in_words(plan, run.notes) | {"differences": differences}
+    return plan_in_words(run.plan.content, run.notes) | _comparisons(run)
 
 
 def pipeline_review_of(run: Run) -> dict[str, Any]:
     steps = [review_of(step) | {"run": step} for step in run.parts]
-    return {"terms": terms.pipeline_terms_of(run.plan.pipeline).items(), "steps": steps}
+    return {"terms": terms.pipeline_terms_of(run.plan.pipeline).items(), "steps": steps} | _comparisons(run)

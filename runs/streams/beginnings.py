@@ -47,7 +47,7 @@ def begin_following(run: Run) -> None:
     Stream.objects.filter(runs=run, filled=None).update(filled=run.plan_id)
     Stream.objects.filter(runs=run).update(moved_at=timezone.now(), scanned={})
     run.refresh_from_db()
-    record("run.following", actor=None, subject=run, **run.named, rows=run.rows, checks=run.checks)
+    record("run.following", actor=None, subject=run, rows=run.rows, checks=run.checks)
     register_copy(run)
 
 

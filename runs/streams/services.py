@@ -28,7 +28,7 @@ def pause_run(*, actor: User, run: Run, comment: str = "") -> None:
     require(actor, Permission.CANCEL_RUN)
     if not Stream.objects.filter(_stream_of(run), pause="").update(pause=Pause.ASKED):
         raise Conflict("Only a run that is following changes can be paused.")
-    record("run.paused", actor=actor, subject=run, **run.named, comment=checked_comment(comment))
+    record("run.paused", actor=actor, subject=run, comment=checked_comment(comment))
     run.refresh_from_db()
 
 
@@ -40,7 +40,7 @@ def resume_run(*, actor: User, run: Run, comment: str = "") -> None:
     if not Stream.objects.filter(_stream_of(run)).exclude(pause="").update(pause="", moved_at=timezone.now()):
         raise Conflict("This run is not paused.")
     Run.objects.filter(pk=run.pk).update(problems=[])
-    record("run.resumed", actor=actor, subject=run, **run.named, comment=checked_comment(comment))
+    record("run.resumed", actor=actor, subject=run, comment=checked_comment(comment))
     run.refresh_from_db()
 
 
@@ -49,9 +49,13 @@ def hold(run: Run, why: Pause, problems: list[str]) -> bool:
     if not Stream.objects.filter(_stream_of(run)).exclude(pause=Pause.PLAN).update(pause=why):
         return False
     Run.objects.filter(pk=run.pk).update(problems=problems)
-    event = record("run.paused", actor=None, subject=run, **run.named, problems=problems)
+    event = record("run.paused", actor=None, subject=run, problems=problems)
     news.tell_of_stream(run, "is paused", problems, event.sequence)
     return True
+
+
+def hold_for_rotation(run: Run) -> None:
+    hold(run, Pause.PLAN, [f"The masking key {run.key} was rotated. Request the job again."])
 
 
 def request_next_plan(run: Run) -> None:

@@ -53,7 +53,9 @@ def watch(run: Run) -> None:
 
 def _check_approval(run: Run) -> None:
     standing = StandingApproval.objects.filter(run=run.deciding_run).first()
-    if standing and not standing.is_in_force:
+    if standing and standing.revoked_by:
+        services.call_off(run, f"{standing.revoked_by} revoked its approval. Request the job again with replace.")
+    elif standing and standing.until <= timezone.now():
         services.call_off(run, "Its approval has expired. Request the job again with replace.")
     elif Run.objects.filter(
         plan_notes__continues=run.stream_id, state=State.EXPIRED, pk__gt=run.pk, stream=None
@@ -61,7 +63,7 @@ def _check_approval(run: Run) -> None:
         if run.stream and run.stream.pause == Pause.PLAN:
             services.call_off(run, "The request for its next plan has expired. Request the job again with replace.")
     elif run.key and run.key.retired_at:
-        services.hold(run, Pause.PLAN, [f"The masking key {run.key} was rotated. Request the job again."])
+        services.hold_for_rotation(run)
 
 
 def _measure(run: Run) -> None:

@@ -94,6 +94,7 @@ def test_an_officer_decides_and_an_auditor_checks_without_a_mouse(site, tmp_path
         go(officer, "button", "Reject")
         expect(officer.locator("#state")).to_have_text("Rejected")
         go(officer, "link", "Standing approvals")
+        go(officer, "link", "Revoke")
         go(officer, "button", "Revoke")
         expect(officer.get_by_role("status")).to_contain_text("Revoked")
         go(officer, "link", "Copies")

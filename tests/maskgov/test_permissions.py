@@ -71,6 +71,8 @@ ALLOWED = {
     "GET /api/v1/decisions/{decision.pk}/": READERS,
     "GET /api/v1/standing-approvals/": READERS,
     "GET /api/v1/standing-approvals/{done.granted.pk}/": READERS,
+    "GET /api/v1/standing-approvals/{done.granted.pk}/revoke/": "engineer officer auditor",
+    "GET /admin/runs/standingapproval/{done.granted.pk}/revoke/": "officer",
     "POST /api/v1/standing-approvals/{done.granted.pk}/revoke/": "officer",
     "GET /api/v1/copies/{done.pk}/": READERS,
     "POST /api/v1/copies/{done.pk}/destroyed/": "engineer officer",

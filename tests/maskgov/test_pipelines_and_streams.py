@@ -33,6 +33,7 @@ def test_a_pipeline_with_more_jobs_than_slots_and_a_stream(install, postgres):
         page.goto(f"/admin/runs/run/{live['id']}/")
         press(page, "Pause")
         wait_for(lambda: site.look_at(live)["stage"] == "Paused")
+        expect(page.locator("#state")).to_have_text("Paused")
         source.run("DELETE FROM person WHERE id > 1043")
         press(page, "Resume")
         expect(page.get_by_label("Stream").locator("div", has_text="Deletes").last).to_contain_text("7")

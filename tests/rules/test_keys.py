@@ -34,7 +34,7 @@ def test_rotation_lists_old_copies_and_ends_approvals(world, api_as):
     waiting = world.approve(world.request(world.simple_job()))
     old = api_as("admin").post("/api/v1/keys/default/rotate/", {}, "application/json").json()
     assert [copy["run"] for copy in old["copies"]] == [done.pk]
-    assert "was rotated" in world.perform(waiting).problems[0]
+    assert (world.perform(waiting).state, "was rotated" in waiting.cancellation_comment) == ("cancelled", True)
     run = world.request(job)
     assert run.state == "pending_approval"
     assert run.plan.content.key_id != old["fingerprint"]

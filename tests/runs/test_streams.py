@@ -12,7 +12,7 @@ from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sink import PostgresSink
 from governance.errors import Conflict, Passing, Refusal
 from governance.models import AuditEvent
-from runs import approvals
+from runs import revocation
 from runs.evidence.exports import export_evidence
 from runs.models import Run, StandingApproval, State
 from runs.streams import follower, services, watch
@@ -282,7 +282,7 @@ def test_an_idle_slot_moves_on_and_other_jobs_may_use_the_target(world, postgres
 def test_a_stream_ends_with_its_standing_approval(world, follow, how, state):
     live = follow(days=3)
     if how == "revoked":
-        approvals.revoke_approval(actor=world.officer, standing=live.run.granted, comment="")
+        revocation.revoke_approval(actor=world.officer, standing=live.run.granted, comment="")
     else:
         StandingApproval.objects.update(until=timezone.now() - timedelta(seconds=1))
         watch.watch(*watch.watched())

@@ -7,6 +7,7 @@ from governance.reports.filters import end_of
 from maskgov.management import base
 from runs.approvals import approve_run
 from runs.models import Run
+from runs.review.decisions import outcome_in_words
 
 
 class Command(base.ActingCommand):
@@ -37,7 +38,7 @@ class Command(base.ActingCommand):
         )
         self.stdout.write(
             f"You approved {found} of {found.name}, with plan {found.plan_id}. "
-            f"It is now {found.get_state_display().lower()}."
+            f"It is now {found.get_state_display().lower()}. {outcome_in_words(found)}".strip()
         )
         if wait:
             self.follow(found)

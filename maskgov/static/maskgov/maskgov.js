@@ -41,6 +41,11 @@ function ignoreEnter(form) {
   form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
 }
 
+// The second click of a double click would send the form again, or press what the next page has in that place.
+function ignoreSecondClick(event) {
+  if (event.detail > 1 && event.target.closest("form[action*='/runs/'] button")) event.preventDefault();
+}
+
 function tickAll(box) {
   box.addEventListener("change", () => box.form.querySelectorAll("[name=place]").forEach((other) => (other.checked = box.checked)));
 }
@@ -50,4 +55,5 @@ document.querySelectorAll("[data-refresh]").forEach((select) => select.addEventL
 document.querySelectorAll("[data-tick-all]").forEach(tickAll);
 document.querySelectorAll("#search-plan").forEach(searchPlan);
 document.querySelectorAll("[data-no-enter]").forEach(ignoreEnter);
+document.addEventListener("click", ignoreSecondClick);
 setTimeout(followRun, 300);
