@@ -14,9 +14,13 @@ def _named(field: str = "name", **options: Any) -> "serializers.SlugRelatedField
     return serializers.SlugRelatedField(slug_field=field, read_only=True, **options)
 
 
+class _Number(serializers.IntegerField):
+    def to_representation(self, value: Any) -> int:
+        return int(value.pk)
+
+
 def _numbers(help_text: str) -> serializers.ListField:
-    number: serializers.PrimaryKeyRelatedField[Any] = serializers.PrimaryKeyRelatedField(read_only=True)
-    return serializers.ListField(child=extend_schema_field(int)(number), help_text=help_text)
+    return serializers.ListField(child=_Number(), help_text=help_text)
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):

@@ -56,6 +56,8 @@ def take_over(run: Run) -> bool:
     earlier = Run.objects.following().filter(stream=run.notes.continues, cancelled_by=None, is_called_off=False).first()
     if not earlier:
         return move(run, State.APPROVED, State.CANCELLED, comment="The stream that it was to go on with has ended.")
+    if earlier.pk > run.pk:
+        return move(run, State.APPROVED, State.CANCELLED, comment=f"{earlier} has superseded it with a newer plan.")
     if not move(run, State.APPROVED, State.RUNNING, fields={"stream": earlier.stream, "is_following": True}):
         return False
     ending = {"stage": f"{run} went on with the stream.", "problems": []}

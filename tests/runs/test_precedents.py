@@ -4,7 +4,7 @@ import pytest
 
 from governance.errors import Conflict
 from runs.approvals import reject_run
-from runs.models import Pipeline, Run, State
+from runs.models import Pipeline, Run, State, Stream
 from runs.revocation import revoke_approval
 
 
@@ -105,6 +105,14 @@ def test_an_approved_run_that_was_overtaken_does_not_undo_the_newer_copy(world, 
     mask_email(world, job, "nullify")
     world.succeed(job)
     assert "superseded" in world.perform(older).problems[0]
+
+
+def test_a_stream_is_not_taken_over_by_an_older_plan(world, job):
+    older, newer = (world.approve(world.request(job)) for _ in range(2))
+    stream = Stream.objects.create()
+    Run.objects.filter(pk=older.pk).update(plan_notes=older.plan_notes | {"continues": stream.pk})
+    Run.objects.filter(pk=newer.pk).update(state=State.RUNNING, is_following=True, stream=stream)
+    assert (world.perform(older).state, Run.objects.following().get()) == (State.CANCELLED, newer)
 
 
 def test_a_newer_request_is_compared_with_the_approval_that_came_after_it(world, job):

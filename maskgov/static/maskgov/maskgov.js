@@ -43,7 +43,7 @@ function ignoreEnter(form) {
 
 // The second click of a double click would send the form again, or press what the next page has in that place.
 function ignoreSecondClick(event) {
-  if (event.detail > 1 && event.target.closest("form[action*='/runs/'] button")) event.preventDefault();
+  if (event.detail > 1 && event.target.closest("form[method=post] button")?.type === "submit") event.preventDefault();
 }
 
 function tickAll(box) {
