@@ -1,5 +1,6 @@
 """Reads a small table whole, from a connection or an uploaded file."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from governance.errors import Refusal, refuse_if
 
 LARGEST_UPLOAD, MOST_ROWS, _MOST_BYTES = 20 * 2**20, 5_000_000, 500 * 2**20
 _UPLOAD = "upload.csv"
+_ABOUT_ADDRESS = re.compile(r"(?<=[.] )(?:(?![.] ).)*\bthe address\b.*")
+"""The CSV reader's advice, from the first sentence that speaks of a connection's address."""
 
 
 class _UploadStore(FolderStore):
@@ -53,4 +56,10 @@ def read_upload(content: bytes) -> pl.DataFrame:
         try:
             return read_table(_UploadStore(Path(folder).as_uri(), "", AccessPolicy([Path(folder)])), _UPLOAD)
         except Refusal as refusal:
-            raise Refusal(*(problem.replace(_UPLOAD, "The file", 1) for problem in refusal.problems)) from None
+            raise Refusal(*map(_of_upload, refusal.problems)) from None
+
+
+def _of_upload(problem: str) -> str:
+    """An upload has no address in which to declare its format."""
+    advice = "Save it as plain CSV in UTF-8: one line of column names, then only rows, with no totals."
+    return _ABOUT_ADDRESS.sub(advice, problem).replace(_UPLOAD, "The file", 1)

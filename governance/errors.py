@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
-from masking.step import problems_of
+from masking.validation import problems_of
 
 
 class Passing(str):

@@ -1,8 +1,11 @@
 from collections.abc import Callable
+from http import HTTPStatus
 
+from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.urls import is_valid_path
 from django.utils.deprecation import MiddlewareMixin
 
 from governance.audit.chain import through
@@ -22,8 +25,24 @@ def door_middleware(get_response: View) -> View:
     return respond
 
 
+def _page_above(path: str) -> str:
+    while path := path.rstrip("/").rpartition("/")[0]:
+        for page in (f"{path}/", f"{path}/change/"):
+            if is_valid_path(page):
+                return page
+    return "/"
+
+
 class RefusalPages(MiddlewareMixin):
     """Shows a refusal that no view has handled as a page that gives the reason."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        """A button's address is opened from the history, or after a log-in that came in between."""
+        is_page = request.path.startswith(("/admin/", "/accounts/"))
+        if response.status_code != HTTPStatus.METHOD_NOT_ALLOWED or request.method != "GET" or not is_page:
+            return response
+        messages.info(request, "That address belongs to a button, so opening it did nothing.")
+        return redirect(_page_above(request.path))
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, PermissionDenied):

@@ -19,6 +19,7 @@ from masking.keys import MaskingKey
 from masking.options import KeyedOptions, Options
 from masking.technique import Residue, Technique
 from masking.tokens import map_elements
+from masking.validation import problems_of
 
 Written = str | dict[str, Any]
 _DEEPEST = 5
@@ -38,22 +39,6 @@ def _techniques() -> dict[str, Technique]:
     from masking.techniques import TECHNIQUES  # some of which hold steps
 
     return TECHNIQUES
-
-
-def problems_of(error: ValidationError) -> list[str]:
-    """Pydantic's own text quotes its input; this does not."""
-    wording = {
-        "extra_forbidden": "there is no such setting. Check its spelling",
-        "missing": "this is required",
-        "list_type": "it must be a list, with a - before each entry. In YAML, quote text that holds : or #",
-        "dict_type": "it must be a mapping, written name: value",
-    }
-    problems = []
-    for detail in error.errors(include_input=False, include_url=False):
-        place = ".".join(map(str, detail["loc"]))
-        message = wording.get(detail["type"], detail["msg"].removeprefix("Value error, "))
-        problems.append(f"{place + ': ' if place else ''}{message}{'' if message.endswith(('.', '?')) else '.'}")
-    return problems
 
 
 class Step(BaseModel, frozen=True):

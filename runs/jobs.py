@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, field_validator
 
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, named_connection
@@ -27,6 +27,16 @@ from runs.models.jobs import PARAMETER, PLAIN_FIELDS, Kind, parameter_in
 
 _NAME_OR_PARAMETER = rf"{NAME_PATTERN}|^{PARAMETER}$"
 _Columns = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+
+
+def _as_follow(given: object) -> object:
+    """True stands for the default settings. YAML's true arrives as text."""
+    if given is None or isinstance(given, dict | Follow):
+        return given
+    try:
+        return {} if TypeAdapter(bool).validate_python(given) else None
+    except ValueError:
+        raise ValueError("it must be true, false, or settings such as publication: maskgov") from None
 
 
 class MaskRuleSpec(BaseModel, frozen=True, extra="forbid"):
@@ -65,9 +75,9 @@ class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     column_map: dict[Name, dict[Name, Name | None]] = {}
     match_on: dict[Name, _Columns] | _Columns = Field(default={}, description="For each table, or one list for all.")
     after_load: str = Field(default="", max_length=100_000, pattern=NO_NUL)
-    follow: Annotated[
-        Follow | None, BeforeValidator(lambda given: ({} if given else None) if isinstance(given, bool) else given)
-    ] = Field(default=None, description="After the copy, keep applying the source's changes.")
+    follow: Annotated[Follow | None, BeforeValidator(_as_follow)] = Field(
+        default=None, description="After the copy, keep applying the source's changes."
+    )
     delphix: dict[str, Any] = Field(
         default={}, description="Hands the masking to a Delphix engine. It takes the names of Data Factory's template."
     )
