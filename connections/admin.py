@@ -16,7 +16,7 @@ from connections.ties import WantedTie, approve_tie, wanted_ties
 from governance import ties
 from governance.doors import actor_of, find
 from governance.models import User
-from governance.pages import ServiceAdmin, reporting, url_of
+from governance.pages import ServiceAdmin, reporting
 from governance.roles import Permission, require
 
 
@@ -81,12 +81,14 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
             self.route("ties/", self.ties),
             self.route("ties/revoke/", self.untie, methods="POST"),
             self.route("<int:pk>/tie/", self.tie, methods="POST"),
-            self.route("<int:pk>/test/", self.test, methods="POST"),
             *super().get_urls(),
         ]
 
     def save(self, actor: User, values: dict[str, Any]) -> Connection:
         return services.save_connection(actor=actor, spec=services.ConnectionSpec(**values))[0]
+
+    def try_out(self, actor: User, values: dict[str, Any]) -> str:
+        return services.try_connection(actor=actor, spec=services.ConnectionSpec(**values))
 
     def delete(self, actor: User, instance: Connection) -> None:
         services.delete_connection(actor=actor, connection=instance)
@@ -96,11 +98,6 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
 
     def panel(self, request: HttpRequest, instance: Connection) -> dict[str, Any]:
         return {"inventory": Inventory.objects.filter(connection=instance).first(), "wanted": wanted_ties([instance])}
-
-    def test(self, request: HttpRequest, connection: Connection) -> HttpResponse:
-        with reporting(request):
-            messages.success(request, services.check_connection(actor=actor_of(request), connection=connection))
-        return redirect(url_of(connection))
 
     def ties(self, request: HttpRequest) -> HttpResponse:
         return self.render(

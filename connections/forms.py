@@ -14,6 +14,8 @@ from governance.queues import queue_named
 from governance.references import is_reference
 
 _REFERENCES = "keyvault:https://NAME.vault.azure.net/secrets/SECRET or env:MASKGOV_SECRET_PROD"
+_MAY_HOLD_SECRET = re.compile(r":(?!//).*@|(pass|pwd|secret|key|sig|token)\w*\s*=", re.IGNORECASE | re.DOTALL)
+"""It is loose, since an address that was refused may be of any shape."""
 
 
 def field_name(setting: Setting) -> str:
@@ -36,6 +38,8 @@ class ConnectionForm(forms.ModelForm[Connection]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         connection = self.instance
+        if "address" in self.fields and _MAY_HOLD_SECRET.search(self.data.get("address", "")):
+            self.fields["address"].widget = forms.PasswordInput({"autocomplete": "new-password"})
         if not connection.source_name:
             self.fields.pop("profiles", None)
         if "password" in self.fields and (stored := connection.sealed_password):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, cast
 
 from django.conf import settings
 from django.db import connection as own_database
+from django.db import transaction
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from connections.addresses import setting_of, takes_user_reference, user_of, with_user
@@ -18,7 +19,7 @@ from connections.stores.address import Address
 from connections.stores.base import Probe, Store, overlap
 from connections.stores.sql.postgres.server import IDENTITY
 from connections.user_name_redaction import hiding_user
-from governance import references
+from governance import references, ties
 from governance.audit import signatures
 from governance.audit.chain import audited, record
 from governance.edits import State, delete_input, keep_differences, record_change
@@ -232,6 +233,35 @@ def check_connection(*, actor: User | None, connection: Connection) -> str:
             summary += f" Tables found: {len(catalogue.tables)}."
         record("connection.tested", actor=actor, subject=connection, result=summary)
     return summary
+
+
+def try_connection(*, actor: User, spec: ConnectionSpec) -> str:
+    """Test the connection as saving would leave it, and save nothing. So no stored password goes to another host."""
+    with audited():
+        saved = Connection.objects.filter(name=spec.name).first()
+        typed, is_changed = save_connection(actor=actor, spec=spec)
+        transaction.set_rollback(True)
+    unsaved = " What you typed is not saved yet." if is_changed else ""
+    if saved and _log_in_of(saved) == _log_in_of(typed):
+        return check_connection(actor=actor, connection=saved) + unsaved
+    if not is_in_reach(typed.queue):
+        raise Refusal(f"Workers of the queue {typed.queue} can test only what is saved. Save it, then test it.")
+    if ties.untied((typed.user_reference, typed.sealed_password), address_of(typed).server, ties.all_ties()):
+        raise Refusal("Its secrets are not tied to this host yet. Save it, so that an officer can approve that.")
+    try:
+        probe = identify(typed)
+    except Refusal as refusal:
+        record("connection.test_failed", actor=actor, subject=typed, unsaved_url=typed.url, problems=refusal.problems)
+        if saved and saved.sealed_password and not typed.sealed_password:
+            raise Refusal(*refusal.problems, "The stored password is never sent to another host. Type it.") from None
+        raise
+    summary = " ".join([probe.summary, *probe.notes])
+    record("connection.tested", actor=actor, subject=typed, unsaved_url=typed.url, result=summary)
+    return summary + unsaved
+
+
+def _log_in_of(connection: Connection) -> tuple[str, ...]:
+    return connection.url, connection.user_reference, connection.sealed_password, connection.queue
 
 
 def store_inventory(source: Connection, catalogue: Catalogue) -> None:

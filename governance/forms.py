@@ -25,18 +25,22 @@ class ListField(LinesField):
 
 
 class YamlField(forms.CharField):
-    """A mapping, typed as in a policy."""
+    """A mapping, typed as in a policy. With `may_be_none`, an empty field is None, which differs from {}."""
 
-    def __init__(self, *, rows: int = 2, **options: Any) -> None:
+    def __init__(self, *, rows: int = 2, may_be_none: bool = False, **options: Any) -> None:
         super().__init__(required=False, widget=forms.Textarea({"rows": rows, "spellcheck": "false"}), **options)
+        self._may_be_none = may_be_none
 
     def prepare_value(self, value: Any) -> Any:
         if isinstance(value, dict | list):
-            return yaml.safe_dump(value, allow_unicode=True, sort_keys=False).strip() if value else ""
+            return (
+                yaml.safe_dump(value, allow_unicode=True, sort_keys=False).strip() if value or self._may_be_none else ""
+            )
         return value
 
     def clean(self, value: Any) -> Any:
         try:
-            return read_document(super().clean(value).encode(), as_yaml=True) or {}
+            document = read_document(super().clean(value).encode(), as_yaml=True)
         except Refusal as refusal:
             raise forms.ValidationError(refusal.problems) from None
+        return document if self._may_be_none else document or {}

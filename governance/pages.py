@@ -25,8 +25,11 @@ from governance.models import User
 from governance.roles import Permission, may, require
 from governance.stale import FINGERPRINT
 from governance.stale_forms import FormGuard
+from governance.typed_secrets import keep_typed_secrets, restore_typed_secrets
 
 Shown = TypeVar("Shown", bound=models.Model)
+_NOT_SAVED = "maskgov.not_saved"
+"""In a request's META, the problems with which its form is drawn again."""
 
 
 def url_of(instance: models.Model, view: str = "change") -> str:
@@ -106,6 +109,10 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
     def delete(self, actor: User, instance: Shown) -> None:
         raise NotImplementedError
 
+    def try_out(self, actor: User, values: dict[str, Any]) -> str:
+        """Answer a button named `try`, with what is typed and without saving it."""
+        raise Refusal("This form can only be saved.")
+
     def panel(self, request: HttpRequest, instance: Shown) -> dict[str, Any]:
         """More context for the page of a saved object."""
         return {}
@@ -134,44 +141,72 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
-        try:
-            if request.method != "POST" or "change" not in self.stock_pages:
-                return super().changeform_view(request, object_id, form_url, extra_context)
-            # Under the lock, nobody can change the object, or take a new one's name, between the check and the save.
-            with audited():
-                if object_id:
-                    self._refuse_if_stale(request, object_id)
-                return super().changeform_view(request, object_id, form_url, extra_context)
-        except Refusal as refusal:
-            request.META["maskgov.refusal"] = refusal
+        if request.method != "POST":
             return super().changeform_view(request, object_id, form_url, extra_context)
+        problems: list[str] = []
+        try:
+            restore_typed_secrets(request)
+            if "try" in request.POST:
+                self._try(request, object_id)
+            elif "change" not in self.stock_pages:
+                return super().changeform_view(request, object_id, form_url, extra_context)
+            else:
+                # Under the lock, nobody changes the object, or takes a new one's name, between the check and the save.
+                with audited():
+                    if object_id:
+                        self._refuse_if_stale(request, object_id)
+                    return super().changeform_view(request, object_id, form_url, extra_context)
+        except Refusal as refusal:
+            problems = refusal.problems
+        request.META[_NOT_SAVED] = problems
+        return super().changeform_view(request, object_id, form_url, extra_context)
+
+    def _form_class(self, request: HttpRequest, saved: Shown | None) -> type[forms.ModelForm[Shown]]:
+        fields = flatten_fieldsets(self.get_fieldsets(request, saved))
+        return self.get_form(request, saved, change=bool(saved), fields=fields)
+
+    def _values_of(self, instance: Shown, form: forms.BaseForm) -> dict[str, Any]:
+        return {name: getattr(instance, name) for name in self.permanent_fields} | form.cleaned_data
+
+    def _try(self, request: HttpRequest, object_id: str | None) -> None:
+        saved = self.get_object(request, object_id) if object_id else None
+        if not self.has_change_permission(request, saved) or (object_id and not saved):
+            return
+        form = self._form_class(request, saved)(request.POST, request.FILES, instance=saved)
+        if form.is_valid():
+            with validating():
+                messages.success(request, self.try_out(actor_of(request), self._values_of(form.instance, form)))
 
     def _refuse_if_stale(self, request: HttpRequest, object_id: str) -> None:
         saved = self.get_object(request, object_id)
         if saved and self.has_change_permission(request, saved):
-            fields = flatten_fieldsets(self.get_fieldsets(request, saved))
-            drawn = self.get_form(request, saved, change=True, fields=fields)(instance=saved)
+            drawn = self._form_class(request, saved)(instance=saved)
             FormGuard(drawn, unshown=self.unshown(saved)).refuse_if_stale(request, saved)
 
     def get_form(
         self, request: HttpRequest, obj: Shown | None = None, change: bool = False, **kwargs: Any
     ) -> type[forms.ModelForm[Shown]]:
         form = super().get_form(request, obj, change, **kwargs)
-        if not (refusal := request.META.get("maskgov.refusal")):
+        if _NOT_SAVED not in request.META:
             return form
 
-        def refuse(_: object) -> None:
-            raise forms.ValidationError(refusal.problems)
+        def refuse(bound: forms.BaseForm) -> bool:
+            for problem in request.META[_NOT_SAVED]:
+                bound.add_error(None, problem)
+            return False
 
-        return type(form.__name__, (form,), {"clean": refuse})
+        return type(form.__name__, (form,), {"is_valid": refuse})
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
+        form = context["adminform"].form
+        keep_typed_secrets(request, form)
+        for name in form.files.keys() & form.fields.keys():
+            form.add_error(name, "Choose the file again: a page cannot keep it.")
         if instance := kwargs.get("obj"):
             saved = self.get_queryset(request).get(pk=instance.pk)  # a refused form has changed `instance`
             context |= {"title": str(saved), "saved": saved, **self.panel(request, saved)}
-            form = context["adminform"].form
             if form.is_bound:
                 context[FINGERPRINT] = form.data.get(FINGERPRINT)
             elif self.has_change_permission(request, saved):
@@ -179,9 +214,8 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         return super().render_change_form(request, context, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: Shown, form: Any, change: bool) -> None:
-        values = {name: getattr(obj, name) for name in self.permanent_fields} | form.cleaned_data
         with validating():
-            obj.pk = self.save(actor_of(request), values).pk
+            obj.pk = self.save(actor_of(request), self._values_of(obj, form)).pk
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         """The service has saved everything."""

@@ -87,8 +87,7 @@ class _Unshown(_Field):
         return {self.field.html_name: "(typed)" if _posted(self.field, request) else self.value}
 
     def describe(self, name: str, value: Any) -> str:
-        again = " Choose your file again." if self.field.widget_type == "clearablefile" else ""
-        return f"{self.field.label} was replaced.{again}"
+        return f"{self.field.label} was replaced."
 
 
 class _Choices(_Field):
@@ -122,7 +121,7 @@ class _Rows(_Control):
 
     def _entry(self, formset: forms.BaseFormSet[Any]) -> State:
         rows = [{field.name: value for field in form if (value := _plain(field, field.value()))} for form in formset]
-        return {formset.prefix: [row for row in rows if row] or None}
+        return {str(formset.prefix): [row for row in rows if row] or None}
 
     def stored(self) -> State:
         return self._entry(self.formset)

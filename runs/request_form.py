@@ -11,7 +11,7 @@ from connections.catalogue import Catalogue, selection
 from connections.models import Connection
 from connections.names import Place
 from connections.services import identify, open_store
-from governance.errors import Refusal, collecting
+from governance.errors import collecting, refuse_if
 from masking.step import spelt_out
 from rules import editor
 from rules.resolution import Resolution
@@ -21,8 +21,8 @@ from runs.models import Job
 from runs.models.jobs import Kind, parameter_in
 from runs.orders import Order
 
-_RULES_UNSEEN = "rules_unseen"
-"""A page posts this if it had to be drawn without the saved rules, so that their absence removes none."""
+_AS_SAVED = "rules_as_saved"
+"""A page posts this if it could not draw the task's rules, as when the source was down."""
 
 
 def _connections(role: str) -> list[tuple[str, str]]:
@@ -78,26 +78,32 @@ class RequestForm:
         form = forms.Form(prefix="value", initial=self._values)
         tables = [(table.name, table.name) for table in self._whole_source.tables] if self._whole_source else []
         for name, kind in self.job.parameters.items():
-            if kind in (Kind.TABLE, Kind.TABLES) and self.problems:  # what was chosen outlasts the source's silence
-                chosen = self._values[name]
-                tables = [(table, table) for table in ([chosen] if isinstance(chosen, str) else chosen) if table]
             label, attributes = f"{name.replace('_', ' ').capitalize()}", {"data-refresh": True}
             about: dict[str, Any] = {"label": label, "required": False, "help_text": f"{kind.label.capitalize()}."}
             if kind == Kind.TABLES:
                 given = self._values[name]
                 form.initial[name] = [given] if isinstance(given, str) else given
-                patterns = [(p, p) for p in form.initial[name] if self._posted is None and p and (p, p) not in tables]
-                patterns += [(p, p) for p in form.initial[name] if self._posted is not None and set(p) & set("*?[")]
+                unlisted = self._unlisted(form.initial[name], tables)
                 widget = forms.SelectMultiple(attributes | {"size": min(max(len(tables), 2), 6)})
-                form.fields[name] = forms.MultipleChoiceField(
-                    choices=[*dict.fromkeys(patterns), *tables], widget=widget, **about
-                )
+                form.fields[name] = forms.MultipleChoiceField(choices=[*unlisted, *tables], widget=widget, **about)
             elif kind in (Kind.NAME, Kind.SETTING):
                 form.fields[name] = forms.CharField(**about)
             elif kind != Kind.MASK_RULES:
-                choices = [("", "Choose"), *(tables if kind == Kind.TABLE else _connections(kind.value))]
+                listed = tables if kind == Kind.TABLE else _connections(kind.value)
+                choices = [("", "Choose"), *self._unlisted([self._values[name]], listed), *listed]
                 form.fields[name] = forms.ChoiceField(choices=choices, widget=forms.Select(attributes), **about)
         return form
+
+    def _unlisted(self, chosen: list[str], listed: list[tuple[str, str]]) -> list[tuple[str, str]]:
+        """What was saved, a pattern, and anything while the source is down, stays chosen. Another source's does not."""
+        keeps_all = self._posted is None or self.problems
+        names = (name for name in dict.fromkeys(chosen) if name and (name, name) not in listed)
+        return [(name, name) for name in names if keeps_all or set(name) & set("*?[") or self._is_saved_source]
+
+    @property
+    def _is_saved_source(self) -> bool:
+        name = parameter_in(self.job.source_parameter)
+        return bool(self._saved) and (not name or self._values.get(name) == self._saved.get(name))
 
     @cached_property
     def _places(self) -> dict[str, Place]:
@@ -126,24 +132,31 @@ class RequestForm:
         }
 
     @cached_property
-    def unshown(self) -> dict[Place, dict[str, Any]]:
-        """The saved rules that stay although no field shows them, such as one that spells its column otherwise."""
-        tables = self._whole_source.tables if self._whole_source else ()
-        columns = {Place(table.name, column.name) for table in tables for column in table.stored_columns}
-        return {place: rule for place, rule in self._saved_rules.items() if place not in columns}
+    def undrawn(self) -> dict[Place, dict[str, Any]]:
+        """The task's rules for columns that its source does not list under that name. They stay as they are."""
+        if not (self._whole_source and self._is_saved_source):
+            return {}
+        listed = {Place(table.name, c.name) for table in self._whole_source.tables for c in table.stored_columns}
+        return {place: rule for place, rule in self._saved_rules.items() if place not in listed}
 
     @property
     def carried(self) -> list[tuple[str, str]]:
-        """The hidden inputs that hold the rules while there is no catalogue to draw them with."""
-        if self._posted is None or _RULES_UNSEEN in self._posted:
-            return [(_RULES_UNSEEN, "yes")]
-        return [(name, str(value)) for name, values in self._posted.lists() if ":" in name for value in values]
+        """Hidden inputs for the rules that cannot be drawn now, so that they come back with their table."""
+        posted = self._posted
+        if posted is None or _AS_SAVED in posted:
+            return [(_AS_SAVED, "on")] if self._saved_rules and not self.catalogue else []
+        return [
+            (key, value)
+            for key, values in posted.lists()
+            for value in values
+            if f"technique:{(name := key.partition(':')[2])}" in posted and name not in self._places
+        ]
 
     @cached_property
     def _chosen(self) -> dict[Place, dict[str, Any]]:
         posted = self._posted
-        if posted is None or _RULES_UNSEEN in posted:
-            return self._saved_rules
+        if posted is None or _AS_SAVED in posted:
+            return {place: rule for place, rule in self._saved_rules.items() if str(place) in self._places}
         names = [name.removeprefix("technique:") for name in posted if name.startswith("technique:")]
         names += (
             [posted.get("field", "")] if "add" in posted else map(str, self._unruled) if "add_unruled" in posted else []
@@ -176,16 +189,19 @@ class RequestForm:
         unruled = set(self._unruled)
         return [name for name, place in self._places.items() if place not in self._chosen and place not in unruled]
 
-    @property
     def values(self) -> dict[str, Any]:
-        if self._rules_name and not self.catalogue and self.problems:
-            raise Refusal(
-                *self.problems, "Nothing was saved. The rules are kept on this page: try again when it answers."
-            )
+        """Refuses where a rule that was asked for would silently be left out."""
+        if self._rules_name and not self.catalogue:
+            refuse_if(self.problems)
+        refuse_if(
+            f"{place} has no technique. Choose one, or remove the field."
+            for place, rule in self._chosen.items()
+            if not rule
+        )
         rules: dict[str, Any] = {
             t: EMPTY for t, saved in self._saved.get(self._rules_name, {}).items() if saved == EMPTY
         }
-        for place, rule in (self.unshown | self._chosen).items():
-            if rule and rules.get(place.table) != EMPTY:
+        for place, rule in (self.undrawn | self._chosen).items():
+            if rules.get(place.table) != EMPTY:
                 rules.setdefault(place.table, {})[place.column] = rule
         return self._values | ({self._rules_name: rules} if self._rules_name else {})

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from django import forms
@@ -10,12 +10,13 @@ from django.urls import URLPattern
 
 from connections.models import Connection, Side
 from connections.ties import WantedTie
-from governance.doors import actor_of
+from governance.doors import actor_of, find
 from governance.errors import Forbidden, Refusal, validating
 from governance.forms import LinesField, ListField, YamlField
 from governance.models import User
 from governance.pages import ServiceAdmin, reporting, url_of
 from governance.roles import Permission, require
+from governance.stale import FINGERPRINT, Stale
 from masking.known.selection import SCANNED
 from masking.techniques import TECHNIQUES
 from rules import editor
@@ -29,7 +30,7 @@ from runs.preview_page import laid_out
 from runs.request_form import RequestForm
 from runs.review.page import plan_in_words
 from runs.scheduling.obstacles import obstructed
-from runs.scheduling.tasks import TaskSpec, save_task
+from runs.task_values import fingerprint_of_values, save_as_task, save_values, values_from
 
 _ASKED = "Ask when the run is requested"
 
@@ -40,6 +41,15 @@ def _connection_field(role: Side, parameter: str, *, required: bool = True, **mo
         return [("", "---------"), *((name, name) for name in names), (parameter, f"{_ASKED} ({parameter})")]
 
     return forms.ChoiceField(choices=choices, required=required, **more)
+
+
+def _offer_saved(field: forms.ChoiceField, saved: str) -> None:
+    """A select that lacks the saved value would replace it with its first."""
+    *named, parameter = cast("list[tuple[str, str]]", field.choices)
+    if saved.startswith("$"):
+        field.choices = [*named, (saved, f"{_ASKED} ({saved})")]
+    elif (saved, saved) not in named and saved:
+        field.choices = [*named, (saved, f"{saved} (no such connection)"), parameter]
 
 
 class JobForm(forms.ModelForm[Job]):
@@ -84,7 +94,9 @@ class JobForm(forms.ModelForm[Job]):
 
     follow = YamlField(
         label="Follow changes",
-        help_text="To keep the copy current, write publication: maskgov. Leave it empty for a single copy.",
+        may_be_none=True,
+        help_text="To keep the copy current, write true, or settings such as publication: maskgov. "
+        "Leave it empty for a single copy.",
     )
     delphix = YamlField(
         label="Delphix engine",
@@ -109,10 +121,16 @@ class JobForm(forms.ModelForm[Job]):
                 "mask_rule_description": rules.description,
                 "mask_rule_techniques": rules.techniques,
             }
-        for name, field in self.fields.items():  # a parameter that a policy has named otherwise
-            if isinstance(field, forms.ChoiceField) and str(value := self.initial.get(name)).startswith("$"):
-                *others, _ = field.choices  # type: ignore[misc]
-                field.choices = [*others, (value, f"{_ASKED} ({value})")]
+        for name in self.fields.keys() & {"source_name", "target_name", "dictionary_connection", "storage_connection"}:
+            _offer_saved(cast("forms.ChoiceField", self.fields[name]), self.initial.get(name) or "")
+
+    def clean(self) -> dict[str, Any] | None:
+        given = self.cleaned_data
+        if not given.get("mask_rule_name") and (
+            given.get("mask_rule_description") or given.get("mask_rule_techniques")
+        ):
+            self.add_error("mask_rule_name", "Name the parameter, or empty the two fields below.")
+        return super().clean()
 
 
 @admin.register(Job)
@@ -198,7 +216,6 @@ class JobAdmin(ServiceAdmin[Job]):
         rules = {part: values.pop(f"mask_rule_{part}") for part in ("name", "description", "techniques")}
         values |= {side: values.pop(f"{side}_name") for side in ("source", "target")}
         values |= {
-            "follow": values["follow"] or None,
             "ruleset": values["ruleset"] and values["ruleset"].name,
             "mask_rules": rules | {"name": "$" + rules["name"].lstrip("$")} if rules["name"] else None,
         }
@@ -229,8 +246,9 @@ class JobAdmin(ServiceAdmin[Job]):
 
     def request_run(self, request: HttpRequest, job: Job) -> HttpResponse:
         require(request.user, Permission.REQUEST_RUN)
-        task = job.tasks.filter(name=request.GET.get("task")).first()
+        task = find(job.tasks.all(), name=request.GET["task"]) if "task" in request.GET else None
         form = RequestForm(job, request.POST if request.method == "POST" else None, task.parameters if task else {})
+        fingerprint = request.POST.get(FINGERPRINT) or (task and fingerprint_of_values(task))
         shown: dict[str, Any] = {}
         try:
             if isinstance(done := self._act(request, job, form, task), HttpResponse):
@@ -238,6 +256,10 @@ class JobAdmin(ServiceAdmin[Job]):
             shown = done
         except Forbidden:
             raise
+        except Stale as stale:
+            form = RequestForm(job, None, values_from(stale.merged))
+            fingerprint = stale.fingerprint
+            shown = {"problems": stale.problems}
         except Refusal as refusal:
             shown = {"problems": refusal.problems}
         return self.render(
@@ -246,6 +268,7 @@ class JobAdmin(ServiceAdmin[Job]):
             title=f"Values of {task}" if task else f"Request a run of {job}",
             job=job,
             task=task,
+            fingerprint=fingerprint,
             form=form,
             parameters=form.form,
             given=request.POST,
@@ -266,21 +289,21 @@ class JobAdmin(ServiceAdmin[Job]):
         )
         if not action:
             return {}
+        values = form.values()
+        if action == "task":
+            if task:
+                task = save_values(actor=actor, task=task, values=values, posted=given)
+            else:
+                task = save_as_task(actor=actor, job=job, name=given.get("task_name", ""), values=values)
+            messages.success(request, f"Saved {task}.")
+            return redirect(url_of(task))
         with validating():
-            spec = services.RunSpec(parameters=form.values, **typed)
-            if action == "task":
-                name = task.name if task else given.get("task_name", "")
-                if not task and Task.objects.filter(name=name).exists():
-                    raise Refusal(f"There is a task {name} already. Choose another name.")
-                entry = (task.as_policy() if task else {}) | {"name": name, "job": job.name, "parameters": form.values}
-                task = save_task(actor=actor, spec=TaskSpec.model_validate(entry))[0]
-                messages.success(request, f"Saved {task}.")
-                return redirect(url_of(task))
+            spec = services.RunSpec(parameters=values, **typed)
         if action == "validate":
             proposal = services.preview_plan(actor=actor, job=job, spec=spec, task=task)
             return plan_in_words(proposal.plan, proposal.notes)
         if action == "preview" and form.catalogue and form.catalogue.tables:
-            order = Order(job, form.values)
+            order = Order(job, values)
             table = given.get("preview_table") or form.catalogue.tables[0].name
             rules, dictionaries = order.rules(form.catalogue), order.dictionary_connection
             return laid_out(

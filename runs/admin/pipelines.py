@@ -3,19 +3,19 @@ from uuid import uuid4
 
 import yaml
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from connections.models import Connection, Side
 from governance.documents import read_document
 from governance.doors import actor_of
-from governance.errors import validating
+from governance.errors import collecting, refuse_if, validating
 from governance.forms import LinesField
 from governance.models import User
-from governance.pages import ServiceAdmin, reporting, url_of
+from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission, require
 from runs import services
 from runs.models import Pipeline, Run
@@ -53,17 +53,29 @@ class PipelineForm(forms.ModelForm[Pipeline]):
 
 class RequestForm(forms.Form):
     ticket = forms.CharField(required=False, help_text="Optional. The approver sees it.")
-    idempotency_key = forms.CharField(widget=forms.HiddenInput, initial=uuid4)
+    idempotency_key = forms.CharField(widget=forms.HiddenInput, initial=uuid4, required=False)
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        super().__init__()
+    def __init__(self, pipeline: Pipeline, posted: QueryDict | None = None) -> None:
+        super().__init__(posted)
+        self._kinds = pipeline.parameters
         for name, kind in pipeline.parameters.items():
             field = forms.CharField(label=name, help_text=f"Give {kind.label}.", initial="{}" * (kind == "mask_rules"))
             if kind.value in Side.values:
                 names = Connection.objects.filter(role=kind.value).values_list("name", "name")
-                field.widget = forms.Select(choices=list(names))
+                field.widget = forms.Select(choices=[("", "Choose"), *names])
             self.fields[f"value-{name}"] = field
         self.order_fields([name for name in self.fields if name != "ticket"])
+
+    @property
+    def spec(self) -> services.RunSpec:
+        given = self.cleaned_data
+        values = {}
+        problems: list[str] = []
+        for name, kind in self._kinds.items():
+            with collecting(problems, f"Parameter {name}"):
+                values[name] = typed_value(given[f"value-{name}"], kind)
+        refuse_if(problems)
+        return services.RunSpec(parameters=values, ticket=given["ticket"], idempotency_key=given["idempotency_key"])
 
 
 @admin.register(Pipeline)
@@ -82,7 +94,7 @@ class PipelineAdmin(ServiceAdmin[Pipeline]):
         return super().get_queryset(request).prefetch_related("steps__job")
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/request/", self.request_run, methods="POST"), *super().get_urls()]
+        return [self.route("<int:pk>/request/", self.request_run, methods="GET POST"), *super().get_urls()]
 
     def save(self, actor: User, values: dict[str, Any]) -> Pipeline:
         spec = PipelineSpec.model_validate(values | {"jobs": [*map(_entry_of, values["jobs"])]})
@@ -100,16 +112,19 @@ class PipelineAdmin(ServiceAdmin[Pipeline]):
 
     def request_run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponse:
         require(actor := actor_of(request), Permission.REQUEST_RUN)
-        given = request.POST
-        with reporting(request), validating():
-            spec = services.RunSpec(
-                parameters={
-                    n: typed_value(given.get(f"value-{n}", ""), kind) for n, kind in pipeline.parameters.items()
-                },
-                **{name: given.get(name, "") for name in ("ticket", "idempotency_key")},
-            )
-            if given.get("action") != "validate":
-                return redirect(url_of(services.request_run(actor=actor, job=pipeline, spec=spec)))
-            services.preview_plan(actor=actor, job=pipeline, spec=spec)
-            messages.success(request, "Nothing stands in the way of any job.")
-        return redirect(url_of(pipeline))
+        form = RequestForm(pipeline, request.POST or None)
+        problems: list[str] = []
+        if form.is_valid():
+            with collecting(problems), validating():
+                if request.POST.get("action") != "validate":
+                    return redirect(url_of(services.request_run(actor=actor, job=pipeline, spec=form.spec)))
+                services.preview_plan(actor=actor, job=pipeline, spec=form.spec)
+        return self.render(
+            request,
+            "admin/runs/pipeline/request.html",
+            title=f"Request a run of {pipeline}",
+            saved=pipeline,
+            request_form=form,
+            problems=problems,
+            is_valid=form.is_valid() and not problems,
+        )

@@ -17,6 +17,7 @@ from runs.copies import download_file
 from runs.models import Firing, Pipeline, Run, Task
 from runs.scheduling import firing
 from runs.services import cancel_run
+from tests.support.forms import Tab
 from tests.support.streams import Live
 from tests.support.trails import address, event
 from tests.support.world import kept
@@ -59,7 +60,7 @@ def test_a_distant_catalogue_is_the_one_that_the_store_gives(world, worker, sele
 def test_the_pages_validate_and_request_a_job_on_a_queue(world, worker, web_as):
     job, client = world.simple_job(), web_as("engineer")
     move(world, job.source, "dmz")
-    assert "Tables found: 1" in client.post(f"/admin/connections/connection/{job.source_id}/test/", follow=True).text
+    assert "Tables found: 1" in Tab(client, url_of(job.source), "fingerprint").send(**{"try": ""}).text
     assert "people.csv" in client.post(f"/admin/runs/job/{job.pk}/request/", {"action": "validate"}).text
     client.post(f"/admin/runs/job/{job.pk}/request/", {"action": "request"})
     run = Run.objects.get()

@@ -123,7 +123,6 @@ ALLOWED = {
     "GET /admin/connections/connection/{source.pk}/change/": READERS,
     "POST /admin/connections/connection/{source.pk}/change/": "engineer",
     "POST /admin/connections/connection/{source.pk}/delete/": "engineer",
-    "POST /admin/connections/connection/{source.pk}/test/": "engineer",
     "GET /admin/connections/connection/{source.pk}/inventory/": READERS,
     "POST /admin/connections/connection/{source.pk}/inventory/": "engineer",
     "POST /admin/connections/connection/{source.pk}/discover/": "engineer",

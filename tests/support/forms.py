@@ -30,10 +30,8 @@ class Tab(HTMLParser):
         if tag == "form":
             self._forms.append((given.get("action"), {}))
         elif tag == "option" and self._open is not None:
-            if "selected" in given:
-                self._open[:] = [*(self._open if self._is_multiple else ()), given.get("value", "")]
-            elif not (self._open or self._is_multiple):
-                self._open.append(given.get("value", ""))
+            if "selected" in given or not (self._open or self._is_multiple):
+                self._open[:] = [*(self._open if self._is_multiple else ()), given.get("value")]
         elif tag in ("input", "select", "textarea") and "name" in given and "disabled" not in given:
             values = self._forms[-1][1].setdefault(given["name"], [])
             if tag != "input":
@@ -45,6 +43,8 @@ class Tab(HTMLParser):
                 values.append(given.get("value", "on"))
 
     def handle_data(self, data):
+        if self._open and self._open[-1] is None:  # an option without a value sends its text
+            self._open[-1] = data
         if self.lasttag == "textarea" and self._open is not None:
             self._open[0] += data.removeprefix("\n").replace("\n", "\r\n")
 

@@ -50,8 +50,24 @@ function tickAll(box) {
   box.addEventListener("change", () => box.form.querySelectorAll("[name=place]").forEach((other) => (other.checked = box.checked)));
 }
 
+// Buttons outside the form, such as Validate or Run now, use what is saved, and would leave what was typed behind.
+function guardUnsaved(edit) {
+  const valuesOf = (form) => String(new URLSearchParams(new FormData(form)));
+  const notice = document.getElementById("unsaved");
+  edit.closest("main").addEventListener("submit", (event) => {
+    if (!notice || event.target === edit || event.target.method !== "post") return;
+    const drawn = edit.cloneNode(true);
+    drawn.reset();
+    if (edit.dataset.edit !== "unsaved" && valuesOf(edit) === valuesOf(drawn)) return;
+    event.preventDefault();
+    notice.hidden = false;
+    notice.scrollIntoView({ block: "nearest" });
+  });
+}
+
 // The request form asks the server for the tables and columns of whatever was chosen.
 document.querySelectorAll("[data-refresh]").forEach((select) => select.addEventListener("change", () => select.form.submit()));
+document.querySelectorAll("[data-edit]").forEach(guardUnsaved);
 document.querySelectorAll("[data-tick-all]").forEach(tickAll);
 document.querySelectorAll("#search-plan").forEach(searchPlan);
 document.querySelectorAll("[data-no-enter]").forEach(ignoreEnter);
