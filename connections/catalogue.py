@@ -1,8 +1,10 @@
 """What a source holds, in terms that every store shares. It never contains a value."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -10,7 +12,6 @@ from masking.columns import ColumnKind, ColumnType
 from masking.info_types import InfoType
 
 _BINARY = re.compile(r"bytea|blob|binary|^(long )?raw|^image", re.IGNORECASE)
-Selection = Callable[[str], bool]
 Labels = Mapping[str, Mapping[str, InfoType | None]]
 """What people or discovery say that a source's columns hold, by table and column. None is nothing sensitive."""
 
@@ -140,8 +141,31 @@ class Catalogue(BaseModel, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Says which of a source's tables are wanted: `name in selected`."""
+
+    names: frozenset[str] = frozenset()
+    globs: tuple[str, ...] = ()
+    excluded: frozenset[str] = frozenset()
+
+    @classmethod
+    def only(cls, names: Iterable[str]) -> Self:
+        """Select exactly these tables, even if a name looks like a pattern."""
+        return cls(frozenset(names))
+
+    @classmethod
+    def all_but(cls, names: Iterable[str]) -> Self:
+        return cls(globs=("*",), excluded=frozenset(names))
+
+    def __contains__(self, name: str) -> bool:
+        if name in self.excluded:
+            return False
+        return name in self.names or any(fnmatchcase(name, glob) for glob in self.globs)
+
+
 def selection(patterns: Iterable[str]) -> Selection:
-    """Selects the tables that match a name or a pattern; every table if there are none."""
-    wanted = set(patterns)
-    globs = [pattern for pattern in wanted if set(pattern) & set("*?[")]
-    return lambda name: not wanted or name in wanted or any(fnmatchcase(name, glob) for glob in globs)
+    """Select the tables that match one of a job's names or patterns, or every table if it has none."""
+    wanted = frozenset(patterns) or frozenset("*")
+    globs = sorted(pattern for pattern in wanted if set(pattern) & set("*?["))
+    return Selection(wanted, tuple(globs))

@@ -16,7 +16,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny
 
-from connections.catalogue import Catalogue, Selection
+from connections.catalogue import Catalogue, Selection, selection
 from connections.models import Connection, Errand
 from connections.stores.base import Probe, Store
 from connections.stores.files.debezium.events import LABEL as TRAIL
@@ -44,8 +44,6 @@ _AnyCatalogue = Annotated[SerializeAsAny[Catalogue], BeforeValidator(_of_its_kin
 class _Answer(BaseModel):
     probe: Probe = Probe("", "")
     catalogue: _AnyCatalogue = Catalogue(tables=())
-    met: set[str] = set()
-    """The names that the store asked the selection about."""
     findings: Findings = Findings()
     problems: list[tuple[str, bool]] = []
     """Of a refusal, each with whether it is passing."""
@@ -59,20 +57,10 @@ class _Probing(BaseModel):
 
 
 class _Cataloguing(BaseModel):
-    usually: bool
-    exceptions: set[str] = set()
-
-    def selects(self, name: str) -> bool:
-        return self.usually != (name in self.exceptions)
+    selected: Selection = selection([])
 
     def answer(self, store: Store) -> _Answer:
-        met = set()
-
-        def selected(name: str) -> bool:
-            met.add(name)
-            return self.selects(name)
-
-        return _Answer(catalogue=store.catalogue(selected), met=met)
+        return _Answer(catalogue=store.catalogue(self.selected))
 
 
 class _Assessing(BaseModel):
@@ -141,13 +129,7 @@ class DistantStore(_Distant):
         return self._ask(_Probing(as_target=as_target)).probe
 
     def catalogue(self, selected: Selection) -> Catalogue:
-        """A function cannot be sent, so the worker guesses, and is corrected for the names that it has met."""
-        guess = _Cataloguing(usually=selected("\0"))
-        while True:
-            answer = self._ask(guess)
-            if not (wrong := {name for name in answer.met if selected(name) != guess.selects(name)}):
-                return answer.catalogue
-            guess.exceptions |= wrong
+        return self._ask(_Cataloguing(selected=selected)).catalogue
 
     def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
         return self._ask(_Assessing(catalogue=catalogue, loading=loading)).findings

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from connections.catalogue import Selection
 from connections.stores.access import AccessPolicy
 from connections.stores.base import Store
 from connections.stores.files.folder_store import FolderStore
@@ -26,7 +27,7 @@ class _UploadStore(FolderStore):
 
 def read_table(store: Store, name: str) -> pl.DataFrame:
     """As text, without spaces round the cells and without empty rows."""
-    with store.read(name.__eq__) as reader:
+    with store.read(Selection.only([name])) as reader:
         if not reader.catalogue.tables:
             raise Refusal(f"There is no table or file {name}. Name it as the connection's inventory does.")
         refuse_if(reader.catalogue.unreadable.values())

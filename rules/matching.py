@@ -42,7 +42,7 @@ def match(
             if written == EMPTY:
                 matched.empty.add(found)
             stray += _match_columns(tables[found], rules, matched, findings, ignore_case=catalogue.ignores_case)
-        if name or fitting or not selected(written_name) or catalogue.problems:
+        if name or fitting or written_name not in selected or catalogue.problems:
             continue
         if written == EMPTY or any(rule.masks for rule in rules.values()):
             findings.problems.append(
@@ -58,8 +58,8 @@ def match(
 def fitting_files(pattern: str, files: Iterable[str]) -> list[str]:
     if not set(pattern) & set("*?["):
         return []
-    fits = selection([pattern.casefold()])
-    return [file for file in files if fits(file.casefold())]
+    fitting = selection([pattern.casefold()])
+    return [file for file in files if file.casefold() in fitting]
 
 
 def _match_columns(

@@ -63,7 +63,7 @@ class MatchedReferences:
         return fitting_files(written, self._tables) if self._catalogue.has_files else []
 
     def _is_out_of_reach(self, written: str) -> bool:
-        if self._in_source(written) or self._selected(written):
+        if self._in_source(written) or written in self._selected:
             return False
         return not self._names(list(self._outside_columns)).find(written)
 
@@ -80,7 +80,7 @@ class MatchedReferences:
     def _find_tables(self, reference: Reference, written: str) -> list[str]:
         if found := self._in_source(written):
             return found
-        if not self._selected(written):
+        if written not in self._selected:
             return [self._outside_table(written)]
         if not self._catalogue.problems:
             self._refuse(reference, f"the source has no table {written}.{_hint(self._table_names, written)}")

@@ -60,15 +60,15 @@ class Flux:
 
         rules = {
             table: written
-            if written == EMPTY or not selected(table)
+            if written == EMPTY or table not in selected
             else {c: rule for c, rule in written.items() if not is_dropped(table, c)}
             for table, written in rules.items()
-            if not (selected(table) and is_dropped(table, ""))
+            if not (table in selected and is_dropped(table, ""))
         }
         references = [
             reference
             for reference in references
-            if not any(selected(end.table) and is_dropped(*end) for pair in reference.pairs for end in pair)
+            if not any(end.table in selected and is_dropped(*end) for pair in reference.pairs for end in pair)
         ]
         if self.suggested:
             resolution = Resolution(catalogue, rules, selection(patterns), references=references)
@@ -85,7 +85,7 @@ class Flux:
     def meet_drift(self, order: Order, rules: Tables, catalogue: Catalogue, last: Run) -> None:
         """Takes in what has changed since a plan was approved, and has discovery suggest rules for what is new."""
         selected, now = selection(order.tables), places_of(catalogue.tables)
-        before = places_of(treated.table for treated in last.plan.content.tables if selected(treated.name))
+        before = places_of(treated.table for treated in last.plan.content.tables if treated.name in selected)
         self.places |= before - now | {Place(*place) for place in last.notes.in_flux}
         rules, references, _ = self.applied(rules, order.references, catalogue, order.tables)
         resolution = Resolution(catalogue, rules, selection(order.tables), references=references)

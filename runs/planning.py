@@ -242,13 +242,13 @@ def _unmatched(order: Order, catalogue: Catalogue) -> Iterator[str]:
         return
     names = [table.name for table in catalogue.tables]
     for pattern in order.tables:
-        if not any(map(selection([pattern]), names)):
+        if not any(name in selection([pattern]) for name in names):
             yield f"The job names {pattern}, but the source has no such table. Correct the job's tables."
     if not names and not order.tables:
         yield f"Source {order.source} has no tables or files that maskgov reads. Check its address."
     copied = Names(names, ignore_case=catalogue.ignores_case)
     for table in order.mask_rules:
-        if not copied.find(table) and not selection(order.tables)(table):
+        if not copied.find(table) and table not in selection(order.tables):
             yield f"The mask rules name {table}, which this run does not copy.{copied.hint(table)}"
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 from pydantic import BaseModel, Field, model_validator
 
-from connections.catalogue import selection
+from connections.catalogue import Selection, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.services import Name, aliases_of, identify, named_connection, open_store
@@ -176,7 +176,7 @@ def _preview(
     columns = treated.table.stored_columns
     # Recorded first, so that no row is ever read without it.
     record("preview.viewed", actor=actor, subject=source, table=treated.name, rows=rows)
-    with open_store(source).read(treated.name.__eq__) as reader:
+    with open_store(source).read(Selection.only([treated.name])) as reader:
         refuse_if(reader.catalogue.unreadable.values())
         if [table.columns for table in reader.catalogue.tables] != [treated.table.columns]:
             raise Refusal(f"{treated.name} has changed since the plan was made. Request a new run.")

@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from connections.catalogue import Catalogue, selection
+from connections.catalogue import Catalogue, Selection, selection
 from connections.models import Connection
 from connections.names import Place
 from connections.services import identify, open_store
@@ -71,7 +71,7 @@ class RequestForm:
         order, whole = Order(self.job, self._values), self._whole_source
         if not whole or (self.job.tables and not any(order.tables)):
             return None
-        return whole.model_copy(update={"tables": tuple(t for t in whole.tables if selection(order.tables)(t.name))})
+        return whole.model_copy(update={"tables": tuple(t for t in whole.tables if t.name in selection(order.tables))})
 
     @cached_property
     def form(self) -> forms.Form:
@@ -116,7 +116,7 @@ class RequestForm:
         references = self.job.ruleset.written_references if self.job.ruleset else []
         if not self.catalogue:
             return None
-        return Resolution(self.catalogue, ruleset, lambda name: False, references=references)
+        return Resolution(self.catalogue, ruleset, Selection.only([]), references=references)
 
     @cached_property
     def _unruled(self) -> list[Place]:

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from connections.catalogue import selection
+from connections.catalogue import Selection, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.services import ConnectionSpec, identify, open_store, save_connection, store_inventory
@@ -99,7 +99,7 @@ def perform_scan(scan_id: int) -> None:
         store = open_store(scan.source)
         catalogue = store.catalogue(selection([]))
         # A file that has no header is no table, and need not stop the others.
-        with store.read({table.name for table in catalogue.tables}.__contains__) as reader:
+        with store.read(Selection.only(table.name for table in catalogue.tables)) as reader:
             scanner = Scanner(reader, scan.source.profiles, tick)
             scanner.scan()
         with audited():

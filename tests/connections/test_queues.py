@@ -4,7 +4,7 @@ import pytest
 from django.db import connection as own_database
 
 from connections import remote_calls
-from connections.catalogue import selection
+from connections.catalogue import Selection, selection
 from connections.models import Errand
 from connections.services import open_store
 from governance import queues
@@ -47,7 +47,9 @@ def worker(world, settings, monkeypatch):
     queues.beat(queues.worker_of("dmz"))
 
 
-@pytest.mark.parametrize("selected", [selection([]), selection(["b*"]), "a.csv".__eq__, "a.csv".__ne__])
+@pytest.mark.parametrize(
+    "selected", [selection([]), selection(["b*"]), Selection.only(["a.csv"]), Selection.all_but(["a.csv"])]
+)
 def test_a_distant_catalogue_is_the_one_that_the_store_gives(world, worker, selected):
     files = {"a.csv": "id\n1\n", "b.csv": "name,born\nIda,1990-01-02\n", "broken.parquet": "no"}
     source = world.job(world.folder(files), world.folder(), {}).source

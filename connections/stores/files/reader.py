@@ -27,7 +27,7 @@ class FileReader(Reader):
         found: dict[str, Source | None] = {}
         problems: list[str] = []
         for name, entry in self._entries.items():
-            is_wanted = selected(name) or (name.lower().endswith(".xlsx") and selected(f"{name}#"))
+            is_wanted = name in selected or (name.lower().endswith(".xlsx") and f"{name}#" in selected)
             if not (kind := format_of(name, options)):
                 found |= {name: None} if is_wanted else {}
             elif is_wanted or name.lower().endswith(".xlsx"):  # only its sheets' names tell whether it is wanted

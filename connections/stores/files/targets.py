@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from connections.catalogue import Catalogue, Column, Table
+from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.names import Names, Place
 from connections.stores.files.formats import FORMATS, PLAIN_ENDINGS, ending_of, format_of, usual_ending
 from connections.stores.files.formats.base import Blueprint, File, Format, Sink, Source
@@ -141,7 +141,7 @@ class Targets:
         if sheet and self._loading.load != Load.CREATE:
             planned = set(self.findings.targets.values())
             nameless = replace(self._options, header=0)  # only the sheets' own names matter
-            if others := list(kind.sources(stored, nameless, lambda other: other not in planned)):
+            if others := list(kind.sources(stored, nameless, Selection.all_but(planned))):
                 raise Refusal(
                     f"A workbook is written whole, which would lose {listing(others)} in the target. "
                     "Name another workbook in target_tables."
@@ -150,7 +150,7 @@ class Targets:
             return None
         # With a trailer, no row is taken for a note.
         options = replace(self._options, trailer=self._options.trailer or 0, expected_names=columns)
-        found = kind.sources(stored, options, name.__eq__)
+        found = kind.sources(stored, options, Selection.only([name]))
         if name in found and not found[name] and sheet:
             raise Refusal(f"{name} is hidden or has no header in the target. Correct it, or load with replace.")
         return found.get(name)

@@ -25,12 +25,12 @@ class SqlReader(Reader):
         self.session = session
         caveat = session.take_snapshot()
         everything = users_tables(session)
-        names = list(filter(selected, everything))
+        names = [name for name in everything if name in selected]
         for name in names:
             with session.explaining(f"Opening {name}"):  # which also keeps it from being altered
                 session.rows(f"SELECT * FROM {session.table(name)} WHERE 1 = 0")
         tables = tuple(present.table for present in read_tables(session, names, everything).values())
-        self.schema = schema = session.schema(tables, [name for name in everything if not selected(name)])
+        self.schema = schema = session.schema(tables, [name for name in everything if name not in selected])
         self._code_pages = session.code_pages()
         self._conditions = {
             table.name: list(conditions_in(schema.tables.get(table.name, ""), table, session.literal))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from connections.catalogue import Catalogue, Table
+from connections.catalogue import Catalogue, Selection, Table
 from connections.models import Side
 from connections.services import named_connection, open_store
 from connections.stores import store_for
@@ -41,7 +41,7 @@ def _fetched(source: Store, query: str) -> dict[str, str]:
         raise Refusal(f"It must return from 1 to {MOST_ROWS:,} rows, with the columns TABLE_SCHEMA and TABLE_NAME.")
     named = {".".join(map(str, filter(None, (row.get("TABLE_SCHEMA"), row["TABLE_NAME"])))): row for row in rows}
     bare = {str(row["TABLE_NAME"]) for row in rows}
-    catalogue = source.catalogue(lambda name: name in named or name in bare)
+    catalogue = source.catalogue(Selection.only([*named, *bare]))
     tables = {whole if catalogue.has_schemas else str(row["TABLE_NAME"]): whole for whole, row in named.items()}
     if missing := sorted(set(tables) - {table.name for table in catalogue.tables}):
         raise Refusal(

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import transaction
 
-from connections.catalogue import selection
+from connections.catalogue import Selection, selection
 from connections.models import Side
 from connections.services import named_connection
 from connections.stores.files.places.base import Busy, explaining
@@ -206,7 +206,7 @@ class Driver:
         readers = {}
         for store in set(origins.values()):
             names = {name for name, origin in origins.items() if origin is store}
-            readers[store] = stack.enter_context(store.read(names.__contains__))
+            readers[store] = stack.enter_context(store.read(Selection.only(names)))
         files = {table: (readers[origins[name]], name) for table, name in self._filled.items()}
         return TableFiles(self._catalogue, files, blanks)
 

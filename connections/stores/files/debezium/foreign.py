@@ -69,7 +69,7 @@ class ForeignTrail(Trail):
         survey = survey if survey.holds_for(sequence) else _Survey()
         survey.read_on(sequence)
         self._survey = survey
-        tables = [_table(name, fields) for name, fields in sorted(survey.tables.items()) if selected(name) and fields]
+        tables = [_table(name, fields) for name, fields in sorted(survey.tables.items()) if name in selected and fields]
         tables = [with_key(t, self.follow.keys.get(t.name) or survey.keys.get(t.name, ())) for t in tables]
         bare = {BARE_STRING.type, BARE_WHOLE.type, BARE_NUMBER.type}
         warnings = []

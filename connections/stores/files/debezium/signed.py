@@ -30,7 +30,7 @@ class SignedTrail(Trail):
         head = self.chain.head() or self.chain.seal(1)
         described = self.chain.description(head)
         return TrailCatalogue(
-            tables=tuple(table for table in described.tables if selected(table.name)),
+            tables=tuple(table for table in described.tables if table.name in selected),
             store=events.LABEL,
             has_schemas=described.has_schemas,
             objects=(SchemaObject(kind=SIGNATURE, name=f"by the key {head.public_key} for the plan {described.plan}"),),
@@ -55,7 +55,7 @@ class SignedTrail(Trail):
 
     def keys(self, catalogue: TrailCatalogue) -> dict[str, tuple[str, ...]]:
         # A catalogue that another process has sent lacks what was seen.
-        _, described = catalogue.seen or self.catalogue(lambda name: False).seen
+        _, described = catalogue.seen or self.catalogue(Selection.only([])).seen
         return {table.name: described.keys.get(table.name, table.primary_key) for table in catalogue.tables}
 
     def end(self, catalogue: TrailCatalogue) -> str:

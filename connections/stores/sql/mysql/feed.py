@@ -53,7 +53,7 @@ class MysqlFeed(Feed):
             self._waiting = other
             try:
                 other.run(
-                    f"LOCK TABLES {', '.join(f'{other.table(n)} READ' for n in users_tables(other) if selected(n))}"
+                    f"LOCK TABLES {', '.join(f'{other.table(n)} READ' for n in users_tables(other) if n in selected)}"
                 )
             finally:
                 self._waiting = None
@@ -102,7 +102,7 @@ class MysqlFeed(Feed):
 
 def _shapes(session: MysqlSession, selected: Selection) -> Shapes:
     shapes = {}
-    for name in filter(selected, users_tables(session)):
+    for name in [name for name in users_tables(session) if name in selected]:
         with suppress(sa.exc.ProgrammingError):  # it has just been dropped
             statement = _BESIDE_THE_ROWS.sub("", session.create_statement(name))
             shapes[name] = [hashlib.sha256(statement.encode()).hexdigest()[:16]]

@@ -120,12 +120,12 @@ class PostgresReader(Reader):
         self._is_unchecked = encodings.is_unchecked(session)
         programs = programs_for(major_version(session))
         # Locks come before the snapshot: a table that is rewritten after it reads as empty.
-        wanted = [r.identifier for r in read_relations(session) if selected(r.name) and r.members[0].is_readable]
+        wanted = [r.identifier for r in read_relations(session) if r.name in selected and r.members[0].is_readable]
         lock = sql.SQL("LOCK {} IN ACCESS SHARE MODE").format(sql.SQL(", ").join(wanted)) if wanted else sql.SQL("")
         session.execute(_BEGIN + lock)
         if snapshot:
             session.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(snapshot))
-            if any(selected(row[0]) for row in session.execute(_REWRITTEN)):
+            if any(row[0] in selected for row in session.execute(_REWRITTEN)):
                 raise Refusal(Passing("A table was truncated or rewritten just as its snapshot was taken."))
         snapshot = value_of(session, "SELECT pg_export_snapshot()")
         self.survey = survey(session, selected)

@@ -40,7 +40,8 @@ def sheets_of(file: File, options: Options, selected: Selection) -> dict[str, So
     found: dict[str, Source | None] = {}
     with _opened(file) as book:
         for sheet in (book[title] for title in book.sheetnames):
-            if selected(name := f"{file.name}#{sheet.title}"):
+            name = f"{file.name}#{sheet.title}"
+            if name in selected:
                 is_shown = sheet in book.worksheets and sheet.sheet_state == "visible"
                 estimate = (sheet.max_row or 0) if is_shown else 0
                 rows = _first_rows(sheet, name) if is_shown else []

@@ -55,9 +55,9 @@ class Survey:
 
 def survey(session: Session, selected: Selection) -> Survey:
     everything = read_relations(session)
-    tables = tuple(table for table in read_tables(session, everything) if selected(table.name))
-    chosen = [relation for relation in everything if selected(relation.name)]
-    left_out = [relation for relation in everything if not selected(relation.name)]
+    tables = tuple(table for table in read_tables(session, everything) if table.name in selected)
+    chosen = [relation for relation in everything if relation.name in selected]
+    left_out = [relation for relation in everything if relation.name not in selected]
     dependencies = Dependencies(session)
     foreign = [(row[0], row[1]) for row in session.execute(_FOREIGN)]
     excluded = dependencies.with_users([*foreign, *((PG_CLASS, relation.members[0].oid) for relation in left_out)])

@@ -84,11 +84,11 @@ class PostgresFeed(Feed):
     def _shapes(self, session: Session, selected: Selection) -> Shapes:
         shapes = defaultdict(list)
         for root, mark in session.execute(_SHAPES, [self._publication]):
-            if selected(root):
+            if root in selected:
                 shapes[root].append(mark)
         # Rows keep their enum's number when a label is renamed, so no change is sent for them.
         for enum in read_enums(session):
-            for table in filter(selected, enum.tables):
+            for table in (name for name in enum.tables if name in selected):
                 shapes[table] += [f"{HARMLESS}label {mark}" for mark in enum.marks]
         return dict(shapes)
 
