@@ -1,26 +1,20 @@
-"""Changes to connections, and the one way to reach what is behind them."""
+"""Changes to connections, and the checks of where they lead."""
 
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
-from django.conf import settings
 from django.db import connection as own_database
 from django.db import transaction
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
+from connections import opening
 from connections.addresses import setting_of, takes_user_reference, user_of, with_user
 from connections.catalogue import Catalogue, selection
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
-from connections.remote_calls import DistantStore
+from connections.opening import PASSWORD_PURPOSE, address_of, parse_address, read_catalogue
 from connections.stores import store_for
-from connections.stores.access import AccessPolicy
-from connections.stores.address import Address
-from connections.stores.base import Probe, Store, overlap
+from connections.stores.base import Probe, overlap
 from connections.stores.sql.postgres.server import IDENTITY
-from connections.user_name_redaction import hiding_user
 from governance import references, ties
-from governance.audit import signatures
 from governance.audit.chain import audited, record
 from governance.edits import State, delete_input, keep_differences, record_change
 from governance.errors import Refusal
@@ -31,7 +25,6 @@ from governance.sealing import is_reference, seal, unseal
 from governance.vault import VaultSecret
 from masking.info_types import InfoType
 
-PASSWORD_PURPOSE = "connection password"  # noqa: S105
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 """Of a table or a column."""
 
@@ -54,21 +47,6 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     """Each named table's labels replace its old ones."""
 
 
-def access_policy() -> AccessPolicy:
-    own = [settings.MASKGOV_HOME, settings.MASKGOV_CHECKPOINTS]
-    if own_database.vendor == "sqlite":
-        own.append(Path(own_database.settings_dict["NAME"]))
-    return AccessPolicy(
-        settings.MASKGOV_FILE_ROOTS,
-        own,
-        settings.MASKGOV_BUCKET_ROOTS,
-        settings.MASKGOV_CLOUD_IDENTITY,
-        trusted_keys=[signatures.public_key(), *settings.MASKGOV_TRAIL_KEYS],
-        sign=signatures.signed,
-        is_genuine=lambda document: signatures.is_signed_by(str(document.get("public_key")), document),
-    )
-
-
 @audited()
 def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connection, bool]:
     """Return the connection, and whether anything changed. Without an actor, this is the operator at the shell."""
@@ -80,7 +58,7 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
         raise Refusal(f"It is a {connection.role} and cannot become a {spec.role}. Add a connection of another name.")
     url, user_reference = _with_user(spec, connection.user_reference)
     queue = connection.queue if spec.queue is None else spec.queue
-    store, address = store_for(url), _parse(url, user_reference, queue)
+    store, address = store_for(url), parse_address(url, user_reference, queue)
     if not user_reference and not user_of(address.url) and (user := setting_of(store, "user")) and user.is_required:
         raise Refusal(f"The address must name a user, as in {store.example}, unless user is given beside it.")
     if connection.pk and (connection.url, connection.queue) != (address.url, queue):
@@ -129,19 +107,6 @@ def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
     return with_user(url, user), stored_reference if spec.user is None and takes_user_reference(store) else ""
 
 
-def _parse(url: str, user_reference: str, queue: str) -> Address:
-    # A queue's workers have roots of their own, which `open_store` checks there.
-    allowed = AccessPolicy([Path("/")], bucket_roots=[url]) if queue else access_policy()
-    if not user_reference:
-        return store_for(url).parse(url, allowed)
-    address = store_for(url).parse(with_user(url, "someone"), allowed)
-    return replace(address, url=with_user(address.url, ""))
-
-
-def address_of(connection: Connection) -> Address:
-    return _parse(connection.url, connection.user_reference, connection.queue)
-
-
 def _has_server(connection: Connection, server: str) -> bool:
     try:
         return address_of(connection).server == server
@@ -175,23 +140,9 @@ def delete_connection(*, actor: User, connection: Connection) -> None:
     delete_input(connection, actor=actor, before=_state(connection))
 
 
-def open_store(connection: Connection) -> Store:
-    if not is_in_reach(connection.queue):
-        return cast("Store", DistantStore(connection))
-    store, secrets = store_for(connection.url), (connection.user_reference, connection.sealed_password)
-    needs_check = connection.queue or any(map(is_reference, secrets))
-    server = _parse(connection.url, connection.user_reference, queue="").server if needs_check else ""
-    user, password = (secret and unseal(secret, purpose=PASSWORD_PURPOSE, server=server) for secret in secrets)
-    if not connection.user_reference:
-        return store(connection.url, password, access_policy())
-    if not (user := user.strip()) or not user.isprintable():
-        raise Refusal(f"{connection.user_reference} is empty or has several lines. Put only the user's name in it.")
-    return hiding_user(store(with_user(connection.url, user), password, access_policy()), user)
-
-
 def identify(connection: Connection) -> Probe:
     """Find the place that the connection leads to, and refuse one that it must not be."""
-    probe = open_store(connection).probe(as_target=connection.role != Side.SOURCE)
+    probe = opening.probe(connection, as_target=connection.role != Side.SOURCE)
     if overlap(probe.identity, _own_identity()):
         raise Refusal("This is maskgov's own database. Point the connection at another.")
     if connection.role != Side.SOURCE:
@@ -223,7 +174,7 @@ def check_connection(*, actor: User | None, connection: Connection) -> str:
     try:
         probe = identify(connection)
         summary = " ".join([probe.summary, *probe.notes])
-        catalogue = open_store(connection).catalogue(selection([])) if connection.role == Side.SOURCE else None
+        catalogue = read_catalogue(connection, selection([])) if connection.role == Side.SOURCE else None
     except Refusal as refusal:
         record("connection.test_failed", actor=actor, subject=connection, problems=refusal.problems)
         raise

@@ -8,7 +8,9 @@ import polars as pl
 
 from connections.catalogue import Selection
 from connections.stores.access import AccessPolicy
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    Source,
+)
 from connections.stores.files.folder_store import FolderStore
 from connections.stores.files.options import Options
 from governance.errors import Refusal, refuse_if
@@ -25,7 +27,7 @@ class _UploadStore(FolderStore):
         return Options(is_upload=True)
 
 
-def read_table(store: Store, name: str) -> pl.DataFrame:
+def read_table(store: Source, name: str) -> pl.DataFrame:
     """As text, without spaces round the cells and without empty rows."""
     with store.read(Selection.only([name])) as reader:
         if not reader.catalogue.tables:

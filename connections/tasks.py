@@ -1,12 +1,12 @@
 from celery import shared_task
 
 from connections import remote_calls
-from connections.services import open_store
+from connections.opening import answer_here
 
 
 @shared_task
-def run_errand(errand_id: int) -> None:
-    remote_calls.perform(errand_id, open_store)
+def run_errand(call_id: int) -> None:
+    remote_calls.perform(call_id, answer_here)
 
 
 @shared_task

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pydantic import BaseModel, Field
 
 from connections.models import Connection
-from connections.services import address_of
+from connections.opening import address_of
 from governance import ties
 from governance.audit.chain import audited
 from governance.errors import Conflict, Refusal

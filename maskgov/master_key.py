@@ -4,7 +4,7 @@ from allauth.mfa.models import Authenticator
 from django.conf import settings
 
 from connections.models import Connection
-from connections.services import PASSWORD_PURPOSE
+from connections.opening import PASSWORD_PURPOSE
 from governance.audit.chain import audited, record
 from governance.models import User
 from governance.references import secret_named_by

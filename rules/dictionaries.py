@@ -7,7 +7,9 @@ import polars as pl
 from pydantic import BaseModel, Field, model_validator
 
 from connections.models import NAME_PATTERN, Side
-from connections.services import Name, identify, named_connection, open_store
+from connections.opening import open_store
+from connections.services import Name, identify, named_connection
+from connections.stores.capabilities import Source
 from connections.tables import read_table, read_upload
 from governance.audit.chain import audited, record
 from governance.canonical import canonical_json
@@ -107,7 +109,8 @@ def entries_of(dictionary: Dictionary) -> pl.DataFrame:
     """Sorted and distinct, so that their order changes no result. A serial number in front is left out."""
     if dictionary.connection:
         identify(dictionary.connection)
-        frame = read_table(open_store(dictionary.connection), dictionary.table)
+        with open_store(dictionary.connection, Source) as source:
+            frame = read_table(source, dictionary.table)
     else:
         frame = pl.DataFrame(dictionary.rows, dict.fromkeys(dictionary.columns, pl.String), orient="row")
     serials = frame.to_series().cast(pl.Int64, strict=False).sort()

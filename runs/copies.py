@@ -4,7 +4,12 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from connections.services import open_store
+from connections.opening import (
+    open_store,
+)
+from connections.stores.capabilities import (
+    DownloadableTarget,
+)
 from governance.audit.chain import audited, record
 from governance.errors import Conflict, NotFound
 from governance.models import User
@@ -52,6 +57,7 @@ def download_file(*, actor: User, run: Run, name: str) -> Export:
     if name not in downloadable(run):
         raise NotFound(f"{run} has no file {name} to download: it wrote none, or its copy was replaced or destroyed.")
     run.plan.content.target.refuse_if_changed(target := run.ends[1])
-    chunks = open_store(target).published_file(run.receipt or {}, name)
+    with open_store(target, DownloadableTarget) as store:
+        chunks = store.published_file(run.receipt or {}, name)
     record("copy.downloaded", actor=actor, subject=run.copy, file=name)
     return Export(name.rpartition("/")[2], chunks, "application/octet-stream")

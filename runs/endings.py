@@ -7,7 +7,9 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    Target,
+)
 from connections.stores.writing import Receipt
 from governance.audit.chain import audited, timestamp
 from governance.errors import Passing, Refusal
@@ -18,7 +20,7 @@ from runs.states import move
 from runs.streams.beginnings import begin_following
 
 
-def ask_target(target: Store, receipt: Receipt | None) -> bool | None:
+def ask_target(target: Target, receipt: Receipt | None) -> bool | None:
     """Whether the copy was published; None while that cannot be known."""
     try:
         return target.settle(receipt)

@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from connections.catalogue import Catalogue, Table, selection
 from connections.names import Names, Place
-from connections.services import open_store
+from connections.opening import read_source
 from rules.discovery.drafts import Advice
 from rules.discovery.scanning import Scanner
 from rules.references import Reference
@@ -91,7 +91,7 @@ class Flux:
         resolution = Resolution(catalogue, rules, selection(order.tables), references=references)
         if not any(resolution.unruled(table.name) for table in catalogue.tables):
             return
-        with open_store(order.source).read(selection(order.tables)) as reader:
+        with read_source(order.source, selection(order.tables)) as reader:
             scanner = Scanner(reader, order.source.profiles, lambda done: None)
             scanner.scan()
         advice = Advice(order.source, rules, (catalogue, scanner.findings), references=references)

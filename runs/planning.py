@@ -9,7 +9,11 @@ from typing import Any
 from connections.catalogue import Catalogue, Labels, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
-from connections.services import aliases_of, identify, named_connection, open_store
+from connections.opening import (
+    assess_target,
+    read_catalogue,
+)
+from connections.services import aliases_of, identify, named_connection
 from connections.stores.base import Probe
 from connections.stores.cdc.changes import signature_in
 from connections.stores.findings import Findings
@@ -73,7 +77,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         probes[f"Source {source}"] = probe = identify(source)
         source_identity = probe.identity
         order = driving.with_fetched_tables(order)
-        catalogue = open_store(source).catalogue(selection(order.tables))
+        catalogue = read_catalogue(source, selection(order.tables))
     with collecting(problems, f"Target {target}"):
         probes[f"Target {target}"] = probe = identify(target)
         target_identity = probe.identity
@@ -123,10 +127,10 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     live = live_run(job, source_identity, target_identity)
     if target_identity:
         with collecting(problems, f"Target {target}"):
-            findings = open_store(target).assess(arriving, loading)
+            findings = assess_target(target, arriving, loading)
     if live:
         findings = Findings(targets=findings.targets, warnings=[f"This plan goes on with the stream of {live}."])
-        problems += taken_names(open_store(target), catalogue, loading, live)
+        problems += taken_names(target, catalogue, loading, live)
     # Ahead of a migration, the target may not have had its own yet.
     (findings.warnings if occasion.ahead_like else problems).extend(findings.problems)
     problems += _unmatchable(resolution, findings.matched_on)
@@ -158,7 +162,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         **loading.model_dump(exclude={"empty_tables", "follow"}),
     )
     if plan.follow:
-        following = assess_following(plan, catalogue, open_store(source), open_store(target), live)
+        following = assess_following(plan, catalogue, source, target, live)
         refuse_if([*following.problems, *_unmatchable(resolution, following.matched_on)])
         findings.warnings += following.warnings
     inputs = [
@@ -219,7 +223,7 @@ def _ruled_names(resolution: Resolution) -> list[str]:
 def _coming(order: Order, like: str, present: Catalogue) -> Catalogue:
     other = named_connection(like, Side.SOURCE)
     identify(other)
-    coming = open_store(other).catalogue(selection(order.tables))
+    coming = read_catalogue(other, selection(order.tables))
     if coming.store != present.store:
         raise Refusal(f"{other} is {coming.store}, so it cannot show the coming structure of {present.store}.")
     return coming.model_copy(update={"row_estimates": present.row_estimates})

@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field, model_validator
 from connections.catalogue import Selection, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
-from connections.services import Name, aliases_of, identify, named_connection, open_store
+from connections.opening import read_catalogue, read_source
+from connections.services import Name, aliases_of, identify, named_connection
 from connections.stores.reading import Reader
 from governance.audit.chain import record
 from governance.doors import find
@@ -130,7 +131,7 @@ def preview_with(
 ) -> Preview:
     require(actor, Permission.PREVIEW_ROWS)
     identity = identify(source).identity
-    catalogue = open_store(source).catalogue(selection([]))
+    catalogue = read_catalogue(source, selection([]))
     names = Names((found.name for found in catalogue.tables), ignore_case=catalogue.ignores_case)
     if not (name := names.find(table)):
         raise NotFound(f"{source} has no table {table} that can be read.", *catalogue.problems[:5])
@@ -176,7 +177,7 @@ def _preview(
     columns = treated.table.stored_columns
     # Recorded first, so that no row is ever read without it.
     record("preview.viewed", actor=actor, subject=source, table=treated.name, rows=rows)
-    with open_store(source).read(Selection.only([treated.name])) as reader:
+    with read_source(source, Selection.only([treated.name])) as reader:
         refuse_if(reader.catalogue.unreadable.values())
         if [table.columns for table in reader.catalogue.tables] != [treated.table.columns]:
             raise Refusal(f"{treated.name} has changed since the plan was made. Request a new run.")

@@ -10,7 +10,7 @@ import polars as pl
 from connections.catalogue import Selection
 from connections.models import Connection
 from connections.names import Place
-from connections.services import open_store
+from connections.opening import read_source
 from connections.stores.reading import Reader
 from governance.errors import Refusal
 from masking.distinctive import name_parts
@@ -49,7 +49,7 @@ class SampledValues:
             names = {treated.name for treated in self._known.tables}
             self.is_partial = True
             # A fault in another table is the plan's to report.
-            with suppress(_OutOfTime, Refusal), open_store(self._source).read(Selection.only(names)) as reader:
+            with suppress(_OutOfTime, Refusal), read_source(self._source, Selection.only(names)) as reader:
                 self.is_partial = self._gather(reader, self._values)
         return self._values
 

@@ -10,7 +10,8 @@ from django.http import QueryDict
 from connections.catalogue import Catalogue, Selection, selection
 from connections.models import Connection
 from connections.names import Place
-from connections.services import identify, open_store
+from connections.opening import read_catalogue
+from connections.services import identify
 from governance.errors import collecting, refuse_if
 from masking.step import spelt_out
 from rules import editor
@@ -62,7 +63,7 @@ class RequestForm:
             return None
         with collecting(self.problems):
             identify(source := Order(self.job, self._values).source)
-            return open_store(source).catalogue(selection([]))
+            return read_catalogue(source, selection([]))
         return None
 
     @cached_property

@@ -9,8 +9,14 @@ import polars as pl
 from connections.catalogue import Column
 from connections.models import Connection, Side
 from connections.names import Place
-from connections.services import aliases_of, identify, named_connection, open_store
+from connections.opening import (
+    open_store,
+)
+from connections.services import aliases_of, identify, named_connection
 from connections.stores.base import overlap
+from connections.stores.capabilities import (
+    StorageProvider,
+)
 from governance.audit.chain import subject_of
 from governance.errors import Refusal, collecting
 from masking.context import Resources
@@ -129,7 +135,8 @@ def open_resources(plan: Plan, key: MaskingKey, stack: ExitStack) -> tuple[Resou
         storage = named_connection(planned.name, Side.STORAGE)
         planned.refuse_if_changed(storage)
         identify(storage)
-        storages[planned.name] = stack.enter_context(open_store(storage).storage())
+        store = stack.enter_context(open_store(storage, StorageProvider))
+        storages[planned.name] = stack.enter_context(store.storage())
     assignments = Assignments(storages)
 
     def assign(storage: str, scope: str, originals: pl.Series, entries: Callable[[], pl.Series]) -> pl.Series:

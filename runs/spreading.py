@@ -15,6 +15,11 @@ from kombu.exceptions import OperationalError
 
 from connections.catalogue import selection
 from connections.services import aliases_of
+from connections.stores.capabilities import (
+    JoinableSource,
+    JoinableTarget,
+    use_as,
+)
 from connections.stores.reading import Piece
 from governance.audit.chain import audited
 from governance.errors import Refusal
@@ -150,8 +155,10 @@ class _Helper:
             open_for(self._run, stack),
             Invitation(**first.invitation or {}),
         )
-        reader = stack.enter_context(opened.source.join_reading(selection(plan.selection), invitation.source))
-        loader = stack.enter_context(opened.target.join_writing(reader, invitation.target))
+        source = use_as(opened.source, JoinableSource)
+        target = use_as(opened.target, JoinableTarget)
+        reader = stack.enter_context(source.join_reading(selection(plan.selection), invitation.source))
+        loader = stack.enter_context(target.join_writing(reader, invitation.target))
         self._progress.interruptions += [reader.interrupt, loader.interrupt]
         chunk: Chunk | None = first
         while chunk:

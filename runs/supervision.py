@@ -15,8 +15,14 @@ from django.db import DatabaseError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from connections.services import identify, open_store
-from connections.stores.base import Store
+from connections.opening import (
+    open_store,
+)
+from connections.services import identify
+from connections.stores.capabilities import (
+    Source,
+    Target,
+)
 from governance import disk
 from governance.errors import Refusal
 from rules.batch import Means
@@ -38,11 +44,13 @@ shutting_down = threading.Event()
 
 @dataclass(frozen=True)
 class Opened:
-    source: Store
-    target: Store
+    source: Source
+    target: Target
     means: Means
     known: KnownSource
     assignments: Assignments
+    until_checked: ExitStack
+    """Holds the storages, which may be let go as soon as the copy has been checked."""
 
 
 def open_for(run: Run, stack: ExitStack) -> Opened:
@@ -61,8 +69,16 @@ def open_for(run: Run, stack: ExitStack) -> Opened:
     key = run.key.open()
     if key.fingerprint != plan.key_id:
         raise Refusal("The masking key is not the one that the plan names.")
-    resources, assignments = open_resources(plan, key, stack)
-    return Opened(open_store(source), open_store(target), Means(key, resources), _known_source(run), assignments)
+    until_checked = stack.enter_context(ExitStack())
+    resources, assignments = open_resources(plan, key, until_checked)
+    return Opened(
+        stack.enter_context(open_store(source, Source)),
+        stack.enter_context(open_store(target, Target)),
+        Means(key, resources),
+        _known_source(run),
+        assignments,
+        until_checked,
+    )
 
 
 def _known_source(run: Run) -> KnownSource:

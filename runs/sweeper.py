@@ -7,7 +7,13 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from connections.services import identify, open_store
+from connections.opening import (
+    open_store,
+)
+from connections.services import identify
+from connections.stores.capabilities import (
+    Target,
+)
 from governance import queues
 from governance.audit.chain import record
 from governance.errors import Refusal
@@ -88,13 +94,13 @@ def _remove_leftovers(run: Run) -> None:
     with suppress(Refusal):
         connection = run.ends[1]
         run.plan.content.target.refuse_if_changed(connection)
-        target = open_store(connection)
-        if target.has_leftovers():
-            identify(connection)  # which refuses an address that has come to lead to a source
-            target.settle(None)
+        with open_store(connection, Target) as target:
             if target.has_leftovers():
-                return
-            record("run.cleared_up", actor=None, subject=run)
+                identify(connection)  # which refuses an address that has come to lead to a source
+                target.settle(None)
+                if target.has_leftovers():
+                    return
+                record("run.cleared_up", actor=None, subject=run)
         Run.objects.filter(pk=run.pk, clear_at=next_try).update(clear_at=None)
 
 
@@ -124,7 +130,8 @@ def _settle(run: Run) -> None:
     published: bool | None = None
     try:
         if Endpoint.of(target := run.ends[1]) == run.plan.content.target:
-            published = ask_target(open_store(target), run.receipt)
+            with open_store(target, Target) as store:
+                published = ask_target(store, run.receipt)
     except Refusal:
         pass
     if published is None and run.receipt:

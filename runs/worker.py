@@ -9,7 +9,9 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from connections.catalogue import selection
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    Target,
+)
 from connections.stores.writing import Receipt, Writer
 from governance import disk
 from governance.audit.chain import audited
@@ -49,7 +51,7 @@ def _claim(run: Run) -> bool:
 
 
 class _Copier(Supervisor):
-    _target: Store | None = None
+    _target: Target | None = None
     _receipt: Receipt | None = None
 
     def _work(self) -> Callable[[], None]:
@@ -97,13 +99,13 @@ class _Copier(Supervisor):
 
             def once_checked() -> None:
                 opened.assignments.save()
-                stack.close()  # another of a pipeline's jobs may need the storage
+                opened.until_checked.close()  # another of a pipeline's jobs may need the storage
                 self._wait_for_pipeline(Readiness.CHECKED)
 
             if plan.delphix:
                 staging = Driver(run, plan.delphix, opened, progress).staged(once_checked)
             else:
-                selected, board = selection(plan.selection), SharedBoard(run, stack)
+                selected, board = selection(plan.selection), SharedBoard(run, opened.until_checked)
                 reading = first_snapshot(run, source, progress) if plan.follow else source.read(selected)
                 staging = staged(
                     plan, reading, opened.target, opened.means, opened.known, progress, board, once_checked

@@ -13,7 +13,11 @@ from django.utils import timezone
 from connections.catalogue import Selection, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
-from connections.services import ConnectionSpec, identify, open_store, save_connection, store_inventory
+from connections.opening import (
+    read_catalogue,
+    read_source,
+)
+from connections.services import ConnectionSpec, identify, save_connection, store_inventory
 from governance import queues
 from governance.audit.chain import audited, record
 from governance.errors import Refusal, validating
@@ -96,10 +100,9 @@ def perform_scan(scan_id: int) -> None:
 
     try:
         identify(scan.source)
-        store = open_store(scan.source)
-        catalogue = store.catalogue(selection([]))
+        catalogue = read_catalogue(scan.source, selection([]))
         # A file that has no header is no table, and need not stop the others.
-        with store.read(Selection.only(table.name for table in catalogue.tables)) as reader:
+        with read_source(scan.source, Selection.only(table.name for table in catalogue.tables)) as reader:
             scanner = Scanner(reader, scan.source.profiles, tick)
             scanner.scan()
         with audited():

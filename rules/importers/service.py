@@ -5,7 +5,8 @@ from pydantic import BaseModel, Field
 
 from connections.catalogue import selection
 from connections.models import NAME_PATTERN, Side
-from connections.services import identify, named_connection, open_store
+from connections.opening import read_catalogue
+from connections.services import identify, named_connection
 from governance.audit.chain import audited, record
 from governance.errors import Conflict, validating
 from governance.models import User
@@ -31,7 +32,7 @@ def import_ruleset(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Ru
     catalogue = None
     if spec.source:
         identify(source := named_connection(spec.source, Side.SOURCE))
-        catalogue = open_store(source).catalogue(selection([]))
+        catalogue = read_catalogue(source, selection([]))
     draft = Draft(catalogue)
     IMPORTERS[spec.product](content, draft)
     with audited(), validating():

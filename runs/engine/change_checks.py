@@ -7,7 +7,9 @@ from dataclasses import replace
 import polars as pl
 
 from connections.catalogue import selection
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    Source,
+)
 from connections.stores.cdc.changes import Changes, Keys, Listener, SchemaChanged, Sink
 from connections.stores.errors import NeedsResync
 from masking.known.index import KnownValues
@@ -102,7 +104,7 @@ class ChangeChecks:
     def has_leaks(self) -> bool:
         return self._scan.has_leaks
 
-    def gather(self, source: Store) -> None:
+    def gather(self, source: Source) -> None:
         self._progress.enter("Gathering the values to look for")
         with source.read(selection(self._plan.selection)) as reader:
             if any(drift(self._plan, reader.catalogue.tables, self._plan.objects)):

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from connections.catalogue import Catalogue
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    Target,
+)
 from connections.stores.errors import BrokenConstraint
 from connections.stores.loading import Load
 from connections.stores.reading import Reader
@@ -25,7 +27,7 @@ _CONSTRAINTS = "Keys and constraints"
 def staged(
     plan: Plan,
     reading: AbstractContextManager[Reader],
-    target: Store,
+    target: Target,
     means: Means,
     known: KnownSource,
     progress: Progress,

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from connections.catalogue import Catalogue, selection
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    Source,
+)
 from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, SchemaChanged, Shapes, Sink
 from connections.stores.errors import NeedsResync
 from governance.errors import Refusal, listing, refuse_if
@@ -50,7 +52,7 @@ class Following:
     plan: Plan
     means: Means
     known: StreamValues
-    source: Store
+    source: Source
     feed: Feed
     sink: Sink
     footing: Footing

@@ -6,7 +6,11 @@ from contextlib import contextmanager
 from django.utils import timezone
 
 from connections.catalogue import selection
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    ChangeSource,
+    Source,
+    use_as,
+)
 from connections.stores.cdc.changes import Bookmark, Feed
 from connections.stores.loading import Follow
 from connections.stores.reading import Reader
@@ -19,12 +23,12 @@ from runs.models import Run, State, Stream
 from runs.states import move
 
 
-def feed_for(run: Run, source: Store) -> Feed:
-    return source.feed(run.plan.content.follow or Follow(), str(run.stream))
+def feed_for(run: Run, source: Source) -> Feed:
+    return use_as(source, ChangeSource).feed(run.plan.content.follow or Follow(), str(run.stream))
 
 
 @contextmanager
-def first_snapshot(run: Run, source: Store, progress: Progress) -> Iterator[Reader]:
+def first_snapshot(run: Run, source: Source, progress: Progress) -> Iterator[Reader]:
     if not run.stream:
         with audited():  # before the slot is made, so that there is never one that nobody would drop
             run.stream = Stream.objects.create()

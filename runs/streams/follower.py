@@ -9,6 +9,10 @@ from django.db import DatabaseError, connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from connections.stores.capabilities import (
+    ChangeTarget,
+    use_as,
+)
 from connections.stores.cdc.changes import Bookmark
 from connections.stores.errors import NeedsResync
 from governance.errors import Refusal
@@ -119,10 +123,8 @@ class _Follower(Supervisor):
         with ExitStack() as stack:
             stack.callback(self._save)
             opened = open_for(self._run, stack)
-            feed, sink = (
-                feed_for(self._run, opened.source),
-                stack.enter_context(opened.target.sink(plan.loading, stream.name)),
-            )
+            feed = feed_for(self._run, opened.source)
+            sink = stack.enter_context(use_as(opened.target, ChangeTarget).sink(plan.loading, stream.name))
             progress.interruptions[:] = [feed.interrupt, sink.interrupt]
             self._known = cast(StreamValues, opened.known)
             Following(

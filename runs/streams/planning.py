@@ -3,8 +3,13 @@
 from collections.abc import Iterator
 
 from connections.catalogue import Catalogue
+from connections.models import Connection
+from connections.opening import (
+    assess_change_source,
+    assess_change_target,
+    assess_target,
+)
 from connections.stores import store_for
-from connections.stores.base import Store
 from connections.stores.files.debezium.store import TrailStore
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
@@ -27,7 +32,7 @@ def live_run(job: Job, source_identity: str, target_identity: str) -> Run | None
     return same.filter(cancelled_by=None, is_called_off=False).first() if job.follow is not None else None
 
 
-def taken_names(target: Store, catalogue: Catalogue, loading: Loading, live: Run) -> list[str]:
+def taken_names(target: Connection, catalogue: Catalogue, loading: Loading, live: Run) -> list[str]:
     """A table that is new to the stream must not meet one of the target's own."""
     known = {treated.name for run in Run.objects.filter(stream=live.stream_id) for treated in run.plan.content.tables}
     new = tuple(table for table in catalogue.tables if table.name not in known)
@@ -35,13 +40,17 @@ def taken_names(target: Store, catalogue: Catalogue, loading: Loading, live: Run
         return []
     # Under another label, it is planned table by table.
     part = catalogue.model_copy(update={"tables": new, "objects": (), "store": ""})
-    return target.assess(part, loading.model_copy(update={"load": Load.CREATE, "after_load": ""})).problems
+    return assess_target(target, part, loading.model_copy(update={"load": Load.CREATE, "after_load": ""})).problems
 
 
-def assess_following(plan: Plan, catalogue: Catalogue, source: Store, target: Store, live: Run | None) -> Findings:
-    feed = source.feed(plan.follow or Follow(), str(live.stream) if live else "")
-    findings = feed.assess(followed_part(plan, catalogue), whole_rows_of(plan))
-    theirs = target.assess_following(plan.loading)
+def assess_following(
+    plan: Plan, catalogue: Catalogue, source: Connection, target: Connection, live: Run | None
+) -> Findings:
+    name = str(live.stream) if live else ""
+    findings = assess_change_source(
+        source, plan.follow or Follow(), name, followed_part(plan, catalogue), whole_rows_of(plan)
+    )
+    theirs = assess_change_target(target, plan.loading)
     findings.problems += [*theirs.problems, *_problems(plan, findings, live)]
     findings.warnings += theirs.warnings
     if views := [found.name for found in catalogue.objects if found.kind == "materialized view"]:

@@ -5,7 +5,13 @@ from contextlib import suppress
 from django.db.models import Q
 from django.utils import timezone
 
-from connections.services import identify, open_store
+from connections.opening import (
+    open_store,
+)
+from connections.services import identify
+from connections.stores.capabilities import (
+    Source,
+)
 from governance.audit.chain import audited, record
 from governance.errors import Conflict, Refusal
 from governance.models import User
@@ -99,7 +105,8 @@ def end(run: Run) -> None:
 def release(run: Run) -> None:
     if identify(source := run.ends[0]).identity != run.source_identity:
         raise Refusal(f"{source} now leads to another place.")
-    feed_for(run, open_store(source)).release()
+    with open_store(source, Source) as store:
+        feed_for(run, store).release()
     with audited():
         if Stream.objects.filter(runs=run, released_at=None).update(released_at=timezone.now(), retained=0, pause=""):
             record("stream.released", actor=None, subject=run, slot=str(run.stream))

@@ -5,7 +5,10 @@ from contextlib import suppress
 
 from connections.catalogue import Catalogue, Table, selection
 from connections.names import Names, Place
-from connections.services import open_store
+from connections.opening import (
+    assess_target,
+    read_catalogue,
+)
 from connections.stores.cdc.changes import PlannedFollow, signature_in
 from connections.stores.files.debezium.encodings import BARE_NUMBER, BARE_WHOLE
 from connections.stores.files.debezium.events import TrailCatalogue
@@ -48,8 +51,8 @@ class Arrival:
             return
         self._loading = order.loading(catalogue, (), [])
         with suppress(Refusal):  # it is heard of when the target is assessed
-            names = (target := open_store(order.target)).assess(catalogue, self._loading).targets
-            found = {table.name: table for table in target.catalogue(selection(names.values())).tables}
+            names = assess_target(order.target, catalogue, self._loading).targets
+            found = {table.name: table for table in read_catalogue(order.target, selection(names.values())).tables}
             self._present = {table: found[name] for table, name in names.items() if name in found}
         self.catalogue = catalogue.model_copy(update={"tables": tuple(map(self._keyed, catalogue.tables))})
 

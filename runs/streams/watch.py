@@ -7,7 +7,12 @@ from django.db.models import F, Max
 from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
 
-from connections.services import open_store
+from connections.opening import (
+    open_store,
+)
+from connections.stores.capabilities import (
+    Source,
+)
 from governance.audit.chain import audited, record
 from governance.errors import Refusal
 from runs.models import Pause, Run, StandingApproval, State, Stream
@@ -71,10 +76,9 @@ def _measure(run: Run) -> None:
     if not stream or not follow:
         return
     run.plan.content.source.refuse_if_changed(source := run.ends[0])
-    retained, limit = (
-        feed_for(run, open_store(source)).behind(stream.bookmark.get("position", "")),
-        follow.most_retained_mb * 2**20,
-    )
+    with open_store(source, Source) as store:
+        retained = feed_for(run, store).behind(stream.bookmark.get("position", ""))
+    limit = follow.most_retained_mb * 2**20
     sample = [round(timezone.now().timestamp()), sum(stream.counts.values()), round(lag_of(run, stream), 2), retained]
     this = Stream.objects.filter(pk=stream.pk)
     this.update(retained=retained, samples=[*stream.samples, sample][-MOST_SAMPLES:])

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from connections.catalogue import Column, selection
-from connections.services import access_policy
+from connections.opening import access_policy
 from connections.stores.cdc.changes import Operation, SchemaChanged
 from connections.stores.loading import Follow
 from connections.stores.sql.mysql.feed import MysqlFeed

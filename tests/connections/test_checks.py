@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from connections.catalogue import selection
-from connections.services import open_store
+from connections.opening import read_source
 from tests.support.sqlite import SqliteFile
 
 STAY = """CREATE TABLE stay (
@@ -24,7 +24,7 @@ GOOD = {
 
 
 def reading(world, source):
-    return open_store(world.job(source, world.folder(), {}).source).read(selection([]))
+    return read_source(world.job(source, world.folder(), {}).source, selection([]))
 
 
 def broken(reader, **rows):

@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 from connections.catalogue import selection
-from connections.services import open_store
+from connections.opening import open_store, read_source
+from connections.stores.capabilities import StorageProvider, Target
 from governance.errors import Refusal
 from runs.models import State
 from tests.support.places import kinds
@@ -122,32 +123,33 @@ def test_rows_go_into_what_exists(world, new):
 def test_a_store_tells_afterwards_whether_a_copy_was_published(world, new):
     source, target = filled(new()), new()
     run = world.request(job_for(world, source, target))
-    plan, store, before = run.plan.content, open_store(run.target), target.state()
+    plan, before = run.plan.content, target.state()
 
-    for publishes in (False, True):
-        with open_store(run.source).read(selection([])) as reader, store.write(reader, plan.loading) as writer:
-            writer.load(reader.catalogue.tables[0], [])
-            writer.complete()
-            receipt = writer.receipt()
-            assert store.settle(receipt) is None
-            with pytest.raises(Refusal, match="Another run"), store.write(reader, plan.loading):
-                pass
-            if publishes:
-                writer.publish()
-        assert store.settle(receipt) is publishes
-        assert (target.state() != before) is publishes
+    with open_store(run.target, Target) as store:
+        for publishes in (False, True):
+            with read_source(run.source, selection([])) as reader, store.write(reader, plan.loading) as writer:
+                writer.load(reader.catalogue.tables[0], [])
+                writer.complete()
+                receipt = writer.receipt()
+                assert store.settle(receipt) is None
+                with pytest.raises(Refusal, match="Another run"), store.write(reader, plan.loading):
+                    pass
+                if publishes:
+                    writer.publish()
+            assert store.settle(receipt) is publishes
+            assert (target.state() != before) is publishes
 
 
 def test_storage_remembers(world, new):
     world.apply(connections=[{"name": "memory", "role": "storage", "url": new().url}])
-    store = open_store(world.connection("memory"))
+    memory = world.connection("memory")
     pairs = pl.DataFrame({"original": ["0a"], "entry": ["0b"]})
 
-    with store.storage() as storage:
+    with open_store(memory, StorageProvider) as store, store.storage() as storage:
         storage.add("ab12", pairs)
         with pytest.raises(Refusal, match="Another run"), store.storage():
             pass
 
-    with store.storage() as storage:
+    with open_store(memory, StorageProvider) as store, store.storage() as storage:
         assert storage.load("ab12").equals(pairs)
         assert storage.load("cd34").is_empty()

@@ -3,7 +3,7 @@
 import pytest
 
 from connections.catalogue import selection
-from connections.services import open_store
+from connections.opening import read_source
 from connections.stores.reading import Piece
 from governance.errors import Refusal
 from rules.discovery.scanning import Scanner
@@ -27,7 +27,7 @@ def encoded(postgres, encoding, script=""):
 
 
 def scanned(world, source):
-    with open_store(world.job(source, world.folder(), {}).source).read(selection([])) as reader:
+    with read_source(world.job(source, world.folder(), {}).source, selection([])) as reader:
         scanner = Scanner(reader, [], lambda done: None)
         scanner.scan()
     return scanner
@@ -61,7 +61,7 @@ def test_bad_bytes_fail_only_a_column_that_is_read(world, postgres):
     rules = {"id": "keep", "name": "nullify", "town": "keep", "tags": "nullify"}
     world.mask(source, target, {"public.people": rules, "public.users": {"email": "email"}})
     assert target.rows("SELECT count(*), count(name), max(octet_length(town)) FROM people") == [(2, 0, 5)]
-    with open_store(world.job(source, world.folder(), {}).source).read(selection([])) as reader:
+    with read_source(world.job(source, world.folder(), {}).source, selection([])) as reader:
         people, users = reader.catalogue.tables
         with pytest.raises(Refusal, match=r"in public\.people\.name cannot .* nullify"):
             list(reader.batches_of(Piece(table=people.name), people))

@@ -16,7 +16,7 @@ from openpyxl.comments import Comment
 from openpyxl.workbook.defined_name import DefinedName
 
 from connections.catalogue import selection
-from connections.services import open_store
+from connections.opening import read_source
 from connections.stores.files.formats import jsonl, text
 from connections.stores.reading import BATCH_BYTES
 from tests.support.world import kept
@@ -287,7 +287,7 @@ def test_a_long_text_that_many_rows_share_is_read_in_small_batches(world, shape)
     options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"} if shape == "delta" else {}
     source = world.folder({"t.parquet": parquet(pa.table({"t": column}), store_schema=False, **options)})
 
-    with open_store(world.job(source, world.folder(), {}).source).read(selection([])) as reader:
+    with read_source(world.job(source, world.folder(), {}).source, selection([])) as reader:
         [table] = reader.catalogue.tables
         sizes = [(batch.height, batch.estimated_size()) for batch in reader.batches(table, table.columns)]
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from connections.services import access_policy
+from connections.opening import access_policy
 from connections.stores import store_for
 from tests.support.sqlite import SqliteFile
 

@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 from connections.catalogue import selection
-from connections.services import access_policy, open_store
+from connections.opening import access_policy, open_store, read_source
 from connections.stores import store_for
+from connections.stores.capabilities import Target
 from connections.stores.loading import Loading
 from connections.stores.sql.mysql.session import MysqlSession
 from governance.errors import Refusal
@@ -92,7 +93,7 @@ def test_kept_values_of_every_type_are_unchanged(world, mariadb):
 def test_rows_of_any_length_are_read_and_a_read_can_be_left_or_lost(world, mariadb):
     source = mariadb.database("""CREATE TABLE t (n int PRIMARY KEY, a text, b text);
         INSERT INTO t SELECT seq, repeat('é', seq * 40), repeat('x', seq * 40) FROM seq_0_to_800""")
-    with open_store(world.job(source, mariadb.target(), {}).source).read(selection([])) as reader:
+    with read_source(world.job(source, mariadb.target(), {}).source, selection([])) as reader:
         [table] = reader.catalogue.tables
         next(reader.batches(table, table.columns))
 
@@ -123,7 +124,7 @@ def test_nothing_in_the_copy_leads_back_to_the_source(world, mariadb):
 
 def test_the_source_is_one_snapshot_with_its_place_in_the_binary_log(world, mariadb):
     source = mariadb.database(SHOP)
-    with open_store(world.job(source, mariadb.target(), RULES).source).read(selection([])) as reader:
+    with read_source(world.job(source, mariadb.target(), RULES).source, selection([])) as reader:
         assert reader.session.binlog_position == source.rows("SHOW MASTER STATUS")[0][:2]
         source.run("DELETE FROM visit")
         visit = reader.catalogue.tables[1]
@@ -260,8 +261,9 @@ def test_an_interrupted_writer_leaves_nothing_behind(world, mariadb):
     job, before = world.job(mariadb.database(SHOP), target, RULES), target.dump()
 
     with (
-        open_store(job.source).read(selection([])) as reader,
-        open_store(job.target).write(reader, Loading(load="replace")) as writer,
+        read_source(job.source, selection([])) as reader,
+        open_store(job.target, Target) as store,
+        store.write(reader, Loading(load="replace")) as writer,
     ):
         writer.interrupt()
         person = reader.catalogue.tables[0]

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import sqlglot
 
 from connections.catalogue import Column, Table
-from connections.services import access_policy
+from connections.opening import access_policy
 from connections.stores import STORES, store_for
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Misfit, Portable

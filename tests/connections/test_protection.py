@@ -6,7 +6,8 @@ from contextlib import closing
 import kombu
 import pytest
 
-from connections.services import access_policy, check_connection
+from connections.opening import access_policy
+from connections.services import check_connection
 from connections.stores import store_for
 from connections.stores.sql import address
 from connections.stores.sql.protection import Protection

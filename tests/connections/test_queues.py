@@ -6,7 +6,8 @@ from django.db import connection as own_database
 from connections import remote_calls
 from connections.catalogue import Selection, selection
 from connections.models import Errand
-from connections.services import open_store
+from connections.opening import answer_here, probe, read_catalogue
+from connections.stores.files.folder_store import FolderStore
 from governance import queues
 from governance.audit.chain import audited
 from governance.errors import Refusal
@@ -30,11 +31,11 @@ def move(world, connection, queue):
 
 @pytest.fixture
 def worker(world, settings, monkeypatch):
-    """Answers each errand at once, in another thread, as a process that serves the queue."""
+    """Answers each remote call at once, in another thread, as a process that serves the queue."""
 
-    def perform(errand_id):
+    def perform(call_id):
         settings.MASKGOV_QUEUES = ["dmz"]
-        remote_calls.perform(errand_id, open_store)
+        remote_calls.perform(call_id, answer_here)
         settings.MASKGOV_QUEUES = [""]
         own_database.close()
 
@@ -50,12 +51,12 @@ def worker(world, settings, monkeypatch):
 @pytest.mark.parametrize(
     "selected", [selection([]), selection(["b*"]), Selection.only(["a.csv"]), Selection.all_but(["a.csv"])]
 )
-def test_a_distant_catalogue_is_the_one_that_the_store_gives(world, worker, selected):
+def test_a_remote_catalogue_is_the_one_that_the_store_gives(world, worker, selected):
     files = {"a.csv": "id\n1\n", "b.csv": "name,born\nIda,1990-01-02\n", "broken.parquet": "no"}
     source = world.job(world.folder(files), world.folder(), {}).source
-    near = open_store(source).catalogue(selected)
+    near = read_catalogue(source, selected)
     move(world, source, "dmz")
-    assert open_store(source).catalogue(selected) == near
+    assert read_catalogue(source, selected) == near
     assert not Errand.objects.exists()
 
 
@@ -134,20 +135,20 @@ def test_a_copy_on_a_queue_is_not_downloaded(world, settings):
 
 def test_an_unexpected_error_comes_back_without_its_text(world, worker, monkeypatch):
     source = world.simple_job().source
-    monkeypatch.setattr(type(open_store(source)), "probe", lambda *_, **__: int("Ida Quill"))
+    monkeypatch.setattr(FolderStore, "probe", lambda *_, **__: int("Ida Quill"))
     move(world, source, "dmz")
     with pytest.raises(Refusal, match=r"^A worker of the queue dmz failed unexpectedly \(ValueError\). See its log.$"):
-        open_store(source).probe(as_target=False)
+        probe(source, as_target=False)
 
 
 def test_no_worker_is_a_passing_refusal_and_is_never_awaited_under_the_lock(world, monkeypatch):
     monkeypatch.setattr(remote_calls, "WORKER_SECONDS", 0)
     move(world, source := world.simple_job().source, "dmz")
     with pytest.raises(Refusal, match="--queue dmz") as refused:
-        open_store(source).probe(as_target=False)
+        probe(source, as_target=False)
     assert (refused.value.is_passing, Errand.objects.count()) == (True, 0)
     with audited(), pytest.raises(RuntimeError, match="audit lock"):
-        open_store(source).probe(as_target=False)
+        probe(source, as_target=False)
 
 
 def test_a_job_on_two_queues_is_refused(world):
@@ -175,7 +176,7 @@ def test_a_bucket_on_a_queue_is_held_to_its_workers_roots(world, worker):
     url = "s3://dummy@exports/in?endpoint=http://127.0.0.1:1"
     world.apply(connections=[{"name": "far", "role": "source", "url": url, "password": "dummy", "queue": "dmz"}])
     with pytest.raises(Refusal, match="MASKGOV_FILE_ROOTS"):
-        open_store(world.connection("far")).probe(as_target=False)
+        probe(world.connection("far"), as_target=False)
 
 
 def test_each_piece_of_work_is_sent_to_its_own_queue(world, settings, monkeypatch):

@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 
 from connections.catalogue import selection
-from connections.services import open_store
+from connections.opening import read_source
 from governance.errors import Refusal
 from tests.support.sqlite import SqliteFile
 from tests.support.world import kept
@@ -114,7 +114,7 @@ def test_replace_refuses_what_depends_on_the_tables(world, file):
 
 def test_the_source_is_one_snapshot_and_cannot_be_written(world, file):
     source = file(f"PRAGMA journal_mode = WAL; {SHOP}")
-    with open_store(world.job(source, file(), RULES).source).read(selection([])) as reader:
+    with read_source(world.job(source, file(), RULES).source, selection([])) as reader:
         source.run("DELETE FROM person")
         person = reader.catalogue.tables[0]
 

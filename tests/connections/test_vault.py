@@ -149,6 +149,21 @@ def test_a_managed_identity_logs_in(vault, settings, monkeypatch):
     assert references.fetch(vault.put("pw", "x")) == "x"
 
 
+def test_a_user_from_the_vault_is_hidden_in_what_a_run_or_a_plan_refuses(world, vault, postgres, api_as):
+    source = postgres.database("CREATE TABLE t (id int)")
+    source.run("CREATE ROLE shy_egret LOGIN PASSWORD 'Plover'; GRANT SELECT ON t TO shy_egret")
+    job = world.job(source, postgres.database(), {"public.t": {"id": "key"}})
+    log_in = {"user": vault.put("user", "shy_egret"), "password": vault.put("pw", "Plover")}
+    connection = save(world, f"postgresql://127.0.0.1:{source.port}/{source.name}", job.source.name, **log_in)
+    approve(api_as("officer"), connection.name)
+    run = world.approve(world.request(job))
+    source.run("REVOKE SELECT ON t FROM shy_egret")
+
+    for said in (" ".join(world.perform(run).problems), world.refused(job)):
+        assert "[hidden user]" in said
+        assert "egret" not in said
+
+
 def test_a_log_in_from_the_vault_is_neither_stored_nor_echoed_and_may_rotate(world, vault, postgres, api_as):
     source = postgres.database("CREATE TABLE t (id int); INSERT INTO t VALUES (1)")
     source.run("CREATE ROLE quiet_heron LOGIN PASSWORD 'first-Plover' IN ROLE pg_read_all_data")

@@ -6,7 +6,8 @@ from allauth.mfa.utils import decrypt
 from django.core.management import CommandError, call_command
 
 from connections.models import Connection
-from connections.services import open_store
+from connections.opening import open_store
+from connections.stores.base import Store
 from governance.errors import Refusal
 from maskgov.master_key import reseal_secrets
 from rules.keys import key_in_use
@@ -86,5 +87,6 @@ def test_every_secret_opens_under_a_new_master_key(world, settings, tmp_path, mo
     settings.MASKGOV_MASTER_KEY = (folder / "master.key").read_text()
     authenticator.refresh_from_db()
     assert masked_id(world) == before
-    assert open_store(Connection.objects.get(name="db"))._password == "secret"
+    with open_store(Connection.objects.get(name="db"), Store) as store:
+        assert store._password == "secret"
     assert decrypt(authenticator.data["secret"]) == "ABCDEFGH"

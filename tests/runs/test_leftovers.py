@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from connections.opening import file_store
 from connections.stores.sql.postgres.restore.shadow_writer import ShadowWriter
 from governance.models import AuditEvent
 from runs import sweeper
@@ -91,7 +92,7 @@ def test_hidden_files_go_once_their_folder_is_free(world, postgres):
     target = world.folder()
     job = world.job(postgres.database(TABLE), target, RULES)
     run = killed(world, job)
-    with sweeper.open_store(job.target).place.held():
+    with file_store(job.target).place.held():
         sweep_later()
         sweep_later()
     assert target.contents()

@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    DownloadableTarget,
+    Source,
+    StorageProvider,
+)
 from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Busy, FilePlace, explaining
@@ -21,7 +25,7 @@ from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, refuse_if
 
 
-class FileStore(Store):
+class FileStore(Source, DownloadableTarget, StorageProvider):
     @property
     @abstractmethod
     def place(self) -> FilePlace:

@@ -9,7 +9,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 from connections.catalogue import Catalogue, Selection
 from connections.stores.access import AccessPolicy
 from connections.stores.address import Address
-from connections.stores.base import Probe, Store
+from connections.stores.base import Probe
+from connections.stores.capabilities import (
+    QueryableSource,
+    StorageProvider,
+    Target,
+)
 from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
 from connections.stores.findings import Findings
 from connections.stores.loading import Loading
@@ -35,7 +40,7 @@ _PRIMARY = "The target is the primary that the source replicates. Point it at an
 _WRITING, _STORING, _DYING_SECONDS = "write", "store", 10
 
 
-class SqlStore(Store, Generic[AnySession]):
+class SqlStore(QueryableSource, Target, StorageProvider, Generic[AnySession]):
     @abstractmethod
     def connect(self, *, as_target: bool) -> AnySession: ...
 

@@ -11,7 +11,8 @@ from django.db import transaction
 from django.db.models import Max
 
 from connections.models import Connection, Side
-from connections.services import ConnectionSpec, access_policy, check_connection, save_connection
+from connections.opening import access_policy
+from connections.services import ConnectionSpec, check_connection, save_connection
 from connections.stores import store_for
 from governance.errors import Refusal, collecting, refuse_if, validating
 from governance.models import User

@@ -1,11 +1,12 @@
 """The folders through which files go to the engine and come back, each as a file store of its own."""
 
 from functools import cached_property
-from typing import cast
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from connections.models import Connection, Side
-from connections.services import open_store
+from connections.opening import (
+    file_store,
+)
 from connections.stores.base import overlap
 from connections.stores.files.options import SETTINGS
 from connections.stores.files.store import FileStore
@@ -49,7 +50,7 @@ class Folders:
         options = {name: value for name, value in parse_qsl(query) if name not in _OF_FILES} | self._dialect
         path = "/".join([place.rstrip("/"), *map(quote, filter(None, folders))])
         connection.url = f"{path}?{urlencode(options)}".removesuffix("?")
-        return cast("FileStore", open_store(connection))
+        return file_store(connection)
 
     def check(self, source_identity: str, target_identity: str) -> str:
         """Return the identity of `Target`. Originals rest only on the share, and no source is written."""

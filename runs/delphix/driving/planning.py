@@ -4,10 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from connections.catalogue import Catalogue, Selection, Table
-from connections.models import Side
-from connections.services import named_connection, open_store
+from connections.models import Connection, Side
+from connections.opening import (
+    open_store,
+)
+from connections.services import named_connection
 from connections.stores import store_for
-from connections.stores.base import Store
+from connections.stores.capabilities import (
+    QueryableSource,
+)
 from connections.stores.files.places.base import is_visible
 from connections.stores.files.store import FileStore
 from connections.stores.loading import Loading
@@ -23,19 +28,17 @@ from runs.plan import Delphix, Endpoint
 _STORE = "the engine's files"
 
 
-def fetch_tables(source: Store, settings: Settings) -> dict[str, str]:
+def fetch_tables(source: Connection, settings: Settings) -> dict[str, str]:
     """The file of each table that QueryToFetchTables returns. Empty if there is no query to ask."""
+    if not (settings.ExtractData and settings.QueryToFetchTables):
+        return {}
     problems: list[str] = []
-    with collecting(problems, "QueryToFetchTables"):
-        return (
-            _fetched(source, settings.QueryToFetchTables)
-            if settings.ExtractData and settings.QueryToFetchTables
-            else {}
-        )
+    with collecting(problems, "QueryToFetchTables"), open_store(source, QueryableSource) as store:
+        return _fetched(store, settings.QueryToFetchTables)
     raise Refusal(*problems)
 
 
-def _fetched(source: Store, query: str) -> dict[str, str]:
+def _fetched(source: QueryableSource, query: str) -> dict[str, str]:
     rows = [{name.upper(): value for name, value in row.items()} for row in source.ask(query)]
     if not 0 < len(rows) <= MOST_ROWS or "TABLE_NAME" not in rows[0]:
         raise Refusal(f"It must return from 1 to {MOST_ROWS:,} rows, with the columns TABLE_SCHEMA and TABLE_NAME.")
@@ -53,7 +56,7 @@ def _fetched(source: Store, query: str) -> dict[str, str]:
 
 def with_fetched_tables(order: Order) -> Order:
     settings = order.delphix
-    return replace(order, fetched=fetch_tables(open_store(order.source), settings)) if settings else order
+    return replace(order, fetched=fetch_tables(order.source, settings)) if settings else order
 
 
 def plan_handover(order: Order, settings: Settings, catalogue: Catalogue, identities: tuple[str, str]) -> Delphix:

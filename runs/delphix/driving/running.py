@@ -94,7 +94,7 @@ class Driver:
     def _prepare(self) -> None:
         handover, source = self._handover, self._opened.source
         if self._settings.ExtractData:
-            if fetched := fetch_tables(source, self._settings):
+            if fetched := fetch_tables(self._run.ends[0], self._settings):
                 planned = self._delphix.files.keys()
                 new, gone = sorted(fetched.keys() - planned), sorted(planned - fetched.keys())
                 refuse_drift([f"table {name} is new" for name in new] + [f"table {name} is gone" for name in gone])

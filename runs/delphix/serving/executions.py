@@ -1,12 +1,12 @@
 """Starts a run for a caller that can neither wait for an officer nor tell which files were masked."""
 
-from typing import cast
-
 from pydantic import BaseModel, Field
 from pydantic.alias_generators import to_camel
 
 from connections.models import Connection
-from connections.services import open_store
+from connections.opening import (
+    file_store,
+)
 from connections.stores import store_for
 from connections.stores.files.places.base import explaining
 from connections.stores.files.store import FileStore
@@ -90,7 +90,7 @@ def _check_files(proposal: Proposal) -> None:
             f"Loading with {plan.load} keeps what the target's files hold, which a pipeline may have put there "
             "unmasked. Set the job's load to replace."
         )
-    place = cast("FileStore", open_store(source)).place
+    place = file_store(source).place
     with explaining(f"Listing {place}"):
         left = set(place.files()) - _files_of(proposal.notes)
     siblings = StandingApproval.objects.in_force().filter(

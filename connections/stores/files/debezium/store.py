@@ -7,6 +7,10 @@ from typing import cast
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import Store
+from connections.stores.capabilities import (
+    ChangeSource,
+    ChangeTarget,
+)
 from connections.stores.cdc.changes import Feed, PlannedFollow, PlannedLoading, Sink
 from connections.stores.errors import TARGET_IS_BUSY
 from connections.stores.files.clouds import AzureStore, GcsStore, S3Store
@@ -26,7 +30,7 @@ from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, collecting, refuse_if
 
 
-class TrailStore(FileStore):
+class TrailStore(FileStore, ChangeSource, ChangeTarget):
     all_or_nothing = "The first copy is one file, which is written under a hidden name and appears whole."
 
     @classmethod

@@ -7,6 +7,10 @@ from typing import Any, cast
 import pymysql
 
 from connections.stores.address import Setting
+from connections.stores.capabilities import (
+    ChangeSource,
+    ChangeTarget,
+)
 from connections.stores.cdc.changes import Feed, Sink
 from connections.stores.errors import TARGET_IS_BUSY
 from connections.stores.findings import Findings
@@ -73,7 +77,7 @@ def _connect(server: ServerAddress) -> Any:
     return driver
 
 
-class MysqlStore(ServerStore):
+class MysqlStore(ServerStore, ChangeSource, ChangeTarget):
     schemes = ("mysql", "mariadb")
     label = MysqlSession.label
     example = "mysql://user@host/database"

@@ -5,7 +5,15 @@ from typing import Any, cast
 from connections.catalogue import Catalogue, Selection
 from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
-from connections.stores.base import Probe, Store
+from connections.stores.base import Probe
+from connections.stores.capabilities import (
+    ChangeSource,
+    ChangeTarget,
+    JoinableSource,
+    JoinableTarget,
+    QueryableSource,
+    StorageProvider,
+)
 from connections.stores.cdc.changes import Feed, Sink
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading, statements_of
@@ -46,7 +54,7 @@ from connections.stores.writing import Loader, Receipt, Writer
 from governance.errors import Refusal, collecting, listing
 
 
-class PostgresStore(Store):
+class PostgresStore(ChangeSource, QueryableSource, JoinableSource, ChangeTarget, JoinableTarget, StorageProvider):
     schemes = ("postgresql", "postgres")
     label = LABEL
     example = EXAMPLE

@@ -9,6 +9,9 @@ from urllib.parse import quote, unquote
 from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.base import Probe
+from connections.stores.capabilities import (
+    ChangeTarget,
+)
 from connections.stores.cdc.changes import Sink
 from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
 from connections.stores.files.places.base import explaining
@@ -27,7 +30,7 @@ from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal
 
 
-class SqliteStore(SqlStore[SqliteSession]):
+class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
     schemes = ("sqlite",)
     label = SqliteSession.label
     example = "sqlite:////path/to/file.db"

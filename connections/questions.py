@@ -1,0 +1,88 @@
+"""The questions that a test or a plan asks of a store. They are data, so that another worker can answer them."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, SerializeAsAny
+
+from connections.catalogue import Catalogue, Selection, selection
+from connections.stores.base import Probe, Store
+from connections.stores.capabilities import ChangeSource, ChangeTarget, Source, Target, use_as
+from connections.stores.files.debezium.events import LABEL as TRAIL
+from connections.stores.files.debezium.events import TrailCatalogue
+from connections.stores.findings import Findings
+from connections.stores.loading import Follow, Loading
+
+
+def _of_its_kind(given: object) -> object:
+    """A trail's catalogue says more than others do, and a plan treats it differently."""
+    is_trail = isinstance(given, dict) and given.get("store") == TRAIL
+    return TrailCatalogue.model_validate(given) if is_trail else given
+
+
+_AnyCatalogue = Annotated[SerializeAsAny[Catalogue], BeforeValidator(_of_its_kind)]
+
+
+class Answer(BaseModel):
+    """A question fills in one of these fields. None holds a row or a secret."""
+
+    probe: Probe = Probe("", "")
+    catalogue: _AnyCatalogue = Catalogue(tables=())
+    findings: Findings = Findings()
+
+
+class Question(BaseModel):
+    kind: ClassVar[str]
+    """The name under which a remote call stores it."""
+
+    @abstractmethod
+    def answer(self, store: Store) -> Answer: ...
+
+
+class ProbeStore(Question):
+    kind = "_Probing"
+    as_target: bool
+
+    def answer(self, store: Store) -> Answer:
+        return Answer(probe=store.probe(as_target=self.as_target))
+
+
+class ReadCatalogue(Question):
+    kind = "_Cataloguing"
+    selected: Selection = selection([])
+
+    def answer(self, store: Store) -> Answer:
+        return Answer(catalogue=use_as(store, Source).catalogue(self.selected))
+
+
+class AssessTarget(Question):
+    kind = "_Assessing"
+    catalogue: _AnyCatalogue
+    loading: Loading
+
+    def answer(self, store: Store) -> Answer:
+        return Answer(findings=use_as(store, Target).assess(self.catalogue, self.loading))
+
+
+class AssessChangeTarget(Question):
+    kind = "_AssessingSink"
+    loading: Loading
+
+    def answer(self, store: Store) -> Answer:
+        return Answer(findings=use_as(store, ChangeTarget).assess_following(self.loading))
+
+
+class AssessChangeSource(Question):
+    kind = "_AssessingFeed"
+    follow: Follow
+    name: str
+    catalogue: _AnyCatalogue
+    whole_rows: Mapping[str, str]
+
+    def answer(self, store: Store) -> Answer:
+        feed = use_as(store, ChangeSource).feed(self.follow, self.name)
+        return Answer(findings=feed.assess(self.catalogue, self.whole_rows))
+
+
+KINDS: dict[str, type[Question]] = {question.kind: question for question in Question.__subclasses__()}
