@@ -17,7 +17,7 @@ from kombu.exceptions import OperationalError
 from connections.models import Connection, Errand
 from connections.questions import KINDS, Answer, Question
 from governance import queues
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 
 logger = logging.getLogger(__name__)
 WORKER_SECONDS = 2
@@ -46,7 +46,8 @@ def ask_worker(connection: Connection, question: Question) -> Answer:
     finally:
         call.delete()
     if reply.problems:
-        raise Refusal(*(Passing(problem) if is_passing else problem for problem, is_passing in reply.problems))
+        kind = TransientRefusal if any(is_transient for _, is_transient in reply.problems) else Refusal
+        raise kind(*(problem for problem, _ in reply.problems))
     return reply
 
 
@@ -65,16 +66,16 @@ def _wait_for(call: Errand) -> str:
         waited = time.monotonic() - started
         if waited > WORKER_SECONDS and queues.is_unserved(queue):
             way_out = f"Start one that can reach {call.connection}: maskgov serve --only worker --queue {queue}"
-            raise Refusal(Passing(f"{queues.no_worker(queue)} {way_out}"))
+            raise TransientRefusal(f"{queues.no_worker(queue)} {way_out}")
         if waited > (ANSWER_SECONDS if is_taken else TAKING_SECONDS):
-            raise Refusal(Passing(f"No worker of the queue {queue} answered. See that one is running, and try again."))
+            raise TransientRefusal(f"No worker of the queue {queue} answered. See that one is running, and try again.")
 
 
 def _send(call: Errand) -> bool:
     try:
         return queues.send("connections.tasks.run_errand", call.pk, call.connection.queue, TAKING_SECONDS)
     except OperationalError:
-        raise Refusal(Passing("The broker does not answer, so no worker can be asked. Try again.")) from None
+        raise TransientRefusal("The broker does not answer, so no worker can be asked. Try again.") from None
 
 
 def perform(call_id: int, answer_here: Callable[[Connection, Question], Answer]) -> None:
@@ -87,11 +88,11 @@ def perform(call_id: int, answer_here: Callable[[Connection, Question], Answer])
     connection = call.connection
     try:
         if asked["url"] != connection.url or not queues.is_in_reach(connection.queue):
-            raise Refusal(Passing(f"{connection} was changed meanwhile. Try again."))
+            raise TransientRefusal(f"{connection} was changed meanwhile. Try again.")
         question = KINDS[asked["kind"]].model_validate(asked["of"])
         reply = answer_here(connection, question).model_dump_json()
     except Refusal as refusal:
-        reply = _Reply(problems=[(why, isinstance(why, Passing)) for why in refusal.problems]).model_dump_json()
+        reply = _Reply(problems=[(why, refusal.is_transient) for why in refusal.problems]).model_dump_json()
     except BaseException as error:  # Polars' panics are not Exceptions
         logger.exception("%s failed unexpectedly.", call)
         why = f"A worker of the queue {connection.queue} failed unexpectedly ({type(error).__name__}). See its log."

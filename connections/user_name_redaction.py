@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from connections.catalogue import Catalogue
 from connections.questions import Answer
-from governance.errors import Refusal
+from governance.errors import Problems, Refusal
 
 
 class UserNameRedaction:
@@ -29,12 +29,11 @@ class UserNameRedaction:
 
     def of_answer(self, answer: Answer) -> Answer:
         findings = answer.findings
+        problems = Problems(self._texts(findings.problems), is_transient=findings.problems.is_transient)
         return Answer(
             probe=replace(answer.probe, summary=self._text(answer.probe.summary)),
             catalogue=self._catalogue(answer.catalogue),
-            findings=replace(
-                findings, problems=self._texts(findings.problems), warnings=self._texts(findings.warnings)
-            ),
+            findings=replace(findings, problems=problems, warnings=self._texts(findings.warnings)),
         )
 
     def _catalogue(self, catalogue: Catalogue) -> Catalogue:
@@ -49,4 +48,4 @@ class UserNameRedaction:
         return [self._text(text) for text in texts]
 
     def _text(self, text: str) -> str:
-        return type(text)(self._pattern.sub("[hidden user]", text)) if self._pattern else text
+        return self._pattern.sub("[hidden user]", text) if self._pattern else text

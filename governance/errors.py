@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import ClassVar, Self
 
-from pydantic import ValidationError
+from pydantic import GetCoreSchemaHandler, ValidationError
+from pydantic_core import CoreSchema, core_schema
 
 from masking.validation import problems_of
-
-
-class Passing(str):
-    """A problem that may be gone on another try, such as a lost connection."""
 
 
 class Refusal(Exception):
     """Each problem is a sentence that names a cause and the way out."""
 
     status = 400
+    is_transient: ClassVar[bool] = False
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*problems)
@@ -24,9 +23,11 @@ class Refusal(Exception):
     def __str__(self) -> str:
         return "\n".join(self.problems)
 
-    @property
-    def is_passing(self) -> bool:
-        return any(isinstance(problem, Passing) for problem in self.problems)
+
+class TransientRefusal(Refusal):
+    """Its cause may be gone on another try, as a lost connection may."""
+
+    is_transient = True
 
 
 class Forbidden(Refusal):
@@ -45,20 +46,52 @@ class LockedOut(Refusal):
     status = 429
 
 
+class Problems(list[str]):
+    """The problems that were found so far. It remembers whether one of them came from a transient refusal."""
+
+    def __init__(self, problems: Iterable[str] = (), *, is_transient: bool = False) -> None:
+        super().__init__()
+        self.is_transient = is_transient
+        self.extend(problems)
+
+    @classmethod
+    def of(cls, refusal: Refusal, about: str = "") -> Self:
+        prefix = f"{about}: " if about else ""
+        return cls((prefix + problem for problem in refusal.problems), is_transient=refusal.is_transient)
+
+    def extend(self, problems: Iterable[str]) -> None:
+        super().extend(problems)
+        if isinstance(problems, Problems) and problems.is_transient:
+            self.is_transient = True
+
+    def __iadd__(self, problems: Iterable[str]) -> Self:  # type: ignore[override, misc]
+        self.extend(problems)
+        return self
+
+    def refusal(self) -> Refusal:
+        """Return one refusal that names each problem once."""
+        kind = TransientRefusal if self.is_transient else Refusal
+        return kind(*dict.fromkeys(self))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(cls, handler(list[str]))
+
+
 def refuse_if(problems: Iterable[str]) -> None:
-    if distinct := list(dict.fromkeys(problems)):
-        raise Refusal(*distinct)
+    if found := Problems(problems):
+        raise found.refusal()
 
 
 @contextmanager
-def collecting(problems: list[str], about: str = "") -> Iterator[None]:
+def collecting(problems: Problems, about: str = "") -> Iterator[None]:
     """Add a refusal's problems to the list and go on, so that the user hears of all at once."""
     try:
         yield
     except Forbidden:
         raise
     except Refusal as refusal:
-        problems.extend(type(problem)(f"{about}: {problem}") if about else problem for problem in refusal.problems)
+        problems.extend(Problems.of(refusal, about))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 
 from governance import references, ties
-from governance.errors import Refusal, collecting
+from governance.errors import Problems, Refusal, collecting
 from governance.references import is_reference as is_reference
 
 _FORMAT = "v1:"
@@ -66,9 +66,9 @@ def _cipher(master_key: str) -> AESGCM:
 @cache
 def _fetched(reference: str) -> str:
     """Once for each process, so that a vault's outage stops no log-in."""
-    problems: list[str] = []
+    problems = Problems()
     with collecting(problems, "The master key"):
         if len(key := references.fetch(reference).strip()) >= _SHORTEST_KEY:
             return key
         raise Refusal(f"Its secret has fewer than {_SHORTEST_KEY} characters. Put a longer one in the vault.")
-    raise Refusal(*problems)
+    raise problems.refusal()

@@ -8,7 +8,7 @@ from django.db import models
 
 from governance import edits
 from governance.audit.chain import audited, record, subject_of
-from governance.errors import Conflict, Forbidden, Refusal, collecting
+from governance.errors import Conflict, Forbidden, Problems, Refusal, collecting
 from governance.models import User
 from governance.references import is_reference, secret_named_by
 from governance.roles import Permission, require
@@ -34,7 +34,7 @@ class Tie(models.Model):
 
 
 def operators_ties() -> set[tuple[str, str]]:
-    ties, problems = set(), list[str]()
+    ties, problems = set(), Problems()
     for entry in settings.MASKGOV_TIES:
         reference, _, server = entry.rpartition("=")
         with collecting(problems):

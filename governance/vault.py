@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from django.conf import settings
 
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 from governance.extras import require_extra
 from governance.time_limit import in_time, socket_seconds, too_slow
 
@@ -59,9 +59,9 @@ class VaultSecret:
         try:
             value = in_time(read)
         except TimeoutError:
-            raise Refusal(Passing(too_slow(f"The vault {self.host} or its log-in service"))) from None
+            raise TransientRefusal(too_slow(f"The vault {self.host} or its log-in service")) from None
         except AzureError as error:
-            raise Refusal(self._explain(error)) from None
+            raise self._explain(error) from None
         except (ValueError, AttributeError, TypeError):
             # It asked for a token that is meant for another service, or sent some other document.
             raise Refusal(self._not_a_vault) from None
@@ -73,7 +73,7 @@ class VaultSecret:
     def _not_a_vault(self) -> str:
         return f"{self.host} does not answer as a Key Vault does. Check the address."
 
-    def _explain(self, error: "AzureError") -> str:
+    def _explain(self, error: "AzureError") -> Refusal:
         from azure.core.exceptions import (
             ClientAuthenticationError,
             IncompleteReadError,
@@ -89,22 +89,29 @@ class VaultSecret:
         status = getattr(cause, "status_code", None) or getattr(error, "status_code", None) or 0
         if isinstance(cause, ServiceRequestError | ServiceResponseError | IncompleteReadError):
             if isinstance(cause.inner_exception, SSLError) and "CERTIFICATE" in str(cause):
-                return f"{place} has a certificate that is not trusted. The operator can set REQUESTS_CA_BUNDLE."
-            return Passing(f"{place} could not be reached. Check the address and any firewall, or try again later.")
+                return Refusal(
+                    f"{place} has a certificate that is not trusted. The operator can set REQUESTS_CA_BUNDLE."
+                )
+            return TransientRefusal(
+                f"{place} could not be reached. Check the address and any firewall, or try again later."
+            )
         if _is_busy(status):
-            return Passing(f"{place} is busy or out of order ({status}). Try again later.")
+            return TransientRefusal(f"{place} is busy or out of order ({status}). Try again later.")
         if isinstance(error, CredentialUnavailableError):
-            return (
+            return Refusal(
                 f"maskgov has no identity with which to log in to the vault {self.host}. The operator can set "
                 "AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET, or MASKGOV_VAULT_LOGIN."
             )
         if is_log_in:
-            return f"The vault {self.host} refused maskgov's log-in. The operator must check its tenant and client."
-        return {
+            return Refusal(
+                f"The vault {self.host} refused maskgov's log-in. The operator must check its tenant and client."
+            )
+        causes = {
             403: f"{place} does not let maskgov read {self.name}. Give maskgov's identity the role Key Vault Secrets "
             "User, and check the vault's firewall and that the secret is enabled.",
             404: f"{place} has no secret {self.name}{' of that version' * bool(self.version)}. Correct the reference.",
-        }.get(status, self._not_a_vault)
+        }
+        return Refusal(causes.get(status, self._not_a_vault))
 
 
 def _is_busy(status: int) -> bool:

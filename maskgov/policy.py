@@ -12,7 +12,7 @@ from connections.services import ConnectionSpec, save_connection
 from governance.audit.chain import audited
 from governance.documents import read_document
 from governance.edits import on_behalf_of
-from governance.errors import Refusal, collecting, refuse_if, validating
+from governance.errors import Problems, Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
 from rules.dictionaries import DictionarySpec, save_dictionary
@@ -69,11 +69,11 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
         raise Refusal(f"A policy is a mapping with any of these sections: {', '.join(_SECTIONS)}.")
     with validating():
         authors = _Authors.model_validate({"authors": document.pop("authors", None) or []}).authors
-    problems = [
+    problems = Problems(
         f"There is no section {name}. A policy has {', '.join(_SECTIONS)}."
         for name in document
         if name not in _SECTIONS
-    ]
+    )
     outcome: dict[str, list[str]] = {"changed": [], "unchanged": []}
     if authors:
         users = list(User.objects.all())

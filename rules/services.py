@@ -10,7 +10,7 @@ from connections.names import Names
 from connections.services import Name, named_connection
 from governance.audit.chain import audited
 from governance.edits import State, delete_input, keep_differences, record_change
-from governance.errors import Refusal, collecting, refuse_if, validating
+from governance.errors import Problems, Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
 from rules.lookups import missing_for
@@ -36,7 +36,7 @@ def save_ruleset(*, actor: User, spec: RulesetSpec, checks_lookups: bool = True)
     require(actor, Permission.EDIT_SETUP)
     ruleset = Ruleset.objects.filter(name=spec.name).first() or Ruleset(name=spec.name)
     is_new, before = not ruleset.pk, ruleset.as_policy()
-    problems: list[str] = []
+    problems = Problems()
     if "source" in spec.model_fields_set:
         with collecting(problems):
             ruleset.source = named_connection(spec.source, Side.SOURCE) if spec.source else None
@@ -98,7 +98,7 @@ def _tables_of(references: list[Reference], ruleset: Ruleset) -> set[str]:
     return ends | spelt_otherwise | patterns | files
 
 
-def checked_table(table: str, written: object, problems: list[str]) -> WrittenTable | None:
+def checked_table(table: str, written: object, problems: Problems) -> WrittenTable | None:
     if written is None:
         return None
     if written == EMPTY:

@@ -12,7 +12,7 @@ from connections.stores.capabilities import (
 )
 from connections.stores.writing import Receipt
 from governance.audit.chain import audited, timestamp
-from governance.errors import Passing, Refusal
+from governance.errors import Problems, Refusal
 from runs.engine.progress import TableProgress
 from runs.models import Chunk, Readiness, Run, State
 from runs.retries import wait_before
@@ -28,15 +28,15 @@ def ask_target(target: Target, receipt: Receipt | None) -> bool | None:
         return None if receipt else False
 
 
-def worker_lost(run: Run, how: str) -> str:
+def worker_lost(run: Run, how: str) -> Problems:
     """Nobody is there to request a scheduled run again. With a broker, other workers stand ready to do it."""
     problem = f"The worker {how}. The target is as it was; request the run again."
-    return Passing(problem) if run.is_scheduled or run.stream_id or settings.CELERY_BROKER_URL else problem
+    return Problems([problem], is_transient=bool(run.is_scheduled or run.stream_id or settings.CELERY_BROKER_URL))
 
 
 @audited()
 def conclude(
-    run: Run, *, published: bool, problems: list[str], fields: dict[str, Any] | None = None, only_if: Q | None = None
+    run: Run, *, published: bool, problems: Problems, fields: dict[str, Any] | None = None, only_if: Q | None = None
 ) -> None:
     run.refresh_from_db(fields=["cancelled_by", "is_called_off", "readiness", "problems"])
     Chunk.objects.filter(run__in=Run.objects.filter(only_if or Q(), pk=run.pk)).delete()
@@ -51,7 +51,7 @@ def conclude(
     # Its pipeline has decided to publish, so others may have: only doing it again makes the whole.
     is_owed = run.readiness == Readiness.PREPARED and Run.objects.filter(steps=run, receipt__isnull=False).exists()
     wait = wait_before(len(run.retries) + 1, is_scheduled=run.is_scheduled)
-    if wait and not published and not is_stopped and (is_owed or Refusal(*problems).is_passing):
+    if wait and not published and not is_stopped and (is_owed or problems.is_transient):
         now = timezone.now()
         again = {
             "retry_at": now + wait,
@@ -65,7 +65,7 @@ def conclude(
         }
         move(run, State.RUNNING, State.APPROVED, fields=again, only_if=only_if, problems=problems)
         return
-    problems = run.problems or problems  # of whatever called it off
+    causes = run.problems or problems  # of whatever called it off
     state = State.SUCCEEDED if published else State.CANCELLED if is_stopped and not run.problems else State.FAILED
-    fields = {**(fields or {}), "problems": problems if state == State.FAILED else []}
+    fields = {**(fields or {}), "problems": causes if state == State.FAILED else []}
     move(run, State.RUNNING, state, actor=run.cancelled_by, fields=fields, only_if=only_if)

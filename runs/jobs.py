@@ -12,7 +12,7 @@ from connections.stores.files.debezium.store import TrailStore
 from connections.stores.loading import Follow, Load
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
-from governance.errors import collecting, listing, refuse_if
+from governance.errors import Problems, collecting, listing, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
 from masking.options import NO_NUL
@@ -89,7 +89,7 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
     require(actor, Permission.EDIT_SETUP)
     job = Job.objects.filter(name=spec.name).first() or Job(name=spec.name)
     before = job.as_policy() if job.pk else None
-    problems: list[str] = []
+    problems = Problems()
     for side, given in ((Side.SOURCE, spec.source), (Side.TARGET, spec.target)):
         with collecting(problems):
             setattr(job, side.value, None if parameter_in(given) else named_connection(given, side))

@@ -13,7 +13,7 @@ from connections.models import Connection, Side
 from connections.names import Names
 from connections.services import Name, named_connection
 from connections.stores.loading import Follow, Load, Loading
-from governance.errors import collecting, listing, refuse_if, validating
+from governance.errors import Problems, collecting, listing, refuse_if, validating
 from rules.lookups import missing_in
 from rules.references import Reference
 from rules.rule import EMPTY, Rule, WrittenTable
@@ -34,7 +34,7 @@ def checked_values(work: Work, given: Mapping[str, Any], *, are_all: bool = True
     given = {name.lstrip("$"): value for name, value in given.items()}
     has = f"It has {listing(kinds, 20)}." if kinds else "It has none."
     what = work._meta.verbose_name
-    problems = [f"The {what} has no parameter named {name[:100]}. {has}" for name in given if name not in kinds]
+    problems = Problems(f"The {what} has no parameter named {name[:100]}. {has}" for name in given if name not in kinds)
     for name, kind in kinds.items():
         if name not in given and not are_all:
             continue
@@ -62,7 +62,7 @@ def _checked(work: Work, kind: Kind, value: Any) -> Any:
 
 
 def _checked_rules(work: Work, written: dict[str, Any]) -> Tables:
-    problems: list[str] = []
+    problems = Problems()
     tables = {name: rules for name, given in written.items() if (rules := checked_table(name, given, problems))}
     allowed = work.mask_rules.techniques if isinstance(work, Job) else []
     for table, rules in tables.items() if allowed else ():

@@ -19,7 +19,7 @@ from connections.stores.cdc.changes import signature_in
 from connections.stores.findings import Findings
 from governance import edits
 from governance.audit.chain import audited, subject_of
-from governance.errors import Refusal, collecting, listing, refuse_if
+from governance.errors import Problems, Refusal, collecting, listing, refuse_if
 from masking.info_types import InfoType
 from rules.discovery.demands import Discovered
 from rules.keys import key_in_use
@@ -70,7 +70,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         authorship = edits.Authorship()
     check_one_queue(map(subject_of, (source, target)))
     key = key_in_use(job.key)  # which may wait for a vault
-    problems: list[str] = []
+    problems = Problems()
     catalogue, source_identity, target_identity = None, "", ""
     probes: dict[str, Probe] = {}
     with collecting(problems, f"Source {source}"):
@@ -82,7 +82,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         probes[f"Target {target}"] = probe = identify(target)
         target_identity = probe.identity
     if catalogue is None:
-        raise Refusal(*problems)
+        raise problems.refusal()
 
     arrival = Arrival(order, catalogue, problems)
     catalogue, is_masked = arrival.catalogue, bool(signature_in(catalogue.objects))

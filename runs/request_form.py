@@ -12,7 +12,7 @@ from connections.models import Connection
 from connections.names import Place
 from connections.opening import read_catalogue
 from connections.services import identify
-from governance.errors import collecting, refuse_if
+from governance.errors import Problems, collecting, refuse_if
 from masking.step import spelt_out
 from rules import editor
 from rules.resolution import Resolution
@@ -44,7 +44,7 @@ class Field:
 
 class RequestForm:
     def __init__(self, job: Job, posted: QueryDict | None, saved: dict[str, Any]) -> None:
-        self.job, self._posted, self._saved, self.problems = job, posted, saved, list[str]()
+        self.job, self._posted, self._saved, self.problems = job, posted, saved, Problems()
         self._rules_name = job.mask_rules.name if job.mask_rule_parameter else ""
         self._values = {
             name: self._value(name, kind) for name, kind in job.parameters.items() if name != self._rules_name

@@ -18,7 +18,7 @@ from connections.stores.capabilities import (
     StorageProvider,
 )
 from governance.audit.chain import subject_of
-from governance.errors import Refusal, collecting
+from governance.errors import Problems, Refusal, collecting
 from masking.context import Resources
 from masking.keys import MaskingKey
 from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
@@ -44,7 +44,7 @@ class Pins:
 
 
 def pin(
-    tables: Sequence[TreatedTable], order: Order, key: MaskingKey, target_identity: str, problems: list[str]
+    tables: Sequence[TreatedTable], order: Order, key: MaskingKey, target_identity: str, problems: Problems
 ) -> Pins:
     uses = [
         (Place(treated.name, column.name), column, step.settings)

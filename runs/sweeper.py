@@ -145,7 +145,7 @@ def _settle(run: Run) -> None:
 
 
 def _conclude(run: Run, *, published: bool) -> None:
-    problems = [worker_lost(run, "died")]
+    problems = worker_lost(run, "died")
     # If the worker has come back to life meanwhile, the run is still its own.
     conclude(run, published=published, problems=problems, only_if=Q(heartbeat_at=run.heartbeat_at))
 

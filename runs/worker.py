@@ -15,7 +15,7 @@ from connections.stores.capabilities import (
 from connections.stores.writing import Receipt, Writer
 from governance import disk
 from governance.audit.chain import audited
-from governance.errors import Passing, Refusal, refuse_if
+from governance.errors import Problems, Refusal, refuse_if
 from runs.delphix.driving.clearing import clear_up
 from runs.delphix.driving.running import Driver
 from runs.endings import ask_target, conclude, worker_lost
@@ -62,13 +62,13 @@ class _Copier(Supervisor):
                 self._progress.record(check)
         return partial(self._conclude, problems)
 
-    def _is_last_try(self, problems: list[str]) -> bool:
+    def _is_last_try(self, problems: Problems) -> bool:
         """If not sure, the engine's files stay for the next one, and the sweeper clears up once the run has ended."""
         is_owed = Run.objects.filter(steps=self._run, receipt__isnull=False).exists()
-        may_go_on = problems and (Refusal(*problems).is_passing or is_owed)
+        may_go_on = problems and (problems.is_transient or is_owed)
         return self._this_try().exists() and not (may_go_on and self._still_wanted().exists())
 
-    def _conclude(self, problems: list[str]) -> None:
+    def _conclude(self, problems: Problems) -> None:
         published: bool | None = not problems
         if problems and self._target and self._receipt:
             # The commit may have gone through although its answer was lost.
@@ -77,18 +77,19 @@ class _Copier(Supervisor):
             fence = Q(attempt=self._run.attempt)
             conclude(self._run, published=published, problems=problems, fields=self._reported(), only_if=fence)
 
-    def _attempt(self) -> list[str]:
+    def _attempt(self) -> Problems:
         try:
             self._copy()
         except (Stopped, Refusal) as error:
             if shutting_down.is_set():
-                return [worker_lost(self._run, "was stopped")]
-            return error.problems if isinstance(error, Refusal) else ["The run was stopped."]
+                return worker_lost(self._run, "was stopped")
+            return Problems.of(error) if isinstance(error, Refusal) else Problems(["The run was stopped."])
         except DatabaseError as error:
-            return [Passing(disk.FULL if disk.is_full_disk(error) else "maskgov's own database could not be reached.")]
+            cause = disk.FULL if disk.is_full_disk(error) else "maskgov's own database could not be reached."
+            return Problems([cause], is_transient=True)
         except BaseException as error:  # Polars' panics are not Exceptions
-            return [self._unexpected(error)]
-        return []
+            return Problems([self._unexpected(error)])
+        return Problems()
 
     def _copy(self) -> None:
         run, plan, progress = self._run, self._run.plan.content, self._progress

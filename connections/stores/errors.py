@@ -1,9 +1,6 @@
 """The refusals that every kind of store shares."""
 
-from governance.errors import Passing, Refusal
-
-STORAGE_IS_BUSY = Passing("Another run is using the storage connection. Run again when it has ended.")
-TARGET_IS_BUSY = Passing("Another run is writing to this target. Run again when it has ended.")
+from governance.errors import Refusal, TransientRefusal
 
 
 class BrokenConstraint(Refusal):
@@ -16,3 +13,13 @@ class NeedsResync(Refusal):
     def __init__(self, *problems: str, tables: set[str]) -> None:
         super().__init__(*problems)
         self.tables = tables
+
+
+class TargetBusy(TransientRefusal):
+    def __init__(self) -> None:
+        super().__init__("Another run is writing to this target. Run again when it has ended.")
+
+
+class StorageBusy(TransientRefusal):
+    def __init__(self) -> None:
+        super().__init__("Another run is using the storage connection. Run again when it has ended.")

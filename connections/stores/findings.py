@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from connections.catalogue import Catalogue, Counters
 from connections.stores.loading import Load
-from governance.errors import listing
+from governance.errors import Problems, listing
 
 
 @dataclass
 class Findings:
-    problems: list[str] = field(default_factory=list)
+    problems: Problems = field(default_factory=Problems)
     warnings: list[str] = field(default_factory=list)
     targets: dict[str, str] = field(default_factory=dict)
     """Each table's name in the target."""

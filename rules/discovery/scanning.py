@@ -74,7 +74,7 @@ class Scanner:
         try:
             return sample_of(self._reader, table, self._tick)
         except Refusal as refusal:
-            if refusal.is_passing or not self._reader.survives_errors:
+            if refusal.is_transient or not self._reader.survives_errors:
                 raise
             self.problems += refusal.problems
             return None

@@ -12,7 +12,7 @@ from django.urls import URLPattern
 from connections.models import Connection, Side
 from governance.documents import read_document
 from governance.doors import actor_of
-from governance.errors import collecting, refuse_if, validating
+from governance.errors import Problems, collecting, refuse_if, validating
 from governance.forms import LinesField
 from governance.models import User
 from governance.pages import ServiceAdmin, url_of
@@ -70,7 +70,7 @@ class RequestForm(forms.Form):
     def spec(self) -> services.RunSpec:
         given = self.cleaned_data
         values = {}
-        problems: list[str] = []
+        problems = Problems()
         for name, kind in self._kinds.items():
             with collecting(problems, f"Parameter {name}"):
                 values[name] = typed_value(given[f"value-{name}"], kind)
@@ -113,7 +113,7 @@ class PipelineAdmin(ServiceAdmin[Pipeline]):
     def request_run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponse:
         require(actor := actor_of(request), Permission.REQUEST_RUN)
         form = RequestForm(pipeline, request.POST or None)
-        problems: list[str] = []
+        problems = Problems()
         if form.is_valid():
             with collecting(problems), validating():
                 if request.POST.get("action") != "validate":

@@ -9,7 +9,7 @@ from connections.stores.base import overlap
 from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.canonical import canonical_json
-from governance.errors import collecting, refuse_if
+from governance.errors import Problems, collecting, refuse_if
 from runs.models import Job, Pipeline, Work
 from runs.orders import Order, checked_values
 from runs.plan import PipelinePlan, PlannedStep, PlanNotes, digest_of
@@ -39,7 +39,7 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasi
         values = checked_values(pipeline, parameters)
         authorship = edits.Authorship()
     steps: list[Proposal] = []
-    problems: list[str] = []
+    problems = Problems()
     for step in pipeline.steps.all():
         with collecting(problems, f"Job {step.job}"):
             given = {name: values[name] for name in step.open_parameters} | step.parameters
@@ -51,7 +51,8 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasi
             f"The jobs have several sources, so {occasion.ahead_like} cannot show their coming structure. "
             "To renew the approval, give the pipeline's own name."
         )
-    refuse_if([*problems, *_clashes(steps)])
+    problems += _clashes(steps)
+    refuse_if(problems)
     storages = [name for step in steps for name in {storage.name for storage in step.plan.storages.values()}]
     plan = PipelinePlan(
         pipeline=pipeline.name,

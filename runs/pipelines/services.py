@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from connections.models import NAME_PATTERN
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
-from governance.errors import Refusal, collecting, refuse_if
+from governance.errors import Problems, Refusal, collecting, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
 from masking.options import NO_NUL
@@ -39,7 +39,7 @@ def save_pipeline(*, actor: User, spec: PipelineSpec) -> tuple[Pipeline, bool]:
     pipeline = Pipeline.objects.filter(name=spec.name).first() or Pipeline(name=spec.name)
     before = pipeline.as_policy() if pipeline.pk else None
     steps: list[Step] = []
-    problems: list[str] = []
+    problems = Problems()
     for entry in spec.jobs:
         with collecting(problems, f"Job {entry.job}"):
             if not (job := Job.objects.filter(name=entry.job).first()):

@@ -84,7 +84,7 @@ def fire(firing_id: int) -> None:
         return _start(firing, propose_work(task.work, task.parameters, occasion), occasion)
     except Refusal as refusal:
         problems = refusal.problems
-        if refusal.is_passing and (wait := wait_before(firing.tries, is_scheduled=True)):
+        if refusal.is_transient and (wait := wait_before(firing.tries, is_scheduled=True)):
             due.update(try_at=timezone.now() + wait, problems=problems)
             return None
     except Exception as error:

@@ -2,14 +2,14 @@
 
 from django.db.models import QuerySet
 
-from governance.errors import collecting
+from governance.errors import Problems, collecting
 from governance.roles import Permission, may
 from runs.models import Task
 from runs.orders import checked_values
 
 
-def obstacles_of(task: Task) -> list[str]:
-    problems: list[str] = []
+def obstacles_of(task: Task) -> Problems:
+    problems = Problems()
     if task.cron and not may(task.owner, Permission.REQUEST_RUN):
         problems.append(f"The task's owner, {task.owner}, may no longer request runs. Save the task as an engineer.")
     with collecting(problems):
@@ -26,6 +26,6 @@ def with_work(tasks: QuerySet[Task]) -> QuerySet[Task]:
     return related.prefetch_related("pipeline__steps__job__mask_rules")
 
 
-def obstructed(tasks: QuerySet[Task]) -> dict[Task, list[str]]:
+def obstructed(tasks: QuerySet[Task]) -> dict[Task, Problems]:
     found = {task: obstacles_of(task) for task in with_work(tasks)}
     return {task: problems for task, problems in found.items() if problems}

@@ -96,7 +96,7 @@ class _Follower(Supervisor):
             pass
         except Refusal as refusal:
             self._progress.raise_if_stopped()
-            if refusal.is_passing:
+            if refusal.is_transient:
                 self._is_failing = True
                 self._progress.stage = f"Trying again: {refusal}"
                 return next(self._waits, _LONGEST_WAIT)

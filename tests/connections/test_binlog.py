@@ -246,7 +246,7 @@ def test_a_connection_that_is_lost_as_it_starts_is_worth_another_try(mariadb):
 
     with pytest.raises(Refusal) as refused:
         MysqlSession(lambda: driver)
-    assert refused.value.is_passing
+    assert refused.value.is_transient
 
 
 def test_a_snapshot_can_be_pinned_by_locks_as_mysql_needs(log):

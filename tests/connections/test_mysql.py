@@ -133,7 +133,7 @@ def test_the_source_is_one_snapshot_with_its_place_in_the_binary_log(world, mari
         reader.interrupt()
         with pytest.raises(Refusal) as lost:
             list(reader.batches(visit, visit.stored_columns))
-        assert lost.value.is_passing
+        assert lost.value.is_transient
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_a_closed_port_and_a_missing_extra_are_named(world, monkeypatch, scheme,
 
     with pytest.raises(Refusal, match=r"Could not connect to 127\.0\.0\.1") as refused:
         store.probe(as_target=False)
-    assert refused.value.is_passing
+    assert refused.value.is_transient
     monkeypatch.setitem(sys.modules, driver, None)
     with pytest.raises(Refusal, match=rf"maskgov\[{scheme}\]"):
         store.probe(as_target=False)

@@ -146,7 +146,7 @@ def test_no_worker_is_a_passing_refusal_and_is_never_awaited_under_the_lock(worl
     move(world, source := world.simple_job().source, "dmz")
     with pytest.raises(Refusal, match="--queue dmz") as refused:
         probe(source, as_target=False)
-    assert (refused.value.is_passing, Errand.objects.count()) == (True, 0)
+    assert (refused.value.is_transient, Errand.objects.count()) == (True, 0)
     with audited(), pytest.raises(RuntimeError, match="audit lock"):
         probe(source, as_target=False)
 

@@ -67,7 +67,7 @@ def test_only_listed_vaults_are_asked(world, vault, settings):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "cause", "is_passing"),
+    ("trouble", "cause", "is_transient"),
     [
         (401, "refused maskgov's log-in", False),
         (403, "Key Vault Secrets User", False),
@@ -82,7 +82,7 @@ def test_only_listed_vaults_are_asked(world, vault, settings):
         ("untrusted", "certificate", False),
     ],
 )
-def test_a_vaults_trouble_is_named(vault, monkeypatch, trouble, cause, is_passing):
+def test_a_vaults_trouble_is_named(vault, monkeypatch, trouble, cause, is_transient):
     reference = vault.put("pw", "x")
     {
         "down": vault.close,
@@ -94,12 +94,12 @@ def test_a_vaults_trouble_is_named(vault, monkeypatch, trouble, cause, is_passin
     }.get(trouble, lambda: setattr(vault, "status", trouble))()
     with pytest.raises(Refusal, match=cause) as refused:
         references.fetch(reference)
-    assert refused.value.is_passing == is_passing
+    assert refused.value.is_transient == is_transient
     assert "own words" not in str(refused.value)
 
 
 @pytest.mark.parametrize(
-    ("part", "trouble", "cause", "is_passing"),
+    ("part", "trouble", "cause", "is_transient"),
     [
         ("trouble", "hang", "did not answer within 1 s", True),
         ("trouble", "drip", "did not answer within 1 s", True),
@@ -116,14 +116,14 @@ def test_a_vaults_trouble_is_named(vault, monkeypatch, trouble, cause, is_passin
         ("log_in_trouble", 503, "log-in service .* out of order", True),
     ],
 )
-def test_a_broken_answer_is_named_and_leaves_no_trace(vault, settings, caplog, part, trouble, cause, is_passing):
+def test_a_broken_answer_is_named_and_leaves_no_trace(vault, settings, caplog, part, trouble, cause, is_transient):
     reference = vault.put("pw", "x")
     setattr(vault, part, trouble)
     if trouble in ENDLESS:
         settings.MASKGOV_ANSWER_SECONDS = 1
     with pytest.raises(Refusal, match=cause) as refused:
         references.fetch(reference)
-    assert refused.value.is_passing == is_passing
+    assert refused.value.is_transient == is_transient
     assert not [words for words in (OWN_WORDS, CLIENT_SECRET, TOKEN) if words in f"{refused.value}{caplog.text}"]
 
     setattr(vault, part, None)

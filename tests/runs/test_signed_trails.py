@@ -12,7 +12,7 @@ from connections.stores.files.places.folder import Folder
 from connections.stores.sql.postgres.replication import listener
 from governance.audit import signatures
 from governance.audit.signatures import public_key
-from governance.errors import Passing, Refusal
+from governance.errors import TransientRefusal
 from runs.models import Run
 from runs.streams import follower, services
 from tests.runs.test_streams import RULES, SHOP, content, random_statement
@@ -84,7 +84,7 @@ def test_random_transactions_and_kills_go_through_a_trail_and_end_as_a_fresh_cop
         if (luck := faults.random()) > 0.15:
             publish(sink, seal)
         if luck < 0.3:
-            raise Refusal(Passing("The answer was lost."))
+            raise TransientRefusal("The answer was lost.")
 
     monkeypatch.setattr(writing.TrailSink, "_publish", unsure_publish)
     relay = Relay(world, postgres, SHOP, RULES)

@@ -12,7 +12,7 @@ from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.loose_keys import LooseKeys
 from connections.stores.sql.postgres.sink import PostgresSink
 from connections.stores.sql.sink import SqlSink
-from governance.errors import Passing, Refusal
+from governance.errors import TransientRefusal
 from runs.models import Run, State
 from runs.streams import follower, services, watch
 from tests.connections.test_mysql import LARGE, ODD
@@ -113,7 +113,7 @@ def test_random_transactions_and_kills_end_as_a_fresh_copy(follow, mariadb, monk
     def unsure_commit(sink, bookmark):
         commit(sink, bookmark)
         if faults.random() < 0.1:
-            raise Refusal(Passing("The answer was lost."))
+            raise TransientRefusal("The answer was lost.")
 
     monkeypatch.setattr(SqlSink, "commit", unsure_commit)
     live = follow(kind)
@@ -158,7 +158,7 @@ def test_schema_changes_wait_for_approval_and_survive_a_crash(follow, monkeypatc
         reshape(sink, *arguments)
         seen.append(live.target.rows("SELECT count(*) FROM visit"))
         if len(seen) == 1:
-            raise Refusal(Passing("The worker died."))
+            raise TransientRefusal("The worker died.")
 
     monkeypatch.setattr(SqlSink, "reshape", crash_once)
     live.change("""ALTER TABLE visit ADD phone varchar(20), MODIFY price decimal(9, 3);
@@ -224,7 +224,7 @@ def test_retyped_columns_keep_their_attributes_and_foreign_keys_through_a_crash(
 
     def crash_once(keys):
         if crashes and crashes.pop():
-            raise Refusal(Passing("The worker died."))
+            raise TransientRefusal("The worker died.")
         put_back(keys)
 
     monkeypatch.setattr(LooseKeys, "put_back", crash_once)

@@ -10,7 +10,7 @@ from django.utils import timezone
 from connections.stores.sql.postgres.replication import listener
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sink import PostgresSink
-from governance.errors import Conflict, Passing, Refusal
+from governance.errors import Conflict, Refusal, TransientRefusal
 from governance.models import AuditEvent
 from runs import revocation
 from runs.evidence.exports import export_evidence
@@ -97,7 +97,7 @@ def test_random_transactions_and_kills_end_as_a_fresh_copy(follow, postgres, mon
     def unsure_commit(sink, bookmark):
         commit(sink, bookmark)
         if faults.random() < 0.1:
-            raise Refusal(Passing("The answer was lost."))
+            raise TransientRefusal("The answer was lost.")
 
     monkeypatch.setattr(PostgresSink, "commit", unsure_commit)
     live = follow()

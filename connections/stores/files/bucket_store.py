@@ -137,7 +137,7 @@ class BucketStore(FileStore):
         try:
             place.files(".maskgov-test")
         except Refusal as refusal:
-            if self._password or refusal.is_passing or self._address.is_under(self._access.identity_roots):
+            if self._password or refusal.is_transient or self._address.is_under(self._access.identity_roots):
                 raise
             raise Refusal(
                 f"{self._shown} needs a log-in. Give the connection a key, or have the operator list the bucket in "

@@ -12,7 +12,7 @@ from connections.stores.files.options import Options
 from connections.stores.files.places.base import FilePlace, explaining
 from connections.stores.mapping import file_and_sheet
 from connections.stores.reading import Reader
-from governance.errors import Refusal, collecting, listing
+from governance.errors import Problems, Refusal, collecting, listing
 
 LABEL = "Files"
 
@@ -25,13 +25,13 @@ class FileReader(Reader):
             self.place, self._entries = place, place.files()
         self._left_out: dict[str, LeftOut] = {}
         found: dict[str, Source | None] = {}
-        problems: list[str] = []
+        problems = Problems()
         for name, entry in self._entries.items():
             is_wanted = name in selected or (name.lower().endswith(".xlsx") and f"{name}#" in selected)
             if not (kind := format_of(name, options)):
                 found |= {name: None} if is_wanted else {}
             elif is_wanted or name.lower().endswith(".xlsx"):  # only its sheets' names tell whether it is wanted
-                with collecting(problems if is_wanted else []), explaining(f"Reading {name}"):
+                with collecting(problems if is_wanted else Problems()), explaining(f"Reading {name}"):
                     found |= kind.sources(File(name, entry.size, partial(place.open, name)), options, selected)
         self.sources = sources = {name: source for name, source in found.items() if source}
         self._decoders = {column.type: source for source in sources.values() for column in source.columns}

@@ -10,7 +10,7 @@ from connections.stores.capabilities import (
     Source,
     StorageProvider,
 )
-from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
+from connections.stores.errors import StorageBusy, TargetBusy
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Busy, FilePlace, explaining
 from connections.stores.files.reader import FileReader
@@ -59,7 +59,7 @@ class FileStore(Source, DownloadableTarget, StorageProvider):
                     refuse_if(targets.findings.problems)
                     yield FileWriter(staging, targets, closing)
         except Busy:
-            raise Refusal(TARGET_IS_BUSY) from None
+            raise TargetBusy from None
 
     def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
         with explaining(f"Opening {name}"):
@@ -80,7 +80,7 @@ class FileStore(Source, DownloadableTarget, StorageProvider):
             with explaining(f"Opening {place}"), place.held():
                 yield FileStorage(place)
         except Busy:
-            raise Refusal(STORAGE_IS_BUSY) from None
+            raise StorageBusy from None
 
     def has_leftovers(self) -> bool:
         place = self.place

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from connections.stores.address import Setting
 from connections.stores.sql.errors import Obstacle
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 from governance.hosts import is_loopback
 
 CONNECT_SECONDS, LOCK_WAIT_SECONDS = 10, 60
@@ -90,4 +90,4 @@ class ServerAddress:
         matching = (obstacle for pattern, obstacle in obstacles.items() if re.search(pattern, str(error)))
         found = next(matching, Obstacle.UNREACHABLE)
         said = found.value.format(location=self.location, user=self.user, database=self.database)
-        return Refusal(Passing(said) if found in (Obstacle.CROWDED, Obstacle.UNREACHABLE) else said)
+        return TransientRefusal(said) if found in (Obstacle.CROWDED, Obstacle.UNREACHABLE) else Refusal(said)

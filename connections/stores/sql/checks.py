@@ -63,6 +63,6 @@ def is_broken(session: "Session", table: Table, condition: Condition, rows: Mapp
                 for some in given.iter_slices(_ROWS_IN_A_QUERY)
             )
     except Refusal as refusal:
-        if refusal.is_passing:
+        if refusal.is_transient:
             raise
         return True  # the condition fails on a value, as it would during a load

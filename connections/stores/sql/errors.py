@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import Enum
 
 from connections.stores.errors import BrokenConstraint
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 
 
 class Cause(Enum):
@@ -37,7 +37,7 @@ class Cause(Enum):
     UNKNOWN = "Look the error up in the database's manual."
 
 
-_PASSING = (Cause.LOST, Cause.LOCKED, Cause.CHANGED)
+_TRANSIENT = (Cause.LOST, Cause.LOCKED, Cause.CHANGED)
 _BROKEN = (Cause.DUPLICATE, Cause.NULL, Cause.ORPHAN, Cause.CHECK)
 
 
@@ -47,7 +47,9 @@ def by_code(codes: Mapping[Cause, str]) -> dict[str, Cause]:
 
 def refusal(cause: Cause, doing: str, detail: str = "") -> Refusal:
     said = f"{doing} failed{f' ({detail})' if detail else ''}. {cause.value}"
-    return (BrokenConstraint if cause in _BROKEN else Refusal)(Passing(said) if cause in _PASSING else said)
+    if cause in _TRANSIENT:
+        return TransientRefusal(said)
+    return BrokenConstraint(said) if cause in _BROKEN else Refusal(said)
 
 
 class Obstacle(Enum):

@@ -132,7 +132,7 @@ class Journal:
                 with session.explaining(f"Creating {one}"):
                     session.create(one)
             except Refusal as refusal:
-                if must or refusal.is_passing:  # a view that was broken before must not block the way back
+                if must or refusal.is_transient:  # a view that was broken before must not block the way back
                     raise
 
     def _tidy(self, published: dict[str, Steps]) -> None:

@@ -15,7 +15,7 @@ from connections.stores.capabilities import (
     StorageProvider,
     Target,
 )
-from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
+from connections.stores.errors import StorageBusy, TargetBusy
 from connections.stores.findings import Findings
 from connections.stores.loading import Loading
 from connections.stores.mapping import counters_of
@@ -148,7 +148,7 @@ class ServerStore(SqlStore[ServerSession]):
                 if isinstance(source, ServerSession) and source.is_replica_of(session):
                     raise Refusal(f"{_PRIMARY} {session.if_not_primary}")
                 if not session.lock(_WRITING):
-                    raise Refusal(TARGET_IS_BUSY)
+                    raise TargetBusy
                 Journal(session).settle()
                 writer = self.writer(session, reader, loading)
             try:
@@ -179,5 +179,5 @@ class ServerStore(SqlStore[ServerSession]):
         with closing(self.connect(as_target=True)) as session:
             with session.explaining("Opening the storage"):
                 if not session.lock(_STORING, 1):
-                    raise Refusal(STORAGE_IS_BUSY)
+                    raise StorageBusy
             yield TableStorage(session)

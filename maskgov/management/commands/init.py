@@ -14,7 +14,7 @@ from connections.models import Connection, Side
 from connections.opening import access_policy
 from connections.services import ConnectionSpec, check_connection, save_connection
 from connections.stores import store_for
-from governance.errors import Refusal, collecting, refuse_if, validating
+from governance.errors import Problems, Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Role
 from maskgov.draft_policy import by_review, count_in_words, notes_on, policy_text
@@ -66,7 +66,7 @@ class Command(base.Command):
 
     def _connect(self, source_url: str, target_url: str, name: str | None) -> list[Connection]:
         """They are saved, so that their passwords need not be in the file. If either fails, neither stays."""
-        problems: list[str] = []
+        problems = Problems()
         with transaction.atomic():
             connections = []
             for role, url in ((Side.SOURCE, source_url), (Side.TARGET, target_url)):

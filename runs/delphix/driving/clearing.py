@@ -12,7 +12,7 @@ from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import Folder
 from connections.stores.files.store import FileStore
 from governance.audit.chain import audited, record
-from governance.errors import Refusal, collecting
+from governance.errors import Problems, Refusal, collecting
 from runs.delphix.driving.credentials import engine_of
 from runs.delphix.driving.executions import Executions
 from runs.delphix.driving.folders import Folders
@@ -31,10 +31,10 @@ def clear_up(run: Run) -> Check | None:
     if not plan.delphix or not due.update(tried_at=now):
         return None
     handover, settings = Handover.objects.get(run=run), plan.delphix.settings
-    folders, problems, deleted = Folders(plan.delphix, plan.source, run.pk), list[str](), 0
+    folders, problems, deleted = Folders(plan.delphix, plan.source, run.pk), Problems(), 0
     # The extracts go even if the engine cannot be stopped. It may still write, so the sweeper looks again.
     is_given_up = run.ended_at and now > run.ended_at + timedelta(minutes=max(settings.timeout_minutes, 60))
-    with collecting([] if is_given_up else problems), closing(engine_of(settings)) as engine:
+    with collecting(Problems() if is_given_up else problems), closing(engine_of(settings)) as engine:
         Executions(engine, settings, handover, handover.save).cancel(min(settings.answer_seconds, _SECONDS_TO_CANCEL))
     with collecting(problems):
         if settings.ExtractData and handover.extracts:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import requests
 from pydantic import BaseModel, Field, ValidationError
 
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 from runs.delphix.driving.settings import Settings
 
 SUCCEEDED = "SUCCEEDED"
@@ -24,6 +24,10 @@ class Declined(Refusal):
     def __init__(self, *problems: str, code: int = 0) -> None:
         super().__init__(*problems)
         self.code = code
+
+
+class DeclinedForNow(Declined, TransientRefusal):
+    """The engine certainly did not do it, but may on another try."""
 
 
 class Execution(BaseModel):
@@ -73,7 +77,8 @@ class Engine:
                 raise Refusal(f"{self} refused the log-in. Check the user name and password in the vault.")
             self._token = self._read(answer, _Login, "the log-in").token
         except Refusal as refusal:
-            raise Declined(*refusal.problems) from None
+            kind = DeclinedForNow if refusal.is_transient else Declined
+            raise kind(*refusal.problems) from None
 
     def start(self, job: int) -> Execution:
         """After any refusal but `Declined`, the job may have started."""
@@ -124,12 +129,13 @@ class Engine:
                     if "CERTIFICATE" in str(error)
                     else f"{self} does not speak HTTPS. Turn that on there, or start MaskingEngineIP with http://."
                 ) from None
-            raise Refusal(Passing(f"{self} did not answer. Check MaskingEngineIP and any firewall.")) from None
+            raise TransientRefusal(f"{self} did not answer. Check MaskingEngineIP and any firewall.") from None
 
     def _read(self, answer: requests.Response, shape: type[Answer], what: str) -> Answer:
         code = answer.status_code
         if code in (408, 429) or code >= 500:
-            raise (Declined if code == 429 else Refusal)(Passing(f"{self} is busy or out of order ({code})."))
+            kind = DeclinedForNow if code == 429 else TransientRefusal
+            raise kind(f"{self} is busy or out of order ({code}).")
         if code >= 300:
             advice = {
                 403: "Let its user run the job.",

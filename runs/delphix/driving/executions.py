@@ -7,7 +7,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from governance.errors import Passing, Refusal, listing, refuse_if
+from governance.errors import Refusal, TransientRefusal, listing, refuse_if
 from runs.delphix.driving.client import SUCCEEDED, Declined, Engine, is_under_way
 from runs.delphix.driving.settings import Settings
 from runs.engine.progress import Check, Progress
@@ -44,7 +44,7 @@ class Executions:
                     self._note(entry, status=self._engine.execution(entry["id"]).status)
                 answered = time.monotonic()
             except Refusal as refusal:
-                if not refusal.is_passing or time.monotonic() > answered + _LONGEST_OUTAGE:
+                if not refusal.is_transient or time.monotonic() > answered + _LONGEST_OUTAGE:
                     raise
             problems = [
                 f"Job {job} ended as {entry['status']} on the engine (execution {entry['id']}). See its log."
@@ -68,7 +68,7 @@ class Executions:
         if str(job) not in self._known:
             earlier = self._engine.executions_of(job)
             if any(execution.status == "RUNNING" for execution in earlier):
-                raise Refusal(Passing(f"Job {job} is running on the engine already. Run again when it has ended."))
+                raise TransientRefusal(f"Job {job} is running on the engine already. Run again when it has ended.")
             self._known[str(job)] = {"before": max((execution.id for execution in earlier), default=-1)}
             self._save()
             try:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from governance.errors import Refusal, collecting, listing, refuse_if, validating
+from governance.errors import Problems, Refusal, collecting, listing, refuse_if, validating
 from governance.references import checked, is_reference
 from runs.delphix.driving.settings import CONNECTIONS, Settings
 
@@ -27,7 +27,7 @@ def under_own_names(pasted: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def settings_of(written: Mapping[str, Any]) -> Settings:
-    references, problems = {}, list[str]()
+    references, problems = {}, Problems()
     for name in (name for name in SECRETS if name in written):
         with collecting(problems, name):
             given = str(written[name]).strip()

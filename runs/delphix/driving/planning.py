@@ -18,7 +18,7 @@ from connections.stores.files.store import FileStore
 from connections.stores.loading import Loading
 from connections.stores.mapping import file_and_sheet, file_stem
 from connections.stores.sql.queries import MOST_ROWS
-from governance.errors import Refusal, collecting, listing, refuse_if
+from governance.errors import Problems, Refusal, collecting, listing, refuse_if
 from runs.delphix.driving.credentials import missing_ties
 from runs.delphix.driving.folders import Folders
 from runs.delphix.driving.settings import Settings
@@ -32,10 +32,10 @@ def fetch_tables(source: Connection, settings: Settings) -> dict[str, str]:
     """The file of each table that QueryToFetchTables returns. Empty if there is no query to ask."""
     if not (settings.ExtractData and settings.QueryToFetchTables):
         return {}
-    problems: list[str] = []
+    problems = Problems()
     with collecting(problems, "QueryToFetchTables"), open_store(source, QueryableSource) as store:
         return _fetched(store, settings.QueryToFetchTables)
-    raise Refusal(*problems)
+    raise problems.refusal()
 
 
 def _fetched(source: QueryableSource, query: str) -> dict[str, str]:
@@ -71,7 +71,7 @@ def plan_handover(order: Order, settings: Settings, catalogue: Catalogue, identi
         has_schemas=catalogue.has_schemas,
         has_files=catalogue.has_files,
     )
-    problems = list(missing_ties(settings))
+    problems = Problems(missing_ties(settings))
     with collecting(problems):
         Folders(delphix, Endpoint.of(order.source)).check(*identities)
     first: dict[str, str] = {}

@@ -16,7 +16,7 @@ from connections.stores.files.store import FileStore
 from connections.stores.loading import Load, Loading
 from connections.stores.reading import Reader
 from connections.stores.writing import Writer
-from governance.errors import Passing, Refusal, listing, refuse_if
+from governance.errors import Refusal, TransientRefusal, listing, refuse_if
 from rules.known_values import KnownSource
 from runs.delphix.driving.checks import OutputChecks
 from runs.delphix.driving.credentials import engine_of
@@ -77,7 +77,7 @@ class Driver:
             raise Refusal(f"{holder.run.name} uses the same FileShareRootFolder. Give each job of a pipeline its own.")
         if holder:
             using = f"{holder.run} is using {self._folders.target.place}. Run again when it is cleared up."
-            raise Refusal(Passing(" ".join([using, *holder.problems])))
+            raise TransientRefusal(" ".join([using, *holder.problems]))
         handover = Handover.objects.get_or_create(run=self._run, defaults={"folder": folder})[0]
         if handover.cleared_at:
             raise Refusal("The engine's files are gone, and its jobs are never started twice. Request a new run.")
@@ -223,4 +223,4 @@ class Driver:
                 self._refuse_unless(is_still)
                 staging.publish()
         except Busy:
-            raise Refusal(Passing(f"An earlier try still holds {place}.")) from None
+            raise TransientRefusal(f"An earlier try still holds {place}.") from None

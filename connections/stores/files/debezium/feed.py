@@ -8,6 +8,7 @@ from connections.catalogue import Catalogue, Selection
 from connections.stores.cdc.changes import Feed, Keys, Listener, Shapes, Snapshot
 from connections.stores.files.debezium.events import START, EmptyReader, Trail, TrailCatalogue
 from connections.stores.findings import Findings
+from governance.errors import Problems
 
 
 class TrailFeed(Feed):
@@ -21,7 +22,7 @@ class TrailFeed(Feed):
             for table in catalogue.tables
             if table.name not in keys
         ]
-        return Findings(problems, matched_on=keys)
+        return Findings(Problems(problems), matched_on=keys)
 
     @contextmanager
     def snapshot(self, selected: Selection, *, is_first: bool) -> Iterator[Snapshot]:

@@ -12,7 +12,7 @@ from connections.stores.capabilities import (
     ChangeTarget,
 )
 from connections.stores.cdc.changes import Feed, PlannedFollow, PlannedLoading, Sink
-from connections.stores.errors import TARGET_IS_BUSY
+from connections.stores.errors import TargetBusy
 from connections.stores.files.clouds import AzureStore, GcsStore, S3Store
 from connections.stores.files.debezium.chain import Chain
 from connections.stores.files.debezium.events import Trail, TrailReader
@@ -27,7 +27,7 @@ from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
 from connections.stores.reading import Reader
 from connections.stores.writing import Receipt, Writer
-from governance.errors import Refusal, collecting, refuse_if
+from governance.errors import Problems, collecting, refuse_if
 
 
 class TrailStore(FileStore, ChangeSource, ChangeTarget):
@@ -83,7 +83,7 @@ class TrailStore(FileStore, ChangeSource, ChangeTarget):
                 "A trail keeps the source's names and runs no SQL. Remove target_schema, target_tables, column_map "
                 "and after_load: the job that applies the trail may have them."
             )
-        return Findings(problems)
+        return Findings(Problems(problems))
 
     @contextmanager
     def _held(self) -> Iterator[Chain]:
@@ -91,7 +91,7 @@ class TrailStore(FileStore, ChangeSource, ChangeTarget):
             with explaining(f"Writing to {self._chain.place}"), self._chain.place.staged():
                 yield self._chain
         except Busy:
-            raise Refusal(TARGET_IS_BUSY) from None
+            raise TargetBusy from None
 
     @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:

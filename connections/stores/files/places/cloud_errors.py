@@ -8,7 +8,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 
 _LOG_IN = {
     *("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "NoCredentialsError"),
@@ -16,7 +16,7 @@ _LOG_IN = {
     *("DefaultCredentialsError", "RefreshError", "401"),
 }
 _PRIVILEGE = {"PermissionError", "Forbidden", "403"}
-_PASSING = r"5\d\d|429|408|.*(?:Connect|Timeout|Disconnected|Payload|ServiceRe|Proxy).*"
+_TRANSIENT = r"5\d\d|429|408|.*(?:Connect|Timeout|Disconnected|Payload|ServiceRe|Proxy).*"
 
 
 class Denied(Refusal):
@@ -54,8 +54,8 @@ def translating(doing: str) -> Iterator[None]:
                 f"{doing} failed: the log-in lacks the privilege. Check the connection's key, and let it list and read "
                 "objects there, and in a target write and delete them."
             ) from None
-        if any(re.fullmatch(_PASSING, sign) for sign in signs):
-            raise Refusal(Passing(f"{doing} failed: the service is out of reach or busy. Run again later.")) from None
+        if any(re.fullmatch(_TRANSIENT, sign) for sign in signs):
+            raise TransientRefusal(f"{doing} failed: the service is out of reach or busy. Run again later.") from None
         said = ", ".join(sorted(sign for sign in signs - {"None"} if re.fullmatch(r"\w{3,60}", sign)))
         raise Refusal(f"{doing} failed ({said}). Check the address, and that the bucket exists.") from None
 
@@ -74,9 +74,9 @@ def check_reachable(endpoint: str) -> None:
                 f"TLS with {endpoint} failed. Check that it speaks HTTPS, under a certificate that this machine trusts."
             ) from None
         if isinstance(cause, socket.gaierror):
-            raise Refusal(
-                Passing(f"The host of {endpoint} is not known. Correct the account or the endpoint.")
+            raise TransientRefusal(
+                f"The host of {endpoint} is not known. Correct the account or the endpoint."
             ) from None
-        raise Refusal(
-            Passing(f"The host at {endpoint} does not answer. Check the endpoint, and any firewall.")
+        raise TransientRefusal(
+            f"The host at {endpoint} does not answer. Check the endpoint, and any firewall."
         ) from None

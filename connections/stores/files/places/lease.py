@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from connections.stores.files.places.base import Busy
 from connections.stores.files.places.objects import Objects
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 
 SECONDS = 90.0
 _FOLDER = ".maskgov-holders"
@@ -55,6 +55,6 @@ class Lease:
 
     def check(self) -> None:
         if not self._is_held():
-            raise Refusal(
-                Passing(f"{self._objects} was out of reach for so long that another run may have it. Run again.")
+            raise TransientRefusal(
+                f"{self._objects} was out of reach for so long that another run may have it. Run again."
             )

@@ -10,7 +10,7 @@ from fsspec.asyn import sync
 
 from connections.stores.files.places.base import Entry, Stream, inside, too_many_files
 from connections.stores.files.places.cloud_errors import translating
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 
 _READ_BYTES, _WRITE_BYTES, _LISTING_SECONDS = 2**22, 2**24, 120
 
@@ -53,7 +53,7 @@ class Objects:
         with translating(f"Reading {name}"):
             content: bytes = self._files.cat_file(self._path(name), start=start, end=end)
         if len(content) != end - start:
-            raise Refusal(Passing(f"{name} changed while it was being read, or has a Content-Encoding. Run again."))
+            raise TransientRefusal(f"{name} changed while it was being read, or has a Content-Encoding. Run again.")
         return content
 
     def open(self, name: str) -> Stream:

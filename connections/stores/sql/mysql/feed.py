@@ -15,7 +15,7 @@ from connections.stores.sql.mysql.listener import MysqlListener
 from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.reader import SqlReader, users_tables
-from governance.errors import Passing, Refusal, refuse_if
+from governance.errors import Refusal, TransientRefusal, refuse_if
 
 _BESIDE_THE_ROWS = re.compile(r",\n  (?:FULLTEXT |SPATIAL )?KEY .*[^,\n]| AUTO_INCREMENT=\d+")
 
@@ -77,7 +77,7 @@ class MysqlFeed(Feed):
                 if start > Position.at(*log_status(session)[:2]):
                     raise lost(start)
             if stop and start > stop:  # a transaction is in the log a moment before snapshots see it
-                raise Refusal(Passing("The source's snapshot is behind the stream."))
+                raise TransientRefusal("The source's snapshot is behind the stream.")
             yield MysqlListener(session, catalogue, followed, start, stop)
 
     def retained(self) -> int:

@@ -40,7 +40,7 @@ def read_definitions(session: "MysqlSession") -> Iterator[Definition]:
                 if kind == "view":  # a broken one could not be created again
                     session.rows(f"SHOW COLUMNS FROM {session.quote(name)}")
         except Refusal as refusal:
-            if refusal.is_passing:
+            if refusal.is_transient:
                 raise
             row = (name, "", "")
         mode, sql = ("", row[1]) if kind == "view" else row[1:3]

@@ -12,7 +12,7 @@ from connections.stores.capabilities import (
     ChangeTarget,
 )
 from connections.stores.cdc.changes import Feed, Sink
-from connections.stores.errors import TARGET_IS_BUSY
+from connections.stores.errors import TargetBusy
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
 from connections.stores.sql.address import CONNECT_SECONDS, ServerAddress, server_settings
@@ -24,7 +24,7 @@ from connections.stores.sql.mysql.writer import MysqlWriter
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.session import ServerSession
 from connections.stores.sql.store import ServerStore
-from governance.errors import Refusal, refuse_if
+from governance.errors import Problems, refuse_if
 
 _TLS_MODES = ("verify-full", "verify-ca", "require", "prefer", "disable")
 _TO_FOLLOW = ("ALTER", "CREATE TEMPORARY TABLES", "TRIGGER")
@@ -115,7 +115,7 @@ class MysqlStore(ServerStore, ChangeSource, ChangeTarget):
                 return Findings()
             database = session.quote(session.value("SELECT DATABASE()"))
             grant = f"GRANT {', '.join(lacking)} ON {database}.* TO {session.account()};"
-            return Findings([f"The target's user may not do all that a stream needs. Run: {grant}"])
+            return Findings(Problems([f"The target's user may not do all that a stream needs. Run: {grant}"]))
 
     @contextmanager
     def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
@@ -123,7 +123,7 @@ class MysqlStore(ServerStore, ChangeSource, ChangeTarget):
         with closing(self._session()) as session:
             with session.explaining("Preparing the target"):
                 if not session.lock(name[-16:]):
-                    raise Refusal(TARGET_IS_BUSY)
+                    raise TargetBusy
                 # Or rows that it only looks at would be locked against other jobs and the target's own users.
                 if session.value("SELECT @@binlog_format") != "STATEMENT":
                     session.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")

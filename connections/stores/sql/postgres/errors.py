@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import psycopg
 
 from connections.stores.errors import BrokenConstraint
-from governance.errors import Passing, Refusal
+from governance.errors import Refusal, TransientRefusal
 
 _ADVICE = {
     "0A000": "The server does not support that here. after_load may not end the transaction.",
@@ -38,7 +38,7 @@ _ADVICE = {
     "55006": "Another session is using it.",
     "55P03": "Another session held a lock for too long. Run again when it has finished.",
 }
-_PASSING = ("40001", "40P01", "53300", "55006", "55P03")
+_TRANSIENT = ("40001", "40P01", "53300", "55006", "55P03")
 _LOST = "The connection was lost. Run again when the server is reachable."
 
 
@@ -52,7 +52,7 @@ class UnknownValue(Refusal):
 
 def describe(sqlstate: str | None, doing: str, place: str = "") -> Refusal:
     if not sqlstate or sqlstate.startswith(("08", "57P")):
-        return Refusal(Passing(f"{doing} failed. {_LOST}"))
+        return TransientRefusal(f"{doing} failed. {_LOST}")
     try:
         name = re.sub("(?<=[a-z])(?=[A-Z])", " ", psycopg.errors.lookup(sqlstate).__name__).lower()
     except KeyError:
@@ -63,8 +63,9 @@ def describe(sqlstate: str | None, doing: str, place: str = "") -> Refusal:
         return BadText(said)
     if sqlstate == "22P02":
         return UnknownValue(said)
-    kind = BrokenConstraint if sqlstate.startswith("23") else Refusal
-    return kind(Passing(said) if sqlstate in _PASSING else said)
+    if sqlstate in _TRANSIENT:
+        return TransientRefusal(said)
+    return BrokenConstraint(said) if sqlstate.startswith("23") else Refusal(said)
 
 
 @contextmanager
@@ -96,7 +97,7 @@ def is_failed_log_in(said: bytes) -> bool:
 
 
 def explain_connection_error(said: str, location: str, user: str, database: str) -> Refusal:
-    causes = {
+    causes: dict[str, str | Refusal] = {
         "no password supplied": f"{location} wants a password for {user}. Enter it on the connection.",
         "authentication failed": f"{location} refused the log-in of {user}. Check the user name and password.",
         'role ".*" (does not exist|is not permitted)': f"{location} has no user {user} who may log in.",
@@ -104,7 +105,7 @@ def explain_connection_error(said: str, location: str, user: str, database: str)
             f"{location} has no database {database}. Create it, or correct the address."
         ),
         "unsupported startup parameter": f"{location} is a connection pooler. Give PostgreSQL's own host and port.",
-        "too many connections for": Passing(
+        "too many connections for": TransientRefusal(
             f"{location} allows {user} or {database} no more connections. Raise that CONNECTION LIMIT, or try later."
         ),
         "permission denied for database": f"{user} lacks the CONNECT privilege on {database}.",
@@ -113,13 +114,12 @@ def explain_connection_error(said: str, location: str, user: str, database: str)
         "resolve host|translate host": f"The host of {location} is not known. Check its spelling.",
         "invalid .* value|bad value": "An option in the address has a value that PostgreSQL does not know.",
         "SSL|certificate": f"TLS with {location} failed. Check sslmode and the server's certificate.",
-        "too many|slots are reserved": Passing(f"{location} has no free connection. Try again later."),
-        "timeout": Passing(f"{location} did not answer in time. Check the host, the port and any firewall."),
+        "too many|slots are reserved": TransientRefusal(f"{location} has no free connection. Try again later."),
+        "timeout": TransientRefusal(f"{location} did not answer in time. Check the host, the port and any firewall."),
     }
-    matching = (message for pattern, message in causes.items() if re.search(pattern, said))
-    return Refusal(
-        next(
-            matching,
-            Passing(f"Could not connect to {location}. Check the host and port, and that the server is running."),
-        )
+    for pattern, cause in causes.items():
+        if re.search(pattern, said):
+            return Refusal(cause) if isinstance(cause, str) else cause
+    return TransientRefusal(
+        f"Could not connect to {location}. Check the host and port, and that the server is running."
     )

@@ -28,7 +28,7 @@ from connections.stores.sql.postgres.catalogue.tables import Relation, read_rela
 from connections.stores.sql.postgres.errors import BadText, describe, explaining, is_failed_log_in
 from connections.stores.sql.postgres.replication.enums import read_enums
 from connections.stores.sql.postgres.server import Server, Session, major_version, programs_for, settings, value_of
-from governance.errors import Passing, Refusal, listing
+from governance.errors import Refusal, TransientRefusal, listing
 from masking.columns import NUMBERS, ColumnKind
 
 PIECE_BYTES, _MOST_PIECES = 32 * 2**20, 2000
@@ -126,7 +126,7 @@ class PostgresReader(Reader):
         if snapshot:
             session.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(snapshot))
             if any(row[0] in selected for row in session.execute(_REWRITTEN)):
-                raise Refusal(Passing("A table was truncated or rewritten just as its snapshot was taken."))
+                raise TransientRefusal("A table was truncated or rewritten just as its snapshot was taken.")
         snapshot = value_of(session, "SELECT pg_export_snapshot()")
         self.survey = survey(session, selected)
         self.catalogue = self.survey.catalogue

@@ -8,7 +8,7 @@ from psycopg import RawCursor, sql
 from connections.catalogue import Catalogue, Table
 from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Feed, Keys, SchemaChanged, Sink
 from connections.stores.cdc.compaction import Net, check_removed, key_places, net_effect
-from connections.stores.errors import TARGET_IS_BUSY
+from connections.stores.errors import TargetBusy
 from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
@@ -67,7 +67,7 @@ class PostgresSink(CopyTextLoader, Sink):
         self._has_own_types = loading.load.rebuilds and not loading.renames
         self._loading = loading.model_copy(update={"load": Load.APPEND})
         if not value_of(session, "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", [name]):
-            raise Refusal(TARGET_IS_BUSY)
+            raise TargetBusy
         refuse_if(assess_following(session, loading).problems)
         self._run("SET session_replication_role = replica; SET synchronous_commit = on; SET tcp_keepalives_idle = 30")
         if not value_of(session, "SELECT to_regnamespace(%s)", [schema := self._bookmarks.rpartition(".")[0]]):

@@ -5,12 +5,11 @@ from contextlib import closing, contextmanager
 
 import polars as pl
 
-from connections.stores.errors import STORAGE_IS_BUSY
+from connections.stores.errors import StorageBusy
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.server import Server, Session, value_of
 from connections.stores.storage import ASSIGNMENTS, Storage
-from governance.errors import Refusal
 
 _LOCK = int.from_bytes(b"maskgovS")
 _CREATE = """
@@ -41,6 +40,6 @@ def open_storage(server: Server) -> Iterator[Storage]:
     with closing(session):
         with explaining("Opening the storage"):
             if not value_of(session, "SELECT pg_try_advisory_lock(%s)", [_LOCK]):
-                raise Refusal(STORAGE_IS_BUSY)
+                raise StorageBusy
             session.execute(_CREATE)
         yield TableStorage(session)

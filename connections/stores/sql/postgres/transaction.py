@@ -9,7 +9,7 @@ import polars as pl
 import psycopg
 from psycopg import sql
 
-from connections.stores.errors import TARGET_IS_BUSY
+from connections.stores.errors import TargetBusy
 from connections.stores.loading import Loading, statements_of
 from connections.stores.reading import Reader
 from connections.stores.sql.postgres import copy_text
@@ -76,7 +76,7 @@ class TransactionWriter(Writer):
         if isinstance(reader, PostgresReader) and value_of(session, IDENTITY) == value_of(reader.session, IDENTITY):
             raise Refusal("The target is the source under another name. Point it at another database.")
         if not try_writer_lock(session):
-            raise Refusal(TARGET_IS_BUSY)
+            raise TargetBusy
 
     def _lock_readers_out(self, tables: Sequence[str]) -> None:
         """A waiting lock makes new readers wait too, so it gives way to a long one and comes back."""

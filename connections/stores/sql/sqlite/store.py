@@ -13,7 +13,7 @@ from connections.stores.capabilities import (
     ChangeTarget,
 )
 from connections.stores.cdc.changes import Sink
-from connections.stores.errors import STORAGE_IS_BUSY, TARGET_IS_BUSY
+from connections.stores.errors import StorageBusy, TargetBusy
 from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import allowed_folder
 from connections.stores.findings import Findings
@@ -127,7 +127,7 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
         path, draft = self._path, self._hidden("draft")
         with ExitStack() as stack:
             if not stack.enter_context(self._alone()):
-                raise Refusal(TARGET_IS_BUSY)
+                raise TargetBusy
             is_new, source = not path.exists(), reader.session if isinstance(reader, SqlReader) else None
             if not is_new and isinstance(source, SqliteSession) and source.path and path.samefile(source.path):
                 raise Refusal(SAME_PLACE)
@@ -150,7 +150,7 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
     def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
         with self._locked(name) as is_ours, closing(SqliteSession(self._path, "rw")) as session:
             if not is_ours:
-                raise Refusal(TARGET_IS_BUSY)
+                raise TargetBusy
             with session.explaining("Preparing the target"):
                 for pragma in PRAGMAS:
                     session.run(f"PRAGMA {pragma}")
@@ -173,7 +173,7 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
     def storage(self) -> Iterator[Storage]:
         with self._alone() as is_alone:
             if not is_alone:
-                raise Refusal(STORAGE_IS_BUSY)
+                raise StorageBusy
             with closing(SqliteSession(self._path, "rwc")) as session:
                 yield TableStorage(session)
 

@@ -9,7 +9,7 @@ from psycopg import sql
 from connections.catalogue import Catalogue, Table
 from connections.stores.findings import Findings
 from connections.stores.sql.postgres.server import Session, major_version, value_of
-from governance.errors import listing
+from governance.errors import Problems, listing
 
 MEMBERS = """
 SELECT c.oid, c.oid::regclass::text AS quoted, c.relkind = 'r' AS has_rows, c.relreplident::text AS identity,
@@ -57,7 +57,7 @@ def assess_source(
     for member in everything:
         if member.root in members and member.has_rows:
             members[member.root].append(member)
-    findings = Findings(problems=list(_server_problems(session, slot)))
+    findings = Findings(problems=Problems(_server_problems(session, slot)))
     advice = _Advice(session, publication)
     for table in catalogue.tables:
         key = findings.matched_on[table.name] = _key_of(table, members[table.name])
