@@ -13,6 +13,7 @@ from connections.stores.capabilities import (
 )
 from connections.stores.files.folder_store import FolderStore
 from connections.stores.files.options import Options
+from connections.stores.reading import TableScan
 from governance.errors import Refusal, refuse_if
 
 LARGEST_UPLOAD, MOST_ROWS, _MOST_BYTES = 20 * 2**20, 5_000_000, 500 * 2**20
@@ -35,7 +36,7 @@ def read_table(store: Source, name: str) -> pl.DataFrame:
         refuse_if(reader.catalogue.unreadable.values())
         table = reader.catalogue.tables[0]
         columns, frames, rows, size = table.stored_columns, [], 0, 0.0
-        for batch in reader.batches(table, columns):
+        for batch in reader.read(TableScan(table, columns)):
             cells = [
                 reader.decode(series, column) for series, column in zip(batch.iter_columns(), columns, strict=True)
             ]

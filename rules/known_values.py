@@ -10,7 +10,7 @@ import polars as pl
 
 from connections.catalogue import Column
 from connections.names import Place
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, RowSample, TableScan
 from masking.binary import texts_in
 from masking.columns import ColumnKind
 from masking.detectors import DETECTORS
@@ -175,7 +175,7 @@ class KnownSource:
             if treated.name not in reader.catalogue.unreadable:
                 columns = columns_needed(treated)
                 is_large = reader.catalogue.row_estimates.get(treated.name, 0) > most_rows
-                frames = (reader.sample if is_large else reader.batches)(treated.table, columns)
+                frames = reader.read(TableScan(treated.table, columns, RowSample() if is_large else None))
                 for batch in _batches(treated, columns, frames, reader, Means(key)):
                     tick()
                     learn(known, batch)

@@ -12,7 +12,7 @@ from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.opening import read_catalogue, read_source
 from connections.services import Name, aliases_of, identify, named_connection
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, TableScan
 from governance.audit.chain import record
 from governance.doors import find
 from governance.errors import NotFound, Refusal, refuse_if
@@ -194,7 +194,7 @@ def _preview(
 
 def _first_rows(reader: Reader, treated: TreatedTable, rows: int) -> dict[str, pl.Series]:
     columns = treated.table.stored_columns
-    first = next(reader.batches(treated.table, columns), None)
+    first = next(reader.read(TableScan(treated.table, columns)), None)
     cells = [pl.Series(dtype=pl.String)] * len(columns) if first is None else first.head(rows).get_columns()
     return dict(zip((column.name for column in columns), cells, strict=True))
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import polars as pl
@@ -11,18 +12,39 @@ from connections.catalogue import Catalogue, Column, Table, TableCheck
 
 BATCH_BYTES = 8 * 2**20
 JoinToken = dict[str, Any]
-"""With which others join a reader or a writer. Empty if they cannot."""
+"""What another worker needs in order to join a reader or a writer. It is empty if nobody can."""
 
 
 class Piece(BaseModel, frozen=True):
-    """Some of a table's rows. By default, all."""
+    """A part of a table that can be read by itself. By default, it is the whole table."""
 
     table: str
     size: int = 0
-    """About how many bytes."""
+    """About how many bytes it has."""
     part: int = 0
     start: int = 0
     stop: int | None = None
+
+
+@dataclass(frozen=True)
+class RowSample:
+    """Rows from all over a table, the same ones each time. A store that cannot skip rows gives them all."""
+
+    most_bytes: int = BATCH_BYTES
+
+
+@dataclass(frozen=True)
+class TableScan:
+    """Says what to read of one table."""
+
+    table: Table
+    columns: Sequence[Column]
+    rows: RowSample | None = None
+    """Which rows are wanted. None stands for all."""
+    piece: Piece | None = None
+    """One of those that `Reader.pieces` gave. None stands for the whole table."""
+    exact: Collection[str] = ()
+    """The columns in which text that is not valid must be refused. In the others, the store may guess at it."""
 
 
 class Reader(ABC):
@@ -30,39 +52,28 @@ class Reader(ABC):
 
     catalogue: Catalogue
     survives_errors: ClassVar[bool] = False
-    """After one table has failed, others can still be read."""
+    """Whether other tables can still be read after one has failed."""
     reads_side_by_side: ClassVar[bool] = True
-    """One table can be read in the middle of another."""
+    """Whether one table can be read in the middle of another."""
 
     @abstractmethod
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
-        """The cells in the store's own text, with frame columns named by position. May be asked again."""
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        """Return batches of cells in the store's own text, with columns named by position. A scan may be repeated."""
 
     @property
     def join_token(self) -> JoinToken:
         return {}
 
     def pieces(self, table: Table) -> list[Piece]:
-        """With a join token, these can be read side by side."""
+        """Cut the table into pieces. A reader that has a join token can read them side by side."""
         return [Piece(table=table.name)]
 
-    def batches_of(self, piece: Piece, table: Table, removed: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        """Return the rows for a copy. Other ways of reading may guess at text that is not valid.
-
-        This one does so only in the `removed` columns, from which nothing in the copy comes.
-        """
-        return self.batches(table, table.stored_columns)
-
     def widen(self, threads: int) -> None:  # noqa: B027
-        """So many are about to read."""
-
-    def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
-        """Batches from all over the table, the same ones each time. A store that can skip rows reads about so much."""
-        return self.batches(table, columns)
+        """Open one connection for each of `threads` readers."""
 
     @abstractmethod
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
-        """The values in canonical form, which is the same in every store."""
+        """Return the cells' values in canonical form, which is the same in every store."""
 
     def code_page(self, table: Table, column: Column) -> str:
         """Return the Python codec of a column that cannot hold all of Unicode, and otherwise nothing."""
@@ -76,7 +87,7 @@ class Reader(ABC):
         return []
 
     def is_null(self, cells: pl.Series) -> pl.Series:
-        """Which cells another kind of store should get as NULL."""
+        """Tell which cells another kind of store should get as NULL."""
         return cells.is_null()
 
     def left_out(self) -> str:
@@ -84,11 +95,11 @@ class Reader(ABC):
         return ""
 
     def type_texts(self) -> dict[str, str]:
-        """The definitions that a stream goes on following, by the name of what they define."""
+        """Return the definitions that a stream goes on following, by the name of what they define."""
         return {}
 
     def schema_texts(self) -> dict[str, str]:
-        """The definitions that travel with the rows, by the name of what they define."""
+        """Return the definitions that travel with the rows, by the name of what they define."""
         return {}
 
     @abstractmethod
@@ -97,6 +108,6 @@ class Reader(ABC):
 
 
 def positional(cells: Iterable[pl.Series], rows: int) -> pl.DataFrame:
-    """Users' column names stay out of frames: Polars reads `^…$` and `*` as patterns."""
+    """Make a frame whose columns are named by position: Polars would read a name like `^…$` or `*` as a pattern."""
     columns = {f"c{number}": column for number, column in enumerate(cells)}
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=rows)

@@ -8,7 +8,7 @@ import polars as pl
 
 from connections.catalogue import Column, Table
 from connections.names import Place
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, RowSample, TableScan
 from rules.discovery.link_names import Clue
 from rules.discovery.link_pairs import Pair
 
@@ -99,7 +99,7 @@ def groups_of(selectors: pl.Series, values: pl.Series) -> dict[str, pl.Series]:
 def read_groups(reader: Reader, table: Table, pair: Pair, tick: Callable[[], None]) -> dict[str, pl.Series]:
     """A sample of these two columns alone holds the rare keys that a sample of whole rows misses."""
     groups: dict[str, pl.Series] = {}
-    for batch in reader.sample(table, [pair.selector, pair.column]):
+    for batch in reader.read(TableScan(table, [pair.selector, pair.column], RowSample())):
         tick()
         selectors = reader.decode(batch.to_series(0), pair.selector).str.strip_chars()
         values = reader.decode(batch.to_series(1), pair.column).str.strip_chars().replace("", None)
@@ -115,7 +115,7 @@ def measure_shares(reader: Reader, table: Table, key: Place, wanted: list[Wanted
     column = next(column for column in table.columns if column.name == key.column)
     total = reader.catalogue.row_estimates.get(table.name, 0)
     is_too_large = total > _MOST_KEYS
-    batches = reader.sample(table, [column], most_bytes=2**30) if is_too_large else reader.batches(table, [column])
+    batches = reader.read(TableScan(table, [column], RowSample(most_bytes=2**30) if is_too_large else None))
     found = [np.zeros(len(some.values), bool) for some in wanted]
     rows = 0
     for batch in batches:

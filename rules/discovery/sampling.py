@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column, Table
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, RowSample, TableScan
 from masking.arrays import Array
 from masking.binary import texts_in
 from rules.discovery.key_values import MOST_KEYS, possible_keys
@@ -47,7 +47,7 @@ def sample_of(reader: Reader, table: Table, tick: Callable[[], None]) -> Sample:
     columns, chance = table.stored_columns, np.random.default_rng(0)
     kept = pl.DataFrame(schema={**{f"c{number}": pl.String for number in range(len(columns))}, "lot": pl.Float64})
     read = 0
-    for batch in reader.sample(table, columns) if columns else ():
+    for batch in reader.read(TableScan(table, columns, RowSample())) if columns else ():
         tick()
         read += batch.height
         rows = pl.concat([kept, batch.with_columns(lot=chance.random(batch.height))]).sort("lot")

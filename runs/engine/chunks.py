@@ -9,7 +9,7 @@ from functools import partial
 import polars as pl
 
 from connections.names import Place
-from connections.stores.reading import Piece, Reader
+from connections.stores.reading import Piece, Reader, TableScan
 from connections.stores.writing import Loader
 from governance.errors import Refusal
 from rules.batch import Means
@@ -93,7 +93,9 @@ class Mover:
             if treated.empty:
                 return
             mask = partial(Masker(treated, self._means, self._reader, loader).mask, scan=self.scan)
-            cells = without_small_end(self._reader.batches_of(piece, treated.table, _removed(treated)))
+            columns = treated.table.stored_columns
+            exact = {column.name for column in columns}.difference(_removed(treated))
+            cells = without_small_end(self._reader.read(TableScan(treated.table, columns, piece=piece, exact=exact)))
             with closing(in_parallel(mask, cells, self._reader.interrupt, self._threads)) as results:
                 for masked in results:
                     self._progress.raise_if_stopped()

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from connections.names import Place
 from connections.stores.errors import NeedsResync
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, TableScan
 from governance.errors import listing
 from masking.distinctive import EMAIL
 from masking.techniques.computed import CaseOptions
@@ -184,7 +184,7 @@ def needs_known_values(
         if any(how.masks for _, how in searched):
             return True
         columns = [column for column, _ in searched]
-        with closing(frame for frame in (reader.batches(treated.table, columns) if columns else ())) as frames:
+        with closing(frame for frame in (reader.read(TableScan(treated.table, columns)) if columns else ())) as frames:
             for frame in frames:
                 tick()
                 batch = Batch(treated, dict(zip((c.name for c in columns), frame, strict=True)), reader, means)

@@ -8,6 +8,7 @@ from connections.catalogue import Column, selection
 from connections.opening import access_policy
 from connections.stores.cdc.changes import Operation, SchemaChanged
 from connections.stores.loading import Follow
+from connections.stores.reading import TableScan
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.statements import effect_of
@@ -130,7 +131,7 @@ def test_every_type_comes_out_of_the_log_as_the_reader_gives_it(mariadb, is_comp
             INSERT INTO t (id, {names}) VALUES {", ".join(rows)}""")
         [table] = log.catalogue.tables
         with log.store.read(EVERYTHING) as reader:
-            read = pl.concat(reader.batches(table, table.stored_columns))
+            read = pl.concat(reader.read(TableScan(table, table.stored_columns)))
         changed = log.after("UPDATE t SET hidden = 5; TRUNCATE t /* " + "padding " * 50 + "*/")
     finally:
         mariadb.main.run("SET GLOBAL log_bin_compress = 0")

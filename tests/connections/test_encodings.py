@@ -4,7 +4,7 @@ import pytest
 
 from connections.catalogue import selection
 from connections.opening import read_source
-from connections.stores.reading import Piece
+from connections.stores.reading import RowSample, TableScan
 from governance.errors import Refusal
 from rules.discovery.scanning import Scanner
 from tests.support.sqlite import SqliteFile
@@ -64,10 +64,15 @@ def test_bad_bytes_fail_only_a_column_that_is_read(world, postgres):
     with read_source(world.job(source, world.folder(), {}).source, selection([])) as reader:
         people, users = reader.catalogue.tables
         with pytest.raises(Refusal, match=r"in public\.people\.name cannot .* nullify"):
-            list(reader.batches_of(Piece(table=people.name), people))
-        assert next(reader.sample(people, people.columns)).row(0) == ("1", "Jürgen Müller", "Köln", "{a}")
-        assert next(reader.batches(people, people.columns[1:2])).row(0) == ("Jürgen Müller",)
-        assert sum(map(len, reader.batches(users, users.columns))) == 1
+            list(reader.read(TableScan(people, people.columns, exact=[column.name for column in people.columns])))
+        assert next(reader.read(TableScan(people, people.columns, RowSample()))).row(0) == (
+            "1",
+            "Jürgen Müller",
+            "Köln",
+            "{a}",
+        )
+        assert next(reader.read(TableScan(people, people.columns[1:2]))).row(0) == ("Jürgen Müller",)
+        assert sum(map(len, reader.read(TableScan(users, users.columns)))) == 1
 
 
 def test_discovery_goes_on_after_an_unreadable_table(world):

@@ -18,7 +18,7 @@ from openpyxl.workbook.defined_name import DefinedName
 from connections.catalogue import selection
 from connections.opening import read_source
 from connections.stores.files.formats import jsonl, text
-from connections.stores.reading import BATCH_BYTES
+from connections.stores.reading import BATCH_BYTES, TableScan
 from tests.support.world import kept
 
 MAIL = "canary.quill@northmail.org"
@@ -289,7 +289,7 @@ def test_a_long_text_that_many_rows_share_is_read_in_small_batches(world, shape)
 
     with read_source(world.job(source, world.folder(), {}).source, selection([])) as reader:
         [table] = reader.catalogue.tables
-        sizes = [(batch.height, batch.estimated_size()) for batch in reader.batches(table, table.columns)]
+        sizes = [(batch.height, batch.estimated_size()) for batch in reader.read(TableScan(table, table.columns))]
 
     assert sum(rows for rows, _ in sizes) == len(texts)
     assert max(size for _, size in sizes) < 3 * BATCH_BYTES

@@ -18,13 +18,14 @@ from connections.catalogue import selection
 from connections.stores import store_for
 from connections.stores.access import AccessPolicy
 from connections.stores.loading import Loading
+from connections.stores.reading import TableScan
 from connections.stores.sql.session import Session
 
 source, target, root, load, fatal = sys.argv[1:]
 source, target = (store_for(url)(url, "", AccessPolicy([Path(root)])) for url in (source, target))
 with source.read(selection([])) as reader, target.write(reader, Loading(load=load)) as writer:
     for table in reader.catalogue.tables:
-        writer.load(table, reader.batches(table, table.stored_columns))
+        writer.load(table, reader.read(TableScan(table, table.stored_columns)))
     writer.complete()
     print(json.dumps(writer.receipt()), flush=True)
     run = Session.run

@@ -9,6 +9,7 @@ from connections.opening import access_policy, open_store, read_source
 from connections.stores import store_for
 from connections.stores.capabilities import Target
 from connections.stores.loading import Loading
+from connections.stores.reading import TableScan
 from connections.stores.sql.mysql.session import MysqlSession
 from governance.errors import Refusal
 from tests.support.servers import PASSWORD, free_port, wait_for
@@ -95,12 +96,12 @@ def test_rows_of_any_length_are_read_and_a_read_can_be_left_or_lost(world, maria
         INSERT INTO t SELECT seq, repeat('é', seq * 40), repeat('x', seq * 40) FROM seq_0_to_800""")
     with read_source(world.job(source, mariadb.target(), {}).source, selection([])) as reader:
         [table] = reader.catalogue.tables
-        next(reader.batches(table, table.columns))
+        next(reader.read(TableScan(table, table.columns)))
 
-        rows = pl.concat(reader.batches(table, table.columns)).rows()
+        rows = pl.concat(reader.read(TableScan(table, table.columns))).rows()
 
         assert rows == [(str(n), "é" * 40 * n, "x" * 40 * n) for n in range(801)]
-        next(batches := reader.batches(table, table.columns))
+        next(batches := reader.read(TableScan(table, table.columns)))
         reader.interrupt()
         with pytest.raises(Refusal, match="connection was lost"):
             list(batches)
@@ -128,11 +129,11 @@ def test_the_source_is_one_snapshot_with_its_place_in_the_binary_log(world, mari
         assert reader.session.binlog_position == source.rows("SHOW MASTER STATUS")[0][:2]
         source.run("DELETE FROM visit")
         visit = reader.catalogue.tables[1]
-        assert sum(map(len, reader.batches(visit, visit.stored_columns))) == 2
+        assert sum(map(len, reader.read(TableScan(visit, visit.stored_columns)))) == 2
 
         reader.interrupt()
         with pytest.raises(Refusal) as lost:
-            list(reader.batches(visit, visit.stored_columns))
+            list(reader.read(TableScan(visit, visit.stored_columns)))
         assert lost.value.is_transient
 
 
@@ -268,7 +269,7 @@ def test_an_interrupted_writer_leaves_nothing_behind(world, mariadb):
         writer.interrupt()
         person = reader.catalogue.tables[0]
         with pytest.raises(Refusal, match="connection was lost"):
-            writer.load(person, reader.batches(person, person.stored_columns))
+            writer.load(person, reader.read(TableScan(person, person.stored_columns)))
 
     assert target.dump() == before
 

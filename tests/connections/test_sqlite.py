@@ -4,6 +4,7 @@ import pytest
 
 from connections.catalogue import selection
 from connections.opening import read_source
+from connections.stores.reading import TableScan
 from governance.errors import Refusal
 from tests.support.sqlite import SqliteFile
 from tests.support.world import kept
@@ -118,7 +119,7 @@ def test_the_source_is_one_snapshot_and_cannot_be_written(world, file):
         source.run("DELETE FROM person")
         person = reader.catalogue.tables[0]
 
-        assert sum(map(len, reader.batches(person, person.stored_columns))) == 2
+        assert sum(map(len, reader.read(TableScan(person, person.stored_columns)))) == 2
         with pytest.raises(sqlite3.OperationalError, match="readonly"):
             reader.session.driver.execute("DELETE FROM visit")
 

@@ -17,6 +17,7 @@ from connections.catalogue import selection
 from connections.stores import store_for
 from connections.stores.access import AccessPolicy
 from connections.stores.loading import statements_of
+from connections.stores.reading import TableScan
 from governance.documents import read_document
 from governance.errors import Refusal
 from governance.signin.tokens import issue_token
@@ -122,7 +123,7 @@ def test_a_file_reader_refuses_what_it_cannot_read(tmp_path, name, options, samp
             return [
                 len(reader.decode(cells, column))
                 for table in reader.catalogue.tables
-                for batch in reader.batches(table, table.columns)
+                for batch in reader.read(TableScan(table, table.columns))
                 for cells, column in zip(batch, table.columns, strict=True)
             ]
 

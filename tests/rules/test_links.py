@@ -51,13 +51,13 @@ def settled(postgres):
     with PostgresStore(postgres.database(APPLICATION).url, "", AccessPolicy()).read(selection([])) as reader:
         for table in reader.catalogue.tables:
             links.note(sample_of(reader, table, lambda: None))
-        batches = reader.batches
+        read = reader.read
 
-        def counted(table, columns):
-            reads[table.name, *(column.name for column in columns)] += 1
-            return batches(table, columns)
+        def counted(scan):
+            reads[scan.table.name, *(column.name for column in scan.columns)] += 1
+            return read(scan)
 
-        reader.batches = counted
+        reader.read = counted
         references = links.settle(reader, lambda: None)
     return links, references, reads
 

@@ -10,10 +10,10 @@ from enum import StrEnum
 import polars as pl
 from pydantic import BaseModel
 
-from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table
+from connections.catalogue import Catalogue, SchemaObject, Selection, Table
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, TableScan
 from connections.stores.writing import Loader
 
 Keys = Mapping[str, tuple[str, ...]]
@@ -159,9 +159,9 @@ class Listener(Reader):
     def acknowledge(self, position: str) -> None:
         """The source may forget what came before."""
 
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
-        places = [table.stored_columns.index(column) for column in columns]
-        return (changes.after[:, places] for changes in self.last if changes.table.name == table.name)
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        places = [scan.table.stored_columns.index(column) for column in scan.columns]
+        return (changes.after[:, places] for changes in self.last if changes.table.name == scan.table.name)
 
 
 class Feed(ABC):

@@ -1,6 +1,6 @@
 """Reads a place's files as tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import polars as pl
@@ -11,7 +11,7 @@ from connections.stores.files.formats.base import File, LeftOut, Source
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import FilePlace, explaining
 from connections.stores.mapping import file_and_sheet
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, TableScan
 from governance.errors import Problems, Refusal, collecting, listing
 
 LABEL = "Files"
@@ -49,11 +49,12 @@ class FileReader(Reader):
             warnings=(warning,) if others else (),
         )
 
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        table = scan.table
         name = file_and_sheet(table.name)[0]
         left_out = LeftOut()
         with explaining(f"Reading {table.name}"):
-            yield from self.sources[table.name].batches(columns, left_out)
+            yield from self.sources[table.name].batches(scan.columns, left_out)
             self._left_out[table.name] = left_out
             if self.place.find(name) != self._entries[name]:
                 raise Refusal(f"{name} changed while it was being read. Run again when it is complete.")

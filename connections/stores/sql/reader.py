@@ -1,11 +1,11 @@
 """Reads a source under one snapshot."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table, TableCheck
-from connections.stores.reading import BATCH_BYTES, Reader
+from connections.stores.reading import Reader, TableScan
 from connections.stores.sql.checks import conditions_in, is_broken
 from connections.stores.sql.reflection import read_tables
 from connections.stores.sql.session import Session
@@ -48,13 +48,14 @@ class SqlReader(Reader):
             warnings=(*schema.warnings, *filter(None, [caveat])),
         )
 
-    def batches(self, table: Table, columns: Sequence[Column], percent: float = 100) -> Iterator[pl.DataFrame]:
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        table = scan.table
+        percent = 100.0
+        if scan.rows:
+            size = self.catalogue.row_estimates.get(table.name, 0) * len(table.columns) * _USUAL_CELL_BYTES
+            percent = 100 * scan.rows.most_bytes / (size + 1)
         with self.session.explaining(f"Reading {table.name}"):
-            yield from self.session.batches(table.name, columns, percent)
-
-    def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
-        size = self.catalogue.row_estimates.get(table.name, 0) * len(table.columns) * _USUAL_CELL_BYTES
-        return self.batches(table, columns, 100 * most_bytes / (size + 1))
+            yield from self.session.batches(table.name, scan.columns, percent)
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
         return self.session.decode(cells, column)

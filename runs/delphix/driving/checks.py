@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from connections.names import Place
-from connections.stores.reading import Reader
+from connections.stores.reading import Reader, TableScan
 from governance.errors import listing, refuse_if
 from masking.info_types import InfoType
 from rules.batch import Batch, Means
@@ -78,7 +78,7 @@ class OutputChecks:
 
     def _batches(self, reader: Reader, treated: TreatedTable, prints: Prints) -> Iterator[dict[str, pl.Series]]:
         columns = treated.table.stored_columns
-        for frame in reader.batches(treated.table, columns):
+        for frame in reader.read(TableScan(treated.table, columns)):
             self._progress.raise_if_stopped()
             prints.add(frame)
             yield dict(zip((column.name for column in columns), frame.iter_columns(), strict=True))

@@ -1,12 +1,12 @@
 """Reads files as the planned tables that they stand for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from connections.catalogue import Catalogue, Column, Table
+from connections.catalogue import Catalogue, Column
 from connections.names import Names, Place
-from connections.stores.reading import Reader, positional
+from connections.stores.reading import Reader, TableScan, positional
 from governance.errors import Refusal
 
 Blanks = Mapping[Place, str | None]
@@ -19,7 +19,8 @@ class TableFiles(Reader):
     def __init__(self, catalogue: Catalogue, files: Mapping[str, tuple[Reader, str]], blanks: Blanks) -> None:
         self.catalogue, self._files, self._blanks = catalogue, files, blanks
 
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        table, columns = scan.table, scan.columns
         reader, name = self._files[table.name]
         file = next(found for found in reader.catalogue.tables if found.name == name)
         theirs = {column.name: column for column in file.columns}
@@ -30,7 +31,7 @@ class TableFiles(Reader):
                 f"The first line of {name} does not name the columns of {table.name}. "
                 "Have the engine's file format keep the header."
             )
-        for frame in reader.batches(file, [found[column.name] for column in columns]):
+        for frame in reader.read(TableScan(file, [found[column.name] for column in columns])):
             values = []
             for column, cells in zip(columns, frame.iter_columns(), strict=True):
                 read, place = reader.decode(cells, found[column.name]), Place(table.name, column.name)

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.stores.cdc.changes import Changes, Keys, Listener, Operation
-from connections.stores.reading import Reader, positional
+from connections.stores.reading import Reader, TableScan, positional
 
 LABEL = "Trail"
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -77,10 +77,10 @@ class TrailReader(Reader):
     def __init__(self, trail: Trail, catalogue: TrailCatalogue) -> None:
         self._trail, self.catalogue = trail, catalogue
 
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
-        rows = self._trail.rows(self.catalogue, table.name)
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        rows = self._trail.rows(self.catalogue, scan.table.name)
         while some := list(islice(rows, MOST_CHANGES // 4)):
-            yield _frame(some, columns)
+            yield _frame(some, scan.columns)
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
         return self._trail.decode(cells, column)
@@ -92,7 +92,7 @@ class TrailReader(Reader):
 class EmptyReader(TrailReader):
     """The tables as they are before the trail's first event."""
 
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
         return iter(())
 
 

@@ -18,7 +18,7 @@ import psycopg
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Selection, Table, TableCheck
-from connections.stores.reading import BATCH_BYTES, JoinToken, Piece, Reader
+from connections.stores.reading import BATCH_BYTES, JoinToken, Piece, Reader, RowSample, TableScan
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
 from connections.stores.sql.postgres.catalogue.extension_rows import Rows, read_configuration
@@ -195,31 +195,36 @@ class PostgresReader(Reader):
             ]
         return pieces
 
-    def batches_of(self, piece: Piece, table: Table, removed: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        if not piece.part and self._is_unchecked:
-            return self._select(table, table.stored_columns, self.survey.relations[table.name].own_rows, removed)
-        if not piece.part:
-            return self.batches(table, table.stored_columns)
-        [member] = [member for member in self.survey.relations[table.name].members if member.oid == piece.part]
-        end = f" AND ctid < '({piece.stop},0)'" if piece.stop else ""
-        rows = sql.SQL("ONLY {} WHERE ").format(sql.Identifier(member.schema, member.name))
-        return self._select(table, table.stored_columns, rows + sql.SQL(f"ctid >= '({piece.start},0)'{end}"), removed)
-
-    def sample(self, table: Table, columns: Sequence[Column], most_bytes: int = BATCH_BYTES) -> Iterator[pl.DataFrame]:
+    def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        table, columns = scan.table, scan.columns
         relation = self.survey.relations[table.name]
-        percent = 100 * most_bytes / (1 + sum(self._extents[member.oid].own_size for member in relation.members))
-        sampling = sql.SQL(" TABLESAMPLE SYSTEM ({}) REPEATABLE (0)").format(percent)
-        if percent >= 100:
-            return self.batches(table, columns)
-        return self._select(table, columns, relation.own_rows + sampling, [column.name for column in columns])
+        some_rows = self._some_rows(scan)
+        if some_rows is None and columns and not relation.is_partitioned and not self._is_unchecked:
+            statement = sql.SQL("COPY {} ({}) TO STDOUT").format(relation.identifier, _names(columns))
+            return self._copy(table, columns, statement)
+        lenient = [column.name for column in columns if column.name not in scan.exact]
+        return self._select(table, columns, relation.own_rows if some_rows is None else some_rows, lenient)
 
-    def batches(self, table: Table, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
-        relation = self.survey.relations[table.name]
-        if relation.is_partitioned or self._is_unchecked or not columns:
-            return self._select(table, columns, relation.own_rows, [column.name for column in columns])
-        return self._copy(
-            table, columns, sql.SQL("COPY {} ({}) TO STDOUT").format(relation.identifier, _names(columns))
-        )
+    def _some_rows(self, scan: TableScan) -> sql.Composable | None:
+        """Return what follows FROM in a query for the scan's rows, or None if those are all of the table's."""
+        relation = self.survey.relations[scan.table.name]
+        sampling = self._sampling(relation, scan.rows)
+        piece = scan.piece
+        if not (piece and piece.part):
+            return relation.own_rows + sql.SQL(sampling) if sampling else None
+        [member] = [member for member in relation.members if member.oid == piece.part]
+        pages = f"ctid >= '({piece.start},0)'"
+        if piece.stop:
+            pages += f" AND ctid < '({piece.stop},0)'"
+        only = sql.SQL("ONLY {}").format(sql.Identifier(member.schema, member.name))
+        return only + sql.SQL(f"{sampling} WHERE {pages}")
+
+    def _sampling(self, relation: Relation, sample: RowSample | None) -> str:
+        if not sample:
+            return ""
+        size = sum(self._extents[member.oid].own_size for member in relation.members)
+        percent = 100 * sample.most_bytes / (size + 1)
+        return f" TABLESAMPLE SYSTEM ({percent}) REPEATABLE (0)" if percent < 100 else ""
 
     def _select(
         self, table: Table, columns: Sequence[Column], rows: sql.Composable, lenient: Collection[str] = ()
