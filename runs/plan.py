@@ -9,8 +9,8 @@ from pydantic import BaseModel, field_validator
 from connections.catalogue import SchemaObject
 from connections.names import Place
 from connections.stores import store_for
-from connections.stores.cdc.changes import PlannedFollow, PlannedLoading
-from connections.stores.loading import Load, Loading
+from connections.stores.cdc.changes import PlannedFollow
+from connections.stores.loading import Loading, LoadOptions
 from governance.canonical import canonical_json
 from governance.errors import Refusal
 from masking.info_types import InfoType
@@ -85,12 +85,11 @@ class Digested(BaseModel, frozen=True):
         return digest_of(self.text)
 
 
-class Plan(Digested, frozen=True):
+class Plan(Digested, LoadOptions, frozen=True):
     job: str
     purpose: str
     source: Endpoint
     target: Endpoint
-    load: Load
     selection: tuple[str, ...]
     key_id: str
     tables: tuple[TreatedTable, ...]
@@ -105,11 +104,6 @@ class Plan(Digested, frozen=True):
     name_model: str = ""
     """Its name, and the digest of its files."""
     parameters: dict[str, Any] = {}
-    target_schema: str = ""
-    target_tables: dict[str, str] = {}
-    column_map: dict[str, dict[str, str | None]] = {}
-    match_on: dict[str, tuple[str, ...]] = {}
-    after_load: str = ""
     follow: PlannedFollow | None = None
     target_triggers: tuple[str, ...] = ()
     delphix: Delphix | None = None
@@ -122,9 +116,8 @@ class Plan(Digested, frozen=True):
 
     @property
     def loading(self) -> Loading:
-        own = {name: getattr(self, name) for name in Loading.model_fields if name in Plan.model_fields}
         empty = frozenset(table.name for table in self.tables if table.empty)
-        return PlannedLoading(**own, empty_tables=empty, plan_digest=self.digest)
+        return Loading(**self.load_options(), follow=self.follow, empty_tables=empty, plan_digest=self.digest)
 
     @property
     def treatments(self) -> dict[Place, Treatment]:

@@ -159,7 +159,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         delphix=delphix,
         references=tuple(resolution.references),
         follow=arrival.follow(loading, resolution.tables),
-        **loading.model_dump(exclude={"empty_tables", "follow"}),
+        **loading.load_options(),
     )
     if plan.follow:
         following = assess_following(plan, catalogue, source, target, live)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import StrEnum
 from itertools import groupby
+from typing import Any
 
 from pydantic import BaseModel, Field
 from sqlglot import Dialect, TokenType
@@ -41,22 +42,33 @@ class Follow(BaseModel, frozen=True, extra="forbid"):
     )
 
 
-class Loading(BaseModel, frozen=True):
-    """Tables and columns are under the source's names."""
+class LoadOptions(BaseModel, frozen=True):
+    """What a job says about loading, as its plan holds it. Tables and columns are under the source's names."""
 
     load: Load
     target_schema: str = ""
     target_tables: dict[str, str] = {}
     column_map: dict[str, dict[str, str | None]] = {}
-    """None leaves a column out."""
+    """By table, the target's name for each column. None leaves a column out."""
     match_on: dict[str, tuple[str, ...]] = {}
     after_load: str = ""
-    follow: Follow | None = None
-    empty_tables: frozenset[str] = frozenset()
 
     @property
     def renames(self) -> bool:
         return bool(self.target_schema or self.target_tables or self.column_map)
+
+    def load_options(self) -> dict[str, Any]:
+        """Return these fields alone, to pass them on between a plan and a `Loading`."""
+        return {name: getattr(self, name) for name in LoadOptions.model_fields}
+
+
+class Loading(LoadOptions, frozen=True):
+    """All that a target is told about a copy, besides its tables."""
+
+    follow: Follow | None = None
+    empty_tables: frozenset[str] = frozenset()
+    plan_digest: str = ""
+    """It is empty while the plan is still being made."""
 
 
 def statements_of(script: str, dialect: str) -> Iterator[tuple[str, str]]:

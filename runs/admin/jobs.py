@@ -24,6 +24,7 @@ from rules.keys import key_names
 from runs import jobs, services
 from runs.delphix.driving.credentials import approve_tie, wanted_tie
 from runs.models import Job, Run, Task
+from runs.models.jobs import TARGET_FIELDS
 from runs.orders import Order
 from runs.preview import preview_with
 from runs.preview_page import laid_out
@@ -171,7 +172,7 @@ class JobAdmin(ServiceAdmin[Job]):
         ),
         (
             "Names in the target, matching and SQL",
-            {"fields": ["target_schema", "target_tables", "column_map", "match_on", "after_load"]},
+            {"fields": [*TARGET_FIELDS]},
         ),
         ("Masking by an outside engine", {"fields": ["delphix"]}),
     ]
@@ -229,11 +230,7 @@ class JobAdmin(ServiceAdmin[Job]):
             "mask_rules",
             "dictionary_connection",
             "storage_connection",
-            "target_schema",
-            "target_tables",
-            "column_map",
-            "match_on",
-            "after_load",
+            *TARGET_FIELDS,
             "delphix",
         }
         return {

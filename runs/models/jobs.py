@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 
 from connections.models import Connection, validate_name
-from connections.stores.loading import Load
+from connections.stores.loading import Load, LoadOptions
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
 from runs.delphix.driving.settings import CONNECTIONS
@@ -21,9 +21,11 @@ LOADS = {
     Load.UPDATE.value: "Update: change only the rows that match",
 }
 PARAMETER = r"\$([A-Za-z_][A-Za-z0-9_]{0,59})"
+TARGET_FIELDS = [name for name in LoadOptions.model_fields if name != "load"]
 PLAIN_FIELDS = [
     *["purpose", "recipient", "retention_days", "tables", "dictionary_connection", "storage_connection"],
-    *["target_schema", "target_tables", "column_map", "match_on", "after_load", "delphix"],
+    *TARGET_FIELDS,
+    "delphix",
 ]
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from connections.catalogue import Catalogue, SchemaObject, Selection, Table
 from connections.stores.findings import Findings
-from connections.stores.loading import Follow, Loading
+from connections.stores.loading import Follow
 from connections.stores.reading import Reader, TableScan
 from connections.stores.writing import Loader
 
@@ -36,10 +36,6 @@ class PlannedFollow(Follow, frozen=True):
     keys: dict[str, tuple[str, ...]] = {}
     needed: dict[str, tuple[str, ...]] = {}
     """By table, the columns that no change may leave out."""
-
-
-class PlannedLoading(Loading, frozen=True):
-    plan_digest: str
 
 
 class Operation(StrEnum):

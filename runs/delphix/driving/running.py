@@ -13,7 +13,7 @@ from connections.models import Side
 from connections.services import named_connection
 from connections.stores.files.places.base import Busy, explaining
 from connections.stores.files.store import FileStore
-from connections.stores.loading import Load, Loading
+from connections.stores.loading import Load, LoadOptions
 from connections.stores.reading import Reader
 from connections.stores.writing import Writer
 from governance.errors import Refusal, TransientRefusal, listing, refuse_if
@@ -125,8 +125,8 @@ class Driver:
                 reader.catalogue = reader.catalogue.model_copy(update={"objects": ()})  # they are not copied
                 yield reader
 
-        loading = Loading(load=Load.REPLACE, target_tables=self._delphix.files)
-        plan = self._plan.model_copy(update=loading.model_dump(exclude={"empty_tables"}))
+        options = LoadOptions(load=Load.REPLACE, target_tables=self._delphix.files)
+        plan = self._plan.model_copy(update=options.load_options() | {"follow": None})
         self._progress.enter("Extracting to the share")
         aside = replace(self._progress, checks=[])
         with execution.staged(_as_it_is(plan), reading(), folder, self._opened.means, KnownSource([]), aside) as writer:

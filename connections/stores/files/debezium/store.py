@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import cast
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.base import Store
@@ -11,7 +10,7 @@ from connections.stores.capabilities import (
     ChangeSource,
     ChangeTarget,
 )
-from connections.stores.cdc.changes import Feed, PlannedFollow, PlannedLoading, Sink
+from connections.stores.cdc.changes import Feed, PlannedFollow, Sink
 from connections.stores.errors import TargetBusy
 from connections.stores.files.clouds import AzureStore, GcsStore, S3Store
 from connections.stores.files.debezium.chain import Chain
@@ -97,7 +96,7 @@ class TrailStore(FileStore, ChangeSource, ChangeTarget):
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
         with self._held() as chain:
             refuse_if((findings := self.assess(reader.catalogue, loading)).problems)
-            writer = TrailWriter(chain, cast(PlannedLoading, loading).plan_digest)
+            writer = TrailWriter(chain, loading.plan_digest)
             try:
                 writer.begin(reader.catalogue, findings)
                 yield writer
@@ -107,7 +106,7 @@ class TrailStore(FileStore, ChangeSource, ChangeTarget):
     @contextmanager
     def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
         with self._held() as chain:
-            sink = TrailSink(chain, cast(PlannedLoading, loading).plan_digest, name)
+            sink = TrailSink(chain, loading.plan_digest, name)
             try:
                 yield sink
             finally:
