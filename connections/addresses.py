@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from connections.stores.address import Setting
-from connections.stores.base import Store
+from connections.stores.base import AddressableStore
 
 PARTS = ("user", "host", "port", "path")
 _START = re.compile(r"^([^:/?#]+://)(?:([^/?#]*)@)?")
 
 
-def setting_of(store: type[Store], name: str) -> Setting | None:
+def setting_of(store: type[AddressableStore], name: str) -> Setting | None:
     return next((setting for setting in store.settings if setting.name == name), None)
 
 
-def takes_user_reference(store: type[Store]) -> bool:
+def takes_user_reference(store: type[AddressableStore]) -> bool:
     """In Azure Blob Storage the user is the account, which names the host: a plan must show it."""
     return bool(setting_of(store, "user")) and "az" not in store.schemes
 
@@ -35,7 +35,7 @@ def with_user(url: str, user: str) -> str:
     return _START.sub(start, url)
 
 
-def decompose(store: type[Store], url: str) -> dict[str, str]:
+def decompose(store: type[AddressableStore], url: str) -> dict[str, str]:
     parts = urlsplit(url)
     path = unquote(parts.path).lstrip("/")
     return dict(parse_qsl(parts.query)) | {
@@ -46,7 +46,7 @@ def decompose(store: type[Store], url: str) -> dict[str, str]:
     }
 
 
-def compose(store: type[Store], values: Mapping[str, str], *, over: str = "") -> str:
+def compose(store: type[AddressableStore], values: Mapping[str, str], *, over: str = "") -> str:
     """Whatever `values` does not name stays as it is in the address `over`."""
     values = {**(decompose(store, over) if over else {}), **values}
     user, host, port, path = (values.get(part, "") for part in PARTS)

@@ -11,7 +11,7 @@ from connections.addresses import PARTS
 from connections.forms import field_name, form_for
 from connections.models import Connection, Inventory
 from connections.stores import STORES, store_for
-from connections.stores.base import Store
+from connections.stores.base import AddressableStore
 from connections.ties import WantedTie, approve_tie, wanted_ties
 from governance import ties
 from governance.doors import actor_of, find
@@ -20,7 +20,7 @@ from governance.pages import ServiceAdmin, reporting
 from governance.roles import Permission, require
 
 
-def _store_of(request: HttpRequest, connection: Connection | None) -> type[Store] | None:
+def _store_of(request: HttpRequest, connection: Connection | None) -> type[AddressableStore] | None:
     if connection:
         return store_for(connection.url)
     return next((store for store in STORES if request.GET.get("store") in store.schemes), None)

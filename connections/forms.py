@@ -9,7 +9,7 @@ from connections.addresses import PARTS, compose, decompose, setting_of, takes_u
 from connections.models import Connection, Profile
 from connections.stores import STORES
 from connections.stores.address import Setting
-from connections.stores.base import Store
+from connections.stores.base import AddressableStore
 from governance.queues import queue_named
 from governance.references import is_reference
 
@@ -23,7 +23,7 @@ def field_name(setting: Setting) -> str:
 
 
 class ConnectionForm(forms.ModelForm[Connection]):
-    store: ClassVar[type[Store] | None] = None
+    store: ClassVar[type[AddressableStore] | None] = None
     """Without one, there is only the whole address."""
 
     profiles = forms.MultipleChoiceField(
@@ -99,7 +99,7 @@ def _choices(*values: str) -> list[tuple[str, str]]:
     return [("", "Default"), *((value, value) for value in values)]
 
 
-def _field(store: type[Store], setting: Setting) -> forms.Field:
+def _field(store: type[AddressableStore], setting: Setting) -> forms.Field:
     """None is required of the browser, since a pasted address takes their place."""
     words: dict[str, Any] = {"label": setting.label, "help_text": setting.help, "required": False}
     if setting.choices:
@@ -112,7 +112,7 @@ def _field(store: type[Store], setting: Setting) -> forms.Field:
     return (forms.CharField if setting.name in PARTS else _Option)(widget=widget, max_length=2000, **words)
 
 
-def form_for(store: type[Store] | None) -> type[ConnectionForm]:
+def form_for(store: type[AddressableStore] | None) -> type[ConnectionForm]:
     examples = " or ".join(kind.example for kind in ([store] if store else STORES))
     fields: dict[str, forms.Field] = (
         {field_name(setting): _field(store, setting) for setting in store.settings} if store else {}

@@ -12,7 +12,7 @@ from connections import questions, remote_calls
 from connections.addresses import with_user
 from connections.catalogue import Catalogue, Selection
 from connections.models import Connection
-from connections.stores import store_for
+from connections.stores import store_at, store_for
 from connections.stores.access import AccessPolicy
 from connections.stores.address import Address
 from connections.stores.base import Probe, Store
@@ -74,7 +74,8 @@ def read_source(connection: Connection, selected: Selection) -> Iterator[Reader]
 
 def file_store(connection: Connection) -> FileStore:
     """Return a folder's or a bucket's store. It needs no redaction, since none of its messages names a user."""
-    store, _ = _local_store(connection)
+    user, password = _credentials(connection)
+    store = store_for(connection.url)(_url_of(connection, user), password, access_policy())
     if not isinstance(store, FileStore):
         raise Refusal(f"{connection} is not a folder or a bucket. Use a connection that is.")
     return store
@@ -116,20 +117,22 @@ def answer_here(connection: Connection, question: questions.Question) -> questio
 
 
 def _local_store(connection: Connection) -> tuple[Store, UserNameRedaction]:
+    user, password = _credentials(connection)
+    return store_at(_url_of(connection, user), password, access_policy()), UserNameRedaction(user)
+
+
+def _url_of(connection: Connection, user: str) -> str:
+    return with_user(connection.url, user) if user else connection.url
+
+
+def _credentials(connection: Connection) -> tuple[str, str]:
+    """Return the user name, if that is a reference, and the password. Only a process in reach gets them."""
     if not is_in_reach(connection.queue):
         raise Refusal(
             f"Only workers of the queue {connection.queue} can reach {connection}, and its rows and files "
             "never pass through maskgov's database. So it cannot be previewed, downloaded from, queried, or read as a "
             "dictionary from here."
         )
-    kind = store_for(connection.url)
-    user, password = _credentials(connection)
-    url = with_user(connection.url, user) if user else connection.url
-    return kind(url, password, access_policy()), UserNameRedaction(user)
-
-
-def _credentials(connection: Connection) -> tuple[str, str]:
-    """Return the user name, if that is a reference, and the password."""
     secrets = (connection.user_reference, connection.sealed_password)
     server = ""
     if connection.queue or any(map(is_reference, secrets)):

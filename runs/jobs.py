@@ -7,8 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, field_valid
 
 from connections.models import NAME_PATTERN, Side
 from connections.services import Name, named_connection
-from connections.stores import store_for
-from connections.stores.files.debezium.store import TrailStore
+from connections.stores.files.options import is_trail
 from connections.stores.loading import Follow, Load
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
@@ -100,7 +99,7 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
                 named_connection(given, side)
     with collecting(problems):
         check_key_name(spec.key)
-    may_be_masked = job.source and issubclass(store_for(job.source.url), TrailStore)
+    may_be_masked = job.source and is_trail(job.source.url)
     job.ruleset = Ruleset.objects.filter(name=spec.ruleset).first()
     if not job.ruleset and (spec.ruleset or not (spec.mask_rules or may_be_masked)):
         problems.append(

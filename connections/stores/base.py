@@ -26,19 +26,31 @@ def overlap(identity: str, other: str) -> bool:
 class Store(ABC):
     """A place that holds tables. Its methods raise `Refusal`, worded by the store, and never a driver's error."""
 
-    schemes: ClassVar[tuple[str, ...]]
-    label: ClassVar[str]
-    example: ClassVar[str]
+    label: str
+    """Its kind, as people see it."""
     all_or_nothing: ClassVar[str]
     """How a failed run leaves the target as it was."""
+
+    @abstractmethod
+    def probe(self, *, as_target: bool) -> Probe:
+        """Log in, and find out which place this is."""
+
+
+class AddressableStore(Store):
+    """A kind of store that an address names by its scheme. The connection form is built from what it declares."""
+
+    schemes: ClassVar[tuple[str, ...]]
+    example: ClassVar[str]
     settings: ClassVar[tuple[Setting, ...]]
     secret_label: ClassVar[str] = "Password"  # noqa: S105
-    """Empty if it takes none."""
+    """It is empty if the store takes no secret."""
     experimental: ClassVar[str] = ""
     """Says which of its servers maskgov has been run against little or never."""
 
     def __init__(self, url: str, password: str, access: AccessPolicy) -> None:
-        self.url, self._password, self._access = url, password, access
+        self.url = url
+        self._password = password
+        self._access = access
 
     @classmethod
     @abstractmethod
@@ -47,7 +59,4 @@ class Store(ABC):
     @classmethod
     @abstractmethod
     def describe(cls, url: str) -> str:
-        """The place, for someone who does not read addresses."""
-
-    @abstractmethod
-    def probe(self, *, as_target: bool) -> Probe: ...
+        """Name the place for someone who does not read addresses."""

@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from connections.models import Profile
-from connections.stores import store_for
 from connections.stores.cdc.changes import signature_in
-from connections.stores.files.debezium.store import TrailStore
+from connections.stores.files.options import is_trail
 from connections.stores.loading import Follow, Load
 from governance.audit.wording import in_words
 from governance.errors import listing
@@ -67,7 +66,7 @@ def _signature_in_words(signature: str) -> str:
 
 
 def _following_in_words(plan: Plan, follow: Follow) -> str:
-    if issubclass(store_for(plan.source.url), TrailStore):
+    if is_trail(plan.source.url):
         return (
             "The tables start empty. Every event of the trail is "
             f"{'verified' if signature_in(plan.objects) else 'masked'} "

@@ -9,8 +9,7 @@ from connections.opening import (
     assess_change_target,
     assess_target,
 )
-from connections.stores import store_for
-from connections.stores.files.debezium.store import TrailStore
+from connections.stores.files.options import is_trail
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
 from governance.errors import listing
@@ -36,7 +35,7 @@ def taken_names(target: Connection, catalogue: Catalogue, loading: Loading, live
     """A table that is new to the stream must not meet one of the target's own."""
     known = {treated.name for run in Run.objects.filter(stream=live.stream_id) for treated in run.plan.content.tables}
     new = tuple(table for table in catalogue.tables if table.name not in known)
-    if not new or issubclass(store_for(target.url), TrailStore):
+    if not new or is_trail(target.url):
         return []
     # Under another label, it is planned table by table.
     part = catalogue.model_copy(update={"tables": new, "objects": (), "store": ""})

@@ -1,6 +1,6 @@
 import pytest
 
-from connections.stores import store_for
+from connections.stores import store_at
 from connections.stores.access import AccessPolicy
 from connections.stores.capabilities import (
     ChangeSource,
@@ -25,13 +25,13 @@ ABLE = {
     "mssql://user@127.0.0.1/db": {QueryableSource},
     "oracle://user@127.0.0.1/db": {QueryableSource},
     "file:///data": {DownloadableTarget},
-    "file:///data?format=debezium": {ChangeSource, ChangeTarget, DownloadableTarget},
+    "file:///data?format=debezium": {ChangeSource, ChangeTarget},
 }
 
 
 @pytest.mark.parametrize("url", ABLE)
 def test_a_store_is_refused_by_name_for_what_it_cannot_do(url):
-    store = store_for(url)(url, "", AccessPolicy())
+    store = store_at(url, "", AccessPolicy())
     for capability in EVERY_STORE | ABLE[url]:
         assert use_as(store, capability) is store
     for capability in OPTIONAL - ABLE[url]:

@@ -10,7 +10,7 @@ from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.base import Probe
 from connections.stores.files.bucket_address import BucketAddress
-from connections.stores.files.options import SETTINGS, Options
+from connections.stores.files.options import SETTINGS, Options, contents_of
 from connections.stores.files.places.bucket import Bucket
 from connections.stores.files.places.cloud_errors import Denied, check_reachable, translating
 from connections.stores.files.places.objects import Objects
@@ -85,7 +85,7 @@ class BucketStore(FileStore):
     @classmethod
     def describe(cls, url: str) -> str:
         address = BucketAddress.of(url)
-        return f"the files in {address.root} at {urlsplit(cls._endpoint_of(address)).netloc}"
+        return f"{contents_of(url)} in {address.root} at {urlsplit(cls._endpoint_of(address)).netloc}"
 
     @cached_property
     def _address(self) -> BucketAddress:

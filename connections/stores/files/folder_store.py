@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, unquote, urlencode
 from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
 from connections.stores.base import Probe
-from connections.stores.files.options import SETTINGS, Options
+from connections.stores.files.options import SETTINGS, Options, contents_of
 from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import Folder, allowed_folder
 from connections.stores.files.store import FileStore
@@ -31,7 +31,7 @@ class FolderStore(FileStore):
 
     @classmethod
     def describe(cls, url: str) -> str:
-        return f"the files in {cls._split(url)[0]}"
+        return f"{contents_of(url)} in {cls._split(url)[0]}"
 
     @classmethod
     def _split(cls, url: str) -> tuple[Path, dict[str, str]]:

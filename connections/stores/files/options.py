@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import parse_qsl
 
 from connections.stores.address import Setting
 from governance.errors import Refusal
@@ -98,3 +99,12 @@ def _columns(declared: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
     if widths and (len(widths) < len(names) or not all(widths)):
         raise Refusal("Give every column a width of 1 or more, as in columns=id:6,name:30.")
     return names, widths
+
+
+def is_trail(url: str) -> bool:
+    """Tell whether the address names a trail of changes, and not files that are tables."""
+    return dict(parse_qsl(url.partition("?")[2])).get("format") == TRAIL
+
+
+def contents_of(url: str) -> str:
+    return "the trail" if is_trail(url) else "the files"

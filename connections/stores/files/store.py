@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from connections.catalogue import Catalogue, Selection
+from connections.stores.base import AddressableStore
 from connections.stores.capabilities import (
     DownloadableTarget,
     Source,
@@ -25,7 +26,7 @@ from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, refuse_if
 
 
-class FileStore(Source, DownloadableTarget, StorageProvider):
+class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
     @property
     @abstractmethod
     def place(self) -> FilePlace:

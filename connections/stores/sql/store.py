@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from connections.catalogue import Catalogue, Selection
 from connections.stores.access import AccessPolicy
 from connections.stores.address import Address
-from connections.stores.base import Probe
+from connections.stores.base import AddressableStore, Probe
 from connections.stores.capabilities import (
     QueryableSource,
     StorageProvider,
@@ -40,7 +40,7 @@ _PRIMARY = "The target is the primary that the source replicates. Point it at an
 _WRITING, _STORING, _DYING_SECONDS = "write", "store", 10
 
 
-class SqlStore(QueryableSource, Target, StorageProvider, Generic[AnySession]):
+class SqlStore(AddressableStore, QueryableSource, Target, StorageProvider, Generic[AnySession]):
     @abstractmethod
     def connect(self, *, as_target: bool) -> AnySession: ...
 

@@ -1,49 +1,56 @@
-"""A folder or a bucket whose address says format=debezium."""
+"""The store of a trail: the changes in a folder or a bucket whose address says format=debezium."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.base import Store
+from connections.stores.access import AccessPolicy
+from connections.stores.base import Probe
 from connections.stores.capabilities import (
     ChangeSource,
     ChangeTarget,
+    StorageProvider,
 )
 from connections.stores.cdc.changes import Feed, PlannedFollow, Sink
 from connections.stores.errors import TargetBusy
-from connections.stores.files.clouds import AzureStore, GcsStore, S3Store
 from connections.stores.files.debezium.chain import Chain
 from connections.stores.files.debezium.events import Trail, TrailReader
 from connections.stores.files.debezium.feed import TrailFeed
 from connections.stores.files.debezium.foreign import ForeignTrail
 from connections.stores.files.debezium.signed import SignedTrail
 from connections.stores.files.debezium.writing import TrailSink, TrailWriter
-from connections.stores.files.folder_store import FolderStore
 from connections.stores.files.places.base import Busy, explaining
 from connections.stores.files.store import FileStore
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
 from connections.stores.reading import Reader
+from connections.stores.storage import Storage
 from connections.stores.writing import Receipt, Writer
 from governance.errors import Problems, collecting, refuse_if
 
 
-class TrailStore(FileStore, ChangeSource, ChangeTarget):
+class TrailStore(ChangeSource, ChangeTarget, StorageProvider):
     all_or_nothing = "The first copy is one file, which is written under a hidden name and appears whole."
 
-    @classmethod
-    def describe(cls, url: str) -> str:
-        return super().describe(url).replace("the files in", "the trail in", 1)
+    def __init__(self, files: FileStore, access: AccessPolicy) -> None:
+        self.label = files.label
+        self._files = files
+        self._access = access
+
+    def probe(self, *, as_target: bool) -> Probe:
+        return self._files.probe(as_target=as_target)
 
     @cached_property
     def _chain(self) -> Chain:
-        return Chain(self.place, self._access)
+        return Chain(self._files.place, self._access)
 
     @cached_property
     def _trail(self) -> Trail:
         """A plan names the signature that it was made for, so one kind cannot take the other's place."""
-        return SignedTrail(self._chain) if self._chain.noted() or self._chain.has(1) else ForeignTrail(self.place)
+        return (
+            SignedTrail(self._chain) if self._chain.noted() or self._chain.has(1) else ForeignTrail(self._files.place)
+        )
 
     def catalogue(self, selected: Selection) -> Catalogue:
         return self._trail.catalogue(selected)
@@ -63,7 +70,7 @@ class TrailStore(FileStore, ChangeSource, ChangeTarget):
         findings.targets = {table.name: "the trail" for table in catalogue.tables}
         findings.note_computed(catalogue)
         with collecting(findings.problems):
-            if not (head := self._chain.head() if self.place.exists() else None):
+            if not (head := self._chain.head() if self._files.place.exists() else None):
                 return findings
             if head.public_key != self._access.trusted_keys[0]:
                 findings.problems.append("The target holds another installation's trail. Use an empty folder.")
@@ -95,7 +102,8 @@ class TrailStore(FileStore, ChangeSource, ChangeTarget):
     @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
         with self._held() as chain:
-            refuse_if((findings := self.assess(reader.catalogue, loading)).problems)
+            findings = self.assess(reader.catalogue, loading)
+            refuse_if(findings.problems)
             writer = TrailWriter(chain, loading.plan_digest)
             try:
                 writer.begin(reader.catalogue, findings)
@@ -112,32 +120,15 @@ class TrailStore(FileStore, ChangeSource, ChangeTarget):
             finally:
                 sink.discard()
 
+    def storage(self) -> AbstractContextManager[Storage]:
+        return self._files.storage()
+
+    def has_leftovers(self) -> bool:
+        return self._files.has_leftovers()
+
     def settle(self, receipt: Receipt | None) -> bool | None:
-        if super().settle(None) is None:
+        if self._files.settle(None) is None:
             return None
-        chain = self._chain
-        return bool(receipt and chain.has(n := receipt["number"]) and chain.seal(n).signature == receipt["signature"])
-
-
-class FolderTrail(TrailStore, FolderStore):
-    pass
-
-
-class S3Trail(TrailStore, S3Store):
-    pass
-
-
-class GcsTrail(TrailStore, GcsStore):
-    pass
-
-
-class AzureTrail(TrailStore, AzureStore):
-    pass
-
-
-TRAILS: dict[type[Store], type[Store]] = {
-    FolderStore: FolderTrail,
-    S3Store: S3Trail,
-    GcsStore: GcsTrail,
-    AzureStore: AzureTrail,
-}
+        if not receipt or not self._chain.has(receipt["number"]):
+            return False
+        return bool(self._chain.seal(receipt["number"]).signature == receipt["signature"])

@@ -5,7 +5,7 @@ from typing import Any, cast
 from connections.catalogue import Catalogue, Selection
 from connections.stores.access import AccessPolicy
 from connections.stores.address import Address, Setting
-from connections.stores.base import Probe
+from connections.stores.base import AddressableStore, Probe
 from connections.stores.capabilities import (
     ChangeSource,
     ChangeTarget,
@@ -54,7 +54,9 @@ from connections.stores.writing import Loader, Receipt, Writer
 from governance.errors import Refusal, collecting, listing
 
 
-class PostgresStore(ChangeSource, QueryableSource, JoinableSource, ChangeTarget, JoinableTarget, StorageProvider):
+class PostgresStore(
+    AddressableStore, ChangeSource, QueryableSource, JoinableSource, ChangeTarget, JoinableTarget, StorageProvider
+):
     schemes = ("postgresql", "postgres")
     label = LABEL
     example = EXAMPLE
