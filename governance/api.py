@@ -79,7 +79,8 @@ class Users(EditableResource[User]):
     @action(detail=True, url_path="tokens")
     def list_tokens(self, request: Request, username: str) -> Response:
         """The names and dates of the user's API tokens."""
-        page = self.paginate_queryset(self.get_object().tokens.all())
+        owned: Any = self.get_object().tokens.all()
+        page: Any = self.paginate_queryset(owned)
         return self.get_paginated_response(TokenSerializer(page, many=True).data)
 
 

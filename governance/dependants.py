@@ -1,5 +1,8 @@
 """Finds what refers to an object by its name, which no foreign key protects."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from django.db import models
 from django.dispatch import Signal
 
@@ -8,5 +11,5 @@ finding_dependants = Signal()
 
 
 def dependants_of(instance: models.Model) -> list[str]:
-    answers = finding_dependants.send(type(instance), instance=instance)
+    answers: Sequence[tuple[object, Any]] = finding_dependants.send(type(instance), instance=instance)
     return list(dict.fromkeys(dependant for _, found in answers for dependant in found))

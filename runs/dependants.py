@@ -51,7 +51,7 @@ def in_rules_and_values(instance: _Named, **_: Any) -> Iterator[str]:
     unended = Run.objects.filter(state__in=UNDER_WAY).exclude(job=None)
     for number, inputs in unended.values_list("pk", "plan_notes__inputs"):
         if subject_of(instance) in (inputs or ()):
-            yield f"run {number}, which has not ended"
+            yield f"unfinished run {number}"
 
 
 @receiver(finding_dependants, sender=Connection)

@@ -130,9 +130,9 @@ COPIES = Report(
     title="Register of copies",
     description="Where each copy lives, when it is due for deletion, and who requested, approved and destroyed it.",
     columns={
-        "Run": 4,
+        "Run": 6,
         "Job": 11,
-        "Source": 8,
+        "Source": 11,
         "Where": 22,
         "Recipient": 11,
         "Made": 11,

@@ -46,7 +46,7 @@ class ReportFilter(forms.Form):
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
         if since and until and since > until:
-            self.add_error("until", "The period ends before it begins. Swap the two dates.")
+            raise forms.ValidationError("The period ends before it begins. Swap the two dates.")
 
     @property
     def given(self) -> dict[str, Any]:

@@ -61,6 +61,7 @@ def checked(filters: type[Filter], given: Mapping[str, Any]) -> Filter:
     form = filters(given)
     unknown = [name for name in given if name not in (*form.fields, "format", "page", "page_size")]
     refuse_if(f"There is no filter {name}. This report has {', '.join(form.fields)}." for name in unknown)
+    refuse_if(map(str, form.non_field_errors()))
     refuse_if(f"{name}: {' '.join(map(str, errors))}" for name, errors in form.errors.items())
     return form
 

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from connections.models import Connection
-from connections.ties import wanted_ties
+from connections.ties import WantedTie, wanted_ties
 from governance import edits
 from governance.audit import health
 from governance.errors import listing
@@ -72,7 +72,7 @@ def _waiting_for_ties() -> list[tuple[Connection | Job, str, str]]:
     """Return each connection and job whose secrets await an officer, with their host and the page that approves."""
     connections = wanted_ties(Connection.objects.all())
     jobs = {job: wanted_tie(job) for job in Job.objects.exclude(delphix={})}
-    wanted = [*connections.items(), *jobs.items()]
+    wanted: list[tuple[Connection | Job, WantedTie | None]] = [*connections.items(), *jobs.items()]
     return [(asker, tie.server, url_of(asker)) for asker, tie in wanted if tie]
 
 

@@ -90,12 +90,10 @@ class TaskAdmin(ServiceAdmin[Task]):
 
     def panel(self, request: HttpRequest, instance: Task) -> dict[str, Any]:
         coming = islice(instance.times_after(timezone.now()), 3) if instance.due_at else ()
+        of_work = StandingApproval.objects.in_force().filter(run__in=instance.work.runs.all()).order_by("-until")
         return {
             "coming": [f"{time.astimezone(ZoneInfo(instance.time_zone)):%a %-d %b %H:%M}" for time in coming],
-            "standing": StandingApproval.objects.in_force()
-            .filter(run__in=instance.work.runs.all())
-            .order_by("until")
-            .last(),
+            "standing": next((found for found in of_work if found.run.terms.parameters == instance.parameters), None),
             "obstacles": obstacles_of(instance),
             "page": page_of(request, instance.firings.select_related("run"), 10),
             "runs": Run.objects.requested().listed().filter(task=instance)[:5],

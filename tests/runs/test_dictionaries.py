@@ -156,7 +156,7 @@ def test_a_dictionary_is_not_deleted_while_anything_uses_it(world, api_as, web_a
     api, page = api_as("engineer"), f"/admin/rules/dictionary/{Dictionary.objects.get().pk}/delete/"
     refused = api.delete("/api/v1/dictionaries/places/")
     assert refused.status_code == 409
-    assert f"ruleset {job.name}, pipeline all, task nightly, run {run.pk}" in refused.text
+    assert f"ruleset {job.name}, pipeline all, task nightly, unfinished run {run.pk}" in refused.text
     assert "Task nightly" in web_as("engineer").post(page, {"post": "yes"}).text
     for path in ("tasks/nightly", "pipelines/all"):
         api.delete(f"/api/v1/{path}/")

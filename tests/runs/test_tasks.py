@@ -73,6 +73,14 @@ def test_the_runs_of_a_deleted_task_still_name_it(world, task, web_as, api_as):
     assert [found["task"] for found in api.get("/api/v1/runs/?task=nightly").json()["results"]] == ["nightly"]
 
 
+def test_a_standing_approval_of_other_values_is_not_shown_as_the_tasks(world, task, web_as):
+    client, page = web_as("engineer"), f"/admin/runs/task/{task.pk}/change/"
+    world.approve(world.request(task.job, parameters=task.parameters | {"extra": {}}), days=7)
+    assert "will wait for an officer" in client.get(page).text
+    world.approve(world.request(task.job, parameters=task.parameters), days=7)
+    assert "has one until" in client.get(page).text
+
+
 def as_posted(page):
     """Return what a browser would send from a page that has only hidden inputs and a chosen table."""
     hidden = re.findall(r'<input type="hidden" name="([^"]+)" value="([^"]*)"', page.text)
