@@ -72,8 +72,8 @@ class Installation:
                 start_new_session=True,
             )
 
-    def start(self, command="serve"):
-        self.launch(command, f"--port={self.port}")
+    def start(self, command="serve", *options):
+        self.launch(command, f"--port={self.port}", *options)
         wait_for(self._is_ready)
         return self
 
