@@ -20,8 +20,9 @@ class Session(requests.Session):
     """It raises refusals, because allauth would show one page for every error of `requests`."""
 
     def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        kwargs["timeout"] = socket_seconds()
         try:
-            answer = in_time(partial(super().request, *args, **kwargs, timeout=socket_seconds()))
+            answer = in_time(partial(super().request, *args, **kwargs))
         except TimeoutError:
             raise Refusal(f"{too_slow(_NAME)} Try again later.") from None
         except OSError as error:
