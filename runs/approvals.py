@@ -109,7 +109,7 @@ def _decide(actor: User, run: Run, **decision: object) -> None:
     if run.parent:
         raise Conflict(f"This job is part of a pipeline. Decide on run {run.parent_id}.")
     if run.state != State.PENDING_APPROVAL or run.expires_at <= timezone.now():
-        raise Conflict("This run is no longer waiting for approval.")
+        raise Conflict("This run is no longer waiting for approval, so your decision was not recorded.")
     Decision.objects.create(run=run, officer=actor, plan_id=run.plan_id, **decision)
 
 

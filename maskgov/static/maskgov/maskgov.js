@@ -7,12 +7,29 @@ async function followRun() {
   try {
     const response = await fetch(shown.dataset.live, { headers: { "X-Background": "1" } });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("[data-state]");
-    if (response.ok && fresh?.dataset.state !== shown.dataset.state) return location.replace(shown.dataset.page ?? location.pathname + location.search);
+    if (response.ok && fresh?.dataset.state !== shown.dataset.state) return reloadWithAlerts(shown.dataset.page ?? location.pathname + location.search);
     if (fresh && fresh.textContent !== shown.textContent) shown.replaceWith(fresh);
   } catch {
     // The server is restarting; the next try will tell.
   }
   setTimeout(followRun, shown.dataset.state === "pending_approval" ? 3000 : shown.dataset.state === "mine" ? 1500 : 700);
+}
+
+// The server sends a message only once, and a run may move on before its reader has seen that their click was refused.
+function reloadWithAlerts(address) {
+  const alerts = [...document.querySelectorAll("main > p[role=alert]")].map((alert) => alert.textContent);
+  sessionStorage.setItem("alerts", JSON.stringify(alerts));
+  location.replace(address);
+}
+
+function showKeptAlerts() {
+  const alerts = JSON.parse(sessionStorage.getItem("alerts") ?? "[]");
+  sessionStorage.removeItem("alerts");
+  for (const text of alerts.reverse()) {
+    const alert = Object.assign(document.createElement("p"), { className: "notice error", textContent: text });
+    alert.setAttribute("role", "alert");
+    document.querySelector("main > .heading").after(alert);
+  }
 }
 
 // A long plan can be searched by table, column or what a column holds.
@@ -72,4 +89,5 @@ document.querySelectorAll("[data-tick-all]").forEach(tickAll);
 document.querySelectorAll("#search-plan").forEach(searchPlan);
 document.querySelectorAll("[data-no-enter]").forEach(ignoreEnter);
 document.addEventListener("click", ignoreSecondClick);
+showKeptAlerts();
 setTimeout(followRun, 300);
