@@ -19,18 +19,14 @@ class Unwanted(Refusal):
 def send(user: User, message: dict[str, Any]) -> None:
     if not user.email or not may(user, Permission.VIEW_RUNS):
         raise Unwanted(f"{user} no longer has an address, or may no longer see runs.")
-    server = get_connection(timeout=socket_seconds())
     mail = EmailMessage(
         f"[maskgov] {message['title']}",
         "\n\n".join([f"{message['title']}.", *message["lines"], *filter(None, [message["url"]])]) + "\n",
         to=[user.email],
         headers={"Auto-Submitted": "auto-generated"},
-        connection=server,
     )
     try:
-        # Apart, so that a connection that opens too late sends nothing.
-        in_time(server.open)
-        in_time(mail.send)
+        _hand_over(mail)
     except TimeoutError:
         raise Refusal(too_slow("The mail server")) from None
     except smtplib.SMTPRecipientsRefused as error:
@@ -41,6 +37,20 @@ def send(user: User, message: dict[str, Any]) -> None:
         raise Refusal(
             f"The mail server did not take it ({type(error).__name__}{reply}). Check MASKGOV_EMAIL_URL."
         ) from None
+
+
+def _hand_over(mail: EmailMessage) -> None:
+    server = get_connection(timeout=socket_seconds())
+    is_left_behind = False
+    try:
+        # Apart, so that a connection that opens too late sends nothing.
+        in_time(server.open)
+        in_time(lambda: server.send_messages([mail]))
+    except TimeoutError:
+        is_left_behind = True
+        raise
     finally:
-        with suppress(OSError):
-            in_time(server.close)
+        # A call that was left behind is still using the connection.
+        if not is_left_behind:
+            with suppress(OSError):
+                in_time(server.close)
