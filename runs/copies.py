@@ -37,6 +37,8 @@ def record_destruction(*, actor: User, copy: Copy, comment: str) -> None:
     """It records a person's word. maskgov itself deletes nothing."""
     require(actor, Permission.RECORD_DESTRUCTION)
     note = checked_comment(comment, needed_to="say how the copy was destroyed")
+    if Run.objects.following().filter(pk=copy.pk).exists():
+        raise Conflict(f"The stream of run {copy.pk} still writes to this copy. End the stream first.")
     if (
         not Copy.objects.live()
         .filter(pk=copy.pk)

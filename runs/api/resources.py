@@ -180,7 +180,7 @@ class Runs(Resource[Run]):
     @extend_schema(request=Approval)
     @action(detail=True, methods=["POST"])
     def approve(self, request: Request, pk: int) -> Response:
-        """403 for its requester or an author; 409 if the digest or the state is stale."""
+        """403 for its requester or an author; 409 if the digest or the state is stale, or it was superseded."""
         approvals.approve_run(
             actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Approval))
         )

@@ -56,6 +56,17 @@ def serious_findings(page):
     return [(page.url, v["id"], v["nodes"][0]["html"][:120]) for v in found if v["impact"] in ("serious", "critical")]
 
 
+def sticking_out_on_a_phone(page):
+    wide = page.viewport_size
+    page.set_viewport_size({"width": 375, "height": 720})
+    page.locator("[data-table]").first.evaluate("table => table.open = true")
+    found = page.locator("main :is(th, td, dd, button, input, textarea):visible").evaluate_all(
+        "all => all.filter(one => one.getBoundingClientRect().right > 375).map(one => one.outerHTML)"
+    )
+    page.set_viewport_size(wide)
+    return found
+
+
 @pytest.fixture
 def site(install):
     site = install().add_users("engineer", "officer", "auditor", "admin").start()
@@ -88,6 +99,7 @@ def test_an_officer_decides_and_an_auditor_checks_without_a_mouse(site, tmp_path
         expect(officer.get_by_role("row", name="Run 3")).to_contain_text("Changed")
         go(officer, "link", "Run 3: nightly")
         expect(officer.locator("#changes")).to_contain_text("t2.csv.email Less protection")
+        assert sticking_out_on_a_phone(officer) == []
         go(officer, "button", "Reject")
         expect(officer.get_by_role("alert")).to_contain_text("Add a comment")
         type_into(officer, "Comment", "Mask the addresses.")

@@ -63,9 +63,10 @@ def test_a_new_column_is_masked_at_request_time(install, postgres):
         expect(officer.get_by_text("public.person: nickname: partial (visible: 2)")).to_be_visible()
         press(officer, "Approve once")
         expect(page.get_by_role("region", name="Run 1")).to_contain_text("50 rows")
-        press(page, "Run again")
+        page.get_by_role("button", name="Run again").dblclick()
         press(page, "Cancel")
         expect(page.get_by_role("region", name="Run 2")).to_contain_text("Cancelled")
+        expect(page.get_by_role("region", name="Run 3")).to_have_count(0)
         assert visitors.errors == []
     assert target.column("SELECT DISTINCT nickname FROM person") == ["##########er"]
     assert site.call("engineer", "GET", "jobs/any/") == job

@@ -8,8 +8,9 @@ from django.utils import timezone
 from django.utils.formats import date_format
 
 from governance.audit.wording import details_of
+from governance.errors import Conflict
 from governance.models import AuditEvent
-from runs.copies import record_destruction
+from runs.copies import record_destruction, register_copy
 from runs.evidence.document import blocks_of
 from runs.evidence.pack import pack_of
 from runs.models import Copy, Evidence, Pause, Pipeline, Run, State, Stream
@@ -123,6 +124,13 @@ def test_ending_a_stream_asks_first(world, job, web_as):
     assert Run.objects.get().cancelled_by is None
     client.post(f"/admin/runs/run/{run.pk}/cancel/", {"confirmed": ""})
     assert Run.objects.get().cancelled_by == world.engineer
+
+
+def test_a_copy_that_a_stream_still_writes_to_is_not_recorded_as_destroyed(world, job):
+    run = as_stream(world, job)
+    register_copy(run)
+    with pytest.raises(Conflict, match="End the stream first"):
+        record_destruction(actor=world.officer, copy=run.copy, comment="Dropped.")
 
 
 def test_a_paused_stream_is_nowhere_running(world, job, web_as):
