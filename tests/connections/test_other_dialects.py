@@ -15,11 +15,12 @@ from connections.opening import access_policy
 from connections.stores import STORES, store_for
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Misfit, Portable
+from connections.stores.sql.alchemy import adopt
 from connections.stores.sql.merging import Merge
 from connections.stores.sql.mssql import MssqlSession, MssqlStore, spell
 from connections.stores.sql.oracle import OracleSession
 from connections.stores.sql.protection import Protection
-from connections.stores.sql.session import ServerSession, adopt
+from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.types import TypeMap
 from governance.errors import Refusal
 from tests.support.servers import free_port

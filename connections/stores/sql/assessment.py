@@ -1,118 +1,111 @@
 """Plans a load table by table, and says what stands in its way."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Names
 from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
-from connections.stores.mapping import Mapped, map_tables
-from connections.stores.sql.definitions import Definition, in_order, words_of
+from connections.stores.mapping import map_tables
+from connections.stores.sql.definitions import in_order
+from connections.stores.sql.dialect import Dialect
 from connections.stores.sql.merging import references_of
-from connections.stores.sql.reader import users_tables
-from connections.stores.sql.reflection import read_tables
-from connections.stores.sql.session import Session
+from connections.stores.sql.table_plan import TablePlan
 from governance.errors import listing
 
-_EVENTS = {
-    Load.TRUNCATE: {"insert", "delete"},
-    Load.APPEND: {"insert"},
-    Load.UPSERT: {"insert", "update"},
-    Load.UPDATE: {"update"},
-}
+
+def assess_tables(dialect: Dialect, catalogue: Catalogue, loading: Loading) -> TablePlan:
+    plan = _map(dialect, catalogue, loading)
+    if loading.target_schema and not dialect.default_schema:
+        plan.findings.problems.append(f"The address names the place in {dialect.label}. Remove target_schema.")
+    _check_new(dialect, plan)
+    if dialect.nulls_collide and not plan.is_native:
+        _spare_nulls(plan)
+    _check_replaced(dialect, plan, catalogue)
+    if plan.existing:
+        _check_existing(dialect, plan)
+    if loading.follow:
+        _check_followed(dialect, plan, catalogue)
+    dialect.check_target(plan)
+    return plan
 
 
-@dataclass
-class TablePlan:
-    findings: Findings
-    mapped: list[Mapped]
-    is_whole: bool
-    """The copy gets the source's own definitions."""
-    present: dict[str, Table]
-    replaced: dict[str, str] = field(default_factory=dict)
-    """By a new table's name, that of the one that makes way for it."""
-    replaced_definitions: list[Definition] = field(default_factory=list)
-    sparse_keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
-    """By a new table's name, the unique keys that need an index which leaves NULLs out."""
-
-    @property
-    def new(self) -> list[Mapped]:
-        return [one for one in self.mapped if one.is_new]
-
-    @property
-    def existing(self) -> list[Mapped]:
-        return [one for one in self.mapped if not one.is_new]
+def trigger_problems(dialect: Dialect, followed: Iterable[str]) -> Iterator[str]:
+    """The source's own triggers have fired already, and their changes arrive with the others."""
+    tables = Names(followed, ignore_case=dialect.ignores_case)
+    if remedies := [remedy for table, remedy in dialect.stream_triggers() if tables.find(table)]:
+        yield f"Triggers in the target would apply changes twice. Run there: {' '.join(remedies)}"
 
 
-def assess_tables(session: Session, catalogue: Catalogue, loading: Loading) -> TablePlan:
-    findings, names = Findings(), users_tables(session)
-    present = read_tables(session, names, names)
-    is_whole = session.copies_schema and catalogue.store == session.label
-    is_whole = is_whole and loading.load.rebuilds and not loading.renames
+def _map(dialect: Dialect, catalogue: Catalogue, loading: Loading) -> TablePlan:
+    findings = Findings()
+    present = dialect.present_tables()
+    is_native = catalogue.store == dialect.label
+    is_whole = is_native and dialect.copies_schema and loading.load.rebuilds and not loading.renames
+    sources = {table.name: table for table in catalogue.tables}
     mapped = map_tables(
         catalogue,
         loading,
         present,
         findings,
-        default_schema=session.default_schema,
-        new_column=(lambda column, _: column) if is_whole else _typing(session, catalogue),
-        ignores_case=session.ignores_case,
+        default_schema=dialect.default_schema,
+        new_column=(lambda column, _: column) if is_whole else partial(_new_column, dialect, sources, is_native),
+        ignores_case=dialect.ignores_case,
         is_whole=is_whole,
     )
-    plan = TablePlan(findings, mapped, is_whole, {name: one.table for name, one in present.items()})
-    if loading.target_schema and not session.default_schema:
-        findings.problems.append(f"The address names the place in {session.label}. Remove target_schema.")
-    _check_names(session, plan)
-    if keyless := [one.name for one in plan.new if session.lacks_key(one)]:
-        findings.problems.append(
-            f"The target takes no table without a primary key, and {listing(keyless)} would have none. Create these "
-            "there with a key of their own and load with truncate, or turn that demand off in the target."
-        )
-    if session.nulls_collide and catalogue.store != session.label:
-        _spare_nulls(plan)
-    definitions = session.definitions()
-    _check_replaced(session, plan, catalogue, definitions, loading.load)
-    _check_existing(plan, definitions, loading.load)
-    kinds = {found.kind for found in catalogue.objects if is_whole} | ({"table"} if plan.new else set())
-    if loading.follow:
-        triggers = [(one.name, one.table) for one in definitions if one.kind == "trigger"]
-        findings.problems += trigger_problems(session, triggers, [one.name for one in plan.existing])
-        if left := [found.name for found in catalogue.objects if is_whole and found.kind == "trigger"]:
-            findings.warnings.append(f"Triggers are not copied, since they would apply changes twice: {listing(left)}.")
-        kinds.discard("trigger")
-    session.check_target([one.name for one in plan.existing], kinds, loading.load, findings)
+    tables = {name: one.table for name, one in present.items()}
+    plan = TablePlan(findings, loading.load, mapped, is_native, is_whole, tables, dialect.definitions())
+    if is_whole:
+        plan.created_kinds = {found.kind for found in catalogue.objects}
+    if plan.new:
+        plan.created_kinds.add("table")
     return plan
 
 
-def trigger_problems(session: Session, triggers: Iterable[tuple[str, str]], followed: Iterable[str]) -> Iterator[str]:
-    """No session of these databases can hold triggers back."""
-    tables = Names(followed, ignore_case=session.ignores_case)
-    if dropping := [f"DROP TRIGGER {session.quote(name)};" for name, table in triggers if tables.find(table)]:
-        yield f"Triggers in the target would apply changes twice. Run there: {' '.join(dropping)}"
+def _new_column(
+    dialect: Dialect, sources: Mapping[str, Table], is_native: bool, column: Column, table: Table
+) -> Column:
+    keys = [key.columns for key in table.unique_keys if not key.partial]
+    keys += [key.columns for key in table.foreign_keys]
+    # Most databases want both ends of a foreign key to have one type.
+    like = column if is_native else _referred_to(column, table, sources)
+    typed = dialect.new_column(like, is_native=is_native, is_keyed=any(column.name in key for key in keys))
+    nullable = column.nullable and column.name not in table.primary_key
+    return typed.model_copy(update={"nullable": nullable, "generated_from": None})
 
 
-def _typing(session: Session, catalogue: Catalogue) -> Callable[[Column, Table], Column]:
-    tables = {table.name: table for table in catalogue.tables}
+def _referred_to(column: Column, table: Table, sources: Mapping[str, Table]) -> Column:
+    """Return the column at the end of a chain of foreign keys, which may be a ring."""
+    for _ in sources:
+        key = next((key for key in table.foreign_keys if column.name in key.columns and key.parent in sources), None)
+        if not key:
+            break
+        table = sources[key.parent]
+        name = key.parent_columns[key.columns.index(column.name)]
+        column = next((other for other in table.columns if other.name == name), column)
+    return column
 
-    def referred_to(column: Column, table: Table, depth: int = 0) -> Column:
-        """Most databases want both ends of a foreign key to have one type."""
-        for key in table.foreign_keys:
-            if column.name in key.columns and (parent := tables.get(key.parent)) and depth < len(tables):
-                name = key.parent_columns[key.columns.index(column.name)]
-                return referred_to(next((c for c in parent.columns if c.name == name), column), parent, depth + 1)
-        return column
 
-    def new_column(column: Column, table: Table) -> Column:
-        keys = [key.columns for key in table.unique_keys if not key.partial] + [k.columns for k in table.foreign_keys]
-        spelling = column.type
-        if catalogue.store != session.label:
-            is_keyed = any(column.name in key for key in keys)
-            spelling = session.types.type_for(referred_to(column, table), is_keyed=is_keyed)
-        nullable = column.nullable and column.name not in table.primary_key
-        return Column(name=column.name, type=spelling, nullable=nullable, **session.column_type(spelling).model_dump())
+def _check_new(dialect: Dialect, plan: TablePlan) -> None:
+    problems = plan.findings.problems
+    names = [name for one in plan.new for name in (*dialect.split(one.name), *one.columns) if name]
+    if long := [name for name in names if _length(dialect, name) > dialect.longest_name]:
+        problems.append(
+            f"{dialect.label} takes names of {dialect.longest_name} {dialect.name_unit}. Map these to shorter ones: "
+            f"{listing(long)}."
+        )
+    if own := [one.name for one in plan.new if dialect.is_maskgovs(one.name)]:
+        problems.append(f"maskgov needs the name {listing(own)}. Name another in target_tables.")
+    if keyless := [one.name for one in plan.new if dialect.lacks_key(one)]:
+        problems.append(
+            f"The target takes no table without a primary key, and {listing(keyless)} would have none. Create these "
+            "there with a key of their own and load with truncate, or turn that demand off in the target."
+        )
 
-    return new_column
+
+def _length(dialect: Dialect, name: str) -> int:
+    return len(name.encode()) if dialect.name_unit == "bytes" else len(name)
 
 
 def _spare_nulls(plan: TablePlan) -> None:
@@ -132,66 +125,54 @@ def _spare_nulls(plan: TablePlan) -> None:
         )
 
 
-def _check_names(session: Session, plan: TablePlan) -> None:
-    names = [name for one in plan.new for name in (session.split(one.name)[1], *one.columns)]
-    if long := [name for name in names if len(name) > session.longest_name]:
-        plan.findings.problems.append(
-            f"{session.label} takes names of {session.longest_name} characters. Map these to shorter ones: "
-            f"{listing(long)}."
-        )
-    if own := [one.name for one in plan.new if session.is_maskgovs(one.name)]:
-        plan.findings.problems.append(f"maskgov needs the name {listing(own)}. Name another in target_tables.")
-
-
-def _check_replaced(
-    session: Session, plan: TablePlan, catalogue: Catalogue, definitions: list[Definition], load: Load
-) -> None:
-    tables, findings = Names(plan.present, ignore_case=session.ignores_case), plan.findings
+def _check_replaced(dialect: Dialect, plan: TablePlan, catalogue: Catalogue) -> None:
+    tables = Names(plan.present, ignore_case=dialect.ignores_case)
     plan.replaced = {one.name: found for one in plan.new if (found := tables.find(one.name))}
-    going = {name.lower() for name in plan.replaced.values()}
+    _check_definitions(plan, catalogue)
+    if plan.load == Load.REPLACE and (dependants := dialect.dependants(plan)):
+        plan.findings.note_dependants(dependants)
+
+
+def _check_definitions(plan: TablePlan, catalogue: Catalogue) -> None:
+    """Find the target's definitions whose names the copy needs. An index or a trigger goes only with its table."""
     coming = {(found.kind, found.name.lower()) for found in catalogue.objects if plan.is_whole}
-    attached = [one for one in definitions if one.kind in ("index", "trigger")]
-    named = [one for one in definitions if (one.kind, one.name.lower()) in coming]
-    views = {one.name.lower() for one in named if one.kind == "view"}
-    in_the_way = [one for one in named if one in attached and one.table.lower() not in going | views]
-    new = {one.name.lower() for one in plan.new}
-    in_the_way += [one for one in definitions if one.kind == "view" and one.name.lower() in new]
+    namesakes = [one for one in plan.definitions if (one.kind, one.name.lower()) in coming]
+    attached = [one for one in namesakes if one.kind in ("index", "trigger")]
+    going = {name.lower() for name in plan.replaced.values()}
+    going |= {one.name.lower() for one in namesakes if one.kind == "view"}
+    new_tables = {one.name.lower() for one in plan.new}
+    in_the_way = [one for one in attached if one.table.lower() not in going]
+    in_the_way += [one for one in plan.definitions if one.kind == "view" and one.name.lower() in new_tables]
     if in_the_way:
-        findings.problems.append(
+        plan.findings.problems.append(
             f"The copy needs the names of the target's {listing(map(str, in_the_way))}. Drop or rename these there."
         )
-    if free := [one for one in named if one not in attached]:
-        findings.note_existing([*map(str, free)], load, place="database")
-    plan.replaced_definitions = in_order(named)
-    if load != Load.REPLACE:
-        return
-    gone = {session.split(name)[1] for name in going} | views
-    dependants = [
-        f"table {name}"
-        for name, table in plan.present.items()
-        if name.lower() not in going and any(key.parent in plan.replaced.values() for key in table.foreign_keys)
-    ]
-    dependants += [
-        str(one)
-        for one in definitions
-        if one.kind in ("view", "virtual table") and one not in named
-        if gone & (words_of(one.sql, qualified=bool(session.default_schema)) | {one.table.lower()})
-    ]
-    if dependants:
-        findings.note_dependants(dependants)
+    if free := [str(one) for one in namesakes if one not in attached]:
+        plan.findings.note_existing(free, plan.load, place="database")
+    plan.replaced_definitions = in_order(namesakes)
 
 
-def _check_existing(plan: TablePlan, definitions: list[Definition], load: Load) -> None:
-    if not (loaded := {one.name for one in plan.existing}):
-        return
-    findings, folded = plan.findings, {name.lower() for name in loaded}
-    findings.triggers = sorted(
-        f"{one.name} on {one.table}"
-        for one in definitions
-        if one.kind == "trigger" and one.table.lower() in folded and (not one.sql or one.uses & _EVENTS[load])
-    )
-    outside = [table for name, table in plan.present.items() if name not in loaded]
-    referring = [table.name for table in outside if any(key.parent in loaded for key in table.foreign_keys)]
-    findings.note_referring(referring, referring if load == Load.TRUNCATE else [], load)
-    if load == Load.TRUNCATE:
+def _check_existing(dialect: Dialect, plan: TablePlan) -> None:
+    findings = plan.findings
+    loaded = {one.name: one for one in plan.existing}
+    findings.triggers = dialect.fired_triggers(plan)
+    referring = set[str]()
+    harmed = set[str]()
+    for key in dialect.inbound_keys(plan):
+        referring.add(key.table)
+        may_change = plan.load.matches_rows and not set(key.parent_columns) <= set(loaded[key.parent].match_on)
+        if plan.load == Load.TRUNCATE or (may_change and key.follows_updates):
+            harmed.add(key.table)
+    findings.note_referring(sorted(referring), sorted(harmed), plan.load)
+    if plan.load == Load.TRUNCATE:
         findings.warnings.append(f"The run removes every row that the target has now in {listing(sorted(loaded))}.")
+
+
+def _check_followed(dialect: Dialect, plan: TablePlan, catalogue: Catalogue) -> None:
+    if plan.existing:
+        plan.findings.problems += trigger_problems(dialect, [one.name for one in plan.existing])
+    if left := [found.name for found in catalogue.objects if plan.is_whole and found.kind == "trigger"]:
+        plan.findings.warnings.append(
+            f"Triggers are not copied, since they would apply changes twice: {listing(left)}."
+        )
+    plan.created_kinds.discard("trigger")

@@ -7,12 +7,10 @@ from enum import StrEnum
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from connections.catalogue import Column
-from connections.stores.portable import Family
+from connections.stores.sql.connection import JOURNAL, SCRATCH
 from connections.stores.sql.definitions import Definition
-from connections.stores.sql.session import JOURNAL, SCRATCH, ServerSession
+from connections.stores.sql.server_session import ServerSession
 from governance.errors import Refusal
-from masking.columns import ColumnKind
 
 
 class Phase(StrEnum):
@@ -48,14 +46,7 @@ class Journal:
         self._table = session.clause(self._name, ["token", "phase", "steps"])
 
     def open(self) -> None:
-        if self._name not in self._session.table_names():
-            types = self._session.types
-            spellings = {"token": types.text.format(32), "phase": types.text.format(10)}
-            columns = [
-                Column(name=name, type=spelling, kind=ColumnKind.TEXT, nullable=False)
-                for name, spelling in (spellings | {"steps": types.others[Family.TEXT]}).items()
-            ]
-            self._session.create_table(self._name, columns, self._session.enforced(["PRIMARY KEY (token)"]))
+        self._session.ensure_own_table(self._name, {"token": 32, "phase": 10, "steps": None}, key=["token"])
 
     def publish(self, token: str, steps: Steps, *, changes_rows: bool) -> None:
         """Commits the open transaction."""

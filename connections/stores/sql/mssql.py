@@ -14,12 +14,13 @@ from connections.stores.address import Setting
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql import freetds
 from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
+from connections.stores.sql.alchemy import adopt
 from connections.stores.sql.definitions import Definition
 from connections.stores.sql.errors import Cause, Obstacle, by_code, refusal
 from connections.stores.sql.merging import Merge
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.reflection import Declared
-from connections.stores.sql.session import ServerSession, adopt
+from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.store import ServerStore
 from connections.stores.sql.types import LARGEST_SINGLE, TypeMap, base_of, column_type, whole_numbers
 from governance.extras import require_extra

@@ -12,16 +12,16 @@ import sqlalchemy as sa
 
 from connections.catalogue import Column, Table
 from connections.stores.address import Setting
-from connections.stores.findings import Findings
-from connections.stores.loading import Load
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql import reflection
 from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
+from connections.stores.sql.alchemy import adopt
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, Obstacle, by_code
 from connections.stores.sql.protection import Protection
-from connections.stores.sql.session import ServerSession, adopt
+from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.store import ServerStore
+from connections.stores.sql.table_plan import TablePlan
 from connections.stores.sql.types import LARGEST_SINGLE, TypeMap, base_of, column_type, sizes_of, whole_numbers
 from governance.errors import listing
 from governance.extras import require_extra
@@ -211,8 +211,8 @@ class OracleSession(ServerSession):
             return whole.str.replace(r"\+00$", "" if "LOCAL" in column.type else " +00:00")
         return super().encode(values, column)
 
-    def check_target(self, loaded: Sequence[str], kinds: set[str], load: Load, findings: Findings) -> None:
-        findings.warnings.append("Oracle has no empty text: any that the copy holds becomes NULL.")
+    def check_target(self, plan: TablePlan) -> None:
+        plan.findings.warnings.append("Oracle has no empty text: any that the copy holds becomes NULL.")
 
     def drop_table(self, name: str) -> None:
         self.run(f"DROP TABLE {self.table(name)} PURGE")

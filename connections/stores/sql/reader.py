@@ -13,10 +13,6 @@ from connections.stores.sql.session import Session
 _USUAL_CELL_BYTES = 16
 
 
-def users_tables(session: Session) -> list[str]:
-    return [name for name in session.table_names() if not session.is_maskgovs(name)]
-
-
 class SqlReader(Reader):
     reads_side_by_side = False
     survives_errors = True
@@ -24,7 +20,7 @@ class SqlReader(Reader):
     def __init__(self, session: Session, selected: Selection) -> None:
         self.session = session
         caveat = session.take_snapshot()
-        everything = users_tables(session)
+        everything = session.users_tables()
         names = [name for name in everything if name in selected]
         for name in names:
             with session.explaining(f"Opening {name}"):  # which also keeps it from being altered

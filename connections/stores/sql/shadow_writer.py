@@ -7,9 +7,10 @@ from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
 from connections.stores.sql.after_load import redirected, row_statements
 from connections.stores.sql.assessment import assess_tables
+from connections.stores.sql.connection import SCRATCH
 from connections.stores.sql.journal import Journal, Steps, Swap
 from connections.stores.sql.merging import keys_of
-from connections.stores.sql.session import SCRATCH, ServerSession
+from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.writer import TableWriter
 from connections.stores.writing import Receipt
 from governance.errors import Refusal, listing, refuse_if

@@ -16,8 +16,9 @@ from connections.stores.portable import Family
 from connections.stores.reading import Reader, positional
 from connections.stores.sql.alter import Alteration, Link, alteration, links_given_up
 from connections.stores.sql.assessment import assess_tables, trigger_problems
+from connections.stores.sql.connection import BOOKMARKS
 from connections.stores.sql.merging import keys_of
-from connections.stores.sql.session import BOOKMARKS, Session
+from connections.stores.sql.session import Session
 from connections.stores.sql.writer import TableLoader
 from governance.errors import Refusal, listing, refuse_if
 from masking.columns import ColumnKind
@@ -46,10 +47,6 @@ class SqlSink(TableLoader, Sink):
             types = {"stream": session.types.text.format(100), "bookmark": session.types.others[Family.TEXT]}
             columns = [Column(name=name, type=one, kind=ColumnKind.TEXT, nullable=False) for name, one in types.items()]
             session.create_table(BOOKMARKS, columns, ["PRIMARY KEY (stream)"])
-
-    @abstractmethod
-    def _triggers(self) -> Sequence[tuple[str, str]]:
-        """Each one's name and table."""
 
     @abstractmethod
     def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int: ...
@@ -253,7 +250,7 @@ class SqlSink(TableLoader, Sink):
         with session.explaining("Committing changes"):
             self._begin()
             # Asked last: none can be added to a table that the transaction has written.
-            refuse_if(trigger_problems(session, self._triggers(), [one.name for one in self._mapped.values()]))
+            refuse_if(trigger_problems(session, [one.name for one in self._mapped.values()]))
             session.connection.execute(table.delete().where(table.c.stream == self._name))
             session.connection.execute(table.insert().values(stream=self._name, bookmark=bookmark.model_dump_json()))
             self._end("COMMIT")

@@ -23,11 +23,13 @@ from connections.stores.reading import Reader
 from connections.stores.sql.address import ServerAddress
 from connections.stores.sql.after_load import row_statements
 from connections.stores.sql.assessment import assess_tables
+from connections.stores.sql.connection import SCRATCH
 from connections.stores.sql.journal import Journal
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.reader import SqlReader
-from connections.stores.sql.session import SCRATCH, ServerSession, Session
+from connections.stores.sql.server_session import ServerSession
+from connections.stores.sql.session import Session
 from connections.stores.sql.shadow_writer import ShadowWriter
 from connections.stores.sql.storage import TableStorage
 from connections.stores.storage import Storage

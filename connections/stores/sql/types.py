@@ -64,6 +64,7 @@ class TypeMap:
     others: Mapping[Family, str]
     """The widest type of each family."""
     keyed_binary: str = ""
+    most_scale: int = 30
 
     def type_for(self, column: Column, *, is_keyed: bool) -> str:
         shape = Portable.of(column)
@@ -72,7 +73,7 @@ class TypeMap:
             return next(fitting, [*self.integers.values()][-1])
         if shape.family == Family.DECIMAL and shape.digits is not None and shape.scale is not None:
             scale = max(shape.scale, 0)
-            if (digits := max(shape.digits, 0) + scale) <= self.most_digits and scale <= 30:
+            if (digits := max(shape.digits, 0) + scale) <= self.most_digits and scale <= self.most_scale:
                 return self.decimal.format(digits, scale)
         if shape.family == Family.FLOAT and shape.digits == 6:
             return self.single

@@ -14,7 +14,7 @@ from connections.stores.sql.mysql.binlog import Position, lost
 from connections.stores.sql.mysql.listener import MysqlListener
 from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed
 from connections.stores.sql.mysql.session import MysqlSession
-from connections.stores.sql.reader import SqlReader, users_tables
+from connections.stores.sql.reader import SqlReader
 from governance.errors import Refusal, TransientRefusal, refuse_if
 
 _BESIDE_THE_ROWS = re.compile(r",\n  (?:FULLTEXT |SPATIAL )?KEY .*[^,\n]| AUTO_INCREMENT=\d+")
@@ -53,7 +53,7 @@ class MysqlFeed(Feed):
             self._waiting = other
             try:
                 other.run(
-                    f"LOCK TABLES {', '.join(f'{other.table(n)} READ' for n in users_tables(other) if n in selected)}"
+                    f"LOCK TABLES {', '.join(f'{other.table(n)} READ' for n in other.users_tables() if n in selected)}"
                 )
             finally:
                 self._waiting = None
@@ -102,7 +102,7 @@ class MysqlFeed(Feed):
 
 def _shapes(session: MysqlSession, selected: Selection) -> Shapes:
     shapes = {}
-    for name in [name for name in users_tables(session) if name in selected]:
+    for name in [name for name in session.users_tables() if name in selected]:
         with suppress(sa.exc.ProgrammingError):  # it has just been dropped
             statement = _BESIDE_THE_ROWS.sub("", session.create_statement(name))
             shapes[name] = [hashlib.sha256(statement.encode()).hexdigest()[:16]]

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
 from connections.stores.sql.alter import Alteration, Link
+from connections.stores.sql.connection import BOOKMARKS
 from connections.stores.sql.mysql.session import MysqlSession
-from connections.stores.sql.session import BOOKMARKS
 from governance.errors import Refusal, listing
 
 _ILL_FORMED = {"1005", "1072", "1215", "1822", "1830", "3734", "3780", "6125"}

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from connections.stores.sql.session import ServerSession
+from connections.stores.sql.server_session import ServerSession
 from governance.errors import Refusal
 
 _GTID = re.compile(r"(\d+)-(\d+)-(\d+)")

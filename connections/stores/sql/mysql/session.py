@@ -11,11 +11,10 @@ import pymysql
 import sqlalchemy as sa
 
 from connections.catalogue import Column, Counter, Counters, Table
-from connections.stores.findings import Findings
-from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql.address import LOCK_WAIT_SECONDS
+from connections.stores.sql.alchemy import adopt
 from connections.stores.sql.definitions import Definition, Schema
 from connections.stores.sql.errors import Cause, by_code
 from connections.stores.sql.merging import Merge
@@ -25,7 +24,8 @@ from connections.stores.sql.mysql.lines import LineCursor
 from connections.stores.sql.mysql.replicas import mariadb_replicates, mysql_replicates
 from connections.stores.sql.mysql.schema import read_definitions, read_schema
 from connections.stores.sql.reflection import Declared
-from connections.stores.sql.session import ServerSession, adopt
+from connections.stores.sql.server_session import ServerSession
+from connections.stores.sql.table_plan import TablePlan
 from connections.stores.sql.types import LARGEST_SINGLE, TypeMap, base_of, column_type, sizes_of, whole_numbers
 from governance.errors import Refusal, listing
 from masking.columns import ColumnKind, ColumnType
@@ -45,6 +45,7 @@ _MARIADB_SETTINGS = (
 _TABLES = "FROM information_schema.tables t WHERE table_schema = DATABASE() AND table_type NOT IN ('VIEW', 'SEQUENCE')"
 _COLUMNS = """SELECT column_name, column_type, is_nullable, column_default, extra, generation_expression
 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = :name ORDER BY ordinal_position"""
+_TRIGGERS = "SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
 _SHAPES = r"(multi)?(point|linestring|polygon)|geom\w+|vector"
 _UNSAFE_TO_REPLICATE = 1592
 _CASTS = {
@@ -262,6 +263,9 @@ class MysqlSession(ServerSession):
     def definitions(self) -> list[Definition]:
         return list(read_definitions(self))
 
+    def triggers(self) -> Sequence[tuple[str, str]]:
+        return self.rows(_TRIGGERS)
+
     def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
         return read_schema(self, tables, left_out)
 
@@ -369,8 +373,11 @@ class MysqlSession(ServerSession):
         assignments = ", ".join(f"t.{name} = s.{name}" for name in changed)
         return f"UPDATE {merge.target} t JOIN {merge.stage} s ON {merge.matching} SET {assignments}"
 
-    def check_target(self, loaded: Sequence[str], kinds: set[str], load: Load, findings: Findings) -> None:
-        if loose := sorted(self.without_rollback() & set(loaded)):
+    def check_target(self, plan: TablePlan) -> None:
+        findings = plan.findings
+        kinds = plan.created_kinds
+        loaded = {one.name for one in plan.existing}
+        if loose := sorted(self.without_rollback() & loaded):
             findings.problems.append(
                 f"The engine of the target's {listing(loose)} cannot undo a failed load. Convert to InnoDB, or load "
                 "with replace."

@@ -18,7 +18,6 @@ from masking.columns import ColumnKind
 
 _COLLATIONS = """SELECT column_name, collation_name FROM information_schema.columns
 WHERE table_schema = DATABASE() AND table_name = :name"""
-_TRIGGERS = "SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
 
 
 class MysqlSink(SqlSink):
@@ -28,9 +27,6 @@ class MysqlSink(SqlSink):
     alters_in_transaction, join, dropping = False, "STRAIGHT_JOIN", "DROP TEMPORARY TABLE IF EXISTS "
     numbered = f"({ROW_KEY}, KEY (maskgov_n))"
     keyed = f"({ROW_KEY})"
-
-    def _triggers(self) -> Sequence[tuple[str, str]]:
-        return self._session.rows(_TRIGGERS)
 
     def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int:
         return self._session.run(f"DELETE t FROM {self._joined(table, stage, columns)}").rowcount

@@ -22,7 +22,7 @@ from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.sink import MysqlSink
 from connections.stores.sql.mysql.writer import MysqlWriter
 from connections.stores.sql.protection import Protection
-from connections.stores.sql.session import ServerSession
+from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.store import ServerStore
 from governance.errors import Problems, refuse_if
 

@@ -8,15 +8,10 @@ from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
 from connections.stores.sql.postgres.catalogue.tables import read_relations, read_tables
+from connections.stores.sql.postgres.quoting import quote, quoted_table
 from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import Session
-from connections.stores.sql.postgres.table_assessment import (
-    assess_tables,
-    create_table,
-    key_clauses,
-    quote,
-    quoted_table,
-)
+from connections.stores.sql.postgres.table_assessment import assess_tables, create_table, key_clauses
 
 _PARTITIONS = """
 SELECT t.relid::text AS name, t.parentrelid::text AS parent, pg_get_expr(c.relpartbound, c.oid) AS bound,

@@ -2,8 +2,8 @@
 
 from itertools import count
 
+from connections.stores.sql.postgres.quoting import LONGEST_NAME, quote, quoted_table
 from connections.stores.sql.postgres.server import Session, value_of
-from connections.stores.sql.postgres.table_assessment import LONGEST_NAME, quote, quoted_table
 
 _CONSTRAINTS = "SELECT conname FROM pg_constraint WHERE conrelid = %s::regclass ORDER BY oid"
 _IS_TAKEN = """

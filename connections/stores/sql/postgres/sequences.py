@@ -11,8 +11,8 @@ import polars as pl
 from psycopg import ProgrammingError, sql
 
 from connections.catalogue import Counter, Counters
+from connections.stores.sql.postgres.quoting import quoted_table
 from connections.stores.sql.postgres.server import Session, value_of
-from connections.stores.sql.postgres.table_assessment import quoted_table
 
 # The whole-number columns that own a sequence, or take their default from one.
 _COLUMNS = """

@@ -17,12 +17,13 @@ from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.alter import reshape
 from connections.stores.sql.postgres.errors import UnknownValue, explaining
 from connections.stores.sql.postgres.mapped_loader import CopyTextLoader
+from connections.stores.sql.postgres.quoting import identifier_of, quote, quoted_table
 from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.replication.enums import align_labels
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sequences import FollowedSequences
 from connections.stores.sql.postgres.server import LABEL, Session, is_allowed, major_version, value_of
-from connections.stores.sql.postgres.table_assessment import assess_tables, identifier_of, quote, quoted_table
+from connections.stores.sql.postgres.table_assessment import assess_tables
 from connections.stores.sql.postgres.transaction import cancel, copy_rows, use_search_path
 from governance.errors import Refusal, listing, refuse_if
 

@@ -15,6 +15,7 @@ from connections.stores.capabilities import (
     StorageProvider,
 )
 from connections.stores.cdc.changes import Feed, Sink
+from connections.stores.errors import StorageBusy
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading, statements_of
 from connections.stores.mapping import counters_of
@@ -22,7 +23,9 @@ from connections.stores.reading import JoinToken, Reader
 from connections.stores.sql.address import server_settings
 from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
 from connections.stores.sql.postgres.catalogue.survey import Survey, survey
+from connections.stores.sql.postgres.dialect import PostgresDialect
 from connections.stores.sql.postgres.errors import explaining
+from connections.stores.sql.postgres.quoting import quote
 from connections.stores.sql.postgres.reader import PostgresReader, open_reader
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.restore.large_objects import unreadable_columns
@@ -44,14 +47,16 @@ from connections.stores.sql.postgres.server import (
     value_of,
 )
 from connections.stores.sql.postgres.sink import PostgresSink, assess_following
-from connections.stores.sql.postgres.storage import open_storage
-from connections.stores.sql.postgres.table_assessment import assess_tables, quote
+from connections.stores.sql.postgres.table_assessment import assess_tables
 from connections.stores.sql.postgres.table_writer import TableWriter
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
+from connections.stores.sql.storage import TableStorage
 from connections.stores.storage import Storage
 from connections.stores.writing import Loader, Receipt, Writer
 from governance.errors import Refusal, collecting, listing
+
+_STORAGE_LOCK = int.from_bytes(b"maskgovS")
 
 
 class PostgresStore(
@@ -168,8 +173,14 @@ class PostgresStore(
                 sink = PostgresSink(stack.enter_context(closing(self._server.connect(read_only=False))), loading, name)
             yield sink
 
-    def storage(self) -> AbstractContextManager[Storage]:
-        return open_storage(self._server)
+    @contextmanager
+    def storage(self) -> Iterator[Storage]:
+        with ExitStack() as stack:
+            with explaining("Opening the storage"):
+                session = stack.enter_context(closing(self._server.connect(read_only=False)))
+                if not value_of(session, "SELECT pg_try_advisory_lock(%s)", [_STORAGE_LOCK]):
+                    raise StorageBusy
+            yield TableStorage(PostgresDialect(session))
 
     def has_leftovers(self) -> bool:
         with self._looking("Looking for shadow tables") as session:

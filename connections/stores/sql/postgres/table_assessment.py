@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from psycopg import sql
-
 from connections.catalogue import Catalogue, Column, Table
 from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
@@ -14,11 +12,11 @@ from connections.stores.portable import Family, Portable
 from connections.stores.sql.merging import keys_of
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies, describe_nodes
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations, read_tables
+from connections.stores.sql.postgres.quoting import LONGEST_NAME, quote, quoted_table
 from connections.stores.sql.postgres.server import LABEL, Session, major_version, value_of
 from governance.errors import listing
 from masking.columns import ColumnKind
 
-LONGEST_NAME = 63
 _FILLED_BY_TARGET = """
 SELECT attrelid AS relation, attname AS name, attidentity = 'a' AS is_always
 FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
@@ -127,18 +125,6 @@ def _precision(column: Column) -> dict[str, object]:
     if column.is_array:
         return {"kind": ColumnKind.TEXT, "max_length": None}
     return {"scale": 6} if shape.family in (Family.TIME, Family.TIMESTAMP, Family.INSTANT) else {}
-
-
-def identifier_of(name: str) -> sql.Identifier:
-    return sql.Identifier(*name.split(".", 1))
-
-
-def quote(name: str) -> str:
-    return sql.Identifier(name).as_string()
-
-
-def quoted_table(name: str) -> str:
-    return identifier_of(name).as_string()
 
 
 def key_clauses(

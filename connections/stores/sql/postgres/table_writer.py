@@ -14,17 +14,11 @@ from connections.stores.sql.postgres.catalogue.objects import PG_CLASS
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.grants import Grants
 from connections.stores.sql.postgres.mapped_loader import CopyTextLoader
+from connections.stores.sql.postgres.quoting import identifier_of, quote, quoted_table
 from connections.stores.sql.postgres.renaming import rename_table
 from connections.stores.sql.postgres.sequences import advance_sequences
 from connections.stores.sql.postgres.server import LABEL, Session, value_of
-from connections.stores.sql.postgres.table_assessment import (
-    assess_tables,
-    create_table,
-    identifier_of,
-    key_clauses,
-    quote,
-    quoted_table,
-)
+from connections.stores.sql.postgres.table_assessment import assess_tables, create_table, key_clauses
 from connections.stores.sql.postgres.transaction import TransactionWriter, copy_rows, use_search_path
 from governance.errors import listing, refuse_if
 

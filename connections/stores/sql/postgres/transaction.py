@@ -44,6 +44,19 @@ def use_search_path(session: Session, of: Session, first: str = "", *, is_local:
     session.execute("SELECT set_config('search_path', %s, %s)", [search_path_of(of, first), is_local])
 
 
+def copy_in(
+    session: Session, into: sql.Composable, columns: Sequence[str], batches: Iterable[pl.DataFrame], *, freeze: bool
+) -> int:
+    """Load rows by COPY, and return how many the server took."""
+    listed = sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
+    statement = sql.SQL("COPY {} {} FROM STDIN {}").format(into, listed, sql.SQL("(FREEZE)" if freeze else ""))
+    with session.cursor() as cursor:
+        with cursor.copy(statement) as copy:
+            for batch in batches:
+                copy.write(memoryview(copy_text.render(batch)))
+        return cursor.rowcount
+
+
 def copy_rows(
     session: Session,
     name: str,
@@ -53,13 +66,8 @@ def copy_rows(
     *,
     freeze: bool,
 ) -> int:
-    listed = sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
-    statement = sql.SQL("COPY {} {} FROM STDIN {}").format(into, listed, sql.SQL("(FREEZE)" if freeze else ""))
-    with explaining(f"Writing {name}", columns), session.cursor() as cursor:
-        with cursor.copy(statement) as copy:
-            for batch in batches:
-                copy.write(memoryview(copy_text.render(batch)))
-        return cursor.rowcount
+    with explaining(f"Writing {name}", columns):
+        return copy_in(session, into, columns, batches, freeze=freeze)
 
 
 def cancel(session: Session) -> None:

@@ -1,5 +1,6 @@
 import re
 import sqlite3
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +12,13 @@ import sqlalchemy as sa
 from connections.catalogue import Column, Table, UniqueKey
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql.address import LOCK_WAIT_SECONDS
+from connections.stores.sql.alchemy import adopt
 from connections.stores.sql.cells import texts_of
 from connections.stores.sql.definitions import Definition, Schema, words_of
 from connections.stores.sql.errors import Cause, by_code, refusal
 from connections.stores.sql.merging import Merge
-from connections.stores.sql.reflection import Declared
-from connections.stores.sql.session import Session, adopt
+from connections.stores.sql.reflection import FOLLOWING_ACTIONS, Declared
+from connections.stores.sql.session import Session
 from connections.stores.sql.sqlite import classes
 from connections.stores.sql.sqlite.schema import Virtual, clause_of, is_shadow, without_references
 from connections.stores.sql.types import TypeMap, column_type, sizes_of, whole_numbers
@@ -176,6 +178,17 @@ class SqliteSession(Session):
             for kind, name, table, sql in rows
             if not is_shadow(table, virtual)
         ]
+
+    def triggers(self) -> Sequence[tuple[str, str]]:
+        return self.rows("SELECT name, tbl_name FROM sqlite_master WHERE type = 'trigger'")
+
+    def following_updates(self, name: str) -> set[frozenset[str]]:
+        """SQLAlchemy misses the actions of a key that is declared with its column."""
+        columns = defaultdict(set)
+        for key in self.rows('SELECT id, "from" AS ours, on_update FROM pragma_foreign_key_list(:name)', name=name):
+            if key.on_update in FOLLOWING_ACTIONS:
+                columns[key.id].add(key.ours.lower())
+        return set(map(frozenset, columns.values()))
 
     def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
         statements = self._statements("table")

@@ -26,9 +26,6 @@ class SqliteSink(SqlSink):
 
     alters_in_transaction, join, dropping = True, "JOIN", "DROP TABLE IF EXISTS temp."
 
-    def _triggers(self) -> Sequence[tuple[str, str]]:
-        return self._session.rows("SELECT name, tbl_name FROM sqlite_master WHERE type = 'trigger'")
-
     def _among(self, stage: str, columns: Sequence[str]) -> str:
         return f"({', '.join(columns)}) IN (SELECT {', '.join(columns)} FROM {stage})"
 
