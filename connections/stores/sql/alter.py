@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from connections.catalogue import Column, Table
 from connections.stores.mapping import Mapped
-from connections.stores.sql.merging import keys_of
+from connections.stores.sql.keys import unique_clauses
 from connections.stores.sql.session import Session
 
 
@@ -87,6 +87,4 @@ def alteration(
         if (wanted := set(one.renamed(key.columns) or ()), key.primary) not in held or wanted in lost
     )
     keyed = Mapped(one.source.model_copy(update={"unique_keys": new}), one.name, True, one.pairs)
-    return Alteration(
-        one, present, added, dropped, retyped, loosened, lost, keys_of(keyed, {}, session.quote, session.table)[0]
-    )
+    return Alteration(one, present, added, dropped, retyped, loosened, lost, unique_clauses(session, keyed))

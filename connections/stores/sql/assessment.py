@@ -10,7 +10,7 @@ from connections.stores.loading import Load, Loading
 from connections.stores.mapping import map_tables
 from connections.stores.sql.definitions import in_order
 from connections.stores.sql.dialect import Dialect
-from connections.stores.sql.merging import references_of
+from connections.stores.sql.keys import references_of
 from connections.stores.sql.table_plan import TablePlan
 from governance.errors import listing
 

@@ -11,6 +11,7 @@ from connections.stores.mapping import Mapped, Present
 from connections.stores.portable import Family
 from connections.stores.sql.connection import Connection
 from connections.stores.sql.definitions import Definition
+from connections.stores.sql.merging import Merge
 from connections.stores.sql.table_plan import InboundKey, TablePlan
 from connections.stores.sql.types import TypeMap
 from governance.errors import Refusal
@@ -27,6 +28,10 @@ class Dialect(Connection):
     """Whether `TableWriter` gives a copy within this kind the source's own definitions."""
     equal_nulls_key: ClassVar[str] = "UNIQUE"
     """How a unique key in which NULLs are equal is written."""
+    checks_nulls: ClassVar[bool] = False
+    """Whether the database always refuses NULL in a NOT NULL column. Some make a value up instead."""
+    merges_at_once: ClassVar[bool] = False
+    """Whether `merge` is one statement, so that the rows of its tables may refer to each other in any order."""
     checks_references = True
     """Whether the database checks foreign keys during a load. If not, the writer does so afterwards."""
     nulls_collide = False
@@ -105,6 +110,10 @@ class Dialect(Connection):
 
     # Rows
 
+    def own_rows(self, name: str) -> str:
+        """Return a present table for a FROM clause, without the rows of any table that inherits from it."""
+        return self.table(name)
+
     def fit(self, values: pl.Series, column: Column) -> pl.Series:
         """Raise `Misfit` for a value that fits this type in other databases, but would be changed by this one."""
         return values
@@ -116,6 +125,13 @@ class Dialect(Connection):
     @abstractmethod
     def insert(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None: ...
 
+    def fill(self, name: str, columns: Sequence[Column], batches: Iterable[pl.DataFrame], *, is_new: bool) -> int:
+        """Load an empty table and count its rows. With `is_new`, the open transaction may have created it."""
+        for batch in batches:
+            if batch.height:
+                self.insert(name, columns, batch)
+        return self.count(self.table(name))
+
     @abstractmethod
     def insert_atomically(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:
         """Insert all rows or none, and commit them."""
@@ -123,3 +139,23 @@ class Dialect(Connection):
     @abstractmethod
     def look_up(self, name: str, wanted: Sequence[str], column: str, value: str) -> pl.DataFrame:
         """Return the `wanted` texts of the rows in one of maskgov's tables that have `value` in `column`."""
+
+    # Staged rows
+
+    def stage_name(self, name: str, number: int) -> str:
+        """Return the name of the table in which the rows for the table `name` wait until they are checked."""
+        return self.beside(name, f"maskgov_stage_{number}")
+
+    @abstractmethod
+    def create_stage(self, merge: Merge) -> None: ...
+
+    def analyze(self, quoted_tables: Sequence[str]) -> None:
+        """Gather statistics, if the database would plan badly without them."""
+        return
+
+    def can_update(self, table: str, column: Column) -> bool:
+        return True
+
+    @abstractmethod
+    def merge(self, merges: Sequence[Merge]) -> list[int]:
+        """Update and insert from the staged rows, and return how many rows each table gained."""

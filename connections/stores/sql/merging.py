@@ -1,9 +1,8 @@
-"""The checks and the words that every database's append, upsert and update share."""
+"""Matches staged rows with a table's own, and counts what a load did."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from connections.catalogue import ForeignKey
 from connections.stores.errors import BrokenConstraint
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
@@ -18,6 +17,10 @@ class Merge:
     stage: str
     target: str
     quote: Callable[[str], str]
+    changed: Sequence[str] = ()
+    """The columns that are updated in the rows that match."""
+    inserts: bool = True
+    """Whether the rows that match none are inserted."""
 
     @property
     def columns(self) -> str:
@@ -25,26 +28,30 @@ class Merge:
 
     @property
     def matching(self) -> str:
-        """Of the staged row `s` and the target's row `t`."""
+        """The condition under which the staged row `s` matches the target's row `t`."""
         return " AND ".join(f"t.{name} = s.{name}" for name in map(self.quote, self.mapped.match_on))
 
     @property
     def new_rows(self) -> str:
-        unmatched = f" WHERE NOT EXISTS (SELECT 1 FROM {self.target} t WHERE {self.matching})"
-        return f"SELECT {self.columns} FROM {self.stage} s{unmatched if self.mapped.match_on else ''}"
+        """The query for the staged rows that match none."""
+        everything = f"SELECT {self.columns} FROM {self.stage} s"
+        if not self.mapped.match_on:
+            return everything
+        return f"{everything} WHERE NOT EXISTS (SELECT 1 FROM {self.target} t WHERE {self.matching})"
 
     def count_matches(self, count: Callable[[str], int]) -> int:
-        """Refuses if a row cannot be told from another, on either side."""
+        """Count the staged rows that match one. Refuse if a row cannot be told from another, on either side."""
         if not self.mapped.match_on:
             return 0
-        keys, said = list(map(self.quote, self.mapped.match_on)), listing(self.mapped.match_on)
-        if count(f"SELECT count(*) FROM {self.stage} WHERE {' OR '.join(f'{key} IS NULL' for key in keys)}"):
+        keys = list(map(self.quote, self.mapped.match_on))
+        said = listing(self.mapped.match_on)
+        is_null = " OR ".join(f"{key} IS NULL" for key in keys)
+        if count(f"SELECT count(*) FROM {self.stage} WHERE {is_null}"):
             raise BrokenConstraint(
                 f"Rows of {self.mapped.source.name} have no {said} to be matched by. Choose other columns in match_on."
             )
-        if count(
-            f"SELECT count(*) FROM (SELECT 1 AS n FROM {self.stage} GROUP BY {', '.join(keys)} HAVING count(*) > 1) d"
-        ):
+        repeated = f"SELECT 1 AS n FROM {self.stage} GROUP BY {', '.join(keys)} HAVING count(*) > 1"
+        if count(f"SELECT count(*) FROM ({repeated}) d"):
             raise BrokenConstraint(
                 f"Rows of {self.mapped.source.name} share one {said}. Choose unique columns in match_on."
             )
@@ -58,66 +65,29 @@ class Merge:
         return matched
 
 
+@dataclass
 class Tally:
-    def __init__(self, load: Load) -> None:
-        self._load, self._inserted, self._updated, self._left = load, 0, 0, 0
+    """Adds up what a load did, for the run's evidence."""
+
+    load: Load
+    inserted: int = 0
+    updated: int = 0
+    left_out: int = 0
 
     def add(self, name: str, *, staged: int, matched: int, inserted: int) -> None:
-        wanted = 0 if self._load == Load.UPDATE else staged - matched
+        wanted = 0 if self.load == Load.UPDATE else staged - matched
         if inserted != wanted:
             raise Refusal(
                 f"{name} took {inserted:,} of {wanted:,} new rows. A trigger or a rule there drops some: disable it."
             )
-        self._inserted, self._updated, self._left = (
-            self._inserted + inserted,
-            self._updated + matched,
-            self._left + staged - matched - inserted,
-        )
+        self.inserted += inserted
+        self.updated += matched
+        self.left_out += staged - matched - inserted
 
     def __str__(self) -> str:
-        said = f"The target's own keys and constraints held. Rows inserted: {self._inserted:,}"
-        said += f"; updated: {self._updated:,}" if self._load.matches_rows else ""
-        return said + (f"; left out, since they match no row: {self._left:,}." if self._load == Load.UPDATE else ".")
-
-
-def keys_of(
-    one: Mapped,
-    by_source: Mapping[str, Mapped],
-    quote: Callable[[str], str],
-    table: Callable[[str], str],
-    one_null: str = "UNIQUE",
-) -> tuple[list[str], list[str]]:
-    """A new table's unique and foreign keys, as clauses: those whose columns and parents are all created with it.
-
-    `one_null` is how the target spells a key in which NULLs are equal.
-    """
-
-    def listed(names: Sequence[str]) -> str:
-        return ", ".join(map(quote, names))
-
-    unique = [
-        f"{'PRIMARY KEY' if key.primary else 'UNIQUE' if key.nulls_distinct else one_null} ({listed(names)})"
-        for key in one.source.unique_keys
-        if not key.partial and key.columns and (names := one.renamed(key.columns))
-        if key.primary or key.columns != one.source.primary_key
-    ]
-    foreign = [
-        f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {table(key.parent)} ({listed(key.parent_columns)})"
-        for key in references_of(one, by_source)
-    ]
-    return list(dict.fromkeys(unique)), foreign
-
-
-def references_of(one: Mapped, by_source: Mapping[str, Mapped]) -> list[ForeignKey]:
-    """The foreign keys that a new table gets, under the target's names."""
-    return [
-        ForeignKey(columns=names, parent=parent.name, parent_columns=theirs)
-        for key in one.source.foreign_keys
-        if (parent := by_source.get(key.parent))
-        and parent.is_new
-        and any(
-            set(other.columns) == set(key.parent_columns) and not other.partial for other in parent.source.unique_keys
-        )
-        and (names := one.renamed(key.columns))
-        and (theirs := parent.renamed(key.parent_columns))
-    ]
+        said = f"The target's own keys and constraints held. Rows inserted: {self.inserted:,}"
+        if self.load.matches_rows:
+            said += f"; updated: {self.updated:,}"
+        if self.load == Load.UPDATE:
+            said += f"; left out, since they match no row: {self.left_out:,}"
+        return f"{said}."

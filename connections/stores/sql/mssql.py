@@ -82,6 +82,10 @@ def spell(base: str, size: int, precision: int, scale: int, collation: str | Non
     return base + (f" COLLATE {collation}" if collation else "") + " identity" * is_identity
 
 
+def _is_identity(column: Column) -> bool:
+    return column.type.endswith(" identity")
+
+
 class MssqlSession(ServerSession):
     label, grammar, quotes, default_schema = "SQL Server or Synapse", "tsql", "[]", "dbo"
     begin, ending, ignores_case = "BEGIN TRANSACTION", ";", True
@@ -246,13 +250,14 @@ class MssqlSession(ServerSession):
         # In a literal, the server drops a backslash together with the line break after it.
         return cells.str.replace_all(r"\\(\r?\n)", "\\\\${1}${1}").to_list()
 
-    def can_update(self, column: Column) -> bool:
-        return not column.type.endswith(" identity")
+    def can_update(self, table: str, column: Column) -> bool:
+        return not _is_identity(column)
 
     @contextmanager
     def _own_numbers(self, table: str, columns: Sequence[Column]) -> Iterator[None]:
         """The server moves the counter past them by itself."""
-        if is_counted := not all(map(self.can_update, columns)):
+        is_counted = any(map(_is_identity, columns))
+        if is_counted:
             self.run(f"SET IDENTITY_INSERT {table} ON")
         yield
         if is_counted:

@@ -133,8 +133,19 @@ class Session(Reflection, Fetching, Dialect):
     def create_stage(self, merge: Merge) -> None:
         self.run(f"CREATE TABLE {merge.stage} AS SELECT {merge.columns} FROM {merge.target} WHERE 1 = 0")
 
-    def can_update(self, column: Column) -> bool:
-        return True
+    def merge(self, merges: Sequence[Merge]) -> list[int]:
+        inserted = []
+        for merge in merges:
+            if merge.changed:
+                self.change(self.update_statement(merge, merge.changed))
+            inserted.append(self._insert_counting(merge) if merge.inserts else 0)
+        return inserted
+
+    def _insert_counting(self, merge: Merge) -> int:
+        """A driver's own count may include rows that a trigger dropped."""
+        before = self.count(merge.target)
+        self.insert_staged(merge)
+        return self.count(merge.target) - before
 
     def insert_staged(self, merge: Merge) -> None:
         self.change(f"{self.insert_into} {merge.target} ({merge.columns}) {merge.new_rows}")

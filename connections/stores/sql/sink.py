@@ -17,9 +17,9 @@ from connections.stores.reading import Reader, positional
 from connections.stores.sql.alter import Alteration, Link, alteration, links_given_up
 from connections.stores.sql.assessment import assess_tables, trigger_problems
 from connections.stores.sql.connection import BOOKMARKS
-from connections.stores.sql.merging import keys_of
+from connections.stores.sql.keys import unique_clauses
+from connections.stores.sql.loader import TableLoader
 from connections.stores.sql.session import Session
-from connections.stores.sql.writer import TableLoader
 from governance.errors import Refusal, listing, refuse_if
 from masking.columns import ColumnKind
 
@@ -41,6 +41,7 @@ class SqlSink(TableLoader, Sink):
     """Gives any other a primary key, if the database may demand one."""
 
     def __init__(self, session: Session, loading: Loading, name: str) -> None:
+        self._dialect = session
         self._session, self._loading, self._name, self._mapped = session, loading, name, {}
         self._bookmarks, self._own = session.clause(BOOKMARKS, ["stream", "bookmark"]), dict[str, list[str]]()
         if BOOKMARKS not in session.table_names():
@@ -66,6 +67,10 @@ class SqlSink(TableLoader, Sink):
         self, changes: Sequence[Alteration], reader: Reader, followed: Collection[str], given_up: Collection[Link]
     ) -> None:
         """Alter the tables. They keep their defaults, and their foreign keys but for those given up."""
+
+    def _insert(self, one: Mapped, into: str, batch: pl.DataFrame) -> None:
+        if batch.height:
+            self._session.insert(into, list(one.pairs.values()), self._cells(one, batch))
 
     def _begin(self) -> None:
         if not self._session.is_in_transaction:
@@ -101,7 +106,7 @@ class SqlSink(TableLoader, Sink):
             changes = []
             for one in (one for one in plan.mapped if one.source in emptied):
                 if not (name := plan.replaced.get(one.name)):
-                    keys = keys_of(one, {}, session.quote, session.table)[0]
+                    keys = unique_clauses(session, one)
                     session.create_table(one.name, list(one.pairs.values()), keys)
                     continue
                 old, renamed = before.get(one.source.name, one.source), loading.column_map.get(one.source.name, {})

@@ -25,12 +25,12 @@ from connections.stores.sql.after_load import row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.connection import SCRATCH
 from connections.stores.sql.journal import Journal
+from connections.stores.sql.journal_writer import JournalWriter
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.session import Session
-from connections.stores.sql.shadow_writer import ShadowWriter
 from connections.stores.sql.storage import TableStorage
 from connections.stores.storage import Storage
 from connections.stores.writing import Receipt, Writer
@@ -94,7 +94,7 @@ class ServerStore(SqlStore[ServerSession]):
         "transaction."
     )
     port: ClassVar[int]
-    writer: ClassVar[type[ShadowWriter]] = ShadowWriter
+    writer: ClassVar[type[JournalWriter]] = JournalWriter
 
     @classmethod
     def _server_of(cls, url: str, password: str = "") -> ServerAddress:

@@ -4,15 +4,15 @@ import re
 
 from connections.stores.mapping import Mapped
 from connections.stores.sql.definitions import NAME, unquoted
+from connections.stores.sql.journal_writer import JournalWriter
 from connections.stores.sql.mysql.session import MysqlSession
-from connections.stores.sql.shadow_writer import ShadowWriter
 
 _FOREIGN_KEY = re.compile(rf"CONSTRAINT ({NAME}) (FOREIGN KEY .*? REFERENCES )({NAME})(\.?)(.*)")
 _CHECK = re.compile(rf"CONSTRAINT ({NAME}) (CHECK .*)")
 _INDEX = re.compile(rf"KEY (?:{NAME}) \(({NAME})")
 
 
-class MysqlWriter(ShadowWriter):
+class MysqlWriter(JournalWriter):
     _session: MysqlSession
 
     def _create(self, one: Mapped) -> None:
@@ -39,8 +39,8 @@ class MysqlWriter(ShadowWriter):
             else:
                 kept.append(line)
         self._session.run(f"CREATE TABLE {shadow} ({', '.join(kept)}{bracket}{options}")
-        if indexes:  # before any foreign key, which needs them in its parent
-            self._after_rows.insert(0, (one.name, f"ALTER TABLE {shadow} {', '.join(indexes)}"))
+        if indexes:
+            self._later_indexes.append((one.name, f"ALTER TABLE {shadow} {', '.join(indexes)}"))
         if references:
-            self._after_rows.append((one.name, f"ALTER TABLE {shadow} {', '.join(references)}"))
+            self._later_references.append((one.name, f"ALTER TABLE {shadow} {', '.join(references)}"))
         return None

@@ -7,11 +7,13 @@ from connections.names import Names
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
+from connections.stores.sql.keys import unique_clauses
 from connections.stores.sql.postgres.catalogue.tables import read_relations, read_tables
+from connections.stores.sql.postgres.dialect import PostgresDialect
 from connections.stores.sql.postgres.quoting import quote, quoted_table
 from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import Session
-from connections.stores.sql.postgres.table_assessment import assess_tables, create_table, key_clauses
+from connections.stores.sql.postgres.table_assessment import assess_tables, create_table
 
 _PARTITIONS = """
 SELECT t.relid::text AS name, t.parentrelid::text AS parent, pg_get_expr(c.relpartbound, c.oid) AS bound,
@@ -56,7 +58,10 @@ def reshape(
         keyed = Mapped(one.source.model_copy(update={"unique_keys": new_keys}), one.name, True, one.pairs)
         had = {frozenset(key.columns) for key in present[one.name].unique_keys} if one.name in present else set()
         if not {frozenset(keyed.renamed(key.columns) or ()) for key in new_keys} & had:
-            run(f"ALTER TABLE {quoted_table(one.name)} ADD {key}" for key in key_clauses(keyed, {})[0])
+            run(
+                f"ALTER TABLE {quoted_table(one.name)} ADD {key}"
+                for key in unique_clauses(PostgresDialect(session), keyed)
+            )
     if isinstance(reader, PostgresReader) and not loading.renames:
         for one in as_new:
             if one.name in relations and relations[one.name].is_partitioned:

@@ -1,7 +1,7 @@
 """PostgreSQL as a target of loads table by table. It uses psycopg directly, and sends rows by COPY."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -16,6 +16,7 @@ from connections.stores.portable import Family, Portable
 from connections.stores.sql.connection import BOOKMARKS
 from connections.stores.sql.definitions import Definition
 from connections.stores.sql.dialect import Dialect
+from connections.stores.sql.merging import Merge
 from connections.stores.sql.postgres import copy_text, load_checks
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies, describe_nodes
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations, read_tables
@@ -64,6 +65,8 @@ class PostgresDialect(Dialect):
     longest_name = LONGEST_NAME
     name_unit = "bytes"
     equal_nulls_key = "UNIQUE NULLS NOT DISTINCT"
+    checks_nulls = True
+    merges_at_once = True
     types = TypeMap(
         integers={2**15: "smallint", 2**31: "integer", 2**63: "bigint", 2**64: "numeric(20,0)"},
         decimal="numeric({},{})",
@@ -185,11 +188,17 @@ class PostgresDialect(Dialect):
 
     # Rows
 
+    def own_rows(self, name: str) -> str:
+        return self.relations[name].own_rows.as_string()
+
     def encode(self, values: pl.Series, column: Column, originals: pl.Series | None = None) -> pl.Series:
         return copy_text.escape(values)
 
     def insert(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:
-        copy_in(self.session, identifier_of(name), [column.name for column in columns], [batch], freeze=False)
+        self.fill(name, columns, [batch], is_new=False)
+
+    def fill(self, name: str, columns: Sequence[Column], batches: Iterable[pl.DataFrame], *, is_new: bool) -> int:
+        return copy_in(self.session, identifier_of(name), [column.name for column in columns], batches, freeze=is_new)
 
     def insert_atomically(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:
         """COPY is one statement, and so needs no transaction around it."""
@@ -201,3 +210,34 @@ class PostgresDialect(Dialect):
         with self.session.cursor() as cursor, cursor.copy(f"COPY ({query}) TO STDOUT".encode()) as copy:
             cells = copy_text.parse([*map(bytes, copy)], len(wanted))
         return pl.DataFrame(dict(zip(wanted, map(copy_text.unescape, cells.iter_columns()), strict=True)))
+
+    # Staged rows
+
+    def stage_name(self, name: str, number: int) -> str:
+        return f"pg_temp.maskgov_{number}"
+
+    def create_stage(self, merge: Merge) -> None:
+        query = f"SELECT {merge.columns} FROM {merge.target}"
+        self.run(f"CREATE TEMP TABLE {merge.stage} ON COMMIT DROP AS {query} WITH NO DATA")
+
+    def analyze(self, quoted_tables: Sequence[str]) -> None:
+        if quoted_tables:  # or the whole database would be read
+            self.run(f"ANALYZE {', '.join(quoted_tables)}")
+
+    def can_update(self, table: str, column: Column) -> bool:
+        return (table, column.name) not in self._always_generated
+
+    def merge(self, merges: Sequence[Merge]) -> list[int]:
+        """Foreign keys are checked at the end of the statement."""
+        steps = []
+        for number, merge in enumerate(merges):
+            if merge.changed:
+                assignments = ", ".join(f"{name} = s.{name}" for name in merge.changed)
+                update = f"UPDATE {merge.target} t SET {assignments} FROM {merge.stage} s WHERE {merge.matching}"
+                steps.append(f"u{number} AS ({update})")
+            into = f"{self.table(merge.mapped.name)} ({merge.columns})"
+            insert = f"INSERT INTO {into} OVERRIDING SYSTEM VALUE {merge.new_rows} RETURNING 1"
+            steps.append(f"i{number} AS ({insert if merge.inserts else 'SELECT LIMIT 0'})")
+        counts = ", ".join(f"(SELECT count(*) FROM i{number}) AS n{number}" for number in range(len(merges)))
+        [inserted] = self.rows(f"WITH {', '.join(steps)} SELECT {counts}")
+        return list(inserted)

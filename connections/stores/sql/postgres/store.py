@@ -21,6 +21,7 @@ from connections.stores.loading import Follow, Loading, statements_of
 from connections.stores.mapping import counters_of
 from connections.stores.reading import JoinToken, Reader
 from connections.stores.sql.address import server_settings
+from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
 from connections.stores.sql.postgres.catalogue.survey import Survey, survey
 from connections.stores.sql.postgres.dialect import PostgresDialect
@@ -47,8 +48,7 @@ from connections.stores.sql.postgres.server import (
     value_of,
 )
 from connections.stores.sql.postgres.sink import PostgresSink, assess_following
-from connections.stores.sql.postgres.table_assessment import assess_tables
-from connections.stores.sql.postgres.table_writer import TableWriter
+from connections.stores.sql.postgres.writer import PostgresWriter
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.storage import TableStorage
@@ -130,9 +130,11 @@ class PostgresStore(
                 findings.problems += unmet_requirements(session, catalogue)
                 findings.counters = catalogue.counters
             else:
-                plan = assess_tables(session, catalogue, loading)
+                plan = assess_tables(PostgresDialect(session), catalogue, loading)
                 findings = plan.findings
-                findings.counters = counters_of(plan.mapped, read_counters(session, plan.relations))
+                findings.counters = counters_of(
+                    plan.mapped, read_counters(session, [one.name for one in plan.existing])
+                )
             findings.warnings += _configuration_warnings(catalogue, loading)
         with collecting(findings.problems):
             list(statements_of(loading.after_load, "postgres"))
@@ -148,7 +150,7 @@ class PostgresStore(
                 if isinstance(reader, PostgresReader) and _rebuilds_schema(reader.catalogue, loading):
                     writer = ShadowWriter(self._server, session, reader, loading, stack)
                 else:
-                    writer = TableWriter(session, reader, loading)
+                    writer = PostgresWriter(session, reader, loading)
             yield writer
 
     def join_reading(self, selected: Selection, join_token: JoinToken) -> AbstractContextManager[Reader]:

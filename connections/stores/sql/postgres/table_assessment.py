@@ -1,7 +1,6 @@
 """Plans a load table by table: into tables that exist, under other names, or from another kind of store."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from connections.catalogue import Catalogue, Column, Table
@@ -9,7 +8,6 @@ from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, Present, map_tables
 from connections.stores.portable import Family, Portable
-from connections.stores.sql.merging import keys_of
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies, describe_nodes
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations, read_tables
 from connections.stores.sql.postgres.quoting import LONGEST_NAME, quote, quoted_table
@@ -125,12 +123,6 @@ def _precision(column: Column) -> dict[str, object]:
     if column.is_array:
         return {"kind": ColumnKind.TEXT, "max_length": None}
     return {"scale": 6} if shape.family in (Family.TIME, Family.TIMESTAMP, Family.INSTANT) else {}
-
-
-def key_clauses(
-    one: Mapped, by_source: Mapping[str, Mapped], table: Callable[[str], str] = quoted_table
-) -> tuple[list[str], list[str]]:
-    return keys_of(one, by_source, quote, table, one_null="UNIQUE NULLS NOT DISTINCT")
 
 
 def create_table(session: Session, one: Mapped, name: str) -> None:

@@ -9,7 +9,7 @@ from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
 from connections.stores.sql.alter import Alteration, Link
 from connections.stores.sql.definitions import words_of
-from connections.stores.sql.merging import keys_of
+from connections.stores.sql.keys import unique_clauses
 from connections.stores.sql.sink import SqlSink
 from governance.errors import Refusal
 
@@ -73,7 +73,7 @@ class SqliteSink(SqlSink):
         for name, default in session.rows(_DEFAULTS, name=one.name):
             columns[name] = columns[name].model_copy(update={"type": f"{columns[name].type} DEFAULT ({default})"})
         kept = [column for name, column in columns.items() if name not in change.dropped]
-        keys = [*keys_of(one, {}, session.quote, session.table)[0], *self._references(change, given_up)]
+        keys = [*unique_clauses(session, one), *self._references(change, given_up)]
         session.drop_table(one.name)
         session.create_table(one.name, kept, keys)
         for index in indexes:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from connections.stores.loading import Loading, statements_of
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
-from connections.stores.sql.merging import keys_of
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import Session
 from connections.stores.sql.writer import TableWriter
@@ -30,12 +29,16 @@ def _authorize(action: int, name: str | None, value: str | None, *_: str | None)
 
 
 class SqliteWriter(TableWriter):
+    defers_foreign_keys = False
+
     def __init__(self, session: Session, reader: Reader, loading: Loading, reveal: Callable[[], None]) -> None:
         for pragma in PRAGMAS:
             session.run(f"PRAGMA {pragma}")
         session.run(session.begin)
         super().__init__(session, reader, loading)
-        self._reveal, self._version = reveal, 2**20 + secrets.randbelow(2**30)
+        self._session = session
+        self._reveal = reveal
+        self._version = 2**20 + secrets.randbelow(2**30)
         if self._plan.is_whole and isinstance(reader, SqlReader):
             is_all_new = len(self._plan.present) == len(self._plan.replaced)
             for pragma in _APPLICATIONS_OWN if is_all_new else ():
@@ -52,10 +55,9 @@ class SqliteWriter(TableWriter):
         if self._plan.is_whole:
             self._session.run(self._schema.tables[one.name])
         else:
-            unique, foreign = keys_of(one, self._mapped, self._session.quote, self._table)
-            self._session.create_table(one.name, list(one.pairs.values()), unique + foreign)
+            super()._create(one)
 
-    def _build(self) -> None:
+    def _finish_new(self) -> None:
         # A search index may be of a view.
         for definition in sorted(self._schema.definitions, key=lambda one: one.kind != "view"):
             with self._session.explaining(f"Creating {definition}"):

@@ -9,21 +9,22 @@ from connections.stores.sql.after_load import redirected, row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.connection import SCRATCH
 from connections.stores.sql.journal import Journal, Steps, Swap
-from connections.stores.sql.merging import keys_of
 from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.writer import TableWriter
 from connections.stores.writing import Receipt
 from governance.errors import Refusal, listing, refuse_if
 
 
-class ShadowWriter(TableWriter):
-    _session: ServerSession
+class JournalWriter(TableWriter):
+    """For servers whose changes to the schema commit at once, and so are published under a `Journal`."""
 
     def __init__(self, session: ServerSession, reader: Reader, loading: Loading) -> None:
         super().__init__(session, reader, loading)
-        self._catalogue, self._journal, self._token = reader.catalogue, Journal(session), secrets.token_hex(16)
+        self._session = session
+        self._catalogue = reader.catalogue
+        self._journal = Journal(session)
+        self._token = secrets.token_hex(16)
         self._changes_rows = bool(self._plan.existing)
-        self._after_rows: list[tuple[str, str]] = []
         self._finishing: list[str] = []
 
     def prepare(self) -> None:
@@ -35,24 +36,10 @@ class ShadowWriter(TableWriter):
         super().prepare()
 
     def _new_name(self, one: Mapped, number: int) -> str:
-        return self._session.beside(one.name, f"maskgov_new_{number}")
+        return self._dialect.beside(one.name, f"maskgov_new_{number}")
 
-    def _create(self, one: Mapped) -> None:
+    def _finish_new(self) -> None:
         session = self._session
-        unique, foreign = map(session.enforced, keys_of(one, self._mapped, session.quote, self._table))
-        session.create_table(self._into[one.name], list(one.pairs.values()), unique)
-        self._after_rows += [(one.name, f"ALTER TABLE {self._table(one.name)} ADD {key}") for key in foreign]
-        for number, names in enumerate(self._plan.sparse_keys.get(one.name, ())):
-            quoted = [session.quote(name) for name in names]
-            filled = " AND ".join(f"{name} IS NOT NULL" for name in quoted)
-            index = f"maskgov_unique_{number} ON {self._table(one.name)} ({', '.join(quoted)})"
-            self._after_rows.append((one.name, f"CREATE UNIQUE INDEX {index} WHERE {filled}"))
-
-    def _build(self) -> None:
-        session = self._session
-        for name, statement in self._after_rows:
-            with session.explaining(f"Building the keys of {name}"):
-                session.run(statement)
         for one in self._plan.mapped if self._loading.load != Load.UPDATE else ():
             self._finishing += session.finishing(one.name, list(one.pairs.values()))
         with session.explaining("Preparing the target's tables"):
@@ -84,7 +71,8 @@ class ShadowWriter(TableWriter):
         return {"token": self._token}
 
     def publish(self) -> None:
-        session, plan = self._session, self._plan
+        session = self._session
+        plan = self._plan
         swaps = [
             Swap(
                 name=one.name,
