@@ -1,14 +1,16 @@
 """Changes to connections, and the checks of where they lead."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 
+from django.db import DatabaseError, transaction
 from django.db import connection as own_database
-from django.db import transaction
+from django.utils import timezone
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from connections import opening
-from connections.addresses import setting_of, takes_user_reference, user_of, with_user
-from connections.catalogue import Catalogue, selection
+from connections.addresses import decompose, setting_of, takes_user_reference, user_of, with_user
+from connections.catalogue import Catalogue, Selection, selection
 from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
 from connections.opening import PASSWORD_PURPOSE, address_of, parse_address, read_catalogue
 from connections.stores import store_for
@@ -27,6 +29,7 @@ from masking.info_types import InfoType
 
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 """Of a table or a column."""
+_OF_THE_TRANSPORT = {"sslmode", "sslrootcert", "channel_binding", "connect_timeout", "encryption", "protocol"}
 
 
 class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
@@ -63,7 +66,8 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
         raise Refusal(f"The address must name a user, as in {store.example}, unless user is given beside it.")
     if connection.pk and (connection.url, connection.queue) != (address.url, queue):
         connection.identity = ""
-        Inventory.objects.filter(connection=connection).delete()
+        if connection.queue != queue or _contents_named(connection.url) != _contents_named(address.url):
+            Inventory.objects.filter(connection=connection).delete()
         if connection.sealed_password and not _has_server(connection, address.server):
             connection.sealed_password = ""
     connection.url, connection.user_reference, connection.queue = address.url, user_reference, queue
@@ -105,6 +109,13 @@ def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
             raise Refusal(f"In {store.label}, the user names the host, so it cannot be a reference. Give the name.")
         return url, seal(user, purpose=PASSWORD_PURPOSE)
     return with_user(url, user), stored_reference if spec.user is None and takes_user_reference(store) else ""
+
+
+def _contents_named(url: str) -> tuple[str, dict[str, str]]:
+    """Return the parts of an address that decide which tables it leads to."""
+    store = store_for(url)
+    parts = decompose(store, url)
+    return store.label, {name: value for name, value in parts.items() if name not in _OF_THE_TRANSPORT}
 
 
 def _has_server(connection: Connection, server: str) -> bool:
@@ -217,6 +228,26 @@ def _log_in_of(connection: Connection) -> tuple[str, ...]:
 
 def store_inventory(source: Connection, catalogue: Catalogue) -> None:
     Inventory.objects.update_or_create(connection=source, defaults={"document": catalogue.model_dump(mode="json")})
+
+
+def is_inventory_behind(source: Connection, seen: Catalogue, selected: Selection) -> bool:
+    """Whether the selected tables, as they were just seen, have other columns than the source's inventory says."""
+    inventory = Inventory.objects.filter(connection=source).first()
+    return inventory is not None and _columns_of(inventory.catalogue, selected) != _columns_of(seen, selected)
+
+
+def _columns_of(catalogue: Catalogue, selected: Selection) -> set[tuple[str, str, str]]:
+    tables = (table for table in catalogue.tables if table.name in selected)
+    return {(table.name, column.name, column.type) for table in tables for column in table.columns}
+
+
+def refresh_inventory(source: Connection) -> None:
+    """Read a changed source's inventory again, so that the rule pages show the change. A failure leaves the old one."""
+    present = Inventory.objects.filter(connection=source, connection__url=source.url, connection__queue=source.queue)
+    with suppress(Refusal, DatabaseError):
+        if present.exists():
+            catalogue = read_catalogue(source, selection([]))
+            present.update(document=catalogue.model_dump(mode="json"), read_at=timezone.now())
 
 
 def named_connection(name: str, role: Side) -> Connection:

@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 from django import forms
@@ -19,20 +21,24 @@ class ImportForm(forms.Form):
     source = forms.ModelChoiceField(
         Connection.objects.filter(role=Side.SOURCE),
         required=False,
-        help_text="The database or folder that the file is about. Without it, names stay as the file spells them.",
+        help_text="The database or folder that the file is about. You can also choose it later, on the ruleset's page.",
     )
+
+
+class _EachGiven(forms.Field):
+    """The values of all controls of its name, in the page's order."""
+
+    widget = forms.MultipleHiddenInput
 
 
 class ReferenceForm(forms.Form):
-    """With an inventory, tables are chosen from a list, and the page's script offers their columns."""
+    """With an inventory, tables are chosen from a list, and the page's script lists their columns."""
 
     table = forms.CharField()
-    columns = forms.CharField(label="Column", widget=forms.TextInput({"list": "columns", "autocomplete": "off"}))
     parent = forms.CharField(label="Parent table")
-    parent_columns = forms.CharField(
-        label="Parent column", widget=forms.TextInput({"list": "parent_columns", "autocomplete": "off"})
-    )
     when = forms.CharField(label="Only when", required=False, widget=forms.TextInput({"placeholder": "type = 'User'"}))
+    columns = _EachGiven(required=False)
+    parent_columns = _EachGiven(required=False)
     reference: Reference
 
     def __init__(self, catalogue: Catalogue | None, posted: QueryDict | None) -> None:
@@ -44,27 +50,32 @@ class ReferenceForm(forms.Form):
             for name in ("table", "parent"):
                 self.fields[name].widget = forms.Select(choices=choices)
 
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each column with the parent's that it refers to. There is always one pair, if only an empty one."""
+        typed = zip_longest(self["columns"].value() or (), self["parent_columns"].value() or (), fillvalue="")
+        return [pair for pair in typed if any(pair)] or [("", "")]
+
     def clean(self) -> None:
         if self.errors:
             return
-        given: dict[str, Any] = self.cleaned_data | {"when": self.cleaned_data["when"] or None}
-        given["columns"] = self._names("columns", given["table"])
-        given["parent_columns"] = self._names("parent_columns", given["parent"])
+        given = self.cleaned_data | {"when": self.cleaned_data["when"] or None}
+        given["columns"], given["parent_columns"] = zip(*self.pairs, strict=True)
+        if not all(map(all, self.pairs)):
+            raise forms.ValidationError("Choose both a column and the parent column that it refers to.")
+        self._check_columns(given["table"], given["columns"])
+        self._check_columns(given["parent"], given["parent_columns"])
         try:
             with validating():
                 self.reference = Reference.model_validate(given)
         except Refusal as refusal:
             raise forms.ValidationError(list(refusal.problems)) from None
 
-    def _names(self, field: str, table: str) -> list[str]:
-        typed: str = self.cleaned_data[field]
-        known = self.columns_by_table.get(table, [])
-        names = [typed] if typed in known else [name.strip() for name in typed.split(",")]
+    def _check_columns(self, table: str, names: Iterable[str]) -> None:
+        known = self.columns_by_table.get(table)
         for name in names:
             if known and name not in known:
-                self.add_error(field, f"{table} has no column {name}.")
-                break
-        return names
+                raise forms.ValidationError(f"{table} has no column {name}.")
 
 
 class VersionsForm(forms.Form):
@@ -76,7 +87,14 @@ class VersionsForm(forms.Form):
     def __init__(self, ruleset: Ruleset, given: dict[str, Any]) -> None:
         versions = list(ruleset.versions.defer("changes", "references").reverse())
         latest = versions[0].number if versions else 0
+        self._latest = latest
         super().__init__({"before": max(latest - 1, 0), "after": latest} | given)
         choices = [(v.number, f"{v}, by {v.author}, {v.saved_at:%Y-%m-%d %H:%M} UTC") for v in versions]
         for field in self.fields.values():
             field.choices = [*choices, (0, "No rules")]  # type: ignore[attr-defined]
+
+    @property
+    def earlier(self) -> int | None:
+        """The version chosen as `before`, if it is one that can be restored."""
+        number: int = self.cleaned_data["before"] if self.is_valid() else 0
+        return number if 0 < number < self._latest else None

@@ -3,10 +3,10 @@
 import hashlib
 import secrets
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from connections.models import NAME_PATTERN
 from governance.audit.chain import audited
@@ -32,6 +32,21 @@ class TemplateSpec(Template, frozen=True):
     name: str = Field(pattern=NAME_PATTERN, max_length=100)
     description: str = Field(default="", max_length=500, pattern=r"^[^\x00]*$")
 
+    @model_validator(mode="after")
+    def _uses_its_texts(self) -> Self:
+        """A stored template is not held to this, and still opens."""
+        for number, replacement in enumerate(self.replacements, 1):
+            if replacement.text and replacement.replace != "text":
+                raise ValueError(
+                    f"Replacement {number} has a text, but replaces with {replacement.in_words()}. "
+                    "Have it replace with the text, or remove that."
+                )
+        return self
+
+    @property
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"name", "description"})
+
 
 @audited()
 def save_template(*, actor: User, spec: TemplateSpec) -> tuple[InspectionTemplate, bool]:
@@ -40,7 +55,7 @@ def save_template(*, actor: User, spec: TemplateSpec) -> tuple[InspectionTemplat
     template = InspectionTemplate.objects.filter(name=spec.name).first() or InspectionTemplate(name=spec.name)
     before = _state(template) if template.pk else None
     template.description = spec.description
-    template.document = spec.model_dump(mode="json", exclude_defaults=True, exclude={"name", "description"})
+    template.document = spec.document
     template.save()
     return template, record_change(template, actor=actor, before=before, after=_state(template))
 
@@ -71,11 +86,15 @@ def redactions(rules: Iterable[Step]) -> list[RedactOptions]:
     return [step.settings for rule in rules for step in rule.walk() if isinstance(step.settings, RedactOptions)]
 
 
-def needs_of(uses: Iterable[RedactOptions]) -> tuple[dict[str, InspectionTemplate], NameModel | None]:
+def needs_of(
+    uses: Iterable[RedactOptions], unsaved: TemplateSpec | None = None
+) -> tuple[dict[str, InspectionTemplate], NameModel | None]:
     """The templates that these rules name, and the model if one of them would use it."""
     uses = list(uses)
     names = {options.template for options in uses if options.template}
     stored = {found.name: found for found in InspectionTemplate.objects.filter(name__in=names)}
+    if unsaved:
+        stored[unsaved.name] = InspectionTemplate(name=unsaved.name, document=unsaved.document)
     if missing := sorted(names - set(stored)):
         raise Refusal(f"There is no template {listing(missing)}. Add it, or correct the name.")
     contents = {name: found.content for name, found in stored.items()}
@@ -113,10 +132,10 @@ class RedactedTexts(BaseModel):
     model: str | None = Field(description="The model that helped to find names, if one did.")
 
 
-def redact_texts(*, actor: User, spec: RedactionSpec) -> RedactedTexts:
-    """Nothing is stored, and fakes agree only within one call."""
+def redact_texts(*, actor: User, spec: RedactionSpec, unsaved: TemplateSpec | None = None) -> RedactedTexts:
+    """Nothing is stored, and fakes agree only within one call. `unsaved` stands in for the template of its name."""
     require(actor, Permission.TRY_TEXT)
-    templates, model = needs_of([spec])
+    templates, model = needs_of([spec], unsaved)
     if sum(map(len, spec.texts)) > (most := MOST_FOR_MODEL if model else MOST_CHARACTERS):
         raise Refusal(f"The texts have more than {most:,} characters together. Send them in parts.")
     if not spec.texts:

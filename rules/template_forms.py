@@ -76,6 +76,12 @@ class ReplacementForm(forms.Form):
     text = _text("Text", strip=False)
     reverse = forms.BooleanField(label="Count from the end", required=False)
 
+    def clean(self) -> None:
+        """Whoever fills in Text and nothing about characters means the text."""
+        given = self.cleaned_data
+        if given.get("text") and not any(map(given.get, ("replace", "char", "count", "skip", "reverse"))):
+            given["replace"] = "text"
+
 
 class FloorForm(forms.Form):
     info_type = _text("Info type")

@@ -10,6 +10,7 @@ from masking.columns import ColumnKind, ColumnType
 from masking.errors import Unmaskable
 from masking.examples import invented_value, try_on
 from masking.step import Written
+from rules.controls import placed
 from rules.dictionaries import entries_of
 from rules.inspection import needs_of, redactions, text_resources
 from rules.models import Dictionary
@@ -34,7 +35,7 @@ def try_rule(written: Written, column: str, value: str, others: Mapping[str, str
     try:
         rule = Rule.parse(written)
     except Refusal as refusal:
-        return Trial(problem=str(refusal))
+        return Trial(problem=placed(str(refusal)))
     value = value[:_LONGEST_VALUE] or invented_value(rule, ColumnKind.TEXT)
     read = dict.fromkeys([*rule.declaration.reads, *rule.declaration.reads_masked])
     trial = Trial(in_few_words(rule), value, reads=[name for name in read if name.casefold() != column.casefold()])

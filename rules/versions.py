@@ -9,13 +9,14 @@ from pydantic import BaseModel
 from governance.audit.wording import in_words
 from governance.errors import NotFound
 from masking.options import Options
-from masking.step import Step
+from masking.step import Step, Written
 from masking.technique import Residue
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.rule import EMPTY, Rule, WrittenTable
 from rules.wording import exempt_branches
 
+NO_RULE = "No rule."
 _MOST_LINES = 6
 
 
@@ -48,9 +49,18 @@ def tables_at(ruleset: Ruleset, number: int) -> dict[str, WrittenTable]:
     return {name: written for name, written in tables.items() if written}
 
 
+def last_rules(ruleset: Ruleset, table: str) -> dict[str, Written]:
+    """Return the rules that a table had when it was last copied with its rows."""
+    for changes in ruleset.versions.reverse().values_list("changes", flat=True).iterator():
+        if isinstance(rules := changes.get(table), dict):
+            return rules
+    return {}
+
+
 def differences(ruleset: Ruleset, before: int, after: int) -> list[Difference]:
     old, new = tables_at(ruleset, before), tables_at(ruleset, after)
-    found = [one for name in sorted({*old, *new}) for one in _of_table(name, old.get(name, {}), new.get(name, {}))]
+    names = sorted({*old, *new})
+    found = [one for name in names for one in table_differences(name, old.get(name, {}), new.get(name, {}))]
     return found + reference_differences(references_at(ruleset, before), references_at(ruleset, after))
 
 
@@ -76,7 +86,7 @@ def _references_in_words(references: Sequence[Reference]) -> dict[str, str]:
     return {child: "\n".join(said) for child, said in sentences.items()}
 
 
-def _of_table(table: str, old: WrittenTable, new: WrittenTable) -> Iterator[Difference]:
+def table_differences(table: str, old: WrittenTable, new: WrittenTable) -> Iterator[Difference]:
     if (old == EMPTY) != (new == EMPTY):
         before, now = ("Copied without its rows." if side == EMPTY else "Copied by its rules." for side in (old, new))
         yield Difference(table, before, now, old == EMPTY)
@@ -123,4 +133,4 @@ def _is_safer(before: BaseModel, now: BaseModel, option: str) -> bool:
 
 
 def _in_words(rule: Rule | None) -> str:
-    return f"{rule.technique}: {rule.in_words()}" if rule else "No rule."
+    return f"{rule.technique}: {rule.in_words()}" if rule else NO_RULE

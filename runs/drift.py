@@ -7,6 +7,10 @@ from governance.errors import Refusal, listing
 from runs.plan import Plan
 
 
+class Drifted(Refusal):
+    """The source is no longer what the plan describes."""
+
+
 def drift(plan: Plan, tables: Sequence[Table], objects: Iterable[SchemaObject]) -> Iterator[str]:
     before, now = {treated.name: treated.table for treated in plan.tables}, {table.name: table for table in tables}
     yield from _added_and_removed("table ", before, now)
@@ -20,7 +24,7 @@ def drift(plan: Plan, tables: Sequence[Table], objects: Iterable[SchemaObject]) 
 
 def refuse_drift(changes: Iterable[str]) -> None:
     if found := list(changes):
-        raise Refusal(
+        raise Drifted(
             f"The source has changed since the plan was made: {listing(found, 30)}. "
             "Review the rules and request a new run."
         )

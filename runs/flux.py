@@ -94,7 +94,9 @@ class Flux:
         with read_source(order.source, selection(order.tables)) as reader:
             scanner = Scanner(reader, order.source.profiles, lambda done: None)
             scanner.scan()
-        advice = Advice(order.source, rules, (catalogue, scanner.findings), references=references)
+        forbids_keeping = order.job.ruleset.import_forbids_keeping if order.job.ruleset else None
+        fresh = (catalogue, scanner.findings)
+        advice = Advice(order.source, rules, fresh, references=references, forbids_keeping=forbids_keeping)
         gone = before - now
         lost_masks = {place for place, how in last.plan.content.treatments.items() if how.masks and place in gone}
         emptied: Tables = {name: EMPTY for name in advice.emptied if name not in resolution.matched.empty}

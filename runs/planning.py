@@ -13,7 +13,7 @@ from connections.opening import (
     assess_target,
     read_catalogue,
 )
-from connections.services import aliases_of, identify, named_connection
+from connections.services import aliases_of, identify, is_inventory_behind, named_connection, refresh_inventory
 from connections.stores.base import Probe
 from connections.stores.cdc.changes import signature_in
 from connections.stores.findings import Findings
@@ -32,7 +32,7 @@ from runs.delphix.driving import planning as driving
 from runs.delphix.driving.duties import handed_over
 from runs.flux import Flux, places_of
 from runs.history import target_conflicts
-from runs.models import Job, Run, State, Task
+from runs.models import Job, Pause, Run, State, Task
 from runs.orders import Order, checked_values
 from runs.plan import Endpoint, Plan, PlanNotes
 from runs.resources import pin
@@ -83,18 +83,23 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         target_identity = probe.identity
     if catalogue is None:
         raise problems.refusal()
+    if is_inventory_behind(source, catalogue, selection(order.tables)):
+        refresh_inventory(source)
 
     arrival = Arrival(order, catalogue, problems)
     catalogue, is_masked = arrival.catalogue, bool(signature_in(catalogue.objects))
     aliases, flux = aliases_of(source, source_identity), Flux.known(source_identity, job, occasion.task)
     last = job.last_approved_run(source_identity, target_identity)
     last = last if last and last.source_identity == source_identity else None
+    live = live_run(job, source_identity, target_identity)
+    # Whoever asks for a paused stream's next plan gets the suggestions that its own request had.
+    has_drifted = occasion.has_drifted or bool(live and live.stream and live.stream.pause == Pause.PLAN)
     moving: set[Place] = set()
     if occasion.ahead_like:
         present, catalogue = catalogue, _coming(order, occasion.ahead_like, catalogue)
         moving = places_of(present.tables) ^ places_of(catalogue.tables)
         flux.places |= moving
-    elif (occasion.is_scheduled or occasion.has_drifted) and last and not problems and not catalogue.problems:
+    elif (occasion.is_scheduled or has_drifted) and last and not problems and not catalogue.problems:
         flux.meet_drift(order, rules_for(order, catalogue), catalogue, last)
     references = [] if is_masked else order.references
     rules, references, flux = flux.applied(rules_for(order, catalogue), references, catalogue, order.tables)
@@ -124,7 +129,6 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     if engine:
         loading = driving.with_table_names(loading, order, engine, catalogue)
         arriving = driving.as_returned(catalogue.tables, catalogue)
-    live = live_run(job, source_identity, target_identity)
     if target_identity:
         with collecting(problems, f"Target {target}"):
             findings = assess_target(target, arriving, loading)

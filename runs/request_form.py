@@ -15,6 +15,7 @@ from connections.services import identify
 from governance.errors import Problems, collecting, refuse_if
 from masking.step import spelt_out
 from rules import editor
+from rules.controls import rule_from
 from rules.resolution import Resolution
 from rules.rule import EMPTY
 from rules.suitability import techniques_for
@@ -163,7 +164,7 @@ class RequestForm:
             [posted.get("field", "")] if "add" in posted else map(str, self._unruled) if "add_unruled" in posted else []
         )
         return {
-            self._places[name]: editor.rule_from(posted, name) if posted.get(f"technique:{name}") else {}
+            self._places[name]: rule_from(posted, name) if posted.get(f"technique:{name}") else {}
             for name in names
             if name in self._places and name != posted.get("remove")
         }

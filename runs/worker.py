@@ -9,6 +9,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from connections.catalogue import selection
+from connections.services import refresh_inventory
 from connections.stores.capabilities import (
     Target,
 )
@@ -18,6 +19,7 @@ from governance.audit.chain import audited
 from governance.errors import Problems, Refusal, refuse_if
 from runs.delphix.driving.clearing import clear_up
 from runs.delphix.driving.running import Driver
+from runs.drift import Drifted
 from runs.endings import ask_target, conclude, worker_lost
 from runs.engine.execution import staged
 from runs.engine.progress import Stopped
@@ -83,6 +85,8 @@ class _Copier(Supervisor):
         except (Stopped, Refusal) as error:
             if shutting_down.is_set():
                 return worker_lost(self._run, "was stopped")
+            if isinstance(error, Drifted):
+                refresh_inventory(self._run.ends[0])
             return Problems.of(error) if isinstance(error, Refusal) else Problems(["The run was stopped."])
         except DatabaseError as error:
             cause = disk.FULL if disk.is_full_disk(error) else "maskgov's own database could not be reached."

@@ -32,6 +32,13 @@ class PathOptions(NestingOptions, frozen=True):
         ),
     )
 
+    @field_validator("paths", mode="before")
+    @classmethod
+    def _mapping(cls, paths: object) -> object:
+        if isinstance(paths, list):
+            raise ValueError("give each path once, with its rule, as in $.email: email.")
+        return paths
+
     @field_validator("paths")
     @classmethod
     def _readable(cls, paths: dict[str, Step]) -> dict[str, Step]:

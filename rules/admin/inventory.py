@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -15,13 +16,18 @@ from django.urls import URLPattern
 from connections.admin import ConnectionAdmin
 from connections.models import NOT_SENSITIVE, Connection
 from connections.names import Place
+from governance.audit.chain import audited
 from governance.doors import actor_of
-from governance.errors import Refusal
+from governance.edits import State
+from governance.errors import Refusal, listing
 from governance.pages import page_of, reporting, url_of
 from governance.roles import Permission, require
+from governance.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
 from masking.info_types import InfoType
+from rules.admin.confirming import confirmed_in, confirming
 from rules.discovery import services
 from rules.discovery.decision import Review
+from rules.discovery.drafts import Advice
 from rules.models import Ruleset, Scan
 from rules.wording import outline_of
 
@@ -115,6 +121,7 @@ class Grid:
             "holds": advice.info_type(place),
             "follows": advice.follows(place),
             "review": self.reviews[place],
+            "is_withheld": advice.is_withheld(place),
             "emptied_as": advice.emptied.get(place.table),
             "suggestion": outline_of(suggestion) if (suggestion := advice.suggestion(place)) else None,
             "rule": outline_of(rule.as_written()) if rule else None,
@@ -146,12 +153,24 @@ class SourceAdmin(ConnectionAdmin):
         if not source.source_name:
             return redirect(url_of(source))
         grid = Grid(source, GridFilter(request.GET))
+        advice = grid.advice
+        fingerprint = request.POST.get(FINGERPRINT) or fingerprint_of(_corrections(advice))
+        refused: list[str] = []
         if request.method == "POST":
             require(request.user, Permission.EDIT_SETUP)
-            with reporting(request):
-                return self._act(request, grid)
-            return redirect(request.get_full_path())
-        advice = grid.advice
+            try:
+                return confirming(
+                    request,
+                    partial(self._act, request, grid),
+                    back=request.get_full_path(),
+                    button="Replace these rules",
+                    instead=("only_missing", "Leave them, and write only the missing rules"),
+                )
+            except Stale as stale:
+                refused = stale.problems
+                fingerprint = stale.fingerprint
+            except Refusal as refusal:
+                refused = refusal.problems
         places = grid.places()
         counts = Counter(grid.reviews[place] for place in places)
         is_folded = grid.folds_the_plain and counts[Review.PLAIN] < len(places)
@@ -161,6 +180,9 @@ class SourceAdmin(ConnectionAdmin):
             "admin/connections/connection/inventory.html",
             title=f"Inventory of {source}",
             connection=source,
+            refused=refused,
+            fingerprint=fingerprint,
+            ticked=set(request.POST.getlist("place")),
             advice=advice,
             scan=advice.scan,
             problems=list(dict.fromkeys([*advice.catalogue.problems, *(advice.scan.problems if advice.scan else ())])),
@@ -178,25 +200,74 @@ class SourceAdmin(ConnectionAdmin):
         )
 
     def _act(self, request: HttpRequest, grid: Grid) -> HttpResponse:
-        given, actor, source = request.POST, actor_of(request), grid.source
-        name = given.get("ruleset", "").strip() or source.name
-        masks_keys = grid.advice.masks_keys
+        given = request.POST
         if given.get("action") == "draft":
-            ruleset = services.draft_rules(actor=actor, source=source, ruleset=name, masks_keys=masks_keys)
-            messages.success(request, "Each column that had no rule now has the suggested one. Review them here.")
-            return redirect(url_of(ruleset))
+            return self._draft(request, grid)
         ticked = set(given.getlist("place"))
         places = grid.places() if given.get("every") else [p for p in grid.advice.columns if json.dumps(p) in ticked]
         if not places:
             raise Refusal("Tick some columns first.")
-        query, count = request.GET.copy(), f"{len(places):,} column{'s' * (len(places) > 1)}"
+        query = request.GET.copy()
         if given.get("action") == "accept":
-            ruleset = services.draft_rules(
-                actor=actor, source=source, ruleset=name, places=places, masks_keys=masks_keys
-            )
-            query["ruleset"] = ruleset.name
-            messages.success(request, f"Wrote the suggestions for {count} into {name}.")
+            query["ruleset"] = self._accept(request, grid, places).name
         else:
-            services.correct(actor=actor, source=source, places=places, info_type=given.get("info_type") or None)
-            messages.success(request, f"Set the info type of {count}.")
+            self._correct(request, grid.source, places)
         return redirect(f"{request.path}?{query.urlencode()}")
+
+    @audited()
+    def _correct(self, request: HttpRequest, source: Connection, places: list[Place]) -> None:
+        info_type = request.POST.get("info_type") or None
+        source.refresh_from_db()
+        stored = _corrections(Advice(source))
+        typed = stored | dict.fromkeys(map(str, places), info_type)
+        refuse_if_stale(request.POST, subject=source, stored=stored, typed=typed)
+        services.correct(actor=actor_of(request), source=source, places=places, info_type=info_type)
+        messages.success(request, f"Set the info type of {_columns(len(places))}.")
+
+    def _draft(self, request: HttpRequest, grid: Grid) -> HttpResponse:
+        ruleset = _write_suggestions(request, grid, None)
+        if left := services.advice_beside(grid.source, ruleset).undecided():
+            messages.warning(request, f"Wrote the suggestions. There is none for {listing(map(str, left))}.")
+        else:
+            messages.success(request, "Each column that had no rule now has the suggested one. Review them here.")
+        return redirect(url_of(ruleset))
+
+    def _accept(self, request: HttpRequest, grid: Grid, places: list[Place]) -> Ruleset:
+        existing = Ruleset.objects.filter(name=_ruleset_named(request, grid)).first()
+        before = services.advice_beside(grid.source, existing).resolution.matched
+        if "only_missing" in request.POST:
+            places = [place for place in places if place not in before.rules]
+            if not places:
+                raise Refusal("Nothing was written: each of these columns has a rule already.")
+        ruleset = _write_suggestions(request, grid, places)
+        after = services.advice_beside(grid.source, ruleset).resolution.matched
+        emptied = after.empty - before.empty
+        written = sum(place.table in emptied or after.rules.get(place) != before.rules.get(place) for place in places)
+        if written:
+            messages.success(request, f"Wrote the suggestions for {_columns(written)} into {ruleset}.")
+        else:
+            messages.info(request, f"{ruleset} had these suggestions already.")
+        return ruleset
+
+
+def _corrections(advice: Advice) -> State:
+    return {str(place): info_type or NOT_SENSITIVE for place, info_type in advice.corrections.items()}
+
+
+def _ruleset_named(request: HttpRequest, grid: Grid) -> str:
+    return request.POST.get("ruleset", "").strip() or grid.source.name
+
+
+def _write_suggestions(request: HttpRequest, grid: Grid, places: list[Place] | None) -> Ruleset:
+    return services.draft_rules(
+        actor=actor_of(request),
+        source=grid.source,
+        ruleset=_ruleset_named(request, grid),
+        places=places,
+        masks_keys=grid.advice.masks_keys,
+        confirmed=confirmed_in(request),
+    )
+
+
+def _columns(count: int) -> str:
+    return f"{count:,} column{pluralize(count)}"

@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -9,30 +11,50 @@ from django.urls import URLPattern
 
 from connections.catalogue import Catalogue, selection
 from connections.models import Inventory
+from connections.names import Names
+from connections.services import check_connection
 from connections.tables import LARGEST_UPLOAD
+from governance.audit.chain import audited
 from governance.doors import actor_of
-from governance.errors import NotFound, Refusal, validating
+from governance.errors import NotFound, Refusal, refuse_if, validating
 from governance.models import User
 from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission, require
+from governance.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
 from masking.known.selection import SCANNED
-from masking.techniques import TECHNIQUES
-from rules import editor, services
-from rules.discovery.services import advice_beside, request_draft
+from rules import services
+from rules.admin.confirming import confirmed_in, confirming
+from rules.confirmation import Unconfirmed
+from rules.controls import BlankControls, placed, rule_from
+from rules.discovery.services import advice_beside, request_draft, source_of
+from rules.editor import TableRules, describe_entry, rows_of
 from rules.forms import ImportForm, ReferenceForm, VersionsForm
 from rules.importers.service import ImportSpec, import_ruleset
+from rules.importers.spelling import TableNames
 from rules.lookups import missing_for
 from rules.models import InspectionTemplate, Ruleset, Scan
 from rules.references import Reference
 from rules.resolution import Resolution
+from rules.rule import EMPTY, WrittenTable
 from rules.trial import try_rule
 from rules.versions import differences
+from rules.wording import outline_of
+
+
+def _inventory_for(ruleset: Ruleset) -> Inventory | None:
+    source = ruleset.shown_source
+    return Inventory.objects.filter(connection=source).first() if source else None
 
 
 def _catalogue_for(ruleset: Ruleset) -> Catalogue | None:
-    source = ruleset.shown_source
-    inventory = Inventory.objects.filter(connection=source).first() if source else None
+    inventory = _inventory_for(ruleset)
     return inventory.catalogue if inventory else None
+
+
+def _rules_in_words(written: WrittenTable) -> str:
+    if written == EMPTY:
+        return "Copied without its rows"
+    return "; ".join(f"{column}: {outline_of(rule).head}" for column, rule in written.items())
 
 
 def _resolve(catalogue: Catalogue, ruleset: Ruleset) -> Resolution:
@@ -51,6 +73,12 @@ def _conflicts(ruleset: Ruleset, resolution: Resolution, table: str) -> list[str
 
 def _table_url(ruleset: Ruleset, table: str) -> str:
     return f"{url_of(ruleset, 'table')}?{urlencode({'name': table})}"
+
+
+def _attempt(request: HttpRequest, change: Callable[[], HttpResponse], *, back: str, button: str) -> HttpResponse:
+    with reporting(request):
+        return confirming(request, change, back=back, button=button)
+    return redirect(back)
 
 
 @admin.register(Ruleset)
@@ -72,7 +100,10 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             self.route("<int:pk>/references/", self.references, methods="GET POST"),
             self.route("<int:pk>/forget/", self.forget, methods="POST"),
             self.route("<int:pk>/draft/", self.draft, methods="POST"),
+            self.route("<int:pk>/reread/", self.reread, methods="POST"),
+            self.route("<int:pk>/move/", self.move, methods="POST"),
             self.route("<int:pk>/versions/", self.versions),
+            self.route("<int:pk>/restore/", self.restore, methods="POST"),
             self.route("trial/", self.trial, methods="POST"),
             self.route("import/", self.import_file, methods="GET POST"),
         ]
@@ -87,13 +118,15 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
 
     def panel(self, request: HttpRequest, instance: Ruleset) -> dict[str, Any]:
         source = instance.shown_source
+        inventory = _inventory_for(instance)
         shown = {
             "source": source,
+            "inventory": inventory,
             "scan": Scan.objects.defer("document").filter(source=source).first() if source else None,
         }
-        if not (catalogue := _catalogue_for(instance)):
-            return shown
-        resolution = _resolve(catalogue, instance)
+        if not inventory:
+            return shown | {"written": [(name, _rules_in_words(rules)) for name, rules in instance.written.items()]}
+        resolution = _resolve(inventory.catalogue, instance)
         tables = [
             {
                 "name": treated.name,
@@ -107,45 +140,66 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             for treated in resolution.tables
         ]
         unfinished = [table for table in tables if table["undecided"] or table["conflicts"]]
+        names = TableNames(treated.name for treated in resolution.tables)
         gone = sorted(set(instance.tables) - set(resolution.matched.written_names.values()))
-        return shown | {"has_inventory": True, "tables": tables, "unfinished": unfinished, "gone": gone}
+        return shown | {
+            "tables": tables,
+            "unfinished": unfinished,
+            "gone": [(name, names.candidates(name)) for name in gone],
+        }
 
     def table(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         name, catalogue = request.GET.get("name", ""), _catalogue_for(ruleset)
         if not catalogue or name not in (table.name for table in catalogue.tables):
-            raise NotFound("The inventory has no such table. Test the source's connection to read it again.")
+            raise NotFound("The inventory has no such table. Press Read the source again, on the ruleset's page.")
         resolution = _resolve(catalogue, ruleset)
         written_name = resolution.matched.written_names.get(name, name)
-        written, problems = ruleset.tables.get(written_name, {}), _conflicts(ruleset, resolution, name)
+        treated = next(treated for treated in resolution.tables if treated.name == name)
+        names = Names((column.name for column in treated.table.columns), ignore_case=catalogue.ignores_case)
+        edited = TableRules.stored(ruleset, written_name, names)
+        shown: dict[str, Any] = {
+            "problems": _conflicts(ruleset, resolution, name),
+            FINGERPRINT: fingerprint_of(edited.state),
+        }
         if request.method == "POST":
             require(request.user, Permission.EDIT_SETUP)
-            written = editor.written_from(request.POST)
+            edited = TableRules.posted(request.POST)
+            shown = {FINGERPRINT: request.POST.get(FINGERPRINT)}
             try:
-                ruleset = self._save_table(request, ruleset, written_name, written)
+                with audited():
+                    ruleset.refresh_from_db()
+                    stored = TableRules.stored(ruleset, written_name, names)
+                    refuse_if_stale(
+                        request.POST, subject=ruleset, stored=stored.state, typed=edited.state, describe=describe_entry
+                    )
+                    ruleset = self._save_table(request, ruleset, written_name, edited.written)
                 return self._go_on(request, ruleset, _resolve(catalogue, ruleset), name)
+            except Stale as stale:
+                edited = TableRules.of_state(stale.merged)
+                shown = {"problems": stale.problems, FINGERPRINT: stale.fingerprint}
+            except Unconfirmed as unconfirmed:
+                shown["unconfirmed"] = unconfirmed
             except Refusal as refusal:
-                problems = ["Nothing was saved.", *refusal.problems]
-        treated = next(treated for treated in resolution.tables if treated.name == name)
+                shown["problems"] = ["Nothing was saved.", *map(placed, refusal.problems)]
+        rows = rows_of(treated, edited.rules, resolution, forbids_keeping=ruleset.import_forbids_keeping)
         return self.render(
             request,
             "admin/rules/ruleset/table.html",
             title=name,
             ruleset=ruleset,
             templates=InspectionTemplate.objects.values_list("name", flat=True),
-            rows=list(editor.rows_of(treated, written, resolution, ignore_case=catalogue.ignores_case)),
-            is_empty=isinstance(written, str),
-            problems=problems,
-            techniques=[
-                (found, [(option, "") for option in editor.options_of(found.name)]) for found in TECHNIQUES.values()
-            ],
+            rows=list(rows),
+            is_empty=edited.is_empty,
+            blank=BlankControls(),
             info_types=[(found.value, found.label) for found in SCANNED],
             can_edit=self.has_change_permission(request),
+            **shown,
         )
 
     def _save_table(self, request: HttpRequest, ruleset: Ruleset, name: str, written: object) -> Ruleset:
-        with validating():
-            spec = services.RulesetSpec(name=ruleset.name, tables={name: written})
-        return services.save_ruleset(actor=actor_of(request), spec=spec)[0]
+        return services.change_table(
+            actor=actor_of(request), ruleset=ruleset, table=name, written=written, confirmed=confirmed_in(request)
+        )
 
     def _go_on(self, request: HttpRequest, ruleset: Ruleset, resolution: Resolution, name: str) -> HttpResponse:
         """To the next table that needs rules, once this one is in order."""
@@ -153,7 +207,8 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         if resolution.conflicts(name):
             return redirect(_table_url(ruleset, name))
         later = [t.name for t in resolution.tables if t.name > name and resolution.undecided(t.name)]
-        return redirect(_table_url(ruleset, min(later)) if later and "next" in request.POST else url_of(ruleset))
+        wants_next = "next" in request.POST or ("confirmed" in request.POST and "next_if_confirmed" in request.POST)
+        return redirect(_table_url(ruleset, min(later)) if later and wants_next else url_of(ruleset))
 
     def references(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         catalogue = _catalogue_for(ruleset)
@@ -161,9 +216,8 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         if request.method == "POST":
             require(request.user, Permission.EDIT_SETUP)
             if not form.is_bound or form.is_valid():
-                with reporting(request):
-                    self._change_references(request, ruleset, form)
-                return redirect(url_of(ruleset, "references"))
+                change = partial(self._change_references, request, ruleset, form)
+                return _attempt(request, change, back=url_of(ruleset, "references"), button="Remove the reference")
         resolution = _resolve(catalogue, ruleset) if catalogue else None
         faults = resolution.matched_references.faults if resolution else {}
         return self.render(
@@ -177,7 +231,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             can_edit=self.has_change_permission(request),
         )
 
-    def _change_references(self, request: HttpRequest, ruleset: Ruleset, form: ReferenceForm) -> None:
+    def _change_references(self, request: HttpRequest, ruleset: Ruleset, form: ReferenceForm) -> HttpResponse:
         with validating():
             added = [Reference.model_validate_json(chosen) for chosen in request.POST.getlist("accept")]
             removed = [Reference.model_validate_json(chosen) for chosen in request.POST.getlist("remove")]
@@ -185,17 +239,64 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             added.append(form.reference)
         if not added and not removed:
             raise Refusal("Tick the references that you accept.")
-        services.change_references(actor=actor_of(request), ruleset=ruleset, add=added, remove=removed)
+        services.change_references(
+            actor=actor_of(request), ruleset=ruleset, add=added, remove=removed, confirmed=confirmed_in(request)
+        )
         messages.success(request, "Saved the references.")
+        return redirect(url_of(ruleset, "references"))
 
     def draft(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         with reporting(request):
             request_draft(actor=actor_of(request), ruleset=ruleset)
         return redirect(url_of(ruleset))
 
-    def forget(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
-        self._save_table(request, ruleset, request.POST.get("table", ""), None)
+    def reread(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
+        require(request.user, Permission.EDIT_SETUP)
+        with reporting(request):
+            messages.success(request, check_connection(actor=actor_of(request), connection=source_of(ruleset)))
         return redirect(url_of(ruleset))
+
+    def forget(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
+        name = request.POST.get("table", "")
+
+        def forget() -> HttpResponse:
+            self._save_table(request, ruleset, name, None)
+            messages.success(request, f"Removed the rules of {name}.")
+            return redirect(url_of(ruleset))
+
+        return _attempt(request, forget, back=url_of(ruleset), button="Remove these rules")
+
+    def move(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
+        require(request.user, Permission.EDIT_SETUP)
+        catalogue = _catalogue_for(ruleset)
+        tables = {table.name: table for table in catalogue.tables} if catalogue else {}
+        pairs = zip(request.POST.getlist("from"), request.POST.getlist("to"), strict=False)
+        typed = {old: new for old, new in pairs if new}
+
+        def move() -> HttpResponse:
+            refuse_if(f"The source has no table {new}." for new in typed.values() if new not in tables)
+            moves = {old: tables[new] for old, new in typed.items()}
+            services.move_rules(actor=actor_of(request), ruleset=ruleset, moves=moves, confirmed=confirmed_in(request))
+            messages.success(request, "Moved the rules to the source's tables.")
+            return redirect(url_of(ruleset))
+
+        return _attempt(request, move, back=url_of(ruleset), button="Replace these rules")
+
+    def restore(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
+        require(request.user, Permission.EDIT_SETUP)
+
+        def restore() -> HttpResponse:
+            form = VersionsForm(ruleset, {"before": request.POST.get("version")})
+            if not form.is_valid():
+                raise Refusal("Choose one of the versions.")
+            number = form.cleaned_data["before"]
+            services.restore_version(
+                actor=actor_of(request), ruleset=ruleset, number=number, confirmed=confirmed_in(request)
+            )
+            messages.success(request, f"{ruleset} now has the rules and references of version {number}.")
+            return redirect(url_of(ruleset))
+
+        return _attempt(request, restore, back=url_of(ruleset, "versions"), button="Restore")
 
     def versions(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         form = VersionsForm(ruleset, request.GET.dict())
@@ -208,7 +309,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         require(request.user, Permission.EDIT_SETUP)
         form, column = request.POST, request.POST.get("column", "")
         others = {name.removeprefix("other:"): str(form[name]) for name in form if name.startswith("other:")}
-        return JsonResponse(asdict(try_rule(editor.rule_from(form, column), column, form.get("value", ""), others)))
+        return JsonResponse(asdict(try_rule(rule_from(form, column), column, form.get("value", ""), others)))
 
     def import_file(self, request: HttpRequest) -> HttpResponse:
         require(request.user, Permission.EDIT_SETUP)

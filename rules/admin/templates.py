@@ -9,7 +9,7 @@ from django.urls import URLPattern
 from governance.audit.chain import audited
 from governance.documents import LARGEST_DOCUMENT
 from governance.doors import actor_of, find
-from governance.errors import Conflict, Forbidden, Refusal, validating
+from governance.errors import Conflict, Refusal, validating
 from governance.models import User
 from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission, require
@@ -77,17 +77,22 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
         return inspection.save_template(actor=actor_of(request), spec=spec)[0]
 
     def try_text(self, request: HttpRequest, template: InspectionTemplate) -> HttpResponse:
+        """Try the template as the page has it. An officer's page is read-only, and posts only the text."""
+        require(request.user, Permission.TRY_TEXT)
         text = request.POST.get("text", "").replace("\r\n", "\n")
-        shown: dict[str, Any] = {"text": text}
+        editor = TemplateEditor(template, request.POST if "min_likelihood" in request.POST else None)
+        shown: dict[str, Any] = {}
         try:
-            spec = inspection.RedactionSpec(template=template.name, texts=[text])
-            shown["tried"] = tried = inspection.redact_texts(actor=actor_of(request), spec=spec).results[0]
+            with validating():
+                spec = inspection.RedactionSpec(template=template.name, texts=[text])
+                edited = inspection.TemplateSpec.model_validate(editor.entry()) if editor.main.is_bound else None
+            tried = inspection.redact_texts(actor=actor_of(request), spec=spec, unsaved=edited).results[0]
+            shown["tried"] = tried
             shown["findings"] = [(text[found.start : found.end], found) for found in tried.findings]
-        except Forbidden:
-            raise
+            shown["is_unsaved"] = edited and edited.document != template.document
         except Refusal as refusal:
-            shown["problems"] = refusal.problems
-        return self._page(request, template, TemplateEditor(template, None), **shown)
+            shown["problems"] = list(map(editor.placed, refusal.problems))
+        return self._page(request, template, editor, **shown)
 
     def _page(
         self, request: HttpRequest, saved: InspectionTemplate | None, editor: TemplateEditor, **shown: Any

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from governance.doors import actor_of
 from governance.errors import validating
-from governance.resources import EditableResource, Message
+from governance.resources import EditableResource, Message, body_of
 from governance.roles import Permission
 from rules import services
 from rules.discovery.services import request_draft
@@ -35,6 +35,11 @@ class RulesetSerializer(serializers.ModelSerializer[Ruleset]):
 class _Versions(BaseModel):
     before: int = Field(ge=0, lt=2**31)
     after: int = Field(ge=0, lt=2**31)
+
+
+class Restoration(BaseModel, extra="forbid"):
+    version: int = Field(ge=0, lt=2**31)
+    confirmed: str = Field(default="", description="From the 409 that lists what restoring it changes.")
 
 
 class RulesetFilter(filters.FilterSet):
@@ -80,6 +85,16 @@ class Rulesets(EditableResource[Ruleset]):
         return Response(
             {"differences": [asdict(found) for found in differences(self.get_object(), chosen.before, chosen.after)]}
         )
+
+    @extend_schema(request=Restoration, responses=RulesetSerializer)
+    @action(detail=True, methods=["POST"])
+    def restore(self, request: Request, name: str) -> Response:
+        """Saves an earlier version as a new one. The first call answers 409, with the differences to confirm."""
+        asked = body_of(request, Restoration)
+        ruleset = services.restore_version(
+            actor=actor_of(request), ruleset=self.get_object(), number=asked.version, confirmed=asked.confirmed
+        )
+        return self.show(ruleset)
 
     @extend_schema(
         request={"application/octet-stream": OpenApiTypes.BINARY},

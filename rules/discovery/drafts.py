@@ -1,6 +1,6 @@
 """Turns a source's findings, and its engineers' corrections, into rules and references."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,8 +50,10 @@ class Advice:
         *,
         references: Sequence[Reference] = (),
         masks_keys: bool = False,
+        forbids_keeping: Callable[[Place], bool] | None = None,
     ) -> None:
         """`fresh` is a scan that was not stored, and `references` are the ruleset's own."""
+        self._forbids_keeping = forbids_keeping
         self.masks_keys = masks_keys or bool(source.profiles)
         """Whether the keys of people are masked, as they always are under a profile."""
         self._own_references = list(references)
@@ -91,8 +93,15 @@ class Advice:
         return None if self._refers_to_no_rows(place) else self._followers.get(place)
 
     def suggestion(self, place: Place) -> Written | None:
-        """None for a column that needs no rule, that was not scanned, or that no technique suits."""
-        return self._suggestion(place, ())
+        """None for a column that needs no rule, that was not scanned, that no technique suits, or that is withheld."""
+        return None if self.is_withheld(place) else self._suggestion(place, ())
+
+    def is_withheld(self, place: Place) -> bool:
+        """Whether discovery would keep values that only a person may keep."""
+        if not (self._forbids_keeping and self._forbids_keeping(place)):
+            return False
+        rule = self._suggestion(place, ())
+        return rule is not None and Rule.parse(rule).keeps_some
 
     def _suggestion(self, place: Place, children: tuple[Place, ...]) -> Written | None:
         table, column = self.columns[place]
@@ -135,7 +144,7 @@ class Advice:
             return None
         if leader := self.follows(place):
             return Review.MASKED if _masks(self._rule_in_force(leader)) else Review.PLAIN
-        rule = self.suggestion(place)
+        rule = self._suggestion(place, ())
         if not rule:
             return Review.UNEXPLAINED
         if rule == found.suggestion and found.review and found.review != Review.EMPTIED:

@@ -23,12 +23,13 @@ from governance.audit.chain import audited, record
 from governance.errors import Refusal, validating
 from governance.models import User
 from governance.roles import Permission, require
+from rules.confirmation import replaced, require_confirmation
 from rules.discovery.drafts import Advice
 from rules.discovery.finding import Finding, changes
 from rules.discovery.scanning import Scanner
 from rules.models import Ruleset, Scan
 from rules.models.scans import ScanState
-from rules.services import RulesetSpec, save_ruleset
+from rules.services import RulesetSpec, checked_tables, save_ruleset
 
 logger = logging.getLogger(__name__)
 SILENCE = timedelta(minutes=3)
@@ -55,9 +56,14 @@ def request_scan(*, actor: User | None, source: Connection, draft_into: Ruleset 
     return scan
 
 
-def request_draft(*, actor: User, ruleset: Ruleset) -> Connection:
+def source_of(ruleset: Ruleset) -> Connection:
     if not (source := ruleset.shown_source):
         raise Refusal(f"{ruleset} has no source. Choose one on its page.")
+    return source
+
+
+def request_draft(*, actor: User, ruleset: Ruleset) -> Connection:
+    source = source_of(ruleset)
     request_scan(actor=actor, source=source, draft_into=ruleset)
     return source
 
@@ -160,22 +166,45 @@ def _conclude(scan: Scan, findings: dict[Place, Finding], problems: list[str]) -
 def advice_beside(source: Connection, ruleset: Ruleset | None, *, masks_keys: bool = False) -> Advice:
     if not ruleset:
         return Advice(source, masks_keys=masks_keys)
-    return Advice(source, ruleset.written, references=ruleset.written_references, masks_keys=masks_keys)
+    return Advice(
+        source,
+        ruleset.written,
+        references=ruleset.written_references,
+        masks_keys=masks_keys,
+        forbids_keeping=ruleset.import_forbids_keeping,
+    )
 
 
 @audited()
 def draft_rules(
-    *, actor: User, source: Connection, ruleset: str, places: Sequence[Place] | None = None, masks_keys: bool = False
+    *,
+    actor: User,
+    source: Connection,
+    ruleset: str,
+    places: Sequence[Place] | None = None,
+    masks_keys: bool = False,
+    confirmed: str = "",
 ) -> Ruleset:
     """Writes the suggestions for these columns; by default, for all that the ruleset leaves undecided."""
+    require(actor, Permission.EDIT_SETUP)
     existing = Ruleset.objects.filter(name=ruleset).first()
     advice = advice_beside(source, existing, masks_keys=masks_keys)
     draft = advice.draft() if places is None else advice.draft_of(place for place in places if place in advice.columns)
+    if places is not None and not draft.tables:
+        raise Refusal(_why_no_suggestions(advice))
     with validating():
         spec = RulesetSpec.model_validate(
             {"name": ruleset, **draft.as_written()} | ({} if existing else {"source": source.name})
         )
+    if existing:
+        require_confirmation(replaced(existing.tables, checked_tables(draft.tables)), confirmed)
     return save_ruleset(actor=actor, spec=spec)[0]
+
+
+def _why_no_suggestions(advice: Advice) -> str:
+    if not (advice.scan and advice.scan.scanned_at):
+        return f"Nothing was written: discovery has not run on {advice.source} yet. Run it first."
+    return "Nothing was written: there is no suggestion for these columns. Give them rules on the ruleset's page."
 
 
 @audited()

@@ -54,9 +54,8 @@ def read_inventory(content: bytes, draft: Draft) -> None:
             table = draft.table(row["tablename"])
             draft.rule(table, draft.column(table, row["columnname"]), _rule_of(row))
         except Untranslatable as why:
-            draft.give_up(
-                f"{row['tablename']}.{row['columnname']}", why, table, frozenset([row["columnname"]] if table else [])
-            )
+            touched = frozenset([row["columnname"]])
+            draft.give_up(f"{row['tablename']}.{row['columnname']}", why, table or row["tablename"], touched)
 
 
 def _rule_of(row: dict[str, str]) -> Written:

@@ -6,6 +6,7 @@ from connections.catalogue import Catalogue, Table
 from connections.names import Names
 from governance.errors import Refusal
 from masking.step import Written
+from rules.importers.spelling import TableNames, bare_name
 from rules.rule import Rule
 
 
@@ -18,11 +19,7 @@ class Draft:
         self.has_inventory = catalogue is not None
         self.untranslated: list[str] = []
         self._tables = {table.name: table for table in catalogue.tables} if catalogue else {}
-        self._by_name: dict[str, list[str]] = defaultdict(list)
-        for name in self._tables:
-            stem = name.casefold().removesuffix(".csv")
-            for spelling in {name.casefold(), stem, stem.rpartition(".")[2].rpartition("/")[2]}:
-                self._by_name[spelling].append(name)
+        self._table_names = TableNames(self._tables)
         self._names: dict[str, Names] = {}
         self._rules: dict[str, dict[str, Written]] = defaultdict(dict)
         self._left_open: dict[str | None, set[str]] = defaultdict(set)
@@ -31,7 +28,7 @@ class Draft:
         """A schema may be missing or differ, as long as only one table has the name."""
         if not self.has_inventory or written in self._tables:
             return written
-        found = self._by_name.get(written.casefold()) or self._by_name.get(written.casefold().rpartition(".")[2], [])
+        found = self._table_names.candidates(written)
         if len(found) != 1:
             raise Untranslatable(f"it could be {' or '.join(found)}" if found else "the source has no such table")
         return found[0]
@@ -63,6 +60,16 @@ class Draft:
         """The touched columns get no rule: those of the table or, without one, of any."""
         self.untranslated.append(f"{what}: {why}.")
         self._left_open[table] |= {name.casefold() for name in touched}
+
+    @property
+    def not_kept(self) -> dict[str, list[str]]:
+        """The columns that the file masks or may mask, in the form of `Ruleset.not_kept_by_import`."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for table, names in self._left_open.items():
+            found[bare_name(table or "")] |= names
+        for table, rules in self._rules.items():
+            found[bare_name(table)] |= {name.casefold() for name, rule in rules.items() if rule != "keep"}
+        return {table: sorted(names) for table, names in found.items() if names}
 
     @property
     def tables(self) -> dict[str, dict[str, Written]]:

@@ -41,6 +41,8 @@ def import_ruleset(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Ru
         ruleset, _ = save_ruleset(
             actor=actor, spec=RulesetSpec(name=spec.name, source=spec.source, tables=draft.tables)
         )
+        ruleset.not_kept_by_import = draft.not_kept
+        ruleset.save(update_fields=["not_kept_by_import"])
         record(
             "ruleset.imported",
             actor=actor,

@@ -3,6 +3,8 @@ from typing import Any
 from django.db import models
 
 from connections.models import Connection, Side, validate_name
+from connections.names import Place
+from rules.importers.spelling import bare_name
 from rules.references import Reference
 from rules.rule import WrittenTable
 
@@ -19,6 +21,8 @@ class Ruleset(models.Model):
     )
     tables = models.JSONField(default=dict, editable=False)
     references = models.JSONField(default=list, editable=False)
+    not_kept_by_import = models.JSONField(default=dict, editable=False)
+    """The columns that an imported file masked or may have, in small letters, by bare table name. "" is any table."""
 
     class Meta:
         ordering = ["name"]
@@ -43,6 +47,11 @@ class Ruleset(models.Model):
     @property
     def written_references(self) -> list[Reference]:
         return [Reference.model_validate(written) for written in self.references]
+
+    def import_forbids_keeping(self, place: Place) -> bool:
+        """Whether only a person may keep the column, because the file that these rules came from did not."""
+        tables = (bare_name(place.table), "")
+        return any(place.column.casefold() in self.not_kept_by_import.get(table, ()) for table in tables)
 
     def input_for(self, table: str) -> str:
         """Authorship is per table, so that approving one job vouches for no other table's rules."""

@@ -18,8 +18,7 @@ from governance.pages import ServiceAdmin, reporting, url_of
 from governance.roles import Permission, require
 from governance.stale import FINGERPRINT, Stale
 from masking.known.selection import SCANNED
-from masking.techniques import TECHNIQUES
-from rules import editor
+from rules.controls import BlankControls
 from rules.keys import key_names
 from runs import jobs, services
 from runs.delphix.driving.credentials import approve_tie, wanted_tie
@@ -271,7 +270,7 @@ class JobAdmin(ServiceAdmin[Job]):
             given=request.POST,
             sources=Connection.objects.filter(role=Side.SOURCE).values_list("name", flat=True),
             idempotency_key=uuid4(),
-            techniques=[(found, [(o, "") for o in editor.options_of(found.name)]) for found in TECHNIQUES.values()],
+            blank=BlankControls(),
             info_types=[(found.value, found.label) for found in SCANNED],
             **shown,
         )

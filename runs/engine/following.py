@@ -14,7 +14,7 @@ from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys
 from connections.stores.errors import NeedsResync
 from governance.errors import Refusal, listing, refuse_if
 from rules.batch import Means
-from runs.drift import drift
+from runs.drift import Drifted, drift
 from runs.engine.cascades import Cascading
 from runs.engine.change_checks import ChangeChecks
 from runs.engine.copying import Copying
@@ -25,10 +25,6 @@ from runs.engine.whole_rows import followed_part, whole_rows_of
 from runs.plan import Plan
 
 _LOOK_SECONDS, _RECORD_SECONDS = 2, 0.5
-
-
-class Drifted(Refusal):
-    """The source is no longer what the plan describes."""
 
 
 @dataclass

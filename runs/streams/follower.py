@@ -16,7 +16,8 @@ from connections.stores.capabilities import (
 from connections.stores.cdc.changes import Bookmark
 from connections.stores.errors import NeedsResync
 from governance.errors import Refusal
-from runs.engine.following import Drifted, Following, Footing
+from runs.drift import Drifted
+from runs.engine.following import Following, Footing
 from runs.engine.leak_scan import ScanResults
 from runs.engine.progress import Stopped
 from runs.engine.stream_values import StreamValues

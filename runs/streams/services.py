@@ -72,9 +72,8 @@ def request_next_plan(run: Run) -> None:
         if not run.job or not may(run.requested_by, Permission.REQUEST_RUN):
             raise Refusal(f"{run.requested_by} may no longer request runs.")
         proposal = propose(run.job, run.plan.content.parameters, occasion)
-        outcome = [
-            f"{open_request(run.requested_by, proposal, RunSpec(ticket=run.ticket), occasion)} has the next plan."
-        ]
+        following = open_request(run.requested_by, proposal, RunSpec(ticket=run.ticket), occasion)
+        outcome = [f"{following} was requested with the next plan. If it is not approved, request the job again."]
     except Refusal as refusal:
         outcome = ["No new plan could be made. Put this right, and request the job again:", *refusal.problems]
     Run.objects.following().filter(pk=run.pk, stream__pause=Pause.PLAN).update(problems=[*run.problems, *outcome])

@@ -52,6 +52,7 @@ def set_up_job(page, source, target):
     expect(page.get_by_role("alert")).to_contain_text("email cannot take first_name")
     fill(page, rule_for_email="email")
     press(page, "Save and go to the next table")
+    press(page, "Save with these changes")
     expect(page.get_by_role("row", name="refers to public.customer")).to_contain_text("Follows public.customer.id")
     fill(page, rule_for_total="keep")
     press(page, "Save and go to the next table")

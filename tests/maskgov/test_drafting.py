@@ -1,6 +1,5 @@
 """A draft as people meet it: through the API, the inventory, a policy file and the rule editor."""
 
-from html.parser import HTMLParser
 from urllib.parse import urlencode
 
 import pytest
@@ -17,6 +16,7 @@ from rules.models import Ruleset
 from rules.references import Reference
 from rules.rule import Rule
 from runs.models import Job
+from tests.support.forms import Tab
 from tests.support.world import kept
 
 CRM = """
@@ -141,50 +141,29 @@ def test_the_file_of_init_is_the_draft_and_runs_twice(world, postgres, crm, tmp_
     assert "northmail" not in target.dump()
 
 
-class RulesForm(HTMLParser):
-    """What a browser would post."""
-
-    def __init__(self, page):
-        super().__init__()
-        self.fields, self._open = {}, None
-        self.feed(page.partition('id="rules"')[2].partition("</fieldset>")[0])
-
-    def handle_starttag(self, tag, attributes):
-        given = dict(attributes)
-        if tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
-            self.fields.setdefault(given["name"], []).append(given.get("value", "on"))
-        elif tag in ("select", "textarea"):
-            self._name = given["name"]
-            self.fields[self._name] = [""]
-        self._open = tag == "textarea" or (tag == "option" and "selected" in given)
-
-    def handle_endtag(self, tag):
-        self._open = False
-
-    def handle_data(self, text):
-        if self._open:
-            self.fields[self._name] = [text]
-
-
 def test_saving_a_page_without_edits_changes_no_rule(world, postgres, web_as):
     source = world.discover(postgres.database(CRM + "CREATE TABLE odd (a bytea, b text, c text, d xml, e text)")).source
     draft_rules(actor=world.engineer, source=source, ruleset="r", masks_keys=True)
     staff = {"if": "c = 'staff'", "then": {"technique": "keep", "reason": "They log in."}}
+    two_lines = {"technique": "constant", "value": "\na\nb"}
+    coded = {"if": "c = 'a'\nOR c = 'b'", "then": {"technique": "regex", "pattern": "[0-9]+", "then": two_lines}}
     odd = {
         "a": {"technique": "redact", "scope": "known", "distinct": True, "own_values": False},
         "b": {"technique": "password", "all_schemes": False},
         "c": {"technique": "document", "paths": {"$..['a b']": "token"}, "allow": ["USER_NAME"], "reason": "Public."},
         "d": {"technique": "constant", "value": ""},
-        "e": {"technique": "case", "when": [staff], "else": "email"},
+        "e": {"technique": "case", "when": [staff, coded], "else": "email"},
     }
     world.apply(rulesets=[{"name": "r", "tables": {"public.odd": odd}}])
     before, client = Ruleset.objects.get(), web_as("engineer")
     for table in before.tables:
         address = f"{reverse('admin:rules_ruleset_table', args=[before.pk])}?{urlencode({'name': table})}"
-        assert client.post(address, RulesForm(client.get(address).text).fields).status_code == 302, table
+        assert Tab(client, address, "fingerprint").send().status_code == 302, table
     assert Ruleset.objects.get().tables == before.tables
 
-    typed = {"column": "c", "technique:c": "document", "document.paths:c": "$.e: email\n$.t: keep"}
+    typed = {"column": "c", "technique:c": "document", "document.paths:c": ["0", "1"]}
+    typed |= {"document.paths.0.path:c": "$.e", "document.paths.0.technique:c": "email"}
+    typed |= {"document.paths.1.path:c": "$.t", "document.paths.1.technique:c": "keep"}
     typed["value"] = 'a:2:{s:1:"e";s:17:"ida@northmail.org";s:1:"t";s:4:"dark";}'
     result = client.post(reverse("admin:rules_ruleset_trial"), typed).json()["result"]
     assert "@example." in result

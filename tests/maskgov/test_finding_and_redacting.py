@@ -29,7 +29,7 @@ def test_the_call_centre_in_the_demo(install):
         follow(engineer, "contact-details")
         engineer.get_by_label("EMAIL_ADDRESS").check()
         press(engineer, "Save")
-        engineer.get_by_label("Try the saved template").fill("<b>To</b> a@b.org")
+        engineer.get_by_label("Try it on a text").fill("<b>To</b> a@b.org")
         press(engineer, "Try")
         expect(engineer.locator("#tried")).to_have_text("<b>To</b> #######")
         preview_calls(engineer)

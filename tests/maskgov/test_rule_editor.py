@@ -2,18 +2,16 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, fill, follow, press
 from tests.support.servers import wait_for
 
-WHEN = "- if: kind = 'SSN'\n  then: {technique: partial, visible: 2}"
 
-
-def test_a_rule_is_tried_before_it_is_saved(install):
-    site = install()
-    site.add_users("engineer")
-    site.start()
+@pytest.fixture
+def site(install):
+    site = install().add_users("engineer", "officer").start()
     (folder := site.files / "source").mkdir()
     (folder / "p.csv").write_text("kind,number\nSSN,412-77-9034\n")
     policy = {
@@ -22,27 +20,135 @@ def test_a_rule_is_tried_before_it_is_saved(install):
     }
     site.call("engineer", "POST", "policy/", policy)
     site.call("engineer", "POST", "connections/hr/test/")
+    return site
+
+
+def open_editor(visitors, site, user="engineer"):
+    page = visitors.log_in(site.url, user)
+    for link in ("Rulesets", "hr", "p.csv"):
+        follow(page, link)
+    return page, page.get_by_role("row", name="number")
+
+
+def saved_rule(site):
+    return site.call("engineer", "GET", "rulesets/hr/")["tables"]["p.csv"]["number"]
+
+
+def test_conditions_and_paths_are_built_tried_saved_and_restored(site):
     with chromium() as visitors:
-        page = visitors.log_in(site.url, "engineer")
-        for link in ("Rulesets", "hr", "p.csv"):
-            follow(page, link)
-        row = page.get_by_role("row", name="number")
+        page, row = open_editor(visitors, site)
         fill(page, rule_for_number="expression")
         row.get_by_label("SQL").first.fill("'X' || MAX(number)")
         expect(row.locator("output")).to_contain_text("character 8: MAX is not")
         fill(page, rule_for_number="case")
-        row.get_by_role("textbox", name="When").fill(WHEN)
-        row.get_by_role("textbox", name="Else").fill("nullify")
+        conditions = row.get_by_label("If", exact=True)
+        rules = row.get_by_label("Then", exact=True)
+        conditions.fill("kind + 1")
+        expect(row.locator("output")).to_contain_text("Condition 1: it must be true or false")
+        conditions.fill("kind = 'SSN'")
+        rules.select_option("partial")
+        row.get_by_label("Visible").first.fill("2")
+        row.get_by_label("Else", exact=True).select_option("nullify")
         row.get_by_label("Try a value").fill("<b>123456")
         expect(row.locator("output")).to_have_text("→ nothing")
         row.get_by_label("where kind is").fill("SSN")
         expect(row.locator("output")).to_have_text("→ #######56")
+
+        for condition, technique in (("kind = 'spare'", "hash"), ("kind = 'staff'", "keep"), ("kind = 'doc'", "json")):
+            press(page, "Add a condition")
+            conditions.last.fill(condition)
+            rules.last.select_option(technique)
+        row.get_by_role("textbox", name="Reason, if the leak scan").fill("They log in.")
+        press(page, "Add a path")
+        row.get_by_role("textbox", name="Path").fill("$.e")
+        rules.last.select_option("email")
+        row.get_by_role("button", name="Remove this condition").nth(1).click()
+        row.get_by_role("button", name="Move up").first.click()
         press(page, "Save")
+        expect(page.locator("#unconfirmed")).to_contain_text("Less protection")
+        assert saved_rule(site) == "ssn"
+        press(page, "Save with these changes")
+        assert saved_rule(site) == {
+            "technique": "case",
+            "when": [
+                {"if": "kind = 'staff'", "then": {"technique": "keep", "reason": "They log in."}},
+                {"if": "kind = 'SSN'", "then": {"technique": "partial", "visible": 2}},
+                {"if": "kind = 'doc'", "then": {"technique": "json", "paths": {"$.e": "email"}}},
+            ],
+            "else": "nullify",
+        }
         follow(page, "p.csv")
         press(page, "Save")
         follow(page, "Versions")
         expect(page.get_by_label("Now")).to_have_value("2")
         expect(page.get_by_role("row", name="p.csv.number")).to_contain_text("If the real kind is “SSN”")
+        press(page, "Restore version 1")
+        press(page, "Restore")
+        assert saved_rule(site) == "ssn"
+        assert not visitors.errors
+
+
+def test_what_was_typed_outlasts_the_arrow_keys_and_back(site):
+    with chromium() as visitors:
+        page, row = open_editor(visitors, site)
+        select = page.get_by_label("Rule for number")
+        select.select_option("case")
+        row.get_by_label("If", exact=True).fill("kind = 'SSN'")
+        press(page, "Add a condition")
+        row.get_by_label("If", exact=True).last.fill("kind = 'DL'")
+        row.get_by_label("Then", exact=True).last.select_option("partial")
+        row.get_by_label("Visible").first.fill("2")
+        for key in ("ArrowDown", "ArrowDown", "ArrowUp", "ArrowUp"):
+            select.press(key)
+        expect(row.get_by_label("Visible").first).to_have_value("2")
+
+        follow(page, "Jobs")
+        page.go_back()
+        expect(select).to_have_value("case")
+        expect(row.locator("[data-summary]")).to_have_text("Chooses a rule for each row.")
+        press(page, "Save")
+        press(page, "Save with these changes")
+        assert saved_rule(site)["when"] == [
+            {"if": "kind = 'SSN'", "then": "scramble"},
+            {"if": "kind = 'DL'", "then": {"technique": "partial", "visible": 2}},
+        ]
+
+        follow(page, "p.csv")
+        select.select_option("keep")
+        follow(page, "Jobs")
+        rules = {"p.csv": {"kind": "keep", "number": "hash"}}
+        site.call("engineer", "PUT", "rulesets/hr/", {"name": "hr", "tables": rules})
+        page.go_back()
+        page.wait_for_load_state()
+        expect(select).to_have_value("hash")
+        assert not visitors.errors
+
+
+def test_the_editor_says_why_there_is_no_example_and_fits_a_phone(site):
+    site.call("engineer", "POST", "connections/hr/discover/")
+    wait_for(lambda: site.call("engineer", "GET", "connections/hr/inventory/")["state"] == "ready")
+    with chromium() as visitors:
+        officer, row = open_editor(visitors, site, "officer")
+        row.get_by_role("rowheader").click(force=True)
+        expect(officer.get_by_text("You need the engineer role")).to_be_visible()
+
+        page, engineers_row = open_editor(visitors, site)
+        expect(page.get_by_text("There is no Preview here")).to_be_visible()
+        editor = page.url
+        page.set_viewport_size({"width": 375, "height": 700})
+        for address in ("/admin/connections/connection/1/inventory/?ruleset=hr", editor):
+            page.goto(address)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 375
+            assert page.locator(".flush").evaluate("card => card.scrollWidth <= card.clientWidth")
+        assert not visitors.errors
+        expect(row.locator("output")).to_have_count(0)
+
+        page.context.clear_cookies(name=re.compile("session"))
+        fill(page, rule_for_number="hash")
+        expect(engineers_row.locator("output")).to_contain_text("you have been logged out")
+        page.context.clear_cookies()
+        fill(page, rule_for_number="key")
+        expect(engineers_row.locator("output")).to_contain_text("it takes the engineer role")
 
 
 def test_references_are_accepted_added_and_removed(install):
@@ -67,12 +173,20 @@ def test_references_are_accepted_added_and_removed(install):
         expect(page.get_by_label("notes.csv.person_id")).to_be_checked()
         press(page, "Accept the ticked references")
         expect(page.locator("#proposed")).to_have_count(0)
-        fill(page, table="notes.csv", column="abuot", parent_table="people.csv", parent_column="id")
-        expect(page.locator("#columns option")).to_have_text(["person_id", "kind", "about"])
+        fill(page, table="notes.csv", column="about", parent_table="people.csv", only_when="kind = '<b>Person'")
+        options = page.get_by_label("Column", exact=True).locator("option")
+        expect(options).to_have_text(["Choose", "person_id", "kind", "about"])
         press(page, "Add")
-        expect(page.locator("#new-reference")).to_contain_text("notes.csv has no column abuot.")
-        fill(page, column="about", only_when="kind = '<b>Person'")
+        expect(page.locator("#new-reference")).to_contain_text("Choose both a column and the parent column")
+        fill(page, parent_column="id")
+        press(page, "Add a pair, for a key of several columns")
+        page.get_by_label("Column", exact=True).last.select_option("kind")
+        page.get_by_label("Parent column").last.select_option("email")
         press(page, "Add")
         page.get_by_role("row", name="notes.csv.person_id").get_by_role("button", name="Remove").click()
-        expect(page.locator("#references tbody tr")).to_have_text([re.compile("notes.csv.about.*'<b>Person'", re.S)])
+        expect(page.locator("#unconfirmed")).to_contain_text("Refers to people.csv.id")
+        press(page, "Remove the reference")
+        expect(page.locator("#references tbody tr")).to_have_text(
+            [re.compile(r"\(about, kind\).*\(id, email\).*'<b>Person'", re.S)]
+        )
         assert not visitors.errors

@@ -15,6 +15,7 @@ from governance.models import AuditEvent
 from runs import revocation
 from runs.evidence.exports import export_evidence
 from runs.models import Run, StandingApproval, State
+from runs.services import cancel_run, run_again
 from runs.streams import follower, services, watch
 from tests.support.servers import PASSWORD, wait_for
 from tests.support.streams import ALTERATIONS, TAGS, Live, just_before
@@ -188,6 +189,18 @@ def test_a_new_column_and_table_wait_for_approval_and_are_filled_in(world, follo
     assert "555-0142" not in live.target.dump()
     assert (Run.objects.get(pk=first.pk).state, live.source.value(SLOTS)) == (State.SUCCEEDED, 1)
     assert {table["name"] for table in live.run.tables if table["done"]} == {"public.visit", "public.pet"}
+
+
+def test_asking_again_for_a_paused_streams_plan_keeps_the_suggested_rule(world, follow):
+    live = follow()
+    live.change("ALTER TABLE visit ADD phone text; UPDATE visit SET phone = '(617) 555-0142'")
+    first = live.next_request()
+    cancel_run(actor=world.engineer, run=first, comment="")
+
+    again = run_again(actor=world.engineer, run=live.run)
+
+    assert again.notes.suggested == {"public.visit": {"phone": "phone"}}
+    assert again.plan_id == first.plan_id
 
 
 def test_a_column_of_the_targets_own_keeps_its_values(follow):

@@ -1,5 +1,6 @@
 """Reads a form from a page and sends it, as a browser would."""
 
+import re
 from html.parser import HTMLParser
 
 
@@ -14,7 +15,7 @@ class Tab(HTMLParser):
     def _show(self, response):
         self.response, self._forms, self._open = response, [], None
         self.reset()
-        self.feed(response.text)
+        self.feed(re.sub(r"(?s)<template.*?</template>", "", response.text))
         self._action, self.values = next(form for form in self._forms if self._control in form[1])
 
     def send(self, **changes):

@@ -1,0 +1,201 @@
+"""A rule as form controls, and back. They come from the techniques' declarations.
+
+A control's name is a prefix, what it sets, a colon and the column: `partial.visible:phone`. The prefix is empty for the
+column's own rule, and says where an inner one stands: `case.else.` or `case.when.2.`. A list also posts its entries'
+numbers, in order, under its own name. `rules.js` names the controls that it adds in the same way.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from typing import Any
+
+from django.http import QueryDict
+
+from masking.step import spelt_out
+from masking.technique import Technique
+from masking.techniques import TECHNIQUES
+from masking.techniques.fixed import CONSTANT
+from masking.techniques.keep import KEEP
+
+_DEEPEST = 6
+"""One more than rules may be nested, so that a deeper one is refused and not cut short."""
+_FIRST_CHOICE = "scramble"
+
+
+class Holds(StrEnum):
+    VALUE = "value"
+    RULE = "rule"
+    BRANCHES = "branches"
+    PATHS = "paths"
+
+
+@dataclass(frozen=True)
+class Option:
+    technique: str
+    name: str
+    description: str
+    default: str
+    choices: list[str]
+    holds: Holds
+
+    @property
+    def label(self) -> str:
+        return {"sql": "SQL", "domain": "Key domain"}.get(self.name) or self.name.replace("_", " ").capitalize()
+
+
+@cache
+def options_of(technique: str) -> list[Option]:
+    if technique not in TECHNIQUES:
+        return []
+    declared = TECHNIQUES[technique]
+    options = []
+    for name, field in declared.options.model_json_schema()["properties"].items():
+        variants = field.get("anyOf", [field])
+        choices = [choice for variant in variants for choice in variant.get("enum", [])]
+        if any(variant.get("type") == "boolean" for variant in variants):
+            choices += [_typed(choice) for choice in (True, False) if choice is not field["default"]]
+        holds = _holds(variants[0])
+        hint = _hint(declared, name, field.get("default"), has_example=holds == Holds.VALUE and not choices)
+        options.append(Option(technique, name, field["description"], hint, choices, holds))
+    return sorted(options, key=lambda option: option.name == "domain")
+
+
+def _holds(schema: dict[str, Any]) -> Holds:
+    if "$ref" in schema:
+        return Holds.RULE
+    if "$ref" in schema.get("items", {}):
+        return Holds.BRANCHES
+    return Holds.PATHS if schema.get("type") == "object" else Holds.VALUE
+
+
+def _hint(declared: Technique, name: str, default: object, *, has_example: bool) -> str:
+    if isinstance(default, dict):
+        return str(default.get("technique", ""))
+    example = _typed((declared.example_options or {}).get(name)) if has_example else ""
+    return _typed(default) or (example and f"For example: {example}")
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+@dataclass(frozen=True)
+class RuleControls:
+    prefix: str
+    rule: dict[str, Any]
+
+    @property
+    def technique(self) -> str:
+        return str(self.rule.get("technique", ""))
+
+    @property
+    def options(self) -> list["Control"]:
+        return [
+            Control(option, f"{self.prefix}{option.technique}.{option.name}", self.rule.get(option.name))
+            for option in options_of(self.technique)
+        ]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A branch with its condition, or a path."""
+
+    number: int
+    key: str
+    inner: RuleControls
+
+
+@dataclass(frozen=True)
+class Control:
+    option: Option
+    name: str
+    written: Any
+
+    @property
+    def value(self) -> str:
+        return _typed(self.written)
+
+    @property
+    def is_long(self) -> bool:
+        """A one-line input would drop a line break."""
+        return self.option.name == "sql" or "\n" in self.value
+
+    @property
+    def inner(self) -> RuleControls:
+        return RuleControls(f"{self.name}.", spelt_out(self.written or {}))
+
+    @property
+    def entries(self) -> list[Entry]:
+        if self.option.holds == Holds.BRANCHES:
+            pairs = [(branch.get("if", ""), branch["then"]) for branch in self.written or ()] or [("", _FIRST_CHOICE)]
+        else:
+            pairs = list(self.written.items()) if isinstance(self.written, dict) else self.written or []
+        return [
+            Entry(number, key, RuleControls(f"{self.name}.{number}.", spelt_out(rule)))
+            for number, (key, rule) in enumerate(pairs)
+        ]
+
+
+class BlankControls:
+    """What the page's script copies when a technique is chosen, or an entry is added."""
+
+    techniques = [(found, RuleControls("", {"technique": name})) for name, found in TECHNIQUES.items()]
+    entry = Entry(0, "", RuleControls("", {"technique": _FIRST_CHOICE}))
+
+
+def rule_from(form: QueryDict, column: str) -> dict[str, Any]:
+    exceptions = {"allow": form.getlist(f"allow:{column}"), "reason": form.get(f"reason:{column}")}
+    return _Posted(form, column).rule("", 1) | exceptions
+
+
+@dataclass(frozen=True)
+class _Posted:
+    """Reads all that was typed, right or wrong, so that a refused page can show it again."""
+
+    form: QueryDict
+    column: str
+
+    def text(self, name: str) -> str:
+        return self.form.get(f"{name}:{self.column}", "").replace("\r\n", "\n")
+
+    def rule(self, prefix: str, depth: int) -> dict[str, Any]:
+        technique = self.text(f"{prefix}technique")
+        rule: dict[str, Any] = {"technique": technique}
+        for option in options_of(technique) if depth <= _DEEPEST else ():
+            if value := self._option(option.holds, f"{prefix}{technique}.{option.name}", depth + 1):
+                rule[option.name] = value
+        if technique == CONSTANT.name:  # whose value may be empty
+            rule.setdefault("value", "")
+        return rule
+
+    def _option(self, holds: Holds, name: str, depth: int) -> object:
+        if holds == Holds.VALUE:
+            return self.text(name)
+        if holds == Holds.RULE:
+            return self.text(f"{name}.technique") and self.rule(f"{name}.", depth)
+        prefixes = [f"{name}.{number}." for number in dict.fromkeys(self.form.getlist(f"{name}:{self.column}"))]
+        if holds == Holds.BRANCHES:
+            return [self._branch(prefix, depth) for prefix in prefixes]
+        pairs = [(self.text(f"{prefix}path").strip(), self.rule(prefix, depth)) for prefix in prefixes]
+        paths = dict(pairs)
+        # A mapping would lose one of two rules for a path. As a list, they are refused.
+        return paths if len(paths) == len(pairs) else pairs
+
+    def _branch(self, prefix: str, depth: int) -> dict[str, Any]:
+        rule = self.rule(prefix, depth)
+        reason = self.text(f"{prefix}reason")
+        if reason and rule["technique"] == KEEP.name:
+            rule["reason"] = reason
+        condition = self.text(f"{prefix}if")
+        return {"if": condition, "then": rule} if condition.strip() else {"then": rule}
+
+
+def placed(problem: str) -> str:
+    """Return a rule's problem with the page's words for where it is."""
+    return re.sub(r"\bwhen\.(\d+)(?:\.if|\.then)?:", lambda at: f"Condition {int(at[1]) + 1}:", problem)
