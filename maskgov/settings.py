@@ -147,7 +147,7 @@ TIME_ZONE = env.str("MASKGOV_TIME_ZONE", "UTC")
 FORMAT_MODULE_PATH = "maskgov.formats"
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20
-DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # the rules page of a table with PostgreSQL's 1,600 columns
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 100_000  # a rules page with 1,600 columns, or with thousands of paths
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["governance.rest.TokenAuthentication"],

@@ -58,8 +58,8 @@ function changeEntries(button) {
     focused = entry.parentNode.nextElementSibling;
     entry.remove();
   }
+  askSoon({ target: row });
   focused.focus();
-  row.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 // A browser cannot bring back the controls that this script added, so after Back the script fills in all of them.
@@ -145,7 +145,8 @@ async function showExample(row) {
   output.className = answer.problem ? "errorlist" : "";
   if (answer.problem) return;
   value.placeholder = answer.value;
-  row.querySelector("[data-summary]").textContent = answer.words;
+  // Conditions and paths speak for themselves, and would move down under the pointer.
+  if (!row.querySelector(".parts-of-rule")) row.querySelector("[data-summary]").textContent = answer.words;
   showOthers(trial.querySelector("[data-others]"), answer.reads);
 }
 
@@ -166,7 +167,8 @@ form.addEventListener("change", ({ target }) => target.matches("[data-technique]
 form.addEventListener("click", ({ target }) => target.matches("[data-act]") && changeEntries(target));
 form.elements.empty?.addEventListener("change", showColumns);
 form.addEventListener("input", askSoon);
-for (const kind of ["focusin", "click"]) form.addEventListener(kind, (event) => event.target.closest(".active") || askSoon(event));
+// A button that moved as it took the focus would miss its click.
+for (const kind of ["focusin", "click"]) form.addEventListener(kind, (event) => event.target.closest(".active, [data-act]") || askSoon(event));
 form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.closest(".trial") && event.preventDefault());
 form.querySelector("[data-keep-rest]")?.addEventListener("click", () => {
   const remaining = selects.filter((select) => "needed" in select.dataset && !select.value);
