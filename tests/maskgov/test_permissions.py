@@ -294,7 +294,7 @@ def body_for(path, things):
         r"/approve/$": {"plan_digest": things.run.plan_id},
         r"/(reject|cancel|revoke|destroyed)/$": {"comment": "Seen."},
         r"/connections/(spare/)?$": things.spare.as_policy() | name,
-        r"/restore/$": {"version": 0},
+        r"/rulesets/.*/restore/$": {"version": 0},
         r"/rulesets/": {"name": "unused"} | name,
         r"/jobs/(\w+/)?$": things.idle.as_policy() | name,
         r"/users/(\w+/)?$": {"username": "new" if name else "engineer", "roles": [], "password": "long-enough-one"},
