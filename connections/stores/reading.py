@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import polars as pl
 from pydantic import BaseModel
@@ -47,6 +47,13 @@ class TableScan:
     """The columns in which text that is not valid must be refused. In the others, the store may guess at it."""
 
 
+class NativeSchema:
+    """A source's definitions in its own terms, as of a reader's snapshot. Only a target of its kind can use them."""
+
+
+Native = TypeVar("Native", bound=NativeSchema)
+
+
 class Reader(ABC):
     """One unchanging view of a source."""
 
@@ -55,10 +62,15 @@ class Reader(ABC):
     """Whether other tables can still be read after one has failed."""
     reads_side_by_side: ClassVar[bool] = True
     """Whether one table can be read in the middle of another."""
+    _native_schema: NativeSchema | None = None
 
     @abstractmethod
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
         """Return batches of cells in the store's own text, with columns named by position. A scan may be repeated."""
+
+    def native_schema(self, kind: type[Native]) -> Native | None:
+        """Return the source's own definitions, if they are of the kind that the caller understands."""
+        return self._native_schema if isinstance(self._native_schema, kind) else None
 
     @property
     def join_token(self) -> JoinToken:

@@ -1,6 +1,7 @@
 """Reads a place's files as tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
@@ -11,10 +12,17 @@ from connections.stores.files.formats.base import File, LeftOut, Source
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import FilePlace, explaining
 from connections.stores.mapping import file_and_sheet
-from connections.stores.reading import Reader, TableScan
+from connections.stores.reading import NativeSchema, Reader, TableScan
 from governance.errors import Problems, Refusal, collecting, listing
 
 LABEL = "Files"
+
+
+@dataclass(frozen=True)
+class FileSchema(NativeSchema):
+    place: FilePlace
+    sources: Mapping[str, Source]
+    """By table, the file's format and layout, which a copy of it keeps."""
 
 
 class FileReader(Reader):
@@ -22,7 +30,7 @@ class FileReader(Reader):
 
     def __init__(self, place: FilePlace, options: Options, selected: Selection) -> None:
         with explaining(f"Listing {place}"):
-            self.place, self._entries = place, place.files()
+            self._place, self._entries = place, place.files()
         self._left_out: dict[str, LeftOut] = {}
         found: dict[str, Source | None] = {}
         problems = Problems()
@@ -33,7 +41,8 @@ class FileReader(Reader):
             elif is_wanted or name.lower().endswith(".xlsx"):  # only its sheets' names tell whether it is wanted
                 with collecting(problems if is_wanted else Problems()), explaining(f"Reading {name}"):
                     found |= kind.sources(File(name, entry.size, partial(place.open, name)), options, selected)
-        self.sources = sources = {name: source for name, source in found.items() if source}
+        self._sources = sources = {name: source for name, source in found.items() if source}
+        self._native_schema = FileSchema(place, sources)
         self._decoders = {column.type: source for source in sources.values() for column in source.columns}
         others = [name for name in found if name not in sources]
         warning = f"Only tables in a known format are copied, and no hidden sheets. Not copied: {listing(others)}."
@@ -54,9 +63,9 @@ class FileReader(Reader):
         name = file_and_sheet(table.name)[0]
         left_out = LeftOut()
         with explaining(f"Reading {table.name}"):
-            yield from self.sources[table.name].batches(scan.columns, left_out)
+            yield from self._sources[table.name].batches(scan.columns, left_out)
             self._left_out[table.name] = left_out
-            if self.place.find(name) != self._entries[name]:
+            if self._place.find(name) != self._entries[name]:
                 raise Refusal(f"{name} changed while it was being read. Run again when it is complete.")
 
     def left_out(self) -> str:
@@ -66,7 +75,7 @@ class FileReader(Reader):
         return self._decoders[column.type].decode(cells, column)
 
     def code_page(self, table: Table, column: Column) -> str:
-        encoding = self.sources[table.name].encoding
+        encoding = self._sources[table.name].encoding
         return "" if encoding.lower().startswith("utf") else encoding
 
     def interrupt(self) -> None:

@@ -14,7 +14,7 @@ from connections.stores.capabilities import (
 from connections.stores.errors import StorageBusy, TargetBusy
 from connections.stores.files.options import Options
 from connections.stores.files.places.base import Busy, FilePlace, explaining
-from connections.stores.files.reader import FileReader
+from connections.stores.files.reader import FileReader, FileSchema
 from connections.stores.files.storage import FileStorage
 from connections.stores.files.targets import Targets
 from connections.stores.files.writer import FileWriter
@@ -50,10 +50,12 @@ class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
 
     @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
-        place, sources = self.place, reader.sources if isinstance(reader, FileReader) else {}
+        place = self.place
+        native = reader.native_schema(FileSchema)
+        sources = native.sources if native else {}
         try:
             with explaining(f"Writing to {place}"):
-                if isinstance(reader, FileReader) and place.is_same(reader.place):
+                if native and place.is_same(native.place):
                     raise Refusal("The target is the source under another name. Point it at another folder.")
                 with place.staged() as staging, ExitStack() as closing:
                     targets = Targets(place, self.options, reader.catalogue, loading, sources)

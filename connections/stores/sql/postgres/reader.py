@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
 
 import polars as pl
 import psycopg
@@ -21,8 +20,8 @@ from connections.catalogue import Catalogue, Column, Selection, Table, TableChec
 from connections.stores.reading import BATCH_BYTES, JoinToken, Piece, Reader, RowSample, TableScan
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
-from connections.stores.sql.postgres.catalogue.extension_rows import Rows, read_configuration
-from connections.stores.sql.postgres.catalogue.schema_dump import Entry, dump_schema
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
+from connections.stores.sql.postgres.catalogue.schema_dump import dump_schema
 from connections.stores.sql.postgres.catalogue.survey import survey
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations
 from connections.stores.sql.postgres.errors import BadText, describe, explaining, is_failed_log_in
@@ -32,10 +31,6 @@ from governance.errors import Refusal, TransientRefusal, listing
 from masking.columns import NUMBERS, ColumnKind
 
 PIECE_BYTES, _MOST_PIECES = 32 * 2**20, 2000
-_EXTENTS = """
-SELECT oid, pg_table_size(oid) AS size, own_size, own_size / current_setting('block_size')::int AS pages
-FROM unnest(%s::oid[]) oid, pg_relation_size(oid) own_size
-"""
 _PIPE_BYTES = 2**20
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
 # A given snapshot is older than the locks.
@@ -139,17 +134,9 @@ class PostgresReader(Reader):
         self._start_child = partial(_Psql, server, programs)
         stack.callback(self._close_children)
         self.widen(1)
-        self._dump = partial(dump_schema, server, programs, snapshot, self.survey)
+        dump = partial(dump_schema, server, programs, snapshot, self.survey)
+        self._native_schema = self._schema = PostgresSchema(self.survey, dump, session)
         self._padded = padded_columns(self.catalogue, self.survey.relations.values())
-
-    @cached_property
-    def configuration(self) -> dict[str, Rows]:
-        with explaining("Reading the extensions' configuration"):
-            return read_configuration(self.session, self.catalogue)
-
-    @cached_property
-    def entries(self) -> list[Entry]:
-        return self._dump()
 
     def widen(self, threads: int) -> None:
         self._children += (new := [self._start_child() for _ in range(threads - len(self._children))])
@@ -166,27 +153,17 @@ class PostgresReader(Reader):
         return {"snapshot": self._snapshot}
 
     @cached_property
-    def _extents(self) -> dict[int, Any]:
-        oids = [member.oid for relation in self.survey.relations.values() for member in relation.members]
-        with explaining("Measuring the source's tables"):
-            return {row.oid: row for row in self.session.execute(_EXTENTS, [oids])}
-
-    @cached_property
-    def sizes(self) -> dict[str, int]:
-        return {name: sum(self._extents[m.oid].size for m in r.members) for name, r in self.survey.relations.items()}
-
-    @cached_property
     def _piece_bytes(self) -> int:
-        return max(PIECE_BYTES, sum(self.sizes.values()) // _MOST_PIECES)
+        return max(PIECE_BYTES, sum(self._schema.sizes.values()) // _MOST_PIECES)
 
     def pieces(self, table: Table) -> list[Piece]:
-        members, size = self.survey.relations[table.name].members, self.sizes[table.name]
+        members, size = self.survey.relations[table.name].members, self._schema.sizes[table.name]
         # Before version 14, each range would read the whole table.
         if size <= self._piece_bytes or major_version(self.session) < 14 or any(m.hides_rows for m in members):
             return [Piece(table=table.name, size=size)]
         pieces = []
         for member in (member for member in members if member.kind == "r"):
-            extent = self._extents[member.oid]
+            extent = self._schema.extents[member.oid]
             count = max(min(-(-extent.size // self._piece_bytes), extent.pages), 1)
             starts = [extent.pages * number // count for number in range(count)]
             pieces += [
@@ -222,7 +199,7 @@ class PostgresReader(Reader):
     def _sampling(self, relation: Relation, sample: RowSample | None) -> str:
         if not sample:
             return ""
-        size = sum(self._extents[member.oid].own_size for member in relation.members)
+        size = sum(self._schema.extents[member.oid].own_size for member in relation.members)
         percent = 100 * sample.most_bytes / (size + 1)
         return f" TABLESAMPLE SYSTEM ({percent}) REPEATABLE (0)" if percent < 100 else ""
 
@@ -286,10 +263,7 @@ class PostgresReader(Reader):
         return {f"type {enum.name}": ", ".join(map(sql.quote, enum.labels)) for enum in used}
 
     def schema_texts(self) -> dict[str, str]:
-        texts: dict[str, str] = {}
-        for entry in self.entries:
-            texts[str(entry)] = texts.get(str(entry), "") + entry.sql
-        return texts | {f"the rows of {name}": rows.json for name, rows in self.configuration.items()}
+        return self._schema.texts()
 
     def interrupt(self) -> None:
         for child in list(self._children):

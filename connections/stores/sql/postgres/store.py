@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from typing import Any, cast
+from typing import Any
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.access import AccessPolicy
@@ -23,11 +23,12 @@ from connections.stores.reading import JoinToken, Reader
 from connections.stores.sql.address import server_settings
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.survey import Survey, survey
 from connections.stores.sql.postgres.dialect import PostgresDialect
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.quoting import quote
-from connections.stores.sql.postgres.reader import PostgresReader, open_reader
+from connections.stores.sql.postgres.reader import open_reader
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.restore.large_objects import unreadable_columns
 from connections.stores.sql.postgres.restore.preflight import assess_target
@@ -147,8 +148,9 @@ class PostgresStore(
                 session = stack.enter_context(closing(self._server.connect(read_only=False)))
                 drop_shadows(session)
                 writer: Writer
-                if isinstance(reader, PostgresReader) and _rebuilds_schema(reader.catalogue, loading):
-                    writer = ShadowWriter(self._server, session, reader, loading, stack)
+                source = reader.native_schema(PostgresSchema)
+                if source and _rebuilds_schema(reader.catalogue, loading):
+                    writer = ShadowWriter(self._server, session, source, loading, stack)
                 else:
                     writer = PostgresWriter(session, reader, loading)
             yield writer
@@ -158,8 +160,11 @@ class PostgresStore(
 
     @contextmanager
     def join_writing(self, reader: Reader, join_token: JoinToken) -> Iterator[Loader]:
+        source = reader.native_schema(PostgresSchema)
+        if not source:
+            raise Refusal("Only a copy from PostgreSQL can be written by several workers.")
         with ExitStack() as stack:
-            yield ShadowLoader(self._server, cast(PostgresReader, reader), join_token, stack)
+            yield ShadowLoader(self._server, source, join_token, stack)
 
     def feed(self, follow: Follow, name: str) -> Feed:
         return PostgresFeed(self._server, follow.publication, name)

@@ -11,10 +11,9 @@ from psycopg import sql
 
 from connections.stores.errors import TargetBusy
 from connections.stores.loading import Loading, statements_of
-from connections.stores.reading import Reader
 from connections.stores.sql.postgres import copy_text
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.errors import describe, explaining
-from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import IDENTITY, Session, value_of
 from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal
@@ -76,12 +75,12 @@ def cancel(session: Session) -> None:
 
 
 class TransactionWriter(Writer):
-    def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
+    def __init__(self, session: Session, source: PostgresSchema | None, loading: Loading) -> None:
         self._session, self._loading = session, loading
         self._is_interrupted = threading.Event()
         session.execute("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'")  # for foreign keys
         # Asked again on these very sessions, in case a name has come to mean another server.
-        if isinstance(reader, PostgresReader) and value_of(session, IDENTITY) == value_of(reader.session, IDENTITY):
+        if source and source.identity == value_of(session, IDENTITY):
             raise Refusal("The target is the source under another name. Point it at another database.")
         if not try_writer_lock(session):
             raise TargetBusy

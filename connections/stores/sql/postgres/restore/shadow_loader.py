@@ -10,8 +10,8 @@ from psycopg import sql
 from connections.catalogue import Column, Table
 from connections.stores.reading import JoinToken
 from connections.stores.sql.postgres import copy_text
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.errors import explaining
-from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import Server, Session, value_of
 from connections.stores.sql.postgres.transaction import cancel, copy_rows, search_path_of
 from connections.stores.writing import Loader
@@ -67,11 +67,11 @@ class _Chunk(Loader):
 
 
 class ShadowLoader(_Chunk):
-    def __init__(self, server: Server, reader: PostgresReader, join_token: JoinToken, stack: ExitStack) -> None:
+    def __init__(self, server: Server, source: PostgresSchema, join_token: JoinToken, stack: ExitStack) -> None:
         super().__init__(self, None)
-        self._relations, self._join_token = reader.survey.relations, join_token
+        self._relations, self._join_token = source.survey.relations, join_token
         with explaining("Preparing the target"):
-            self.sessions = Sessions(server, join_token["name"], search_path_of(reader.session, "pg_catalog"), stack)
+            self.sessions = Sessions(server, join_token["name"], search_path_of(source.session, "pg_catalog"), stack)
 
     def table(self, name: str) -> sql.Identifier:
         root = self._relations[name].members[0]

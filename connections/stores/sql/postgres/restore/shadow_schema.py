@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS
 from connections.stores.sql.postgres.catalogue.schema_dump import Entry
-from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.server import Session
 
 _NAME = r'(?:[a-z_][a-z0-9_]*|"(?:[^"]|"")*")'
@@ -62,26 +62,26 @@ class Blueprint:
     """What is made under its real name, in the swap."""
 
 
-def blueprint_of(reader: PostgresReader, entries: list[Entry], prefix: str, kept: set[str]) -> Blueprint | None:
+def blueprint_of(source: PostgresSchema, entries: list[Entry], prefix: str, kept: set[str]) -> Blueprint | None:
     """None if something that the tables need works only under its real name. `kept` is what the target supplies."""
     by_id = {entry.id: entry for entry in entries}
     wanted = _with_needs((entry for entry in entries if entry.kind in _ROWS | _KEYS), by_id)
     shadowed = [entry for entry in entries if entry.id in wanted and entry.kind != "SCHEMA"]
     if any(entry.kind not in _ROWS | _KEYS | _MOVABLE or _IMMOVABLE.search(entry.sql) for entry in shadowed):
         return None
-    types = (name for relation in reader.survey.relations.values() for name in relation.base_types.values())
-    if any(name.startswith("reg") for name in types) or _call_by_name(reader.session, shadowed, entries):
+    types = (name for relation in source.survey.relations.values() for name in relation.base_types.values())
+    if any(name.startswith("reg") for name in types) or _call_by_name(source.session, shadowed, entries):
         return None
-    spelt = dict(reader.session.execute("SELECT nspname, quote_ident(nspname) FROM pg_namespace").fetchall())
+    spelt = source.quoted_schemas
     schemas = sorted({spelt.get(entry.schema, "") for entry in shadowed})
     if "" in schemas:  # pg_dump's headings do not spell every name as it is
         return None
-    others = (re.match(rf"{_NAME}\.{_NAME}", row[0]) for row in reader.session.execute(_OF_EXTENSIONS))
+    others = (re.match(rf"{_NAME}\.{_NAME}", row[0]) for row in source.session.execute(_OF_EXTENSIONS))
     respell = Respelling(
         {schema: f"{prefix}_{number}" for number, schema in enumerate(schemas)},
         frozenset(found[0] for found in others if found) | kept,
     )
-    indexes, references = _by_table(reader, shadowed)
+    indexes, references = _by_table(source, shadowed)
     rest = [entry for entry in entries if entry.id not in wanted or entry.kind == "SCHEMA"]
     return Blueprint(respell, [entry for entry in shadowed if not entry.after_rows], indexes, references, rest)
 
@@ -106,9 +106,9 @@ def _call_by_name(source: Session, shadowed: list[Entry], entries: list[Entry]) 
 
 
 def _by_table(
-    reader: PostgresReader, shadowed: list[Entry]
+    source: PostgresSchema, shadowed: list[Entry]
 ) -> tuple[dict[str, list[Entry]], list[tuple[Entry, set[str]]]]:
-    roots = {(PG_CLASS, m.oid): name for name, relation in reader.survey.relations.items() for m in relation.members}
+    roots = {(PG_CLASS, m.oid): name for name, relation in source.survey.relations.items() for m in relation.members}
     tables = {entry.id: {roots[entry.node]} for entry in shadowed if entry.node in roots}
     indexes, references = defaultdict(list), []
     for entry in (entry for entry in shadowed if entry.after_rows):

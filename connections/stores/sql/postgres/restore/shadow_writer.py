@@ -15,9 +15,10 @@ from connections.stores.sql.postgres.catalogue.extension_rows import (
     lacking,
     write_configuration,
 )
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies, named_objects
 from connections.stores.sql.postgres.errors import explaining
-from connections.stores.sql.postgres.reader import PIECE_BYTES, PostgresReader
+from connections.stores.sql.postgres.reader import PIECE_BYTES
 from connections.stores.sql.postgres.restore.preflight import ROUTINES, drop
 from connections.stores.sql.postgres.restore.shadow_keys import KeyBuilder
 from connections.stores.sql.postgres.restore.shadow_loader import ShadowLoader
@@ -85,36 +86,36 @@ class ShadowWriter(SchemaWriter):
     """Where shadows cannot serve, or would gain nothing, it is a plain `SchemaWriter`."""
 
     def __init__(
-        self, server: Server, session: Session, reader: PostgresReader, loading: Loading, stack: ExitStack
+        self, server: Server, session: Session, source: PostgresSchema, loading: Loading, stack: ExitStack
     ) -> None:
         self._server, self._stack = server, stack
         self._blueprint: Blueprint | None = None
-        super().__init__(session, reader, loading)
+        super().__init__(session, source, loading)
 
     def _prepare(self) -> None:
-        name, size = _PREFIX + secrets.token_hex(4), sum(self._reader.sizes.values())
+        name, size = _PREFIX + secrets.token_hex(4), sum(self._source.sizes.values())
         is_worth_it = (self._clearance.replaced or size > PIECE_BYTES) and value_of(self._session, _MAY_SHADOW)
         # Checks and indexes may need coordinate systems, which shadows would not see before the commit.
-        missing = lacking(self._session, keys_in(self._reader.configuration))
+        missing = lacking(self._session, keys_in(self._source.configuration))
         if not is_worth_it or any(table.name == SPATIAL_SYSTEMS for table in missing):
             return super()._prepare()
         kept = {routine.partition("(")[0] for kind, routine in self._clearance.skipped if kind in ROUTINES}
-        if not (blueprint := blueprint_of(self._reader, self._entries, name, kept)):
+        if not (blueprint := blueprint_of(self._source, self._entries, name, kept)):
             return super()._prepare()
-        spelt = dict(self._reader.session.execute("SELECT quote_ident(nspname), nspname FROM pg_namespace").fetchall())
+        spelt = {quoted: schema for schema, quoted in self._source.quoted_schemas.items()}
         join_token = {
             "name": name,
             "schemas": {spelt[real]: shadow for real, shadow in blueprint.respell.schemas.items()},
         }
         self._stack.callback(self._clear_up)
-        self._shadow = ShadowLoader(self._server, self._reader, join_token, self._stack)
+        self._shadow = ShadowLoader(self._server, self._source, join_token, self._stack)
         try:
             with self._shadow.sessions.one() as session, session.transaction():
                 self._cast_shadow(session, name, blueprint)
         except (psycopg.ProgrammingError, _StillBound):
             return super()._prepare()
         self._blueprint, self.join_token = blueprint, join_token
-        sizes = {table.name: self._reader.sizes[table.name] for table in self._reader.catalogue.tables}
+        sizes = {table.name: self._source.sizes[table.name] for table in self._source.survey.catalogue.tables}
         self._keys = KeyBuilder(self._shadow, blueprint, sizes, self._is_interrupted, self._stack)
         return None
 
@@ -126,7 +127,7 @@ class ShadowWriter(SchemaWriter):
                 session.execute(statement.encode())
         session.execute("".join(blueprint.respell(entry.sql) for entry in blueprint.tables).encode())
         large = [
-            self._shadow.table(name).as_string() for name, size in self._reader.sizes.items() if size > PIECE_BYTES
+            self._shadow.table(name).as_string() for name, size in self._source.sizes.items() if size > PIECE_BYTES
         ]
         self._lent = session.execute(_UNSET, [list(_WHILE_LOADING), large]).fetchall()
         for table, option in self._lent:
@@ -176,7 +177,7 @@ class ShadowWriter(SchemaWriter):
                 ";".join([*statements, f"DROP TABLE {name}.chunks", f"DROP SCHEMA {', '.join([name, *real])}"]).encode()
             )
         self._create(entry for entry in blueprint.rest if entry.kind != "SCHEMA" and not entry.after_rows)
-        write_configuration(session, self._reader.configuration)
+        write_configuration(session, self._source.configuration)
         return self._finish([entry for entry in blueprint.rest if entry.after_rows])
 
     def _lock_old_tables(self) -> None:

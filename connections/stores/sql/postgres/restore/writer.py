@@ -11,12 +11,12 @@ from connections.stores.loading import Loading
 from connections.stores.reading import Reader
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue.extension_rows import write_configuration
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies
 from connections.stores.sql.postgres.catalogue.schema_dump import Entry, without
 from connections.stores.sql.postgres.catalogue.tables import read_relations, read_tables
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.grants import Grants
-from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.restore import large_objects
 from connections.stores.sql.postgres.restore.preflight import assess_target, drop
 from connections.stores.sql.postgres.sequences import position_sequences
@@ -38,13 +38,13 @@ def analyze(session: Session, tables: Iterable[sql.Composable]) -> None:
 
 
 class SchemaWriter(TransactionWriter):
-    def __init__(self, session: Session, reader: PostgresReader, loading: Loading) -> None:
-        super().__init__(session, reader, loading)
-        self._reader, self._relations = reader, reader.survey.relations
+    def __init__(self, session: Session, source: PostgresSchema, loading: Loading) -> None:
+        super().__init__(session, source, loading)
+        self._source, self._relations = source, source.survey.relations
         self._assess()
         clearance = self._clearance
-        skipped = {found.node for found in reader.survey.objects if (found.kind, found.name) in clearance.skipped}
-        entries = without(reader.entries, {entry.id for entry in reader.entries if entry.node in skipped})
+        skipped = {found.node for found in source.survey.objects if (found.kind, found.name) in clearance.skipped}
+        entries = without(source.entries, {entry.id for entry in source.entries if entry.node in skipped})
         # Only their owner may comment on them, and that is often not the user who loads.
         self._entries = [
             e for e in entries if not (e.kind == "COMMENT" and e.name.startswith(("EXTENSION ", "SCHEMA public")))
@@ -52,14 +52,14 @@ class SchemaWriter(TransactionWriter):
         self._prepare()
 
     def _assess(self) -> None:
-        self._clearance = assess_target(self._session, self._reader.catalogue, self._loading.load)
+        self._clearance = assess_target(self._session, self._source.survey.catalogue, self._loading.load)
         self.findings = self._clearance.findings
         refuse_if(self.findings.problems)
 
     def _prepare(self) -> None:
         self._clear()
         self._create(entry for entry in self._entries if not entry.after_rows)
-        write_configuration(self._session, self._reader.configuration)
+        write_configuration(self._session, self._source.configuration)
 
     def _clear(self, before_dropping: Callable[[], None] = lambda: None) -> None:
         session, replaced = self._session, self._clearance.replaced
@@ -68,7 +68,7 @@ class SchemaWriter(TransactionWriter):
         before_dropping()
         drop(session, replaced)
         # The dump names everything in full, but the functions that it defines expect the source's search path.
-        use_search_path(session, self._reader.session, "pg_catalog")
+        use_search_path(session, self._source.session, "pg_catalog")
 
     def _large_objects_of(self, oids: set[int]) -> set[int]:
         if not any("oid" in relation.base_types.values() for relation in self._relations.values()):
@@ -88,7 +88,7 @@ class SchemaWriter(TransactionWriter):
 
     def _refuse_if_older(self, entry: Entry) -> None:
         """The plan names the newer constructs that it knows. This is for the rest."""
-        source = major_version(self._reader.session)
+        source = self._source.version
         target = major_version(self._session)
         if target < source:
             raise Refusal(
@@ -97,7 +97,7 @@ class SchemaWriter(TransactionWriter):
             ) from None
 
     def copied_texts(self, reader: Reader) -> dict[str, str]:
-        left_out = {*map(str, self._reader.entries)} - {*map(str, self._entries)}
+        left_out = {*map(str, self._source.entries)} - {*map(str, self._entries)}
         return {name: text for name, text in reader.schema_texts().items() if name not in left_out}
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
@@ -113,7 +113,7 @@ class SchemaWriter(TransactionWriter):
         return self._finish([entry for entry in self._entries if entry.after_rows], analyzes=True)
 
     def _finish(self, later: list[Entry], *, analyzes: bool = False) -> str:
-        session, source = self._session, self._reader.session
+        session, source = self._session, self._source.session
         tables = [relation.identifier for relation in self._relations.values()]
         # Row security comes last: once forced, it would hide rows from the steps below.
         self._create(entry for entry in later if entry.kind != "ROW SECURITY")
@@ -125,7 +125,7 @@ class SchemaWriter(TransactionWriter):
             large_objects.copy_large_objects(source, session, wanted, self._old_large_objects)
         with explaining("Setting sequences"):
             exhausted = position_sequences(
-                source, session, self._reader.survey.sequences, [table.as_string() for table in tables]
+                source, session, self._source.survey.sequences, [table.as_string() for table in tables]
             )
         if analyzes:
             analyze(session, tables)
@@ -145,9 +145,8 @@ class SchemaWriter(TransactionWriter):
         )
 
     def _refresh_views(self) -> None:
-        query = "SELECT oid, oid::regclass::text AS name FROM pg_class WHERE relkind = 'm' AND relispopulated"
         with explaining("Refreshing materialized views"):
-            populated = dict(self._reader.session.execute(query).fetchall())
+            populated = self._source.populated_views
         waiting = [entry for entry in self._entries if entry.kind == "MATERIALIZED VIEW" and entry.node[1] in populated]
         while waiting:
             # pg_dump lists a view after those that it names, but not after those that it reads through a function.
