@@ -62,7 +62,9 @@ class AssessTarget(Question):
     loading: Loading
 
     def answer(self, store: Store) -> Answer:
-        return Answer(findings=use_as(store, Target).assess(self.catalogue, self.loading))
+        findings = use_as(store, Target).assess(self.catalogue, self.loading)
+        findings.write_method = findings.write_method or store.all_or_nothing
+        return Answer(findings=findings)
 
 
 class AssessChangeTarget(Question):

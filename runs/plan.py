@@ -152,6 +152,8 @@ class PlanNotes(BaseModel, frozen=True):
     targets: dict[str, str] = {}
     """Each table's name in the target, if it differs."""
     matched_on: dict[str, tuple[str, ...]] = {}
+    write_method: str = ""
+    """How the target will build and publish the copy."""
     suggested: dict[str, Any] = {}
     """The rules that discovery proposed when a schedule met new columns."""
     in_flux: tuple[tuple[str, str], ...] = ()

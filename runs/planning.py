@@ -200,6 +200,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         last_edit=authorship.last_edit,
         targets={table: name for table, name in findings.targets.items() if name != table},
         matched_on=findings.matched_on,
+        write_method=findings.write_method,
         suggested=flux.suggested,
         in_flux=tuple(sorted(flux.places | moving)),
         emptied=_by_table({place: held for place, held in found.items() if place.table in resolution.matched.empty}),

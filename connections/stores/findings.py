@@ -19,6 +19,8 @@ class Findings:
     """The target's own, that the load sets off."""
     counters: Counters = field(default_factory=dict)
     """Those that the loaded columns will have in the target, under the source's names."""
+    write_method: str = ""
+    """How the copy will be built and published, if the store has more than one way."""
 
     def note_existing(self, names: Sequence[str], load: Load, *, place: str) -> None:
         if load == Load.CREATE:

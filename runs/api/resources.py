@@ -42,6 +42,7 @@ class ShownPlan(BaseModel):
     authors: tuple[str, ...]
     warnings: tuple[str, ...]
     row_estimates: dict[str, int]
+    write_method: str = Field(description="How the target will build and publish the copy. It is outside the digest.")
     steps: list[dict[str, Any]] = Field(description="For a pipeline, the same of each job.")
 
 

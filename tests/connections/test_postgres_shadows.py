@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from connections.stores.sql.postgres import reader
-from connections.stores.sql.postgres.restore import shadow_keys, shadow_writer
+from connections.stores.sql.postgres.restore import shadow_keys, shadows
 from connections.stores.sql.postgres.restore.shadow_schema import Respelling
-from connections.stores.sql.postgres.restore.shadow_writer import ShadowWriter
+from connections.stores.sql.postgres.restore.shadow_writer import PostgresShadowWriter
 from runs import spreading, worker
 from runs.engine import chunks
 from runs.engine.chunks import Mover
@@ -44,7 +44,7 @@ SHADOWS = "SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'maskgov_shadow%
 @pytest.fixture
 def case(world, postgres, monkeypatch):
     monkeypatch.setattr(reader, "PIECE_BYTES", 20_000)
-    monkeypatch.setattr(shadow_writer, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(shadows, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(shadow_keys, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(chunks, "_SMALL", 20_000)
     source, target = postgres.database(f"CREATE EXTENSION citext; {SCHEMA}"), postgres.target("CREATE EXTENSION citext")
@@ -52,8 +52,8 @@ def case(world, postgres, monkeypatch):
 
 
 def before_swap(monkeypatch, action):
-    swap = ShadowWriter.swap
-    monkeypatch.setattr(ShadowWriter, "swap", lambda writer: (action(), swap(writer))[1])
+    swap = PostgresShadowWriter.swap
+    monkeypatch.setattr(PostgresShadowWriter, "swap", lambda writer: (action(), swap(writer))[1])
 
 
 def test_the_copy_is_the_same_as_from_one_transaction(world, postgres, case, monkeypatch):
@@ -62,12 +62,13 @@ def test_the_copy_is_the_same_as_from_one_transaction(world, postgres, case, mon
     target.run("ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO reader")
     before_swap(monkeypatch, lambda: seen.append((plain.value(SHADOWS), target.value(SHADOWS))))
     world.mask(source, plain, RULES)
+    assert Run.objects.get().notes.write_method.startswith("The copy is built in place")
 
     for _ in range(2):
-        world.succeed(job)
+        assert world.succeed(job).notes.write_method.startswith("The copy is built in shadow tables")
         assert sorted(target.dump().splitlines()) == sorted(plain.dump("--no-publications").splitlines())
 
-    assert seen == [(0, 0), (0, 3), (0, 3)]
+    assert seen == [(0, 3), (0, 3)]
     assert "reader=r" in target.value("SELECT relacl::text FROM pg_class WHERE oid = 'person'::regclass")
     assert not Chunk.objects.exists()
 

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from connections.opening import file_store
-from connections.stores.sql.postgres.restore.shadow_writer import ShadowWriter
+from connections.stores.sql.postgres.restore.shadow_writer import PostgresShadowWriter
 from governance.models import AuditEvent
 from runs import sweeper
 from runs.models import Run, State
@@ -63,7 +63,7 @@ def test_shadows_go_once_a_target_that_was_down_is_back(world, postgres, server)
 def test_shadows_go_that_a_living_worker_could_not_drop(world, postgres, server, monkeypatch):
     target = server.target(TABLE)
     run = world.approve(world.request(world.job(postgres.database(TABLE), target, RULES, load="replace")))
-    monkeypatch.setattr(ShadowWriter, "complete", lambda _: server.stop())
+    monkeypatch.setattr(PostgresShadowWriter, "complete", lambda _: server.stop())
     world.perform(run)
     server.start()
     assert target.column(SHADOWS)

@@ -34,7 +34,10 @@ from connections.stores.sql.postgres.restore.large_objects import unreadable_col
 from connections.stores.sql.postgres.restore.preflight import assess_target
 from connections.stores.sql.postgres.restore.requirements import read_requirements, unmet_requirements
 from connections.stores.sql.postgres.restore.shadow_loader import ShadowLoader
-from connections.stores.sql.postgres.restore.shadow_writer import ShadowWriter, drop_shadows, shadows_in
+from connections.stores.sql.postgres.restore.shadow_writer import PostgresShadowWriter
+from connections.stores.sql.postgres.restore.shadows import create_shadow, drop_shadows, planned_method, shadows_in
+from connections.stores.sql.postgres.restore.steps import Restore
+from connections.stores.sql.postgres.restore.writer import InPlaceWriter
 from connections.stores.sql.postgres.sequences import read_counters
 from connections.stores.sql.postgres.server import (
     CLONE_MARKER,
@@ -49,6 +52,7 @@ from connections.stores.sql.postgres.server import (
     value_of,
 )
 from connections.stores.sql.postgres.sink import PostgresSink, assess_following
+from connections.stores.sql.postgres.transaction import begin_writing
 from connections.stores.sql.postgres.writer import PostgresWriter
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
@@ -127,7 +131,9 @@ class PostgresStore(
         with self._looking("Inspecting the target") as session:
             if _rebuilds_schema(catalogue, loading):
                 session.execute("ROLLBACK; BEGIN READ WRITE")  # to try what the user may do; it is never committed
-                findings = assess_target(session, catalogue, loading.load).findings
+                preflight = assess_target(session, catalogue, loading.load)
+                findings = preflight.findings
+                findings.write_method = planned_method(session, preflight)
                 findings.problems += unmet_requirements(session, catalogue)
                 findings.counters = catalogue.counters
             else:
@@ -147,13 +153,18 @@ class PostgresStore(
             with explaining("Preparing the target"):
                 session = stack.enter_context(closing(self._server.connect(read_only=False)))
                 drop_shadows(session)
-                writer: Writer
-                source = reader.native_schema(PostgresSchema)
-                if source and _rebuilds_schema(reader.catalogue, loading):
-                    writer = ShadowWriter(self._server, session, source, loading, stack)
-                else:
-                    writer = PostgresWriter(session, reader, loading)
+                writer = self._writer(session, reader, loading, stack)
             yield writer
+
+    def _writer(self, session: Session, reader: Reader, loading: Loading, stack: ExitStack) -> Writer:
+        source = reader.native_schema(PostgresSchema)
+        begin_writing(session, source)
+        if not (source and _rebuilds_schema(reader.catalogue, loading)):
+            return PostgresWriter(session, reader, loading)
+        restore = Restore(session, source, loading)
+        if shadow := create_shadow(self._server, restore, stack):
+            return PostgresShadowWriter(restore, shadow, stack)
+        return InPlaceWriter(restore)
 
     def join_reading(self, selected: Selection, join_token: JoinToken) -> AbstractContextManager[Reader]:
         return open_reader(self._server, selected, join_token["snapshot"])

@@ -74,16 +74,22 @@ def cancel(session: Session) -> None:
         session.cancel_safe(timeout=5)
 
 
+def begin_writing(session: Session, source: PostgresSchema | None) -> None:
+    """Begin the transaction that publishes a copy, and take the lock that keeps other runs out."""
+    session.execute("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'")  # for foreign keys
+    # Asked again on these very sessions, in case a name has come to mean another server.
+    if source and source.identity == value_of(session, IDENTITY):
+        raise Refusal("The target is the source under another name. Point it at another database.")
+    if not try_writer_lock(session):
+        raise TargetBusy
+
+
 class TransactionWriter(Writer):
-    def __init__(self, session: Session, source: PostgresSchema | None, loading: Loading) -> None:
+    """Its session is in the transaction of `begin_writing`."""
+
+    def __init__(self, session: Session, loading: Loading) -> None:
         self._session, self._loading = session, loading
         self._is_interrupted = threading.Event()
-        session.execute("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'")  # for foreign keys
-        # Asked again on these very sessions, in case a name has come to mean another server.
-        if source and source.identity == value_of(session, IDENTITY):
-            raise Refusal("The target is the source under another name. Point it at another database.")
-        if not try_writer_lock(session):
-            raise TargetBusy
 
     def _lock_readers_out(self, tables: Sequence[str]) -> None:
         """A waiting lock makes new readers wait too, so it gives way to a long one and comes back."""

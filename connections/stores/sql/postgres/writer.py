@@ -24,7 +24,7 @@ class PostgresWriter(TransactionWriter, TableWriter):
     emptying_blocks_readers = True
 
     def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
-        TransactionWriter.__init__(self, session, reader, loading)
+        TransactionWriter.__init__(self, session, loading)
         TableWriter.__init__(self, PostgresDialect(session), reader, loading)
         self._sequences_behind: list[str] = []
         self.prepare()

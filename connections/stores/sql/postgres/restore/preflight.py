@@ -40,35 +40,35 @@ WHERE current_setting('is_superuser')::bool
 
 
 @dataclass
-class Clearance:
+class Preflight:
     findings: Findings = field(default_factory=Findings)
     replaced: list[Named] = field(default_factory=list)
     skipped: set[tuple[str, str]] = field(default_factory=set)
     """The kinds and names of the schemas, extensions and routines that are not to be created."""
 
 
-def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearance:
-    clearance, present = Clearance(), {(found.kind, found.name): found for found in named_objects(session)}
-    problems = clearance.findings.problems
-    clearance.findings.targets = {table.name: table.name for table in catalogue.tables}
+def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Preflight:
+    preflight, present = Preflight(), {(found.kind, found.name): found for found in named_objects(session)}
+    problems = preflight.findings.problems
+    preflight.findings.targets = {table.name: table.name for table in catalogue.tables}
     wanted = [(found.kind, found.name) for found in catalogue.objects]
     existing = [present[key] for key in wanted if key in present and key[0] not in _SHARED_KINDS]
     if provided := _provided(session, catalogue, existing, load):
         existing = [found for found in existing if found not in provided]
-        clearance.findings.warnings.append(
+        preflight.findings.warnings.append(
             f"The copy uses the target's own {listing(found.name for found in provided)}, and leaves that as it is."
         )
     names = listing(f"{found.kind} {found.name}" for found in sorted(existing, key=lambda found: found.kind != "table"))
     if existing and load == Load.CREATE:
         problems.append(f"The target already has {names}. Set the job's load to replace, or use an empty database.")
     elif existing:
-        clearance.replaced = existing
-        clearance.findings.warnings.append(
+        preflight.replaced = existing
+        preflight.findings.warnings.append(
             f"The run replaces what the target has now: {names}. "
             "Their grants stay; their indexes, triggers and policies there go with them."
         )
         if users := Dependencies(session).outside_users(found.node for found in existing):
-            clearance.findings.note_dependants(describe_nodes(session, users))
+            preflight.findings.note_dependants(describe_nodes(session, users))
         query = (
             "SELECT oid::regclass::text FROM pg_class WHERE oid = ANY (%s::oid[]) AND NOT pg_has_role(relowner, "
             "'USAGE')"
@@ -88,10 +88,10 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Clearan
             problems.append(
                 f"The target has a {relations[name]} where the copy has the {kind} {name}. Drop or rename it there."
             )
-    clearance.skipped = {key for key in wanted if key in present and key[0] in ("schema", "extension")}
-    clearance.skipped |= {(found.kind, found.name) for found in provided}
-    _check_requirements(session, catalogue, clearance)
-    return clearance
+    preflight.skipped = {key for key in wanted if key in present and key[0] in ("schema", "extension")}
+    preflight.skipped |= {(found.kind, found.name) for found in provided}
+    _check_requirements(session, catalogue, preflight)
+    return preflight
 
 
 def _provided(session: Session, catalogue: Catalogue, existing: list[Named], load: Load) -> list[Named]:
@@ -120,12 +120,12 @@ def _partition_problems(session: Session, catalogue: Catalogue, replaced: set[in
             )
 
 
-def _check_requirements(session: Session, catalogue: Catalogue, clearance: Clearance) -> None:
-    user, findings = session.info.user, clearance.findings
+def _check_requirements(session: Session, catalogue: Catalogue, preflight: Preflight) -> None:
+    user, findings = session.info.user, preflight.findings
     may_create = dict(
         session.execute("SELECT quote_ident(nspname), has_schema_privilege(oid, 'CREATE') FROM pg_namespace").fetchall()
     )
-    created = [found for found in catalogue.objects if (found.kind, found.name) not in clearance.skipped]
+    created = [found for found in catalogue.objects if (found.kind, found.name) not in preflight.skipped]
     for schema in sorted({found.namespace for found in created if found.kind not in _SHARED_KINDS}):
         if not may_create.get(schema, True):
             findings.problems.append(
@@ -147,7 +147,7 @@ def _check_requirements(session: Session, catalogue: Catalogue, clearance: Clear
                 f"A row security policy names the role {found.name}. Create that role in the target."
             )
         elif found.kind == "extension" and found.optional:
-            clearance.skipped.add((found.kind, found.name))
+            preflight.skipped.add((found.kind, found.name))
             findings.warnings.append(
                 f"The extension {found.name} is not copied: no table or view needs it, and {user} cannot install it."
             )

@@ -15,7 +15,7 @@ from connections.stores.sql.postgres.errors import describe, explaining
 from connections.stores.sql.postgres.reader import PIECE_BYTES
 from connections.stores.sql.postgres.restore.shadow_loader import ShadowLoader
 from connections.stores.sql.postgres.restore.shadow_schema import Blueprint
-from connections.stores.sql.postgres.restore.writer import analyze
+from connections.stores.sql.postgres.restore.steps import analyze
 from connections.stores.sql.postgres.server import value_of
 
 _CORES = min(os.cpu_count() or 1, 4)

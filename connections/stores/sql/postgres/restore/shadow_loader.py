@@ -69,13 +69,13 @@ class _Chunk(Loader):
 class ShadowLoader(_Chunk):
     def __init__(self, server: Server, source: PostgresSchema, join_token: JoinToken, stack: ExitStack) -> None:
         super().__init__(self, None)
-        self._relations, self._join_token = source.survey.relations, join_token
+        self._relations, self.join_token = source.survey.relations, join_token
         with explaining("Preparing the target"):
             self.sessions = Sessions(server, join_token["name"], search_path_of(source.session, "pg_catalog"), stack)
 
     def table(self, name: str) -> sql.Identifier:
         root = self._relations[name].members[0]
-        return sql.Identifier(self._join_token["schemas"][root.schema], root.name)
+        return sql.Identifier(self.join_token["schemas"][root.schema], root.name)
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         with self.chunk(None) as chunk:
@@ -83,7 +83,7 @@ class ShadowLoader(_Chunk):
 
     @contextmanager
     def chunk(self, number: int | None) -> Iterator[Loader]:
-        ledger = sql.Identifier(self._join_token["name"], "chunks")
+        ledger = sql.Identifier(self.join_token["name"], "chunks")
         claim = sql.SQL(
             "WITH new AS (INSERT INTO {} VALUES ({}) ON CONFLICT DO NOTHING RETURNING 1) SELECT count(*) FROM new"
         )
