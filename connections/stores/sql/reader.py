@@ -7,6 +7,7 @@ import polars as pl
 from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table, TableCheck
 from connections.stores.reading import Reader, TableScan
 from connections.stores.sql.checks import conditions_in, is_broken
+from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.sql.reflection import read_tables
 from connections.stores.sql.session import Session
 
@@ -26,7 +27,8 @@ class SqlReader(Reader):
             with session.explaining(f"Opening {name}"):  # which also keeps it from being altered
                 session.rows(f"SELECT * FROM {session.table(name)} WHERE 1 = 0")
         tables = tuple(present.table for present in read_tables(session, names, everything).values())
-        self.schema = schema = session.schema(tables, [name for name in everything if name not in selected])
+        schema = session.schema(tables, [name for name in everything if name not in selected])
+        self._native_schema = self._schema = SqlSchema(schema, session)
         self._code_pages = session.code_pages()
         self._conditions = {
             table.name: list(conditions_in(schema.tables.get(table.name, ""), table, session.literal))
@@ -64,8 +66,7 @@ class SqlReader(Reader):
         return [one.check for one in tried if is_broken(self.session, table, one, rows)]
 
     def schema_texts(self) -> dict[str, str]:
-        tables = {f"table {name}": sql for name, sql in self.schema.tables.items()}
-        return tables | {str(one): one.sql for one in self.schema.definitions}
+        return self._schema.texts()
 
     def interrupt(self) -> None:
         self.session.interrupt()

@@ -26,6 +26,7 @@ from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.connection import SCRATCH
 from connections.stores.sql.journal import Journal
 from connections.stores.sql.journal_writer import JournalWriter
+from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.reader import SqlReader
@@ -144,7 +145,8 @@ class ServerStore(SqlStore[ServerSession]):
         with closing(self.connect(as_target=True)) as session:
             with session.explaining("Preparing the target"):
                 # Asked again on these very sessions, in case a name has come to mean another server.
-                source = reader.session if isinstance(reader, SqlReader) else None
+                native = reader.native_schema(SqlSchema)
+                source = native.session if native else None
                 if isinstance(source, ServerSession) and source.identity() == session.identity():
                     raise Refusal(SAME_PLACE)
                 if isinstance(source, ServerSession) and source.is_replica_of(session):

@@ -18,7 +18,7 @@ from connections.stores.sql.dialect import Dialect
 from connections.stores.sql.keys import foreign_clauses, references_of, unique_clauses
 from connections.stores.sql.loader import TableLoader
 from connections.stores.sql.merging import Merge, Tally
-from connections.stores.sql.reader import SqlReader
+from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.writing import Writer
 from governance.errors import listing, refuse_if
 
@@ -39,7 +39,8 @@ class TableWriter(TableLoader, Writer):
         self.findings = plan.findings
         refuse_if(plan.findings.problems)
         self._is_native = plan.is_native
-        self._schema = reader.schema if plan.is_whole and isinstance(reader, SqlReader) else Schema()
+        self._copied_schema = reader.native_schema(SqlSchema) if plan.is_whole else None
+        self._schema = self._copied_schema.statements if self._copied_schema else Schema()
         if loading.follow:
             self._schema = replace(
                 self._schema, definitions=[d for d in self._schema.definitions if d.kind != "trigger"]
@@ -108,10 +109,10 @@ class TableWriter(TableLoader, Writer):
             self._later_indexes.append((one.name, f"CREATE UNIQUE INDEX {index} WHERE {filled}"))
 
     def copied_texts(self, reader: Reader) -> dict[str, str]:
-        if not (self._plan.is_whole and isinstance(reader, SqlReader)):
+        if not self._copied_schema:
             return super().copied_texts(reader)
-        left_out = {*map(str, reader.schema.definitions)} - {*map(str, self._schema.definitions)}
-        return {name: text for name, text in reader.schema_texts().items() if name not in left_out}
+        left_out = {*map(str, self._copied_schema.statements.definitions)} - {*map(str, self._schema.definitions)}
+        return {name: text for name, text in self._copied_schema.texts().items() if name not in left_out}
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
         one = self._mapped[table.name]

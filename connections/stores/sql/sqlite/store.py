@@ -19,7 +19,7 @@ from connections.stores.files.places.folder import allowed_folder
 from connections.stores.findings import Findings
 from connections.stores.loading import Loading, statements_of
 from connections.stores.reading import Reader
-from connections.stores.sql.reader import SqlReader
+from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.sql.sqlite.session import SqliteSession
 from connections.stores.sql.sqlite.sink import SqliteSink
 from connections.stores.sql.sqlite.writer import PRAGMAS, SqliteWriter, has_published
@@ -128,7 +128,9 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
         with ExitStack() as stack:
             if not stack.enter_context(self._alone()):
                 raise TargetBusy
-            is_new, source = not path.exists(), reader.session if isinstance(reader, SqlReader) else None
+            is_new = not path.exists()
+            native = reader.native_schema(SqlSchema)
+            source = native.session if native else None
             if not is_new and isinstance(source, SqliteSession) and source.path and path.samefile(source.path):
                 raise Refusal(SAME_PLACE)
             session = stack.enter_context(closing(SqliteSession(draft, "rwc") if is_new else SqliteSession(path, "rw")))

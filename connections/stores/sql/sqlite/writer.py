@@ -7,7 +7,6 @@ from collections.abc import Callable
 from connections.stores.loading import Loading, statements_of
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
-from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.session import Session
 from connections.stores.sql.writer import TableWriter
 from connections.stores.writing import Receipt
@@ -39,10 +38,10 @@ class SqliteWriter(TableWriter):
         self._session = session
         self._reveal = reveal
         self._version = 2**20 + secrets.randbelow(2**30)
-        if self._plan.is_whole and isinstance(reader, SqlReader):
+        if self._copied_schema:
             is_all_new = len(self._plan.present) == len(self._plan.replaced)
             for pragma in _APPLICATIONS_OWN if is_all_new else ():
-                session.run(f"PRAGMA {pragma} = {reader.session.value(f'PRAGMA {pragma}')}")
+                session.run(f"PRAGMA {pragma} = {self._copied_schema.session.value(f'PRAGMA {pragma}')}")
         for definition in reversed(self._plan.replaced_definitions):
             session.drop(definition)
         for name in self._plan.replaced.values():
