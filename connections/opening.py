@@ -104,6 +104,10 @@ def assess_change_source(
     return _ask(connection, question).findings
 
 
+def assess_watching(connection: Connection, follow: Follow, name: str, catalogue: Catalogue) -> Findings:
+    return _ask(connection, questions.AssessWatching(follow=follow, name=name, catalogue=catalogue)).findings
+
+
 def _ask(connection: Connection, question: questions.Question) -> questions.Answer:
     if is_in_reach(connection.queue):
         return answer_here(connection, question)

@@ -13,6 +13,7 @@ from connections.stores.files.debezium.events import LABEL as TRAIL
 from connections.stores.files.debezium.events import TrailCatalogue
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
+from governance.errors import listing
 
 
 def _of_its_kind(given: object) -> object:
@@ -85,6 +86,29 @@ class AssessChangeSource(Question):
     def answer(self, store: Store) -> Answer:
         feed = use_as(store, ChangeSource).feed(self.follow, self.name)
         return Answer(findings=feed.assess(self.catalogue, self.whole_rows))
+
+
+class AssessWatching(Question):
+    """Asks whether the source sends the changes of tables that a stream only watches."""
+
+    kind = "_AssessingWatch"
+    follow: Follow
+    name: str
+    catalogue: _AnyCatalogue
+
+    def answer(self, store: Store) -> Answer:
+        feed = use_as(store, ChangeSource).feed(self.follow, self.name)
+        unsent = feed.unsent(self.catalogue)
+        if not unsent:
+            return Answer()
+        tables = tuple(table for table in self.catalogue.tables if table.name in unsent)
+        advice = feed.assess(self.catalogue.model_copy(update={"tables": tables}), {}).problems
+        warning = (
+            f"The leak scan looks for the values of {listing(sorted(unsent))}, whose changes do not reach the stream. "
+            "So it reads them again before each batch of changes with text, which is slow if they are large. "
+            f"To follow them instead: {' '.join(advice)}"
+        )
+        return Answer(findings=Findings(warnings=[warning]))
 
 
 KINDS: dict[str, type[Question]] = {question.kind: question for question in Question.__subclasses__()}

@@ -51,6 +51,11 @@ def as_removed(treated: TreatedTable, held: Mapping[str, InfoType]) -> TreatedTa
     return TreatedTable(table=treated.table, treatments=treatments)
 
 
+def with_emptied(tables: Sequence[TreatedTable], held: Mapping[str, Mapping[str, InfoType]]) -> list[TreatedTable]:
+    """Return the tables that give known values. `held` is what discovery found in those that are copied empty."""
+    return [as_removed(treated, held.get(treated.name, {})) if treated.empty else treated for treated in tables]
+
+
 def learn(known: KnownValues, batch: Batch) -> None:
     """Add the distinctive values that the rules replace in a batch, which needs only the `columns_needed`."""
     treated = batch.treated

@@ -165,8 +165,9 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         follow=arrival.follow(loading, resolution.tables),
         **loading.load_options(),
     )
+    emptied = _by_table({place: held for place, held in found.items() if place.table in resolution.matched.empty})
     if plan.follow:
-        following = assess_following(plan, catalogue, source, target, live)
+        following = assess_following(plan, catalogue, emptied, source, target, live)
         refuse_if([*following.problems, *_unmatchable(resolution, following.matched_on)])
         findings.warnings += following.warnings
     inputs = [
@@ -203,7 +204,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         write_method=findings.write_method,
         suggested=flux.suggested,
         in_flux=tuple(sorted(flux.places | moving)),
-        emptied=_by_table({place: held for place, held in found.items() if place.table in resolution.matched.empty}),
+        emptied=emptied,
         continues=live.stream_id if live and not occasion.ahead_like else None,
         ahead_like=occasion.ahead_like,
     )

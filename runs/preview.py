@@ -30,7 +30,7 @@ from rules.batch import Batch, Means
 from rules.dictionaries import dictionary_at, entries_of
 from rules.discovery.demands import Discovered
 from rules.inspection import needs_of, redactions, text_resources, throwaway_key
-from rules.known_values import as_removed
+from rules.known_values import as_removed, with_emptied
 from rules.leaks import Hit
 from rules.models import Ruleset
 from rules.references import Reference
@@ -114,7 +114,7 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
     if not (treated := next((table for table in plan.tables if table.name == spec.table), None)):
         raise NotFound(f"The plan has no table {spec.table}.")
     connection = max((pinned.connection for pinned in plan.dictionaries.values()), default="")
-    tables = [as_removed(t, run.notes.emptied.get(t.name, {})) if t.empty else t for t in plan.tables]
+    tables = with_emptied(plan.tables, run.notes.emptied)
     resources = _with_dictionaries(text_resources_of(plan), treated, tables, connection)
     return _with_references(_preview(actor, source, treated, tables, resources, spec.rows), plan.references)
 

@@ -26,7 +26,7 @@ from connections.stores.capabilities import (
 from governance import disk
 from governance.errors import Refusal
 from rules.batch import Means
-from rules.known_values import KnownSource, as_removed
+from rules.known_values import KnownSource, with_emptied
 from runs.approvals import check_approved
 from runs.engine.assignments import Assignments
 from runs.engine.progress import Check, Progress, TableProgress
@@ -84,8 +84,7 @@ def open_for(run: Run, stack: ExitStack) -> Opened:
 def _known_source(run: Run) -> KnownSource:
     """A stream goes on with those that it has, so that it knows the values that have changed since."""
     plan = run.plan.content
-    emptied = (as_removed(treated, run.notes.emptied.get(treated.name, {})) for treated in plan.tables if treated.empty)
-    tables = [*plan.tables, *emptied]
+    tables = with_emptied(plan.tables, run.notes.emptied)
     if not plan.follow:
         return KnownSource(tables)
     first = Run.objects.filter(stream=run.stream_id).earliest("pk") if run.stream_id else run

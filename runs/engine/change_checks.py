@@ -19,6 +19,7 @@ from rules.leaks import Hit, is_searched
 from rules.treatment import TreatedTable
 from runs.drift import drift
 from runs.engine.chunks import Unchanged
+from runs.engine.emptied import EmptiedTables
 from runs.engine.leak_scan import LeakScan, ScanResults
 from runs.engine.masker import Masker
 from runs.engine.progress import Check, Progress
@@ -41,9 +42,9 @@ class _Learner:
     That costs as much for ten rows as for thousands, so rows wait until a text is about to be searched.
     """
 
-    def __init__(self, plan: Plan, known: KnownSource, means: Means) -> None:
+    def __init__(self, known: KnownSource, means: Means) -> None:
         self._known, self._means = known, means
-        self._tables = {treated.name: treated for treated in plan.tables if columns_needed(treated)}
+        self._tables = {treated.name: treated for treated in known.tables}
         self._needed = {name: columns_needed(treated) for name, treated in self._tables.items()}
         self._waiting = defaultdict[tuple[str, Listener], list[pl.DataFrame]](list)
         self._frames = 0
@@ -56,7 +57,7 @@ class _Learner:
                 continue
             treated = self._tables[name]
             places = [treated.table.stored_columns.index(column) for column in self._needed[name]]
-            for rows in (changes.after, _telling_old_rows(treated, changes.before, keys[name])):
+            for rows in (changes.after, _telling_old_rows(treated, changes.before, keys.get(name, ()))):
                 if rows.height:
                     frame = rows[:, places]
                     self._waiting[name, listener].append(frame)
@@ -88,12 +89,20 @@ def _telling_old_rows(treated: TreatedTable, before: pl.DataFrame, key: Sequence
 
 class ChangeChecks:
     def __init__(
-        self, plan: Plan, means: Means, known: StreamValues, progress: Progress, earlier: ScanResults | None
+        self,
+        plan: Plan,
+        means: Means,
+        known: StreamValues,
+        source: Source,
+        progress: Progress,
+        earlier: ScanResults | None,
     ) -> None:
         """`earlier` is what the scan has covered of the changes that this run has committed."""
         self._plan, self._known, self._progress, self._earlier = plan, known, progress, earlier
-        self._learner = _Learner(plan, known, means)
-        resources = replace(means.resources, known_values=lambda texts: self._learner.values())
+        self._source = source
+        self._learner = _Learner(known, means)
+        self.emptied = EmptiedTables(plan, known, means.key, source, progress)
+        resources = replace(means.resources, known_values=self._values_for)
         self.means = replace(means, resources=resources)
         self._tables = {treated.name: treated for treated in plan.tables}
         self._scan = LeakScan(plan.tables, self.means, known)
@@ -104,9 +113,14 @@ class ChangeChecks:
     def has_leaks(self) -> bool:
         return self._scan.has_leaks
 
-    def gather(self, source: Source) -> None:
+    def _values_for(self, texts: pl.Series) -> KnownValues | None:
+        if self.emptied.may_have_news and self._known.could_match(texts):
+            self.emptied.read_unsent()
+        return self._learner.values()
+
+    def gather(self) -> None:
         self._progress.enter("Gathering the values to look for")
-        with source.read(selection(self._plan.selection)) as reader:
+        with self._source.read(selection(self._plan.selection)) as reader:
             if any(drift(self._plan, reader.catalogue.tables, self._plan.objects)):
                 raise SchemaChanged
             self._known.gather(reader, self.means.key, self._progress.raise_if_stopped)
@@ -129,7 +143,8 @@ class ChangeChecks:
         if not chunk:
             return []
         self.learn(chunk, listener, keys)
-        masked = [self._masked(changes, listener, sink, keys) for changes in chunk]
+        self.emptied.note_changes()
+        masked = [self._masked(changes, listener, sink, keys) for changes in chunk if changes.table.name in keys]
         if self.has_leaks:
             self.record(self.results())
         if missed := self._unchanged.problems(by_chance=1):

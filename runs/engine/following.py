@@ -18,6 +18,7 @@ from runs.drift import Drifted, drift
 from runs.engine.cascades import Cascading
 from runs.engine.change_checks import ChangeChecks
 from runs.engine.copying import Copying
+from runs.engine.emptied import only
 from runs.engine.leak_scan import ScanResults
 from runs.engine.progress import Progress
 from runs.engine.stream_values import StreamValues
@@ -65,10 +66,12 @@ class Following:
                 "The target has lost changes that it had committed, as after a restore. "
                 "Cancel the run, and request it again with replace."
             )
+        if found.commits > footing.bookmark.commits:
+            self.known.complete_at = ""  # the answer to its commit was lost
         footing.bookmark = found
         if not self.known.values or found.commits > (self.known.commits or 0):
             self.known.commits = None  # another worker has had the stream, or its first copy had no rows
-        self._checks = ChangeChecks(self.plan, self.means, self.known, self.progress, footing.scanned)
+        self._checks = ChangeChecks(self.plan, self.means, self.known, self.source, self.progress, footing.scanned)
         self._recorded: ScanResults | None = None
         self._next_record = 0.0
         try:
@@ -104,16 +107,41 @@ class Following:
 
     def _listen(self) -> None:
         keys = self._keys(catalogue := self.source.catalogue(self._selected))
+        followed = self._listened_part(catalogue)
         if self._lacks_values():
-            self._checks.gather(self.source)
-            self._read_ahead(catalogue, keys, self.feed.head())
+            self._checks.gather()
+            self.known.complete_at = self.feed.head()
+            self._read_ahead(followed, keys, self.known.complete_at)
         self.sink.prepare(catalogue)
-        followed = followed_part(self.plan, catalogue)
+        if self.known.complete_at:
+            self._apply_backlog(followed, keys)
         while True:
             last = self._apply_as_they_come(followed, keys)
             end = last.position or ""
             self._commit(end, self._catch_up(followed, keys, self.footing.bookmark.position, end))
             self._measure_lag(last.happened_at)
+
+    def _listened_part(self, catalogue: Catalogue) -> Catalogue:
+        """Return the tables that are copied, and those that are only watched for their values."""
+        followed = followed_part(self.plan, catalogue)
+        if not self._checks.needs_values:
+            return followed
+        watched = self._checks.emptied.watch(catalogue, self.feed)
+        return only(catalogue, {table.name for table in (*followed.tables, *watched.tables)})
+
+    def _apply_backlog(self, followed: Catalogue, keys: Keys) -> None:
+        """Go to where the values were gathered in one transaction, so that the target shows what a fresh copy would.
+
+        A row on the way may quote a value that was gone from the source by then.
+        """
+        self.progress.enter("Catching up")
+        self._look()
+        began = datetime.now(UTC)
+        if counts := self._catch_up(followed, keys, self.footing.bookmark.position, self.known.complete_at):
+            self._look()
+            self._commit(self.known.complete_at, counts)
+            self._measure_lag(began)
+        self.known.complete_at = ""
 
     def _apply_as_they_come(self, followed: Catalogue, keys: Keys) -> Chunk:
         """Go on until a transaction fills several chunks. Only learn its values, and return the chunk that ends it.
@@ -163,13 +191,13 @@ class Following:
     def _lacks_values(self) -> bool:
         return self._checks.needs_values and self.known.commits is None
 
-    def _read_ahead(self, catalogue: Catalogue, keys: Keys, until: str) -> None:
+    def _read_ahead(self, listened: Catalogue, keys: Keys, until: str) -> None:
         """Learn the values in the waiting changes, which may be gone from the source's tables by now."""
         self.progress.enter("Reading ahead for the values to look for")
         bookmark = self.footing.bookmark
         unreadable = set[str]()
         while until:
-            followed = followed_part(self.plan, catalogue, but_not=unreadable)
+            followed = only(listened, {table.name for table in listened.tables} - unreadable)
             try:
                 with self.feed.listen(followed, keys, bookmark.position, until) as listener:
                     self._learn_until(listener, keys, lambda position: position == until)
@@ -208,6 +236,7 @@ class Following:
         new = Bookmark(position=position, commits=old.commits + 1, counts=Counter(old.counts) + counts)
         self.known.commits = new.commits  # first, since the commit's answer may be lost
         self.sink.commit(new)
+        self.known.complete_at = ""
         self.footing.bookmark = new
         if counts:
             self.footing.scanned = self._checks.results()
@@ -218,7 +247,7 @@ class Following:
         self.progress.enter("Comparing the source with the plan")
         self._keys(self.source.catalogue(self._selected))  # a snapshot may have to wait for long transactions
         if self._lacks_values():
-            self._checks.gather(self.source)
+            self._checks.gather()
         began = datetime.now(UTC)
         with self.feed.snapshot(self._selected, is_first=False) as snapshot:
             self.progress.interruptions.append(snapshot.reader.interrupt)
@@ -227,14 +256,15 @@ class Following:
             anew = [
                 treated
                 for treated in plan.tables
-                if treated.name in footing.stale
+                if (treated.name in footing.stale and not treated.empty)
                 or treated != before.get(treated.name)
                 or _masks_otherwise(footing.filled, plan)
                 or _has_moved(footing.shapes.get(treated.name, []), shapes.get(treated.name, []))
             ]
             refuse_if(catalogue.unreadable[t.name] for t in anew if t.name in catalogue.unreadable and not t.empty)
             if self._checks.needs_values:
-                self._read_ahead(catalogue, keys, snapshot.position)
+                self._read_ahead(self._listened_part(catalogue), keys, snapshot.position)
+                self._checks.emptied.read_all(snapshot.reader)  # their rows may have changed unsent
             start = self.feed.rewind(footing.bookmark.position) if anew else None
             self._checks.check_definitions(snapshot.reader.type_texts())
             self.sink.reshape(snapshot.reader, [t.table for t in anew], {n: t.table for n, t in before.items()})

@@ -19,6 +19,8 @@ class StreamValues(KnownSource):
         """A value that has left the source since then is still known."""
         self.commits: int | None = None
         """Up to which of the stream's commits no value was missed. None means that they must be gathered."""
+        self.complete_at = ""
+        """The source's position when they were gathered, until the stream has come so far."""
 
     def hold(self, period: timedelta) -> None:
         """Keep them in memory for so long, though nothing uses them."""

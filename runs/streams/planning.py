@@ -1,6 +1,6 @@
 """What a plan that follows its source needs besides a copy's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from connections.catalogue import Catalogue
 from connections.models import Connection
@@ -8,21 +8,19 @@ from connections.opening import (
     assess_change_source,
     assess_change_target,
     assess_target,
+    assess_watching,
 )
 from connections.stores.files.options import is_trail
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
 from governance.errors import listing
-from rules.known_values import KnownSource
+from masking.info_types import InfoType
+from rules.known_values import KnownSource, with_emptied
 from runs.engine.change_checks import may_need_known_values
+from runs.engine.emptied import emptied_part
 from runs.engine.whole_rows import followed_part, whole_rows_of
 from runs.models import Job, Run
 from runs.plan import Plan
-
-_FORGETTING = (
-    "The leak scan remembers overwritten and deleted values in one worker's memory. After a restart, or on another "
-    "worker, it knows only those in the source's tables and in the changes that are still to be applied."
-)
 
 
 def live_run(job: Job, source_identity: str, target_identity: str) -> Run | None:
@@ -43,7 +41,12 @@ def taken_names(target: Connection, catalogue: Catalogue, loading: Loading, live
 
 
 def assess_following(
-    plan: Plan, catalogue: Catalogue, source: Connection, target: Connection, live: Run | None
+    plan: Plan,
+    catalogue: Catalogue,
+    emptied: Mapping[str, Mapping[str, InfoType]],
+    source: Connection,
+    target: Connection,
+    live: Run | None,
 ) -> Findings:
     name = str(live.stream) if live else ""
     findings = assess_change_source(
@@ -57,13 +60,11 @@ def assess_following(
             f"The stream does not refresh materialized views: {listing(views)}. Where the target has them, "
             "refresh them there as the source does."
         )
-    if may_need_known_values(plan, KnownSource(plan.tables)):
-        findings.warnings.append(_FORGETTING)
-        if emptied := [treated.name for treated in plan.tables if treated.empty]:
-            findings.warnings.append(
-                f"{listing(emptied)} will not be followed, so the leak scan does not learn the values that arrive "
-                "there later. Mask any column that could quote them."
-            )
+    known = KnownSource(with_emptied(plan.tables, emptied))
+    if may_need_known_values(plan, known) and not findings.problems:
+        part = emptied_part(plan, known, catalogue)
+        if part.tables:
+            findings.warnings += assess_watching(source, plan.follow or Follow(), name, part).warnings
     return findings
 
 

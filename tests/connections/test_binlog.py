@@ -93,7 +93,8 @@ class Log:
         for script in scripts:
             self.source.run(script)
         since, (self.since, _) = self.since, self.now()
-        with self.feed.listen(self.catalogue, {}, since, self.since) as listener:
+        keys = {table.name: table.primary_key for table in self.catalogue.tables}
+        with self.feed.listen(self.catalogue, keys, since, self.since) as listener:
             chunks = [listener.take()]
             while chunks[-1].position != self.since:
                 chunks.append(listener.take())

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -228,3 +229,19 @@ def test_a_file_that_is_no_trail_is_not_taken_for_an_unfinished_one(world, conte
 def test_infinite_moments_are_read(name, values):
     encoding = declared({"name": f"io.debezium.time.{name}", "type": "int64"})
     assert list(map(encoding.decode, values)) == ["infinity", "-infinity"]
+
+
+def test_an_address_that_comes_into_an_emptied_table_without_a_key_is_known(world, postgres, follow):
+    def invite(op, email):
+        return event(op, None, {"EMAIL": email}, table="INVITE")
+
+    folder = world.folder({"1.json": note("r", 1) + invite("r", "eli.marsh@northmail.org")})
+    world.discover(SimpleNamespace(url=address(folder)))
+    rules = {"HR.PARTY": kept("ID", NOTE={"technique": "keep", "reason": "It names nobody."}), "HR.INVITE": "empty"}
+    options = {"fresh": None, "content": None, "match_on": {"HR.PARTY": ["ID"]}}
+    live = Live(world, address(folder), postgres.target(), rules, **options)
+    expect(live, [(1, "")])
+    append(folder, "2.json", invite("c", "una.vale@northmail.org"), note("c", 2, "Ask una.vale@northmail.org"))
+
+    assert "that the plan masks in HR.INVITE.EMAIL" in live.paused()
+    assert live.target.column('SELECT "ID" FROM "HR"."PARTY"') == [1]

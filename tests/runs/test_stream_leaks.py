@@ -1,6 +1,7 @@
 """A stream searches each change before it applies it."""
 
 import json
+import re
 
 import pytest
 from django.db.models import F
@@ -10,6 +11,7 @@ from connections.stores.sql.postgres.replication import listener as postgres_lis
 from runs import tasks
 from runs.engine import stream_values
 from runs.engine.copying import Copying
+from runs.engine.following import Following
 from runs.evidence.exports import export_evidence
 from runs.models import Run
 from runs.streams import follower, services
@@ -25,6 +27,10 @@ MOVE, DELETE = "UPDATE person SET email = 'moved@northmail.org' WHERE id = 1", "
 NOTE = f"INSERT INTO note VALUES (9, 'It was {ADDRESS}')"
 NEWCOMER = "INSERT INTO person VALUES (3, 'customer', 'una.vale@northmail.org')"
 NEWCOMERS_NOTE = "INSERT INTO note VALUES (9, 'Welcome, una.vale@northmail.org')"
+INVITES = """CREATE TABLE invite (sender int, email varchar(90){},
+    FOREIGN KEY (sender) REFERENCES person (id) ON DELETE CASCADE);
+INSERT INTO invite VALUES (2, 'eli.marsh@northmail.org'), (2, 'tam.reed@northmail.org')"""
+INVITE = "INSERT INTO invite VALUES (2, 'una.vale@northmail.org')"
 KNOWN = {"technique": "redact", "scope": "known", "replace": "fake"}
 
 
@@ -72,17 +78,24 @@ def follow(world, request, monkeypatch):
         else "GRANT REPLICATION SLAVE, BINLOG MONITOR ON *.* TO reader"
     )
 
-    def start(email="email", body="keep", whole=(), during_first_copy=""):
+    def start(email="email", body="keep", whole=(), during_first_copy="", invites=""):
+        """With `invites`, a table is copied empty: the source's changes of it are "sent" or "unsent"."""
         owner, schema = server.database(PEOPLE), "public." if is_postgres else ""
+        if invites:
+            owner.run(INVITES.format(" CHARACTER SET sjis" if invites == "unsent" and not is_postgres else ""))
         if is_postgres:
-            owner.run("CREATE PUBLICATION maskgov FOR ALL TABLES")
+            owner.run(f"CREATE PUBLICATION maskgov FOR {'TABLE person, note' if invites == 'unsent' else 'ALL TABLES'}")
             for table in whole:
                 owner.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
         if during_first_copy:
             fill = Copying.fill
             monkeypatch.setattr(Copying, "fill", lambda *given: owner.run(during_first_copy) or fill(*given))
         rules = {f"{schema}person": kept("id", "kind", email=email), f"{schema}note": kept("id", body=body)}
-        live = Notes(world, owner.seen_by("reader"), server.target(), rules, fresh=None, content=None)
+        source = owner.seen_by("reader")
+        if invites:
+            rules[f"{schema}invite"] = "empty"
+            world.discover(source)
+        live = Notes(world, source, server.target(), rules, fresh=None, content=None)
         live.change = owner.run
         return live
 
@@ -147,7 +160,6 @@ def test_the_next_plan_forgets_the_addresses_that_it_keeps(world, follow):
 def test_a_new_worker_reads_ahead_for_old_rows_also_under_a_condition(follow):
     by_kind = {"technique": "case", "when": [{"if": "kind = 'customer'", "then": "email"}], "else": "nullify"}
     live = follow(email=by_kind, whole=["person"])
-    assert "After a restart" in str(live.run.notes.warnings)
     live.pause()
     live.change(NOTE)
     live.change("; ".join(f"INSERT INTO note VALUES ({number}, 'fine')" for number in range(10, 60)))
@@ -159,6 +171,68 @@ def test_a_new_worker_reads_ahead_for_old_rows_also_under_a_condition(follow):
         live.resume()
 
         live.holds_the_note_back()
+
+
+def test_a_new_worker_never_shows_a_waiting_row_that_a_fresh_copy_would_lack(follow, small_chunks, monkeypatch):
+    """PostgreSQL sends no old row here, so the address is nowhere to be learnt."""
+    live = follow()
+    live.note(1)
+    live.pause()
+    live.change(NOTE)
+    for number in range(10, 30):
+        live.change(f"INSERT INTO note VALUES ({number}, 'fine')")
+    live.change(f"BEGIN; DELETE FROM note WHERE id = 9; {DELETE}; COMMIT")
+    shown = []
+    commit = Following._commit
+
+    def commit_and_look(*given):
+        commit(*given)
+        shown.append(str(live.target.rows("SELECT body FROM note")))
+
+    monkeypatch.setattr(Following, "_commit", commit_and_look)
+    live.hand_to_a_new_worker()
+    live.resume()
+
+    wait_for(lambda: live.look().problems or (shown and live.target.value("SELECT count(*) FROM person") == 1), 30)
+    assert "northmail" not in str(shown)
+
+
+@pytest.mark.parametrize("invites", ["sent", "unsent"])
+def test_an_address_that_comes_into_an_emptied_table_is_known(follow, invites):
+    live = follow(invites=invites)
+    assert ("reads them again" in str(live.run.notes.warnings)) == (invites == "unsent")
+    live.note(1)
+    live.change(f"BEGIN; {NEWCOMERS_NOTE}; {INVITE}; COMMIT")
+
+    live.holds_the_note_back()
+    assert live.target.rows("SELECT * FROM invite") == []
+
+
+def test_a_watched_table_is_left_alone_in_the_target_and_its_former_values_are_known(follow):
+    live = follow(invites="sent", whole=["invite"])
+    live.target.run("INSERT INTO invite VALUES (1, 'own@test.example')")
+    live.change(INVITE)
+    live.change("DELETE FROM person WHERE id = 2")
+    live.change("TRUNCATE invite")
+    live.note(1)
+    live.change(NEWCOMERS_NOTE)
+
+    live.holds_the_note_back()
+    assert live.target.column("SELECT email FROM invite") == ["own@test.example"]
+
+
+@pytest.mark.parametrize("follow", ["postgres"], indirect=True)
+def test_the_advice_on_an_unpublished_table_lets_it_be_watched_and_updated(world, follow):
+    live = follow(invites="unsent")
+    [warning] = [text for text in live.run.notes.warnings if "reads them again" in text]
+    for statement in re.findall("ALTER [^;]+;", warning):
+        live.change(statement)
+        live.change("UPDATE invite SET sender = 1")
+    assert "reads them again" not in str(world.request(live.job).notes.warnings)
+    live.change(INVITE)
+    live.change(NEWCOMERS_NOTE)
+
+    live.holds_the_note_back()
 
 
 @pytest.fixture

@@ -403,12 +403,6 @@ def test_sequences_that_number_no_column_keep_up(follow):
     wait_for(lambda: live.target.value("SELECT last_value FROM hibernate") == 5000, 20)
 
 
-def test_the_plan_says_that_an_emptied_table_is_not_watched(world, postgres, follow):
-    rules = RULES | {"public.log": "empty"}
-    run = world.request(world.job(postgres.database(SHOP), postgres.target(), rules, follow={}))
-    assert "public.log will not be followed" in " ".join(run.notes.warnings)
-
-
 def test_a_setting_that_the_catalogue_denies_is_tried(world, postgres):
     """A managed server allows it through a hook, of which has_parameter_privilege knows nothing."""
     source = postgres.database("CREATE TABLE t (n int PRIMARY KEY); CREATE PUBLICATION maskgov FOR ALL TABLES")

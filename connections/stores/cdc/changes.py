@@ -168,6 +168,10 @@ class Feed(ABC):
         """`whole_rows` says why a table's rules need each old row whole. `matched_on` gets every table's `Keys`."""
 
     @abstractmethod
+    def unsent(self, catalogue: Catalogue) -> set[str]:
+        """Return the tables whose new values a listener would not get, even to watch them."""
+
+    @abstractmethod
     def snapshot(self, selected: Selection, *, is_first: bool) -> AbstractContextManager[Snapshot]:
         """From the first on, the source keeps its changes."""
 
@@ -186,7 +190,10 @@ class Feed(ABC):
     def listen(
         self, catalogue: Catalogue, keys: Keys, since: str, until: str | None = None
     ) -> AbstractContextManager[Listener]:
-        """To the catalogue's tables. With `until`, the last chunk has just that position."""
+        """Listen to the catalogue's tables. With `until`, the last chunk has just that position.
+
+        A table that `keys` lacks is only watched: its changes are not applied, so they need no key and no cascades.
+        """
 
     @abstractmethod
     def retained(self) -> int:

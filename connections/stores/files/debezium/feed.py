@@ -24,6 +24,9 @@ class TrailFeed(Feed):
         ]
         return Findings(Problems(problems), matched_on=keys)
 
+    def unsent(self, catalogue: Catalogue) -> set[str]:
+        return set()
+
     @contextmanager
     def snapshot(self, selected: Selection, *, is_first: bool) -> Iterator[Snapshot]:
         catalogue = self._trail.catalogue(selected)
@@ -38,6 +41,8 @@ class TrailFeed(Feed):
 
     @contextmanager
     def listen(self, catalogue: Catalogue, keys: Keys, since: str, until: str | None = None) -> Iterator[Listener]:
+        tables = (t if t.name in keys else t.model_copy(update={"unique_keys": ()}) for t in catalogue.tables)
+        catalogue = catalogue.model_copy(update={"tables": tuple(tables)})
         with closing(self._trail.listener(cast(TrailCatalogue, catalogue), keys, since, until)) as listener:
             yield listener
 

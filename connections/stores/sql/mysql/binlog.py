@@ -184,8 +184,8 @@ class Decoder:
         if effect.tables is None:
             return self._outdate(None)
         for name in (self._names[folded] for folded in effect.tables if folded in self._names):
-            if name not in followed.tables:  # its own foreign keys may have been others for a while
-                self._outdate(followed.reached(self._acting[name]) if not effect.empties else ())
+            if name not in followed.copied:  # its own foreign keys may have been others for a while
+                self._outdate({name} | followed.reached(self._acting[name]) if not effect.empties else ())
             elif effect.empties and not flags & _USES_TEMPORARY:
                 self.gathering.note(name, Operation.TRUNCATE)
             else:

@@ -12,7 +12,7 @@ from connections.stores.cdc.changes import Feed, Keys, Listener, Shapes, Snapsho
 from connections.stores.findings import Findings
 from connections.stores.sql.mysql.binlog import Position, lost
 from connections.stores.sql.mysql.listener import MysqlListener
-from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed
+from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed, unreadable_tables
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.reader import SqlReader
 from governance.errors import Refusal, TransientRefusal, refuse_if
@@ -33,6 +33,10 @@ class MysqlFeed(Feed):
     def assess(self, catalogue: Catalogue, whole_rows: Mapping[str, str]) -> Findings:
         with self._session("Inspecting the binary log's settings") as session:
             return assess_source(session, catalogue)
+
+    def unsent(self, catalogue: Catalogue) -> set[str]:
+        with self._session("Reading the catalogue") as session:
+            return unreadable_tables(session, catalogue)
 
     @contextmanager
     def snapshot(self, selected: Selection, *, is_first: bool) -> Iterator[Snapshot]:
@@ -72,7 +76,7 @@ class MysqlFeed(Feed):
     def listen(self, catalogue: Catalogue, keys: Keys, since: str, until: str | None = None) -> Iterator[Listener]:
         with closing(self._connect()) as session:
             with session.explaining("Reading the catalogue"):
-                followed = read_followed(session, catalogue, [])
+                followed = read_followed(session, catalogue, keys, [])
                 start, stop = Position.of(since), Position.of(until) if until else None
                 if start > Position.at(*log_status(session)[:2]):
                     raise lost(start)

@@ -14,17 +14,19 @@ from connections.stores.sql.mysql.values import Cells, Decoding
 class Followed:
     database: str
     tables: dict[str, Table]
+    copied: frozenset[str]
+    """The other tables are only watched."""
     decodings: dict[str, dict[str, Decoding]]
     references: Sequence[Reference]
     fold: Callable[[str], str]
     """Gives names that the server takes for one the same spelling."""
 
     def reached(self, references: Iterable[Reference]) -> set[str]:
-        return {other.child for one in references for other in onward(self.references, one)} & self.tables.keys()
+        return {other.child for one in references for other in onward(self.references, one)} & self.copied
 
     def can_trace(self, reference: Reference) -> bool:
         return all(
-            one.is_exact and one.parent in self.tables and one.child in self.tables
+            one.is_exact and one.parent in self.copied and one.child in self.copied
             for one in onward(self.references, reference)
         )
 

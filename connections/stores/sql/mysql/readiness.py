@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from connections.catalogue import Catalogue, Table
+from connections.catalogue import Catalogue, Column, Table
+from connections.stores.cdc.changes import Keys
 from connections.stores.findings import Findings
 from connections.stores.sql.mysql.gathering import Followed
 from connections.stores.sql.mysql.references import read_references
@@ -53,7 +54,7 @@ def _decodings(session: MysqlSession, charsets: set[str]) -> dict[str, Decoding]
     return found
 
 
-def read_followed(session: MysqlSession, catalogue: Catalogue, unreadable: list[str]) -> Followed:
+def read_followed(session: MysqlSession, catalogue: Catalogue, keys: Keys, unreadable: list[str]) -> Followed:
     has_json = any(base_of(column.type) == "json" for table in catalogue.tables for column in table.columns)
     if has_json and not session.is_mariadb:  # MariaDB logs JSON as text
         require_extra("mysql-replication")
@@ -65,7 +66,23 @@ def read_followed(session: MysqlSession, catalogue: Catalogue, unreadable: list[
         decodings[table][column] = known.get(charset)
         unreadable += [f"{table}.{column} ({charset})"] if charset not in known else []
     database = session.fold(session.value("SELECT DATABASE()"))
-    return Followed(database, tables, decodings, read_references(session, tables), session.fold)
+    copied = [name for name in tables if name in keys]
+    return Followed(database, tables, frozenset(copied), decodings, read_references(session, copied), session.fold)
+
+
+def _has_unreadable_type(column: Column) -> bool:
+    is_old_or_packed = column.type.endswith(("COMPRESSED*/", "mariadb-5.3 */", "binary format */"))
+    return is_old_or_packed or column.type == "year(2)" or not TYPES.fullmatch(base_of(column.type))
+
+
+def unreadable_tables(session: MysqlSession, catalogue: Catalogue) -> set[str]:
+    """Return the tables whose rows cannot be read from the log."""
+    names = {table.name for table in catalogue.tables}
+    charsets = [row for row in session.rows(_CHARSETS) if row[0] in names]
+    known = _decodings(session, {charset for *_, charset in charsets})
+    found = {table for table, _, charset in charsets if charset not in known}
+    found |= {table.name for table in catalogue.tables if any(map(_has_unreadable_type, table.columns))}
+    return found | {name for (name,) in session.rows(_VERSIONED) if name in names}
 
 
 def assess_source(session: MysqlSession, catalogue: Catalogue) -> Findings:
@@ -76,11 +93,10 @@ def assess_source(session: MysqlSession, catalogue: Catalogue) -> Findings:
         f"{table.name}.{column.name} ({column.type})"
         for table in catalogue.tables
         for column in table.columns
-        if not TYPES.fullmatch(base_of(column.type))
-        or column.type.endswith(("COMPRESSED*/", "mariadb-5.3 */", "binary format */"))
-        or column.type == "year(2)"
+        if _has_unreadable_type(column)
     ]
-    followed, engines = read_followed(session, catalogue, unreadable), session.engines()
+    followed = read_followed(session, catalogue, findings.matched_on, unreadable)
+    engines = session.engines()
     if unreadable:
         findings.problems.append(
             f"The changes of {listing(unreadable)} cannot be read. Give them a plain type and utf8mb4, or leave their "

@@ -15,7 +15,7 @@ from connections.stores.sql.postgres.reader import open_reader, padded_columns
 from connections.stores.sql.postgres.replication.enums import read_enums
 from connections.stores.sql.postgres.replication.listener import PostgresListener
 from connections.stores.sql.postgres.replication.pgoutput import Expected, lsn_of, spelt
-from connections.stores.sql.postgres.replication.publication import MEMBERS, assess_source
+from connections.stores.sql.postgres.replication.publication import MEMBERS, assess_source, unpublished
 from connections.stores.sql.postgres.server import Server, Session, value_of
 from connections.stores.sql.postgres.transaction import cancel
 from governance.errors import Refusal
@@ -60,6 +60,10 @@ class PostgresFeed(Feed):
     def assess(self, catalogue: Catalogue, whole_rows: Mapping[str, str]) -> Findings:
         with self.session("Inspecting the publication") as session:
             return assess_source(session, self._publication, self._slot, catalogue, whole_rows)
+
+    def unsent(self, catalogue: Catalogue) -> set[str]:
+        with self.session("Inspecting the publication") as session:
+            return unpublished(session, self._publication) & {table.name for table in catalogue.tables}
 
     @contextmanager
     def snapshot(self, selected: Selection, *, is_first: bool) -> Iterator[Snapshot]:
@@ -110,7 +114,7 @@ class PostgresFeed(Feed):
                 types[oid][name] = tuple(spelling)
             read_tables(session, relations := read_relations(session))
         expected = {
-            m.oid: Expected(tables[m.root], m.identity.encode(), types[m.oid], frozenset(keys[m.root]))
+            m.oid: Expected(tables[m.root], m.identity.encode(), types[m.oid], frozenset(keys.get(m.root, ())))
             if m.root in tables
             else None
             for m in members

@@ -74,6 +74,14 @@ def assess_source(
     return findings
 
 
+def unpublished(session: Session, publication: str) -> set[str]:
+    """Return the tables of which the publication leaves out some rows, columns or partitions."""
+    advice = _Advice(session, publication)
+    published = {row[0] for row in session.execute(_PUBLISHED, [publication])}
+    members = (member for member in session.execute(MEMBERS).fetchall() if member.has_rows)
+    return {one.root for one in members if one.oid not in published or not one.is_logged or advice.narrowed([one])}
+
+
 def _key_of(table: Table, members: list[Any]) -> tuple[str, ...]:
     """Partitions with keys of their own may share a value."""
     keys, stored = {tuple(member.key) for member in members}, {column.name for column in table.stored_columns}
@@ -137,7 +145,7 @@ class _Advice:
         statements = [f"ALTER TABLE {member.quoted} REPLICA IDENTITY FULL;" for member in lacking]
         if has_generated and self._found and self._found.pubgencols != "s":
             statements.insert(0, f"ALTER PUBLICATION {self._quoted} SET ({_SEND_GENERATED});")
-        if lacking and self._narrowed(members):  # a list of columns and FULL together stop updates
+        if lacking and self.narrowed(members):  # a list of columns and FULL together stop updates
             yield f"{since} First remove its filter from the publication {self._name}."
         elif statements:
             yield f"{since} Run: {' '.join(statements)}"
@@ -152,7 +160,7 @@ class _Advice:
             return set()
         return {row[0] for row in self._session.execute(_NARROWED, [self._found.oid])}
 
-    def _narrowed(self, members: list[Any]) -> str:
+    def narrowed(self, members: list[Any]) -> str:
         spellings = {spelling for member in members for spelling in (member.quoted, member.quoted_root)}
         return ", ".join(sorted(self._filtered & spellings))
 
@@ -181,7 +189,7 @@ class _Advice:
         if missing := [member for member in members if member.oid not in published and member.is_logged]:
             adding = f"ALTER PUBLICATION {quoted} ADD TABLE {_roots(missing)};"
             yield f"The publication {name} lacks tables. Run last: {adding}"
-        if narrowed := self._narrowed(members):
+        if narrowed := self.narrowed(members):
             yield (
                 f"The publication {name} filters rows or columns. Run: ALTER PUBLICATION {quoted} DROP TABLE "
                 f"{narrowed}; ALTER PUBLICATION {quoted} ADD TABLE {narrowed};"
