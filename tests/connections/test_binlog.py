@@ -236,7 +236,7 @@ def test_a_position_that_a_reset_log_does_not_have_is_refused(log):
 
 def test_a_snapshot_is_never_behind_a_log_that_has_just_begun(log):
     log.source.run("FLUSH BINARY LOGS")
-    with log.feed.listen(log.catalogue, {}, log.since) as listener:
+    with log.feed.listen(log.catalogue, dict.fromkeys("abc", ()), log.since) as listener:
         log.since = listener.take().position
 
     assert log.after() == []

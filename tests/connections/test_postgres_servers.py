@@ -1,6 +1,5 @@
 """The servers that users really have: behind poolers, managed, cloned or replicated."""
 
-import shutil
 from contextlib import closing
 
 import pytest
@@ -9,7 +8,6 @@ from connections.services import check_connection
 from connections.stores.sql.postgres import server as server_module
 from governance.errors import Refusal
 from tests.support.servers import PASSWORD, Database, Postgres, pgbouncer, system_programs
-from tests.support.vault import write_certificate
 from tests.support.world import kept
 
 PERSON = """CREATE TABLE person (id int PRIMARY KEY, email text);
@@ -55,12 +53,7 @@ def test_a_program_that_cannot_log_in_gives_its_reason(world, postgres, connecti
 def test_the_systems_certificate_authorities_are_used_by_every_program(world, monkeypatch):
     monkeypatch.delenv("MASKGOV_PG_BIN", raising=False)
     with closing(Postgres(programs=system_programs())) as server:
-        certificate, key = server.folder / "data/server.crt", server.folder / "data/server.key"
-        write_certificate(certificate, key)
-        shutil.chown(key, server.folder.owner())
-        key.chmod(0o600)
-        server.main.run("ALTER SYSTEM SET ssl = on")
-        server.restart()
+        certificate = server.offer_tls()
         url, target = server.database(PERSON).url + "?sslrootcert=system", server.target()
 
         assert "TLS with" in world.refusal(url, target, RULES)

@@ -1,7 +1,10 @@
 """Whose certificates are checked, and what Test and the plan say of it. Every server here is on loopback."""
 
+import socket
+import ssl
 import subprocess
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import kombu
 import pytest
@@ -10,12 +13,13 @@ from connections.opening import access_policy
 from connections.services import check_connection
 from connections.stores import store_for
 from connections.stores.sql import address
+from connections.stores.sql.postgres.server import Server
 from connections.stores.sql.protection import Protection
 from governance.errors import Refusal
 from governance.hosts import is_loopback
 from maskgov.broker_tls import broker_tls
 from tests.support.mariadb import MariaDB
-from tests.support.servers import free_port
+from tests.support.servers import PASSWORD, Postgres, chosen_programs, free_port
 from tests.support.tds import tds_server
 from tests.support.vault import write_certificate
 from tests.support.world import kept
@@ -55,6 +59,68 @@ def test_mariadb_never_falls_back_to_plain_text_unsaid(world, far_away):
         with pytest.raises(Refusal, match="it offers none"):
             probe(plain.main.url)
         assert probe(plain.main.url + "?sslmode=prefer").notes == (Protection.NONE.value,)
+
+
+def test_postgres_on_another_machine_must_prove_who_it_is_to_every_program(world, far_away, monkeypatch):
+    with closing(Postgres()) as server:
+        source, target = server.database("CREATE TABLE t AS SELECT 1 AS n"), server.target()
+        with pytest.raises(Refusal, match=r"it offers none.* in sslrootcert, or choose an sslmode"):
+            probe(source.url)
+        assert probe(f"{source.url}?sslmode=prefer").notes == (Protection.NONE.value,)
+
+        certificate = server.offer_tls()
+        for url in (source.url, f"{source.url.replace('127.0.0.1', 'localhost')}?sslrootcert={certificate}"):
+            with pytest.raises(Refusal, match="its certificate is not trusted"):
+                probe(url)
+        assert probe(f"{source.url}?sslmode=require").notes == (Protection.ENCRYPTED.value,)
+        assert probe(f"{source.url}?sslrootcert={certificate}").notes == (Protection.VERIFIED.value,)
+
+        conninfo = Server.from_url(source.url, PASSWORD)
+        for program in ("psql", "pg_dump"):
+            command = [chosen_programs() / program, f"--dbname={conninfo.conninfo}"]
+            ended = subprocess.run(
+                command, env=conninfo.environment, input="", capture_output=True, text=True, check=False
+            )
+            assert "certificate verify failed" in ended.stderr
+
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        run = world.mask(source, target, {"public.t": kept("n")})
+        assert target.column("SELECT n FROM t") == [1]
+        assert "ssl" not in run.plan.content.model_dump_json()
+
+
+def first_bytes(listener, context):
+    """What a client sends, inside TLS if there is a context."""
+    with suppress(OSError):
+        plain, _ = listener.accept()
+        with context.wrap_socket(plain, server_side=True) if context else plain as client:
+            return client.recv(4096)
+    return b""
+
+
+@pytest.mark.parametrize(
+    ("has_tls", "host", "options", "is_trusted"),
+    [
+        (False, "127.0.0.1", "", False),
+        (False, "127.0.0.1", "?protocol=tcp", True),
+        (True, "localhost", "", False),
+        (True, "localhost", "?sslrootcert={}", True),
+        (True, "127.0.0.1", "?sslrootcert={}", False),
+    ],
+)
+def test_only_a_trusted_oracle_is_asked_for_its_service(world, tmp_path, far_away, has_tls, host, options, is_trusted):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    write_certificate(certificate, key, "localhost")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(20)
+        heard = pool.submit(first_bytes, listener, context if has_tls else None)
+        with pytest.raises(Refusal) as refused:
+            probe(f"oracle://ida:secret@{host}:{listener.getsockname()[1]}/shop{options.format(certificate)}")
+    is_connect_packet = heard.result()[4:5] == b"\x01"
+    assert is_connect_packet == is_trusted
+    assert is_trusted or "set protocol to tcp" in str(refused.value)
 
 
 def test_the_plan_and_test_say_how_each_connection_is_protected(world, postgres, mariadb):

@@ -123,6 +123,18 @@ class Postgres:
     def stop(self):
         self._control("pg_ctl", "-w", "-mimmediate", "stop")
 
+    def offer_tls(self):
+        """Returns the certificate, which is its own authority."""
+        from tests.support.vault import write_certificate  # which needs Django, and benchmarks have none
+
+        certificate, key = self.folder / "data/server.crt", self.folder / "data/server.key"
+        write_certificate(certificate, key)
+        shutil.chown(key, self.folder.owner())
+        key.chmod(0o600)
+        self.main.run("ALTER SYSTEM SET ssl = on")
+        self.restart()
+        return certificate
+
     def promote(self):
         self._control("pg_ctl", "-w", "promote")
 

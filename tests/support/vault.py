@@ -21,12 +21,13 @@ from tests.support.receivers import Handler, http_server
 TENANT, CLIENT_SECRET, TOKEN = "tenant-1", "dummy-client-secret", "dummy-token"
 
 
-def write_certificate(path, key_path):
+def write_certificate(path, key_path, host=None):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=vault")
+    subject = x509.DNSName(host) if host else x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        .add_extension(x509.SubjectAlternativeName([subject]), False)
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM

@@ -23,7 +23,7 @@ from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.store import ServerStore
 from connections.stores.sql.table_plan import TablePlan
 from connections.stores.sql.types import LARGEST_SINGLE, TypeMap, base_of, column_type, sizes_of, whole_numbers
-from governance.errors import listing
+from governance.errors import Refusal, listing
 from governance.extras import require_extra
 from masking.columns import ColumnKind, ColumnType
 
@@ -47,6 +47,8 @@ _OBSTACLES = {
     "SSL|DPY-600[26]|DPY-3001": Obstacle.TLS,
     r"Errno -[0-9]|nodename": Obstacle.HOST,
 }
+_NO_HANDSHAKE = re.compile("SSL|DPY-6006|reset by peer|handshake|EOF occurred")
+_WITHOUT_TLS = "Oracle's listener for TLS usually has the port 2484. To connect without TLS, set protocol to tcp."
 
 
 class OracleSession(ServerSession):
@@ -229,6 +231,10 @@ class OracleSession(ServerSession):
         ]
 
 
+def _protocol(server: ServerAddress) -> str:
+    return server.options.get("protocol", "tcps" if server.is_verified_by_default else "tcp")
+
+
 class OracleStore(ServerStore):
     schemes = ("oracle",)
     label = OracleSession.label
@@ -238,16 +244,23 @@ class OracleStore(ServerStore):
     settings = (
         *server_settings(port, "Service name"),
         Setting("schema", "Schema", "The user's own unless you say otherwise."),
-        Setting("protocol", "TLS", "tcps also checks the server's certificate and name.", choices=("tcps", "tcp")),
+        Setting(
+            "protocol",
+            "TLS",
+            "tcps, which checks the certificate and its name, unless the host is this machine. tcp is not encrypted.",
+            choices=("tcps", "tcp"),
+        ),
+        Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
     def protection(self, server: ServerAddress, session: ServerSession) -> Protection:
-        return Protection.VERIFIED if server.options.get("protocol") == "tcps" else Protection.NONE
+        return Protection.VERIFIED if _protocol(server) == "tcps" else Protection.NONE
 
     def log_in(self, server: ServerAddress) -> OracleSession:
         require_extra("oracle")
         import oracledb
 
+        protocol = _protocol(server)
         try:
             driver = oracledb.connect(
                 host=server.host,
@@ -255,10 +268,15 @@ class OracleStore(ServerStore):
                 service_name=server.database,
                 user=server.user,
                 password=server.password,
-                protocol=server.options.get("protocol", "tcp"),
+                protocol=protocol,
+                ssl_context=server.tls_context() if protocol == "tcps" else None,
+                ssl_server_dn_match=True,
                 tcp_connect_timeout=CONNECT_SECONDS,
                 expire_time=1,
             )
         except (oracledb.Error, OSError) as error:
+            # A listener without TLS only hangs up, which would pass for a server that is down.
+            if protocol == "tcps" and "protocol" not in server.options and _NO_HANDSHAKE.search(str(error)):
+                raise Refusal(f"{Obstacle.TLS.value.format(location=server.location)} {_WITHOUT_TLS}") from None
             raise server.refusal(error, _OBSTACLES) from None
         return OracleSession(adopt(driver, "oracle+oracledb"), server.options.get("schema", ""))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from connections.stores.sql.server_session import ServerSession
-from governance.errors import Refusal
+from governance.errors import Refusal, TransientRefusal
 
 _GTID = re.compile(r"(\d+)-(\d+)-(\d+)")
 
@@ -46,9 +46,9 @@ def _if_allowed(session: ServerSession, query: str) -> Sequence[Any] | None:
     try:
         with session.explaining("Asking about replication"):
             return session.rows(query)
-    except Refusal as refusal:
-        if refusal.is_passing:
-            raise
+    except TransientRefusal:
+        raise
+    except Refusal:
         return None
 
 

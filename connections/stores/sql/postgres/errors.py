@@ -113,7 +113,10 @@ def explain_connection_error(said: str, location: str, user: str, database: str)
         "pg_hba.conf": f"{location} does not admit {user} from this machine. Add a line to its pg_hba.conf.",
         "resolve host|translate host": f"The host of {location} is not known. Check its spelling.",
         "invalid .* value|bad value": "An option in the address has a value that PostgreSQL does not know.",
-        "SSL|certificate": f"TLS with {location} failed. Check sslmode and the server's certificate.",
+        "SSL|certificate": (
+            f"TLS with {location} failed: it offers none, or its certificate is not trusted for this name. Name the "
+            "server's certificate authority in sslrootcert, or choose an sslmode that checks less, such as require."
+        ),
         "too many|slots are reserved": TransientRefusal(f"{location} has no free connection. Try again later."),
         "timeout": TransientRefusal(f"{location} did not answer in time. Check the host, the port and any firewall."),
     }

@@ -35,6 +35,7 @@ FROM pg_control_system()
 _OPTIONS = ["sslmode", "sslrootcert", "channel_binding", "connect_timeout", "target_session_attrs"]
 TLS_MODES = ("verify-full", "verify-ca", "require", "prefer", "disable")
 _NO_FILE = "/nonexistent"
+_OWN_ROOTS = Path(os.path.expanduser("~/.postgresql/root.crt"))  # noqa: PTH111 (a user may have no home)
 _STARTED_FOR_US = """
 SELECT source = 'client' AND setting = 'maskgov' FROM pg_catalog.pg_settings WHERE name = 'application_name'
 """
@@ -73,16 +74,21 @@ class Server(ServerAddress):
         """Without the password. The operator's own password file and certificate are never lent out."""
         fixed = {"passfile": _NO_FILE, "sslcert": _NO_FILE, "gssencmode": "disable", "keepalives_idle": "30"}
         fixed |= {"client_encoding": "UTF8", "application_name": "maskgov", "connect_timeout": "10"}
-        options = fixed | self.options | self._system_trust()
+        options = fixed | self.options | self._tls()
         return make_conninfo(host=self.host, port=self.port, user=self.user, dbname=self.database, **options)
 
-    def _system_trust(self) -> dict[str, str]:
-        """Older psqls do not know `system`, and psycopg's own OpenSSL looks for it in the wrong folder."""
-        if self.options.get("sslrootcert") != "system":
-            return {}
-        if self.options.get("sslmode", "verify-full") != "verify-full":
+    def _tls(self) -> dict[str, str]:
+        """Return the TLS options that the address leaves open. They stay out of its URL, which plans hold."""
+        mode = self.options.get("sslmode", "verify-full" if self.is_verified_by_default else "prefer")
+        authority = self.options.get("sslrootcert")
+        if authority == "system" and mode != "verify-full":
             raise Refusal("Anyone can get a certificate that sslrootcert=system trusts. Set sslmode to verify-full.")
-        return {"sslmode": "verify-full", "sslrootcert": ssl.get_default_verify_paths().cafile or certifi.where()}
+        # Without sslrootcert, an operator's root.crt counts as it does in libpq.
+        is_left_open = not authority and mode == "verify-full" and not _OWN_ROOTS.exists()
+        if authority == "system" or is_left_open:
+            # Older psqls do not know `system`, and psycopg's own OpenSSL looks for it in the wrong folder.
+            return {"sslmode": mode, "sslrootcert": ssl.get_default_verify_paths().cafile or certifi.where()}
+        return {"sslmode": mode}
 
     @property
     def environment(self) -> dict[str, str]:

@@ -73,7 +73,12 @@ class PostgresStore(
     all_or_nothing = "One transaction of the target publishes the whole copy."
     settings = (
         *server_settings(5432),
-        Setting("sslmode", "TLS", "verify-full also checks the server's name.", choices=TLS_MODES),
+        Setting(
+            "sslmode",
+            "TLS",
+            "verify-full, which checks the certificate and its name, unless the host is this machine.",
+            choices=TLS_MODES,
+        ),
         Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
