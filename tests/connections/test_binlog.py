@@ -1,5 +1,6 @@
 import random
 import struct
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -34,8 +35,21 @@ SAMPLES = {
         f"decimal{size}": ["0", "-0.5", "0.000000001", "1000000000", "-12345678901234567890.12345678901234567891", "7"]
         for size in ("(65,30)", "(18,9)", "(4,4)", "(10,0)", "(10,2)", "(7,3) zerofill")
     },
-    **dict.fromkeys(["float", "float(12,3)", "double(30,4)", "double zerofill"], ("0", "-0e0", "0.1", *FLOATS)),
-    "double": ["0", "-0e0", "1e15", "1e14", "123456789012345.6", "1234567890123456.5", "5e-324", "1.7e308", *FLOATS],
+    **dict.fromkeys(
+        ["float", "float(12,3)", "double(30,4)", "double zerofill"], ("0", "-0e0", "-1e-60", "0.1", *FLOATS)
+    ),
+    "double": [
+        "0",
+        "-0e0",
+        "'-0'",
+        "1e15",
+        "1e14",
+        "123456789012345.6",
+        "1234567890123456.5",
+        "5e-324",
+        "1.7e308",
+        *FLOATS,
+    ],
     **{f"bit({bits})": ["0", "1", "2561", "18446744073709551615"] for bits in (1, 8, 12, 64)},
     "year": ["0", "1901", "2155"],
     "date": ["'0000-00-00'", "'2024-00-00'", "'2023-02-31'", "'0001-01-01'", "'9999-12-31'"],
@@ -273,3 +287,19 @@ def test_a_log_that_is_kept_too_briefly_is_named(log, mariadb, request):
     assert "CALL mysql.rds_set_configuration" in said()[0][0]
     mariadb.main.run("UPDATE rds_configuration SET value = '72'")
     assert said() == [[], []]
+
+
+@pytest.mark.parametrize(("spelling", "code", "text"), [("double", "<d", "-0"), ("float", "<f", "0")])
+def test_a_negative_zero_comes_out_of_the_log_as_mysqls_reader_gives_it(spelling, code, text):
+    cell = struct.pack(code, -0.0)
+    column = Column(name="n", type=spelling, kind=ColumnKind.FLOAT)
+    assert texts([cell], Field(4, len(cell)), column, None).to_list() == [text]
+
+
+def test_mysql_is_asked_for_every_digit_of_a_float(mariadb):
+    """Its plain cast cuts the 17th off. MariaDB's does not, and it has no cast to JSON."""
+    with closing(MysqlStore(mariadb.main.url, PASSWORD, access_policy()).connect(as_target=False)) as session:
+        columns = [Column(name="n", type=one, kind=ColumnKind.FLOAT) for one in ("float", "double", "double(9,2)")]
+        assert not any("JSON" in session.selected(column) for column in columns)
+        session.is_mariadb = False
+        assert ["AS JSON" in session.selected(column) for column in columns] == [True, True, False]

@@ -112,12 +112,18 @@ def assess_source(session: MysqlSession, catalogue: Catalogue) -> Findings:
             f"Cascades from another database, or from a table that the user cannot see, cannot be followed: "
             f"{listing(hidden)}. Grant SELECT, or leave the child out."
         )
-    if slow := followed.reached(one for one in followed.references if not followed.can_trace(one)):
+    slow = followed.reached(one for one in followed.references if not followed.can_trace(one))
+    if slow and not _logs_cascades(session):
         findings.warnings.append(
             f"Cascades are not in the binary log, and those into {listing(sorted(slow))} go by texts or through "
             "tables that are not copied. Whenever one may have acted, these tables are copied again."
         )
     return findings
+
+
+def _logs_cascades(session: MysqlSession) -> bool:
+    """Only MySQL from 9.6 has this setting."""
+    return [value for _, value in session.rows("SHOW GLOBAL VARIABLES LIKE 'innodb_native_foreign_keys'")] == ["OFF"]
 
 
 def _check_retention(session: MysqlSession, findings: Findings) -> None:

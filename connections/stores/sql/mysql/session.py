@@ -284,6 +284,9 @@ class MysqlSession(ServerSession):
             return name
         # A float would be printed with six digits only.
         added = " + 0e0" if base == "float" else " + 0" if base in ("bit", "year") or "zerofill" in column.type else ""
+        if not self.is_mariadb and (base == "float" or (base == "double" and not sizes_of(column.type))):
+            # MySQL's own cast has 22 characters, and may drop a digit to fit. Its JSON spells a number as MariaDB does.
+            return f"TRIM(TRAILING '.0' FROM CAST(CAST({name}{added} AS JSON) AS CHAR))"
         return f"CAST({name}{added if base not in ('enum', 'set') else ''} AS CHAR)"
 
     def cursor(self) -> Any:

@@ -82,8 +82,10 @@ def _one_by_one(base: str, field: Field, column: Column, decoding: Decoding) -> 
         return partial(_enum if base == "enum" else _set, [*map(decoding or bytes.decode, field.labels)])
     if base == "double" and len(sizes := sizes_of(column.type)) == 2:
         return lambda cell: f"{Decimal(repr(struct.unpack('<d', cell)[0])):.{sizes[1]}f}"
-    if base in ("float", "double"):
-        return lambda cell: _float(struct.unpack("<f" if len(cell) == 4 else "<d", cell)[0])
+    if base == "double" and "zerofill" not in column.type:
+        return lambda cell: _float(struct.unpack("<d", cell)[0])
+    if base in ("float", "double"):  # the reader adds zero to these, which makes 0 of -0
+        return lambda cell: _float(struct.unpack("<f" if len(cell) == 4 else "<d", cell)[0] + 0.0)
     return _binary_json if field.code == JSON else _ADDRESSES.get(base, decoding)
 
 
@@ -98,7 +100,7 @@ def _set(labels: list[str], cell: bytes) -> str:
 
 def _float(number: float) -> str:
     if "e" not in (short := repr(number)) and abs(number) < 1e15:
-        return short.removesuffix(".0") if number else "0"
+        return short.removesuffix(".0")
     exact = Decimal(short).normalize()
     point = exact.adjusted() + 1
     is_plain = point >= -14 and (point <= 15 or len(exact.as_tuple().digits) > point)
