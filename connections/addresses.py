@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.base import AddressableStore
 
 PARTS = ("user", "host", "port", "path")
 _START = re.compile(r"^([^:/?#]+://)(?:([^/?#]*)@)?")
 
 
-def setting_of(store: type[AddressableStore], name: str) -> Setting | None:
+def setting_of(store: type[AddressableStore], name: str) -> AddressField | None:
     return next((setting for setting in store.settings if setting.name == name), None)
 
 

@@ -8,7 +8,7 @@ from django import forms
 from connections.addresses import PARTS, compose, decompose, setting_of, takes_user_reference
 from connections.models import Connection, Profile
 from connections.stores import STORES
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.base import AddressableStore
 from governance.queues import queue_named
 from governance.references import is_reference
@@ -18,7 +18,7 @@ _MAY_HOLD_SECRET = re.compile(r":(?!//).*@|(pass|pwd|secret|key|sig|token)\w*\s*
 """It is loose, since an address that was refused may be of any shape."""
 
 
-def field_name(setting: Setting) -> str:
+def field_name(setting: AddressField) -> str:
     return f"setting_{setting.name}"
 
 
@@ -79,7 +79,7 @@ class ConnectionForm(forms.ModelForm[Connection]):
             given["url"] = compose(self.store, values | {"user": ""}, over=self.instance.url)
         return given
 
-    def _problem(self, setting: Setting, value: str) -> str:
+    def _problem(self, setting: AddressField, value: str) -> str:
         if not value:
             return "This field is required." * setting.is_required
         if setting.name == "host" and not re.fullmatch(r"[\w.-]+|\[?[\da-fA-F]*(:[\da-fA-F.]*){2,}\]?", value):
@@ -99,7 +99,7 @@ def _choices(*values: str) -> list[tuple[str, str]]:
     return [("", "Default"), *((value, value) for value in values)]
 
 
-def _field(store: type[AddressableStore], setting: Setting) -> forms.Field:
+def _field(store: type[AddressableStore], setting: AddressField) -> forms.Field:
     """None is required of the browser, since a pasted address takes their place."""
     words: dict[str, Any] = {"label": setting.label, "help_text": setting.help, "required": False}
     if setting.choices:

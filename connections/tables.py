@@ -12,7 +12,7 @@ from connections.stores.capabilities import (
     Source,
 )
 from connections.stores.files.folder_store import FolderStore
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.reading import TableScan
 from governance.errors import Refusal, refuse_if
 
@@ -24,8 +24,8 @@ _ABOUT_ADDRESS = re.compile(r"(?<=[.] )(?:(?![.] ).)*\bthe address\b.*")
 
 class _UploadStore(FolderStore):
     @property
-    def options(self) -> Options:
-        return Options(is_upload=True)
+    def options(self) -> FileOptions:
+        return FileOptions(is_upload=True)
 
 
 def read_table(store: Source, name: str) -> pl.DataFrame:

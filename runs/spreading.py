@@ -20,14 +20,14 @@ from connections.stores.capabilities import (
     JoinableTarget,
     use_as,
 )
-from connections.stores.reading import Piece
+from connections.stores.reading import TablePiece
 from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.sealing import seal, unseal
 from runs.approvals import enqueue
 from runs.engine import chunks
 from runs.engine.progress import Progress, Stopped
-from runs.engine.sharing import Board, Invitation, Outcome, help_with
+from runs.engine.sharing import ChunkQueue, Invitation, Outcome, help_with
 from runs.models import Chunk, Run, State
 from runs.supervision import HEARTBEAT_SECONDS, open_for, shutting_down
 
@@ -54,7 +54,7 @@ def _claim(run: Run, holder: str, most_readers: int, among: Q) -> Chunk | None:
     return chunk
 
 
-class SharedBoard(Board):
+class SharedChunkQueue(ChunkQueue):
     def __init__(self, run: Run, stack: ExitStack) -> None:
         self._run, self.most_readers, self._is_over = run, _most_readers(run), threading.Event()
         _busy_with.add(run.pk)
@@ -162,7 +162,7 @@ class _Helper:
         self._progress.interruptions += [reader.interrupt, loader.interrupt]
         chunk: Chunk | None = first
         while chunk:
-            pieces = [Piece(**piece) for piece in chunk.pieces]
+            pieces = [TablePiece(**piece) for piece in chunk.pieces]
             outcome = help_with(chunk.number, pieces, plan, opened.means, opened.known, reader, loader, self._progress)
             self._held.update(sealed_outcome=seal(outcome.model_dump_json(), purpose=_PURPOSE))
             logger.info("Did chunk %s of %s.", chunk.number, self._run)

@@ -27,7 +27,7 @@ from runs.engine.stream_values import StreamValues
 from runs.history import target_conflicts
 from runs.models import Handover, Readiness, Run, State
 from runs.pipelines.progress import decide_to_publish, have_reached, may_start
-from runs.spreading import SharedBoard
+from runs.spreading import SharedChunkQueue
 from runs.states import move
 from runs.streams.beginnings import first_snapshot, take_over
 from runs.supervision import SILENCE, Supervisor, open_for, shutting_down
@@ -110,10 +110,10 @@ class _Copier(Supervisor):
             if plan.delphix:
                 staging = Driver(run, plan.delphix, opened, progress).staged(once_checked)
             else:
-                selected, board = selection(plan.selection), SharedBoard(run, opened.until_checked)
+                selected, chunk_queue = selection(plan.selection), SharedChunkQueue(run, opened.until_checked)
                 reading = first_snapshot(run, source, progress) if plan.follow else source.read(selected)
                 staging = staged(
-                    plan, reading, opened.target, opened.means, opened.known, progress, board, once_checked
+                    plan, reading, opened.target, opened.means, opened.known, progress, chunk_queue, once_checked
                 )
             with staging as writer:
                 self._publish(writer)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Setting:
+class AddressField:
     """A field of a store's connection form: `user`, `host`, `port` or `path` of the address, or one of its options."""
 
     name: str

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from connections.stores.access import AccessPolicy
-from connections.stores.address import Address, Setting
+from connections.stores.address import Address, AddressField
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class AddressableStore(Store):
 
     schemes: ClassVar[tuple[str, ...]]
     example: ClassVar[str]
-    settings: ClassVar[tuple[Setting, ...]]
+    settings: ClassVar[tuple[AddressField, ...]]
     secret_label: ClassVar[str] = "Password"  # noqa: S105
     """It is empty if the store takes no secret."""
     experimental: ClassVar[str] = ""

@@ -15,7 +15,7 @@ JoinToken = dict[str, Any]
 """What another worker needs in order to join a reader or a writer. It is empty if nobody can."""
 
 
-class Piece(BaseModel, frozen=True):
+class TablePiece(BaseModel, frozen=True):
     """A part of a table that can be read by itself. By default, it is the whole table."""
 
     table: str
@@ -41,7 +41,7 @@ class TableScan:
     columns: Sequence[Column]
     rows: RowSample | None = None
     """Which rows are wanted. None stands for all."""
-    piece: Piece | None = None
+    piece: TablePiece | None = None
     """One of those that `Reader.pieces` gave. None stands for the whole table."""
     exact: Collection[str] = ()
     """The columns in which text that is not valid must be refused. In the others, the store may guess at it."""
@@ -76,9 +76,9 @@ class Reader(ABC):
     def join_token(self) -> JoinToken:
         return {}
 
-    def pieces(self, table: Table) -> list[Piece]:
+    def pieces(self, table: Table) -> list[TablePiece]:
         """Cut the table into pieces. A reader that has a join token can read them side by side."""
-        return [Piece(table=table.name)]
+        return [TablePiece(table=table.name)]
 
     def widen(self, threads: int) -> None:  # noqa: B027
         """Open one connection for each of `threads` readers."""

@@ -9,7 +9,7 @@ from functools import partial
 import polars as pl
 
 from connections.names import Place
-from connections.stores.reading import Piece, Reader, TableScan
+from connections.stores.reading import Reader, TablePiece, TableScan
 from connections.stores.writing import Loader
 from governance.errors import Refusal
 from rules.batch import Means
@@ -21,7 +21,7 @@ from runs.engine.pipeline import in_parallel, without_small_end
 from runs.engine.progress import Progress
 from runs.plan import Plan
 
-Chunk = list[Piece]
+Chunk = list[TablePiece]
 # A permutation leaves about one value in a million where it was.
 _MOST_UNCHANGED = 0.01
 _SMALL, _MOST_PIECES = 8 * 2**20, 100
@@ -36,7 +36,7 @@ def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[Chunk]:
     chunks: list[Chunk] = []
     # Those that refer to others go first: their indexes are then built, and only the keys' check is left at the end.
     for treated in sorted(tables, key=lambda treated: not treated.table.foreign_keys):
-        for piece in [Piece(table=treated.name)] if treated.empty else reader.pieces(treated.table):
+        for piece in [TablePiece(table=treated.name)] if treated.empty else reader.pieces(treated.table):
             if chunks and len(chunks[-1]) < _MOST_PIECES and sum(p.size for p in (*chunks[-1], piece)) <= _SMALL:
                 chunks[-1].append(piece)
             else:
@@ -85,7 +85,7 @@ class Mover:
         self._tables = {treated.name: treated for treated in plan.tables}
         self.scan, self.unchanged = LeakScan(plan.tables, self._means, known), Unchanged()
 
-    def move(self, piece: Piece, loader: Loader, count: Callable[[str, int], None]) -> None:
+    def move(self, piece: TablePiece, loader: Loader, count: Callable[[str, int], None]) -> None:
         treated, read = self._tables[piece.table], 0
 
         def batches() -> Generator[pl.DataFrame, None, None]:

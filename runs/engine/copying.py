@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
-from connections.stores.reading import Piece, Reader
+from connections.stores.reading import Reader, TablePiece
 from connections.stores.writing import Loader
 from governance.errors import refuse_if
 from rules.batch import Means
@@ -16,7 +16,7 @@ from runs.engine.chunks import Chunk, Miscounted, Mover, chunks_of
 from runs.engine.leak_scan import needs_known_values
 from runs.engine.pipeline import THREADS
 from runs.engine.progress import Check, Progress
-from runs.engine.sharing import Board, Invitation
+from runs.engine.sharing import ChunkQueue, Invitation
 from runs.plan import Plan
 
 _POLL_SECONDS = 0.1
@@ -31,11 +31,11 @@ class Copying:
         reader: Reader,
         writer: Loader,
         progress: Progress,
-        board: Board | None = None,
+        chunk_queue: ChunkQueue | None = None,
     ) -> None:
         self._plan, self._means, self._known = plan, means, known
         self._reader, self._writer, self._progress = reader, writer, progress
-        self._board, self._lock = board or Board(), threading.Lock()
+        self._chunk_queue, self._lock = chunk_queue or ChunkQueue(), threading.Lock()
         self._counters = {counted.name: counted for counted in progress.tables}
         self._over = threading.Event()
 
@@ -74,10 +74,12 @@ class Copying:
     def _load(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> Mover:
         reader, writer = self._reader, self._writer
         is_shared = bool(reader.join_token and writer.join_token)
-        self._chunks = chunks_of(tables, reader) if is_shared else [[Piece(table=treated.name) for treated in tables]]
+        self._chunks = (
+            chunks_of(tables, reader) if is_shared else [[TablePiece(table=treated.name) for treated in tables]]
+        )
         self._tables = {treated.name: treated.table for treated in tables}
         self._left = Counter(piece.table for chunk in self._chunks for piece in chunk)
-        lanes = min(len(self._chunks), self._board.most_readers, THREADS)
+        lanes = min(len(self._chunks), self._chunk_queue.most_readers, THREADS)
         reader.widen(lanes + bool(self._known.tables))
         self._gather_ahead(tables)
         mover = Mover(self._plan, self._means, self._known, reader, self._progress, THREADS // lanes)
@@ -85,7 +87,7 @@ class Copying:
         mover.scan.observe_definitions(definitions, files)
         # Unique substitutions are given out in one worker's memory.
         invites = len(self._chunks) > 1 and not self._plan.storages
-        self._board.post(
+        self._chunk_queue.post(
             self._chunks, Invitation(source=reader.join_token, target=writer.join_token) if invites else None
         )
         self._progress.enter("Waiting for a turn to read the source")
@@ -108,14 +110,14 @@ class Copying:
         try:
             self._work(mover)
         finally:
-            self._board.leave()
+            self._chunk_queue.leave()
 
     def _work(self, mover: Mover) -> None:
         while not self._over.is_set():
             self._progress.raise_if_stopped()
             with self._lock:
-                others = list(self._board.collect())
-                number = self._board.claim()
+                others = list(self._chunk_queue.collect())
+                number = self._chunk_queue.claim()
             for done, outcome in others:
                 mover.scan.take_in(outcome.scanned)
                 mover.unchanged.add(outcome.unchanged)
@@ -133,7 +135,7 @@ class Copying:
                 self._progress.enter(f"Masking {piece.table}")
                 mover.move(piece, loader, self._count)
                 self._counters[piece.table].done = self._left[piece.table] == 1
-        self._board.finish(number)
+        self._chunk_queue.finish(number)
         self._finished(self._chunks[number])
 
     def _count(self, table: str, rows: int) -> None:

@@ -17,7 +17,7 @@ from rules.known_values import KnownSource
 from runs.drift import drift, refuse_drift
 from runs.engine.copying import Copying
 from runs.engine.progress import Check, Progress
-from runs.engine.sharing import Board
+from runs.engine.sharing import ChunkQueue
 from runs.plan import Plan
 
 _CONSTRAINTS = "Keys and constraints"
@@ -31,7 +31,7 @@ def staged(
     means: Means,
     known: KnownSource,
     progress: Progress,
-    board: Board | None = None,
+    chunk_queue: ChunkQueue | None = None,
     before_swap: Callable[[], None] = lambda: None,
 ) -> Iterator[Writer]:
     """A copy that has passed its checks. The source is let go, and the copy is discarded unless it is published."""
@@ -48,7 +48,7 @@ def staged(
                 )
             progress.interruptions.append(writer.interrupt)
             try:
-                copying = Copying(plan, means, known, reader, writer, progress, board)
+                copying = Copying(plan, means, known, reader, writer, progress, chunk_queue)
                 copying.fill(plan.tables, writer.copied_texts(reader))
                 _record_remarks(reader, writer, progress)
                 _finish(plan, writer, progress, before_swap)

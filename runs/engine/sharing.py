@@ -42,7 +42,7 @@ class Outcome(BaseModel, frozen=True):
         return counts
 
 
-class Board:
+class ChunkQueue:
     """This one is for a worker alone."""
 
     most_readers = THREADS

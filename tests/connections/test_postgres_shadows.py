@@ -12,7 +12,7 @@ from runs import spreading, worker
 from runs.engine import chunks
 from runs.engine.chunks import Mover
 from runs.models import Chunk, Run, State
-from runs.spreading import SharedBoard
+from runs.spreading import SharedChunkQueue
 from tests.support.servers import wait_for
 from tests.support.world import kept
 
@@ -112,21 +112,23 @@ def test_only_names_are_respelt():
 def test_a_chunk_that_is_done_again_is_there_once_and_its_leak_is_still_seen(world, case, monkeypatch, settings):
     source, target, job = case
     settings.CELERY_BROKER_URL = "memory://"
-    post, outcomes = SharedBoard.post, []
+    post, outcomes = SharedChunkQueue.post, []
 
-    def post_and_help(board, *arguments):
-        post(board, *arguments)
-        spreading._Helper(board._run).help()
+    def post_and_help(chunk_queue, *arguments):
+        post(chunk_queue, *arguments)
+        spreading._Helper(chunk_queue._run).help()
         outcomes.append(Chunk.objects.exclude(sealed_outcome="").count())
         Chunk.objects.filter(number__gt=0).update(holder="", heartbeat_at=None, sealed_outcome="")  # it died unheard
 
-    monkeypatch.setattr(SharedBoard, "post", post_and_help)
+    monkeypatch.setattr(SharedChunkQueue, "post", post_and_help)
     world.succeed(job)
     assert (target.value("SELECT count(*) FROM person"), outcomes[0] > 3) == (900, True)
 
     source.run("UPDATE person SET tag = 'ida.quill7@northmail.org' WHERE id = 1")
     monkeypatch.setattr(
-        SharedBoard, "post", lambda board, *given: (post(board, *given), spreading._Helper(board._run).help())
+        SharedChunkQueue,
+        "post",
+        lambda chunk_queue, *given: (post(chunk_queue, *given), spreading._Helper(chunk_queue._run).help()),
     )
     assert "public.person.tag holds" in world.attempt(job).problems[0]
 

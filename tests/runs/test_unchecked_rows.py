@@ -86,7 +86,7 @@ def test_the_shadow_schema_never_holds_a_leak(world, postgres, settings, monkeyp
     if finder == "a helping worker":
         settings.CELERY_BROKER_URL = "memory://"
         monkeypatch.setattr(spreading, "enqueue", invite)
-        monkeypatch.setattr(spreading.SharedBoard, "claim", lambda board: None)
+        monkeypatch.setattr(spreading.SharedChunkQueue, "claim", lambda chunk_queue: None)
     seen = just_before_the_verdict(monkeypatch, look)
     world.perform(run)
     for helper in helpers:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from connections.stores.access import AccessPolicy
-from connections.stores.address import Address, Setting
+from connections.stores.address import Address, AddressField
 from connections.stores.base import Probe
 from connections.stores.files.bucket_address import BucketAddress
-from connections.stores.files.options import SETTINGS, Options, contents_of
+from connections.stores.files.options import SETTINGS, FileOptions, contents_of
 from connections.stores.files.places.bucket import Bucket
 from connections.stores.files.places.cloud_errors import Denied, check_reachable, translating
 from connections.stores.files.places.objects import Objects
@@ -21,12 +21,12 @@ _CLOUDS = r"\.(?:amazonaws\.com|googleapis\.com|core\.windows\.net)(?::443)?$"
 _PLAIN_OPTIONS = ("region", "project", "location")
 
 
-def bucket_settings(bucket: str, *own: Setting) -> tuple[Setting, ...]:
+def bucket_settings(bucket: str, *own: AddressField) -> tuple[AddressField, ...]:
     return (
-        Setting("host", bucket, is_required=True),
-        Setting("path", "Folder", f"Inside the {bucket.lower()}."),
+        AddressField("host", bucket, is_required=True),
+        AddressField("path", "Folder", f"Inside the {bucket.lower()}."),
         *own,
-        Setting("endpoint", "Endpoint", "Only for another service than the usual one. The operator must list it."),
+        AddressField("endpoint", "Endpoint", "Only for another service than the usual one. The operator must list it."),
         *SETTINGS,
     )
 
@@ -52,7 +52,7 @@ class BucketStore(FileStore):
         self._files.info(self._address.bucket)
 
     @classmethod
-    def _checked(cls, url: str) -> tuple[BucketAddress, Options]:
+    def _checked(cls, url: str) -> tuple[BucketAddress, FileOptions]:
         address = BucketAddress.of(url, cls.example)
         own = {setting.name for setting in cls.settings if setting not in SETTINGS} - {"user", "host", "path"}
         if not re.fullmatch(cls.user_pattern, address.user):
@@ -60,7 +60,7 @@ class BucketStore(FileStore):
         for name in _PLAIN_OPTIONS:
             if not re.fullmatch("[A-Za-z0-9-]{1,63}", address.options.get(name, "absent")):
                 raise Refusal(f"The {name} may have only letters, digits and hyphens.")
-        return address, Options.of(address.options, sorted(own))
+        return address, FileOptions.of(address.options, sorted(own))
 
     @classmethod
     def _allowed(cls, url: str, access: AccessPolicy) -> BucketAddress:
@@ -92,7 +92,7 @@ class BucketStore(FileStore):
         return self._allowed(self.url, self._access)
 
     @property
-    def options(self) -> Options:
+    def options(self) -> FileOptions:
         return self._checked(self.url)[1]
 
     @cached_property

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.files.bucket_address import BucketAddress
 from connections.stores.files.bucket_store import BucketStore, bucket_settings
 from governance.errors import Refusal
@@ -23,7 +23,7 @@ class S3Store(BucketStore):
     secret_label = "Secret access key"  # noqa: S105
     user_pattern = r"[\w.+=-]*"
     settings = bucket_settings(
-        "Bucket", Setting("user", "Access key ID"), Setting("region", "Region", "Such as eu-west-1.")
+        "Bucket", AddressField("user", "Access key ID"), AddressField("region", "Region", "Such as eu-west-1.")
     )
 
     @classmethod
@@ -63,8 +63,8 @@ class GcsStore(BucketStore):
     user_pattern = ""
     settings = bucket_settings(
         "Bucket",
-        Setting("project", "Project", "In which a missing bucket is created. Usually the key's own."),
-        Setting("location", "Location", "Of a bucket that is created, such as europe-west1."),
+        AddressField("project", "Project", "In which a missing bucket is created. Usually the key's own."),
+        AddressField("location", "Location", "Of a bucket that is created, such as europe-west1."),
     )
 
     @classmethod
@@ -120,7 +120,7 @@ class AzureStore(BucketStore):
     example = "az://account@container/folder"
     secret_label = "Account key or SAS token"  # noqa: S105
     user_pattern = "[a-z0-9]{3,24}"
-    settings = bucket_settings("Container", Setting("user", "Storage account", is_required=True))
+    settings = bucket_settings("Container", AddressField("user", "Storage account", is_required=True))
 
     @classmethod
     def _usual_endpoint(cls, address: BucketAddress) -> str:

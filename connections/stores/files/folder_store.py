@@ -3,9 +3,9 @@ from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from connections.stores.access import AccessPolicy
-from connections.stores.address import Address, Setting
+from connections.stores.address import Address, AddressField
 from connections.stores.base import Probe
-from connections.stores.files.options import SETTINGS, Options, contents_of
+from connections.stores.files.options import SETTINGS, FileOptions, contents_of
 from connections.stores.files.places.base import explaining
 from connections.stores.files.places.folder import Folder, allowed_folder
 from connections.stores.files.store import FileStore
@@ -16,7 +16,7 @@ class FolderStore(FileStore):
     schemes = ("file",)
     label = "Files in a folder"
     example = "file:///path/to/folder"
-    settings = (Setting("path", "Folder", is_required=True), *SETTINGS)
+    settings = (AddressField("path", "Folder", is_required=True), *SETTINGS)
     secret_label = ""
     all_or_nothing = (
         "Files are written in a hidden folder, then moved into place under a journal that can undo the moves."
@@ -25,7 +25,7 @@ class FolderStore(FileStore):
     @classmethod
     def parse(cls, url: str, access: AccessPolicy) -> Address:
         path, options = cls._split(url)
-        Options.of(options)
+        FileOptions.of(options)
         allowed_folder(path, access)
         return Address(path.as_uri() + (f"?{urlencode(sorted(options.items()))}" if options else ""))
 
@@ -46,8 +46,8 @@ class FolderStore(FileStore):
         return Folder(allowed_folder(self._split(self.url)[0], self._access))
 
     @property
-    def options(self) -> Options:
-        return Options.of(self._split(self.url)[1])
+    def options(self) -> FileOptions:
+        return FileOptions.of(self._split(self.url)[1])
 
     def probe(self, *, as_target: bool) -> Probe:
         folder = self.place.path

@@ -6,30 +6,30 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import parse_qsl
 
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from governance.errors import Refusal
 
 TRAIL = "debezium"
 _FORMATS = ("csv", "tsv", "parquet", "jsonl", "xlsx", "fixed", "csv.gz", "tsv.gz", "jsonl.gz", "fixed.gz", TRAIL)
 SETTINGS = (
-    Setting(
+    AddressField(
         "format",
         "Format",
         "What a target writes, or what a source's .txt and .dat files are. debezium is a trail of changes.",
         choices=_FORMATS,
     ),
-    Setting("encoding", "Encoding", "Such as cp1251. UTF-8, UTF-16 and Windows-1252 are recognised."),
-    Setting("separator", "Separator", "One character. Commas, semicolons, tabs and bars are recognised."),
-    Setting("quote", "Quote", 'One character, or none. Usually ".'),
-    Setting("escape", "Escape", "Without one, a quote inside quotes is doubled.", choices=("backslash",)),
-    Setting("header", "Header line", "Its number, or none."),
-    Setting("trailer", "Trailer lines", "How many lines follow the last row."),
-    Setting("columns", "Columns", "Such as id,name,born. For fixed width: id:6,name:30,born:10."),
+    AddressField("encoding", "Encoding", "Such as cp1251. UTF-8, UTF-16 and Windows-1252 are recognised."),
+    AddressField("separator", "Separator", "One character. Commas, semicolons, tabs and bars are recognised."),
+    AddressField("quote", "Quote", 'One character, or none. Usually ".'),
+    AddressField("escape", "Escape", "Without one, a quote inside quotes is doubled.", choices=("backslash",)),
+    AddressField("header", "Header line", "Its number, or none."),
+    AddressField("trailer", "Trailer lines", "How many lines follow the last row."),
+    AddressField("columns", "Columns", "Such as id,name,born. For fixed width: id:6,name:30,born:10."),
 )
 
 
 @dataclass(frozen=True)
-class Options:
+class FileOptions:
     format: str = ""
     encoding: str | None = None
     separator: str | None = None

@@ -8,8 +8,8 @@ import polars as pl
 
 from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.stores.files.formats import format_of
-from connections.stores.files.formats.base import File, LeftOut, Source
-from connections.stores.files.options import Options
+from connections.stores.files.formats.base import File, FileSource, LeftOut
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import FilePlace, explaining
 from connections.stores.mapping import file_and_sheet
 from connections.stores.reading import NativeSchema, Reader, TableScan
@@ -21,18 +21,18 @@ LABEL = "Files"
 @dataclass(frozen=True)
 class FileSchema(NativeSchema):
     place: FilePlace
-    sources: Mapping[str, Source]
+    sources: Mapping[str, FileSource]
     """By table, the file's format and layout, which a copy of it keeps."""
 
 
 class FileReader(Reader):
     survives_errors = True
 
-    def __init__(self, place: FilePlace, options: Options, selected: Selection) -> None:
+    def __init__(self, place: FilePlace, options: FileOptions, selected: Selection) -> None:
         with explaining(f"Listing {place}"):
             self._place, self._entries = place, place.files()
         self._left_out: dict[str, LeftOut] = {}
-        found: dict[str, Source | None] = {}
+        found: dict[str, FileSource | None] = {}
         problems = Problems()
         for name, entry in self._entries.items():
             is_wanted = name in selected or (name.lower().endswith(".xlsx") and f"{name}#" in selected)

@@ -12,11 +12,11 @@ from connections.stores.capabilities import (
     StorageProvider,
 )
 from connections.stores.errors import StorageBusy, TargetBusy
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import Busy, FilePlace, explaining
 from connections.stores.files.reader import FileReader, FileSchema
 from connections.stores.files.storage import FileStorage
-from connections.stores.files.targets import Targets
+from connections.stores.files.targets import TargetFiles
 from connections.stores.files.writer import FileWriter
 from connections.stores.findings import Findings
 from connections.stores.loading import Loading
@@ -34,7 +34,7 @@ class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
 
     @property
     @abstractmethod
-    def options(self) -> Options: ...
+    def options(self) -> FileOptions: ...
 
     def catalogue(self, selected: Selection) -> Catalogue:
         return FileReader(self.place, self.options, selected).catalogue
@@ -46,7 +46,7 @@ class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
         yield reader
 
     def assess(self, catalogue: Catalogue, loading: Loading) -> Findings:
-        return Targets(self.place, self.options, catalogue, loading, {}).findings
+        return TargetFiles(self.place, self.options, catalogue, loading, {}).findings
 
     @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
@@ -58,7 +58,7 @@ class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
                 if native and place.is_same(native.place):
                     raise Refusal("The target is the source under another name. Point it at another folder.")
                 with place.staged() as staging, ExitStack() as closing:
-                    targets = Targets(place, self.options, reader.catalogue, loading, sources)
+                    targets = TargetFiles(place, self.options, reader.catalogue, loading, sources)
                     refuse_if(targets.findings.problems)
                     yield FileWriter(staging, targets, closing)
         except Busy:

@@ -8,9 +8,9 @@ from functools import partial
 from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.names import Names, Place
 from connections.stores.files.formats import FORMATS, PLAIN_ENDINGS, ending_of, format_of, usual_ending
-from connections.stores.files.formats.base import Blueprint, File, Format, Sink, Source
+from connections.stores.files.formats.base import File, FileBlueprint, FileFormat, FileSink, FileSource
 from connections.stores.files.formats.fixed import is_fixed
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import FilePlace, explaining, is_visible
 from connections.stores.findings import Findings
 from connections.stores.loading import Load, Loading
@@ -20,26 +20,31 @@ from masking.columns import ColumnKind
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetFile:
     name: str
-    blueprint: Blueprint
-    format: Format
-    sink: Sink
+    blueprint: FileBlueprint
+    format: FileFormat
+    sink: FileSink
     names: dict[str, str]
     """The target's name for each of the source's columns that is written."""
-    earlier: Source | None
+    earlier: FileSource | None
     """Its rows stay, above the new ones."""
     is_native: bool
     """The source's cells can be written as they are."""
 
 
-class Targets:
+class TargetFiles:
     def __init__(
-        self, place: FilePlace, options: Options, catalogue: Catalogue, loading: Loading, sources: Mapping[str, Source]
+        self,
+        place: FilePlace,
+        options: FileOptions,
+        catalogue: Catalogue,
+        loading: Loading,
+        sources: Mapping[str, FileSource],
     ) -> None:
         self._place, self._options, self._catalogue, self._loading = place, options, catalogue, loading
         self.findings = findings = Findings(targets={table.name: self._name_of(table) for table in catalogue.tables})
-        self.by_table: dict[str, Target] = {}
+        self.by_table: dict[str, TargetFile] = {}
         self._existing: list[str] = []
         findings.problems += [*self._unsupported(), *_clashes(findings.targets)]
         for table in catalogue.tables:
@@ -99,7 +104,7 @@ class Targets:
         folder = f"{self._loading.target_schema}/" if self._loading.target_schema else ""
         return folder + file + (f"#{sheet}" if sheet else "")
 
-    def _target(self, table: Table, original: Source | None) -> Target:
+    def _target(self, table: Table, original: FileSource | None) -> TargetFile:
         name, options = self.findings.targets[table.name], self._options
         file, sheet = file_and_sheet(name)
         if not is_visible(file):
@@ -125,14 +130,14 @@ class Targets:
                 f"The columns of {table.name} must each go to a column of their own, and one at least. "
                 "Correct column_map."
             )
-        blueprint = Blueprint(file, sheet, columns, options, earlier or original)
+        blueprint = FileBlueprint(file, sheet, columns, options, earlier or original)
         sink = kind.sink(blueprint)
         if earlier and not sink.takes_cells:
             raise Refusal(f"{name} is not in the format that the target's address declares. Correct the address.")
         is_alike = not earlier or bool(original and original.spelling and original.spelling == earlier.spelling)
-        return Target(name, blueprint, kind, sink, names, earlier, sink.takes_cells and is_alike)
+        return TargetFile(name, blueprint, kind, sink, names, earlier, sink.takes_cells and is_alike)
 
-    def _earlier(self, name: str, kind: Format, columns: tuple[str, ...]) -> Source | None:
+    def _earlier(self, name: str, kind: FileFormat, columns: tuple[str, ...]) -> FileSource | None:
         file, sheet = file_and_sheet(name)
         if not (entry := self._place.find(file)):
             return None

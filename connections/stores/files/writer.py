@@ -13,7 +13,7 @@ from connections.catalogue import Column, Table
 from connections.names import Place
 from connections.stores.files.formats.base import File, LeftOut, Opener
 from connections.stores.files.places.base import Staging, explaining
-from connections.stores.files.targets import Target, Targets
+from connections.stores.files.targets import TargetFile, TargetFiles
 from connections.stores.portable import Misfit
 from connections.stores.reading import positional
 from connections.stores.writing import Receipt, Writer
@@ -24,11 +24,11 @@ from governance.errors import Refusal, refuse_if
 class _Draft:
     closing: ExitStack
     open: Opener
-    written: list[tuple[Target, int]] = field(default_factory=list)
+    written: list[tuple[TargetFile, int]] = field(default_factory=list)
 
 
 class FileWriter(Writer):
-    def __init__(self, staging: Staging, targets: Targets, closing: ExitStack) -> None:
+    def __init__(self, staging: Staging, targets: TargetFiles, closing: ExitStack) -> None:
         self._staging, self._targets, self.findings = staging, targets.by_table, targets.findings
         self._closing, self._drafts, self._sheets = closing, dict[str, _Draft](), defaultdict(list)
         for target in self._targets.values():
@@ -77,7 +77,7 @@ class FileWriter(Writer):
             )
             return target.sink.count(file) - rows[False]
 
-    def _begin(self, target: Target) -> _Draft:
+    def _begin(self, target: TargetFile) -> _Draft:
         name, closing = target.blueprint.file, self._closing.enter_context(ExitStack())
         stream = closing.enter_context(self._staging.create(name))
         opener = closing.enter_context(target.format.packing(stream, name, self._sheets[name]))
@@ -100,7 +100,7 @@ class FileWriter(Writer):
         """Writing a file never waits for long."""
 
 
-def _arranged(batches: Iterable[pl.DataFrame], table: Table, target: Target) -> Iterator[pl.DataFrame]:
+def _arranged(batches: Iterable[pl.DataFrame], table: Table, target: TargetFile) -> Iterator[pl.DataFrame]:
     places = {target.names.get(column.name): place for place, column in enumerate(table.stored_columns)}
     for batch in batches:
         nulls = pl.Series(dtype=pl.String).clear(batch.height)

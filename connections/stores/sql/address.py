@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.sql.errors import Obstacle
 from governance.errors import Refusal, TransientRefusal
 from governance.hosts import is_loopback
@@ -16,12 +16,12 @@ CONNECT_SECONDS, LOCK_WAIT_SECONDS = 10, 60
 _PARTS = ("host", "port", "path", "user")
 
 
-def server_settings(port: int, database: str = "Database") -> tuple[Setting, ...]:
+def server_settings(port: int, database: str = "Database") -> tuple[AddressField, ...]:
     return (
-        Setting("host", "Host", is_required=True),
-        Setting("port", "Port", f"{port} unless you say otherwise."),
-        Setting("path", database, is_required=True),
-        Setting("user", "User", is_required=True),
+        AddressField("host", "Host", is_required=True),
+        AddressField("port", "Port", f"{port} unless you say otherwise."),
+        AddressField("path", database, is_required=True),
+        AddressField("user", "User", is_required=True),
     )
 
 
@@ -37,7 +37,7 @@ class ServerAddress:
     password: str = field(repr=False)
 
     @classmethod
-    def read(cls, url: str, password: str, *, example: str, port: int, settings: Sequence[Setting]) -> Self:
+    def read(cls, url: str, password: str, *, example: str, port: int, settings: Sequence[AddressField]) -> Self:
         try:
             parts = urlsplit(url)
             port = parts.port or port

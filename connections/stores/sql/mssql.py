@@ -10,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql import freetds
 from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
@@ -324,13 +324,13 @@ class MssqlStore(ServerStore):
     port = 1433
     settings = (
         *server_settings(port),
-        Setting(
+        AddressField(
             "encryption",
             "TLS",
             "verify-full, which checks the certificate and its name, unless the host is this machine.",
             choices=tuple(_PROTECTIONS),
         ),
-        Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
+        AddressField("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
     def protection(self, server: ServerAddress, session: ServerSession) -> Protection:

@@ -11,7 +11,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from connections.catalogue import Column, Table
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql import reflection
 from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
@@ -243,14 +243,14 @@ class OracleStore(ServerStore):
     port = 1521
     settings = (
         *server_settings(port, "Service name"),
-        Setting("schema", "Schema", "The user's own unless you say otherwise."),
-        Setting(
+        AddressField("schema", "Schema", "The user's own unless you say otherwise."),
+        AddressField(
             "protocol",
             "TLS",
             "tcps, which checks the certificate and its name, unless the host is this machine. tcp is not encrypted.",
             choices=("tcps", "tcp"),
         ),
-        Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
+        AddressField("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
     def protection(self, server: ServerAddress, session: ServerSession) -> Protection:

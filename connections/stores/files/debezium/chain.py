@@ -56,7 +56,7 @@ def broken(number: int, what: str) -> Refusal:
     return Refusal(f"{name_of(number)} in the trail {what}. Put back the file that maskgov wrote, and go on.")
 
 
-class Chain:
+class TrailChain:
     def __init__(self, place: FilePlace, access: AccessPolicy) -> None:
         self.place, self.access = place, access
 

@@ -24,7 +24,7 @@ Row = dict[str, str | None]
 
 
 @dataclass(slots=True)
-class Event:
+class TrailEvent:
     table: str
     operation: Operation
     before: Row
@@ -104,8 +104,8 @@ class TrailListener(Listener, TrailReader):
         """A source is never written, so its files stay."""
 
 
-def changes_of(events: Iterable[Event], tables: Mapping[str, Table], *, may_repeat: bool) -> list[Changes]:
-    by_table, found = defaultdict[str, dict[int, Event]](dict), []
+def changes_of(events: Iterable[TrailEvent], tables: Mapping[str, Table], *, may_repeat: bool) -> list[Changes]:
+    by_table, found = defaultdict[str, dict[int, TrailEvent]](dict), []
     for order, event in enumerate(events):
         by_table[event.table][order] = event
     for name, some in by_table.items():
@@ -121,7 +121,7 @@ def changes_of(events: Iterable[Event], tables: Mapping[str, Table], *, may_repe
     return found
 
 
-def time_of(events: Sequence[Event]) -> datetime | None:
+def time_of(events: Sequence[TrailEvent]) -> datetime | None:
     spelt = events[-1].milliseconds if events else None
     return datetime.fromtimestamp(int(spelt) / 1000, UTC) if spelt and spelt.isdecimal() and len(spelt) < 15 else None
 

@@ -10,7 +10,7 @@ from connections.stores.files.debezium.encodings import BARE_NUMBER, BARE_STRING
 from connections.stores.files.debezium.envelope import Envelope, Fields
 from connections.stores.files.debezium.events import LABEL, Row, Trail, TrailCatalogue, TrailListener
 from connections.stores.files.debezium.foreign_listener import ForeignListener
-from connections.stores.files.debezium.sequence import Sequence, Spot, about
+from connections.stores.files.debezium.sequence import FileSequence, LinePosition, about
 from connections.stores.files.places.base import FilePlace
 from governance.errors import Refusal, listing
 
@@ -21,7 +21,7 @@ _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{
 class _Survey:
     """It holds no value."""
 
-    spot: Spot = field(default_factory=Spot)
+    spot: LinePosition = field(default_factory=LinePosition)
     stamps: dict[str, str] = field(default_factory=dict)
     tables: dict[str, Fields] = field(default_factory=dict)
     keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class _Survey:
     plain: set[tuple[str, str]] = field(default_factory=set)
     """Columns without a schema that have had a string which is not Base64."""
 
-    def read_on(self, sequence: Sequence) -> None:
+    def read_on(self, sequence: FileSequence) -> None:
         schemas: dict[str, Fields | None] = {}
         for found, spot in sequence.after(self.spot):
             self.spot = spot
@@ -55,7 +55,7 @@ class _Survey:
             if is_in_doubt and isinstance(value := event.after.get(name), str) and not _BASE64.fullmatch(value):
                 self.plain.add(fact[:2])
 
-    def holds_for(self, sequence: Sequence) -> bool:
+    def holds_for(self, sequence: FileSequence) -> bool:
         stamps = [(name, entry.stamp) for name, entry in sequence.files.items()]
         return stamps[: len(self.stamps)] == list(self.stamps.items()) and self.spot.file in sequence.files
 
@@ -65,7 +65,7 @@ class ForeignTrail(Trail):
         self._place, self._survey, self.follow = place, _Survey(), PlannedFollow()
 
     def catalogue(self, selected: Selection) -> TrailCatalogue:
-        sequence, survey, self._survey = Sequence(self._place), self._survey, _Survey()
+        sequence, survey, self._survey = FileSequence(self._place), self._survey, _Survey()
         survey = survey if survey.holds_for(sequence) else _Survey()
         survey.read_on(sequence)
         self._survey = survey
@@ -92,7 +92,7 @@ class ForeignTrail(Trail):
         )
 
     def rows(self, catalogue: TrailCatalogue, table: str) -> Iterator[Row]:
-        for found, spot in Sequence(self._place).after(Spot()):
+        for found, spot in FileSequence(self._place).after(LinePosition()):
             if isinstance(found, Envelope) and found.table == table and found.after:
                 with about(spot):
                     row = found.decoded(found.after)
@@ -107,14 +107,14 @@ class ForeignTrail(Trail):
         return ""
 
     def check_whole(self, position: str) -> None:
-        if Sequence(self._place).count_before((spot := Spot.of(position)).file) < spot.files_before:
+        if FileSequence(self._place).count_before((spot := LinePosition.of(position)).file) < spot.files_before:
             raise Refusal(
                 "Tables must be filled anew from the trail's start, but some of its files have been removed. "
                 "Put them back, or cancel the run and request it with replace once the trail has a new snapshot."
             )
 
     def listener(self, catalogue: TrailCatalogue, keys: Keys, since: str, until: str | None) -> TrailListener:
-        return ForeignListener(self, catalogue, self._place, self.follow, Spot.of(since), until)
+        return ForeignListener(self, catalogue, self._place, self.follow, LinePosition.of(since), until)
 
 
 def _table(name: str, fields: Fields) -> Table:

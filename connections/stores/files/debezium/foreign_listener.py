@@ -6,8 +6,8 @@ from collections.abc import Generator
 from connections.stores.cdc.changes import Chunk, Operation, PlannedFollow, SchemaChanged
 from connections.stores.files.debezium import events
 from connections.stores.files.debezium.envelope import BEGIN, END, Envelope, Fields, Unreadable
-from connections.stores.files.debezium.events import Event, Trail, TrailCatalogue, TrailListener
-from connections.stores.files.debezium.sequence import Sequence, Spot, order_of, refusal_at
+from connections.stores.files.debezium.events import Trail, TrailCatalogue, TrailEvent, TrailListener
+from connections.stores.files.debezium.sequence import FileSequence, LinePosition, order_of, refusal_at
 from connections.stores.files.places.base import FilePlace
 from connections.stores.reading import BATCH_BYTES
 from governance.errors import Refusal, listing
@@ -23,18 +23,18 @@ class ForeignListener(TrailListener):
         catalogue: TrailCatalogue,
         place: FilePlace,
         follow: PlannedFollow,
-        since: Spot,
+        since: LinePosition,
         until: str | None,
     ) -> None:
         super().__init__(trail, catalogue)
-        self._place, self._needed, self._until = place, follow.needed, Spot.of(until) if until else None
+        self._place, self._needed, self._until = place, follow.needed, LinePosition.of(until) if until else None
         self._tables = {table.name: table for table in catalogue.tables}
         self._met, self._known, _, self._marks = catalogue.seen
         self._schemas: dict[str, Fields | None] = {}
         self._spot = since
-        self._boundary: Spot | None = since
+        self._boundary: LinePosition | None = since
         """After the last whole transaction. None once a part of the next has been handed over."""
-        self._events, self._whole, self._size = list[Event](), 0, 0
+        self._events, self._whole, self._size = list[TrailEvent](), 0, 0
         self._transaction: object = None
         self._awaits_end, self._chunks = False, self._read()
 
@@ -47,7 +47,7 @@ class ForeignListener(TrailListener):
     def _read(self) -> Generator[Chunk, None, None]:
         earlier, heard_at = None, time.monotonic()
         while self._spot != self._until:
-            began, sequence = time.monotonic(), Sequence(self._place)
+            began, sequence = time.monotonic(), FileSequence(self._place)
             next_look = time.monotonic() + max(events.MOMENT, 4 * (time.monotonic() - began))
             if not earlier or sequence.files != earlier.files:
                 self._check_order(earlier, sequence)
@@ -66,7 +66,7 @@ class ForeignListener(TrailListener):
         self._settle()
         yield self._hand_over()
 
-    def _check_order(self, earlier: Sequence | None, now: Sequence) -> None:
+    def _check_order(self, earlier: FileSequence | None, now: FileSequence) -> None:
         """Changes that turn up behind the stream would be skipped."""
         spot = self._spot
         changed = [
@@ -79,7 +79,7 @@ class ForeignListener(TrailListener):
                 "A trail is one run of files, in the order of their names. Give what is new a later name, and resume."
             )
 
-    def _read_on(self, sequence: Sequence) -> Generator[Chunk, None, None]:
+    def _read_on(self, sequence: FileSequence) -> Generator[Chunk, None, None]:
         deadline = time.monotonic() + 5 * events.MOMENT
         for found, spot in sequence.after(self._spot):
             try:
@@ -98,7 +98,7 @@ class ForeignListener(TrailListener):
     def _is_deleting(self) -> bool:
         return len(self._events) > self._whole and self._events[-1].operation == Operation.DELETE
 
-    def _meet(self, found: Envelope | str | None, spot: Spot) -> None:
+    def _meet(self, found: Envelope | str | None, spot: LinePosition) -> None:
         if isinstance(found, Envelope):
             self._check_known(found)
             event = self._event_of(found) if found.table in self._tables else None
@@ -139,7 +139,7 @@ class ForeignListener(TrailListener):
                 ):
                     raise SchemaChanged
 
-    def _event_of(self, found: Envelope) -> Event:
+    def _event_of(self, found: Envelope) -> TrailEvent:
         table, operation = self._tables[found.table], found.operation
         before, after = found.decoded(found.before), found.decoded(found.after)
         unsent = found.after.keys() - after.keys()
@@ -160,9 +160,9 @@ class ForeignListener(TrailListener):
                 f"leaves out {table.name}.{lacking[0]}, which a rule needs in every change. Have the source log "
                 "whole rows, or change the rule"
             )
-        return Event(table.name, operation, before, after, unsent, found.milliseconds)
+        return TrailEvent(table.name, operation, before, after, unsent, found.milliseconds)
 
-    def _join_with_delete(self, event: Event, *, is_repeat: bool) -> None:
+    def _join_with_delete(self, event: TrailEvent, *, is_repeat: bool) -> None:
         """Debezium sends a change of key as a delete and an insert, which may lack the row's long values."""
         if not self._is_deleting() or self._events[-1].table != event.table:
             raise Unreadable(

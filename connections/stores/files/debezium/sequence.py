@@ -9,14 +9,14 @@ from typing import NamedTuple, Self
 
 from connections.stores.files.debezium.envelope import Envelope, Envelopes, NoJson, Unreadable
 from connections.stores.files.debezium.events import START
-from connections.stores.files.places.base import Entry, FilePlace, explaining
+from connections.stores.files.places.base import FileEntry, FilePlace, explaining
 from governance.errors import Refusal
 
 MOST_FILES, LONGEST_LINE = 200_000, 2**26
 _UNFINISHED = re.compile(rb"[\xef\xbb\xbf \t]*(?:[{n][^\r]*)?\r?")
 
 
-class Spot(NamedTuple):
+class LinePosition(NamedTuple):
     """Just after a line."""
 
     file: str = ""
@@ -39,24 +39,24 @@ def order_of(name: str) -> tuple[list[str | int], str]:
 
 
 @contextmanager
-def about(spot: Spot) -> Iterator[None]:
+def about(spot: LinePosition) -> Iterator[None]:
     try:
         yield
     except Unreadable as fault:
         raise refusal_at(spot, fault) from None
 
 
-def refusal_at(spot: Spot, fault: Unreadable) -> Refusal:
+def refusal_at(spot: LinePosition, fault: Unreadable) -> Refusal:
     return Refusal(f"Line {spot.line:,} of {spot.file} {fault}.")
 
 
-class Sequence:
+class FileSequence:
     def __init__(self, place: FilePlace) -> None:
         self.place = place
         with explaining(f"Listing {place}"):
             found = place.files(most=MOST_FILES)
         names = [name for name in found if re.search(r"(?i)\.(jsonl?|ndjson)(\.gz)?$", name)]
-        self.files: dict[str, Entry] = {name: found[name] for name in sorted(names, key=order_of)}
+        self.files: dict[str, FileEntry] = {name: found[name] for name in sorted(names, key=order_of)}
         self.others = sorted(found.keys() - self.files.keys())
         self.is_cut = False
         """The last file was found to end inside a line."""
@@ -65,7 +65,7 @@ class Sequence:
         limit = order_of(name)
         return sum(order_of(other) < limit for other in self.files)
 
-    def after(self, spot: Spot) -> Generator[tuple[Envelope | str | None, Spot], None, None]:
+    def after(self, spot: LinePosition) -> Generator[tuple[Envelope | str | None, LinePosition], None, None]:
         names = list(self.files)
         if spot.file and spot.file not in self.files:
             raise Refusal(f"{spot.file}, which the stream was reading, is no longer in the trail. Put it back.")
@@ -73,9 +73,9 @@ class Sequence:
             yield from self.lines(spot)
         later = names[names.index(spot.file) + 1 :] if spot.file else names
         for count, name in enumerate(later, spot.files_before + bool(spot.file)):
-            yield from self.lines(Spot(name, files_before=count))
+            yield from self.lines(LinePosition(name, files_before=count))
 
-    def lines(self, spot: Spot) -> Iterator[tuple[Envelope | str | None, Spot]]:
+    def lines(self, spot: LinePosition) -> Iterator[tuple[Envelope | str | None, LinePosition]]:
         """Of one file. The last may still be being written."""
         name, number, offset, count = spot
         is_last, envelopes = name == next(reversed(self.files)), Envelopes()
@@ -87,7 +87,7 @@ class Sequence:
                     raise Refusal(f"{name} has been cut or rewritten since the stream read it. Put it back as it was.")
                 number -= ending == b"}"  # the rest of that line is still to come
                 while line := file.readline(LONGEST_LINE):
-                    spot = Spot(name, number := number + 1, offset := offset + len(line), count)
+                    spot = LinePosition(name, number := number + 1, offset := offset + len(line), count)
                     is_open = is_last and not line.endswith(b"\n") and bool(_UNFINISHED.fullmatch(line))
                     try:
                         if len(line) == LONGEST_LINE:

@@ -10,8 +10,8 @@ import polars as pl
 from connections.catalogue import Column, SchemaObject, Selection
 from connections.stores.cdc.changes import SIGNATURE, Chunk, Keys, SchemaChanged
 from connections.stores.files.debezium import events
-from connections.stores.files.debezium.chain import Chain, Description, Seal, broken
-from connections.stores.files.debezium.events import Event, Row, Trail, TrailCatalogue, TrailListener
+from connections.stores.files.debezium.chain import Description, Seal, TrailChain, broken
+from connections.stores.files.debezium.events import Row, Trail, TrailCatalogue, TrailEvent, TrailListener
 from connections.stores.files.debezium.values import from_json
 from connections.stores.reading import BATCH_BYTES
 
@@ -23,7 +23,7 @@ def _position_of(seal: Seal) -> str:
 
 
 class SignedTrail(Trail):
-    def __init__(self, chain: Chain) -> None:
+    def __init__(self, chain: TrailChain) -> None:
         self.chain = chain
 
     def catalogue(self, selected: Selection) -> TrailCatalogue:
@@ -43,7 +43,7 @@ class SignedTrail(Trail):
             found = self.events(self.chain.seal(number), {table})
             yield from (event.after for event, _ in found if event.after)
 
-    def events(self, seal: Seal, tables: Collection[str]) -> Generator[tuple[Event, int], None, None]:
+    def events(self, seal: Seal, tables: Collection[str]) -> Generator[tuple[TrailEvent, int], None, None]:
         """Each with its size."""
         for line in self.chain.lines(seal):
             try:
@@ -71,7 +71,7 @@ class SignedTrail(Trail):
         return from_json(cells, column)
 
 
-def _event_of(given: dict[str, Any]) -> Event:
+def _event_of(given: dict[str, Any]) -> TrailEvent:
     source, unsent = given["source"], given.get("unsent", ())
     before, after = given["before"] or {}, given["after"] or {}
     for row in (before, after):
@@ -79,7 +79,7 @@ def _event_of(given: dict[str, Any]) -> Event:
             row |= {name: "ft"[value] for name, value in row.items() if isinstance(value, bool)}
     after |= dict.fromkeys(unsent)
     table = f"{source['schema']}.{source['table']}" if source["schema"] else source["table"]
-    return Event(table, events.OPERATIONS[given["op"]], before, after, unsent, source["ts_ms"])
+    return TrailEvent(table, events.OPERATIONS[given["op"]], before, after, unsent, source["ts_ms"])
 
 
 class _Listener(TrailListener):
@@ -134,7 +134,7 @@ class _Listener(TrailListener):
     def _chunks_of(self, seal: Seal) -> Iterator[Chunk]:
         """What came before a table was last written whole is skipped: it may be under other columns or rules."""
         current = {name for name, number in self._filled.items() if number <= seal.number}
-        gathered, size = list[Event](), 0
+        gathered, size = list[TrailEvent](), 0
 
         def chunk(position: str | None) -> Chunk:
             changes = events.changes_of(gathered, self._tables, may_repeat=seal.may_repeat)

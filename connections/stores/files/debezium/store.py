@@ -14,7 +14,7 @@ from connections.stores.capabilities import (
 )
 from connections.stores.cdc.changes import Feed, PlannedFollow, Sink
 from connections.stores.errors import TargetBusy
-from connections.stores.files.debezium.chain import Chain
+from connections.stores.files.debezium.chain import TrailChain
 from connections.stores.files.debezium.events import Trail, TrailReader
 from connections.stores.files.debezium.feed import TrailFeed
 from connections.stores.files.debezium.foreign import ForeignTrail
@@ -42,8 +42,8 @@ class TrailStore(ChangeSource, ChangeTarget, StorageProvider):
         return self._files.probe(as_target=as_target)
 
     @cached_property
-    def _chain(self) -> Chain:
-        return Chain(self._files.place, self._access)
+    def _chain(self) -> TrailChain:
+        return TrailChain(self._files.place, self._access)
 
     @cached_property
     def _trail(self) -> Trail:
@@ -92,7 +92,7 @@ class TrailStore(ChangeSource, ChangeTarget, StorageProvider):
         return Findings(Problems(problems))
 
     @contextmanager
-    def _held(self) -> Iterator[Chain]:
+    def _held(self) -> Iterator[TrailChain]:
         try:
             with explaining(f"Writing to {self._chain.place}"), self._chain.place.staged():
                 yield self._chain

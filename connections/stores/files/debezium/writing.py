@@ -13,7 +13,7 @@ import polars as pl
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Place
 from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, Operation, Sink
-from connections.stores.files.debezium.chain import FILES_IN_FOLDER, HEAD, Chain, Description, Seal, name_of
+from connections.stores.files.debezium.chain import FILES_IN_FOLDER, HEAD, Description, Seal, TrailChain, name_of
 from connections.stores.files.debezium.events import UNAVAILABLE
 from connections.stores.files.debezium.values import to_json
 from connections.stores.files.places.base import Stream, explaining
@@ -33,7 +33,7 @@ class _Discarded(Exception):
 class Appender(Loader):
     """Builds the trail's next file, which is hidden until it is whole. The place must be held."""
 
-    def __init__(self, chain: Chain, plan: str) -> None:
+    def __init__(self, chain: TrailChain, plan: str) -> None:
         self._chain, self._plan, self._closing = chain, plan, ExitStack()
         self._head = chain.head()
         self._written = self._head and chain.description(self._head)
@@ -151,7 +151,7 @@ class TrailWriter(Appender, Writer):
 
 
 class TrailSink(Appender, Sink):
-    def __init__(self, chain: Chain, plan: str, name: str) -> None:
+    def __init__(self, chain: TrailChain, plan: str, name: str) -> None:
         super().__init__(chain, plan)
         self._name, self._rested_at = name, 0.0
 

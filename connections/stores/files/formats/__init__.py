@@ -1,35 +1,35 @@
 """One module for each format. A file's ending says which it is."""
 
 from connections.catalogue import Selection
-from connections.stores.files.formats.base import Blueprint, File, Format, Sink, Source, is_gzip
+from connections.stores.files.formats.base import File, FileBlueprint, FileFormat, FileSink, FileSource, is_gzip
 from connections.stores.files.formats.csv.format import Csv
 from connections.stores.files.formats.excel.format import Excel
 from connections.stores.files.formats.fixed import FixedWidth
 from connections.stores.files.formats.jsonl import JsonLines
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from governance.extras import require_extra
 
 
-class Parquet(Format):
+class Parquet(FileFormat):
     """The Parquet module is loaded on first use, since pyarrow is an extra."""
 
     endings = (".parquet", ".parq")
     is_text = False
 
-    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+    def sources(self, file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
         require_extra("parquet")
         from connections.stores.files.formats.parquet import ParquetSource
 
         return {file.name: ParquetSource(file)}
 
-    def sink(self, blueprint: Blueprint) -> Sink:
+    def sink(self, blueprint: FileBlueprint) -> FileSink:
         require_extra("parquet")
         from connections.stores.files.formats.parquet import ParquetSink
 
         return ParquetSink(blueprint)
 
 
-FORMATS: dict[str, Format] = {
+FORMATS: dict[str, FileFormat] = {
     "csv": Csv(),
     "parquet": Parquet(),
     "jsonl": JsonLines(),
@@ -46,7 +46,7 @@ def ending_of(name: str) -> str:
     return name[plain.rfind(".") :] if "." in plain.rpartition("/")[2] else ""
 
 
-def format_of(name: str, options: Options) -> Format | None:
+def format_of(name: str, options: FileOptions) -> FileFormat | None:
     ending = ending_of(name).lower().removesuffix(".gz")
     if ending in PLAIN_ENDINGS:
         ending = usual_ending(options).removesuffix(".gz").replace(".txt", ".fwf") if options.format else ""
@@ -54,5 +54,5 @@ def format_of(name: str, options: Options) -> Format | None:
     return next((f for f in FORMATS.values() if ending in f.endings and (f.is_text or not is_gzip(name))), None)
 
 
-def usual_ending(options: Options) -> str:
+def usual_ending(options: FileOptions) -> str:
     return "." + (options.format or "csv").replace("fixed", "txt")

@@ -10,7 +10,7 @@ from typing import ClassVar, cast
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import Stream
 from governance.errors import Refusal
 from masking.arrays import where
@@ -57,7 +57,7 @@ class LeftOut:
         return ", ".join(f"{count:,} {where}" for where, count in counts.items() if count > 0)
 
 
-class Source(ABC):
+class FileSource(ABC):
     """One table of a file. No two formats have a column type of one name: it tells how to decode."""
 
     columns: tuple[Column, ...]
@@ -78,19 +78,19 @@ class Source(ABC):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class FileBlueprint:
     """A table to be written."""
 
     file: str
     sheet: str
     columns: dict[str, Column]
     """Under the names that they get, in their order."""
-    options: Options
-    like: Source | None
+    options: FileOptions
+    like: FileSource | None
     """The original, or the table that is added to. If it is of this format, the copy is spelt as it is."""
 
 
-class Sink(ABC):
+class FileSink(ABC):
     """Raises `Refusal` on being made, if the format cannot hold the table."""
 
     takes_cells: bool
@@ -110,17 +110,17 @@ class Sink(ABC):
         """By reading the file back, so that the check does not take the writer's word."""
 
 
-class Format(ABC):
+class FileFormat(ABC):
     endings: ClassVar[tuple[str, ...]]
     is_text: ClassVar[bool] = True
     """It may be inside gzip."""
 
     @abstractmethod
-    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+    def sources(self, file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
         """By the table's name. None for a part of the file that is not copied."""
 
     @abstractmethod
-    def sink(self, blueprint: Blueprint) -> Sink: ...
+    def sink(self, blueprint: FileBlueprint) -> FileSink: ...
 
     @contextmanager
     def packing(self, stream: Stream, name: str, sheets: Sequence[str]) -> Iterator[Opener]:

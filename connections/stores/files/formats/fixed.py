@@ -7,7 +7,16 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.files.formats.base import Blueprint, File, Format, LeftOut, Sink, Source, check_names, spelt_out
+from connections.stores.files.formats.base import (
+    File,
+    FileBlueprint,
+    FileFormat,
+    FileSink,
+    FileSource,
+    LeftOut,
+    check_names,
+    spelt_out,
+)
 from connections.stores.files.formats.text import (
     SAMPLE_SIZE,
     encoding_of,
@@ -17,7 +26,7 @@ from connections.stores.files.formats.text import (
     without_last,
     write_lines,
 )
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit
 from connections.stores.reading import positional
@@ -29,15 +38,15 @@ from masking.columns import NUMBERS, ColumnKind
 _DECLARE = "Declare its columns in the address, as in ?columns=id:6,name:30."
 
 
-class FixedWidth(Format):
+class FixedWidth(FileFormat):
     endings = (".fwf",)
 
-    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+    def sources(self, file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
         if not options.widths:
             raise Refusal(f"{file.name} has fixed widths. {_DECLARE}")
         return {file.name: FixedSource(file, options)}
 
-    def sink(self, blueprint: Blueprint) -> Sink:
+    def sink(self, blueprint: FileBlueprint) -> FileSink:
         return FixedSink(blueprint)
 
 
@@ -72,8 +81,8 @@ def _rows(file: File, encoding: str, width: int, header: int, trailer: int, left
         yield lines.filter(pl.Series(is_row)).str.pad_end(width)
 
 
-class FixedSource(Source):
-    def __init__(self, file: File, options: Options) -> None:
+class FixedSource(FileSource):
+    def __init__(self, file: File, options: FileOptions) -> None:
         self._file, self.options, self.encoding = file, options, encoding_of(file, options.encoding)
         with open_text(file, self.encoding, errors="replace") as (text, self.has_mark):
             header = [text.readline(SAMPLE_SIZE) for _ in range(options.header or 1)][-1]
@@ -100,8 +109,8 @@ class FixedSource(Source):
         return cells.fill_null("").str.strip_chars(" ")
 
 
-class FixedSink(Sink):
-    def __init__(self, blueprint: Blueprint) -> None:
+class FixedSink(FileSink):
+    def __init__(self, blueprint: FileBlueprint) -> None:
         options, columns, self._name = blueprint.options, blueprint.columns, blueprint.file
         like = blueprint.like if isinstance(blueprint.like, FixedSource) else None
         if not options.widths and not is_fixed(columns.values()):

@@ -11,19 +11,19 @@ import polars as pl
 
 from connections.catalogue import Column, Selection
 from connections.stores.files.formats.base import (
-    Blueprint,
     File,
-    Format,
+    FileBlueprint,
+    FileFormat,
+    FileSink,
+    FileSource,
     LeftOut,
-    Sink,
-    Source,
     check_names,
     looks_like_data,
     without_last_zeros,
 )
 from connections.stores.files.formats.json_text import is_json, json_of
 from connections.stores.files.formats.text import encoding_of, framed, read_lines, write_lines
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import Stream
 from connections.stores.reading import positional
 from governance.errors import Refusal
@@ -42,14 +42,14 @@ _TYPES = {
 }
 
 
-class JsonLines(Format):
+class JsonLines(FileFormat):
     endings = (".jsonl", ".ndjson")
 
-    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+    def sources(self, file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
         source = JsonSource(file, options)
         return {file.name: source if source.columns else None}
 
-    def sink(self, blueprint: Blueprint) -> Sink:
+    def sink(self, blueprint: FileBlueprint) -> FileSink:
         return JsonSink(blueprint)
 
 
@@ -92,10 +92,10 @@ def _beginnings(values: pl.Series) -> set[str]:
     return set(values.str.head(1).unique()) - {"n"}
 
 
-class JsonSource(Source):
+class JsonSource(FileSource):
     remark = spelling = "JSON Lines"
 
-    def __init__(self, file: File, options: Options) -> None:
+    def __init__(self, file: File, options: FileOptions) -> None:
         self._file, self._encoding = file, encoding_of(file, options.encoding or "utf-8")
         seen: dict[str, set[str]] = defaultdict(set)
         sample = list(islice(_objects(file, self._encoding), _SAMPLED_BATCHES))
@@ -152,8 +152,8 @@ def _unquoted(strings: pl.Series) -> pl.Series:
     )
 
 
-class JsonSink(Sink):
-    def __init__(self, blueprint: Blueprint) -> None:
+class JsonSink(FileSink):
+    def __init__(self, blueprint: FileBlueprint) -> None:
         self.takes_cells, self._name = isinstance(blueprint.like, JsonSource), blueprint.file
         self._keys = [json.dumps(name, ensure_ascii=False) + ":" for name in blueprint.columns]
 

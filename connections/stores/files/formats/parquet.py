@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from connections.catalogue import Column
 from connections.stores.files.formats.arrow_text import bare, column_of, from_text, to_text, type_for
-from connections.stores.files.formats.base import Blueprint, File, LeftOut, Sink, Source, check_names
+from connections.stores.files.formats.base import File, FileBlueprint, FileSink, FileSource, LeftOut, check_names
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit, Portable
 from connections.stores.reading import BATCH_BYTES, positional
@@ -71,7 +71,7 @@ def _rows_at_once(stream: Stream, facts: Any, number: int) -> int:
     return int(max(min(2 * BATCH_BYTES * group.num_rows // max(size, 1), _MOST_BATCH_ROWS), 1))
 
 
-class ParquetSource(Source):
+class ParquetSource(FileSource):
     def __init__(self, file: File) -> None:
         with _opened(file) as stream:
             parquet = _parquet(stream)
@@ -106,8 +106,8 @@ class ParquetSource(Source):
         return cells
 
 
-class ParquetSink(Sink):
-    def __init__(self, blueprint: Blueprint) -> None:
+class ParquetSink(FileSink):
+    def __init__(self, blueprint: FileBlueprint) -> None:
         like, self._name = blueprint.like, blueprint.file
         kept = like.types if isinstance(like, ParquetSource) else {}
         self.takes_cells = bool(kept)

@@ -23,7 +23,7 @@ class Busy(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileEntry:
     size: int
     stamp: str
     """Changes when the file does."""
@@ -61,11 +61,11 @@ class FilePlace(ABC):
     def exists(self) -> bool: ...
 
     @abstractmethod
-    def files(self, under: str = "", most: int | None = None) -> dict[str, Entry]:
+    def files(self, under: str = "", most: int | None = None) -> dict[str, FileEntry]:
         """Of the place or of one of its subfolders, in the order of their names, without hidden ones."""
 
     @abstractmethod
-    def find(self, name: str) -> Entry | None: ...
+    def find(self, name: str) -> FileEntry | None: ...
 
     @abstractmethod
     def open(self, name: str) -> Stream:

@@ -10,7 +10,7 @@ from typing import Any, cast
 from connections.stores.files.places.base import (
     MOST_FILES,
     STAGING,
-    Entry,
+    FileEntry,
     FilePlace,
     Staging,
     Stream,
@@ -35,13 +35,13 @@ class Bucket(FilePlace):
     def exists(self) -> bool:
         return self._exists()
 
-    def files(self, under: str = "", most: int | None = None) -> dict[str, Entry]:
+    def files(self, under: str = "", most: int | None = None) -> dict[str, FileEntry]:
         found = {name: entry for name, entry in self._objects.listed(under).items() if is_visible(name)}
         if len(found) > (most or MOST_FILES):
             raise too_many_files(self, most)
         return found
 
-    def find(self, name: str) -> Entry | None:
+    def find(self, name: str) -> FileEntry | None:
         return self._objects.find(name)
 
     def open(self, name: str) -> Stream:

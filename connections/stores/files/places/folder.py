@@ -12,7 +12,7 @@ from connections.stores.files.places.base import (
     MOST_FILES,
     STAGING,
     Busy,
-    Entry,
+    FileEntry,
     FilePlace,
     Stream,
     inside,
@@ -51,7 +51,7 @@ class Folder(FilePlace):
     def exists(self) -> bool:
         return self.path.exists()
 
-    def files(self, under: str = "", most: int | None = None) -> dict[str, Entry]:
+    def files(self, under: str = "", most: int | None = None) -> dict[str, FileEntry]:
         """Without following links to other folders."""
 
         def fail(error: OSError) -> None:
@@ -59,7 +59,7 @@ class Folder(FilePlace):
 
         if under and not self._path(under).exists():
             return {}
-        found: dict[str, Entry] = {}
+        found: dict[str, FileEntry] = {}
         for place, folders, files in os.walk(self.path / under, onerror=fail):
             folders[:] = [name for name in folders if is_visible(f"{name}/file")]
             names = (Path(place, name).relative_to(self.path).as_posix() for name in files if is_visible(name))
@@ -70,11 +70,11 @@ class Folder(FilePlace):
             raise Refusal(f"A file in {self} has a name that is not UTF-8. Rename it.")
         return dict(sorted(found.items()))
 
-    def find(self, name: str) -> Entry | None:
+    def find(self, name: str) -> FileEntry | None:
         if not (path := self.path / inside(name)).is_file():
             return None
         status = path.stat()
-        return Entry(status.st_size, "-".join(map(str, stamp_of(status))))
+        return FileEntry(status.st_size, "-".join(map(str, stamp_of(status))))
 
     def open(self, name: str) -> Stream:
         return self._path(name).open("rb")

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from fsspec.asyn import sync
 
-from connections.stores.files.places.base import Entry, Stream, inside, too_many_files
+from connections.stores.files.places.base import FileEntry, Stream, inside, too_many_files
 from connections.stores.files.places.cloud_errors import translating
 from governance.errors import Refusal, TransientRefusal
 
@@ -25,7 +25,7 @@ class Objects:
     def _path(self, name: str) -> str:
         return f"{self._root}/{inside(name)}" if name else self._root
 
-    def listed(self, under: str = "") -> dict[str, Entry]:
+    def listed(self, under: str = "") -> dict[str, FileEntry]:
         found, path = {}, self._path(under)
         with translating(f"Listing {self}"), suppress(FileNotFoundError):
             try:
@@ -38,7 +38,7 @@ class Objects:
             if key.startswith(f"{path}/") and facts["type"] == "file" and not key.endswith("/")
         }
 
-    def find(self, name: str) -> Entry | None:
+    def find(self, name: str) -> FileEntry | None:
         with translating(f"Looking for {name}"), suppress(FileNotFoundError):
             facts = self._files.info(self._path(name))
             return _entry(facts) if facts["type"] == "file" else None
@@ -88,9 +88,9 @@ class Objects:
             self._files.rm_file(self._path(inside(name)))
 
 
-def _entry(facts: dict[str, Any]) -> Entry:
+def _entry(facts: dict[str, Any]) -> FileEntry:
     stamp = facts.get("generation") or facts.get("ETag") or facts.get("etag")
-    return Entry(int(facts["size"]), str(stamp).strip('"'))
+    return FileEntry(int(facts["size"]), str(stamp).strip('"'))
 
 
 class _Download(io.RawIOBase):

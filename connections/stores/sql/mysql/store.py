@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import pymysql
 
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.capabilities import (
     ChangeSource,
     ChangeTarget,
@@ -85,13 +85,13 @@ class MysqlStore(ServerStore, ChangeSource, ChangeTarget):
     port, writer = 3306, MysqlWriter
     settings = (
         *server_settings(port),
-        Setting(
+        AddressField(
             "sslmode",
             "TLS",
             "verify-full, which checks the certificate and its name, unless the host is this machine.",
             choices=_TLS_MODES,
         ),
-        Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
+        AddressField("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
     def log_in(self, server: ServerAddress) -> MysqlSession:

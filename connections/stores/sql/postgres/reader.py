@@ -17,7 +17,7 @@ import psycopg
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Selection, Table, TableCheck
-from connections.stores.reading import BATCH_BYTES, JoinToken, Piece, Reader, RowSample, TableScan
+from connections.stores.reading import BATCH_BYTES, JoinToken, Reader, RowSample, TablePiece, TableScan
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
@@ -156,18 +156,18 @@ class PostgresReader(Reader):
     def _piece_bytes(self) -> int:
         return max(PIECE_BYTES, sum(self._schema.sizes.values()) // _MOST_PIECES)
 
-    def pieces(self, table: Table) -> list[Piece]:
+    def pieces(self, table: Table) -> list[TablePiece]:
         members, size = self.survey.relations[table.name].members, self._schema.sizes[table.name]
         # Before version 14, each range would read the whole table.
         if size <= self._piece_bytes or major_version(self.session) < 14 or any(m.hides_rows for m in members):
-            return [Piece(table=table.name, size=size)]
+            return [TablePiece(table=table.name, size=size)]
         pieces = []
         for member in (member for member in members if member.kind == "r"):
             extent = self._schema.extents[member.oid]
             count = max(min(-(-extent.size // self._piece_bytes), extent.pages), 1)
             starts = [extent.pages * number // count for number in range(count)]
             pieces += [
-                Piece(table=table.name, size=extent.size // count, part=member.oid, start=start, stop=stop)
+                TablePiece(table=table.name, size=extent.size // count, part=member.oid, start=start, stop=stop)
                 for start, stop in zip(starts, [*starts[1:], None], strict=True)
             ]
         return pieces

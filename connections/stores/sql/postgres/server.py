@@ -15,7 +15,7 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 from psycopg.rows import namedtuple_row
 
-from connections.stores.address import Setting
+from connections.stores.address import AddressField
 from connections.stores.sql.address import LOCK_WAIT_SECONDS, ServerAddress
 from connections.stores.sql.postgres.errors import explain_connection_error
 from governance.errors import Refusal
@@ -67,7 +67,9 @@ _SETTINGS = {
 class Server(ServerAddress):
     @classmethod
     def from_url(cls, url: str, password: str = "") -> Self:
-        return cls.read(url, password, example=EXAMPLE, port=5432, settings=[Setting(name, "") for name in _OPTIONS])
+        return cls.read(
+            url, password, example=EXAMPLE, port=5432, settings=[AddressField(name, "") for name in _OPTIONS]
+        )
 
     @property
     def conninfo(self) -> str:

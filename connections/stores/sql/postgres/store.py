@@ -4,7 +4,7 @@ from typing import Any
 
 from connections.catalogue import Catalogue, Selection
 from connections.stores.access import AccessPolicy
-from connections.stores.address import Address, Setting
+from connections.stores.address import Address, AddressField
 from connections.stores.base import AddressableStore, Probe
 from connections.stores.capabilities import (
     ChangeSource,
@@ -73,13 +73,13 @@ class PostgresStore(
     all_or_nothing = "One transaction of the target publishes the whole copy."
     settings = (
         *server_settings(5432),
-        Setting(
+        AddressField(
             "sslmode",
             "TLS",
             "verify-full, which checks the certificate and its name, unless the host is this machine.",
             choices=TLS_MODES,
         ),
-        Setting("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
+        AddressField("sslrootcert", "Certificate authority", "A file where maskgov runs, or system."),
     )
 
     @classmethod

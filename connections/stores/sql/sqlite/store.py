@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from connections.stores.access import AccessPolicy
-from connections.stores.address import Address, Setting
+from connections.stores.address import Address, AddressField
 from connections.stores.base import Probe
 from connections.stores.capabilities import (
     ChangeTarget,
@@ -35,7 +35,7 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
     label = SqliteSession.label
     example = "sqlite:////path/to/file.db"
     all_or_nothing = "The whole copy is one transaction. A new file gets its name only when it is complete."
-    settings = (Setting("path", "File", "Its full path where maskgov runs.", is_required=True),)
+    settings = (AddressField("path", "File", "Its full path where maskgov runs.", is_required=True),)
     secret_label = ""
 
     @classmethod

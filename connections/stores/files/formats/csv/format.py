@@ -6,14 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.files.formats.base import Blueprint, File, Format, LeftOut, Sink, Source, spelt_out
+from connections.stores.files.formats.base import (
+    File,
+    FileBlueprint,
+    FileFormat,
+    FileSink,
+    FileSource,
+    LeftOut,
+    spelt_out,
+)
 from connections.stores.files.formats.csv.formulas import SIGNS, count_formulas
-from connections.stores.files.formats.csv.layout import Layout, detect_layout
+from connections.stores.files.formats.csv.layout import CsvLayout, detect_layout
 from connections.stores.files.formats.csv.marks import NULL, Marks
 from connections.stores.files.formats.csv.records import Records, read_records
 from connections.stores.files.formats.csv.rows import Body
 from connections.stores.files.formats.text import framed, open_text, write_lines
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit
 from connections.stores.reading import BATCH_BYTES
@@ -22,23 +30,23 @@ from governance.errors import Refusal
 from masking.columns import ColumnKind
 
 
-class Csv(Format):
+class Csv(FileFormat):
     endings = (".csv", ".tsv")
 
-    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+    def sources(self, file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
         return {file.name: CsvSource(file, detect_layout(file, options))}
 
-    def sink(self, blueprint: Blueprint) -> Sink:
+    def sink(self, blueprint: FileBlueprint) -> FileSink:
         return CsvSink(blueprint)
 
 
-def _records(file: File, layout: Layout) -> Iterator[Records]:
+def _records(file: File, layout: CsvLayout) -> Iterator[Records]:
     with open_text(file, layout.encoding) as (text, _):
         yield from read_records(text, file.name, layout.marks, BATCH_BYTES // 2)  # cutting needs room of its own
 
 
-class CsvSource(Source):
-    def __init__(self, file: File, layout: Layout) -> None:
+class CsvSource(FileSource):
+    def __init__(self, file: File, layout: CsvLayout) -> None:
         self.file, self.layout, self.row_estimate, self.remark = file, layout, layout.row_estimate, str(layout)
         self.spelling = layout.marks
         self.encoding = layout.encoding
@@ -52,11 +60,11 @@ class CsvSource(Source):
         return self.layout.marks.read(cells.fill_null(""))
 
 
-class CsvSink(Sink):
-    def __init__(self, blueprint: Blueprint) -> None:
+class CsvSink(FileSink):
+    def __init__(self, blueprint: FileBlueprint) -> None:
         options, names, self._name = blueprint.options, tuple(blueprint.columns), blueprint.file
         like = blueprint.like if isinstance(blueprint.like, CsvSource) else None
-        old = like.layout if like else Layout("utf-8", Marks(), Body(names, 1, 1))
+        old = like.layout if like else CsvLayout("utf-8", Marks(), Body(names, 1, 1))
         usual = _separator_of(self._name, options)
         is_new_ending = not like or _separator_of(like.file.name, options) != usual
         marks = Marks(
@@ -75,7 +83,7 @@ class CsvSink(Sink):
         self._opening = (BYTE_ORDER_MARK if has_mark else "") + declaration + above
         first = header_line + bool(declaration)
         body = Body(old.body.names if is_alike else names, first, header_line, options.trailer, is_exact=True)
-        self._layout = Layout(encoding, marks, body, old.line_break)
+        self._layout = CsvLayout(encoding, marks, body, old.line_break)
 
     def encode(self, values: pl.Series, originals: pl.Series | None, column: Column, name: str) -> pl.Series:
         marks = self._layout.marks
@@ -107,7 +115,7 @@ class CsvSink(Sink):
         return sum(int(is_row.sum()) for _, is_row in parts)
 
 
-def _separator_of(name: str, options: Options) -> str:
+def _separator_of(name: str, options: FileOptions) -> str:
     ending = name.lower().removesuffix(".gz").rpartition(".")[2]
     return "\t" if ending == "tsv" or (ending != "csv" and options.format.startswith("tsv")) else ","
 

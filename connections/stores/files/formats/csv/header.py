@@ -7,7 +7,7 @@ from connections.stores.files.formats.base import MOST_COLUMNS, looks_like_data
 from connections.stores.files.formats.csv.names import Row, are_names, are_units, are_values, has_column_word
 from connections.stores.files.formats.csv.records import Records
 from connections.stores.files.formats.csv.rows import Body
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from governance.errors import Refusal
 
 _SAMPLE_ROWS = 100
@@ -19,10 +19,10 @@ def _column_words(row: Row) -> int:
     return sum(map(has_column_word, row))
 
 
-class Sample:
+class CsvSample:
     """A file's first rows, as one separator cuts them."""
 
-    def __init__(self, records: Records, *, skip_first: bool, options: Options) -> None:
+    def __init__(self, records: Records, *, skip_first: bool, options: FileOptions) -> None:
         self.records = records
         self._options = options
         widths = records.widths[:_SAMPLE_ROWS].tolist()

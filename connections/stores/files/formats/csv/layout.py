@@ -4,19 +4,19 @@ import re
 from dataclasses import dataclass
 
 from connections.stores.files.formats.base import MOST_COLUMNS, File, is_gzip
-from connections.stores.files.formats.csv.header import Sample
+from connections.stores.files.formats.csv.header import CsvSample
 from connections.stores.files.formats.csv.marks import Marks
 from connections.stores.files.formats.csv.records import Records, split
 from connections.stores.files.formats.csv.rows import Body
 from connections.stores.files.formats.text import SAMPLE_SIZE, encoding_of, open_text
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from governance.errors import Refusal
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     encoding: str
     marks: Marks
     body: Body
@@ -35,7 +35,7 @@ class Layout:
         return f"{self.encoding}, {SEPARATORS.get(self.marks.separator, self.marks.separator)}, {header}"
 
 
-def detect_layout(file: File, options: Options) -> Layout:
+def detect_layout(file: File, options: FileOptions) -> CsvLayout:
     name, encoding = file.name, encoding_of(file, options.encoding)
     with open_text(file, encoding, errors="replace") as (stream, has_mark):
         text = stream.read(SAMPLE_SIZE)
@@ -52,7 +52,7 @@ def detect_layout(file: File, options: Options) -> Layout:
     first_line = header or records.text(0, 1)
     rows = max(int((~records.is_blank[body.first_record :]).sum()), 1)
     is_whole = is_gzip(name) and len(text) < SAMPLE_SIZE
-    return Layout(
+    return CsvLayout(
         encoding,
         records.marks,
         body,
@@ -65,9 +65,11 @@ def detect_layout(file: File, options: Options) -> Layout:
     )
 
 
-def _with_header(readings: list[Records], name: str, options: Options, skip_first: bool) -> tuple[Records, Body, str]:
-    samples = (Sample(records, skip_first=skip_first, options=options) for records in readings)
-    sample = max((sample for sample in samples if any(sample.filled)), key=Sample.regularity, default=None)
+def _with_header(
+    readings: list[Records], name: str, options: FileOptions, skip_first: bool
+) -> tuple[Records, Body, str]:
+    samples = (CsvSample(records, skip_first=skip_first, options=options) for records in readings)
+    sample = max((sample for sample in samples if any(sample.filled)), key=CsvSample.regularity, default=None)
     if sample is None:
         raise Refusal(f"{name} has no header that can be read. Check that its first quote is closed.")
     records, number = sample.records, sample.header_number
@@ -75,7 +77,7 @@ def _with_header(readings: list[Records], name: str, options: Options, skip_firs
 
 
 def _without_header(
-    readings: list[Records], name: str, options: Options, skip_first: bool
+    readings: list[Records], name: str, options: FileOptions, skip_first: bool
 ) -> tuple[Records, Body, str]:
     """Or with one whose words give way to the declared columns."""
     first = max(options.header or 0, skip_first)
@@ -92,7 +94,7 @@ def _without_header(
     return records, Body(names, first, options.header or 0, options.trailer, is_exact=True), ""
 
 
-def _check_declared(first_row: list[str], name: str, options: Options) -> None:
+def _check_declared(first_row: list[str], name: str, options: FileOptions) -> None:
     """Declared columns go by position, so a file in another order would get each rule on the wrong values."""
     cells, declared = ([text.strip().casefold() for text in texts] for texts in (first_row, options.columns))
     if len(set(cells) & set(declared)) < min(len(declared), 2):

@@ -14,9 +14,17 @@ from xml.sax.saxutils import quoteattr
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.files.formats.base import Blueprint, File, Format, Opener, Sink, Source, spelt_out
+from connections.stores.files.formats.base import (
+    File,
+    FileBlueprint,
+    FileFormat,
+    FileSink,
+    FileSource,
+    Opener,
+    spelt_out,
+)
 from connections.stores.files.formats.excel.reading import MARKS, MOST_BYTES, MOST_ROWS, SheetSource, sheets_of
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Family, Misfit, Portable
 from governance.errors import Refusal
@@ -42,15 +50,15 @@ _NUMBER, _CLOCK = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?$", r"[0-9]{2}:[0-9]{2}:[0-
 _TYPED = {Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.BOOLEAN, Family.DATE, Family.TIMESTAMP, Family.TIME}
 
 
-class Excel(Format):
+class Excel(FileFormat):
     endings = (".xlsx",)
     is_text = False
 
-    def sources(self, file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
+    def sources(self, file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
         require_extra("excel")
         return sheets_of(file, options, selected)
 
-    def sink(self, blueprint: Blueprint) -> Sink:
+    def sink(self, blueprint: FileBlueprint) -> FileSink:
         require_extra("excel")
         return SheetSink(blueprint)
 
@@ -128,8 +136,8 @@ def _contents(cells: pl.Series) -> pl.Series:
     return where(cells, cells.str.starts_with('"'), texts, others)
 
 
-class SheetSink(Sink):
-    def __init__(self, blueprint: Blueprint) -> None:
+class SheetSink(FileSink):
+    def __init__(self, blueprint: FileBlueprint) -> None:
         self.takes_cells, self._sheet = isinstance(blueprint.like, SheetSource), blueprint.sheet
         self._name, self._header = f"{blueprint.file}#{blueprint.sheet}", list(blueprint.columns)
         self._options = blueprint.options

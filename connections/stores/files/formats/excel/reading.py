@@ -14,12 +14,12 @@ from typing import Any
 import polars as pl
 
 from connections.catalogue import Column, Selection
-from connections.stores.files.formats.base import File, LeftOut, Source
-from connections.stores.files.formats.csv.header import Sample
+from connections.stores.files.formats.base import File, FileSource, LeftOut
+from connections.stores.files.formats.csv.header import CsvSample
 from connections.stores.files.formats.csv.marks import Marks
 from connections.stores.files.formats.csv.records import Records
 from connections.stores.files.formats.csv.rows import Body
-from connections.stores.files.options import Options
+from connections.stores.files.options import FileOptions
 from connections.stores.files.places.base import Stream
 from connections.stores.reading import BATCH_BYTES
 from governance.errors import Refusal
@@ -36,8 +36,8 @@ _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(
 warnings.filterwarnings("ignore", module="openpyxl")  # they quote cells
 
 
-def sheets_of(file: File, options: Options, selected: Selection) -> dict[str, Source | None]:
-    found: dict[str, Source | None] = {}
+def sheets_of(file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
+    found: dict[str, FileSource | None] = {}
     with _opened(file) as book:
         for sheet in (book[title] for title in book.sheetnames):
             name = f"{file.name}#{sheet.title}"
@@ -145,10 +145,10 @@ def _records(rows: Iterable[list[str]], width: int, first_line: int) -> Records:
     return Records(pl.Series(tokens, dtype=pl.String), MARKS, first_line)
 
 
-class SheetSource(Source):
+class SheetSource(FileSource):
     spelling = "Excel"
 
-    def __init__(self, file: File, title: str, rows: list[list[str]], options: Options, estimate: int) -> None:
+    def __init__(self, file: File, title: str, rows: list[list[str]], options: FileOptions, estimate: int) -> None:
         self._file, self._title, self._name = file, title, f"{file.name}#{title}"
         width, lines = max(map(len, rows)), [[" ".join(cell.splitlines()) for cell in row] for row in rows]
         sample = _records(lines, width, 1)
@@ -156,7 +156,7 @@ class SheetSource(Source):
             names, first = tuple(f"column {number + 1}" for number in range(width)), 0
             self._body = Body(options.columns or names, first, first, options.trailer, options.is_exact)
         else:
-            self._body = Sample(sample, skip_first=False, options=options).body(self._name)
+            self._body = CsvSample(sample, skip_first=False, options=options).body(self._name)
             first = self._body.header_line
         self.formulas = self._body.inspect(sample, self._name, is_whole=len(rows) < _SAMPLE_ROWS)
         self.columns = tuple(Column(name=n, type="Excel cell", kind=ColumnKind.TEXT) for n in self._body.names if n)
