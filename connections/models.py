@@ -101,7 +101,7 @@ class Inventory(models.Model):
         return Catalogue.model_validate(self.document)
 
 
-class Errand(models.Model):
+class RemoteCall(models.Model):
     """A question to a worker of the connection's queue. Whoever asked deletes it."""
 
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
@@ -110,5 +110,8 @@ class Errand(models.Model):
     is_taken = models.BooleanField(default=False)
     answer = models.TextField(blank=True)
 
+    class Meta:
+        db_table = "connections_errand"
+
     def __str__(self) -> str:
-        return f"Errand {self.pk}"
+        return f"Remote call {self.pk}"

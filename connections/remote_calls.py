@@ -1,7 +1,6 @@
 """Has a worker answer questions about a connection that only its queue can reach.
 
-A question and its answer pass through maskgov's database, in the model `Errand`. They hold structure and findings: no
-row, and no secret.
+A question and its answer pass through maskgov's database, and hold structure and findings: no row, and no secret.
 """
 
 import json
@@ -14,12 +13,13 @@ from django.db import connection as own_database
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
-from connections.models import Connection, Errand
+from connections.models import Connection, RemoteCall
 from connections.questions import KINDS, Answer, Question
 from governance import queues
 from governance.errors import Refusal, TransientRefusal
 
 logger = logging.getLogger(__name__)
+TASK = "connections.tasks.run_errand"
 WORKER_SECONDS = 2
 """How long a worker has to appear."""
 TAKING_SECONDS = 15
@@ -40,7 +40,7 @@ def ask_worker(connection: Connection, question: Question) -> Answer:
     if own_database.in_atomic_block:
         raise RuntimeError("No worker would see this remote call, and the audit lock may be held.")
     asked = {"kind": question.kind, "url": connection.url, "of": question.model_dump(mode="json")}
-    call = Errand.objects.create(connection=connection, question=json.dumps(asked))
+    call = RemoteCall.objects.create(connection=connection, question=json.dumps(asked))
     try:
         reply = _Reply.model_validate_json(_wait_for(call))
     finally:
@@ -51,9 +51,9 @@ def ask_worker(connection: Connection, question: Question) -> Answer:
     return reply
 
 
-def _wait_for(call: Errand) -> str:
+def _wait_for(call: RemoteCall) -> str:
     queue = call.connection.queue
-    progress = Errand.objects.filter(pk=call.pk).values_list("is_taken", "answer")
+    progress = RemoteCall.objects.filter(pk=call.pk).values_list("is_taken", "answer")
     started = time.monotonic()
     is_sent = False
     waited = 0.0
@@ -71,16 +71,16 @@ def _wait_for(call: Errand) -> str:
             raise TransientRefusal(f"No worker of the queue {queue} answered. See that one is running, and try again.")
 
 
-def _send(call: Errand) -> bool:
+def _send(call: RemoteCall) -> bool:
     try:
-        return queues.send("connections.tasks.run_errand", call.pk, call.connection.queue, TAKING_SECONDS)
+        return queues.send(TASK, call.pk, call.connection.queue, TAKING_SECONDS)
     except OperationalError:
         raise TransientRefusal("The broker does not answer, so no worker can be asked. Try again.") from None
 
 
 def perform(call_id: int, answer_here: Callable[[Connection, Question], Answer]) -> None:
     """Answer a remote call on this worker, unless another has taken it."""
-    this = Errand.objects.filter(pk=call_id)
+    this = RemoteCall.objects.filter(pk=call_id)
     call = this.select_related("connection").first()
     if not call or not this.filter(is_taken=False).update(is_taken=True):
         return
@@ -101,4 +101,4 @@ def perform(call_id: int, answer_here: Callable[[Connection, Question], Answer])
 
 
 def forget_abandoned() -> None:
-    Errand.objects.filter(asked_at__lt=timezone.now() - timedelta(seconds=ANSWER_SECONDS + 60)).delete()
+    RemoteCall.objects.filter(asked_at__lt=timezone.now() - timedelta(seconds=ANSWER_SECONDS + 60)).delete()

@@ -4,11 +4,12 @@ from connections import remote_calls
 from connections.opening import answer_here
 
 
-@shared_task
-def run_errand(call_id: int) -> None:
+# Messages and schedules name these tasks, so their first names stay.
+@shared_task(name=remote_calls.TASK)
+def answer_remote_call(call_id: int) -> None:
     remote_calls.perform(call_id, answer_here)
 
 
-@shared_task
-def forget_errands() -> None:
+@shared_task(name="connections.tasks.forget_errands")
+def forget_remote_calls() -> None:
     remote_calls.forget_abandoned()

@@ -5,7 +5,7 @@ from django.db import connection as own_database
 
 from connections import remote_calls
 from connections.catalogue import Selection, selection
-from connections.models import Errand
+from connections.models import RemoteCall
 from connections.opening import answer_here, probe, read_catalogue
 from connections.stores.files.folder_store import FolderStore
 from governance import queues
@@ -57,7 +57,7 @@ def test_a_remote_catalogue_is_the_one_that_the_store_gives(world, worker, selec
     near = read_catalogue(source, selected)
     move(world, source, "dmz")
     assert read_catalogue(source, selected) == near
-    assert not Errand.objects.exists()
+    assert not RemoteCall.objects.exists()
 
 
 def test_the_pages_validate_and_request_a_job_on_a_queue(world, worker, web_as):
@@ -146,7 +146,7 @@ def test_no_worker_is_a_passing_refusal_and_is_never_awaited_under_the_lock(worl
     move(world, source := world.simple_job().source, "dmz")
     with pytest.raises(Refusal, match="--queue dmz") as refused:
         probe(source, as_target=False)
-    assert (refused.value.is_transient, Errand.objects.count()) == (True, 0)
+    assert (refused.value.is_transient, RemoteCall.objects.count()) == (True, 0)
     with audited(), pytest.raises(RuntimeError, match="audit lock"):
         probe(source, as_target=False)
 
