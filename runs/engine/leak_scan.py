@@ -4,13 +4,13 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from pathlib import PurePosixPath
 
 import polars as pl
 from pydantic import BaseModel
 
 from connections.names import Place
 from connections.stores.errors import NeedsResync
+from connections.stores.files.formats import ending_of
 from connections.stores.reading import Reader, TableScan
 from governance.errors import listing
 from masking.distinctive import EMAIL
@@ -61,7 +61,8 @@ class LeakScan:
         )
         texts = whole.zip_with(whole.str.contains(_HAS_BODY), quoted.list.join(" | ").str.strip_chars("'"))
         named = {f"The definition of {name}": text for name, text in zip(definitions, texts, strict=True) if text}
-        named |= {f"The name of {name}": str(PurePosixPath(name).with_suffix("")) for name in files}
+        # With its ending, any name reads like a user name, and the known values would be gathered for it alone.
+        named |= {f"The name of {name}": name.removesuffix(ending_of(name)) for name in files}
         self._definitions += len(definitions)
         # Searching all at once tells cheaply whether any need be searched alone.
         together = LeakSearch(self._means.resources.known_values)

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from runs.models import State
@@ -143,6 +145,18 @@ def test_a_files_name_is_searched(world):
     source = world.folder({"p.csv": "name\nIda Zandermoss\n", "notes-zandermoss.csv": "n\n1\n"})
     rules = {"p.csv": {"name": "full_name"}, "notes-zandermoss.csv": kept("n")}
     assert "The name of notes-zandermoss.csv holds names" in world.failure(source, world.folder(), rules)
+
+
+def test_a_compressed_files_name_is_searched_without_its_ending(world):
+    people = gzip.compress(b"name\nIda Zandermoss\n")
+    rules = {"name": "full_name"}
+    run = world.mask(world.folder({"people.csv.gz": people}), world.folder(), {"people.csv.gz": rules})
+    assert "No other value had to be looked for" in run.checks[2]["detail"]
+
+    said = world.failure(
+        world.folder({"of-zandermoss.csv.gz": people}), world.folder(), {"of-zandermoss.csv.gz": rules}
+    )
+    assert "The name of of-zandermoss.csv.gz holds names" in said
 
 
 def test_only_a_branch_with_a_reason_is_exempt(world, postgres):
