@@ -90,6 +90,9 @@ def test_what_the_first_release_stored_opens_whole(install):
     assert {Plan.model_validate_json(text).digest for text in plans.values()} == set(plans)
     assert site.call("officer", "GET", "standing-approvals/1/")["plan_digest"] == done["plan_digest"]
     assert site.call("officer", "GET", "connections/shop/tie/")["secrets"] == []
+    with closing(sqlite3.connect(site.home / "maskgov.sqlite3")) as database:
+        unapproved = database.execute("SELECT author, approved_for FROM governance_edit").fetchall()
+    assert unapproved == [("engineer", "[]")] * 5
     (site.folder / "evidence").write_text(json.dumps(site.call("officer", "GET", "runs/1/evidence/")))
     assert "is unchanged" in site.manage("verify_evidence", "evidence").stdout
 
