@@ -21,7 +21,7 @@ from masking.detectors import BY_DEFAULT, IN_TEXT
 from masking.keys import MaskingKey
 from masking.step import Step
 from masking.techniques.redact import RedactOptions, redact
-from rules.name_model import configured_model
+from rules.inspection.name_model import configured_model
 
 TYPES = {
     "PERSON": "PERSON_NAME",

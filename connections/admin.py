@@ -13,11 +13,11 @@ from connections.models import Connection, Inventory
 from connections.stores import STORES, store_for
 from connections.stores.base import AddressableStore
 from connections.ties import WantedTie, approve_tie, wanted_ties
-from governance import ties
-from governance.doors import actor_of, find
 from governance.models import User
-from governance.pages import ServiceAdmin, reporting
 from governance.roles import Permission, require
+from governance.secrets import ties
+from governance.web.pages import ServiceAdmin, reporting
+from governance.web.shortcuts import actor_of, find
 
 
 def _store_of(request: HttpRequest, connection: Connection | None) -> type[AddressableStore] | None:

@@ -7,10 +7,10 @@ from rest_framework.response import Response
 from connections import services
 from connections.models import Connection
 from connections.ties import WantedTie, approve_tie, wanted_ties
-from governance import ties
-from governance.doors import actor_of
-from governance.resources import EditableResource, Message, Resource, body_of
 from governance.roles import Permission
+from governance.secrets import ties
+from governance.web.resources import EditableResource, Message, Resource, body_of
+from governance.web.shortcuts import actor_of
 
 
 class ConnectionSerializer(serializers.ModelSerializer[Connection]):

@@ -11,7 +11,7 @@ from connections.stores import STORES
 from connections.stores.address import AddressField
 from connections.stores.base import AddressableStore
 from governance.queues import queue_named
-from governance.references import is_reference
+from governance.secrets.references import is_reference
 
 _REFERENCES = "keyvault:https://NAME.vault.azure.net/secrets/SECRET or env:MASKGOV_SECRET_PROD"
 _MAY_HOLD_SECRET = re.compile(r":(?!//).*@|(pass|pwd|secret|key|sig|token)\w*\s*=", re.IGNORECASE | re.DOTALL)

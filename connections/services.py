@@ -16,15 +16,15 @@ from connections.opening import PASSWORD_PURPOSE, address_of, parse_address, rea
 from connections.stores import store_for
 from connections.stores.base import Probe, overlap
 from connections.stores.sql.postgres.server import IDENTITY
-from governance import references, ties
 from governance.audit.chain import audited, record
 from governance.edits import State, delete_input, keep_differences, record_change
 from governance.errors import Refusal
 from governance.models import User
 from governance.queues import is_in_reach, queue_named
 from governance.roles import Permission, require
-from governance.sealing import is_reference, seal, unseal
-from governance.vault import VaultSecret
+from governance.secrets import references, ties
+from governance.secrets.sealing import is_reference, seal, unseal
+from governance.secrets.vault import VaultSecret
 from masking.info_types import InfoType
 
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]

@@ -6,12 +6,12 @@ from pydantic import BaseModel, Field
 
 from connections.models import Connection
 from connections.opening import address_of
-from governance import ties
 from governance.audit.chain import audited
 from governance.errors import Conflict, Refusal
 from governance.models import User
-from governance.references import is_reference
 from governance.roles import Permission, require
+from governance.secrets import ties
+from governance.secrets.references import is_reference
 
 
 class WantedTie(BaseModel, frozen=True, extra="forbid"):

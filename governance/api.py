@@ -13,13 +13,13 @@ from rest_framework.response import Response
 
 from governance.audit import health, signatures
 from governance.audit.exports import TrailFilter, export_trail
-from governance.doors import actor_of, download
 from governance.models import AuditEvent, Token, User
 from governance.reports.report import checked
-from governance.resources import EditableResource, Resource, body_of, downloads, filter_parameters
 from governance.roles import Permission, Role, may
 from governance.services import restore_access, save_user
 from governance.signin import tokens
+from governance.web.resources import EditableResource, Resource, body_of, downloads, filter_parameters
+from governance.web.shortcuts import actor_of, download
 
 
 class UserSpec(BaseModel, extra="forbid"):

@@ -13,11 +13,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from governance.doors import actor_of, download
 from governance.reports.report import export_report
-from governance.resources import downloads, filter_parameters
-from governance.rest import RolePermission, TokenAuthentication
 from governance.roles import Permission
+from governance.web.resources import downloads, filter_parameters
+from governance.web.rest import RolePermission, TokenAuthentication
+from governance.web.shortcuts import actor_of, download
 from maskgov.metrics import exposition
 from maskgov.policy import apply_policy, export_policy
 from maskgov.reports import REPORTS, report_named

@@ -7,11 +7,11 @@ from connections.models import Connection
 from connections.opening import PASSWORD_PURPOSE
 from governance.audit.chain import audited, record
 from governance.models import User
-from governance.references import secret_named_by
 from governance.roles import Permission, require
-from governance.sealing import reseal
+from governance.secrets.references import secret_named_by
+from governance.secrets.sealing import reseal
+from governance.secrets.ties import KEYS, Tie
 from governance.signin.adapters import AUTHENTICATOR_PURPOSE
-from governance.ties import KEYS, Tie
 from rules.models.keys import KEY_PURPOSE, MaskingKey
 from runs.models.notifications import WEBHOOK_PURPOSE, Webhook
 

@@ -16,14 +16,14 @@ from governance.errors import Problems, Refusal, collecting, refuse_if, validati
 from governance.models import User
 from governance.roles import Permission, require
 from rules.dictionaries import DictionarySpec, save_dictionary
-from rules.inspection import TemplateSpec, save_template
-from rules.lookups import missing_for
+from rules.inspection.services import TemplateSpec, save_template
 from rules.models import Dictionary, InspectionTemplate, Ruleset
-from rules.services import RulesetSpec, save_ruleset
-from runs.jobs import JobSpec, save_job
+from rules.rulesets.lookups import missing_for
+from rules.rulesets.services import RulesetSpec, save_ruleset
+from runs.jobs.pipelines import PipelineSpec, save_pipeline
+from runs.jobs.services import JobSpec, save_job
 from runs.models import Job, Pipeline, Task, Webhook
 from runs.notifications.webhooks import WebhookSpec, save_webhook
-from runs.pipelines.services import PipelineSpec, save_pipeline
 from runs.scheduling.obstacles import obstructed
 from runs.scheduling.tasks import TaskSpec, save_task
 

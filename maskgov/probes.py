@@ -10,7 +10,7 @@ from django.http import HttpRequest, JsonResponse
 
 from governance import queues
 from maskgov.migrating import is_migrated
-from runs.sweeper import can_take_work
+from runs.workers.sweeper import can_take_work
 
 
 def health(request: HttpRequest) -> JsonResponse:

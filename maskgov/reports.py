@@ -6,13 +6,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 
 from governance.audit import health, signatures
-from governance.doors import actor_of, download
 from governance.errors import NotFound
 from governance.reports.filters import suggestions
 from governance.reports.report import Report, export_report, in_words
 from governance.reports.roles import ROLES
 from governance.roles import Permission, require
-from runs.reports import COPIES, INVENTORY
+from governance.web.shortcuts import actor_of, download
+from runs.admin.reports import COPIES, INVENTORY
 
 REPORTS = {report.name: report for report in (INVENTORY, COPIES, ROLES)}
 _SHOWN_ROWS = 200

@@ -70,7 +70,7 @@ if not 0 < MASKGOV_ANSWER_SECONDS <= 600:
 INSTALLED_APPS = [
     "maskgov",
     "runs",
-    "runs.delphix.serving",
+    "runs.delphix.server",
     "rules",
     "connections",
     "governance",
@@ -101,10 +101,10 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "governance.middleware.door_middleware",
+    "governance.web.middleware.door_middleware",
     "allauth.account.middleware.AccountMiddleware",
     "governance.signin.sessions.SessionRules",
-    "governance.middleware.RefusalPages",
+    "governance.web.middleware.RefusalPages",
 ]
 ROOT_URLCONF = "maskgov.urls"
 TEMPLATES = [
@@ -150,16 +150,16 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 100_000  # a rules page with 1,600 columns, or with thousands of paths
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["governance.rest.TokenAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["governance.rest.RolePermission"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["governance.web.rest.TokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["governance.web.rest.RolePermission"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "governance.rest.AlwaysJson",
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "governance.web.rest.AlwaysJson",
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
-    "DEFAULT_PAGINATION_CLASS": "governance.rest.Paging",
+    "DEFAULT_PAGINATION_CLASS": "governance.web.rest.Paging",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "DEFAULT_METADATA_CLASS": None,
-    "EXCEPTION_HANDLER": "governance.rest.explain_refusal",
+    "EXCEPTION_HANDLER": "governance.web.rest.explain_refusal",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "maskgov",

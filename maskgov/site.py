@@ -8,11 +8,11 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, URLResolver, path, reverse
 
 from governance.audit.chain import audited, record
-from governance.doors import actor_of
 from governance.signin.forms import PasswordChangeForm
+from governance.web.shortcuts import actor_of
 from maskgov import reports
 from maskgov.dashboard.home import home_of
-from runs.preview_page import preview_page
+from runs.admin.preview_page import preview_page
 
 
 class AdminSite(admin.AdminSite):

@@ -53,7 +53,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include(api_v1)),
     path("api/docs/", api.docs, name="api_docs"),
-    path("", include("runs.delphix.serving.urls")),
+    path("", include("runs.delphix.server.urls")),
     path("healthz", probes.health),
     path("readyz", probes.readiness),
 ]

@@ -2,7 +2,7 @@ from celery import shared_task
 
 from governance.audit.chain import through
 from governance.models import Door
-from governance.slots import one_at_a_time
+from governance.try_lock import one_at_a_time
 from rules.discovery import services
 
 

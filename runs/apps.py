@@ -7,5 +7,5 @@ class RunsConfig(AppConfig):
     name = "runs"
 
     def ready(self) -> None:
-        import_module("runs.dependants")
-        import_module("runs.revocation")
+        import_module("runs.jobs.dependants")
+        import_module("runs.lifecycle.revocation")

@@ -16,8 +16,8 @@ from governance.errors import Refusal
 from masking.info_types import InfoType
 from rules.references import Reference
 from rules.treatment import TreatedTable, Treatment
-from runs.delphix.driving.duties import revived
-from runs.delphix.driving.settings import Settings
+from runs.handover.expectations import revived
+from runs.handover.settings import Settings
 
 
 class _Addressed(Protocol):

@@ -6,12 +6,12 @@ from django.conf import settings
 from governance import queues
 from governance.audit.chain import through
 from governance.models import Door
-from governance.slots import one_at_a_time
-from runs import spreading, supervision, sweeper, worker
+from governance.try_lock import one_at_a_time
 from runs.notifications import news, outbox
-from runs.routing import queue_of
+from runs.planning.routing import queue_of
 from runs.scheduling import firing
-from runs.streams import follower, watch
+from runs.workers import spreading, supervision, sweeper, worker
+from runs.workers.streams import follower, watch
 
 # Runs never take all of a worker's threads, so the sweeper always gets its turn.
 _slots = threading.BoundedSemaphore(settings.MASKGOV_RUNS_AT_ONCE)

@@ -5,11 +5,11 @@ from django.urls import URLPattern
 
 from governance.audit import health, signatures, wording
 from governance.audit.exports import TrailFilter, export_trail
-from governance.doors import actor_of, download
 from governance.models import AuditEvent
-from governance.pages import ReadOnlyAdmin, page_of
 from governance.reports.filters import suggestions
 from governance.roles import Permission
+from governance.web.pages import ReadOnlyAdmin, page_of
+from governance.web.shortcuts import actor_of, download
 
 
 @admin.register(AuditEvent)

@@ -15,12 +15,12 @@ from django.utils.html import format_html
 
 from governance import services
 from governance.audit.chain import audited
-from governance.doors import actor_of
 from governance.errors import Conflict, listing
 from governance.models import Token, User
-from governance.pages import ServiceAdmin, reporting, url_of
 from governance.roles import Permission, Role, may
 from governance.signin import lockout, tokens
+from governance.web.pages import ServiceAdmin, reporting, url_of
+from governance.web.shortcuts import actor_of
 
 _ROLES = {
     Role.ENGINEER: "Engineer: edits connections, rules and jobs, and requests runs",

@@ -16,7 +16,7 @@ from django.http import HttpRequest
 from governance.audit.chain import audited, record
 from governance.errors import Forbidden, LockedOut
 from governance.models import User
-from governance.sealing import seal, unseal
+from governance.secrets.sealing import seal, unseal
 from governance.services import save_user
 from governance.signin import lockout, provider
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from connections.models import Connection, Side
-from governance.pages import url_of
+from governance.web.pages import url_of
 from rules.models import Ruleset, Scan
 from runs.models import Job
 

@@ -15,17 +15,17 @@ from governance import edits
 from governance.audit import health
 from governance.errors import listing
 from governance.models import AuditEvent, User
-from governance.pages import url_of
 from governance.roles import Permission, Role, may
 from governance.signin import lockout
+from governance.web.pages import url_of
 from maskgov.dashboard import charts
 from maskgov.dashboard.first_steps import first_steps
 from rules.discovery.demands import keeps_unexamined
-from runs.conflicts import conflict_of_interest
-from runs.delphix.driving.credentials import wanted_tie
+from runs.jobs.delphix_ties import wanted_tie
 from runs.models import Copy, Job, Run, StandingApproval, State, Task
+from runs.planning.authorship import conflict_of_interest
 from runs.scheduling.obstacles import obstructed
-from runs.sweeper import can_take_work
+from runs.workers.sweeper import can_take_work
 
 SOON = timedelta(days=14)
 _MOST_WAITING, _MOST_LISTED = 50, 10

@@ -15,7 +15,7 @@ from maskgov import following
 from maskgov.migrating import migrate
 from runs.api.serializers import RunSerializer
 from runs.models import Run
-from runs.sweeper import can_take_work
+from runs.workers.sweeper import can_take_work
 
 
 def passphrase(*, twice: bool = False) -> str:

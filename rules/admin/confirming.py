@@ -5,7 +5,7 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from rules.confirmation import Unconfirmed
+from rules.rulesets.confirmation import Unconfirmed
 
 
 def confirmed_in(request: HttpRequest) -> str:

@@ -8,11 +8,11 @@ from django.urls import URLPattern
 
 from connections.tables import LARGEST_UPLOAD
 from governance.dependants import dependants_of
-from governance.doors import actor_of
 from governance.errors import Refusal, listing
 from governance.models import User
-from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission
+from governance.web.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.web.shortcuts import actor_of
 from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary, view_entries
 from rules.models import Dictionary
 

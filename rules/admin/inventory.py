@@ -17,12 +17,12 @@ from connections.admin import ConnectionAdmin
 from connections.models import NOT_SENSITIVE, Connection
 from connections.names import Place
 from governance.audit.chain import audited
-from governance.doors import actor_of
 from governance.edits import State
 from governance.errors import Refusal, listing
-from governance.pages import page_of, reporting, url_of
 from governance.roles import Permission, require
-from governance.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
+from governance.web.pages import page_of, reporting, url_of
+from governance.web.shortcuts import actor_of
+from governance.web.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
 from masking.info_types import InfoType
 from rules.admin.confirming import confirmed_in, confirming
 from rules.discovery import services

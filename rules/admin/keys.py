@@ -6,12 +6,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from governance.doors import actor_of
 from governance.models import User
-from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission
-from governance.vault import EXAMPLE
-from rules import keys
+from governance.secrets.vault import EXAMPLE
+from governance.web.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.web.shortcuts import actor_of
+from rules.keys import services
 from rules.models import MaskingKey
 
 
@@ -39,7 +39,7 @@ class MaskingKeyAdmin(ServiceAdmin[MaskingKey]):
         return own + super().get_urls()
 
     def save(self, actor: User, values: dict[str, Any]) -> MaskingKey:
-        return keys.create_key(actor=actor, spec=keys.KeySpec(**values))
+        return services.create_key(actor=actor, spec=services.KeySpec(**values))
 
     def change(self, request: HttpRequest, key: MaskingKey) -> HttpResponse:
         page = page_of(request, key.runs_with_copies(), 50)
@@ -47,7 +47,9 @@ class MaskingKeyAdmin(ServiceAdmin[MaskingKey]):
 
     def rotate(self, request: HttpRequest, key: MaskingKey) -> HttpResponse:
         with reporting(request):
-            new = keys.rotate_key(actor=actor_of(request), key=key, reference=request.POST.get("reference", "").strip())
+            new = services.rotate_key(
+                actor=actor_of(request), key=key, reference=request.POST.get("reference", "").strip()
+            )
             outcome = "It is the same key, so approvals hold" if new == key else "Its jobs need a new approval"
             messages.success(request, f"{new} is now the key {new.fingerprint}. {outcome}.")
         return redirect(url_of(key))

@@ -15,29 +15,29 @@ from connections.names import Names
 from connections.services import check_connection
 from connections.tables import LARGEST_UPLOAD
 from governance.audit.chain import audited
-from governance.doors import actor_of
 from governance.errors import NotFound, Refusal, refuse_if, validating
 from governance.models import User
-from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission, require
-from governance.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
+from governance.web.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.web.shortcuts import actor_of
+from governance.web.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
 from masking.known.selection import SCANNED
-from rules import services
 from rules.admin.confirming import confirmed_in, confirming
-from rules.confirmation import Unconfirmed
-from rules.controls import BlankControls, placed, rule_from
+from rules.admin.controls import BlankControls, placed, rule_from
+from rules.admin.editor import TableRules, describe_entry, rows_of
+from rules.admin.forms import ImportForm, ReferenceForm, VersionsForm
+from rules.admin.trial import try_rule
 from rules.discovery.services import advice_beside, request_draft, source_of
-from rules.editor import TableRules, describe_entry, rows_of
-from rules.forms import ImportForm, ReferenceForm, VersionsForm
 from rules.importers.service import ImportSpec, import_ruleset
 from rules.importers.spelling import TableNames
-from rules.lookups import missing_for
 from rules.models import InspectionTemplate, Ruleset, Scan
 from rules.references import Reference
-from rules.resolution import Resolution
+from rules.resolution.resolver import Resolution
 from rules.rule import EMPTY, WrittenTable
-from rules.trial import try_rule
-from rules.versions import differences
+from rules.rulesets import services
+from rules.rulesets.confirmation import Unconfirmed
+from rules.rulesets.lookups import missing_for
+from rules.rulesets.versions import differences
 from rules.wording import outline_of
 
 

@@ -8,17 +8,17 @@ from django.urls import URLPattern
 
 from governance.audit.chain import audited
 from governance.documents import LARGEST_DOCUMENT
-from governance.doors import actor_of, find
 from governance.errors import Conflict, Refusal, validating
 from governance.models import User
-from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission, require
-from governance.stale import Stale
+from governance.web.pages import ServiceAdmin, url_of
+from governance.web.shortcuts import actor_of, find
+from governance.web.stale import Stale
 from masking.inspection.template import labels_of
-from rules import inspection
+from rules.admin.template_forms import TemplateEditor, TemplateImportForm
 from rules.importers.cloud_dlp import import_template
+from rules.inspection import services
 from rules.models import InspectionTemplate
-from rules.template_forms import TemplateEditor, TemplateImportForm
 
 
 @admin.register(InspectionTemplate)
@@ -42,7 +42,7 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
         ]
 
     def delete(self, actor: User, instance: InspectionTemplate) -> None:
-        inspection.delete_template(actor=actor, template=instance)
+        services.delete_template(actor=actor, template=instance)
 
     def add(self, request: HttpRequest) -> HttpResponse:
         require(request.user, Permission.EDIT_SETUP)
@@ -71,10 +71,10 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
             stored = find(InspectionTemplate.objects.all(), pk=template.pk)
             TemplateEditor(stored, None).guard.refuse_if_stale(request, stored)
         with validating():
-            spec = inspection.TemplateSpec.model_validate(editor.entry())
+            spec = services.TemplateSpec.model_validate(editor.entry())
         if not template and InspectionTemplate.objects.filter(name=spec.name).exists():
             raise Conflict(f"There is a template {spec.name} already. Choose another name.")
-        return inspection.save_template(actor=actor_of(request), spec=spec)[0]
+        return services.save_template(actor=actor_of(request), spec=spec)[0]
 
     def try_text(self, request: HttpRequest, template: InspectionTemplate) -> HttpResponse:
         """Try the template as the page has it. An officer's page is read-only, and posts only the text."""
@@ -84,9 +84,9 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
         shown: dict[str, Any] = {}
         try:
             with validating():
-                spec = inspection.RedactionSpec(template=template.name, texts=[text])
-                edited = inspection.TemplateSpec.model_validate(editor.entry()) if editor.main.is_bound else None
-            tried = inspection.redact_texts(actor=actor_of(request), spec=spec, unsaved=edited).results[0]
+                spec = services.RedactionSpec(template=template.name, texts=[text])
+                edited = services.TemplateSpec.model_validate(editor.entry()) if editor.main.is_bound else None
+            tried = services.redact_texts(actor=actor_of(request), spec=spec, unsaved=edited).results[0]
             shown["tried"] = tried
             shown["findings"] = [(text[found.start : found.end], found) for found in tried.findings]
             shown["is_unsaved"] = edited and edited.document != template.document

@@ -7,10 +7,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.doors import actor_of
 from governance.errors import validating
-from governance.resources import EditableResource
 from governance.roles import Permission
+from governance.web.resources import EditableResource
+from governance.web.shortcuts import actor_of
 from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary, view_entries
 from rules.models import Dictionary
 

@@ -8,9 +8,9 @@ from rest_framework.response import Response
 
 from connections import api
 from connections.names import Place
-from governance.doors import actor_of, find
 from governance.errors import NotFound, Refusal
-from governance.resources import Message
+from governance.web.resources import Message
+from governance.web.shortcuts import actor_of, find
 from rules.discovery.drafts import Advice
 from rules.discovery.finding import Change, Finding
 from rules.discovery.services import advice_beside, request_scan

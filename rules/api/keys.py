@@ -6,10 +6,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.doors import actor_of, find
-from governance.resources import Resource, body_of
 from governance.roles import Permission
-from rules import keys
+from governance.web.resources import Resource, body_of
+from governance.web.shortcuts import actor_of, find
+from rules.keys import services
 from rules.models import MaskingKey
 
 
@@ -38,15 +38,15 @@ class MaskingKeys(Resource[MaskingKey]):
     def get_object(self) -> MaskingKey:
         return find(MaskingKey.objects.in_use(), name=self.kwargs["name"])
 
-    @extend_schema(request=keys.KeySpec, responses={201: MaskingKeySerializer})
+    @extend_schema(request=services.KeySpec, responses={201: MaskingKeySerializer})
     def create(self, request: Request) -> Response:
-        return self.show(keys.create_key(actor=actor_of(request), spec=body_of(request, keys.KeySpec)), 201)
+        return self.show(services.create_key(actor=actor_of(request), spec=body_of(request, services.KeySpec)), 201)
 
-    @extend_schema(request=keys.Rotation)
+    @extend_schema(request=services.Rotation)
     @action(detail=True, methods=["POST"])
     def rotate(self, request: Request, name: str) -> Response:
         """Puts a new key under this name. Answers with the old one, and the copies made with it."""
         old = self.get_object()
-        keys.rotate_key(actor=actor_of(request), key=old, reference=body_of(request, keys.Rotation).reference)
+        services.rotate_key(actor=actor_of(request), key=old, reference=body_of(request, services.Rotation).reference)
         old.refresh_from_db()
         return self.show(old)

@@ -10,15 +10,15 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.doors import actor_of
 from governance.errors import validating
-from governance.resources import EditableResource, Message, body_of
 from governance.roles import Permission
-from rules import services
+from governance.web.resources import EditableResource, Message, body_of
+from governance.web.shortcuts import actor_of
 from rules.discovery.services import request_draft
 from rules.importers.service import IMPORTERS, ImportSpec, import_ruleset
 from rules.models import Ruleset
-from rules.versions import differences
+from rules.rulesets import services
+from rules.rulesets.versions import differences
 
 
 class RulesetSerializer(serializers.ModelSerializer[Ruleset]):

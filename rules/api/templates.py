@@ -8,11 +8,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from governance.doors import actor_of
-from governance.resources import EditableResource, body_of
 from governance.roles import Permission
-from rules import inspection
+from governance.web.resources import EditableResource, body_of
+from governance.web.shortcuts import actor_of
 from rules.importers.cloud_dlp import import_template
+from rules.inspection import services
 from rules.models import InspectionTemplate
 
 
@@ -30,10 +30,10 @@ class Templates(EditableResource[InspectionTemplate]):
 
     queryset, serializer_class = InspectionTemplate.objects.all(), TemplateSerializer
     read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    spec, save = inspection.TemplateSpec, inspection.save_template
+    spec, save = services.TemplateSpec, services.save_template
 
     def destroy(self, request: Request, name: str) -> Response:
-        inspection.delete_template(actor=actor_of(request), template=self.get_object())
+        services.delete_template(actor=actor_of(request), template=self.get_object())
         return Response(status=204)
 
     @extend_schema(request={"application/json": OpenApiTypes.OBJECT})
@@ -46,8 +46,8 @@ class Templates(EditableResource[InspectionTemplate]):
 class Redact(APIView):
     write = Permission.TRY_TEXT
 
-    @extend_schema(request=inspection.RedactionSpec, responses=inspection.RedactedTexts)
+    @extend_schema(request=services.RedactionSpec, responses=services.RedactedTexts)
     def post(self, request: Request) -> Response:
         """Replaces the findings in texts. Offsets count characters of the original. Nothing is stored."""
-        spec = body_of(request, inspection.RedactionSpec)
-        return Response(inspection.redact_texts(actor=actor_of(request), spec=spec).model_dump())
+        spec = body_of(request, services.RedactionSpec)
+        return Response(services.redact_texts(actor=actor_of(request), spec=spec).model_dump())

@@ -11,7 +11,7 @@ from masking.info_types import InfoType
 from rules.discovery.finding import Finding
 from rules.models import Scan
 from rules.references import Reference
-from rules.resolution import Resolution
+from rules.resolution.resolver import Resolution
 from rules.treatment import TreatedTable
 
 _OF_A_PERSON = {

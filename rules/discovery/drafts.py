@@ -22,7 +22,7 @@ from rules.discovery.suggestions import Suggester, usual_rule
 from rules.discovery.transient import without_needed
 from rules.models import Scan
 from rules.references import Reference
-from rules.resolution import Resolution
+from rules.resolution.resolver import Resolution
 from rules.rule import EMPTY, Rule, WrittenTable
 
 Tables = dict[str, WrittenTable]

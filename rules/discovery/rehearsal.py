@@ -16,10 +16,10 @@ from masking.context import Resources
 from masking.info_types import InfoType
 from masking.keys import KEY_BYTES, MaskingKey
 from masking.known.index import KnownValues
-from rules.batch import Batch, Means
+from rules.applying.batch import Batch, Means
+from rules.applying.known_values import KnownSource, learn
+from rules.applying.leaks import LeakSearch
 from rules.discovery.sampling import Sample
-from rules.known_values import KnownSource, learn
-from rules.leaks import LeakSearch
 from rules.treatment import TreatedTable, Treatment
 
 _MOST_ROWS_READ = 2_000_000

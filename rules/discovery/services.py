@@ -23,13 +23,13 @@ from governance.audit.chain import audited, record
 from governance.errors import Refusal, validating
 from governance.models import User
 from governance.roles import Permission, require
-from rules.confirmation import replaced, require_confirmation
 from rules.discovery.drafts import Advice
 from rules.discovery.finding import Finding, changes
 from rules.discovery.scanning import Scanner
 from rules.models import Ruleset, Scan
 from rules.models.scans import ScanState
-from rules.services import RulesetSpec, checked_tables, save_ruleset
+from rules.rulesets.confirmation import replaced, require_confirmation
+from rules.rulesets.services import RulesetSpec, checked_tables, save_ruleset
 
 logger = logging.getLogger(__name__)
 SILENCE = timedelta(minutes=3)

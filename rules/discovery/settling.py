@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from connections.catalogue import Catalogue, selection
 from rules.references import Reference
-from rules.resolution import Resolution
+from rules.resolution.resolver import Resolution
 from rules.rule import WrittenTable
 
 

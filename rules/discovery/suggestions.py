@@ -11,9 +11,9 @@ from masking.info_types import InfoType
 from masking.step import Step, Written, spelt_out
 from rules.discovery.decision import widest
 from rules.discovery.fitting import with_usual_options
-from rules.profiles import failures
+from rules.resolution.profiles import failures
+from rules.resolution.suitability import unsuitable
 from rules.rule import Rule
-from rules.suitability import unsuitable
 from rules.treatment import TreatedTable, Treatment
 
 _CONSTANTS = {

@@ -8,15 +8,15 @@ from connections.catalogue import selection
 from connections.names import Place
 from masking.info_types import InfoType
 from masking.step import Written
+from rules.applying.known_values import as_removed
 from rules.discovery.composing import composed
 from rules.discovery.decision import Decision, Review, redaction
 from rules.discovery.fields import Study
 from rules.discovery.judging import Verdict
 from rules.discovery.rehearsal import Fault, Rehearsal
 from rules.discovery.suggestions import Suggester
-from rules.known_values import as_removed
 from rules.references import Reference
-from rules.resolution import Resolution
+from rules.resolution.resolver import Resolution
 from rules.rule import EMPTY, WrittenTable
 from rules.treatment import TreatedTable, Treatment
 

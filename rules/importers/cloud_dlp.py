@@ -11,7 +11,7 @@ from governance.audit.chain import audited
 from governance.documents import read_document
 from governance.errors import Refusal, validating
 from governance.models import User
-from rules.inspection import TemplateSpec, save_template
+from rules.inspection.services import TemplateSpec, save_template
 from rules.models import InspectionTemplate
 
 Entry = dict[str, Any]

@@ -15,7 +15,7 @@ from rules.importers.delphix import read_inventory
 from rules.importers.draft import Draft
 from rules.importers.goldengate import read_parameters
 from rules.models import Ruleset
-from rules.services import RulesetSpec, save_ruleset
+from rules.rulesets.services import RulesetSpec, save_ruleset
 
 IMPORTERS: dict[str, Callable[[bytes, Draft], None]] = {"delphix": read_inventory, "goldengate": read_parameters}
 

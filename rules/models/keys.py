@@ -5,7 +5,7 @@ from django.db import models
 
 from connections.models import validate_name
 from governance.errors import Refusal
-from governance.sealing import is_reference, unseal
+from governance.secrets.sealing import is_reference, unseal
 from masking import keys
 
 KEY_PURPOSE = "masking key"

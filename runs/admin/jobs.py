@@ -10,27 +10,28 @@ from django.urls import URLPattern
 
 from connections.models import Connection, Side
 from connections.ties import WantedTie
-from governance.doors import actor_of, find
 from governance.errors import Forbidden, Refusal, validating
-from governance.forms import LinesField, ListField, YamlField
 from governance.models import User
-from governance.pages import ServiceAdmin, reporting, url_of
 from governance.roles import Permission, require
-from governance.stale import FINGERPRINT, Stale
+from governance.web.forms import LinesField, ListField, YamlField
+from governance.web.pages import ServiceAdmin, reporting, url_of
+from governance.web.shortcuts import actor_of, find
+from governance.web.stale import FINGERPRINT, Stale
 from masking.known.selection import SCANNED
-from rules.controls import BlankControls
-from rules.keys import key_names
-from runs import jobs, services
-from runs.delphix.driving.credentials import approve_tie, wanted_tie
+from rules.admin.controls import BlankControls
+from rules.keys.services import key_names
+from runs.admin.preview_page import laid_out
+from runs.admin.request_form import RequestForm
+from runs.admin.task_values import fingerprint_of_values, save_as_task, save_values, values_from
+from runs.jobs import services as jobs
+from runs.jobs.delphix_ties import approve_tie, wanted_tie
+from runs.jobs.parameters import Order
+from runs.lifecycle import run_requests
 from runs.models import Job, Run, Task
 from runs.models.jobs import TARGET_FIELDS
-from runs.orders import Order
-from runs.preview import preview_with
-from runs.preview_page import laid_out
-from runs.request_form import RequestForm
+from runs.planning.preview import preview_with
 from runs.review.page import plan_in_words
 from runs.scheduling.obstacles import obstructed
-from runs.task_values import fingerprint_of_values, save_as_task, save_values, values_from
 
 _ASKED = "Ask when the run is requested"
 
@@ -294,9 +295,9 @@ class JobAdmin(ServiceAdmin[Job]):
             messages.success(request, f"Saved {task}.")
             return redirect(url_of(task))
         with validating():
-            spec = services.RunSpec(parameters=values, **typed)
+            spec = run_requests.RunSpec(parameters=values, **typed)
         if action == "validate":
-            proposal = services.preview_plan(actor=actor, job=job, spec=spec, task=task)
+            proposal = run_requests.preview_plan(actor=actor, job=job, spec=spec, task=task)
             return plan_in_words(proposal.plan, proposal.notes)
         if action == "preview" and form.catalogue and form.catalogue.tables:
             order = Order(job, values)
@@ -314,7 +315,7 @@ class JobAdmin(ServiceAdmin[Job]):
                 )
             )
         return (
-            redirect(url_of(services.request_run(actor=actor, job=job, spec=spec, task=task)))
+            redirect(url_of(run_requests.request_run(actor=actor, job=job, spec=spec, task=task)))
             if action == "request"
             else {}
         )

@@ -11,15 +11,15 @@ from django.urls import URLPattern
 
 from connections.models import Connection, Side
 from governance.documents import read_document
-from governance.doors import actor_of
 from governance.errors import Problems, collecting, refuse_if, validating
-from governance.forms import LinesField
 from governance.models import User
-from governance.pages import ServiceAdmin, url_of
 from governance.roles import Permission, require
-from runs import services
+from governance.web.forms import LinesField
+from governance.web.pages import ServiceAdmin, url_of
+from governance.web.shortcuts import actor_of
+from runs.jobs.pipelines import PipelineSpec, delete_pipeline, save_pipeline
+from runs.lifecycle import run_requests
 from runs.models import Pipeline, Run
-from runs.pipelines.services import PipelineSpec, delete_pipeline, save_pipeline
 from runs.scheduling.informatica import typed_value
 from runs.scheduling.obstacles import obstructed
 
@@ -67,7 +67,7 @@ class RequestForm(forms.Form):
         self.order_fields([name for name in self.fields if name != "ticket"])
 
     @property
-    def spec(self) -> services.RunSpec:
+    def spec(self) -> run_requests.RunSpec:
         given = self.cleaned_data
         values = {}
         problems = Problems()
@@ -75,7 +75,7 @@ class RequestForm(forms.Form):
             with collecting(problems, f"Parameter {name}"):
                 values[name] = typed_value(given[f"value-{name}"], kind)
         refuse_if(problems)
-        return services.RunSpec(parameters=values, ticket=given["ticket"], idempotency_key=given["idempotency_key"])
+        return run_requests.RunSpec(parameters=values, ticket=given["ticket"], idempotency_key=given["idempotency_key"])
 
 
 @admin.register(Pipeline)
@@ -117,8 +117,8 @@ class PipelineAdmin(ServiceAdmin[Pipeline]):
         if form.is_valid():
             with collecting(problems), validating():
                 if request.POST.get("action") != "validate":
-                    return redirect(url_of(services.request_run(actor=actor, job=pipeline, spec=form.spec)))
-                services.preview_plan(actor=actor, job=pipeline, spec=form.spec)
+                    return redirect(url_of(run_requests.request_run(actor=actor, job=pipeline, spec=form.spec)))
+                run_requests.preview_plan(actor=actor, job=pipeline, spec=form.spec)
         return self.render(
             request,
             "admin/runs/pipeline/request.html",

@@ -5,13 +5,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from governance.doors import actor_of
 from governance.errors import listing
-from governance.pages import ReadOnlyAdmin, page_of, reporting
 from governance.roles import Permission, require
-from runs.copies import record_destruction
+from governance.web.pages import ReadOnlyAdmin, page_of, reporting
+from governance.web.shortcuts import actor_of
+from runs.lifecycle.copies import record_destruction
+from runs.lifecycle.revocation import Revocation, revocation_of, revoke_approval
 from runs.models import Copy, StandingApproval
-from runs.revocation import Revocation, revocation_of, revoke_approval
 
 
 def _in_words(standing: StandingApproval, done: Revocation) -> str:

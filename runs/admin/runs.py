@@ -11,25 +11,25 @@ from django.urls import URLPattern
 from django.utils import timezone
 
 from governance.audit.chain import subject_of
-from governance.doors import actor_of, download
 from governance.errors import Forbidden, Refusal
 from governance.models import AuditEvent
-from governance.pages import ReadOnlyAdmin, page_of, reporting, url_of
 from governance.reports.filters import DateInput, end_of
 from governance.roles import Permission, may, require
-from runs import approvals, services
-from runs.comments import LONGEST_COMMENT
-from runs.conflicts import conflict_of_interest
-from runs.copies import download_file, downloadable
+from governance.web.pages import ReadOnlyAdmin, page_of, reporting, url_of
+from governance.web.shortcuts import actor_of, download
 from runs.evidence.exports import export_evidence
+from runs.lifecycle import approvals, run_requests
+from runs.lifecycle.comments import LONGEST_COMMENT
+from runs.lifecycle.copies import download_file, downloadable
+from runs.lifecycle.streams import services as streams
 from runs.models import Copy, Run, State, Stream
+from runs.planning.authorship import conflict_of_interest
 from runs.review.decisions import outcome_in_words, standing_approval_of
 from runs.review.pace import bars_of, pace_of, timeline_of
 from runs.review.page import pipeline_review_of, review_of
 from runs.review.stream import lag_of, lines_of, stall_in_words, stream_facts
 from runs.review.terms import detail_in_lines
-from runs.streams import services as streams
-from runs.sweeper import can_take_work
+from runs.workers.sweeper import can_take_work
 
 
 class DecisionForm(forms.Form):
@@ -87,7 +87,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
     def again(self, request: HttpRequest, run: Run) -> HttpResponse:
         with reporting(request):
             key = request.POST.get("idempotency_key", "")
-            run = services.run_again(actor=actor_of(request), run=run, idempotency_key=key)
+            run = run_requests.run_again(actor=actor_of(request), run=run, idempotency_key=key)
         return self._back(request, run)
 
     def _back(self, request: HttpRequest, run: Run) -> HttpResponse:
@@ -194,7 +194,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
                 request, "admin/runs/run/end_stream.html", title=f"End the stream of {run.name}", run=run
             )
         with reporting(request):
-            services.cancel_run(actor=actor_of(request), run=run, comment=request.POST.get("comment", ""))
+            run_requests.cancel_run(actor=actor_of(request), run=run, comment=request.POST.get("comment", ""))
         return self._back(request, run)
 
     def evidence(self, request: HttpRequest, run: Run) -> StreamingHttpResponse:

@@ -13,13 +13,13 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from governance.documents import LARGEST_DOCUMENT
-from governance.doors import actor_of
 from governance.errors import Refusal, listing, validating
-from governance.forms import YamlField
 from governance.models import User
-from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission, require
-from runs import services
+from governance.web.forms import YamlField
+from governance.web.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.web.shortcuts import actor_of
+from runs.lifecycle import run_requests
 from runs.models import Job, Run, StandingApproval, Task
 from runs.scheduling import tasks
 from runs.scheduling.obstacles import obstacles_of, with_work
@@ -102,8 +102,10 @@ class TaskAdmin(ServiceAdmin[Task]):
 
     def run_now(self, request: HttpRequest, task: Task) -> HttpResponse:
         with reporting(request), validating():
-            spec = services.RunSpec(idempotency_key=request.POST.get("idempotency_key", ""))
-            return redirect(url_of(services.request_run(actor=actor_of(request), job=task.work, spec=spec, task=task)))
+            spec = run_requests.RunSpec(idempotency_key=request.POST.get("idempotency_key", ""))
+            return redirect(
+                url_of(run_requests.request_run(actor=actor_of(request), job=task.work, spec=spec, task=task))
+            )
         return redirect(url_of(task))
 
     def import_file(self, request: HttpRequest) -> HttpResponse:

@@ -7,11 +7,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from governance.doors import actor_of
-from governance.forms import ListField
 from governance.models import User
-from governance.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.roles import Permission
+from governance.web.forms import ListField
+from governance.web.pages import ServiceAdmin, page_of, reporting, url_of
+from governance.web.shortcuts import actor_of
 from runs.models import Delivery, Webhook
 from runs.models.notifications import Event, Format
 from runs.notifications import outbox, webhooks

@@ -11,20 +11,21 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from connections.ties import WantedTie
-from governance.doors import actor_of, download
 from governance.errors import validating
-from governance.resources import EditableResource, Listed, Message, Resource, body_of, downloads
 from governance.roles import Permission
-from runs import approvals, copies, jobs, revocation, services
+from governance.web.resources import EditableResource, Listed, Message, Resource, body_of, downloads
+from governance.web.shortcuts import actor_of, download
 from runs.api import filters, serializers
-from runs.delphix.driving.credentials import approve_tie, wanted_tie
 from runs.evidence.exports import export_evidence
+from runs.jobs import pipelines
+from runs.jobs import services as jobs
+from runs.jobs.delphix_ties import approve_tie, wanted_tie
+from runs.lifecycle import approvals, copies, revocation, run_requests
+from runs.lifecycle.streams import services as streams
 from runs.models import Copy, Decision, FrozenPlan, Job, Pipeline, Run, StandingApproval, Task, Work
-from runs.pipelines import services as pipelines
-from runs.pipelines.planning import PipelineProposal
 from runs.plan import Digested, PlanNotes
-from runs.preview import Preview, PreviewSpec, preview_rows
-from runs.streams import services as streams
+from runs.planning.pipelines import PipelineProposal
+from runs.planning.preview import Preview, PreviewSpec, preview_rows
 
 
 class Comment(BaseModel, extra="forbid"):
@@ -50,10 +51,10 @@ def _shown(digest: str, plan: Digested, notes: PlanNotes, steps: Iterable[dict[s
     return ShownPlan(plan_digest=digest, plan=plan.model_dump(mode="json"), **dict(notes), steps=[*steps]).model_dump()
 
 
-def _run_spec(request: Request) -> services.RunSpec:
-    body = body_of(request, services.RunSpec)
+def _run_spec(request: Request) -> run_requests.RunSpec:
+    body = body_of(request, run_requests.RunSpec)
     with validating():
-        return services.RunSpec(
+        return run_requests.RunSpec(
             **dict(body) | {"idempotency_key": request.headers.get("Idempotency-Key", body.idempotency_key)}
         )
 
@@ -64,18 +65,18 @@ class Requestable(EditableResource[Listed]):
     def job_and_task(self) -> tuple[Work, Task | None]:
         raise NotImplementedError
 
-    @extend_schema(request=services.RunSpec, responses=ShownPlan)
+    @extend_schema(request=run_requests.RunSpec, responses=ShownPlan)
     @action(detail=True, methods=["POST"], write=Permission.REQUEST_RUN)
     def plan(self, request: Request, name: str) -> Response:
         """A dry run: the plan, or every problem that stands in its way."""
         job, task = self.job_and_task()
-        proposal = services.preview_plan(actor=actor_of(request), job=job, spec=_run_spec(request), task=task)
+        proposal = run_requests.preview_plan(actor=actor_of(request), job=job, spec=_run_spec(request), task=task)
         steps = proposal.steps if isinstance(proposal, PipelineProposal) else []
         shown = (_shown(step.plan.digest, step.plan, step.notes) for step in steps)
         return Response(_shown(proposal.plan.digest, proposal.plan, proposal.notes, shown))
 
     @extend_schema(
-        request=services.RunSpec,
+        request=run_requests.RunSpec,
         responses={201: serializers.RunSerializer},
         parameters=[OpenApiParameter("Idempotency-Key", location="header")],
     )
@@ -83,7 +84,7 @@ class Requestable(EditableResource[Listed]):
     def runs(self, request: Request, name: str) -> Response:
         """Requests a run. Asking again with the same idempotency key gives the same run."""
         job, task = self.job_and_task()
-        run = services.request_run(actor=actor_of(request), job=job, spec=_run_spec(request), task=task)
+        run = run_requests.request_run(actor=actor_of(request), job=job, spec=_run_spec(request), task=task)
         return Response(serializers.RunSerializer(run).data, status=201)
 
 
@@ -176,7 +177,9 @@ class Runs(Resource[Run]):
     def again(self, request: Request, pk: int) -> Response:
         """Requests a new run with this one's values. Asking again with the same idempotency key gives the same run."""
         key = request.headers.get("Idempotency-Key", "")
-        return self.show(services.run_again(actor=actor_of(request), run=self.get_object(), idempotency_key=key), 201)
+        return self.show(
+            run_requests.run_again(actor=actor_of(request), run=self.get_object(), idempotency_key=key), 201
+        )
 
     @extend_schema(request=Approval)
     @action(detail=True, methods=["POST"])
@@ -198,7 +201,9 @@ class Runs(Resource[Run]):
     @action(detail=True, methods=["POST"], write=Permission.CANCEL_RUN)
     def cancel(self, request: Request, pk: int) -> Response:
         """A running run ends once its worker has put the target back."""
-        services.cancel_run(actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment)))
+        run_requests.cancel_run(
+            actor=actor_of(request), run=(run := self.get_object()), **dict(body_of(request, Comment))
+        )
         return self.show(run)
 
     @extend_schema(request=Comment)

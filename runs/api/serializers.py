@@ -3,11 +3,11 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from runs.lifecycle.revocation import Revocation
 from runs.models import Copy, Decision, FrozenPlan, Job, Pipeline, Run, StandingApproval
 from runs.models.jobs import PLAIN_FIELDS
 from runs.review.pace import Pace, pace_of
 from runs.review.stream import stream_facts
-from runs.revocation import Revocation
 
 
 def _named(field: str = "name", **options: Any) -> "serializers.SlugRelatedField[Any]":

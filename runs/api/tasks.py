@@ -7,10 +7,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.doors import actor_of
 from governance.errors import validating
-from governance.resources import EditableResource, Message
 from governance.roles import Permission
+from governance.web.resources import EditableResource, Message
+from governance.web.shortcuts import actor_of
 from runs.api.resources import Requestable
 from runs.models import Task, Webhook, Work
 from runs.notifications import outbox, webhooks

@@ -12,9 +12,9 @@ from connections.names import Place
 from connections.stores.reading import Reader, positional
 from connections.stores.writing import Loader
 from masking.context import Ledger
-from rules.batch import Batch, Means
+from rules.applying.batch import Batch, Means
 from rules.treatment import TreatedTable
-from runs.engine.leak_scan import LeakScan
+from runs.engine.checks.leak_scan import LeakScan
 
 
 @dataclass

@@ -7,7 +7,7 @@ from connections.models import Connection, validate_name
 from connections.stores.loading import Load, LoadOptions
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
-from runs.delphix.driving.settings import CONNECTIONS
+from runs.handover.settings import CONNECTIONS
 
 if TYPE_CHECKING:
     from runs.models.runs import Run

@@ -78,7 +78,7 @@ class RunQuerySet(models.QuerySet["Run"]):
 
 
 class Run(models.Model):
-    """Only `runs.states.move` changes its state. A pipeline's has no job, source, target or key: its steps have."""
+    """Only `runs.lifecycle.states.move` changes its state. A pipeline's has no job, source, target or key: its steps have."""
 
     job = models.ForeignKey(Job, models.PROTECT, null=True, related_name="runs")
     pipeline = models.ForeignKey(Pipeline, models.PROTECT, null=True, related_name="runs")

@@ -17,9 +17,9 @@ from governance.errors import listing
 from governance.models import User
 from governance.roles import Permission, may
 from rules.wording import suggestions_in_words
-from runs.conflicts import conflict_of_interest
 from runs.models import Delivery, Run, StandingApproval, State, Task, Webhook
 from runs.models.notifications import Event
+from runs.planning.authorship import conflict_of_interest
 from runs.review.changes import differences
 from runs.review.decisions import last_decision_on
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from governance.audit.wording import in_words
 from governance.errors import listing
+from rules.rulesets.versions import Difference, exposes_more, reference_differences
 from rules.treatment import TreatedTable, Treatment
-from rules.versions import Difference, exposes_more, reference_differences
 from rules.wording import exempt_branches, kept_parts
 from runs.drift import drift
 from runs.models import Run

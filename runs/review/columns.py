@@ -13,7 +13,7 @@ from masking.examples import invented_value, try_on
 from masking.technique import Residue
 from rules.treatment import TreatedTable, Treatment
 from rules.wording import in_few_words
-from runs.delphix.driving.duties import BY_ENGINE
+from runs.handover.expectations import BY_ENGINE
 from runs.plan import Plan
 
 OUTCOMES = {

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from masking.inspection.template import labels_of
-from runs.preview import Cell, Preview
+from runs.planning.preview import Cell, Preview
 
 _MOST_TOKENS = 1500
 

@@ -10,17 +10,17 @@ from django.utils import timezone
 from governance import queues
 from governance.audit.chain import audited, record, timestamp
 from governance.errors import Refusal, refuse_if
-from runs.approvals import standing_approval_for
+from runs.lifecycle.approvals import standing_approval_for
+from runs.lifecycle.retries import wait_before
+from runs.lifecycle.run_requests import RunSpec, open_request
+from runs.lifecycle.states import move
 from runs.models import Firing, Run, State, Task
 from runs.models.tasks import Outcome
 from runs.notifications import news
-from runs.pipelines.planning import PipelineProposal, propose_work
-from runs.planning import Occasion, Proposal
-from runs.retries import wait_before
-from runs.routing import planning_queue
+from runs.planning.pipelines import PipelineProposal, propose_work
+from runs.planning.proposals import Occasion, Proposal
+from runs.planning.routing import planning_queue
 from runs.scheduling.obstacles import obstacles_of
-from runs.services import RunSpec, open_request
-from runs.states import move
 
 logger = logging.getLogger(__name__)
 LATEST = timedelta(hours=1)

@@ -4,8 +4,8 @@ from django.db.models import QuerySet
 
 from governance.errors import Problems, collecting
 from governance.roles import Permission, may
+from runs.jobs.parameters import checked_values
 from runs.models import Task
-from runs.orders import checked_values
 
 
 def obstacles_of(task: Task) -> Problems:

@@ -11,14 +11,14 @@ from pydantic import BaseModel, Field, field_validator
 
 from connections.models import NAME_PATTERN
 from governance.audit.chain import audited
-from governance.doors import find
 from governance.edits import delete_input, record_change
 from governance.errors import Refusal, listing
 from governance.models import User
 from governance.roles import Permission, may, require
+from governance.web.shortcuts import find
+from runs.jobs.parameters import checked_values
 from runs.models import Job, Pipeline, Task
 from runs.models.jobs import Kind
-from runs.orders import checked_values
 from runs.scheduling.informatica import read_parameter_file
 
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}

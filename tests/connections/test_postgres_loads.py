@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from rules.keys import KeySpec, create_key
-from runs import worker
+from rules.keys.services import KeySpec, create_key
 from runs.models import Copy, Readiness
+from runs.workers import worker
 from tests.support.servers import wait_for
 from tests.support.world import kept
 

@@ -8,11 +8,11 @@ from connections.stores.sql.postgres import reader
 from connections.stores.sql.postgres.restore import shadow_keys, shadows
 from connections.stores.sql.postgres.restore.shadow_schema import Respelling
 from connections.stores.sql.postgres.restore.shadow_writer import PostgresShadowWriter
-from runs import spreading, worker
-from runs.engine import chunks
-from runs.engine.chunks import Mover
+from runs.engine.copy import chunks
+from runs.engine.copy.chunks import Mover
 from runs.models import Chunk, Run, State
-from runs.spreading import SharedChunkQueue
+from runs.workers import spreading, worker
+from runs.workers.spreading import SharedChunkQueue
 from tests.support.servers import wait_for
 from tests.support.world import kept
 

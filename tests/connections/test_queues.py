@@ -12,12 +12,12 @@ from governance import queues
 from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.models import Pulse
-from governance.pages import url_of
-from runs.approvals import enqueue
-from runs.copies import download_file
+from governance.web.pages import url_of
+from runs.lifecycle.approvals import enqueue
+from runs.lifecycle.copies import download_file
+from runs.lifecycle.run_requests import cancel_run
 from runs.models import Firing, Pipeline, Run, Task
 from runs.scheduling import firing
-from runs.services import cancel_run
 from tests.support.forms import Tab
 from tests.support.streams import Live
 from tests.support.trails import address, event

@@ -5,12 +5,12 @@ import pytest
 from django.apps import apps
 
 from connections.services import check_connection
-from governance import references
 from governance.errors import Refusal
 from governance.models import AuditEvent
-from governance.ties import Tie
-from rules import keys
-from rules.key_backups import back_up_keys, restore_keys
+from governance.secrets import references
+from governance.secrets.ties import Tie
+from rules.keys import services
+from rules.keys.backups import back_up_keys, restore_keys
 from rules.models import MaskingKey
 from runs.models import State, Webhook
 from runs.notifications.webhooks import post
@@ -225,7 +225,7 @@ def test_an_officer_approves_only_what_they_saw_and_did_not_edit(world, api_as):
 def test_no_connection_gets_a_keys_secret(world, vault, settings, api_as):
     admin, key, master = world.user("admin"), vault.put("key", ONE), vault.put("master", TWO)
     early = save(world, password=f"{key}/{next(iter(vault.secrets['key']))}")
-    keys.create_key(actor=admin, spec=keys.KeySpec(name="vaulted", reference=key))
+    services.create_key(actor=admin, spec=services.KeySpec(name="vaulted", reference=key))
     assert "own keys" in approve(api_as("officer")).json()["detail"]
     settings.MASKGOV_MASTER_KEY, settings.MASKGOV_TIES = master, [f"{key}=127.0.0.1:1"]
     assert "own keys" in said_by_test(world, early)
@@ -235,7 +235,7 @@ def test_no_connection_gets_a_keys_secret(world, vault, settings, api_as):
     settings.MASKGOV_TIES = [f"{vault.put('sent', '3d' * 32)}=127.0.0.1:1"]
     for reference in (master, settings.MASKGOV_TIES[0].rpartition("=")[0]):
         with pytest.raises(Refusal, match="secret of its own"):
-            keys.create_key(actor=admin, spec=keys.KeySpec(name="second", reference=reference))
+            services.create_key(actor=admin, spec=services.KeySpec(name="second", reference=reference))
 
 
 def test_a_webhook_is_no_way_round(world, receiver, settings, monkeypatch):
@@ -282,16 +282,16 @@ def test_a_masking_key_that_changes_in_the_vault_needs_a_new_approval(world, vau
 
 
 def test_a_key_can_move_to_the_vault_and_a_backup_then_holds_only_its_reference(world, vault):
-    admin, stored = world.user("admin"), keys.key_in_use("default")
+    admin, stored = world.user("admin"), services.key_in_use("default")
     original = stored.open()
-    assert keys.rotate_key(actor=admin, key=stored, reference=vault.put("key", original.secret.hex())) == stored
+    assert services.rotate_key(actor=admin, key=stored, reference=vault.put("key", original.secret.hex())) == stored
     vault.reads.clear()
     backup = back_up_keys(actor=admin, passphrase=PASSPHRASE)
     MaskingKey.objects.all().delete()
     Tie.objects.all().delete()
     restore_keys(actor=admin, content=backup, passphrase=PASSPHRASE)
     assert vault.reads == []
-    assert keys.key_in_use("default").open() == original
+    assert services.key_in_use("default").open() == original
 
 
 def test_a_server_runs_with_its_master_key_in_the_vault(vault, install, postgres):

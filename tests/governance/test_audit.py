@@ -124,7 +124,7 @@ def test_log_ins_are_recorded_but_not_a_password_typed_as_a_name(world):
     ]
 
 
-@pytest.mark.parametrize("logger", ["runs.worker", "celery.app.trace"])
+@pytest.mark.parametrize("logger", ["runs.workers.worker", "celery.app.trace"])
 def test_the_log_places_an_error_without_quoting_it(logger):
     try:
         int("Can" + "ary")

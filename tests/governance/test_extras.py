@@ -9,7 +9,7 @@ import pytest
 
 from governance.errors import Refusal
 from governance.extras import EXTRAS, require_extra
-from governance.vault import VaultSecret
+from governance.secrets.vault import VaultSecret
 
 ROOT = Path(__file__).parents[2]
 

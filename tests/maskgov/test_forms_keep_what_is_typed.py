@@ -8,8 +8,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from connections.models import Connection, Inventory
 from connections.services import PASSWORD_PURPOSE
 from governance.models import AuditEvent
-from governance.pages import url_of
-from governance.sealing import unseal
+from governance.secrets.sealing import unseal
+from governance.web.pages import url_of
 from runs.models import Job, Pipeline, Run, Task
 from tests.support.forms import Tab
 

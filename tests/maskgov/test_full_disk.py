@@ -12,8 +12,8 @@ from django.utils import timezone
 from governance import disk
 from governance.models import Pulse
 from maskgov import api
-from runs import sweeper, worker
 from runs.models import Run, State
+from runs.workers import sweeper, worker
 
 
 def fill_a_database(*_, **__):

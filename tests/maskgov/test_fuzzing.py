@@ -20,8 +20,8 @@ from connections.stores.loading import statements_of
 from connections.stores.reading import TableScan
 from governance.documents import read_document
 from governance.errors import Refusal
+from governance.secrets.vault import VaultSecret
 from governance.signin.tokens import issue_token
-from governance.vault import VaultSecret
 from masking.expressions import parse
 from rules.importers.cloud_dlp import import_template
 from rules.importers.delphix import read_inventory

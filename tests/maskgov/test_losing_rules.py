@@ -8,7 +8,7 @@ import pytest
 from connections.models import Inventory
 from connections.services import check_connection
 from governance.errors import Refusal
-from governance.pages import url_of
+from governance.web.pages import url_of
 from rules.discovery.services import draft_rules
 from rules.importers.service import ImportSpec, import_ruleset
 from rules.models import InspectionTemplate, Ruleset

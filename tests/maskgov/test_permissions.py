@@ -15,7 +15,7 @@ from django.urls import get_resolver, resolve
 
 from connections.models import Connection
 from governance.models import AuditEvent
-from governance.ties import Tie
+from governance.secrets.ties import Tie
 from rules.models import Dictionary, InspectionTemplate
 from runs.models import Pipeline, Stream, Task, Webhook
 

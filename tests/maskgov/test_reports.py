@@ -10,7 +10,7 @@ from governance.audit import health, signatures
 from governance.models import AuditEvent
 from governance.reports.pdf import is_signed_pdf
 from governance.services import save_user
-from runs.copies import record_destruction
+from runs.lifecycle.copies import record_destruction
 from runs.models import Copy, Pipeline
 from tests.support.pdf import text_of
 

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
+from runs.lifecycle.run_requests import RunSpec, request_run
 from runs.models import Run
-from runs.services import RunSpec, request_run
 
 JSON = {"content_type": "application/json"}
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from connections.models import Connection
 from governance.models import AuditEvent, Token, User
-from governance.pages import ServiceAdmin, url_of
+from governance.web.pages import ServiceAdmin, url_of
 from rules.models import Dictionary, InspectionTemplate, MaskingKey, Ruleset
 from runs.models import Job, Pipeline, Task, Webhook
 from tests.support.forms import Tab

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from governance.errors import Refusal
+from rules.admin.template_forms import TemplateEditor
 from rules.importers.cloud_dlp import import_template
-from rules.inspection import RedactionSpec, redact_texts
+from rules.inspection.services import RedactionSpec, redact_texts
 from rules.models import InspectionTemplate
-from rules.template_forms import TemplateEditor
 
 PHONE, BADGE = [{"name": "PHONE_NUMBER"}], [{"name": "BADGE"}]
 INSPECT = {

@@ -10,7 +10,7 @@ from connections.opening import open_store
 from connections.stores.base import Store
 from governance.errors import Refusal
 from maskgov.master_key import reseal_secrets
-from rules.keys import key_in_use
+from rules.keys.services import key_in_use
 from rules.models import MaskingKey
 
 PASSPHRASE = "a long enough passphrase"

@@ -8,11 +8,11 @@ import yaml
 from governance.audit.wording import details_of
 from governance.errors import Refusal
 from governance.models import AuditEvent
-from governance.pages import url_of
+from governance.web.pages import url_of
 from maskgov.policy import export_policy
 from rules.models import Ruleset
-from rules.versions import differences
-from runs.preview import PreviewSpec, preview_rows
+from rules.rulesets.versions import differences
+from runs.planning.preview import PreviewSpec, preview_rows
 from runs.review.page import review_of
 from tests.support.pdf import text_of
 from tests.support.world import kept

@@ -5,7 +5,7 @@ import pytest
 from connections.catalogue import selection
 from connections.stores.access import AccessPolicy
 from connections.stores.sql.postgres.store import PostgresStore
-from rules.resolution import Resolution
+from rules.resolution.resolver import Resolution
 from tests.support.world import kept
 
 

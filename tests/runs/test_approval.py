@@ -5,7 +5,7 @@ from django.db import connection
 
 from governance.errors import Conflict, Forbidden, Refusal
 from governance.services import save_user
-from runs import approvals
+from runs.lifecycle import approvals
 from runs.models import FrozenPlan, Run, State
 
 

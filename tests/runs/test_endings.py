@@ -11,10 +11,11 @@ from connections.stores.sql.postgres.restore.writer import SchemaWriter
 from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
 from masking.techniques import TECHNIQUES
-from runs import services, supervision, sweeper, worker
 from runs.engine.masker import Masker
+from runs.lifecycle import run_requests
+from runs.lifecycle.states import move
 from runs.models import Run, State
-from runs.states import move
+from runs.workers import supervision, sweeper, worker
 
 RULES = {"public.t": {"n": "key"}}
 
@@ -62,7 +63,9 @@ def fall_silent():
 
 def test_a_cancellation_at_the_last_moment_wins(world, case, monkeypatch):
     run, writer, has_changed = case
-    around(monkeypatch, writer, "receipt", after=lambda: services.cancel_run(actor=world.engineer, run=run, comment=""))
+    around(
+        monkeypatch, writer, "receipt", after=lambda: run_requests.cancel_run(actor=world.engineer, run=run, comment="")
+    )
     assert (world.perform(run).state, has_changed()) == (State.CANCELLED, False)
 
 
@@ -71,7 +74,7 @@ def test_a_cancellation_while_publishing_is_refused(world, case, monkeypatch):
 
     def cancel():
         with pytest.raises(Conflict, match="being published"):
-            services.cancel_run(actor=world.engineer, run=run, comment="")
+            run_requests.cancel_run(actor=world.engineer, run=run, comment="")
 
     around(monkeypatch, writer, "publish", before=cancel)
     assert (world.perform(run).state, has_changed()) == (State.SUCCEEDED, True)
@@ -155,5 +158,5 @@ def test_an_unanswered_request_expires(world):
 
 def test_a_cancelled_request_never_runs(world):
     run = world.approve(world.request(world.simple_job()))
-    services.cancel_run(actor=world.engineer, run=run, comment="Wrong job.")
+    run_requests.cancel_run(actor=world.engineer, run=run, comment="Wrong job.")
     assert world.perform(run).state == State.CANCELLED

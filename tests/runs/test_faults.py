@@ -12,8 +12,8 @@ from django.core.management import call_command
 from django.db import OperationalError
 from django.utils import timezone
 
-from runs import sweeper, worker
 from runs.models import Run, State
+from runs.workers import sweeper, worker
 from tests.support.doomed_worker import perform_with
 from tests.support.servers import wait_for
 

@@ -8,7 +8,7 @@ import pytest
 
 from connections.stores.files.debezium import events, foreign_listener
 from connections.stores.files.debezium.encodings import Whole, declared
-from runs.streams import services
+from runs.lifecycle.streams import services
 from tests.support.servers import wait_for
 from tests.support.streams import Live
 from tests.support.trails import address, append, event, field, unscaled

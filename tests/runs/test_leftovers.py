@@ -9,8 +9,8 @@ from django.utils import timezone
 from connections.opening import file_store
 from connections.stores.sql.postgres.restore.shadow_writer import PostgresShadowWriter
 from governance.models import AuditEvent
-from runs import sweeper
 from runs.models import Run, State
+from runs.workers import sweeper
 from tests.support.doomed_worker import perform_with
 from tests.support.servers import Postgres
 from tests.support.world import kept

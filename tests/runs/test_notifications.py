@@ -9,7 +9,7 @@ from django.utils import timezone
 from governance.errors import Refusal
 from governance.models import AuditEvent, User
 from maskgov.policy import export_policy
-from runs.approvals import reject_run
+from runs.lifecycle.approvals import reject_run
 from runs.models import Delivery, Pipeline, Run, StandingApproval, State, Task, Webhook
 from runs.notifications import news, outbox
 from tests.support.receivers import ENDLESS, MAIL_PASSWORD, OWN_WORDS, http_server, smtp_server

@@ -1,9 +1,9 @@
 import pytest
 
 from governance.errors import Conflict, Refusal
+from runs.lifecycle.run_requests import RunSpec, request_run, run_again
 from runs.models import Job, State, Task
 from runs.scheduling.tasks import ImportSpec, import_task
-from runs.services import RunSpec, request_run, run_again
 
 ANY = {
     "name": "any",

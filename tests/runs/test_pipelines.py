@@ -8,10 +8,11 @@ from django.utils import timezone
 from connections.stores.sql.postgres.transaction import TransactionWriter
 from governance.audit import signatures
 from governance.errors import Conflict, Forbidden, Refusal
-from runs import services, worker
 from runs.evidence.exports import export_evidence, verify_file
+from runs.lifecycle import run_requests
 from runs.models import Pipeline, Run, State, Task
 from runs.scheduling import firing
+from runs.workers import worker
 from tests.support.servers import wait_for
 
 PEOPLE = "CREATE TABLE person AS SELECT 'ida.quill@northmail.org' AS email, 'fine' AS note"
@@ -72,7 +73,7 @@ def test_cancelling_any_part_cancels_all(world, trio):
     first = world.perform(run.parts[0])
     assert first.stage == "Waiting for the other jobs"
 
-    services.cancel_run(actor=world.engineer, run=first, comment="")
+    run_requests.cancel_run(actor=world.engineer, run=first, comment="")
 
     assert (world.finish(run).state, states(run), trio.published) == (
         State.CANCELLED,
@@ -97,7 +98,7 @@ def test_a_crash_between_two_publishes_is_finished_or_reported(world, trio, monk
     wait_for(lambda: State.RUNNING not in states(run))
     assert trio.published == [True, False, True]
     with pytest.raises(Conflict, match="being published"):
-        services.cancel_run(actor=world.engineer, run=run, comment="")
+        run_requests.cancel_run(actor=world.engineer, run=run, comment="")
     if not can_be_finished:
         trio.sources[1].run("ALTER TABLE person ADD passport text")
     Run.objects.update(retry_at=None)

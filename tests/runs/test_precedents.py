@@ -3,9 +3,9 @@
 import pytest
 
 from governance.errors import Conflict
-from runs.approvals import reject_run
+from runs.lifecycle.approvals import reject_run
+from runs.lifecycle.revocation import revoke_approval
 from runs.models import Pipeline, Run, State, Stream
-from runs.revocation import revoke_approval
 
 
 @pytest.fixture

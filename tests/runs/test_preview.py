@@ -2,8 +2,8 @@
 
 import pytest
 
-from runs import preview_scan
-from runs.preview import PreviewSpec, preview_rows
+from runs.planning import preview_scan
+from runs.planning.preview import PreviewSpec, preview_rows
 from tests.support.world import kept
 
 SOURCE = """

@@ -7,11 +7,11 @@ import pytest
 from governance.errors import Conflict, Forbidden, Refusal
 from governance.models import AuditEvent
 from governance.services import save_user
-from rules.inspection import delete_template
+from rules.inspection.services import delete_template
 from rules.models import InspectionTemplate
-from runs.copies import download_file
+from runs.lifecycle.copies import download_file
 from runs.models import State
-from runs.preview import PreviewSpec, preview_rows
+from runs.planning.preview import PreviewSpec, preview_rows
 from runs.review.highlights import pieces_of
 from runs.review.risks import risks_of
 from tests.support.world import kept

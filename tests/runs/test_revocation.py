@@ -4,13 +4,14 @@ import pytest
 from django.utils import timezone
 
 from governance.errors import Conflict
-from rules import keys
+from rules.keys import services as keys
 from rules.models import MaskingKey
-from runs import services, sweeper
+from runs.lifecycle import run_requests
+from runs.lifecycle.revocation import revoke_approval
 from runs.models import Delivery, Pause, Pipeline, Run, StandingApproval, State, Stream
-from runs.planning import Occasion
-from runs.revocation import revoke_approval
-from runs.streams import watch
+from runs.planning.proposals import Occasion
+from runs.workers import sweeper
+from runs.workers.streams import watch
 
 
 @pytest.fixture
@@ -86,10 +87,10 @@ def test_a_rotation_pauses_a_stream_and_does_not_end_it_with_its_approval(world,
 
 
 def test_a_plan_that_was_being_made_during_a_rotation_is_not_requested(world, job):
-    proposal = services.preview_plan(actor=world.engineer, job=job)
+    proposal = run_requests.preview_plan(actor=world.engineer, job=job)
     rotate(world)
     with pytest.raises(Conflict, match="rotated"):
-        services.open_request(world.engineer, proposal, services.RunSpec(), Occasion())
+        run_requests.open_request(world.engineer, proposal, run_requests.RunSpec(), Occasion())
     assert not Run.objects.exists()
 
 

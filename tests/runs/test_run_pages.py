@@ -10,11 +10,11 @@ from django.utils.formats import date_format
 from governance.audit.wording import details_of
 from governance.errors import Conflict
 from governance.models import AuditEvent
-from runs.copies import record_destruction, register_copy
 from runs.evidence.document import blocks_of
 from runs.evidence.pack import pack_of
+from runs.lifecycle.copies import record_destruction, register_copy
+from runs.lifecycle.revocation import revoke_approval
 from runs.models import Copy, Evidence, Pause, Pipeline, Run, State, Stream
-from runs.revocation import revoke_approval
 
 
 @pytest.fixture

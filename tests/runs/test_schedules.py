@@ -5,9 +5,9 @@ import pytest
 from django.utils import timezone
 
 from governance.errors import Refusal
-from runs import sweeper
 from runs.models import Firing, Run, StandingApproval, State, Task
 from runs.scheduling import firing
+from runs.workers import sweeper
 from tests.support.world import kept
 
 PERSON = "CREATE TABLE person (id int PRIMARY KEY, surname text); INSERT INTO person VALUES (1001, 'Quillfeather')"

@@ -13,8 +13,9 @@ from connections.stores.sql.postgres.replication import listener
 from governance.audit import signatures
 from governance.audit.signatures import public_key
 from governance.errors import TransientRefusal
+from runs.lifecycle.streams import services
 from runs.models import Run
-from runs.streams import follower, services
+from runs.workers.streams import follower
 from tests.runs.test_streams import RULES, SHOP, content, random_statement
 from tests.support.places.buckets import Prefix
 from tests.support.servers import wait_for

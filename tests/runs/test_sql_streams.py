@@ -13,8 +13,9 @@ from connections.stores.sql.mysql.loose_keys import LooseKeys
 from connections.stores.sql.postgres.sink import PostgresSink
 from connections.stores.sql.sink import SqlSink
 from governance.errors import TransientRefusal
+from runs.lifecycle.streams import services
 from runs.models import Run, State
-from runs.streams import follower, services, watch
+from runs.workers.streams import follower, watch
 from tests.connections.test_mysql import LARGE, ODD
 from tests.support.mariadb import QUICK, MariaDatabase, MariaDB
 from tests.support.servers import PASSWORD, wait_for

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
+from runs.lifecycle.revocation import revoke_approval
 from runs.models import StandingApproval, State
-from runs.revocation import revoke_approval
 
 
 @pytest.fixture

@@ -9,12 +9,13 @@ from django.db.models import F
 from connections.stores.sql.mysql import listener as mysql_listener
 from connections.stores.sql.postgres.replication import listener as postgres_listener
 from runs import tasks
-from runs.engine import stream_values
-from runs.engine.copying import Copying
-from runs.engine.following import Following
+from runs.engine.copy.copying import Copying
+from runs.engine.stream import known_values
+from runs.engine.stream.following import Following
 from runs.evidence.exports import export_evidence
+from runs.lifecycle.streams import services
 from runs.models import Run
-from runs.streams import follower, services
+from runs.workers.streams import follower
 from tests.support.servers import wait_for
 from tests.support.streams import Live
 from tests.support.world import kept
@@ -53,7 +54,7 @@ class Notes(Live):
         services.resume_run(actor=self.world.engineer, run=self.run)
 
     def hand_to_a_new_worker(self):
-        stream_values._held.clear()
+        known_values._held.clear()
         Run.objects.filter(pk=self.run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
         assert follower.take_up(self.run.pk)
 

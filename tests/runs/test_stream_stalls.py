@@ -3,10 +3,11 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from governance.pages import url_of
+from governance.web.pages import url_of
 from runs import tasks
+from runs.lifecycle.streams import services
 from runs.models import Delivery, Run, streams
-from runs.streams import follower, services, watch
+from runs.workers.streams import follower, watch
 from tests.support.servers import wait_for
 from tests.support.streams import Live
 from tests.support.world import kept

@@ -12,11 +12,12 @@ from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sink import PostgresSink
 from governance.errors import Conflict, Refusal, TransientRefusal
 from governance.models import AuditEvent
-from runs import revocation
 from runs.evidence.exports import export_evidence
+from runs.lifecycle import revocation
+from runs.lifecycle.run_requests import cancel_run, run_again
+from runs.lifecycle.streams import services
 from runs.models import Run, StandingApproval, State
-from runs.services import cancel_run, run_again
-from runs.streams import follower, services, watch
+from runs.workers.streams import follower, watch
 from tests.support.servers import PASSWORD, wait_for
 from tests.support.streams import ALTERATIONS, TAGS, Live, just_before
 from tests.support.world import kept

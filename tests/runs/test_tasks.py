@@ -6,8 +6,8 @@ from html import unescape
 import pytest
 
 from governance.services import save_user
+from runs.lifecycle.run_requests import request_run
 from runs.models import Run, Task
-from runs.services import request_run
 
 RULES = {"people.csv": {"email": "email"}}
 

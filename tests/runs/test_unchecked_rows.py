@@ -7,9 +7,9 @@ from django.db import connection
 
 from connections.stores.files.formats.csv.format import CsvSink
 from connections.stores.sql.postgres import reader as postgres_reader
-from runs import spreading
-from runs.engine.leak_scan import LeakScan
+from runs.engine.checks.leak_scan import LeakScan
 from runs.models import Run
+from runs.workers import spreading
 from tests.support.sqlite import SqliteFile
 from tests.support.streams import Live
 from tests.support.trails import address

@@ -29,8 +29,8 @@ def main(run_id, fault):
     django.setup()
     from connections.stores.files.writer import FileWriter
     from connections.stores.sql.postgres.transaction import TransactionWriter
-    from runs import worker
     from runs.engine.progress import Progress
+    from runs.workers import worker
 
     def die_if(moment):
         if fault == moment:

@@ -2,9 +2,9 @@
 
 import threading
 
-from runs import services
+from runs.lifecycle import run_requests
 from runs.models import Run, State
-from runs.streams import follower
+from runs.workers.streams import follower
 from tests.support.servers import wait_for
 
 
@@ -47,7 +47,7 @@ class Live:
         return wait_for(lambda: Run.objects.filter(job=self.job, state=State.PENDING_APPROVAL).first(), 30)
 
     def cancel(self):
-        services.cancel_run(actor=self.world.engineer, run=self.run, comment="")
+        run_requests.cancel_run(actor=self.world.engineer, run=self.run, comment="")
         return self.ended()
 
     def ended(self):

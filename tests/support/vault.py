@@ -14,8 +14,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from governance import sealing
-from governance import vault as client
+from governance.secrets import sealing
+from governance.secrets import vault as client
 from tests.support.receivers import Handler, http_server
 
 TENANT, CLIENT_SECRET, TOKEN = "tenant-1", "dummy-client-secret", "dummy-token"

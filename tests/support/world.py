@@ -16,8 +16,9 @@ from governance.services import save_user
 from maskgov.policy import apply_policy
 from rules.discovery.drafts import Advice
 from rules.discovery.services import perform_scan, request_scan
-from runs import approvals, services, worker
+from runs.lifecycle import approvals, run_requests
 from runs.models import Job, Run, State
+from runs.workers import worker
 from tests.support.servers import wait_for
 
 
@@ -92,7 +93,7 @@ class World:
         return Advice(source)
 
     def request(self, job, actor=None, **spec):
-        return services.request_run(actor=actor or self.engineer, job=job, spec=services.RunSpec(**spec))
+        return run_requests.request_run(actor=actor or self.engineer, job=job, spec=run_requests.RunSpec(**spec))
 
     def approve(self, run, actor=None, days=None):
         until = days and timezone.now() + timedelta(days=days)

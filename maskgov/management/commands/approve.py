@@ -2,10 +2,10 @@ from argparse import ArgumentParser
 from datetime import date
 from typing import Any
 
-from governance.doors import find
 from governance.reports.filters import end_of
+from governance.web.shortcuts import find
 from maskgov.management import base
-from runs.approvals import approve_run
+from runs.lifecycle.approvals import approve_run
 from runs.models import Run
 from runs.review.decisions import outcome_in_words
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from governance.errors import Refusal
 from maskgov.management import base
-from rules.key_backups import back_up_keys
+from rules.keys.backups import back_up_keys
 
 
 class Command(base.ActingCommand):

@@ -17,9 +17,9 @@ from maskgov.management.commands import serve
 from maskgov.policy import apply_policy
 from maskgov.server import Server
 from rules.discovery.services import perform_scan, request_scan
-from runs.approvals import approve_run
+from runs.lifecycle.approvals import approve_run
+from runs.lifecycle.run_requests import RunSpec, request_run
 from runs.models import Job, Run, State
-from runs.services import RunSpec, request_run
 
 
 class Command(serve.Command):

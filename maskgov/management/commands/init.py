@@ -23,7 +23,7 @@ from rules.discovery.drafts import Advice, Draft
 from rules.discovery.services import perform_scan, request_scan
 from rules.models.scans import ScanState
 from runs.models import Run
-from runs.sweeper import can_take_work
+from runs.workers.sweeper import can_take_work
 
 
 class Command(base.Command):

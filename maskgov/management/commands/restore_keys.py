@@ -4,7 +4,7 @@ from typing import Any
 
 from maskgov.following import read_file
 from maskgov.management import base
-from rules.key_backups import restore_keys
+from rules.keys.backups import restore_keys
 
 
 class Command(base.ActingCommand):

@@ -1,13 +1,13 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from governance.doors import find
 from governance.errors import validating
+from governance.web.shortcuts import find
 from maskgov import following
 from maskgov.management import base
 from runs.api.serializers import RunSerializer
+from runs.lifecycle.run_requests import RunSpec, request_run
 from runs.models import Job, Pipeline, Task, Work
-from runs.services import RunSpec, request_run
 
 
 class Command(base.ActingCommand):

@@ -1,6 +1,6 @@
 "use strict";
 
-// rules/controls.py says how the controls are named.
+// rules/admin/controls.py says how the controls are named.
 const form = document.getElementById("rules");
 const selects = [...form.querySelectorAll("select[name^='technique:']")];
 const copyOf = (id) => document.getElementById(id)?.content.cloneNode(true) ?? new DocumentFragment();

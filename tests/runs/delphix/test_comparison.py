@@ -6,7 +6,7 @@ import pytest
 from connections.catalogue import Column, Table
 from masking.info_types import InfoType
 from rules.treatment import TreatedTable, Treatment
-from runs.delphix.driving.comparison import Comparison, Prints
+from runs.delphix.client.comparison import Comparison, Prints
 
 ROWS = 3000
 IDS = list(range(1, ROWS + 1))

@@ -8,12 +8,13 @@ from django.utils import timezone
 
 from governance.errors import Refusal
 from governance.models import AuditEvent
-from runs import services, sweeper
-from runs.delphix.driving import executions
-from runs.delphix.driving.pasted import settings_of, under_own_names
+from runs.delphix.client import executions
 from runs.evidence.pack import pack_of
+from runs.handover.data_factory import settings_of, under_own_names
+from runs.lifecycle import run_requests
 from runs.models import Handover, Job, Pipeline, Run, State
-from runs.preview import PreviewSpec, preview_rows
+from runs.planning.preview import PreviewSpec, preview_rows
+from runs.workers import sweeper
 from tests.support import delphix
 from tests.support.delphix import PASSWORD, USER, masking, scripted_engine
 from tests.support.places.buckets import Prefix
@@ -204,7 +205,7 @@ def test_cancelling_the_run_cancels_the_executions(world, engine, job_with, shar
     run, worker = started(world, job_with())
     wait_for(lambda: engine.executions)
     assert "northmail" in share.read("adf/Source/people.csv").decode()
-    services.cancel_run(actor=world.engineer, run=run, comment="Wrong day.")
+    run_requests.cancel_run(actor=world.engineer, run=run, comment="Wrong day.")
     worker.join()
     assert (Run.objects.get().state, engine.statuses, files_in(share)) == (State.CANCELLED, [(7, "CANCELLED")], {})
 
@@ -446,8 +447,8 @@ def test_the_sweeper_clears_up_after_a_killed_worker(world, engine, job_with, sh
     """The worker's thread ends without a last word, as a killed process does."""
     engine.jobs[7].looks, engine.jobs[8] = None, delphix.Job({"sizes.csv": list})
     with monkeypatch.context() as dying:
-        dying.setattr("runs.worker.clear_up", lambda run: None)
-        dying.setattr("runs.worker.conclude", lambda *args, **kwargs: None)
+        dying.setattr("runs.workers.worker.clear_up", lambda run: None)
+        dying.setattr("runs.workers.worker.conclude", lambda *args, **kwargs: None)
         run = world.attempt(job_with(Joblist=[7, 8], timeout_minutes=0.001))
     assert (run.state, len(files_in(share))) == (State.RUNNING, 3)
     Run.objects.update(heartbeat_at=timezone.now() - timedelta(minutes=5))

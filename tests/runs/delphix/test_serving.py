@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from governance.models import AuditEvent, Token, User
 from governance.signin.tokens import issue_token
-from runs.delphix.serving.models import EngineSession
+from runs.delphix.server.models import EngineSession
 from runs.models import Run, State
 from tests.support.world import kept
 

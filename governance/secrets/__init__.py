@@ -1,0 +1,1 @@
+"""Passwords and keys: encrypted in the database, or kept in a variable or a vault."""

@@ -1,0 +1,46 @@
+"""Names of secrets that are kept elsewhere: `env:VARIABLE` and `keyvault:URL`."""
+
+import os
+import re
+from dataclasses import replace
+
+from governance.errors import Refusal
+from governance.secrets.vault import EXAMPLE, VaultSecret
+
+
+def is_reference(secret: str) -> bool:
+    return secret.startswith(("env:", "keyvault:"))
+
+
+def _parse(reference: str) -> VaultSecret | str:
+    kind, _, rest = reference.strip().partition(":")
+    if kind == "env":
+        if not re.fullmatch(r"MASKGOV_SECRET_[A-Z0-9_]+", rest):
+            raise Refusal("A secret may refer only to a variable named like env:MASKGOV_SECRET_PROD.")
+        return rest
+    if kind != "keyvault" or not (secret := VaultSecret.at(rest)):
+        raise Refusal(f"A reference must look like {EXAMPLE}, with or without a version, or env:MASKGOV_SECRET_PROD.")
+    return secret
+
+
+def checked(reference: str) -> str:
+    """In its one spelling."""
+    if isinstance(place := _parse(reference), str):
+        return f"env:{place}"
+    place.check_listed()
+    return str(place)
+
+
+def secret_named_by(reference: str) -> str:
+    """The same for every version."""
+    place = _parse(reference)
+    return f"env:{place}" if isinstance(place, str) else str(replace(place, version=""))
+
+
+def fetch(reference: str) -> str:
+    """It asks for no tie. Whatever a user named goes through `sealing.unseal`."""
+    if isinstance(place := _parse(reference), VaultSecret):
+        return place.fetch()
+    if place not in os.environ:
+        raise Refusal(f"{place} is not set where maskgov runs. Set it and restart maskgov.")
+    return os.environ[place]

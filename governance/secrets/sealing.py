@@ -1,0 +1,74 @@
+"""Encrypts secrets under the master key, which is never in the database."""
+
+import base64
+import hmac
+import os
+from functools import cache
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from django.conf import settings
+
+from governance.errors import Problems, Refusal, collecting
+from governance.secrets import references, ties
+from governance.secrets.references import is_reference as is_reference
+
+_FORMAT = "v1:"
+_NONCE_BYTES = 12
+_SHORTEST_KEY = 32
+
+
+def seal(secret: str, *, purpose: str, master_key: str = "") -> str:
+    """A reference is stored in place of its secret. A sealed secret opens only for the same purpose."""
+    if is_reference(secret):
+        ties.check_holds_no_key(secret)
+        return references.checked(secret)
+    nonce = os.urandom(_NONCE_BYTES)
+    return (
+        _FORMAT
+        + base64.b64encode(nonce + _cipher(master_key).encrypt(nonce, secret.encode(), purpose.encode())).decode()
+    )
+
+
+def unseal(sealed: str, *, purpose: str, server: str = "", master_key: str = "") -> str:
+    """The secret, to be sent to `server`. A reference must be tied to that or, without one, to the purpose."""
+    if is_reference(sealed):
+        ties.check_tie(sealed, server or f"@{purpose}")
+        return references.fetch(sealed)
+    data = base64.b64decode(sealed.removeprefix(_FORMAT))
+    try:
+        return _cipher(master_key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], purpose.encode()).decode()
+    except InvalidTag:
+        way_out = (
+            "Name its earlier version in MASKGOV_MASTER_KEY"
+            if settings.MASKGOV_MASTER_KEY.startswith("keyvault:")
+            else "Restore keys/master.key from your backup"
+        )
+        raise Refusal(f"A stored secret does not open with this master key. {way_out}.") from None
+
+
+def reseal(sealed: str, new_key: str, *, purpose: str) -> str:
+    """One that is under the new key already, after an interrupted rotation, stays."""
+    if is_reference(sealed):
+        return sealed
+    try:
+        unseal(sealed, purpose=purpose, master_key=new_key)
+    except Refusal:
+        return seal(unseal(sealed, purpose=purpose), purpose=purpose, master_key=new_key)
+    return sealed
+
+
+def _cipher(master_key: str) -> AESGCM:
+    key = master_key or settings.MASKGOV_MASTER_KEY
+    return AESGCM(hmac.digest((_fetched(key) if key.startswith("keyvault:") else key).encode(), b"sealing", "sha256"))
+
+
+@cache
+def _fetched(reference: str) -> str:
+    """Once for each process, so that a vault's outage stops no log-in."""
+    problems = Problems()
+    with collecting(problems, "The master key"):
+        if len(key := references.fetch(reference).strip()) >= _SHORTEST_KEY:
+            return key
+        raise Refusal(f"Its secret has fewer than {_SHORTEST_KEY} characters. Put a longer one in the vault.")
+    raise problems.refusal()

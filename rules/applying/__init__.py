@@ -1,0 +1,1 @@
+"""Applies treatments to a batch of rows, and searches the result for leaks."""

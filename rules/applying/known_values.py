@@ -1,0 +1,195 @@
+"""Gathers the distinctive values that a plan replaces, from the source and from its changes."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import inf
+
+import polars as pl
+
+from connections.catalogue import Column
+from connections.names import Place
+from connections.stores.reading import Reader, RowSample, TableScan
+from masking.binary import texts_in
+from masking.columns import ColumnKind
+from masking.detectors import DETECTORS
+from masking.documents.reader import DOCUMENTS, Documents, pieces_of
+from masking.info_types import InfoType
+from masking.keys import MaskingKey
+from masking.known.index import KnownValues
+from masking.known.origin import Origin
+from masking.known.search import searchable
+from masking.known.selection import REPORTED_AS, Distinctive, distinctive
+from masking.step import Replaced, Step
+from masking.technique import Residue
+from masking.techniques import TECHNIQUES
+from masking.tokens import elements_of
+from rules.applying.batch import Batch, Means, naming
+from rules.treatment import TreatedTable, Treatment
+
+_TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
+_MAY_BE_UUIDS = (InfoType.AUTH_TOKEN, InfoType.PASSWORD, InfoType.GENERIC_ID, InfoType.USER_NAME)
+
+
+def gives_values(column: Column, how: Treatment) -> bool:
+    """Return whether the rule may replace distinctive values."""
+    if not how.masks or how.declaration.finds:
+        return False
+    if how.info_type in REPORTED_AS or how.declaration.has_parts:
+        return True
+    is_removed_blob = column.is_binary and not how.declaration.reads_as_text(column)
+    return (column.kind in _TEXTS or column.is_binary) and not is_removed_blob
+
+
+def as_removed(treated: TreatedTable, held: Mapping[str, InfoType]) -> TreatedTable:
+    """Return a table that is copied empty as one whose columns of these info types are removed."""
+    treatments = {
+        column.name: Treatment(technique="nullify" if column.name in held else "keep", info_type=held.get(column.name))
+        for column in treated.table.stored_columns
+    }
+    return TreatedTable(table=treated.table, treatments=treatments)
+
+
+def with_emptied(tables: Sequence[TreatedTable], held: Mapping[str, Mapping[str, InfoType]]) -> list[TreatedTable]:
+    """Return the tables that give known values. `held` is what discovery found in those that are copied empty."""
+    return [as_removed(treated, held.get(treated.name, {})) if treated.empty else treated for treated in tables]
+
+
+def learn(known: KnownValues, batch: Batch) -> None:
+    """Add the distinctive values that the rules replace in a batch, which needs only the `columns_needed`."""
+    treated = batch.treated
+    for column, how in treated.columns:
+        if gives_values(column, how):
+            place = Place(treated.name, column.name)
+            for replaced in batch.replaced(column.name):
+                with naming(place):
+                    _learn_replaced(known, place, column, how, replaced)
+    _learn_full_names(known, batch)
+
+
+def _learn_replaced(known: KnownValues, place: Place, column: Column, how: Treatment, replaced: Replaced) -> None:
+    step, values = replaced.step, replaced.originals.drop_nulls()
+    if step.declaration.gives_null and column.is_array:
+        values = elements_of(values)
+    held = _info_type(how, replaced)
+    if held not in REPORTED_AS and replaced.kind not in (*_TEXTS, ColumnKind.OTHER):
+        return
+    for rows in pieces_of(values):
+        leaves = values.gather(rows)
+        if replaced.kind == ColumnKind.OTHER:
+            leaves = texts_in(leaves)
+        if held not in REPORTED_AS and (documents := Documents(leaves, DOCUMENTS)).has_documents:
+            leaves = documents.leaves["text"]
+        for found in distinctive(leaves, held):
+            if len(found.values):
+                known.add(found.values, _origin(place, replaced, found))
+
+
+def _info_type(how: Treatment, replaced: Replaced) -> InfoType | None:
+    if replaced.step is how:
+        return how.info_type
+    # Among the parts of a column, `key` is how an official or a customer number is masked.
+    if replaced.step.technique == "key" and replaced.kind == ColumnKind.TEXT and not how.follows:
+        return InfoType.GENERIC_ID
+    return replaced.step.declaration.info_type or (how.info_type if how.technique == "case" else None)
+
+
+def _origin(place: Place, replaced: Replaced, found: Distinctive) -> Origin:
+    origin = partial(Origin, str(place), found.info_type, found.rarity, key=replaced.key)
+    step = replaced.step
+    if not _gives_stand_in(step):
+        return origin(_usual_step(found.info_type).model_dump_json(), is_own_rule=False)
+    technique = found.technique if found.technique and step.technique == "full_name" else step.technique
+    return origin(Step(technique=technique, options=step.options).model_dump_json(), width=replaced.width)
+
+
+def _gives_stand_in(step: Step) -> bool:
+    """Return whether the rule gives a fake from the value alone. An outside engine's is not ours to apply."""
+    technique = step.declaration
+    is_stand_in = technique.residue in (Residue.SUBSTITUTE, Residue.PSEUDONYM) and ColumnKind.TEXT in technique.accepts
+    is_alone = not (step.reads or technique.reads_masked or technique.has_subject or step.options.get("unique"))
+    return is_stand_in and is_alone and step.technique in TECHNIQUES.keys() - {"expression"}
+
+
+def _usual_step(info_type: InfoType) -> Step:
+    if info_type == InfoType.USER_NAME:
+        return Step.parse({"technique": "username", "keep_form": True})
+    return Step.parse(DETECTORS[info_type].technique)
+
+
+def _learn_full_names(known: KnownValues, batch: Batch) -> None:
+    """A first and a last name in one row make a full name."""
+    columns = [(column, how) for column, how in batch.treated.columns if not column.is_array]
+    firsts = [(column.name, how) for column, how in columns if how.technique == "first_name"]
+    lasts = [column.name for column, how in columns if how.technique == "last_name"]
+    if len(firsts) != len(lasts):  # a middle name, say
+        firsts = firsts[:1]
+    for (first, how), last in zip(firsts, lasts, strict=False):
+        step, key = Step(technique="full_name", options=how.options), batch.key
+        names = batch.text(first).str.strip_chars() + " " + batch.text(last).str.strip_chars()
+        place = Place(batch.treated.name, f"{first} and {last}")
+        for found in distinctive(names, InfoType.PERSON_NAME):
+            if not found.technique:
+                with naming(place):
+                    origin = Origin(str(place), found.info_type, found.rarity, step.model_dump_json(), key)
+                    known.add(found.values, origin)
+
+
+def columns_needed(treated: TreatedTable) -> list[Column]:
+    giving = {column.name: how for column, how in treated.columns if gives_values(column, how)}
+    if any(how.declaration.has_parts and how.declaration.reads_masked for how in giving.values()):
+        return treated.table.stored_columns
+    read = {name for how in giving.values() if how.declaration.has_parts for name in how.columns_read.values()}
+    return [column for column, _ in treated.columns if column.name in giving or column.name in read]
+
+
+class KnownSource:
+    """One run's known values. They are gathered when a text first could hold one, which may be never."""
+
+    def __init__(self, tables: Iterable[TreatedTable], values: KnownValues | None = None) -> None:
+        self.tables = [treated for treated in tables if columns_needed(treated)]
+        self.values = values
+        self._lock = threading.Lock()
+        self.may_be_uuids = any(
+            how.declaration.has_parts or REPORTED_AS.get(how.info_type or InfoType.URL) in _MAY_BE_UUIDS
+            for treated in self.tables
+            for column, how in treated.columns
+            if gives_values(column, how)
+        )
+
+    def could_match(self, texts: pl.Series) -> bool:
+        return bool(self.tables) and searchable(texts, with_uuids=self.may_be_uuids).any()
+
+    def serving(self, means: Means, reader: Reader, tick: Callable[[], None]) -> Means:
+        """Return means whose techniques get the known values, from this reader if there are none yet."""
+
+        def known_values(texts: pl.Series) -> KnownValues | None:
+            if self.values is None and self.could_match(texts):
+                with self._lock:
+                    if self.values is None:
+                        self.gather(reader, means.key, tick)
+            return self.values
+
+        return replace(means, resources=replace(means.resources, known_values=known_values))
+
+    def gather(self, reader: Reader, key: MaskingKey, tick: Callable[[], None], most_rows: float = inf) -> None:
+        """Read the source's values; of a table past `most_rows`, a sample. Those that are known already stay so."""
+        known = KnownValues() if self.values is None else self.values
+        for treated in self.tables:
+            if treated.name not in reader.catalogue.unreadable:
+                columns = columns_needed(treated)
+                is_large = reader.catalogue.row_estimates.get(treated.name, 0) > most_rows
+                frames = reader.read(TableScan(treated.table, columns, RowSample() if is_large else None))
+                for batch in _batches(treated, columns, frames, reader, Means(key)):
+                    tick()
+                    learn(known, batch)
+        self.values = known
+
+
+def _batches(
+    treated: TreatedTable, columns: Sequence[Column], frames: Iterable[pl.DataFrame], reader: Reader, means: Means
+) -> Iterator[Batch]:
+    names = [column.name for column in columns]
+    for frame in frames:
+        yield Batch(treated, dict(zip(names, frame.rechunk().iter_columns(), strict=True)), reader, means)

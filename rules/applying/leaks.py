@@ -1,0 +1,184 @@
+"""Searches what a plan leaves of each batch for the values that it replaces anywhere."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from math import sqrt
+from typing import NamedTuple
+
+import polars as pl
+
+from connections.catalogue import Column
+from connections.names import Place
+from masking.columns import ColumnKind
+from masking.distinctive import name_parts
+from masking.documents.reader import pieces_of
+from masking.documents.readings import readings
+from masking.info_types import InfoType
+from masking.inspection.corpus import Corpus
+from masking.known.index import KnownValues
+from masking.known.origin import Rarity
+from masking.known.search import find_known, searchable
+from masking.own_names import rows_with_own_name
+from rules.applying.batch import Batch, naming
+from rules.treatment import TreatedTable, Treatment
+
+_TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
+_SHORTEST_TEXT, _SHORTEST_NUMBER = 3, 9
+_FULL_NAMES = 100_000_000
+"""Two strangers are taken to share a common full name once in so many times."""
+_NAMES, _SURE = -1, 0
+_MOST_COUNTED = 10_000
+
+
+class Hit(NamedTuple):
+    place: Place | str
+    """A column, or something in the schema."""
+    info_type: InfoType
+    origin: str
+    values: int
+
+
+@dataclass
+class _Tally:
+    """One place's matches. A group is `_SURE`, `_NAMES`, or the length of a bare number."""
+
+    matched: dict[tuple[int, InfoType, str], set[int]] = field(default_factory=lambda: defaultdict(set))
+    expected: Counter[int] = field(default_factory=Counter)
+
+    def beyond_chance(self) -> Counter[tuple[InfoType, str]]:
+        """Among a million order numbers, some equal a customer's SSN."""
+        totals = Counter[int]()
+        for (group, _, _), hashes in self.matched.items():
+            totals[group] += len(hashes)
+        counts = Counter[tuple[InfoType, str]]()
+        for (group, info_type, origin), hashes in self.matched.items():
+            expected = self.expected[group]
+            if expected < 0.01 or totals[group] > 1 + 3 * expected + 3 * sqrt(expected):
+                counts[info_type, origin] += len(hashes)
+        return counts
+
+
+def is_text(column: Column) -> bool:
+    return column.kind in _TEXTS or column.is_binary or column.is_array
+
+
+def is_searched(column: Column, how: Treatment, *, with_uuids: bool = True) -> bool:
+    """Return whether anything that the rule leaves of the column could be a distinctive value."""
+    if how.masks:
+        return any(step.declaration.is_scanned or step.declaration.has_parts for step in how.walk())
+    if column.kind in (ColumnKind.INTEGER, ColumnKind.DECIMAL) and not column.is_array:
+        return column.limit is None or column.limit > 10 ** (_SHORTEST_NUMBER - 1)
+    if is_text(column):
+        return (column.max_length or _SHORTEST_TEXT) >= _SHORTEST_TEXT
+    return with_uuids and column.kind == ColumnKind.UUID
+
+
+def kept_texts(batch: Batch, column: Column) -> pl.Series:
+    """Return the distinct values of a kept column that are long enough to matter."""
+    shortest = _SHORTEST_TEXT if is_text(column) else _SHORTEST_NUMBER
+    if not (batch.cells[column.name].str.len_bytes() >= shortest).any():
+        return pl.Series(dtype=pl.String)
+    values = batch.original(column.name).unique()
+    return values.filter(values.str.len_bytes() >= shortest)
+
+
+class LeakSearch:
+    """Several threads may use it."""
+
+    def __init__(self, known_values: Callable[[pl.Series], KnownValues | None], *, with_uuids: bool = True) -> None:
+        self._known_values, self._with_uuids = known_values, with_uuids
+        self._lock = threading.Lock()
+        self._tallies: dict[Place | str, _Tally] = defaultdict(_Tally)
+        self._own_names = Counter[tuple[Place, str]]()
+        self.cells = 0
+        self.unread: set[Place] = set()
+        """The columns with bytes in which only stray text could be read."""
+
+    def observe(self, batch: Batch) -> None:
+        origin = " and ".join(_name_columns(batch.treated))
+
+        @cache
+        def names() -> list[pl.Series]:
+            return [part for name in _name_columns(batch.treated) for part in name_parts(batch.text(name))]
+
+        for column, how in batch.treated.columns:
+            if not is_searched(column, how, with_uuids=self._with_uuids):
+                continue
+            place, named = Place(batch.treated.name, column.name), 0
+            # A name's own rule may leave part of it, which the approver is told.
+            has_names = bool(origin) and is_text(column) and not (how.masks and how.info_type == InfoType.PERSON_NAME)
+            if how.masks:
+                for rows, texts in batch.ledger(column.name).unreplaced:
+                    self.search(place, texts.unique())
+                    named += rows_with_own_name(texts, [part.gather(rows) for part in names()]) if has_names else 0
+            elif len(texts := kept_texts(batch, column)):
+                self.search(place, texts)
+                named = rows_with_own_name(batch.text(column.name), names()) if has_names else 0
+            with self._lock:
+                self.cells += len(batch.cells[column.name])
+                self._own_names.update({(place, origin): named} if named else {})
+
+    def search(self, place: Place | str, texts: pl.Series) -> None:
+        texts = texts.filter(searchable(texts, with_uuids=self._with_uuids))
+        if texts.is_empty():
+            return
+        known = self._known_values(texts)
+        if not known:  # bytes are still opened, to tell which cannot be read
+            texts = texts.filter(texts.str.starts_with("\\x"))
+        for rows in pieces_of(texts) if len(texts) else ():
+            with naming(place):
+                for reading in readings(texts.gather(rows)):
+                    if known:
+                        self._count(place, reading.texts, known)
+                    if reading.opaque_cells and isinstance(place, Place):
+                        self.unread.add(place)
+
+    def _count(self, place: Place | str, texts: pl.Series, known: KnownValues) -> None:
+        matches = find_known(Corpus(texts), known)
+        quote, digits = pl.col("quote"), pl.col("quote").str.count_matches("[0-9]")
+        # Nobody groups an order number like a phone number.
+        is_bare_number = ~quote.str.contains(r"\pL") & ((quote.str.count_matches("[0-9]+") < 3) | (digits < 9))
+        is_bare_number &= pl.col("info_type") != InfoType.IP_ADDRESS.value
+        group = (
+            pl.when(pl.col("rarity") == Rarity.COMMON_NAME)
+            .then(_NAMES)
+            .when(is_bare_number)
+            .then(digits.cast(pl.Int32))
+        )
+        found = matches.found.filter(pl.col("rarity") != Rarity.COMMON_LOGIN).with_columns(group=group.otherwise(_SURE))
+        # The longest match stands for the shorter ones inside it.
+        found = found.sort("start", "end", descending=[False, True])
+        found = found.filter((pl.col("group") == _SURE) | (pl.col("end") > pl.col("end").cum_max().shift(fill_value=0)))
+        phrases = int(texts.str.contains(r"\pL[ ._-]\pL").sum()) if known.common_names else 0
+        with self._lock:
+            tally = self._tallies[place]
+            tally.expected.update({**matches.chances, _NAMES: phrases * known.common_names / _FULL_NAMES})
+            for kind, number, hashes in found.group_by("group", "origin").agg(pl.col("hash").unique()).rows():
+                origin = known.origins[number]
+                matched = tally.matched[kind, origin.info_type, origin.column]
+                if kind != _SURE or len(matched) < _MOST_COUNTED:
+                    matched.update(hashes)
+
+    def put_down_to_chance(self) -> int:
+        """Return how many matches of bare numbers and common names were no more than chance explains."""
+        with self._lock:
+            matched = sum(len(hashes) for tally in self._tallies.values() for hashes in tally.matched.values())
+            return matched - sum(tally.beyond_chance().total() for tally in self._tallies.values())
+
+    def hits(self) -> Iterator[Hit]:
+        with self._lock:
+            found = [Hit(place, InfoType.PERSON_NAME, origin, n) for (place, origin), n in self._own_names.items()]
+            for place, tally in self._tallies.items():
+                found += [Hit(place, *cause, count) for cause, count in tally.beyond_chance().items()]
+        return iter(found)
+
+
+def _name_columns(treated: TreatedTable) -> list[str]:
+    return [
+        column.name
+        for column, how in treated.columns
+        if how.masks and how.info_type == InfoType.PERSON_NAME and not how.declaration.has_parts and not column.is_array
+    ]

@@ -1,0 +1,1 @@
+"""Inspection templates, and the optional model for names."""

@@ -1,0 +1,156 @@
+"""Changes to inspection templates, and redacting typed text with them."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+
+import polars as pl
+from pydantic import BaseModel, Field, model_validator
+
+from connections.models import NAME_PATTERN
+from governance.audit.chain import audited
+from governance.canonical import canonical_json
+from governance.edits import State, delete_input, record_change
+from governance.errors import Refusal, listing
+from governance.models import User
+from governance.roles import Permission, require
+from masking.context import Context, Resources
+from masking.detector import Likelihood
+from masking.errors import Unmaskable
+from masking.inspection.template import Template
+from masking.keys import KEY_BYTES, MaskingKey
+from masking.step import Step
+from masking.techniques.redact import RedactOptions, redact
+from rules.inspection.name_model import NameModel, configured_model
+from rules.models import InspectionTemplate
+
+MOST_CHARACTERS, MOST_FOR_MODEL = 2_000_000, 100_000
+
+
+class TemplateSpec(Template, frozen=True):
+    name: str = Field(pattern=NAME_PATTERN, max_length=100)
+    description: str = Field(default="", max_length=500, pattern=r"^[^\x00]*$")
+
+    @model_validator(mode="after")
+    def _uses_its_texts(self) -> Self:
+        """A stored template is not held to this, and still opens."""
+        for number, replacement in enumerate(self.replacements, 1):
+            if replacement.text and replacement.replace != "text":
+                raise ValueError(
+                    f"Replacement {number} has a text, but replaces with {replacement.in_words()}. "
+                    "Have it replace with the text, or remove that."
+                )
+        return self
+
+    @property
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"name", "description"})
+
+
+@audited()
+def save_template(*, actor: User, spec: TemplateSpec) -> tuple[InspectionTemplate, bool]:
+    """Return the template, and whether anything changed."""
+    require(actor, Permission.EDIT_SETUP)
+    template = InspectionTemplate.objects.filter(name=spec.name).first() or InspectionTemplate(name=spec.name)
+    before = _state(template) if template.pk else None
+    template.description = spec.description
+    template.document = spec.document
+    template.save()
+    return template, record_change(template, actor=actor, before=before, after=_state(template))
+
+
+@audited()
+def delete_template(*, actor: User, template: InspectionTemplate) -> None:
+    require(actor, Permission.EDIT_SETUP)
+    delete_input(template, actor=actor, before=_state(template))
+
+
+def digest_of(document: dict[str, Any]) -> str:
+    return hashlib.sha256(canonical_json(document).encode()).hexdigest()[:16]
+
+
+def _state(template: InspectionTemplate) -> State:
+    """A word list may name people, so the audit trail holds only its digest."""
+    state = template.as_policy()
+    for field in ("custom", "exclusions"):
+        entries = [
+            entry | ({"words": f"{len(entry['words'])}, digest {digest_of(entry)}"} if "words" in entry else {})
+            for entry in state.get(field, ())
+        ]
+        state |= {field: entries} if entries else {}
+    return state
+
+
+def redactions(rules: Iterable[Step]) -> list[RedactOptions]:
+    return [step.settings for rule in rules for step in rule.walk() if isinstance(step.settings, RedactOptions)]
+
+
+def needs_of(
+    uses: Iterable[RedactOptions], unsaved: TemplateSpec | None = None
+) -> tuple[dict[str, InspectionTemplate], NameModel | None]:
+    """The templates that these rules name, and the model if one of them would use it."""
+    uses = list(uses)
+    names = {options.template for options in uses if options.template}
+    stored = {found.name: found for found in InspectionTemplate.objects.filter(name__in=names)}
+    if unsaved:
+        stored[unsaved.name] = InspectionTemplate(name=unsaved.name, document=unsaved.document)
+    if missing := sorted(names - set(stored)):
+        raise Refusal(f"There is no template {listing(missing)}. Add it, or correct the name.")
+    contents = {name: found.content for name, found in stored.items()}
+    wants_model = any(options.sought(contents) and options.template_in(contents).wants_model for options in uses)
+    return stored, configured_model() if wants_model else None
+
+
+def text_resources(templates: dict[str, InspectionTemplate], model: NameModel | None) -> Resources:
+    contents = {name: found.content for name, found in templates.items()}
+    return Resources(templates=contents, find_entities=model.find_entities if model else None)
+
+
+def throwaway_key() -> MaskingKey:
+    return MaskingKey(secrets.token_bytes(KEY_BYTES))
+
+
+class RedactionSpec(RedactOptions, frozen=True):
+    texts: list[Annotated[str, Field(strict=True)]] = Field(max_length=10_000)
+
+
+class FindingInText(BaseModel):
+    info_type: str
+    start: int
+    end: int
+    likelihood: str
+
+
+class RedactedText(BaseModel):
+    text: str
+    findings: list[FindingInText]
+
+
+class RedactedTexts(BaseModel):
+    results: list[RedactedText]
+    model: str | None = Field(description="The model that helped to find names, if one did.")
+
+
+def redact_texts(*, actor: User, spec: RedactionSpec, unsaved: TemplateSpec | None = None) -> RedactedTexts:
+    """Nothing is stored, and fakes agree only within one call. `unsaved` stands in for the template of its name."""
+    require(actor, Permission.TRY_TEXT)
+    templates, model = needs_of([spec], unsaved)
+    if sum(map(len, spec.texts)) > (most := MOST_FOR_MODEL if model else MOST_CHARACTERS):
+        raise Refusal(f"The texts have more than {most:,} characters together. Send them in parts.")
+    if not spec.texts:
+        return RedactedTexts(results=[], model=None)
+    try:
+        context = Context(throwaway_key(), resources=text_resources(templates, model))
+        done = redact(pl.Series(spec.texts, dtype=pl.String), spec, context)
+    except Unmaskable as error:
+        raise Refusal(f"A text {error}") from None
+    results = [RedactedText(text=text, findings=[]) for text in done.texts]
+    for row, found in zip(done.corpus.rows_of(done.findings["start"]), done.findings.to_dicts(), strict=True):
+        start, end = (found[edge] - int(done.corpus.starts[row]) for edge in ("start", "end"))
+        results[row].findings.append(
+            FindingInText(
+                info_type=found["info_type"], start=start, end=end, likelihood=Likelihood(found["likelihood"]).name
+            )
+        )
+    return RedactedTexts(results=results, model=str(model) if model else None)

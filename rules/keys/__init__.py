@@ -1,0 +1,1 @@
+"""Masking keys, and their backups."""

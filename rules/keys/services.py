@@ -1,0 +1,117 @@
+"""Changes to masking keys."""
+
+import secrets
+
+from django.dispatch import Signal
+from django.utils import timezone
+from pydantic import BaseModel, Field
+
+from connections.models import NAME_PATTERN
+from governance.audit.chain import audited, record
+from governance.errors import Conflict, Refusal
+from governance.models import User
+from governance.roles import Permission, require
+from governance.secrets import references
+from governance.secrets.sealing import seal
+from governance.secrets.ties import reserve_for_keys
+from masking import keys
+from rules.models.keys import DEFAULT_KEY, KEY_PURPOSE, MaskingKey, key_from
+
+# Each is sent with `key` and `actor` in the transaction of the change, so that the key's plans share its fate.
+key_retired = Signal()
+key_restored = Signal()
+
+
+class Rotation(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
+    reference: str = Field(
+        default="", max_length=1000, description="keyvault:URL of a secret that holds the key. By default, one is made."
+    )
+
+
+class KeySpec(Rotation, frozen=True):
+    name: str = Field(pattern=NAME_PATTERN, max_length=100)
+
+
+def key_names() -> list[str]:
+    return list(dict.fromkeys([DEFAULT_KEY, *MaskingKey.objects.values_list("name", flat=True)]))
+
+
+def check_key_name(name: str) -> None:
+    if name not in key_names():
+        raise Refusal(f"There is no masking key {name}. Ask an admin to add it, or correct the name.")
+
+
+def key_in_use(name: str) -> MaskingKey:
+    """The default key is made on first use. One whose referenced secret has changed is another key from now on."""
+    with audited():
+        check_key_name(name)
+        key = MaskingKey.objects.in_use().filter(name=name).first() or _generate(name, None)
+    if not key.reference or (now := _fingerprint_at(key.reference)) == key.fingerprint:
+        return key
+    with audited():
+        current = MaskingKey.objects.in_use().get(name=name)
+        return _refer(name, key.reference, now, None) if current == key else current
+
+
+def create_key(*, actor: User, spec: KeySpec) -> MaskingKey:
+    require(actor, Permission.MANAGE_KEYS)
+    fingerprint = spec.reference and _fingerprint_at(spec.reference)
+    with audited():
+        if MaskingKey.objects.filter(name=spec.name).exists():
+            raise Conflict(f"There is a key {spec.name} already. Rotate it, or choose another name.")
+        return _refer(spec.name, spec.reference, fingerprint, actor) if fingerprint else _generate(spec.name, actor)
+
+
+def rotate_key(*, actor: User, key: MaskingKey, reference: str = "") -> MaskingKey:
+    """Return the key that takes its name. The old one is kept, and masks nothing more."""
+    require(actor, Permission.MANAGE_KEYS)
+    if key.reference and not reference:
+        raise Refusal(f"This key is kept at {key.reference}. Change it there, or give another reference.")
+    fingerprint = reference and _fingerprint_at(reference)
+    with audited():
+        if not MaskingKey.objects.in_use().filter(pk=key.pk).exists():
+            raise Conflict("This key is retired already.")
+        if fingerprint:
+            return _refer(key.name, reference, fingerprint, actor)
+        retire_key(actor=actor, key=key)
+        return _generate(key.name, actor)
+
+
+def _fingerprint_at(reference: str) -> str:
+    return key_from(references.fetch(reference)).fingerprint
+
+
+def _refer(name: str, reference: str, fingerprint: str, actor: User | None) -> MaskingKey:
+    """A key that the name had before comes back, so that a slip in the vault can be undone."""
+    key = MaskingKey.objects.filter(fingerprint=fingerprint).first() or MaskingKey(name=name, fingerprint=fingerprint)
+    if key.name != name:
+        raise Refusal(f"That secret is the masking key {key} already. Give each key a secret of its own.")
+    reserve_for_keys(reference)
+    if old := MaskingKey.objects.in_use().filter(name=name).exclude(fingerprint=fingerprint).first():
+        retire_key(actor=actor, key=old)
+    happened = "restored" if key.pk else "created"
+    key.sealed_secret, key.retired_at = references.checked(reference), None
+    key.save()
+    record(f"maskingkey.{happened}", actor=actor, subject=key, key_id=fingerprint, reference=key.reference)
+    if happened == "restored":
+        key_restored.send(MaskingKey, key=key, actor=actor)
+    return key
+
+
+@audited()
+def retire_key(*, actor: User | None, key: MaskingKey) -> None:
+    if actor:
+        require(actor, Permission.MANAGE_KEYS)
+    if not MaskingKey.objects.in_use().filter(pk=key.pk).update(retired_at=timezone.now()):
+        raise Conflict("This key is retired already.")
+    record("maskingkey.retired", actor=actor, subject=key, key_id=key.fingerprint)
+    key_retired.send(MaskingKey, key=key, actor=actor)
+
+
+def _generate(name: str, actor: User | None) -> MaskingKey:
+    secret = secrets.token_hex(keys.KEY_BYTES)
+    key = MaskingKey.objects.create(
+        name=name, fingerprint=key_from(secret).fingerprint, sealed_secret=seal(secret, purpose=KEY_PURPOSE)
+    )
+    record("maskingkey.created", actor=actor, subject=key, key_id=key.fingerprint)
+    return key

@@ -1,0 +1,1 @@
+"""Changes to rulesets, and their versions."""

@@ -1,0 +1,67 @@
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+
+from connections.models import Inventory
+from governance.errors import Forbidden, Refusal, validating
+from governance.roles import Permission, require
+from governance.web.shortcuts import actor_of, find
+from rules.models import Ruleset
+from runs.models import Run
+from runs.planning.preview import Preview, PreviewSpec, preview_rows
+from runs.review.highlights import leaks_in_words, left_in_words, pieces_of
+
+
+class PreviewForm(forms.Form):
+    table = forms.CharField(label="Table or file")
+    rows = forms.TypedChoiceField(choices=[(count, count) for count in (10, 25, 100)], coerce=int)
+
+    def __init__(self, tables: list[str], *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if tables:
+            self.fields["table"].widget = forms.Select(choices=[(name, name) for name in tables])
+
+
+def laid_out(preview: Preview) -> dict[str, Any]:
+    columns = [
+        {
+            "name": column.name,
+            "technique": column.technique,
+            "is_binary": column.is_binary,
+            "cells": [(cell, *pieces_of(cell)) for cell in column.cells],
+        }
+        for column in preview.columns
+    ]
+    rows = [
+        list(zip(columns, cells, strict=True)) for cells in zip(*(column["cells"] for column in columns), strict=True)
+    ]
+    return {"preview": preview, "rows": rows, "left": left_in_words(preview), "leaks": leaks_in_words(preview)}
+
+
+def preview_page(request: HttpRequest) -> HttpResponse:
+    """The address names a run, or a source and a ruleset. Rows are read only on POST."""
+    require(request.user, Permission.PREVIEW_ROWS)
+    asked = {name: value for name in ("run", "source", "ruleset") if (value := request.GET.get(name))}
+    with validating():
+        spec = PreviewSpec.model_validate(asked | {"table": "any"})
+    shown: dict[str, Any] = {"title": "Preview"}
+    if spec.run is not None:
+        run = shown["run"] = find(Run.objects.exclude(job=None), pk=spec.run)
+        tables = [table.name for table in run.plan.content.tables]
+    else:
+        ruleset = shown["ruleset"] = find(Ruleset.objects.all(), name=spec.ruleset)
+        inventory = Inventory.objects.filter(connection__name=spec.source).first()
+        tables = [table.name for table in inventory.catalogue.tables] if inventory else list(ruleset.written)
+    form = PreviewForm(tables, request.POST or None, initial={"table": request.GET.get("table")})
+    try:
+        if form.is_valid():
+            with validating():
+                spec = PreviewSpec.model_validate(asked | form.cleaned_data)
+            shown |= laid_out(preview_rows(actor=actor_of(request), spec=spec))
+    except Forbidden:
+        raise
+    except Refusal as refusal:
+        shown["problems"] = refusal.problems
+    return TemplateResponse(request, "admin/runs/preview.html", {"form": form, "source": spec.source, **shown})

@@ -1,0 +1,194 @@
+"""The leak scan: no row is written until it has been searched, and the evidence says what was covered."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+
+import polars as pl
+from pydantic import BaseModel
+
+from connections.names import Place
+from connections.stores.errors import NeedsResync
+from connections.stores.files.formats import ending_of
+from connections.stores.reading import Reader, TableScan
+from governance.errors import listing
+from masking.distinctive import EMAIL
+from masking.techniques.computed import CaseOptions
+from rules.applying.batch import Batch, Means
+from rules.applying.known_values import KnownSource
+from rules.applying.leaks import Hit, LeakSearch, is_searched, kept_texts
+from rules.treatment import TreatedTable, Treatment
+from runs.engine.progress import Check, Progress
+
+NAME = "Leak scan"
+_LARGE_OBJECT_TYPES = ("oid", "lo")
+# Names of tables and columns are no values, so of plain SQL only what is quoted or long counts.
+_IN_SQL = rf"'(?:[^']|'')*'(?:::regclass)?|{EMAIL}|[0-9]{{7,}}"
+_HAS_BODY = r"\$\w*\$|--|/\*"
+
+
+class ScanResults(BaseModel, frozen=True):
+    """What a helping worker's scan found."""
+
+    cells: int
+    known: int
+    by_chance: int
+    hits: list[Hit]
+    unread: list[Place]
+
+
+class LeakScan:
+    def __init__(self, tables: Iterable[TreatedTable], means: Means, known: KnownSource) -> None:
+        """`means` must be served by `known`."""
+        self._tables, self._means, self._known = list(tables), means, known
+        self._treatments = {Place(t.name, column.name): how for t in self._tables for column, how in t.columns}
+        self._search = LeakSearch(means.resources.known_values, with_uuids=known.may_be_uuids)
+        self._lock, self._others = threading.Lock(), list[ScanResults]()
+        self._definitions = 0
+        self.has_leaks = False
+
+    def observe(self, batch: Batch) -> None:
+        """Several threads call it, once for each batch, before the batch is written."""
+        self._search.observe(batch)
+        self._note(self._search.hits())
+
+    def observe_definitions(self, definitions: Mapping[str, str], files: Iterable[str] = ()) -> None:
+        """Search the schema's own text, and the names of the files."""
+        whole = pl.Series(list(definitions.values()), dtype=pl.String)
+        quoted = whole.str.extract_all(_IN_SQL).list.eval(
+            pl.element().filter(~pl.element().str.ends_with("::regclass"))
+        )
+        texts = whole.zip_with(whole.str.contains(_HAS_BODY), quoted.list.join(" | ").str.strip_chars("'"))
+        named = {f"The definition of {name}": text for name, text in zip(definitions, texts, strict=True) if text}
+        # With its ending, any name reads like a user name, and the known values would be gathered for it alone.
+        named |= {f"The name of {name}": name.removesuffix(ending_of(name)) for name in files}
+        self._definitions += len(definitions)
+        # Searching all at once tells cheaply whether any need be searched alone.
+        together = LeakSearch(self._means.resources.known_values)
+        together.search("The schema", pl.Series(list(named.values()), dtype=pl.String))
+        for name, text in named.items() if any(together.hits()) else ():
+            self._search.search(name, pl.Series([text]))
+        self._note(self._search.hits())
+
+    def _note(self, hits: Iterable[Hit]) -> None:
+        if not all(map(self._is_allowed, hits)):
+            self.has_leaks = True
+
+    def _is_allowed(self, hit: Hit) -> bool:
+        if isinstance(hit.place, Place):
+            return hit.info_type in self._treatments[hit.place].allow
+        return any(str(place) == hit.origin and hit.info_type in how.allow for place, how in self._treatments.items())
+
+    def results(self) -> ScanResults:
+        search = self._search
+        known = len(self._known.values or ())
+        return ScanResults(
+            cells=search.cells,
+            known=known,
+            by_chance=search.put_down_to_chance(),
+            hits=[*search.hits()],
+            unread=[*search.unread],
+        )
+
+    def take_in(self, results: ScanResults) -> None:
+        with self._lock:
+            self._others.append(results)
+        self._note(results.hits)
+
+    def conclude(self, progress: Progress) -> Check:
+        """A failed check is recorded, and raised."""
+        everyones = [self.results(), *self._others]
+        counts = Counter[Hit]()
+        for hit in (hit for results in everyones for hit in results.hits):
+            counts[hit._replace(values=0)] += hit.values
+        hits = _by_column(sorted((hit._replace(values=count) for hit, count in counts.items()), key=str))
+        verdicts = [f"{'Allowed' if self._is_allowed(hit) else 'Found'}: {_in_words(hit)}." for hit in hits]
+        detail = " ".join([*self._coverage(everyones), *(verdicts or ["No match."])])
+        if leaks := [hit for hit in hits if not self._is_allowed(hit)]:
+            progress.record(Check(NAME, False, detail))
+            tables = {hit.place.table for hit in leaks if isinstance(hit.place, Place)}
+            raise NeedsResync(*map(_problem, leaks), tables=tables)
+        return Check(NAME, True, detail)
+
+    def _coverage(self, everyones: list[ScanResults]) -> list[str]:
+        pairs = [(Place(t.name, column.name), column, how) for t in self._tables for column, how in t.columns]
+        searched = [
+            place for place, column, how in pairs if is_searched(column, how, with_uuids=self._known.may_be_uuids)
+        ]
+        cells, known = sum(one.cells for one in everyones), max(one.known for one in everyones)
+        definitions = f" and {self._definitions:,} definitions" if self._definitions else ""
+        columns = f"{len(searched):,} kept or partly kept columns{definitions}"
+        said = [f"Searched all {cells:,} cells of {columns}, before they were written."]
+        if known:
+            said.append(
+                f"Looked, through wrappers and escapes, for each row's own names and for {known:,} known values: the "
+                "distinctive names, addresses, numbers and secrets that the plan replaces anywhere."
+            )
+        else:
+            said.append(
+                "Looked for each row's own names. No other value had to be looked for: the plan replaces no "
+                "distinctive one, or those cells hold only dates, amounts, short numbers and plain words."
+            )
+        if by_chance := sum(one.by_chance for one in everyones):
+            said.append(
+                f"Bare numbers and common names that matched no more often than chance explains: {by_chance:,}."
+            )
+        unread = {place for one in everyones for place in one.unread}
+        unread |= {
+            place
+            for place, column, how in pairs
+            if not how.masks and column.type.rpartition(".")[2] in _LARGE_OBJECT_TYPES
+        }
+        if unread:
+            said.append(f"Kept bytes that could not be read: {listing(sorted(map(str, unread)), 1000)}.")
+        if exempt := [str(place) for place, _, how in pairs if _has_exempt_branch(how)]:
+            said.append(f"Rows that a branch keeps for a reason were left out in {listing(exempt, 1000)}.")
+        return said
+
+
+def _has_exempt_branch(how: Treatment) -> bool:
+    cases = (step.settings for step in how.walk() if isinstance(step.settings, CaseOptions))
+    return any(branch.reason for case in cases for branch in case.when)
+
+
+def _by_column(hits: list[Hit]) -> list[Hit]:
+    """One line is enough for a column and an info type. The origin with the most matches stands for the others."""
+    largest: dict[object, Hit] = {}
+    for hit in hits:
+        cause = (hit.place, hit.info_type) if isinstance(hit.place, Place) else hit
+        if cause not in largest or hit.values > largest[cause].values:
+            largest[cause] = hit
+    return list(largest.values())
+
+
+def _in_words(hit: Hit) -> str:
+    return f"{hit.place} holds {hit.info_type.label} that the plan masks in {hit.origin} ({hit.values:,} found)"
+
+
+def _problem(hit: Hit) -> str:
+    allow = f"allow {hit.info_type} with a reason"
+    if isinstance(hit.place, Place):
+        return (
+            f"{_in_words(hit)}. Mask that column too (redact with scope: known replaces just those), "
+            f"or {allow} in its rule."
+        )
+    return f"{_in_words(hit)}. Remove them from the source, or {allow} in the rule of {hit.origin}."
+
+
+def needs_known_values(
+    tables: Iterable[TreatedTable], known: KnownSource, reader: Reader, means: Means, tick: Callable[[], None]
+) -> bool:
+    """Read the kept cells ahead, small tables first, until one could hold a known value."""
+    for treated in sorted(tables, key=lambda treated: reader.catalogue.row_estimates.get(treated.name, 0)):
+        searched = [pair for pair in treated.columns if is_searched(*pair, with_uuids=known.may_be_uuids)]
+        if any(how.masks for _, how in searched):
+            return True
+        columns = [column for column, _ in searched]
+        with closing(frame for frame in (reader.read(TableScan(treated.table, columns)) if columns else ())) as frames:
+            for frame in frames:
+                tick()
+                batch = Batch(treated, dict(zip((c.name for c in columns), frame, strict=True)), reader, means)
+                if any(known.could_match(kept_texts(batch, column)) for column in columns):
+                    return True
+    return False

@@ -1,0 +1,1 @@
+"""Copies a snapshot of a source into a target."""

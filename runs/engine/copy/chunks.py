@@ -1,0 +1,112 @@
+"""Cuts a copy into chunks, and masks and loads one."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import partial
+
+import polars as pl
+
+from connections.names import Place
+from connections.stores.reading import Reader, TablePiece, TableScan
+from connections.stores.writing import Loader
+from governance.errors import Refusal
+from rules.applying.batch import Means
+from rules.applying.known_values import KnownSource
+from rules.treatment import TreatedTable
+from runs.engine.checks.leak_scan import LeakScan
+from runs.engine.copy.thread_pool import in_parallel, without_small_end
+from runs.engine.masker import MaskedBatch, Masker
+from runs.engine.progress import Progress
+from runs.plan import Plan
+
+Chunk = list[TablePiece]
+# A permutation leaves about one value in a million where it was.
+_MOST_UNCHANGED = 0.01
+_SMALL, _MOST_PIECES = 8 * 2**20, 100
+
+
+class Miscounted(Refusal):
+    pass
+
+
+def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[Chunk]:
+    """A large table is several, and small tables share one."""
+    chunks: list[Chunk] = []
+    # Those that refer to others go first: their indexes are then built, and only the keys' check is left at the end.
+    for treated in sorted(tables, key=lambda treated: not treated.table.foreign_keys):
+        for piece in [TablePiece(table=treated.name)] if treated.empty else reader.pieces(treated.table):
+            if chunks and len(chunks[-1]) < _MOST_PIECES and sum(p.size for p in (*chunks[-1], piece)) <= _SMALL:
+                chunks[-1].append(piece)
+            else:
+                chunks.append([piece])
+    return chunks
+
+
+def _removed(treated: TreatedTable) -> set[str]:
+    """Return the columns that become NULL, and that no other rule reads."""
+    read = {name for how in treated.treatments.values() for name in (*how.subject, *how.columns_read.values())}
+    return {name for name, how in treated.treatments.items() if how.declaration.gives_null} - read
+
+
+class Unchanged:
+    """Counts the values that masking left as they were."""
+
+    def __init__(self) -> None:
+        self.filled: Counter[Place] = Counter()
+        self.missed: Counter[Place] = Counter()
+        self.echoed: Counter[Place] = Counter()
+        self._lock = threading.Lock()
+
+    def add(self, other: "MaskedBatch | Unchanged") -> None:
+        with self._lock:
+            self.filled.update(other.filled)
+            self.missed.update(other.missed)
+            self.echoed.update(other.echoed)
+
+    def problems(self, *, by_chance: int = 0) -> dict[Place, str]:
+        return {
+            place: f"{place}: {count:,} of {self.filled[place]:,} values came through unchanged. "
+            "Choose another technique."
+            for place, count in self.missed.items()
+            if self.echoed[place] or count > by_chance + _MOST_UNCHANGED * self.filled[place]
+        }
+
+
+class Mover:
+    """Keeps what the checks need of all that it has moved. Several threads may use it."""
+
+    def __init__(
+        self, plan: Plan, means: Means, known: KnownSource, reader: Reader, progress: Progress, threads: int
+    ) -> None:
+        self._means = known.serving(means, reader, progress.raise_if_stopped)
+        self._reader, self._progress, self._threads = reader, progress, threads
+        self._tables = {treated.name: treated for treated in plan.tables}
+        self.scan, self.unchanged = LeakScan(plan.tables, self._means, known), Unchanged()
+
+    def move(self, piece: TablePiece, loader: Loader, count: Callable[[str, int], None]) -> None:
+        treated, read = self._tables[piece.table], 0
+
+        def batches() -> Generator[pl.DataFrame, None, None]:
+            nonlocal read
+            if treated.empty:
+                return
+            mask = partial(Masker(treated, self._means, self._reader, loader).mask, scan=self.scan)
+            columns = treated.table.stored_columns
+            exact = {column.name for column in columns}.difference(_removed(treated))
+            cells = without_small_end(self._reader.read(TableScan(treated.table, columns, piece=piece, exact=exact)))
+            with closing(in_parallel(mask, cells, self._reader.interrupt, self._threads)) as results:
+                for masked in results:
+                    self._progress.raise_if_stopped()
+                    if self.scan.has_leaks:  # nothing more is written, but the scan goes on, to name every leak
+                        continue
+                    read += masked.rows_read
+                    count(treated.name, masked.rows_read)
+                    self.unchanged.add(masked)
+                    yield masked.cells
+
+        with closing(batches()) as masked:
+            written = loader.load(treated.table, masked)
+        if written != read:
+            raise Miscounted(f"{treated.name}: {read:,} rows were read, but the target holds {written:,}.")

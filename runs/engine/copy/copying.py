@@ -1,0 +1,158 @@
+"""Fills a target's tables, chunk by chunk, and checks their rows."""
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+
+from connections.stores.reading import Reader, TablePiece
+from connections.stores.writing import Loader
+from governance.errors import refuse_if
+from rules.applying.batch import Means
+from rules.applying.known_values import KnownSource
+from rules.treatment import TreatedTable
+from runs.engine.checks.leak_scan import needs_known_values
+from runs.engine.copy.chunks import Chunk, Miscounted, Mover, chunks_of
+from runs.engine.copy.sharing import ChunkQueue, Invitation
+from runs.engine.copy.thread_pool import THREADS
+from runs.engine.progress import Check, Progress
+from runs.engine.stream.change_checks import may_need_known_values
+from runs.plan import Plan
+
+_POLL_SECONDS = 0.1
+
+
+class Copying:
+    def __init__(
+        self,
+        plan: Plan,
+        means: Means,
+        known: KnownSource,
+        reader: Reader,
+        writer: Loader,
+        progress: Progress,
+        chunk_queue: ChunkQueue | None = None,
+    ) -> None:
+        self._plan, self._means, self._known = plan, means, known
+        self._reader, self._writer, self._progress = reader, writer, progress
+        self._chunk_queue, self._lock = chunk_queue or ChunkQueue(), threading.Lock()
+        self._counters = {counted.name: counted for counted in progress.tables}
+        self._over = threading.Event()
+
+    def fill(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> None:
+        """Loads these tables, and checks their rows and the definitions that go with them."""
+        progress = self._progress
+        for treated in tables:
+            self._counters[treated.name].rows, self._counters[treated.name].done = 0, False
+        try:
+            mover = self._load(tables, definitions)
+        except Miscounted as miscounted:
+            self._record("Row counts", "", miscounted.problems)
+        scanned = mover.scan.conclude(progress)  # after a leak, no more rows were written
+        total = sum(self._counters[treated.name].rows for treated in tables)
+        self._record("Row counts", f"The target holds all {total:,} rows that were read, table by table.", [])
+        columns = sum(treatment.masks for treated in tables for _, treatment in treated.columns)
+        detail = (
+            f"Compared {mover.unchanged.filled.total():,} values of {columns} masked columns with their originals. "
+            f"Unchanged: {mover.unchanged.missed.total():,}."
+        )
+        self._record("Masking", detail, list(mover.unchanged.problems().values()))
+        progress.record(scanned)
+
+    def _gather_ahead(self, tables: Sequence[TreatedTable]) -> None:
+        """Otherwise the known values are gathered in the middle of the first table that needs them."""
+        known, reader, tick = self._known, self._reader, self._progress.raise_if_stopped
+        if self._plan.follow:
+            is_needed = may_need_known_values(self._plan, known)
+        else:
+            is_alone = known.tables and not reader.reads_side_by_side
+            is_needed = bool(is_alone) and needs_known_values(tables, known, reader, self._means, tick)
+        if is_needed:
+            self._progress.enter("Gathering the values to look for")
+            known.gather(reader, self._means.key, tick)
+
+    def _load(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> Mover:
+        reader, writer = self._reader, self._writer
+        is_shared = bool(reader.join_token and writer.join_token)
+        self._chunks = (
+            chunks_of(tables, reader) if is_shared else [[TablePiece(table=treated.name) for treated in tables]]
+        )
+        self._tables = {treated.name: treated.table for treated in tables}
+        self._left = Counter(piece.table for chunk in self._chunks for piece in chunk)
+        lanes = min(len(self._chunks), self._chunk_queue.most_readers, THREADS)
+        reader.widen(lanes + bool(self._known.tables))
+        self._gather_ahead(tables)
+        mover = Mover(self._plan, self._means, self._known, reader, self._progress, THREADS // lanes)
+        files = [treated.name for treated in tables] if reader.catalogue.has_files else []
+        mover.scan.observe_definitions(definitions, files)
+        # Unique substitutions are given out in one worker's memory.
+        invites = len(self._chunks) > 1 and not self._plan.storages
+        self._chunk_queue.post(
+            self._chunks, Invitation(source=reader.join_token, target=writer.join_token) if invites else None
+        )
+        self._progress.enter("Waiting for a turn to read the source")
+        if not is_shared:  # some drivers serve only the thread that opened them
+            self._work(mover)
+            return mover
+        with ThreadPoolExecutor(lanes, thread_name_prefix="lane") as threads:
+            working = [threads.submit(self._lane, mover) for _ in range(lanes)]
+            first, others = wait(working, return_when=FIRST_EXCEPTION)
+            self._over.set()
+            while others:  # one has failed, and its error is the cause of any other
+                reader.interrupt()
+                writer.interrupt()
+                others = wait(others, _POLL_SECONDS).not_done
+        for future in first:
+            future.result()
+        return mover
+
+    def _lane(self, mover: Mover) -> None:
+        try:
+            self._work(mover)
+        finally:
+            self._chunk_queue.leave()
+
+    def _work(self, mover: Mover) -> None:
+        while not self._over.is_set():
+            self._progress.raise_if_stopped()
+            with self._lock:
+                others = list(self._chunk_queue.collect())
+                number = self._chunk_queue.claim()
+            for done, outcome in others:
+                mover.scan.take_in(outcome.scanned)
+                mover.unchanged.add(outcome.unchanged)
+                for table, rows in outcome.rows.items():
+                    self._count(table, rows)
+                self._finished(self._chunks[done])
+            if number is not None:
+                self._move(number, mover)
+            elif not others:
+                self._over.wait(_POLL_SECONDS)
+
+    def _move(self, number: int, mover: Mover) -> None:
+        with self._writer.chunk(number) as loader:
+            for piece in self._chunks[number]:
+                self._progress.enter(f"Masking {piece.table}")
+                mover.move(piece, loader, self._count)
+                self._counters[piece.table].done = self._left[piece.table] == 1
+        self._chunk_queue.finish(number)
+        self._finished(self._chunks[number])
+
+    def _count(self, table: str, rows: int) -> None:
+        with self._lock:
+            self._counters[table].rows += rows
+
+    def _finished(self, chunk: Chunk) -> None:
+        with self._lock:
+            for piece in chunk:
+                self._left[piece.table] -= 1
+                if not self._left[piece.table]:
+                    del self._left[piece.table]
+                    self._counters[piece.table].done = True
+                    self._writer.loaded(self._tables[piece.table])
+            if not self._left:
+                self._over.set()
+
+    def _record(self, name: str, detail: str, problems: list[str]) -> None:
+        self._progress.record(Check(name, not problems, " ".join(problems) or detail))
+        refuse_if(problems)

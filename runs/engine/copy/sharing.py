@@ -1,0 +1,88 @@
+"""How the threads of one worker, and other workers, share a copy's chunks."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from connections.names import Place
+from connections.stores.reading import JoinToken, Reader
+from connections.stores.writing import Loader
+from rules.applying.batch import Means
+from rules.applying.known_values import KnownSource
+from runs.engine.checks.leak_scan import ScanResults
+from runs.engine.copy.chunks import Chunk, Mover, Unchanged
+from runs.engine.copy.thread_pool import THREADS
+from runs.engine.progress import Progress
+from runs.plan import Plan
+
+
+class Invitation(BaseModel, frozen=True):
+    """With which another worker reads the same snapshot, and writes to the same unpublished tables."""
+
+    source: JoinToken
+    target: JoinToken
+
+
+class Outcome(BaseModel, frozen=True):
+    """What the checks need of a chunk that another worker did."""
+
+    rows: dict[str, int]
+    filled: list[tuple[Place, int]]
+    missed: list[tuple[Place, int]]
+    echoed: list[tuple[Place, int]]
+    scanned: ScanResults
+
+    @property
+    def unchanged(self) -> Unchanged:
+        counts = Unchanged()
+        counts.filled.update(dict(self.filled))
+        counts.missed.update(dict(self.missed))
+        counts.echoed.update(dict(self.echoed))
+        return counts
+
+
+class ChunkQueue:
+    """This one is for a worker alone."""
+
+    most_readers = THREADS
+
+    def post(self, chunks: list[Chunk], invitation: Invitation | None) -> None:
+        self._waiting = iter(range(len(chunks)))
+
+    def claim(self) -> int | None:
+        """None if no chunk is free now."""
+        return next(self._waiting, None)
+
+    def finish(self, number: int) -> None:
+        """Of one that this worker claimed."""
+
+    def collect(self) -> Iterator[tuple[int, Outcome]]:
+        """Those that others have done since it was last asked."""
+        return iter(())
+
+    def leave(self) -> None:
+        """Each thread calls it last."""
+
+
+def help_with(
+    number: int,
+    chunk: Chunk,
+    plan: Plan,
+    means: Means,
+    known: KnownSource,
+    reader: Reader,
+    loader: Loader,
+    progress: Progress,
+) -> Outcome:
+    mover, rows = Mover(plan, means, known, reader, progress, THREADS), Counter[str]()
+    with loader.chunk(number) as into:
+        for piece in chunk:
+            mover.move(piece, into, lambda table, count: rows.update({table: count}))
+    return Outcome(
+        rows=rows,
+        filled=[*mover.unchanged.filled.items()],
+        missed=[*mover.unchanged.missed.items()],
+        echoed=[*mover.unchanged.echoed.items()],
+        scanned=mover.scan.results(),
+    )

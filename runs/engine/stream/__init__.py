@@ -1,0 +1,1 @@
+"""Keeps a copy current with its source's changes."""

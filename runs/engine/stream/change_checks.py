@@ -1,0 +1,200 @@
+"""Masks a stream's changes, and checks them before they are applied."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from connections.catalogue import selection
+from connections.stores.capabilities import (
+    Source,
+)
+from connections.stores.cdc.changes import Changes, Keys, Listener, SchemaChanged, Sink
+from connections.stores.errors import NeedsResync
+from masking.known.index import KnownValues
+from rules.applying.batch import Batch, Means
+from rules.applying.known_values import KnownSource, columns_needed, learn
+from rules.applying.leaks import Hit, is_searched
+from rules.treatment import TreatedTable
+from runs.drift import drift
+from runs.engine.checks.leak_scan import LeakScan, ScanResults
+from runs.engine.copy.chunks import Unchanged
+from runs.engine.masker import Masker
+from runs.engine.progress import Check, Progress
+from runs.engine.stream.emptied import EmptiedTables
+from runs.engine.stream.known_values import StreamValues
+from runs.plan import Plan
+
+_SCAN, _MASKING = "Leak scan of changes", "Masking of changes"
+_MOST_WAITING_FRAMES, _MOST_WAITING_BYTES = 200, 8 * 2**20
+
+
+def may_need_known_values(plan: Plan, known: KnownSource) -> bool:
+    """A stream cannot wait to see: by then the source may have forgotten an old value."""
+    pairs = (pair for treated in plan.tables for pair in treated.columns)
+    return bool(known.tables) and any(is_searched(*pair, with_uuids=known.may_be_uuids) for pair in pairs)
+
+
+class _Learner:
+    """Adds changed rows' values to the known ones.
+
+    That costs as much for ten rows as for thousands, so rows wait until a text is about to be searched.
+    """
+
+    def __init__(self, known: KnownSource, means: Means) -> None:
+        self._known, self._means = known, means
+        self._tables = {treated.name: treated for treated in known.tables}
+        self._needed = {name: columns_needed(treated) for name, treated in self._tables.items()}
+        self._waiting = defaultdict[tuple[str, Listener], list[pl.DataFrame]](list)
+        self._frames = 0
+        self._bytes = 0.0
+
+    def note(self, chunk: Sequence[Changes], listener: Listener, keys: Keys) -> None:
+        for changes in chunk:
+            name = changes.table.name
+            if self._known.values is None or name not in self._tables:
+                continue
+            treated = self._tables[name]
+            places = [treated.table.stored_columns.index(column) for column in self._needed[name]]
+            for rows in (changes.after, _telling_old_rows(treated, changes.before, keys.get(name, ()))):
+                if rows.height:
+                    frame = rows[:, places]
+                    self._waiting[name, listener].append(frame)
+                    self._frames += 1
+                    self._bytes += rows.estimated_size()
+        if self._frames > _MOST_WAITING_FRAMES or self._bytes > _MOST_WAITING_BYTES:
+            self.values()
+
+    def values(self) -> KnownValues | None:
+        """Return the known values, with those of every row that was noted."""
+        known = self._known.values
+        while self._waiting and known is not None:
+            (name, listener), frames = self._waiting.popitem()
+            names = [column.name for column in self._needed[name]]
+            cells = dict(zip(names, pl.concat(frames, rechunk=True), strict=True))
+            learn(known, Batch(self._tables[name], cells, listener, self._means))
+        self._frames = 0
+        self._bytes = 0
+        return known
+
+
+def _telling_old_rows(treated: TreatedTable, before: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
+    """An old row may have only its key, and then cannot say which of a rule's conditions it met."""
+    if not before.height or not key or not any(how.columns_read for _, how in treated.columns):
+        return before
+    others = [place for place, column in enumerate(treated.table.stored_columns) if column.name not in key]
+    return before.filter(pl.any_horizontal(pl.nth(others).is_not_null())) if others else before
+
+
+class ChangeChecks:
+    def __init__(
+        self,
+        plan: Plan,
+        means: Means,
+        known: StreamValues,
+        source: Source,
+        progress: Progress,
+        earlier: ScanResults | None,
+    ) -> None:
+        """`earlier` is what the scan has covered of the changes that this run has committed."""
+        self._plan, self._known, self._progress, self._earlier = plan, known, progress, earlier
+        self._source = source
+        self._learner = _Learner(known, means)
+        self.emptied = EmptiedTables(plan, known, means.key, source, progress)
+        resources = replace(means.resources, known_values=self._values_for)
+        self.means = replace(means, resources=resources)
+        self._tables = {treated.name: treated for treated in plan.tables}
+        self._scan = LeakScan(plan.tables, self.means, known)
+        self._unchanged = Unchanged()
+        self.needs_values = may_need_known_values(plan, known)
+
+    @property
+    def has_leaks(self) -> bool:
+        return self._scan.has_leaks
+
+    def _values_for(self, texts: pl.Series) -> KnownValues | None:
+        if self.emptied.may_have_news and self._known.could_match(texts):
+            self.emptied.read_unsent()
+        return self._learner.values()
+
+    def gather(self) -> None:
+        self._progress.enter("Gathering the values to look for")
+        with self._source.read(selection(self._plan.selection)) as reader:
+            if any(drift(self._plan, reader.catalogue.tables, self._plan.objects)):
+                raise SchemaChanged
+            self._known.gather(reader, self.means.key, self._progress.raise_if_stopped)
+
+    def learn(self, chunk: Sequence[Changes], listener: Listener, keys: Keys) -> None:
+        self._learner.note(chunk, listener, keys)
+
+    def finish_learning(self) -> None:
+        """Call it before anything else uses the known values."""
+        self._learner.values()
+
+    def check_definitions(self, definitions: dict[str, str]) -> None:
+        if definitions:
+            self._scan.observe_definitions(definitions)
+            if self.has_leaks:
+                self.record(self.results())
+
+    def masked(self, chunk: Sequence[Changes], listener: Listener, sink: Sink, keys: Keys) -> list[Changes]:
+        """The values of all the chunk's rows are known before any of them is searched."""
+        if not chunk:
+            return []
+        self.learn(chunk, listener, keys)
+        self.emptied.note_changes()
+        masked = [self._masked(changes, listener, sink, keys) for changes in chunk if changes.table.name in keys]
+        if self.has_leaks:
+            self.record(self.results())
+        if missed := self._unchanged.problems(by_chance=1):
+            self._progress.record(Check(_MASKING, False, " ".join(missed.values())))
+            raise NeedsResync(*missed.values(), tables={place.table for place in missed})
+        return masked
+
+    def results(self) -> ScanResults:
+        """Return what the scan has covered and found in this run, also on other workers."""
+        own = self._scan.results()
+        if not (earlier := self._earlier):
+            return own
+        counts = defaultdict[Hit, int](int)
+        for hit in (*earlier.hits, *own.hits):
+            counts[hit._replace(values=0)] += hit.values
+        return ScanResults(
+            cells=earlier.cells + own.cells,
+            known=own.known,
+            by_chance=earlier.by_chance + own.by_chance,
+            hits=[hit._replace(values=count) for hit, count in counts.items()],
+            unread=sorted({*earlier.unread, *own.unread}),
+        )
+
+    def record(self, results: ScanResults) -> None:
+        """Record them as a check beside those of the first copy. A failed one is raised too."""
+        whole = LeakScan(self._plan.tables, self.means, self._known)
+        whole.take_in(results)
+        aside = Progress([])
+        try:
+            aside.record(whole.conclude(aside))
+        finally:
+            for check in aside.checks:
+                self._progress.record(Check(_SCAN, check.passed, f"{check.detail} {self._remarks(check)}".strip()))
+
+    def _remarks(self, check: Check) -> str:
+        said = [] if check.passed else ["The stream paused, and did not apply that transaction."]
+        if self._known.values:
+            said.append(
+                f"The known values include those that have left the source since {self._known.since:%Y-%m-%d %H:%M} "
+                "UTC. A change is not searched again for values that the source gains later."
+            )
+        return " ".join(said)
+
+    def _masked(self, changes: Changes, listener: Listener, sink: Sink, keys: Keys) -> Changes:
+        masker = Masker(self._tables[changes.table.name], self.means, listener, sink, keeps_order=True)
+        after, before = changes.after, changes.before
+        if after.height:
+            done = masker.mask(after, self._scan)
+            self._unchanged.add(done)
+            after = done.cells
+        if before.height:
+            before = masker.mask_only(before, keys[changes.table.name])
+        return replace(changes, after=after, before=before)

@@ -1,0 +1,1 @@
+"""What a job and its plan say when a Delphix engine does the masking."""

@@ -1,0 +1,1 @@
+"""Changes to jobs and pipelines, and the values of their parameters."""

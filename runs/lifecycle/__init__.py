@@ -1,0 +1,1 @@
+"""Every change of a run's state, from its request to its end."""

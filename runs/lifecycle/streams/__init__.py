@@ -1,0 +1,1 @@
+"""How a stream starts, pauses, resumes and ends."""

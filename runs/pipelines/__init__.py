@@ -1,1 +1,0 @@
-"""Several jobs under one approval, of which all publish or none."""

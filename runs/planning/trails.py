@@ -1,0 +1,125 @@
+"""What a plan needs when its source is a trail."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from connections.catalogue import Catalogue, Table, selection
+from connections.names import Names, Place
+from connections.opening import (
+    assess_target,
+    read_catalogue,
+)
+from connections.stores.cdc.changes import PlannedFollow, signature_in
+from connections.stores.files.debezium.encodings import BARE_NUMBER, BARE_WHOLE
+from connections.stores.files.debezium.events import TrailCatalogue
+from connections.stores.files.debezium.foreign import with_key
+from connections.stores.loading import Loading
+from connections.stores.portable import Family, Portable
+from governance.errors import Refusal
+from rules.rule import EMPTY
+from rules.treatment import TreatedTable
+from runs.jobs.parameters import Order, Tables
+
+_TIMES = (Family.DATE, Family.TIME, Family.TIMESTAMP, Family.INSTANT)
+_ENCODED = (Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.BINARY)
+_WAY_OUT = "Have the trail written with schemas (schemas.enable=true)."
+
+
+def rules_for(order: Order, catalogue: Catalogue) -> Tables:
+    """Nothing in a signed trail is masked twice. A table may still be left empty."""
+    rules = order.rules(catalogue)
+    if not signature_in(catalogue.objects):
+        return rules
+    kept = {"technique": "keep", "reason": "It was masked, or kept, under the plan that wrote the trail."}
+    return {
+        table.name: EMPTY if rules.get(table.name) == EMPTY else {column.name: dict(kept) for column in table.columns}
+        for table in catalogue.tables
+    }
+
+
+class Arrival:
+    """How the tables of another tool's trail meet the target's. It leaves any other source as it is."""
+
+    def __init__(self, order: Order, catalogue: Catalogue, problems: list[str]) -> None:
+        self.catalogue, self._present = catalogue, dict[str, Table]()
+        self._is_foreign = isinstance(catalogue, TrailCatalogue) and not signature_in(catalogue.objects)
+        if isinstance(catalogue, TrailCatalogue) and order.job.follow is None:
+            problems.append("A trail holds changes, not tables. Give the job follow.")
+        elif order.job.follow is not None and order.job.match_on and not self._is_foreign:
+            problems.append("match_on has no use here: this source says itself which row a change is for. Remove it.")
+        if not self._is_foreign:
+            return
+        self._loading = order.loading(catalogue, (), [])
+        with suppress(Refusal):  # it is heard of when the target is assessed
+            names = assess_target(order.target, catalogue, self._loading).targets
+            found = {table.name: table for table in read_catalogue(order.target, selection(names.values())).tables}
+            self._present = {table: found[name] for table, name in names.items() if name in found}
+        self.catalogue = catalogue.model_copy(update={"tables": tuple(map(self._keyed, catalogue.tables))})
+
+    def _pairs(self, table: Table) -> dict[str, str]:
+        """The target's column for each of the table's that has one."""
+        present, mapped = self._present.get(table.name), self._loading.column_map.get(table.name, {})
+        names = Names((column.name for column in present.columns) if present else (), ignore_case=True)
+        return {
+            c.name: found for c in table.columns if (to := mapped.get(c.name, c.name)) and (found := names.find(to))
+        }
+
+    def _keyed(self, table: Table) -> Table:
+        ours = {theirs: name for name, theirs in self._pairs(table).items()}
+        targets = tuple(ours.get(name, "") for name in self._present[table.name].primary_key) if ours else ()
+        return with_key(table, self._loading.match_on.get(table.name) or table.primary_key or targets)
+
+    def pinned(self, loading: Loading) -> Loading:
+        """With the target's own spelling of names, which a later change to its tables must keep to."""
+        if not self._present or loading.load.rebuilds:
+            return loading
+        tables, columns = dict(loading.target_tables), dict(loading.column_map)
+        for table in (table for table in self.catalogue.tables if table.name in self._present):
+            if self._present[table.name].name != table.name:
+                tables[table.name] = self._present[table.name].name
+            if respelt := {name: theirs for name, theirs in self._pairs(table).items() if name != theirs}:
+                columns[table.name] = columns.get(table.name, {}) | respelt
+        return loading.model_copy(update={"target_tables": tables, "column_map": columns})
+
+    def follow(self, loading: Loading, tables: Sequence[TreatedTable]) -> PlannedFollow | None:
+        if not loading.follow:
+            return None
+        own = {
+            "keys": {treated.name: key for treated in tables if (key := treated.table.primary_key)},
+            "needed": {treated.name: needed for treated in tables if (needed := _needed(treated))},
+        }
+        return PlannedFollow.model_validate(loading.follow.model_dump() | (own if self._is_foreign else {}))
+
+    def unknown_encodings(self, tables: Sequence[TreatedTable]) -> Iterator[str]:
+        if not self._is_foreign or not isinstance(self.catalogue, TrailCatalogue):
+            return
+        for treated in tables:
+            present, pairs = self._present.get(treated.name), self._pairs(treated.table)
+            families = {column.name: Portable.of(column).family for column in present.columns} if present else {}
+            for column in treated.table.columns:
+                place, family = Place(treated.name, column.name), families.get(pairs.get(column.name, ""))
+                how = treated.treatments.get(column.name)
+                if not how or how.declaration.gives_null:
+                    continue
+                is_time = family in _TIMES or how.technique.startswith("date")
+                if is_time and column.type in (BARE_WHOLE.type, BARE_NUMBER.type):
+                    yield (
+                        f"{place} is a date or a time, but its events have only a number, and no schema that says "
+                        f"whether it counts days, milliseconds or smaller units. {_WAY_OUT}"
+                    )
+                elif family in _ENCODED and place in self.catalogue.maybe_encoded:
+                    yield (
+                        f"{place} goes to a {family}, but its events have only strings that may be Base64, and no "
+                        f"schema that gives their encoding and scale. {_WAY_OUT}"
+                    )
+
+
+def _needed(treated: TreatedTable) -> tuple[str, ...]:
+    """Without these, some column could not be masked as it is in a copy."""
+    needed = set[str]()
+    for column, how in treated.columns:
+        if others := {*how.columns_read.values(), *how.subject} - {column.name}:
+            needed |= {column.name, *others}
+        if any(step.declaration.finds for step in how.walk()):
+            needed |= {name for name, other in treated.treatments.items() if other.masks and name != column.name}
+    return tuple(sorted(needed))

@@ -1,1 +1,0 @@
-"""Jobs that copy once, and then follow their source's changes."""

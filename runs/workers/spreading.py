@@ -1,0 +1,180 @@
+"""Spreads a run's chunks over workers. The database says who has which; messages only invite."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from uuid import uuid4
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from connections.catalogue import selection
+from connections.services import aliases_of
+from connections.stores.capabilities import (
+    JoinableSource,
+    JoinableTarget,
+    use_as,
+)
+from connections.stores.reading import TablePiece
+from governance.audit.chain import audited
+from governance.errors import Refusal
+from governance.secrets.sealing import seal, unseal
+from runs.engine.copy import chunks
+from runs.engine.copy.sharing import ChunkQueue, Invitation, Outcome, help_with
+from runs.engine.progress import Progress, Stopped
+from runs.lifecycle.approvals import enqueue
+from runs.models import Chunk, Run, State
+from runs.workers.supervision import HEARTBEAT_SECONDS, open_for, shutting_down
+
+logger = logging.getLogger(__name__)
+_OWN, _PURPOSE = "own", "chunk outcome"
+SILENCE, _INVITE_SECONDS = timedelta(seconds=10), 3
+_busy_with: set[int] = set()
+"""The runs that this process works on, which it would gain nothing by helping."""
+
+
+def _most_readers(run: Run) -> int:
+    return min(alias.most_readers for alias in aliases_of(run.ends[0], run.source_identity))
+
+
+@audited()
+def _claim(run: Run, holder: str, most_readers: int, among: Q) -> Chunk | None:
+    undone = Chunk.objects.filter(sealed_outcome="", run__state=State.RUNNING)
+    is_free = Q(holder="") | Q(heartbeat_at__lt=timezone.now() - SILENCE)
+    if undone.filter(run__source_identity=run.source_identity).exclude(is_free).count() >= most_readers:
+        return None
+    if chunk := undone.filter(is_free, among, run=run, run__attempt=run.attempt).first():
+        chunk.holder, chunk.heartbeat_at = holder, None if holder == _OWN else timezone.now()
+        chunk.save(update_fields=["holder", "heartbeat_at"])
+    return chunk
+
+
+class SharedChunkQueue(ChunkQueue):
+    def __init__(self, run: Run, stack: ExitStack) -> None:
+        self._run, self.most_readers, self._is_over = run, _most_readers(run), threading.Event()
+        _busy_with.add(run.pk)
+        stack.callback(self._is_over.set)
+        stack.callback(_busy_with.discard, run.pk)
+
+    @property
+    def _chunks(self) -> QuerySet[Chunk]:
+        return Chunk.objects.filter(run=self._run, run__attempt=self._run.attempt)
+
+    def post(self, chunks: list[chunks.Chunk], invitation: Invitation | None) -> None:
+        shown = invitation.model_dump() if invitation and settings.CELERY_BROKER_URL else None
+        self._invites = shown is not None
+        shown = shown and shown | {"release": settings.MASKGOV_VERSION}
+        with audited():
+            if not Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt).exists():
+                raise Stopped
+            Chunk.objects.bulk_create(
+                Chunk(run=self._run, number=number, pieces=[piece.model_dump() for piece in chunk], invitation=shown)
+                for number, chunk in enumerate(chunks)
+            )
+        if self._invites:
+            threading.Thread(target=self._invite, name="invitations", daemon=True).start()
+
+    def claim(self) -> int | None:
+        chunk = _claim(self._run, _OWN, self.most_readers, Q())
+        return chunk.number if chunk else None
+
+    def _invite(self) -> None:
+        while True:
+            # With the broker down, this worker does them all.
+            with suppress(OperationalError, DatabaseError):
+                free = self._chunks.filter(holder="", invitation__isnull=False).count()
+                for _ in range(min(free, self.most_readers)):
+                    enqueue(self._run.pk, "help_run", expires=_INVITE_SECONDS)
+            connection.close()
+            if self._is_over.wait(_INVITE_SECONDS):
+                return
+
+    def finish(self, number: int) -> None:
+        self._chunks.filter(number=number).delete()
+
+    def collect(self) -> Iterator[tuple[int, Outcome]]:
+        for chunk in self._chunks.exclude(sealed_outcome="") if self._invites else ():
+            self.finish(chunk.number)
+            yield chunk.number, Outcome.model_validate_json(unseal(chunk.sealed_outcome, purpose=_PURPOSE))
+
+    def leave(self) -> None:
+        connection.close()
+
+
+def help_run(run_id: int) -> None:
+    run = Run.objects.filter(pk=run_id, state=State.RUNNING).first()
+    if run and run_id not in _busy_with:
+        _busy_with.add(run_id)
+        try:
+            _Helper(run).help()
+        finally:
+            _busy_with.discard(run_id)
+
+
+class _Helper:
+    """Whatever goes wrong here, the run's own worker does the chunk, and so reports any real fault."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._name, self._progress, self._ended = run, uuid4().hex, Progress([]), threading.Event()
+        self._most_readers = _most_readers(run)
+
+    @property
+    def _held(self) -> QuerySet[Chunk]:
+        return Chunk.objects.filter(run=self._run, holder=self._name, sealed_outcome="")
+
+    def _claim(self) -> Chunk | None:
+        return _claim(
+            self._run,
+            self._name,
+            self._most_readers,
+            Q(invitation__release=settings.MASKGOV_VERSION),
+        )
+
+    def help(self) -> None:
+        if not (chunk := self._claim()):
+            return
+        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+        try:
+            with ExitStack() as stack:
+                self._work(chunk, stack)
+        except BaseException as error:  # Polars' panics are not Exceptions
+            if not isinstance(error, Refusal | Stopped):
+                logger.exception("Helping with %s failed unexpectedly.", self._run)
+            self._held.update(holder="", heartbeat_at=None, invitation=None)
+        finally:
+            self._ended.set()
+
+    def _work(self, first: Chunk, stack: ExitStack) -> None:
+        plan, opened, invitation = (
+            self._run.plan.content,
+            open_for(self._run, stack),
+            Invitation(**first.invitation or {}),
+        )
+        source = use_as(opened.source, JoinableSource)
+        target = use_as(opened.target, JoinableTarget)
+        reader = stack.enter_context(source.join_reading(selection(plan.selection), invitation.source))
+        loader = stack.enter_context(target.join_writing(reader, invitation.target))
+        self._progress.interruptions += [reader.interrupt, loader.interrupt]
+        chunk: Chunk | None = first
+        while chunk:
+            pieces = [TablePiece(**piece) for piece in chunk.pieces]
+            outcome = help_with(chunk.number, pieces, plan, opened.means, opened.known, reader, loader, self._progress)
+            self._held.update(sealed_outcome=seal(outcome.model_dump_json(), purpose=_PURPOSE))
+            logger.info("Did chunk %s of %s.", chunk.number, self._run)
+            chunk = self._claim()
+
+    def _beat(self) -> None:
+        this_try = Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt)
+        while not self._ended.wait(HEARTBEAT_SECONDS):
+            try:
+                self._held.update(heartbeat_at=timezone.now())
+                if shutting_down.is_set() or not this_try.exists():
+                    self._progress.stop()
+            except DatabaseError:
+                connection.close()
+        connection.close()
