@@ -6,7 +6,7 @@ from django.db import models
 
 from connections.catalogue import Catalogue, Labels
 from connections.stores import store_for
-from governance.secrets.sealing import is_reference
+from governance.secrets.references import is_reference
 from masking.info_types import InfoType
 
 NAME_PATTERN = r"^\w[\w.-]*$"

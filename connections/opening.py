@@ -25,7 +25,8 @@ from connections.user_name_redaction import UserNameRedaction
 from governance.audit import signatures
 from governance.errors import Refusal
 from governance.queues import is_in_reach
-from governance.secrets.sealing import is_reference, unseal
+from governance.secrets.references import is_reference
+from governance.secrets.sealing import unseal
 
 PASSWORD_PURPOSE = "connection password"  # noqa: S105
 

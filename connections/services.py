@@ -23,7 +23,8 @@ from governance.models import User
 from governance.queues import is_in_reach, queue_named
 from governance.roles import Permission, require
 from governance.secrets import references, ties
-from governance.secrets.sealing import is_reference, seal, unseal
+from governance.secrets.references import is_reference
+from governance.secrets.sealing import seal, unseal
 from governance.secrets.vault import VaultSecret
 from masking.info_types import InfoType
 

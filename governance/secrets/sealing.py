@@ -11,7 +11,7 @@ from django.conf import settings
 
 from governance.errors import Problems, Refusal, collecting
 from governance.secrets import references, ties
-from governance.secrets.references import is_reference as is_reference
+from governance.secrets.references import is_reference
 
 _FORMAT = "v1:"
 _NONCE_BYTES = 12

@@ -29,7 +29,6 @@ from rules.admin.forms import ImportForm, ReferenceForm, VersionsForm
 from rules.admin.trial import try_rule
 from rules.discovery.services import advice_beside, request_draft, source_of
 from rules.importers.service import ImportSpec, import_ruleset
-from rules.importers.spelling import TableNames
 from rules.models import InspectionTemplate, Ruleset, Scan
 from rules.references import Reference
 from rules.resolution.resolver import Resolution
@@ -38,6 +37,7 @@ from rules.rulesets import services
 from rules.rulesets.confirmation import Unconfirmed
 from rules.rulesets.lookups import missing_for
 from rules.rulesets.versions import differences
+from rules.spelling import TableNames
 from rules.wording import outline_of
 
 

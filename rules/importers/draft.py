@@ -6,8 +6,8 @@ from connections.catalogue import Catalogue, Table
 from connections.names import Names
 from governance.errors import Refusal
 from masking.step import Written
-from rules.importers.spelling import TableNames, bare_name
 from rules.rule import Rule
+from rules.spelling import TableNames, bare_name
 
 
 class Untranslatable(Exception):

@@ -13,7 +13,8 @@ from governance.audit.chain import audited, record
 from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
-from governance.secrets.sealing import is_reference, seal
+from governance.secrets.references import is_reference
+from governance.secrets.sealing import seal
 from governance.secrets.ties import reserve_for_keys
 from rules.keys.services import retire_key
 from rules.models.keys import KEY_PURPOSE, MaskingKey, key_from

@@ -5,7 +5,8 @@ from django.db import models
 
 from connections.models import validate_name
 from governance.errors import Refusal
-from governance.secrets.sealing import is_reference, unseal
+from governance.secrets.references import is_reference
+from governance.secrets.sealing import unseal
 from masking import keys
 
 KEY_PURPOSE = "masking key"

@@ -4,9 +4,9 @@ from django.db import models
 
 from connections.models import Connection, Side, validate_name
 from connections.names import Place
-from rules.importers.spelling import bare_name
 from rules.references import Reference
 from rules.rule import WrittenTable
+from rules.spelling import bare_name
 
 
 class Ruleset(models.Model):

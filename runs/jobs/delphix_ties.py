@@ -9,22 +9,12 @@ from governance.errors import Conflict, Refusal
 from governance.models import User
 from governance.roles import Permission, require
 from governance.secrets import ties
-from governance.secrets.sealing import unseal
-from runs.delphix.client.engine_api import Engine
 from runs.handover.data_factory import SECRETS, settings_of
 from runs.handover.settings import Settings
 from runs.models import Job
 from runs.models.jobs import parameter_in
 
 _TIED = ("MaskingEngineIP", *SECRETS)
-
-
-def engine_of(settings: Settings) -> Engine:
-    def credentials() -> tuple[str, str]:
-        user, password = (unseal(secret, purpose="engine", server=settings.server) for secret in settings.secrets)
-        return user.strip(), password
-
-    return Engine(settings, credentials)
 
 
 def missing_ties(settings: Settings) -> Iterator[str]:

@@ -4,23 +4,21 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from connections.services import aliases_of
-from governance import queues
 from governance.audit.chain import audited, record, timestamp
 from governance.errors import Conflict, Forbidden, Refusal
 from governance.models import User
 from governance.roles import Permission, require
 from rules.models import MaskingKey
 from runs.lifecycle.comments import checked_comment
+from runs.lifecycle.dispatch import enqueue
 from runs.lifecycle.precedents import note_precedents, successors_of, waiting_beside
 from runs.lifecycle.states import move, stop
 from runs.models import Decision, Run, StandingApproval, State
 from runs.plan import Plan
 from runs.planning.authorship import conflict_of_interest, mark_edits_approved
-from runs.planning.routing import queue_of
 
 LONGEST_STANDING = timedelta(days=366)
 
@@ -151,12 +149,3 @@ def check_approved(run: Run) -> None:
         for newer in successors_of(run):
             if newer.has_published:
                 raise Refusal(f"{newer} has superseded this run: it has published a copy under a newer plan.")
-
-
-def enqueue(run_id: int, task: str = "execute_run", expires: int = 60) -> None:
-    queue = queue_of(run_id)
-    waiting = Run.objects.filter(Q(state=State.APPROVED) | Q(state=State.RUNNING, is_following=True), pk=run_id)
-    if not queues.send(f"runs.tasks.{task}", run_id, queue, expires):
-        waiting.update(stage=queues.no_worker(queue))
-    elif (outdated := waiting.filter(stage__startswith=queues.NO_WORKER)).exists():
-        outdated.update(stage="")

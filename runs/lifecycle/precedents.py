@@ -6,7 +6,7 @@ from django.db.models import Case, F, Q, When
 from django.db.models.functions import Coalesce
 
 from runs.models import Run, RunQuerySet, State
-from runs.planning.history import written_by
+from runs.planning.history import last_approved_run, written_by
 
 
 def _approved_by_officers(runs: RunQuerySet) -> RunQuerySet:
@@ -34,7 +34,7 @@ def _last_refused(runs: RunQuerySet) -> Run | None:
 
 def _baseline_of(run: Run) -> Run | None:
     if run.job:
-        return run.job.last_approved_run(run.source_identity, run.target_identity)
+        return last_approved_run(run.job, run.source_identity, run.target_identity)
     return _of_same_work(run).exclude(approved_at=None).order_by("approved_at").last()
 
 

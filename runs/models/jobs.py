@@ -1,5 +1,5 @@
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db import models
 
@@ -8,9 +8,6 @@ from connections.stores.loading import Load, LoadOptions
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
 from runs.handover.settings import CONNECTIONS
-
-if TYPE_CHECKING:
-    from runs.models.runs import Run
 
 LOADS = {
     Load.CREATE.value: "Create: refuse if the target already has a table or file of the copy",
@@ -120,12 +117,6 @@ class Job(models.Model):
             (f"${rules.name}" if rules else "", Kind.MASK_RULES),
         ]
         return [(name, kind) for value, kind in uses if (name := parameter_in(value))]
-
-    def last_approved_run(self, source_identity: str, target_identity: str) -> "Run | None":
-        """Between the same two places if there is one, else from the same source, else any."""
-        approved = self.runs.exclude(approved_at=None).order_by("approved_at")
-        same_source = approved.filter(source_identity=source_identity)
-        return same_source.filter(target_identity=target_identity).last() or same_source.last() or approved.last()
 
     def as_policy(self) -> dict[str, Any]:
         rules = self.mask_rule_parameter

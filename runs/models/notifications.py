@@ -4,7 +4,7 @@ from django.db import models
 
 from connections.models import validate_name
 from governance.models import User
-from governance.secrets.sealing import is_reference
+from governance.secrets.references import is_reference
 
 WEBHOOK_PURPOSE = "webhook"
 

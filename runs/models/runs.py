@@ -78,7 +78,10 @@ class RunQuerySet(models.QuerySet["Run"]):
 
 
 class Run(models.Model):
-    """Only `runs.lifecycle.states.move` changes its state. A pipeline's has no job, source, target or key: its steps have."""
+    """Only `runs.lifecycle.states.move` changes a run's state.
+
+    A pipeline's run has no job, source, target or key. The runs of its steps have those.
+    """
 
     job = models.ForeignKey(Job, models.PROTECT, null=True, related_name="runs")
     pipeline = models.ForeignKey(Pipeline, models.PROTECT, null=True, related_name="runs")

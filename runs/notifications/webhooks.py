@@ -21,7 +21,8 @@ from governance.edits import State, delete_input, record_change
 from governance.errors import Refusal, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
-from governance.secrets.sealing import is_reference, seal, unseal
+from governance.secrets.references import is_reference
+from governance.secrets.sealing import seal, unseal
 from governance.time_limit import in_time, socket_seconds, too_slow
 from runs.models import Job, Pipeline, Webhook
 from runs.models.notifications import WEBHOOK_PURPOSE, Event, Format

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from governance.errors import listing
-from runs.models import Run
+from runs.models import Job, Run
 from runs.plan import Plan, PlanNotes
 
 
@@ -53,3 +53,10 @@ def _key_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterat
                     f"Rows are matched on {place}, whose rule has changed since run {run.pk} loaded the target. "
                     "Load with truncate or replace first."
                 )
+
+
+def last_approved_run(job: Job, source_identity: str, target_identity: str) -> Run | None:
+    """Prefer a run between the same two places, then one from the same source, and then any."""
+    approved = job.runs.exclude(approved_at=None).order_by("approved_at")
+    same_source = approved.filter(source_identity=source_identity)
+    return same_source.filter(target_identity=target_identity).last() or same_source.last() or approved.last()

@@ -33,7 +33,7 @@ from runs.plan import Endpoint, Plan, PlanNotes
 from runs.planning import delphix as handover
 from runs.planning.authorship import authors_of
 from runs.planning.column_limits import column_problems
-from runs.planning.history import target_conflicts
+from runs.planning.history import last_approved_run, target_conflicts
 from runs.planning.pending_changes import Flux, places_of
 from runs.planning.resources import pin
 from runs.planning.routing import check_one_queue
@@ -89,7 +89,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     arrival = Arrival(order, catalogue, problems)
     catalogue, is_masked = arrival.catalogue, bool(signature_in(catalogue.objects))
     aliases, flux = aliases_of(source, source_identity), Flux.known(source_identity, job, occasion.task)
-    last = job.last_approved_run(source_identity, target_identity)
+    last = last_approved_run(job, source_identity, target_identity)
     last = last if last and last.source_identity == source_identity else None
     live = live_run(job, source_identity, target_identity)
     # Whoever asks for a paused stream's next plan gets the suggestions that its own request had.

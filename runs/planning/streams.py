@@ -16,7 +16,7 @@ from connections.stores.loading import Follow, Load, Loading
 from governance.errors import listing
 from masking.info_types import InfoType
 from rules.applying.known_values import KnownSource, with_emptied
-from runs.engine.stream.change_checks import may_need_known_values
+from runs.engine.checks.leak_scan import may_need_known_values
 from runs.engine.stream.emptied import emptied_part
 from runs.engine.stream.whole_rows import followed_part, whole_rows_of
 from runs.models import Job, Run

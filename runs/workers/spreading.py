@@ -27,9 +27,10 @@ from governance.secrets.sealing import seal, unseal
 from runs.engine.copy import chunks
 from runs.engine.copy.sharing import ChunkQueue, Invitation, Outcome, help_with
 from runs.engine.progress import Progress, Stopped
-from runs.lifecycle.approvals import enqueue
+from runs.lifecycle.dispatch import enqueue
+from runs.lifecycle.opening import open_for
 from runs.models import Chunk, Run, State
-from runs.workers.supervision import HEARTBEAT_SECONDS, open_for, shutting_down
+from runs.workers.supervision import HEARTBEAT_SECONDS, shutting_down
 
 logger = logging.getLogger(__name__)
 _OWN, _PURPOSE = "own", "chunk outcome"

@@ -4,9 +4,8 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import ExitStack
 from contextvars import copy_context
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import timedelta
 from itertools import count
 from typing import Any
@@ -15,24 +14,9 @@ from django.db import DatabaseError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from connections.opening import (
-    open_store,
-)
-from connections.services import identify
-from connections.stores.capabilities import (
-    Source,
-    Target,
-)
 from governance import disk
-from governance.errors import Refusal
-from rules.applying.batch import Means
-from rules.applying.known_values import KnownSource, with_emptied
-from runs.engine.assignments import Assignments
 from runs.engine.progress import Check, Progress, TableProgress
-from runs.engine.stream.known_values import StreamValues, remembered
-from runs.lifecycle.approvals import check_approved
 from runs.models import Run, State
-from runs.planning.resources import open_resources
 
 logger = logging.getLogger(__name__)
 
@@ -40,58 +24,6 @@ HEARTBEAT_SECONDS = 0.5
 SILENCE = timedelta(seconds=30)
 """After this long without a heartbeat, a worker counts as dead."""
 shutting_down = threading.Event()
-
-
-@dataclass(frozen=True)
-class Opened:
-    source: Source
-    target: Target
-    means: Means
-    known: KnownSource
-    assignments: Assignments
-    until_checked: ExitStack
-    """Holds the storages, which may be let go as soon as the copy has been checked."""
-
-
-def open_for(run: Run, stack: ExitStack) -> Opened:
-    """Refuses unless everything is still as it was approved."""
-    plan, (source, target) = run.plan.content, run.ends
-    check_approved(run)
-    plan.source.refuse_if_changed(source)
-    plan.target.refuse_if_changed(target)
-    for end, identity in ((source, run.source_identity), (target, run.target_identity)):
-        if identify(end).identity != identity:
-            raise Refusal(
-                f"The address of {end} now leads to another place than when the plan was made. Request a new run."
-            )
-    if not run.key or run.key.retired_at:
-        raise Refusal(f"The masking key {run.key} was rotated after the plan was made. Request a new run.")
-    key = run.key.open()
-    if key.fingerprint != plan.key_id:
-        raise Refusal("The masking key is not the one that the plan names.")
-    until_checked = stack.enter_context(ExitStack())
-    resources, assignments = open_resources(plan, key, until_checked)
-    return Opened(
-        stack.enter_context(open_store(source, Source)),
-        stack.enter_context(open_store(target, Target)),
-        Means(key, resources),
-        _known_source(run),
-        assignments,
-        until_checked,
-    )
-
-
-def _known_source(run: Run) -> KnownSource:
-    """A stream goes on with those that it has, so that it knows the values that have changed since."""
-    plan = run.plan.content
-    tables = with_emptied(plan.tables, run.notes.emptied)
-    if not plan.follow:
-        return KnownSource(tables)
-    first = Run.objects.filter(stream=run.stream_id).earliest("pk") if run.stream_id else run
-    fresh = StreamValues(tables, plan.key_id)
-    if not run.is_following:
-        fresh.commits = 0  # the first copy gathers them
-    return remembered((first.pk, first.requested_at), fresh)
 
 
 class Supervisor(ABC):

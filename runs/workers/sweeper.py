@@ -19,7 +19,7 @@ from governance.audit.chain import record
 from governance.errors import Refusal
 from governance.try_lock import one_at_a_time
 from runs.delphix.client.clearing import clear_up
-from runs.lifecycle.approvals import enqueue
+from runs.lifecycle.dispatch import enqueue
 from runs.lifecycle.revocation import end_plans_of_retired_keys
 from runs.lifecycle.states import move
 from runs.models import UNDER_WAY, Run, State

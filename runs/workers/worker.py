@@ -23,6 +23,7 @@ from runs.drift import Drifted
 from runs.engine.copy.execution import staged
 from runs.engine.progress import Stopped
 from runs.engine.stream.known_values import StreamValues
+from runs.lifecycle.opening import open_for
 from runs.lifecycle.pipeline_progress import decide_to_publish, have_reached, may_start
 from runs.lifecycle.states import move
 from runs.lifecycle.streams.starting import first_snapshot, take_over
@@ -30,7 +31,7 @@ from runs.models import Handover, Readiness, Run, State
 from runs.planning.history import target_conflicts
 from runs.workers.outcome import ask_target, conclude, worker_lost
 from runs.workers.spreading import SharedChunkQueue
-from runs.workers.supervision import SILENCE, Supervisor, open_for, shutting_down
+from runs.workers.supervision import SILENCE, Supervisor, shutting_down
 
 _PIPELINE_POLL_SECONDS = 0.2
 

@@ -13,8 +13,8 @@ from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.models import Pulse
 from governance.web.pages import url_of
-from runs.lifecycle.approvals import enqueue
 from runs.lifecycle.copies import download_file
+from runs.lifecycle.dispatch import enqueue
 from runs.lifecycle.run_requests import cancel_run
 from runs.models import Firing, Pipeline, Run, Task
 from runs.scheduling import firing

@@ -13,10 +13,10 @@ from connections.stores.files.places.folder import Folder
 from connections.stores.files.store import FileStore
 from governance.audit.chain import audited, record
 from governance.errors import Problems, Refusal, collecting
+from runs.delphix.client.engine_api import engine_of
 from runs.delphix.client.executions import Executions
 from runs.delphix.client.running import stamps_of
 from runs.engine.progress import Check
-from runs.jobs.delphix_ties import engine_of
 from runs.models import Handover, Run
 from runs.planning.delphix_folders import Folders
 

@@ -10,6 +10,7 @@ import requests
 from pydantic import BaseModel, Field, ValidationError
 
 from governance.errors import Refusal, TransientRefusal
+from governance.secrets.sealing import unseal
 from runs.handover.settings import Settings
 
 SUCCEEDED = "SUCCEEDED"
@@ -147,3 +148,11 @@ class Engine:
             return shape.model_validate_json(answer.content)
         except ValidationError:
             raise Refusal(f"{self} did not answer {what} as a Delphix engine does. Check MaskingEngineIP.") from None
+
+
+def engine_of(settings: Settings) -> Engine:
+    def credentials() -> tuple[str, str]:
+        user, password = (unseal(secret, purpose="engine", server=settings.server) for secret in settings.secrets)
+        return user.strip(), password
+
+    return Engine(settings, credentials)

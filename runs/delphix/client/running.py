@@ -19,6 +19,7 @@ from connections.stores.writing import Writer
 from governance.errors import Refusal, TransientRefusal, listing, refuse_if
 from rules.applying.known_values import KnownSource
 from runs.delphix.client.checks import OutputChecks
+from runs.delphix.client.engine_api import engine_of
 from runs.delphix.client.executions import Executions
 from runs.delphix.client.tables import Blanks, TableFiles
 from runs.drift import drift, refuse_drift
@@ -26,12 +27,11 @@ from runs.engine.checks import leak_scan
 from runs.engine.copy import execution
 from runs.engine.progress import Progress, Stopped
 from runs.handover.expectations import all_kept
-from runs.jobs.delphix_ties import engine_of
+from runs.lifecycle.opening import Opened
 from runs.models import Handover, Run, State
 from runs.plan import Delphix, Plan
 from runs.planning.delphix import as_returned, fetch_tables
 from runs.planning.delphix_folders import Folders
-from runs.workers.supervision import Opened
 
 
 def stamps_of(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | None]:

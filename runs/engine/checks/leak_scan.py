@@ -20,6 +20,7 @@ from rules.applying.known_values import KnownSource
 from rules.applying.leaks import Hit, LeakSearch, is_searched, kept_texts
 from rules.treatment import TreatedTable, Treatment
 from runs.engine.progress import Check, Progress
+from runs.plan import Plan
 
 NAME = "Leak scan"
 _LARGE_OBJECT_TYPES = ("oid", "lo")
@@ -192,3 +193,9 @@ def needs_known_values(
                 if any(known.could_match(kept_texts(batch, column)) for column in columns):
                     return True
     return False
+
+
+def may_need_known_values(plan: Plan, known: KnownSource) -> bool:
+    """Tell from the plan alone, since by the time that a stream sees a text, the source may have lost an old value."""
+    pairs = (pair for treated in plan.tables for pair in treated.columns)
+    return bool(known.tables) and any(is_searched(*pair, with_uuids=known.may_be_uuids) for pair in pairs)

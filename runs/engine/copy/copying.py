@@ -11,12 +11,11 @@ from governance.errors import refuse_if
 from rules.applying.batch import Means
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
-from runs.engine.checks.leak_scan import needs_known_values
+from runs.engine.checks.leak_scan import may_need_known_values, needs_known_values
 from runs.engine.copy.chunks import Chunk, Miscounted, Mover, chunks_of
 from runs.engine.copy.sharing import ChunkQueue, Invitation
 from runs.engine.copy.thread_pool import THREADS
 from runs.engine.progress import Check, Progress
-from runs.engine.stream.change_checks import may_need_known_values
 from runs.plan import Plan
 
 _POLL_SECONDS = 0.1

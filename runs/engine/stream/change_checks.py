@@ -15,10 +15,10 @@ from connections.stores.errors import NeedsResync
 from masking.known.index import KnownValues
 from rules.applying.batch import Batch, Means
 from rules.applying.known_values import KnownSource, columns_needed, learn
-from rules.applying.leaks import Hit, is_searched
+from rules.applying.leaks import Hit
 from rules.treatment import TreatedTable
 from runs.drift import drift
-from runs.engine.checks.leak_scan import LeakScan, ScanResults
+from runs.engine.checks.leak_scan import LeakScan, ScanResults, may_need_known_values
 from runs.engine.copy.chunks import Unchanged
 from runs.engine.masker import Masker
 from runs.engine.progress import Check, Progress
@@ -28,12 +28,6 @@ from runs.plan import Plan
 
 _SCAN, _MASKING = "Leak scan of changes", "Masking of changes"
 _MOST_WAITING_FRAMES, _MOST_WAITING_BYTES = 200, 8 * 2**20
-
-
-def may_need_known_values(plan: Plan, known: KnownSource) -> bool:
-    """A stream cannot wait to see: by then the source may have forgotten an old value."""
-    pairs = (pair for treated in plan.tables for pair in treated.columns)
-    return bool(known.tables) and any(is_searched(*pair, with_uuids=known.may_be_uuids) for pair in pairs)
 
 
 class _Learner:

@@ -21,10 +21,11 @@ from runs.engine.checks.leak_scan import ScanResults
 from runs.engine.progress import Stopped
 from runs.engine.stream.following import Following, Footing
 from runs.engine.stream.known_values import StreamValues
+from runs.lifecycle.opening import open_for
 from runs.lifecycle.streams import services
 from runs.lifecycle.streams.starting import feed_for
 from runs.models import Pause, Run, Stream
-from runs.workers.supervision import SILENCE, Supervisor, open_for, shutting_down
+from runs.workers.supervision import SILENCE, Supervisor, shutting_down
 
 _WAITS, _LONGEST_WAIT, _REPORT_SECONDS = (0.5, 1, 2, 4, 8), 15, 0.5
 
