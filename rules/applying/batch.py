@@ -31,7 +31,7 @@ class Decoder(Protocol):
 
 
 @dataclass(frozen=True)
-class Means:
+class MaskingContext:
     """What a run masks with."""
 
     key: MaskingKey
@@ -39,15 +39,17 @@ class Means:
 
 
 class Batch:
-    def __init__(self, treated: TreatedTable, cells: dict[str, pl.Series], reader: Decoder, means: Means) -> None:
-        self.treated, self.cells, self._reader, self._means = treated, cells, reader, means
+    def __init__(
+        self, treated: TreatedTable, cells: dict[str, pl.Series], reader: Decoder, masking_context: MaskingContext
+    ) -> None:
+        self.treated, self.cells, self._reader, self._masking_context = treated, cells, reader, masking_context
         self.columns = {column.name: column for column, _ in treated.columns}
         self._originals: dict[str, pl.Series] = {}
         self._results: dict[str, tuple[pl.Series, Ledger]] = {}
 
     @property
     def key(self) -> MaskingKey:
-        return self._means.key
+        return self._masking_context.key
 
     def original(self, name: str) -> pl.Series:
         if name not in self._originals:
@@ -101,12 +103,12 @@ class Batch:
         is_dry = isinstance(ledger, DryRunLedger)
         how, column = self.treated.treatments[name], self.columns[name]
         context = Context(
-            self._means.key,
+            self._masking_context.key,
             column,
             how.width,
             None if is_dry else subjects_of([self.original(part) for part in how.subject]),
             _RowOfRule(self, how.columns_read),
-            self._means.resources,
+            self._masking_context.resources,
             ledger,
             column=name,
             code_page=self._reader.code_page(self.treated.table, column),

@@ -25,7 +25,7 @@ from masking.step import Replaced, Step
 from masking.technique import Residue
 from masking.techniques import TECHNIQUES
 from masking.tokens import elements_of
-from rules.applying.batch import Batch, Means, naming
+from rules.applying.batch import Batch, MaskingContext, naming
 from rules.treatment import TreatedTable, Treatment
 
 _TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
@@ -161,17 +161,17 @@ class KnownSource:
     def could_match(self, texts: pl.Series) -> bool:
         return bool(self.tables) and searchable(texts, with_uuids=self.may_be_uuids).any()
 
-    def serving(self, means: Means, reader: Reader, tick: Callable[[], None]) -> Means:
+    def serving(self, masking_context: MaskingContext, reader: Reader, tick: Callable[[], None]) -> MaskingContext:
         """Return means whose techniques get the known values, from this reader if there are none yet."""
 
         def known_values(texts: pl.Series) -> KnownValues | None:
             if self.values is None and self.could_match(texts):
                 with self._lock:
                     if self.values is None:
-                        self.gather(reader, means.key, tick)
+                        self.gather(reader, masking_context.key, tick)
             return self.values
 
-        return replace(means, resources=replace(means.resources, known_values=known_values))
+        return replace(masking_context, resources=replace(masking_context.resources, known_values=known_values))
 
     def gather(self, reader: Reader, key: MaskingKey, tick: Callable[[], None], most_rows: float = inf) -> None:
         """Read the source's values; of a table past `most_rows`, a sample. Those that are known already stay so."""
@@ -181,15 +181,19 @@ class KnownSource:
                 columns = columns_needed(treated)
                 is_large = reader.catalogue.row_estimates.get(treated.name, 0) > most_rows
                 frames = reader.read(TableScan(treated.table, columns, RowSample() if is_large else None))
-                for batch in _batches(treated, columns, frames, reader, Means(key)):
+                for batch in _batches(treated, columns, frames, reader, MaskingContext(key)):
                     tick()
                     learn(known, batch)
         self.values = known
 
 
 def _batches(
-    treated: TreatedTable, columns: Sequence[Column], frames: Iterable[pl.DataFrame], reader: Reader, means: Means
+    treated: TreatedTable,
+    columns: Sequence[Column],
+    frames: Iterable[pl.DataFrame],
+    reader: Reader,
+    masking_context: MaskingContext,
 ) -> Iterator[Batch]:
     names = [column.name for column in columns]
     for frame in frames:
-        yield Batch(treated, dict(zip(names, frame.rechunk().iter_columns(), strict=True)), reader, means)
+        yield Batch(treated, dict(zip(names, frame.rechunk().iter_columns(), strict=True)), reader, masking_context)

@@ -16,7 +16,7 @@ from masking.context import Resources
 from masking.info_types import InfoType
 from masking.keys import KEY_BYTES, MaskingKey
 from masking.known.index import KnownValues
-from rules.applying.batch import Batch, Means
+from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource, learn
 from rules.applying.leaks import LeakSearch
 from rules.discovery.sampling import Sample
@@ -82,8 +82,8 @@ class Rehearsal:
         return found
 
     def _batch(self, treated: TreatedTable, key: MaskingKey) -> Batch:
-        means = Means(key, Resources(known_values=lambda texts: self.known))
-        return Batch(treated, self._samples[treated.name].columns, _Decoded(self._reader), means)
+        masking_context = MaskingContext(key, Resources(known_values=lambda texts: self.known))
+        return Batch(treated, self._samples[treated.name].columns, _Decoded(self._reader), masking_context)
 
     def _faults_of(self, treated: TreatedTable) -> Iterator[Fault]:
         batch = self._batch(treated, self._key)

@@ -12,7 +12,7 @@ from connections.names import Place
 from connections.stores.reading import Reader, positional
 from connections.stores.writing import Loader
 from masking.context import Ledger
-from rules.applying.batch import Batch, Means
+from rules.applying.batch import Batch, MaskingContext
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import LeakScan
 
@@ -29,7 +29,7 @@ class MaskedBatch:
 @dataclass(frozen=True)
 class Masker:
     treated: TreatedTable
-    means: Means
+    masking_context: MaskingContext
     reader: Reader
     writer: Loader
     keeps_order: bool = False
@@ -68,7 +68,7 @@ class Masker:
     def _batch(self, cells: pl.DataFrame) -> Batch:
         names = (column.name for column, _ in self.treated.columns)
         columns = cells.rechunk().iter_columns()  # gathering from several chunks takes ten times as long
-        return Batch(self.treated, dict(zip(names, columns, strict=True)), self.reader, self.means)
+        return Batch(self.treated, dict(zip(names, columns, strict=True)), self.reader, self.masking_context)
 
     def _written(self, batch: Batch, column: Column) -> pl.Series:
         cells, passes = batch.cells[column.name], self.writer.passes(self.treated.table, column)

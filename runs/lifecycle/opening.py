@@ -12,7 +12,7 @@ from connections.stores.capabilities import (
     Target,
 )
 from governance.errors import Refusal
-from rules.applying.batch import Means
+from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource, with_emptied
 from runs.engine.assignments import Assignments
 from runs.engine.stream.known_values import StreamValues, remembered
@@ -25,7 +25,7 @@ from runs.planning.resources import open_resources
 class Opened:
     source: Source
     target: Target
-    means: Means
+    masking_context: MaskingContext
     known: KnownSource
     assignments: Assignments
     until_checked: ExitStack
@@ -53,7 +53,7 @@ def open_for(run: Run, stack: ExitStack) -> Opened:
     return Opened(
         stack.enter_context(open_store(source, Source)),
         stack.enter_context(open_store(target, Target)),
-        Means(key, resources),
+        MaskingContext(key, resources),
         _known_source(run),
         assignments,
         until_checked,

@@ -26,7 +26,7 @@ from masking.inspection.findings import find as find_in_text
 from masking.inspection.findings import merged
 from masking.inspection.template import Template
 from masking.techniques.substitute import BUILT_IN
-from rules.applying.batch import Batch, Means
+from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import as_removed, with_emptied
 from rules.applying.leaks import Hit
 from rules.dictionaries import dictionary_at, entries_of
@@ -184,8 +184,8 @@ def _preview(
         whole = _with_the_rest_kept(treated)
         cells = _first_rows(reader, treated, rows)
         key = throwaway_key()
-        known = SampledValues(source, tables, Batch(whole, cells, reader, Means(key)))
-        batch = Batch(whole, cells, reader, Means(key, replace(resources, known_values=known.for_texts)))
+        known = SampledValues(source, tables, Batch(whole, cells, reader, MaskingContext(key)))
+        batch = Batch(whole, cells, reader, MaskingContext(key, replace(resources, known_values=known.for_texts)))
         leaks = leaks_in(batch, known)
         shown = [_column(batch, treated, column.name, leaks) for column in columns]
         _mark_what_is_left(shown, treated)

@@ -164,7 +164,9 @@ class _Helper:
         chunk: Chunk | None = first
         while chunk:
             pieces = [TablePiece(**piece) for piece in chunk.pieces]
-            outcome = help_with(chunk.number, pieces, plan, opened.means, opened.known, reader, loader, self._progress)
+            outcome = help_with(
+                chunk.number, pieces, plan, opened.masking_context, opened.known, reader, loader, self._progress
+            )
             self._held.update(sealed_outcome=seal(outcome.model_dump_json(), purpose=_PURPOSE))
             logger.info("Did chunk %s of %s.", chunk.number, self._run)
             chunk = self._claim()

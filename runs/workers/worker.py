@@ -114,7 +114,14 @@ class _Copier(Supervisor):
                 selected, chunk_queue = selection(plan.selection), SharedChunkQueue(run, opened.until_checked)
                 reading = first_snapshot(run, source, progress) if plan.follow else source.read(selected)
                 staging = staged(
-                    plan, reading, opened.target, opened.means, opened.known, progress, chunk_queue, once_checked
+                    plan,
+                    reading,
+                    opened.target,
+                    opened.masking_context,
+                    opened.known,
+                    progress,
+                    chunk_queue,
+                    once_checked,
                 )
             with staging as writer:
                 self._publish(writer)

@@ -18,10 +18,10 @@ from connections.stores.sql.protection import Protection
 from governance.errors import Refusal
 from governance.hosts import is_loopback
 from maskgov.broker_tls import broker_tls
+from tests.support.certificates import write_certificate
 from tests.support.mariadb import MariaDB
 from tests.support.servers import PASSWORD, Postgres, chosen_programs, free_port
 from tests.support.tds import tds_server
-from tests.support.vault import write_certificate
 from tests.support.world import kept
 
 

@@ -12,9 +12,9 @@ from maskgov.policy import export_policy
 from runs.lifecycle.approvals import reject_run
 from runs.models import Delivery, Pipeline, Run, StandingApproval, State, Task, Webhook
 from runs.notifications import news, outbox
+from tests.support.certificates import write_certificate
 from tests.support.receivers import ENDLESS, MAIL_PASSWORD, OWN_WORDS, http_server, smtp_server
 from tests.support.servers import free_port
-from tests.support.vault import write_certificate
 
 
 @pytest.fixture

@@ -83,7 +83,7 @@ class MariaDB:
         others = ["--log-bin-trust-function-creators", "--character-set-server=utf8mb4", "--skip-name-resolve"]
         self.certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
         if has_tls:
-            from tests.support.vault import write_certificate  # which needs Django, and benchmarks have none
+            from tests.support.certificates import write_certificate
 
             write_certificate(self.certificate, key)
             others += [f"--ssl-cert={self.certificate}", f"--ssl-key={key}"]

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.certificates import write_certificate
+
 PASSWORD = "pw-Ostrich-4471"
 POSTGRES_18 = Path(os.environ.get("MASKGOV_TEST_PG18") or Path(__file__).parents[2] / ".tools/postgresql/bin")
 _SERVER_USER = "postgres" if os.geteuid() == 0 else None
@@ -125,8 +127,6 @@ class Postgres:
 
     def offer_tls(self):
         """Returns the certificate, which is its own authority."""
-        from tests.support.vault import write_certificate  # which needs Django, and benchmarks have none
-
         certificate, key = self.folder / "data/server.crt", self.folder / "data/server.key"
         write_certificate(certificate, key)
         shutil.chown(key, self.folder.owner())

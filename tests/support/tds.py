@@ -7,7 +7,7 @@ import threading
 from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
-from tests.support.vault import write_certificate
+from tests.support.certificates import write_certificate
 
 _REPLY, _BEFORE_LOG_IN = 4, 18
 _HEADER = struct.Struct(">BBHHBB")

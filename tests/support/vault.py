@@ -1,38 +1,20 @@
 """A stand-in for Azure Key Vault and its log-in service, over HTTPS on loopback. The real SDK talks to it."""
 
-import ipaddress
 import json
 import secrets
 import ssl
 import time
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from governance.secrets import sealing
 from governance.secrets import vault as client
+from tests.support.certificates import write_certificate
 from tests.support.receivers import Handler, http_server
 
 TENANT, CLIENT_SECRET, TOKEN = "tenant-1", "dummy-client-secret", "dummy-token"
-
-
-def write_certificate(path, key_path, host=None):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=vault")
-    subject = x509.DNSName(host) if host else x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=1))
-        .add_extension(x509.SubjectAlternativeName([subject]), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    path.write_bytes(certificate.public_bytes(pem))
-    key_path.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
 
 
 class _Handler(Handler):

@@ -9,7 +9,7 @@ from connections.names import Place
 from connections.stores.reading import Reader, TableScan
 from governance.errors import listing, refuse_if
 from masking.info_types import InfoType
-from rules.applying.batch import Batch, Means
+from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
 from runs.delphix.client.comparison import Comparison, Prints
@@ -36,17 +36,28 @@ def _as_scanned(treated: TreatedTable) -> TreatedTable:
 
 class OutputChecks:
     def __init__(
-        self, plan: Plan, means: Means, extracts: Reader, output: Reader, removed: KnownSource, progress: Progress
+        self,
+        plan: Plan,
+        masking_context: MaskingContext,
+        extracts: Reader,
+        output: Reader,
+        removed: KnownSource,
+        progress: Progress,
     ) -> None:
         """`removed` has the values of the tables that are copied empty, which are in no extract."""
-        self._means, self._extracts, self._output, self._progress = means, extracts, output, progress
+        self._masking_context, self._extracts, self._output, self._progress = (
+            masking_context,
+            extracts,
+            output,
+            progress,
+        )
         self._tables = [treated for treated in plan.tables if not treated.empty]
         self._scanned = {treated.name: _as_scanned(treated) for treated in self._tables}
         known = KnownSource(self._tables, removed.values)
         if removed.tables:
-            known.gather(extracts, means.key, progress.raise_if_stopped)
+            known.gather(extracts, masking_context.key, progress.raise_if_stopped)
             known.may_be_uuids |= removed.may_be_uuids
-        served = known.serving(means, extracts, progress.raise_if_stopped)
+        served = known.serving(masking_context, extracts, progress.raise_if_stopped)
         self._scan = LeakScan([*self._tables, *self._scanned.values()], served, known)
         self._problems: dict[str, list[str]] = defaultdict(list)
         self._blanks: dict[Place, str | None] = {}
@@ -86,11 +97,11 @@ class OutputChecks:
     def _read(self, treated: TreatedTable) -> tuple[Prints, Prints]:
         before, after, scanned = Prints(treated), Prints(treated), self._scanned[treated.name]
         for cells in self._batches(self._extracts, treated, before):
-            self._scan.observe(Batch(treated, cells, self._extracts, self._means))
+            self._scan.observe(Batch(treated, cells, self._extracts, self._masking_context))
         for cells in self._batches(self._output, treated, after):
             # Bare numbers meet real ones by chance, which the comparison allows for.
             texts = {name: cells[name].filter(cells[name].str.contains(r"\pL{2}|@")) for name in scanned.treatments}
-            self._scan.observe(Batch(scanned, texts, self._output, self._means))
+            self._scan.observe(Batch(scanned, texts, self._output, self._masking_context))
         return before, after
 
     def _compare(self, treated: TreatedTable, before: Prints, after: Prints) -> None:

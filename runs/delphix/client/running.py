@@ -130,7 +130,9 @@ class Driver:
         plan = self._plan.model_copy(update=options.load_options() | {"follow": None})
         self._progress.enter("Extracting to the share")
         aside = replace(self._progress, checks=[])
-        with execution.staged(_as_it_is(plan), reading(), folder, self._opened.means, KnownSource([]), aside) as writer:
+        with execution.staged(
+            _as_it_is(plan), reading(), folder, self._opened.masking_context, KnownSource([]), aside
+        ) as writer:
             writer.receipt()
             writer.publish()
         handover.extracts = stamps_of(folder, self._names)
@@ -142,7 +144,7 @@ class Driver:
             _as_it_is(self._plan),
             nullcontext(output),
             opened.target,
-            opened.means,
+            opened.masking_context,
             KnownSource([]),
             aside,
             before_swap=before_swap,
@@ -176,7 +178,9 @@ class Driver:
         origins = {name: folders.target if name in written else folders.source for name in self._filled.values()}
         extracts = self._tables(dict.fromkeys(origins, folders.source), {}, stack)
         output = self._tables(origins, {}, stack)
-        blanks = OutputChecks(self._plan, self._opened.means, extracts, output, self._removed(), self._progress).run()
+        blanks = OutputChecks(
+            self._plan, self._opened.masking_context, extracts, output, self._removed(), self._progress
+        ).run()
         self._refuse_unless(is_still)
         if folders.container and origins:
             self._stage(origins, folders.container, is_still)
@@ -193,7 +197,7 @@ class Driver:
             self._progress.enter("Gathering the values to look for")
             with opened.source.read(selection(self._plan.selection)) as reader:
                 refuse_drift(drift(self._plan, reader.catalogue.tables, ()))
-                removed.gather(reader, opened.means.key, self._progress.raise_if_stopped)
+                removed.gather(reader, opened.masking_context.key, self._progress.raise_if_stopped)
         return removed
 
     def _refuse_unless(self, is_still: Callable[[], bool]) -> None:

@@ -15,7 +15,7 @@ from connections.stores.reading import Reader, TableScan
 from governance.errors import listing
 from masking.distinctive import EMAIL
 from masking.techniques.computed import CaseOptions
-from rules.applying.batch import Batch, Means
+from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.applying.leaks import Hit, LeakSearch, is_searched, kept_texts
 from rules.treatment import TreatedTable, Treatment
@@ -40,11 +40,11 @@ class ScanResults(BaseModel, frozen=True):
 
 
 class LeakScan:
-    def __init__(self, tables: Iterable[TreatedTable], means: Means, known: KnownSource) -> None:
+    def __init__(self, tables: Iterable[TreatedTable], masking_context: MaskingContext, known: KnownSource) -> None:
         """`means` must be served by `known`."""
-        self._tables, self._means, self._known = list(tables), means, known
+        self._tables, self._masking_context, self._known = list(tables), masking_context, known
         self._treatments = {Place(t.name, column.name): how for t in self._tables for column, how in t.columns}
-        self._search = LeakSearch(means.resources.known_values, with_uuids=known.may_be_uuids)
+        self._search = LeakSearch(masking_context.resources.known_values, with_uuids=known.may_be_uuids)
         self._lock, self._others = threading.Lock(), list[ScanResults]()
         self._definitions = 0
         self.has_leaks = False
@@ -66,7 +66,7 @@ class LeakScan:
         named |= {f"The name of {name}": name.removesuffix(ending_of(name)) for name in files}
         self._definitions += len(definitions)
         # Searching all at once tells cheaply whether any need be searched alone.
-        together = LeakSearch(self._means.resources.known_values)
+        together = LeakSearch(self._masking_context.resources.known_values)
         together.search("The schema", pl.Series(list(named.values()), dtype=pl.String))
         for name, text in named.items() if any(together.hits()) else ():
             self._search.search(name, pl.Series([text]))
@@ -178,7 +178,11 @@ def _problem(hit: Hit) -> str:
 
 
 def needs_known_values(
-    tables: Iterable[TreatedTable], known: KnownSource, reader: Reader, means: Means, tick: Callable[[], None]
+    tables: Iterable[TreatedTable],
+    known: KnownSource,
+    reader: Reader,
+    masking_context: MaskingContext,
+    tick: Callable[[], None],
 ) -> bool:
     """Read the kept cells ahead, small tables first, until one could hold a known value."""
     for treated in sorted(tables, key=lambda treated: reader.catalogue.row_estimates.get(treated.name, 0)):
@@ -189,7 +193,9 @@ def needs_known_values(
         with closing(frame for frame in (reader.read(TableScan(treated.table, columns)) if columns else ())) as frames:
             for frame in frames:
                 tick()
-                batch = Batch(treated, dict(zip((c.name for c in columns), frame, strict=True)), reader, means)
+                batch = Batch(
+                    treated, dict(zip((c.name for c in columns), frame, strict=True)), reader, masking_context
+                )
                 if any(known.could_match(kept_texts(batch, column)) for column in columns):
                     return True
     return False

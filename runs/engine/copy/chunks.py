@@ -12,7 +12,7 @@ from connections.names import Place
 from connections.stores.reading import Reader, TablePiece, TableScan
 from connections.stores.writing import Loader
 from governance.errors import Refusal
-from rules.applying.batch import Means
+from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import LeakScan
@@ -78,12 +78,18 @@ class Mover:
     """Keeps what the checks need of all that it has moved. Several threads may use it."""
 
     def __init__(
-        self, plan: Plan, means: Means, known: KnownSource, reader: Reader, progress: Progress, threads: int
+        self,
+        plan: Plan,
+        masking_context: MaskingContext,
+        known: KnownSource,
+        reader: Reader,
+        progress: Progress,
+        threads: int,
     ) -> None:
-        self._means = known.serving(means, reader, progress.raise_if_stopped)
+        self._masking_context = known.serving(masking_context, reader, progress.raise_if_stopped)
         self._reader, self._progress, self._threads = reader, progress, threads
         self._tables = {treated.name: treated for treated in plan.tables}
-        self.scan, self.unchanged = LeakScan(plan.tables, self._means, known), Unchanged()
+        self.scan, self.unchanged = LeakScan(plan.tables, self._masking_context, known), Unchanged()
 
     def move(self, piece: TablePiece, loader: Loader, count: Callable[[str, int], None]) -> None:
         treated, read = self._tables[piece.table], 0
@@ -92,7 +98,7 @@ class Mover:
             nonlocal read
             if treated.empty:
                 return
-            mask = partial(Masker(treated, self._means, self._reader, loader).mask, scan=self.scan)
+            mask = partial(Masker(treated, self._masking_context, self._reader, loader).mask, scan=self.scan)
             columns = treated.table.stored_columns
             exact = {column.name for column in columns}.difference(_removed(treated))
             cells = without_small_end(self._reader.read(TableScan(treated.table, columns, piece=piece, exact=exact)))

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from connections.stores.reading import Reader, TablePiece
 from connections.stores.writing import Loader
 from governance.errors import refuse_if
-from rules.applying.batch import Means
+from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import may_need_known_values, needs_known_values
@@ -25,14 +25,14 @@ class Copying:
     def __init__(
         self,
         plan: Plan,
-        means: Means,
+        masking_context: MaskingContext,
         known: KnownSource,
         reader: Reader,
         writer: Loader,
         progress: Progress,
         chunk_queue: ChunkQueue | None = None,
     ) -> None:
-        self._plan, self._means, self._known = plan, means, known
+        self._plan, self._masking_context, self._known = plan, masking_context, known
         self._reader, self._writer, self._progress = reader, writer, progress
         self._chunk_queue, self._lock = chunk_queue or ChunkQueue(), threading.Lock()
         self._counters = {counted.name: counted for counted in progress.tables}
@@ -65,10 +65,10 @@ class Copying:
             is_needed = may_need_known_values(self._plan, known)
         else:
             is_alone = known.tables and not reader.reads_side_by_side
-            is_needed = bool(is_alone) and needs_known_values(tables, known, reader, self._means, tick)
+            is_needed = bool(is_alone) and needs_known_values(tables, known, reader, self._masking_context, tick)
         if is_needed:
             self._progress.enter("Gathering the values to look for")
-            known.gather(reader, self._means.key, tick)
+            known.gather(reader, self._masking_context.key, tick)
 
     def _load(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> Mover:
         reader, writer = self._reader, self._writer
@@ -81,7 +81,7 @@ class Copying:
         lanes = min(len(self._chunks), self._chunk_queue.most_readers, THREADS)
         reader.widen(lanes + bool(self._known.tables))
         self._gather_ahead(tables)
-        mover = Mover(self._plan, self._means, self._known, reader, self._progress, THREADS // lanes)
+        mover = Mover(self._plan, self._masking_context, self._known, reader, self._progress, THREADS // lanes)
         files = [treated.name for treated in tables] if reader.catalogue.has_files else []
         mover.scan.observe_definitions(definitions, files)
         # Unique substitutions are given out in one worker's memory.

@@ -12,7 +12,7 @@ from connections.stores.loading import Load
 from connections.stores.reading import Reader
 from connections.stores.writing import Writer
 from governance.errors import Refusal, listing, refuse_if
-from rules.applying.batch import Means
+from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from runs.drift import drift, refuse_drift
 from runs.engine.copy.copying import Copying
@@ -28,7 +28,7 @@ def staged(
     plan: Plan,
     reading: AbstractContextManager[Reader],
     target: Target,
-    means: Means,
+    masking_context: MaskingContext,
     known: KnownSource,
     progress: Progress,
     chunk_queue: ChunkQueue | None = None,
@@ -48,7 +48,7 @@ def staged(
                 )
             progress.interruptions.append(writer.interrupt)
             try:
-                copying = Copying(plan, means, known, reader, writer, progress, chunk_queue)
+                copying = Copying(plan, masking_context, known, reader, writer, progress, chunk_queue)
                 copying.fill(plan.tables, writer.copied_texts(reader))
                 _record_remarks(reader, writer, progress)
                 _finish(plan, writer, progress, before_swap)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from connections.names import Place
 from connections.stores.reading import JoinToken, Reader
 from connections.stores.writing import Loader
-from rules.applying.batch import Means
+from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from runs.engine.checks.leak_scan import ScanResults
 from runs.engine.copy.chunks import Chunk, Mover, Unchanged
@@ -69,13 +69,13 @@ def help_with(
     number: int,
     chunk: Chunk,
     plan: Plan,
-    means: Means,
+    masking_context: MaskingContext,
     known: KnownSource,
     reader: Reader,
     loader: Loader,
     progress: Progress,
 ) -> Outcome:
-    mover, rows = Mover(plan, means, known, reader, progress, THREADS), Counter[str]()
+    mover, rows = Mover(plan, masking_context, known, reader, progress, THREADS), Counter[str]()
     with loader.chunk(number) as into:
         for piece in chunk:
             mover.move(piece, into, lambda table, count: rows.update({table: count}))

@@ -21,7 +21,7 @@ from connections.stores.cdc.changes import (
     onward,
 )
 from connections.stores.reading import positional
-from rules.applying.batch import Means
+from rules.applying.batch import MaskingContext
 from rules.treatment import TreatedTable
 from runs.engine.masker import Masker
 from runs.plan import Plan
@@ -53,7 +53,7 @@ class Cascading:
     """Where the masked rows cannot show which of them a cascade reached, their tables are copied again."""
 
     plan: Plan
-    means: Means
+    masking_context: MaskingContext
     listener: Listener
     sink: Sink
     keys: Keys
@@ -112,7 +112,7 @@ class Cascading:
         reference = cascade.reference
         self._check(reference)
         treated = self._tables[reference.child]
-        masker = Masker(treated, self.means, self.listener, self.sink)
+        masker = Masker(treated, self.masking_context, self.listener, self.sink)
         names = [column.name for column in treated.table.stored_columns]
 
         def masked(keys: pl.DataFrame) -> pl.DataFrame:

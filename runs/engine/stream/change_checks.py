@@ -13,7 +13,7 @@ from connections.stores.capabilities import (
 from connections.stores.cdc.changes import Changes, Keys, Listener, SchemaChanged, Sink
 from connections.stores.errors import NeedsResync
 from masking.known.index import KnownValues
-from rules.applying.batch import Batch, Means
+from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource, columns_needed, learn
 from rules.applying.leaks import Hit
 from rules.treatment import TreatedTable
@@ -36,8 +36,8 @@ class _Learner:
     That costs as much for ten rows as for thousands, so rows wait until a text is about to be searched.
     """
 
-    def __init__(self, known: KnownSource, means: Means) -> None:
-        self._known, self._means = known, means
+    def __init__(self, known: KnownSource, masking_context: MaskingContext) -> None:
+        self._known, self._masking_context = known, masking_context
         self._tables = {treated.name: treated for treated in known.tables}
         self._needed = {name: columns_needed(treated) for name, treated in self._tables.items()}
         self._waiting = defaultdict[tuple[str, Listener], list[pl.DataFrame]](list)
@@ -67,7 +67,7 @@ class _Learner:
             (name, listener), frames = self._waiting.popitem()
             names = [column.name for column in self._needed[name]]
             cells = dict(zip(names, pl.concat(frames, rechunk=True), strict=True))
-            learn(known, Batch(self._tables[name], cells, listener, self._means))
+            learn(known, Batch(self._tables[name], cells, listener, self._masking_context))
         self._frames = 0
         self._bytes = 0
         return known
@@ -85,7 +85,7 @@ class ChangeChecks:
     def __init__(
         self,
         plan: Plan,
-        means: Means,
+        masking_context: MaskingContext,
         known: StreamValues,
         source: Source,
         progress: Progress,
@@ -94,12 +94,12 @@ class ChangeChecks:
         """`earlier` is what the scan has covered of the changes that this run has committed."""
         self._plan, self._known, self._progress, self._earlier = plan, known, progress, earlier
         self._source = source
-        self._learner = _Learner(known, means)
-        self.emptied = EmptiedTables(plan, known, means.key, source, progress)
-        resources = replace(means.resources, known_values=self._values_for)
-        self.means = replace(means, resources=resources)
+        self._learner = _Learner(known, masking_context)
+        self.emptied = EmptiedTables(plan, known, masking_context.key, source, progress)
+        resources = replace(masking_context.resources, known_values=self._values_for)
+        self.masking_context = replace(masking_context, resources=resources)
         self._tables = {treated.name: treated for treated in plan.tables}
-        self._scan = LeakScan(plan.tables, self.means, known)
+        self._scan = LeakScan(plan.tables, self.masking_context, known)
         self._unchanged = Unchanged()
         self.needs_values = may_need_known_values(plan, known)
 
@@ -117,7 +117,7 @@ class ChangeChecks:
         with self._source.read(selection(self._plan.selection)) as reader:
             if any(drift(self._plan, reader.catalogue.tables, self._plan.objects)):
                 raise SchemaChanged
-            self._known.gather(reader, self.means.key, self._progress.raise_if_stopped)
+            self._known.gather(reader, self.masking_context.key, self._progress.raise_if_stopped)
 
     def learn(self, chunk: Sequence[Changes], listener: Listener, keys: Keys) -> None:
         self._learner.note(chunk, listener, keys)
@@ -164,7 +164,7 @@ class ChangeChecks:
 
     def record(self, results: ScanResults) -> None:
         """Record them as a check beside those of the first copy. A failed one is raised too."""
-        whole = LeakScan(self._plan.tables, self.means, self._known)
+        whole = LeakScan(self._plan.tables, self.masking_context, self._known)
         whole.take_in(results)
         aside = Progress([])
         try:
@@ -183,7 +183,7 @@ class ChangeChecks:
         return " ".join(said)
 
     def _masked(self, changes: Changes, listener: Listener, sink: Sink, keys: Keys) -> Changes:
-        masker = Masker(self._tables[changes.table.name], self.means, listener, sink, keeps_order=True)
+        masker = Masker(self._tables[changes.table.name], self.masking_context, listener, sink, keeps_order=True)
         after, before = changes.after, changes.before
         if after.height:
             done = masker.mask(after, self._scan)

@@ -13,7 +13,7 @@ from connections.stores.capabilities import (
 from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, SchemaChanged, Shapes, Sink
 from connections.stores.errors import NeedsResync
 from governance.errors import Refusal, listing, refuse_if
-from rules.applying.batch import Means
+from rules.applying.batch import MaskingContext
 from runs.drift import Drifted, drift
 from runs.engine.checks.leak_scan import ScanResults
 from runs.engine.copy.copying import Copying
@@ -47,7 +47,7 @@ class Footing:
 @dataclass
 class Following:
     plan: Plan
-    means: Means
+    masking_context: MaskingContext
     known: StreamValues
     source: Source
     feed: Feed
@@ -71,7 +71,9 @@ class Following:
         footing.bookmark = found
         if not self.known.values or found.commits > (self.known.commits or 0):
             self.known.commits = None  # another worker has had the stream, or its first copy had no rows
-        self._checks = ChangeChecks(self.plan, self.means, self.known, self.source, self.progress, footing.scanned)
+        self._checks = ChangeChecks(
+            self.plan, self.masking_context, self.known, self.source, self.progress, footing.scanned
+        )
         self._recorded: ScanResults | None = None
         self._next_record = 0.0
         try:
@@ -223,7 +225,7 @@ class Following:
         masked = self._checks.masked(chunk.changes, listener, self.sink, keys)
         if chunk.cascades:
             cascading = Cascading(
-                self.plan, self._checks.means, listener, self.sink, keys, replace(chunk, changes=masked)
+                self.plan, self._checks.masking_context, listener, self.sink, keys, replace(chunk, changes=masked)
             )
             cascading.apply(self.progress.raise_if_stopped)
         elif masked:
@@ -269,7 +271,7 @@ class Following:
             self._checks.check_definitions(snapshot.reader.type_texts())
             self.sink.reshape(snapshot.reader, [t.table for t in anew], {n: t.table for n, t in before.items()})
             if anew:
-                copying = Copying(plan, self.means, self.known, snapshot.reader, self.sink, self.progress)
+                copying = Copying(plan, self.masking_context, self.known, snapshot.reader, self.sink, self.progress)
                 copying.fill(anew, self.sink.copied_texts(snapshot.reader))
             self.progress.interruptions.remove(snapshot.reader.interrupt)
         self.progress.enter("Catching up")

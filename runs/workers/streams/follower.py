@@ -130,7 +130,15 @@ class _Follower(Supervisor):
             progress.interruptions[:] = [feed.interrupt, sink.interrupt]
             self._known = cast(StreamValues, opened.known)
             Following(
-                plan, opened.means, self._known, opened.source, feed, sink, self._footing, progress, self._report
+                plan,
+                opened.masking_context,
+                self._known,
+                opened.source,
+                feed,
+                sink,
+                self._footing,
+                progress,
+                self._report,
             ).run()
 
     def _report(self) -> None:
