@@ -1,1 +1,1 @@
-"""Masking techniques and detectors: Polars in, Polars out."""
+"""This package holds the masking techniques and the detectors, which take and return Polars columns."""

@@ -22,14 +22,17 @@ _CUTS = (0x100, 0x410, 0x450, 0x10000)
 
 @dataclass(frozen=True)
 class Alphabets:
-    """Arrays by code point. Punctuation, symbols and spaces are alphabets of one."""
+    """These arrays describe each character's alphabet, and are indexed by code point.
+
+    Each punctuation mark, symbol and space is an alphabet by itself, so no mask changes it.
+    """
 
     size: Array
     position: Array
     start: Array
     members: Array
     plain: Array
-    """The first of 0-9, a-z or A-Z, whichever is most like the character."""
+    """This is "0", "a" or "A", whichever starts the ASCII alphabet that is most like the character."""
     lower: Array
 
 
@@ -37,15 +40,22 @@ class Alphabets:
 def alphabets(*, ascii_only: bool) -> Alphabets:
     count = 0x80 if ascii_only else 0x110000
     identity = np.arange(count, dtype=np.uint8 if ascii_only else np.uint32)
-    size, position = np.ones(count, np.uint32), np.zeros(count, np.uint32)
-    start, plain, lower = identity.astype(np.uint32), identity.copy(), identity.copy()
-    members, offset = [identity], count
+    size = np.ones(count, np.uint32)
+    position = np.zeros(count, np.uint32)
+    start = identity.astype(np.uint32)
+    plain = identity.copy()
+    lower = identity.copy()
+    members = [identity]
+    offset = count
     pairs = [([*map(ord, digits)], []), ([*map(ord, ascii_lowercase)], [*map(ord, ascii_uppercase)])]
     for small, capital in pairs if ascii_only else pairs + _other_alphabets():
         is_digit = unicode.category(chr(small[0])) == "Nd"
         for letters, like in ((small, "0" if is_digit else "a"), (capital, "A")):
-            size[letters], position[letters], start[letters] = len(letters), np.arange(len(letters)), offset
-            plain[letters], lower[letters] = ord(like), small[: len(letters)]
+            size[letters] = len(letters)
+            position[letters] = np.arange(len(letters))
+            start[letters] = offset
+            plain[letters] = ord(like)
+            lower[letters] = small[: len(letters)]
             members.append(np.array(letters, identity.dtype))
             offset += len(letters)
     return Alphabets(size, position, start, np.concatenate(members), plain, lower)
@@ -53,7 +63,10 @@ def alphabets(*, ascii_only: bool) -> Alphabets:
 
 @cache
 def held_by(code_page: str) -> Array:
-    """Return, by code point, whether the code page has the character. What no mask changes counts as held."""
+    """Return, by code point, whether the code page has the character.
+
+    A character that no mask changes counts as being in every code page.
+    """
     is_held: Array = alphabets(ascii_only=False).size == 1
     characters = "".join(map(chr, range(0x10000)))
     held = set(characters.encode(code_page, "ignore").decode(code_page, "ignore"))
@@ -97,7 +110,7 @@ def _regrouped(table: Alphabets, groups: Iterable[Array]) -> Alphabets:
 
 
 def _other_alphabets() -> list[tuple[list[int], list[int]]]:
-    """Each alphabet beyond ASCII with its capitals in the same order, if it has any."""
+    """Return each alphabet beyond ASCII, with its capitals in the same order if it has any."""
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
     names: dict[str, int] = {}
     for point in range(0x80, 0x110000):

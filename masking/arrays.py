@@ -15,7 +15,7 @@ Transform = Callable[[pl.Series], pl.Series]
 
 @dataclass(frozen=True)
 class Characters:
-    """The code points of a column without NULLs, end to end: one byte each if all are ASCII."""
+    """This holds the code points of a column without NULLs, end to end. Each takes one byte if all are ASCII."""
 
     points: Array
     lengths: Array
@@ -33,13 +33,14 @@ class Characters:
         return starts_of(self.lengths)
 
     def count(self, chosen: Array) -> Array:
-        """How many of each value's characters are chosen."""
+        """Return how many characters of each value are marked in `chosen`."""
         sums = np.add.reduceat(np.append(chosen, False), self.starts, dtype=np.int32)
         counts: Array = sums * np.sign(self.lengths)  # for an empty value, reduceat gives the next character's
         return counts
 
     def to_series(self) -> pl.Series:
-        data, sizes = self.points.tobytes(), self.lengths
+        data = self.points.tobytes()
+        sizes = self.lengths
         if self.points.itemsize > 1:
             data = data.decode("utf-32-le").encode()
             sizes = sizes + sum(self.count(self.points >= limit) for limit in (0x80, 0x800, 0x10000))
@@ -47,14 +48,15 @@ class Characters:
 
 
 def cut(whole: pl.Series, sizes: Array) -> pl.Series:
-    """One run of bytes, as texts of these sizes."""
+    """Cut one binary value into texts of these sizes in bytes."""
     cuts = pl.DataFrame({"start": starts_of(sizes), "size": sizes})
     return cuts.select(pl.lit(whole).first().bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
 
 
 def scattered(values: pl.Series, changes: Iterable[tuple[Array, pl.Series]]) -> pl.Series:
-    """The values, with others at the given positions."""
-    pieces, sources = [values.alias("")], np.arange(len(values))
+    """Return the values with some replaced. Each change is a pair of positions and the new values for them."""
+    pieces = [values.alias("")]
+    sources = np.arange(len(values))
     for positions, others in changes:
         sources[positions] = np.arange(len(others)) + sum(map(len, pieces))
         pieces.append(others.alias(""))
@@ -66,19 +68,19 @@ def utf8_bytes(values: pl.Series) -> Array:
 
 
 def starts_of(counts: Array) -> Array:
-    """Where each run begins, when runs of these lengths lie end to end."""
+    """Return where each run begins, when runs of these lengths lie end to end."""
     starts: Array = np.cumsum(counts) - counts
     return starts
 
 
 def ranks_within(counts: Array) -> Array:
-    """0, 1, ... counts[0] - 1, then 0, 1, ... counts[1] - 1, and so on."""
+    """Number the members of each run from 0. For the counts [2, 3] the result is [0, 1, 0, 1, 2]."""
     ranks: Array = np.arange(counts.sum()) - np.repeat(starts_of(counts), counts)
     return ranks
 
 
 def remainders(numbers: Array, divisor: int) -> Array:
-    """NumPy vectorises division by one number, but not `%`."""
+    """Return `numbers % divisor`, but faster: NumPy vectorises division by one number, and not `%`."""
     left: Array = numbers - numbers // divisor * divisor
     return left
 
@@ -89,8 +91,11 @@ def evaluate(values: pl.Series, expression: pl.Expr) -> pl.Series:
 
 
 def once_for_each(values: pl.Series, transform: Transform) -> pl.Series:
-    """Spares the work on repeats, where there are many."""
-    if len(values) < 4096 or 2 * len(distinct := values.unique()) > len(values):
+    """Apply `transform` to the values. In a long column with many repeats, it sees each distinct value once."""
+    if len(values) < 4096:
+        return transform(values)
+    distinct = values.unique()
+    if 2 * len(distinct) > len(values):
         return transform(values)
     return values.replace_strict(distinct, transform(distinct))
 

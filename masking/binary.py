@@ -22,7 +22,7 @@ _TEXT = (
 
 
 class TextRule(Protocol):
-    """The part of a step that masks the text inside the bytes."""
+    """This is the part of a masking step that is needed to mask the text inside a binary value."""
 
     @property
     def declaration(self) -> Technique: ...
@@ -37,7 +37,7 @@ def as_text(column: ColumnType) -> ColumnType:
 
 
 def _holds_no_text(cells: pl.Series) -> pl.Series:
-    """SQLite also lets plain text into a binary column."""
+    """Return which cells are bytes that are not UTF-8 text. SQLite also lets plain text into a binary column."""
     return (cells.str.starts_with("\\x") & ~cells.str.contains(_TEXT)).fill_null(False)
 
 
@@ -58,18 +58,21 @@ def random_bytes(cells: pl.Series, key: MaskingKey) -> pl.Series:
 
 
 def mask_binary(cells: pl.Series, step: TextRule, context: Context) -> pl.Series:
-    """Bytes that hold no text become random ones, unless the technique can read what they do hold."""
+    """Mask the text in binary cells. Bytes that hold nothing the technique can read become random bytes."""
     context = replace(context, type=as_text(context.type))
     is_opaque = _holds_no_text(cells).to_numpy()
     changes = []
-    if len(rows := np.flatnonzero(~is_opaque)):
+    rows = np.flatnonzero(~is_opaque)
+    if len(rows):
         changes.append((rows, _mask_texts(cells.gather(rows), step, context.take(rows))))
     rows = np.flatnonzero(is_opaque)
     is_readable = np.array([_can_read(step, cell) for cell in cells.gather(rows)], bool)
-    if len(readable := rows[is_readable]):
+    readable = rows[is_readable]
+    if len(readable):
         unlimited = replace(context.take(readable), type=ColumnType(kind=ColumnKind.TEXT))
         changes.append((readable, step.apply(cells.gather(readable), unlimited)))
-    if len(rest := rows[~is_readable]) and not context.is_dry:
+    rest = rows[~is_readable]
+    if len(rest) and not context.is_dry:
         context.ledger.filled += len(rest)
         changes.append((rest, random_bytes(cells.gather(rest), context.base_key.derive("bytes"))))
     return scattered(cells, changes)
@@ -86,7 +89,8 @@ def _mask_texts(cells: pl.Series, step: TextRule, context: Context) -> pl.Series
     texts = texts_in(cells)
     results = step.apply(texts, context)
     # The column's limit counts bytes, where a technique counts characters.
-    if (room := context.type.max_length) and (is_too_long := results.str.len_bytes() > room).any():
+    room = context.type.max_length
+    if room and (is_too_long := results.str.len_bytes() > room).any():
         rows = np.flatnonzero(is_too_long.fill_null(False).to_numpy())
         tight = replace(context.take(rows), type=context.type.model_copy(update={"max_length": 1}))
         results = scattered(results, [(rows, step.apply_inside(texts.gather(rows), tight))])

@@ -1,4 +1,4 @@
-"""Whether numbers carry the right check digits. Spaces and punctuation do not count."""
+"""Tests whether numbers have the right check digits. Spaces and punctuation are ignored."""
 
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase

@@ -1,4 +1,4 @@
-"""What a technique needs to know of a column."""
+"""Describes a column's type, as far as a technique needs to know it."""
 
 from enum import StrEnum
 
@@ -13,11 +13,11 @@ class ColumnKind(StrEnum):
     BOOLEAN = "boolean"
     UUID = "uuid"
     DATE = "date"
-    """With or without a time."""
+    """A date may have a time of day."""
     IP_ADDRESS = "IP address"
     JSON = "JSON"
     DOCUMENT = "document"
-    """Holds text inside some other structure: XML, composites, search vectors."""
+    """A document holds text inside some other structure, such as XML, a composite type or a search vector."""
     OTHER = "other"
 
 
@@ -33,11 +33,11 @@ class ColumnType(BaseModel, frozen=True):
     max_length: int | None = None
     scale: int | None = None
     limit: float | None = None
-    """No number of this size or more fits."""
+    """Only a number whose absolute value is below this fits the column."""
 
     @property
     def is_binary(self) -> bool:
-        """Whether the values are bytes, which are written as \\x and their hexadecimal digits."""
+        """Return whether the values are bytes, which are written as \\x and their hexadecimal digits."""
         return False
 
 

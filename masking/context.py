@@ -1,4 +1,4 @@
-"""What a technique is handed besides its values. It fetches nothing itself."""
+"""Defines what a technique is handed besides its values. A technique fetches nothing itself."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,64 +25,77 @@ class MaskedColumn:
 
 
 class Row(Protocol):
-    """The batch's other columns, under the names that the rule gives them."""
+    """This gives a technique the batch's other columns, under the names that the rule uses for them."""
 
     def original(self, name: str) -> pl.Series: ...
 
     def text(self, name: str) -> pl.Series:
-        """Return the originals; of a binary column, the text that they hold."""
+        """Return a column's original values. For a binary column, return the text that they hold."""
 
     def masked(self, name: str) -> pl.Series: ...
 
     def kind(self, name: str) -> ColumnKind: ...
 
     def masked_columns(self) -> list[MaskedColumn]:
-        """Those whose values are replaced whole."""
+        """Return the columns whose values are replaced whole."""
 
 
 @dataclass
 class Ledger:
-    """What became of a column's values, part by part, for the checks."""
+    """This records what masking did to a column's values and their parts, for the checks of a run."""
 
     filled: int = 0
+    """This counts the values that were neither NULL nor empty, and so had to be masked."""
     missed: int = 0
+    """This counts the values that came out unchanged although their technique should have changed them."""
     echoed: int = 0
-    """Of the missed values, those for which chance is no excuse."""
+    """This counts those of the missed values that cannot have stayed the same by chance."""
     unreplaced: list[tuple[Array, pl.Series]] = field(default_factory=list)
-    """Text that will be published and may hold originals, with the numbers of its rows."""
+    """These texts will be published and may hold originals. Each comes with the numbers of its rows."""
 
 
 @dataclass(frozen=True)
 class Resources:
+    """These are the dictionaries, templates and services that a run loads for its techniques."""
+
     dictionaries: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     assign: Callable[[str, str, pl.Series, Callable[[], pl.Series]], pl.Series] | None = None
-    """(storage, scope, the originals' digests, a way to get the entries' digests) -> each original's own row."""
+    """This function returns a dictionary row for each original, and never gives two originals the same row.
+
+    It takes the storage's name, a scope, the originals' digests, and a function that returns the entries' digests.
+    """
     templates: Mapping[str, Template] = field(default_factory=dict)
     find_entities: EntityFinder | None = None
     known_values: Callable[[pl.Series], KnownValues | None] = lambda texts: None
-    """Takes the texts that are about to be searched. Gives nothing if none of them could hold a known value."""
+    """This function returns the known values to look for in some texts, or None if the texts can hold none."""
 
 
 @dataclass(frozen=True)
 class Context:
+    """This is everything that a technique is told about the column that it masks."""
+
     base_key: MaskingKey
     type: ColumnType = TEXT
     width: int | None = None
-    """Set for a column narrower than the technique's minimum width: no result outgrows this and its original."""
+    """This is set for a column narrower than the technique's minimum width.
+
+    No result is then longer than both this width and its original.
+    """
     subjects: pl.Series | None = None
+    """These say whose value each row holds, so that all of one person's dates can move alike."""
     row: Row | None = None
     resources: Resources = field(default_factory=Resources)
     ledger: Ledger = field(default_factory=Ledger)
     key_space: str = ""
     column: str = ""
     code_page: str = ""
-    """The Python codec of a column that cannot hold all of Unicode."""
+    """This names the Python codec of a column that cannot hold all of Unicode."""
     rows: Array | None = None
-    """Which of the batch's rows the values belong to; None for all, in order."""
+    """These are the rows of the batch to which the values belong. None means all rows, in order."""
     leads: pl.Series | None = None
-    """For leaves of a document: the key that stands before each, which tells detectors what it is."""
+    """For the leaves of a document, these are the keys that stand before them, which detectors use as hints."""
     is_dry: bool = False
-    """Nothing is masked: the ledger only learns what would be replaced."""
+    """In a dry run nothing is masked, and the ledger only records what would be replaced."""
 
     @property
     def key(self) -> MaskingKey:
@@ -97,12 +110,12 @@ class Context:
         return self.width is not None
 
     def take(self, positions: Array) -> Self:
-        """For some of the values, or for parts of them."""
+        """Return the context for the values at these positions, or for parts of those values."""
         rows = positions if self.rows is None else self.rows[positions]
         return replace(self, rows=rows, leads=None if self.leads is None else self.leads.gather(positions))
 
     def detached(self) -> Self:
-        """Return a context for values that belong to no row, and of which the checks need not hear."""
+        """Return a context for values that belong to no row and that the checks do not count."""
         return replace(self, ledger=Ledger(), rows=None, subjects=None, leads=None)
 
     def of_rows(self, column: pl.Series) -> pl.Series:
@@ -137,7 +150,7 @@ class Context:
 
 
 def subjects_of(parts: list[pl.Series]) -> pl.Series | None:
-    """NULL for a row that names no subject."""
+    """Join the columns that identify a subject into one text for each row. A row without a subject gets NULL."""
     if not parts:
         return None
     folded = (pl.lit(part).str.strip_chars().str.to_lowercase() for part in parts)

@@ -1,4 +1,4 @@
-"""Dates that are written as one number, to and from ISO 8601. Unix times are in UTC."""
+"""Converts dates that are written as one number to and from ISO 8601. Unix times are in UTC."""
 
 from typing import Literal
 
@@ -17,10 +17,11 @@ IN_WORDS: dict[DateForm | None, str] = {
     "yyyymmddhhmmss": "Numbers are read as YYYYMMDDHHMMSS.",
 }
 PLACEHOLDER = r"^(?:0+|(?:99991231|00010101)(?:[0-9]{6})?|(?:253402300799|253402214400|-62135596800)(?:000|999)?)$"
-"""Zero, and the calendar's first and last days."""
+"""This pattern matches the numbers that stand for no date: zero, and the calendar's first and last days."""
 _SMALLEST_LIMIT = {"unix_seconds": 2**31, "unix_milliseconds": 10**13, "yyyymmdd": 10**8, "yyyymmddhhmmss": 10**14}
 _MILLISECONDS = {"unix_seconds": 1000, "unix_milliseconds": 1}
-_YEAR_1000, _YEAR_9000 = -30_610_224_000_000, 221_845_392_000_000
+_YEAR_1000 = -30_610_224_000_000
+_YEAR_9000 = 221_845_392_000_000
 _DAY = "^([1-8][0-9]{3})([0-9]{2})([0-9]{2})"
 _COMPACT = {
     "yyyymmdd": (_DAY + "$", "${1}-${2}-${3}"),
@@ -42,7 +43,7 @@ def misfit(form: DateForm | None, column: ColumnType) -> str | None:
 
 
 def to_iso(values: pl.Series, form: DateForm) -> pl.Series:
-    """Return NULL for a value that is not of the form. A fraction of a Unix time's unit is dropped."""
+    """Convert the values to ISO 8601, with NULL for any not in this form. Fractions of a Unix time are dropped."""
     text = pl.first()
     if form in _COMPACT:
         pattern, iso = _COMPACT[form]
@@ -53,7 +54,7 @@ def to_iso(values: pl.Series, form: DateForm) -> pl.Series:
 
 
 def from_iso(dates: pl.Series, like: pl.Series, form: DateForm, column: ColumnType, *, keep_time: bool) -> pl.Series:
-    """Write the dates as numbers that fit the column, in place of those that they are `like`."""
+    """Write the dates as numbers that fit the column. `like` holds the original numbers that they replace."""
     if form in _COMPACT:
         return dates.str.replace_all("[^0-9]", "")
     numbers = dates.str.to_datetime(_MOMENT, time_unit="ms").cast(pl.Int64) // _MILLISECONDS[form]

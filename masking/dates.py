@@ -21,8 +21,11 @@ Change = Callable[[pl.Series, Array], pl.Series]
 
 _TIME = r"(?P<time>(?:(?:T|,? +)[0-9]{1,2}:[0-9]{2}[0-9:.,]*(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-][0-9:]+))?)?)"
 _CLOCK = r"([T ])[0-9]{1,2}:[0-9]{2}[0-9:.,]*"
-_YEAR, _SHORT_YEAR = "(?P<year>[0-9]{4})", "(?P<year>[0-9]{4}|[0-9]{2})"
-_MONTH, _DAY, _MONTH_NAME = "(?P<month>[0-9]{1,2})", "(?P<day>[0-9]{1,2})", "(?P<month>[A-Za-z]{3,9})"
+_YEAR = "(?P<year>[0-9]{4})"
+_SHORT_YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
+_MONTH = "(?P<month>[0-9]{1,2})"
+_DAY = "(?P<day>[0-9]{1,2})"
+_MONTH_NAME = "(?P<month>[A-Za-z]{3,9})"
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
 _MONTHS += ["september", "october", "november", "december"]
 _MONTH_NUMBERS = {name: number for number, month in enumerate(_MONTHS, 1) for name in (month, month[:3])}
@@ -30,20 +33,20 @@ _MONTH_NUMBERS = {name: number for number, month in enumerate(_MONTHS, 1) for na
 
 @dataclass(frozen=True)
 class Spelling:
+    """This is one way of writing a date as text."""
+
     pattern: str
-    """Named groups that make up the whole value, in order."""
+    """The pattern's named groups make up the whole value, in order."""
     month_is_named: bool = False
 
     def read(self, values: pl.Series) -> pl.Series:
-        """The dates, with NULL for any that the calendar lacks."""
+        """Parse the values as dates, with NULL for any date that does not exist."""
         parts = values.str.extract_groups(self.pattern).struct.unnest()
         month = parts["month"].str.to_lowercase()
         month = month.replace_strict(_MONTH_NUMBERS, default=0) if self.month_is_named else month.cast(pl.Int64)
-        year, months, days = (
-            parts["year"].cast(pl.Int64).to_numpy(),
-            month.to_numpy(),
-            parts["day"].cast(pl.Int64).to_numpy(),
-        )
+        year = parts["year"].cast(pl.Int64).to_numpy()
+        months = month.to_numpy()
+        days = parts["day"].cast(pl.Int64).to_numpy()
         year = np.where((parts["year"].str.len_bytes() == 2).to_numpy(), year + np.where(year < 69, 2000, 1900), year)
         if "era" in parts.columns:
             year = np.where((parts["era"] != "").to_numpy(), 1 - year, year)
@@ -54,7 +57,8 @@ class Spelling:
 
     def write(self, dates: pl.Series, like: pl.Series) -> pl.Series:
         parts = like.str.extract_groups(self.pattern).struct.unnest()
-        date, month = pl.lit(dates), pl.col("month")
+        date = pl.lit(dates)
+        month = pl.col("month")
         width = pl.min_horizontal(pl.col("day", "month").str.len_bytes().clip(1, 2))
         if self.month_is_named and parts.columns.index("month") < parts.columns.index("day"):
             width = pl.col("day").str.starts_with("0").cast(pl.UInt32) + 1
@@ -76,7 +80,7 @@ class Spelling:
 
 
 class SerialNumber(Spelling):
-    """Days since 30 December 1899, as a spreadsheet saves a date that has lost its format."""
+    """This format counts days since 30 December 1899, as a spreadsheet does for a date that has lost its format."""
 
     _UNIX_EPOCH = 25569
 
@@ -108,7 +112,7 @@ _UNAMBIGUOUS = [
 
 
 def _spellings(values: pl.Series, order: DateOrder | None) -> list[Spelling]:
-    """The spellings to try on these values, in turn."""
+    """Return the date formats to try on these values, in order. Refuse dates whose day and month are ambiguous."""
     dotted = (_MONTH, _DAY) if order == "month_first" else (_DAY, _MONTH)
     known = [*_UNAMBIGUOUS, Spelling(_spelt(*dotted, _SHORT_YEAR, separator=r"\."))]
     if order:
@@ -130,7 +134,10 @@ def map_dates(
     *,
     keep_time: bool,
 ) -> pl.Series:
-    """`change` gets dates with their positions. Placeholders stay, and what is no date is scrambled."""
+    """Replace each date with what `change` returns for it, written in the same format.
+
+    `change` gets the dates and their positions. Placeholders stay, and a value that is no date is scrambled.
+    """
     if form is None:
         whole = _without_zero_parts(values) if context.kind == ColumnKind.DATE else values
         return _map_written(whole, change, context.key, order, keep_time=keep_time)
@@ -158,7 +165,7 @@ def map_dates(
 
 
 def _without_zero_parts(values: pl.Series) -> pl.Series:
-    """MariaDB writes a month or a day that is not known as 00, which is taken for the first."""
+    """Replace a month or day of 00, which MariaDB writes when it is not known, with 01."""
 
     def fill(dates: pl.Series) -> pl.Series:
         with_month = dates.str.replace("^([1-9][0-9]{3})-00-", "${1}-01-")
@@ -182,19 +189,23 @@ def _map_written(
     dates = evaluate(
         values, pl.when(text.str.contains(_ISO)).then(text.str.head(10).str.to_date("%F", strict=False, cache=False))
     )
-    rows, left = np.flatnonzero(dates.is_not_null().to_numpy()), np.flatnonzero(dates.is_null().to_numpy())
-    changes = (
-        [(rows, change(dates.drop_nulls(), rows).cast(pl.String) + values.gather(rows).str.slice(10))]
-        if len(rows)
-        else []
-    )
+    rows = np.flatnonzero(dates.is_not_null().to_numpy())
+    left = np.flatnonzero(dates.is_null().to_numpy())
+    changes = []
+    if len(rows):
+        times = values.gather(rows).str.slice(10)
+        changes.append((rows, change(dates.drop_nulls(), rows).cast(pl.String) + times))
     if not len(left):
         return changes[0][1]
     left = left[~values.gather(left).str.contains(NO_DATE).to_numpy()]
     for spelling in _spellings(values.gather(left), order):
-        if len(rows := left[values.gather(left).str.contains(spelling.pattern).to_numpy()]):
+        rows = left[values.gather(left).str.contains(spelling.pattern).to_numpy()]
+        if len(rows):
             dates = spelling.read(values.gather(rows))
-            if len(rows := rows[dates.is_not_null().to_numpy()]):
+            rows = rows[dates.is_not_null().to_numpy()]
+            if len(rows):
                 changes.append((rows, spelling.write(change(dates.drop_nulls(), rows), values.gather(rows))))
                 left = np.setdiff1d(left, rows, assume_unique=True)
-    return scattered(values, [*changes, *([(left, scramble(values.gather(left), key))] if len(left) else [])])
+    if len(left):
+        changes.append((left, scramble(values.gather(left), key)))
+    return scattered(values, changes)

@@ -1,4 +1,4 @@
-"""What a detector declares. Redaction, discovery, the forms and the manual all read this."""
+"""Defines what a detector declares. Redaction, discovery, the forms and the manual all read these declarations."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,13 +11,14 @@ from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, spans
 
 EDGE = r"(?-u:\b)"
-"""Unicode's own word boundary would leave the fast engine at the first accent."""
+"""This is an ASCII word boundary. With Unicode's, the regex engine would slow down at the first accent."""
 GAP = r"[ \x{a0}\x{202f}\x{2010}-\x{2015}.-]"
-"""What people put between groups of digits."""
+"""This matches one of the characters that people put between groups of digits."""
 THEN_NUMBER = r"""(?i:[ _-]?(?:number|num|nr|no|id|code)\.?)?(?: is| was)?[\s:=#"'(-]{1,5}"""
-"""Between a word such as "passport" and its value."""
+"""This matches what stands between a word such as "passport" and its value, such as " no: "."""
 CODES = frozenset({ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL})
-_BEFORE, _AFTER = 40, 12
+_BEFORE = 40
+_AFTER = 12
 
 
 class Likelihood(IntEnum):
@@ -34,10 +35,10 @@ class Pattern:
     likelihood: Likelihood = Likelihood.LIKELY
     valid: Callable[[pl.Series], pl.Series] | None = None
     lead: str = ""
-    """What must come just before. It is no part of the finding."""
+    """This pattern must match just before the value. Its text is no part of the finding."""
 
     def fits(self, values: pl.Series) -> pl.Series:
-        """Whether each whole value has this form."""
+        """Return whether each whole value matches the pattern and passes its validity check."""
         fitting = values.str.contains(f"^(?:{self.regex})$")
         if self.valid and fitting.any():
             return fitting.scatter(fitting.arg_true(), self.valid(values.filter(fitting)))
@@ -57,21 +58,21 @@ class Pattern:
 class Detector:
     info_type: InfoType
     column_names: str = ""
-    """A pattern for the words in a column's name, in small letters and with single spaces."""
+    """This pattern matches the words in a column's name, written in small letters and with single spaces."""
     technique: str = "scramble"
-    """What suits such a column, and gives the fakes in text."""
+    """This technique suits a column of the info type, and makes the fakes for findings in text."""
     patterns: tuple[Pattern, ...] = ()
     search: Callable[[Corpus], pl.DataFrame] | None = None
-    """For what no pattern finds: spans with a `likelihood`."""
+    """This function finds what no pattern can, and returns spans with a `likelihood`."""
     context: str = ""
-    """Words nearby that make a match two steps more likely."""
+    """A match that has one of these words nearby is two steps more likely."""
     against: str = ""
-    """Words just before a match that make it a step less likely."""
+    """A match that has one of these words just before it is one step less likely."""
     kinds: frozenset[ColumnKind] = CODES
     by_default: bool = True
-    """A template that names no info types looks for it."""
+    """If this is true, a template that names no info types uses the detector."""
     text_name: str = ""
-    """For a detector of part of an info type, which only templates know."""
+    """This names a detector that finds part of an info type, such as first names. Only templates use such a one."""
 
     @property
     def name(self) -> str:
@@ -90,12 +91,14 @@ class Detector:
     def _weighed(self, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
         if found.is_empty():
             return found
-        before, quotes, after = corpus.before(found, _BEFORE), corpus.quotes(found), corpus.after(found, _AFTER)
-        left, right = before.str.tail(2) + quotes.str.head(1), quotes.str.tail(1) + after.str.head(2)
+        before = corpus.before(found, _BEFORE)
+        quotes = corpus.quotes(found)
+        after = corpus.after(found, _AFTER)
+        left = before.str.tail(2) + quotes.str.head(1)
+        right = quotes.str.tail(1) + after.str.head(2)
         is_cut_out = left.str.contains("[0-9]{2}$") | right.str.contains("^[0-9]{2}")
-        is_doubtful = left.str.contains("(?:[A-Za-z_]|[0-9][.-])[A-Za-z0-9]$") | right.str.contains(
-            "^[A-Za-z0-9](?:[A-Za-z_]|[.-][0-9])"
-        )
+        is_doubtful = left.str.contains("(?:[A-Za-z_]|[0-9][.-])[A-Za-z0-9]$")
+        is_doubtful |= right.str.contains("^[A-Za-z0-9](?:[A-Za-z_]|[.-][0-9])")
         if self.against:
             is_doubtful |= before.str.contains(f"(?i)(?:{EDGE}(?:{self.against})(?:{THEN_NUMBER})?|[$€£#] ?)$")
         steps = -is_doubtful.cast(pl.Int64)
@@ -106,7 +109,7 @@ class Detector:
 
 
 def labelled(lead: str, value: str = r"[A-Za-z]{0,4}-?[0-9](?:-?[0-9A-Za-z]){3,29}") -> Pattern:
-    """A code that only the word before it gives away."""
+    """Return a pattern for a code that can be recognised only by the word before it, such as "passport"."""
     return Pattern(value, lead=f"(?i:{lead}){THEN_NUMBER}")
 
 

@@ -17,19 +17,19 @@ SHAPES = {
         r"|^(?:1[ .-]?)?\(?[0-9]{3}[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4}$"
     ),
 }
-"""Whole values that show what they are."""
+"""These patterns match whole values whose form alone shows their info type."""
 IP_ADDRESS = r"^(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9a-fA-F]{4}(?::[0-9a-fA-F]{0,4}){2,7})$"
 HANDLE = (
     r"^(?P<prefix>[@~]|acct:|user:|did:)(?P<name>[^\s:/@]+)"
     r"(?P<host>[:/@](?:[a-z0-9-]+(?:\.[a-z0-9-]+)+|localhost)(?::[0-9]+)?)$"
 )
-"""A user name with its server, such as @ida:chat.example or acct:ida/shop.example."""
+"""This pattern matches a user name with its server, such as @ida:chat.example or acct:ida/shop.example."""
 GENERIC_ACCOUNTS = """
     admin administrator anonymous api backup bot cron daemon default demo deploy editor guest http https import imap
     info jenkins json ldap localhost mail mailer mysql nginx nobody noreply oauth operator postgres postmaster root
     saml service smtp staff superadmin superuser support sysadmin sysop system test tester unknown user webmaster
 """.split()  # noqa: SIM905
-"""The names of accounts and services that belong to no person, and on which applications rely."""
+"""These accounts and services belong to no person, and applications rely on their names."""
 
 _AT = r"@|%40|\\u0040"
 _ESCAPES = {"\\n": " ", "\\r": " ", "\\t": " ", "%40": "@", "\\u0040": "@"}
@@ -46,7 +46,7 @@ NAMES_THAT_ARE_WORDS = """
 
 
 def emails_in(texts: pl.Series) -> pl.Series:
-    """Every address in the texts, in small letters."""
+    """Return every e-mail address in the texts, in small letters."""
     texts = texts.filter(texts.str.contains(_AT))
     if texts.is_empty():
         return texts
@@ -75,25 +75,26 @@ def share_in_words(values: pl.Series, kinds: Known) -> pl.Series:
 
 
 def name_parts(names: pl.Series) -> list[pl.Series]:
-    """Each name's first and last word in small letters; NULL where a word is too short or no name."""
+    """Return each name's first and last word in small letters, with NULL for a word that is too short or no name."""
     names = names.str.to_lowercase()
     parts = [names]
     if names.str.contains(r"[^\p{L}]").any():
-        first, last = names.str.extract(r"(\p{L}{2,})"), names.str.extract(r"(\p{L}{2,})\P{L}*$")
+        first = names.str.extract(r"(\p{L}{2,})")
+        last = names.str.extract(r"(\p{L}{2,})\P{L}*$")
         parts = [first, last.set((last == first).fill_null(False), None)]
     is_name = (pl.first().str.len_bytes() >= 2) & ~pl.first().is_in(_NOT_NAMES)
     return [evaluate(part, pl.when(is_name).then(pl.first())) for part in parts]
 
 
 def has_word(texts: pl.Series, words: pl.Series) -> pl.Series:
-    """Whether each text, which is in small letters, holds its row's word as a whole word."""
+    """Return whether each text, which is in small letters, holds its row's word as a whole word."""
     frame = pl.DataFrame({"text": texts, "word": words})
     spaced = " " + pl.col("text").str.replace_many(_ESCAPES).str.replace_all(r"\P{L}+", " ") + " "
     return frame.select(spaced.str.contains(" " + pl.col("word") + " ", literal=True).fill_null(False)).to_series()
 
 
 def count_words(texts: pl.Series, words: pl.Series) -> pl.DataFrame:
-    """For each `word`, the `count` of texts, in small letters, that hold it as a whole word."""
+    """Return each `word` with the `count` of texts that hold it as a whole word. The texts are in small letters."""
     near = texts.filter(texts.str.contains_any(words.to_list())).str.replace_many(_ESCAPES)
     found = _flatten(near.str.extract_all(r"\p{L}+").list.unique()).alias("word")
     return found.filter(found.is_in(words.implode())).value_counts()

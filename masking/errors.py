@@ -1,4 +1,4 @@
-"""The error that a technique raises."""
+"""Defines the error that a technique raises."""
 
 
 class Unmaskable(Exception):

@@ -17,7 +17,7 @@ _BY_KIND = {ColumnKind.UUID: "5d0c7a1e-93b4-4f62-8a17-c2e49b6d3f08", ColumnKind.
 
 @dataclass(frozen=True)
 class TypedRow:
-    """The other columns as text, each standing for both its original and its masked values."""
+    """This is a row that a user typed in. Each column's text serves as both its original and its masked value."""
 
     columns: Mapping[str, pl.Series]
 
@@ -46,7 +46,7 @@ def try_on(
     others: Mapping[str, str | None] | None = None,
     resources: Resources | None = None,
 ) -> str | None:
-    """Raises Unmaskable."""
+    """Mask one value with a throwaway key. Raise Unmaskable if the rule cannot mask it."""
     row = TypedRow({name: pl.Series([text], dtype=pl.String) for name, text in (others or {}).items()})
     context = Context(_THROWAWAY_KEY, column, width, row=row, resources=resources or Resources())
     result: str | None = step.apply(pl.Series([value]), context).item()

@@ -1,4 +1,4 @@
-"""NIST SP 800-38G FF1 encryption over arrays, with one AES call for each round."""
+"""Implements the FF1 encryption of NIST SP 800-38G over arrays, with one AES call for each round."""
 
 from collections.abc import Callable
 
@@ -61,7 +61,7 @@ def _round_function(
 
 
 def _fixed_part(key: MaskingKey, radix: int, length: int, tweaks: Array, half_bytes: int) -> Array:
-    """CBC-MAC's input to its last block, leaving out the round number and the half."""
+    """Return CBC-MAC's input to its last block, leaving out the round number and the half."""
     size = tweaks.shape[1]
     header = bytes([1, 2, 1, *radix.to_bytes(3), ROUNDS, length // 2 % 256, *length.to_bytes(4), *size.to_bytes(4)])
     message = np.zeros((len(tweaks), (size + half_bytes + 16) // 16 * 16), np.uint8)
@@ -73,7 +73,7 @@ def _fixed_part(key: MaskingKey, radix: int, length: int, tweaks: Array, half_by
 
 
 def _add(half: Array, blocks: Array, used_bytes: int, modulus: int) -> Array:
-    """(half + the number in each block's first bytes) mod modulus."""
+    """Add to each half the number in its block's first bytes, modulo `modulus`."""
     if modulus & (modulus - 1) == 0:
         last_word = np.ndarray(len(blocks), ">u8", blocks, offset=used_bytes - 8, strides=16)
         total: Array = last_word.astype(np.uint64)

@@ -20,18 +20,21 @@ _DRESSED = (
 _MOST_DECIMALS = 9
 
 Change = Callable[[Array, Array, Array], Array]
-"""(numbers, the size of each one's last digit, two random words for each) -> numbers."""
+"""Such a function returns new numbers, given numbers, the unit of each one's last digit, and two random words each."""
 
 
 def decimals_in(*numbers: object) -> int:
-    """As many as a result needs in order to honour these bounds or sizes."""
+    """Return how many decimals a result needs in order to honour these bounds or sizes."""
     return max((len(f"{n:.9f}".rstrip("0").partition(".")[2]) for n in numbers if isinstance(n, float)), default=0)
 
 
 def map_numbers(
     values: pl.Series, context: Context, change: Change, *, decimals: int | None = None, fewest: int = 0
 ) -> pl.Series:
-    """Results keep the column's number of decimals, else their original's, and stay inside the column's type."""
+    """Replace each number with what `change` returns for it, written in the same way.
+
+    A result has the column's number of decimals, or else its original's, and stays inside the column's type.
+    """
     known = decimals if decimals is not None and context.kind != ColumnKind.INTEGER else context.type.scale
 
     # A column without a fixed scale drops trailing zeros, so its 1 need not be a whole number.
@@ -42,23 +45,20 @@ def map_numbers(
         seeds = context.key.digest(pl.Series(numbers + 0.0).cast(pl.String))
         results = change(numbers, 10.0**-places, seeds)
         limit = context.type.limit
-        return (
-            results.clip(-(top := min(limit - 10.0 ** -places.min(), limit * (1 - 1e-15))), top) if limit else results
-        )
+        if not limit:
+            return results
+        top = min(limit - 10.0 ** -places.min(), limit * (1 - 1e-15))
+        return results.clip(-top, top)
 
     def plain(texts: pl.Series) -> pl.Series:
         own = evaluate(texts, (pl.first().str.len_bytes() - pl.first().str.find(".", literal=True) - 1).fill_null(0))
-        places = (
-            (own.to_numpy() if known is None else np.full(len(texts), known))
-            .astype(np.int64)
-            .clip(fewest, _MOST_DECIMALS)
-        )
+        places = own.to_numpy() if known is None else np.full(len(texts), known)
+        places = places.astype(np.int64).clip(fewest, _MOST_DECIMALS)
         return _written(changed(texts.cast(pl.Float64).to_numpy(), places), places)
 
     def huge(texts: pl.Series) -> pl.Series:
-        return pl.Series(
-            changed(texts.cast(pl.Float64, strict=False).fill_null(0).to_numpy(), np.full(len(texts), 300))
-        ).cast(pl.String)
+        numbers = texts.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
+        return pl.Series(changed(numbers, np.full(len(texts), 300))).cast(pl.String)
 
     def dressed(texts: pl.Series) -> pl.Series:
         parts = texts.str.extract_groups(_DRESSED).struct.unnest()
@@ -100,12 +100,13 @@ def _written(numbers: Array, places: Array) -> pl.Series:
     if not places.any():
         return units.cast(pl.String)
     frame = pl.DataFrame({"units": units, "places": places})
-    digits, count = pl.col("units").abs().cast(pl.String).str.zfill(pl.col("places") + 1), pl.col("places")
+    digits = pl.col("units").abs().cast(pl.String).str.zfill(pl.col("places") + 1)
+    count = pl.col("places")
     pointed = pl.when(count > 0).then(digits.str.head(-count) + "." + digits.str.tail(count)).otherwise(digits)
     return frame.select(pl.when(pl.col("units") < 0).then("-" + pointed).otherwise(pointed)).to_series()
 
 
 def fractions(seeds: Array) -> Array:
-    """Evenly spread from 0 up to 1."""
+    """Turn each seed into a number from 0 up to 1, evenly spread."""
     spread: Array = (seeds[:, 0] >> np.uint64(11)) / 2.0**53
     return spread

@@ -1,4 +1,4 @@
-"""The kinds of sensitive data, under Cloud DLP's name wherever it has one."""
+"""Lists the kinds of sensitive data, under Cloud DLP's name wherever it has one."""
 
 from enum import StrEnum
 from typing import Self
@@ -6,16 +6,17 @@ from typing import Self
 
 class InfoType(StrEnum):
     label: str
-    """What a column of this type holds, for a sentence."""
+    """The label says what a column of this type holds, in words that fit into a sentence."""
 
     def __new__(cls, name: str, label: str = "") -> Self:
         member = str.__new__(cls, name)
-        member._value_, member.label = name, label
+        member._value_ = name
+        member.label = label
         return member
 
     @property
     def has_words(self) -> bool:
-        """Whether its values are words, between which people put spaces, dots or hyphens as they please."""
+        """Return whether the type's values are words, which people join with spaces, dots or hyphens as they please."""
         return self in (InfoType.PERSON_NAME, InfoType.USER_NAME, InfoType.STREET_ADDRESS)
 
     PERSON_NAME = "PERSON_NAME", "names"

@@ -1,4 +1,4 @@
-"""The masking key, and the keyed randomness that every technique draws from."""
+"""Defines the masking key, and the keyed randomness that every technique draws from."""
 
 import hmac
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class MaskingKey:
         return self.derive("fingerprint").secret[:8].hex()
 
     def cipher(self) -> Callable[[Array], Array]:
-        """AES on each 16-byte row, in one call. For one thread."""
+        """Return a function that encrypts each 16-byte row with AES, in one call. Only one thread may use it."""
         # ECB is the bare block cipher, from which FF1 and the functions below are built.
         encryptor = Cipher(algorithms.AES(self.secret), modes.ECB()).encryptor()  # noqa: S305
 
@@ -43,13 +43,14 @@ class MaskingKey:
         return self.cipher()(blocks)
 
     def digest(self, values: pl.Series) -> Array:
-        """A pseudorandom function of each text, as two 64-bit words.
+        """Return a keyed pseudorandom hash of each text, as two 64-bit words.
 
-        It is Bernstein's protected counter sum. Unlike HMAC or CMAC it chains nothing, so two AES
-        calls serve a whole column, however long its values are.
+        It is Bernstein's protected counter sum. Unlike HMAC or CMAC it chains nothing, so two AES calls serve a whole
+        column, however long its values are.
         """
         whole_blocks, rest = np.divmod(values.str.len_bytes().to_numpy(), np.uint32(_DATA_BYTES))
-        counts, padded = whole_blocks.astype(np.int64) + 1, values + _PADDINGS.gather(rest)
+        counts = whole_blocks.astype(np.int64) + 1
+        padded = values + _PADDINGS.gather(rest)
         blocks = np.empty((counts.sum(), 4), "<u4")
         blocks[:, :3] = utf8_bytes(padded).view("<u4").reshape(-1, 3)
         blocks[:, 3] = ranks_within(counts)
@@ -64,7 +65,7 @@ class MaskingKey:
         return Characters(digits, np.full(len(values), 32)).to_series()
 
     def stream(self, seeds: Array, counts: Array) -> Array:
-        """`counts[i]` pseudorandom 32-bit words for each two-word seed, end to end."""
+        """Return `counts[i]` pseudorandom 32-bit words for each two-word seed, end to end."""
         block_counts = (counts + 3) // 4
         blocks = np.repeat(seeds, block_counts, axis=0)
         ranks = ranks_within(block_counts)

@@ -1,4 +1,4 @@
-"""The base classes of techniques' options."""
+"""Defines the base classes of the techniques' options."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -17,7 +17,7 @@ class Options(
 
     higher_hides_more: ClassVar[tuple[str, ...]] = ()
     lower_hides_more: ClassVar[tuple[str, ...]] = ()
-    """The options that can be changed one way without showing more of the original."""
+    """These two name the options that can be raised, or lowered, without showing more of the original."""
 
     def in_words(self) -> str:
         """Say in sentences what an approver should know of these options."""

@@ -1,4 +1,4 @@
-"""The hash of one password, as each kind of application stores it."""
+"""Hashes one password in each of the forms in which applications store passwords."""
 
 import hashlib
 import hmac
@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 Hasher = Callable[[bytes], str]
 
 DIGESTS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
-"""By the number of hexadecimal digits."""
+"""This gives each digest's name by its number of hexadecimal digits."""
 # The password is known, so a secret salt would protect nothing. Short ones keep a hash within its usual length.
 _BCRYPT_SETTINGS = b"$2b$10$maskgov.test.salt.000e"
 _SALT = "maskgov.test"

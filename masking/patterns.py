@@ -14,7 +14,9 @@ from masking.options import NO_NUL
 
 CUT = "\uffff"
 _MOST_REPEATS = 2000
-_SLICE_BYTES, _PATIENCE_SECONDS, _SECONDS_FOR_A_SLICE = 2**17, 5, 0.25
+_SLICE_BYTES = 2**17
+_PATIENCE_SECONDS = 5
+_SECONDS_FOR_A_SLICE = 0.25
 
 
 def _compiles(pattern: str) -> str:
@@ -27,9 +29,9 @@ def _compiles(pattern: str) -> str:
         matches_nothing = pl.Series([""]).str.contains(pattern).item()
     except pl.exceptions.ComputeError as error:
         pointer = re.search(r"\n {4}( *)\^+\nerror: (.*)", str(error))
-        raise ValueError(
-            f"at character {len(pointer[1]) + 1}: {pointer[2]}." if pointer else "it is too large."
-        ) from None
+        if pointer:
+            raise ValueError(f"at character {len(pointer[1]) + 1}: {pointer[2]}.") from None
+        raise ValueError("it is too large.") from None
     if matches_nothing:
         raise ValueError("it matches even an empty text. Use + in place of *.")
     return pattern
@@ -39,17 +41,22 @@ UsersPattern = Annotated[str, Field(min_length=1, max_length=1000, pattern=NO_NU
 
 
 def marked(values: pl.Series, pattern: str) -> pl.Series:
-    """With `CUT` on both sides of each match."""
+    """Return the values with `CUT` on both sides of each match."""
     return values.str.replace_all(pattern, f"{CUT}${{0}}{CUT}")
 
 
 def marked_in_time(values: pl.Series, pattern: str) -> pl.Series:
-    """One search is linear, but finding every match can be quadratic: so values are short, and the clock is watched."""
+    """Mark the matches of a user's pattern, and give up if that takes too long.
+
+    One search takes linear time, but finding every match can be quadratic, so the values must be short.
+    """
     ends = np.cumsum(values.str.len_bytes().to_numpy())
     starts = np.unique(np.searchsorted(ends, np.arange(0, ends[-1], _SLICE_BYTES)))
-    deadline, slices = time.monotonic() + _PATIENCE_SECONDS, []
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    slices = []
     for start, length in zip(starts.tolist(), np.diff(starts, append=len(values)).tolist(), strict=True):
         slices.append(marked(values.slice(start, length), pattern))
-        if time.monotonic() > (deadline := deadline + _SECONDS_FOR_A_SLICE):
+        deadline += _SECONDS_FOR_A_SLICE
+        if time.monotonic() > deadline:
             raise Unmaskable("takes its regular expression far too long. Make the pattern more specific.")
     return pl.concat(slices, rechunk=True)

@@ -1,4 +1,4 @@
-"""Keyed one-to-one maps of the numbers below a size."""
+"""Permutes the numbers below a given size, in an order that the key decides."""
 
 from functools import lru_cache
 
@@ -17,9 +17,10 @@ def permute(
     numbers = numbers.astype(np.uint64)
     limits = np.broadcast_to(np.asarray(sizes, np.uint64), numbers.shape)
     result = np.empty_like(numbers)
-    distinct = (
-        pl.Series(limits).unique().to_list() if len(limits) and (limits != limits[0]).any() else limits[:1].tolist()
-    )
+    if len(limits) and (limits != limits[0]).any():
+        distinct = pl.Series(limits).unique().to_list()
+    else:
+        distinct = limits[:1].tolist()
     for size in distinct:
         rows = np.flatnonzero(limits == size) if len(distinct) > 1 else slice(None)
         if size < ff1.MIN_DOMAIN:
@@ -33,24 +34,26 @@ def permute(
 
 
 def _walk(key: MaskingKey, numbers: Array, size: int, tweaks: Array | None, *, undo: bool) -> Array:
-    """FF1 on the next power of two, repeated until the result is inside the size."""
+    """Apply FF1 over the next power of two, again and again until the result is below the size (cycle walking)."""
     cipher = ff1.decrypt if undo else ff1.encrypt
     bits = (size - 1).bit_length()
     shift = np.uint64(bits - bits // 2)
     low = (np.uint64(1) << shift) - np.uint64(1)
-    result, outside = numbers.copy(), np.arange(len(numbers))
+    result = numbers.copy()
+    outside = np.arange(len(numbers))
     while len(outside):
         current = result[outside]
         tweak = b"" if tweaks is None else tweaks[outside].astype(">u8").view(np.uint8).reshape(-1, 8)
         left, right = cipher(key, 2, bits, current >> shift, current & low, tweak)
-        result[outside] = current = left << shift | right
+        current = left << shift | right
+        result[outside] = current
         outside = outside[current >= size]
     return result
 
 
 @lru_cache(maxsize=64)
 def _single_cycle(key: MaskingKey, size: int) -> Array:
-    """Each number's successor in a keyed order of all of them, so that none maps to itself."""
+    """Return each number's successor in a keyed order of all of them, so that none maps to itself."""
     blocks = np.zeros((size, 2), "<u8")
     blocks[:, 0] = np.arange(size)
     # The low bits hold the number itself, which settles ties and lets a plain sort do.

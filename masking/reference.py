@@ -31,9 +31,13 @@ def reference_page() -> str:
 
 def _section(technique: Technique) -> str:
     kinds = "any column" if technique.accepts == frozenset(ColumnKind) else ", ".join(sorted(technique.accepts))
-    facts = [f"Takes {kinds}", *(["one-to-one"] if technique.one_to_one else [])]
-    facts += [f"width {technique.min_width}"] if technique.min_width else []
-    facts += ["its options decide the length"] if technique.sets_length else []
+    facts = [f"Takes {kinds}"]
+    if technique.one_to_one:
+        facts.append("one-to-one")
+    if technique.min_width:
+        facts.append(f"width {technique.min_width}")
+    if technique.sets_length:
+        facts.append("its options decide the length")
     lines = [
         f"## {technique.name}",
         "",
@@ -54,10 +58,6 @@ def _section(technique: Technique) -> str:
 def _default(field: FieldInfo) -> object:
     if field.is_required():
         return "required"
-    return (
-        field.default.technique
-        if isinstance(field.default, Step)
-        else ""
-        if field.default in (None, {}, [])
-        else field.default
-    )
+    if isinstance(field.default, Step):
+        return field.default.technique
+    return "" if field.default in (None, {}, []) else field.default

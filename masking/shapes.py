@@ -1,4 +1,4 @@
-"""Masks that keep a text's shape: letters become letters, digits digits, and punctuation stays."""
+"""Masks a text and keeps its shape: letters become letters, digits become digits, and punctuation stays."""
 
 from collections.abc import Callable
 
@@ -91,9 +91,11 @@ def permute_within(
     text = Characters.of(values)
     table = table or alphabets(ascii_only=text.points.itemsize == 1)
     is_variable = table.size.take(text.points) > 1
-    places, counts = np.flatnonzero(is_variable), text.count(is_variable)
+    places = np.flatnonzero(is_variable)
+    counts = text.count(is_variable)
     originals = text.points.take(places).astype(np.intp)
-    size, position = table.size.take(originals).astype(np.uint32), table.position.take(originals).astype(np.uint32)
+    size = table.size.take(originals).astype(np.uint32)
+    position = table.position.take(originals).astype(np.uint32)
 
     head, head_size, steps = _pack_head(position, size, counts)
     is_head = np.zeros(len(places), bool)
@@ -126,9 +128,12 @@ def permute_within(
 
 
 def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Array, list[tuple[_Some, _Some]]]:
-    """Each text's first characters as one number, that number's limit, and who was read at each step."""
-    head, head_size = np.zeros(len(counts), np.uint64), np.ones(len(counts), np.uint64)
-    starts, left, steps = starts_of(counts), np.arange(len(counts)), []
+    """Return each text's first characters as one number, that number's limit, and what was read at each step."""
+    head = np.zeros(len(counts), np.uint64)
+    head_size = np.ones(len(counts), np.uint64)
+    starts = starts_of(counts)
+    left = np.arange(len(counts))
+    steps = []
     width = int(counts.max(initial=0))
     # Texts of one shape move in step, and slices are much faster than lists of positions.
     is_even = width and (counts == width).all() and (size.reshape(-1, width) == size[:width]).all()
@@ -138,13 +143,15 @@ def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Arra
         if is_even:
             if head_size[0] > np.uint64(_HEAD_LIMIT) // size[step]:
                 break
-            rows, characters = slice(None), slice(step, None, width)
+            rows = slice(None)
+            characters = slice(step, None, width)
         else:
             left = left[counts[left] > step]
             left = left[head_size[left] <= np.uint64(_HEAD_LIMIT) // size[starts[left] + step]]
             if not len(left):
                 break
-            rows, characters = left, starts[left] + step
+            rows = left
+            characters = starts[left] + step
         head[rows] = head[rows] * size[characters] + position[characters]
         head_size[rows] *= size[characters]
         steps.append((rows, characters))
@@ -154,7 +161,7 @@ def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Arra
 def permute_shape_avoiding(
     values: pl.Series, key: MaskingKey, is_taken: Callable[[pl.Series], pl.Series], code_page: str = ""
 ) -> pl.Series:
-    """Permute values that are not taken into others that are not, so that a technique stays one-to-one."""
+    """Permute the values, repeating any whose result `is_taken` by another form, so that a mask stays one-to-one."""
     result = permute_shape(values, key, code_page)
     while (taken := is_taken(result)).any():
         result = where(result, taken, lambda again: permute_shape(again, key, code_page))
@@ -162,14 +169,19 @@ def permute_shape_avoiding(
 
 
 def replace_digits(values: pl.Series, mask: Callable[[Array, Array], Array]) -> pl.Series:
-    """`mask` gets the number that each value's digits (19 at most) spell, and their count, and gives another."""
+    """Replace each value's digits, of which it has at most 19, and leave its other characters.
+
+    `mask` gets the numbers that the digits spell and their counts of digits, and returns other numbers.
+    """
     text = Characters.of(values)
     is_digit = text.points - np.uint8(ord("0")) < 10
-    places, counts = np.flatnonzero(is_digit), text.count(is_digit)
+    places = np.flatnonzero(is_digit)
+    counts = text.count(is_digit)
     width = int(counts.max())
     # One row for each value, with its digits at the right.
     is_used = ... if len(places) == width * len(counts) else (np.arange(width) >= width - counts[:, None]).reshape(-1)
-    digits, numbers = np.zeros((len(counts), width), np.uint8), np.zeros(len(counts), np.uint64)
+    digits = np.zeros((len(counts), width), np.uint8)
+    numbers = np.zeros(len(counts), np.uint64)
     digits.reshape(-1)[is_used] = text.points.take(places) - ord("0")
     for column in digits.T:
         numbers *= 10
@@ -177,7 +189,8 @@ def replace_digits(values: pl.Series, mask: Callable[[Array, Array], Array]) -> 
     numbers = mask(numbers, counts).astype(np.uint64)
     for column in digits.T[::-1]:
         tens = numbers // 10
-        column[:], numbers = numbers - tens * 10, tens
+        column[:] = numbers - tens * 10
+        numbers = tens
     points = text.points.copy()
     points[places] = digits.reshape(-1)[is_used] + ord("0")
     return Characters(points, text.lengths).to_series()
@@ -191,8 +204,10 @@ def random_text(key: MaskingKey, seeds: Array, lengths: Array, alphabet: bytes) 
 
 def match_case(results: pl.Series, originals: pl.Series) -> pl.Series:
     """Write the result in capitals or in small letters if its original was."""
-    result, original = pl.col("result"), pl.col("original")
-    has_small, has_capital = original.str.contains(r"\p{Ll}"), original.str.contains(r"\p{Lu}")
+    result = pl.col("result")
+    original = pl.col("original")
+    has_small = original.str.contains(r"\p{Ll}")
+    has_capital = original.str.contains(r"\p{Lu}")
     if originals.str.contains("[A-Z][a-z]").all():
         return results
     frame = pl.DataFrame({"result": results, "original": originals})

@@ -1,4 +1,4 @@
-"""A technique with its options, and the handling of NULLs, spaces and arrays that all techniques share."""
+"""Applies a technique with its options, and handles NULLs, spaces and arrays in one way for all techniques."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -31,8 +31,12 @@ def spelt_out(rule: Written) -> dict[str, Any]:
 
 
 def _depth(written: object) -> int:
-    inner = written.values() if isinstance(written, dict) else written if isinstance(written, list) else ()
-    return max(map(_depth, inner), default=0) + (isinstance(written, dict) and "technique" in written)
+    if isinstance(written, dict):
+        own = 1 if "technique" in written else 0
+        return own + max(map(_depth, written.values()), default=0)
+    if isinstance(written, list):
+        return max(map(_depth, written), default=0)
+    return 0
 
 
 def _techniques() -> dict[str, Technique]:
@@ -44,17 +48,18 @@ def _techniques() -> dict[str, Technique]:
 class Step(BaseModel, frozen=True):
     technique: str
     options: dict[str, Any] = {}
-    """With their defaults filled in, so that a plan does not depend on a later release's."""
+    """The options have their defaults filled in, so that a plan does not depend on a later release's defaults."""
 
     @classmethod
     def parse(cls, written: object) -> Self:
-        """Raises ValueError, with a message for the rule's author."""
+        """Parse a rule as a user wrote it. If it is not valid, raise ValueError with a message for its author."""
         given = {"technique": written} if isinstance(written, str) else written
         if not isinstance(given, dict) or not isinstance(given.get("technique"), str):
             raise ValueError("A rule is a technique's name, or a mapping such as {technique: date_shift, days: 90}.")
         if _depth(given) > _DEEPEST:
             raise ValueError(f"Rules are nested more than {_DEEPEST} deep. Join their conditions with AND.")
-        options, known = dict(given), _techniques()
+        options = dict(given)
+        known = _techniques()
         name = options.pop("technique").strip().lower()
         if name not in known:
             close = get_close_matches(name, known, n=1)
@@ -89,7 +94,7 @@ class Step(BaseModel, frozen=True):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        """For a step inside another, which names its subject itself."""
+        """Return the columns that this step reads when it is inside another, including the subject that it names."""
         return (*self.declaration.reads, *([self.options["subject"]] if "subject" in self.options else []))
 
     def walk(self) -> Iterator["Step"]:
@@ -131,7 +136,7 @@ class Step(BaseModel, frozen=True):
         return values
 
     def apply_inside(self, values: pl.Series, context: Context) -> pl.Series:
-        """As part of another rule, for which the plan has settled neither width nor subject."""
+        """Apply this step as part of another rule. The plan has then settled neither its width nor its subject."""
         room = context.type.max_length
         context = replace(context, width=room if room and room < self.declaration.min_width else None)
         if context.row and (subject := self.options.get("subject")):
@@ -139,7 +144,8 @@ class Step(BaseModel, frozen=True):
         return self.apply(values, context)
 
     def _apply(self, values: pl.Series, context: Context) -> pl.Series:
-        technique, is_text = self.declaration, context.kind == ColumnKind.TEXT
+        technique = self.declaration
+        is_text = context.kind == ColumnKind.TEXT
         cores = values.str.strip_chars() if is_text and technique.trims else values
         is_filled = cores.str.contains("[0-9]") if context.kind in NUMBERS - {ColumnKind.INTEGER} else cores != ""
         is_filled = is_filled.fill_null(False) if is_filled.has_nulls() else is_filled
@@ -153,20 +159,22 @@ class Step(BaseModel, frozen=True):
         if is_text and technique.trims and (cores != values).any():
             results = _with_spaces_of(values, results)
             # A result that just fits may not do so with its original's spaces round it.
-            if (room := context.type.max_length) and (too_long := results.str.len_chars() > room).any():
-                results = _with_spaces_of(values, masked(replace(filled, width=0))).zip_with(
-                    too_long.fill_null(False), results
-                )
+            room = context.type.max_length
+            if room and (too_long := results.str.len_chars() > room).any():
+                shorter = _with_spaces_of(values, masked(replace(filled, width=0)))
+                results = shorter.zip_with(too_long.fill_null(False), results)
         return results
 
     def _account(self, originals: pl.Series, results: pl.Series, filled: int, context: Context) -> None:
-        technique, ledger = self.declaration, context.ledger
+        technique = self.declaration
+        ledger = context.ledger
         if technique.is_scanned:
             context.note_unreplaced(results)
         if technique.has_parts or not self.masks:
             return
         ledger.filled += filled
-        if (is_same := originals == results).any():
+        is_same = originals == results
+        if is_same.any():
             same = originals.filter(is_same)
             is_number = same.str.contains("[0-9]") if context.kind in NUMBERS else True  # not NaN or Infinity
             missed = int((~same.str.contains(technique.leaves) & is_number).sum())
@@ -183,7 +191,7 @@ class NestingOptions(KeyedOptions, frozen=True):
 
 @dataclass(frozen=True)
 class Replaced:
-    """Values that one rule replaces whole, with what it needs to replace them alike elsewhere."""
+    """This holds values that one rule replaces whole, with all that is needed to replace them alike elsewhere."""
 
     originals: pl.Series
     step: Step
@@ -194,13 +202,13 @@ class Replaced:
 
 @dataclass
 class DryRunLedger(Ledger):
-    """The ledger of a dry run also learns which values would be replaced."""
+    """The ledger of a dry run also records which values would be replaced."""
 
     replaced: list[Replaced] = field(default_factory=list)
 
 
 Inner = Annotated[Step, BeforeValidator(Step.parse), PlainSerializer(Step.as_written)]
-"""An option that is itself a rule."""
+"""An option of this type is itself a rule."""
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,10 @@ from masking.shapes import compose, match_case, scramble
 
 
 def substitute_word(values: pl.Series, words: pl.Series, key: MaskingKey, *, narrow: bool) -> pl.Series:
-    """`words` is ordered by length. No value gets itself, and in a narrow column none gets a longer word."""
+    """Replace each value with one of `words`, which are ordered by length.
+
+    No value gets itself, and in a narrow column none gets a longer word.
+    """
     lengths = words.str.len_chars().to_numpy()
 
     def pick(originals: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""What a technique declares. Forms, the plan's checks, its wording and the manual all read this."""
+"""Defines what a technique declares. Forms, the plan's checks, its wording and the manual all read this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ Mask = Callable[[pl.Series, Any, Context], pl.Series]
 
 
 class Residue(IntEnum):
-    """How much of the original a result holds."""
+    """This grades how much of the original value a result still holds."""
 
     NOTHING = 0
     SUBSTITUTE = 1
-    """A pick from a list, which many originals share."""
+    """The result is picked from a list, and many originals share it."""
     PSEUDONYM = 2
-    """It stands for one original, for whoever has the key or can guess."""
+    """The result stands for one original, which someone who has the key or can guess could identify."""
     PART = 3
     ALL = 4
 
@@ -34,26 +34,26 @@ class Technique:
     reveals: str
     accepts: frozenset[ColumnKind]
     mask: Mask
-    """Gets values that are neither NULL nor empty."""
+    """This function masks values, which are neither NULL nor empty."""
     example: str
-    """An invented value that shows what it does."""
+    """This invented value is used to show what the technique does."""
     example_options: dict[str, Any] | None = None
-    """For a technique that does not work without options."""
+    """The example uses these options, if the technique does not work without any."""
     residue: Residue = Residue.PSEUDONYM
     options: type[Options] = KeyedOptions
     key_space: str = ""
-    """Shared by techniques whose results must agree; otherwise each has its own."""
+    """Techniques whose results must agree share a key space. Without one, a technique has its own."""
     one_to_one: bool = False
     is_sparse: bool = False
-    """Its results are so rare among real values that they may share a unique column with kept ones."""
+    """The results are so rare among real values that they may share a unique column with kept ones."""
     min_width: int = 0
-    """A result is no longer than this or than its original."""
+    """A result is no longer than this width or its original, whichever is longer."""
     sets_length: bool = False
     """The options decide how long a result is, so `min_width` says nothing."""
     info_type: InfoType | None = None
-    """What the replaced values are, unless the source's own label says."""
+    """The replaced values are of this info type, unless the source's own label says otherwise."""
     has_subject: bool = False
-    """Reads the columns that say whose value it is."""
+    """The technique reads the columns that say whose value it is."""
     one_to_one_per_subject: bool = False
     reads: tuple[str, ...] = ()
     reads_masked: tuple[str, ...] = ()
@@ -62,23 +62,23 @@ class Technique:
     gives_null: bool = False
     may_give_null: bool = False
     trims: bool = True
-    """Gets its values without the spaces round them, which are then put back."""
+    """The technique gets its values without the spaces round them, which are then put back."""
     has_parts: bool = False
-    """Hands parts of a value to other techniques, which answer to the checks for them."""
+    """The technique hands parts of a value to other techniques, and the checks count those parts instead."""
     opens_documents: bool = False
-    """Reads through wrappers, such as compression."""
+    """The technique reads through wrappers, such as compression."""
     finds: bool = False
-    """Replaces only what it finds in a text."""
+    """The technique replaces only what it finds in a text."""
     is_scanned: bool = False
-    """Its results may hold originals, so the leak scan reads them."""
+    """The results may hold originals, so the leak scan reads them."""
     is_exact: bool = False
-    """Chance leaves no value as it was, so a single one fails the run."""
+    """No value stays the same by chance, so a single unchanged value fails the run."""
     leaves: str = r"^[^\p{L}\p{N}]*$"
-    """A pattern for the values that may rightly come out as they went in."""
+    """This pattern matches the values that may rightly come out unchanged."""
 
     def takes(self, column: ColumnType) -> bool:
         return column.kind in self.accepts or self.reads_as_text(column)
 
     def reads_as_text(self, column: ColumnType) -> bool:
-        """Return whether it masks the text that a binary column holds."""
+        """Return whether the technique masks the text that a binary column holds."""
         return column.is_binary and column.kind not in self.accepts and ColumnKind.TEXT in self.accepts

@@ -17,7 +17,7 @@ _ARRAY_PIECE = rf'(?s){QUOTED}|^\[[^=]*=|[{{}},]+|[^{{}},"]+'
 class Tokens:
     texts: pl.Series
     counts: Array
-    """How many each value has."""
+    """This says how many of the texts belong to each value."""
 
     @classmethod
     def of(cls, lists: pl.Series) -> Self:
@@ -28,11 +28,10 @@ class Tokens:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def joined(self, *changes: tuple[Array, pl.Series]) -> pl.Series:
-        """The values again, with new texts at the given positions."""
+        """Join the pieces into values again, with new texts at the given positions."""
         texts = scattered(self.texts, changes).fill_null("")
-        ends = np.concatenate(([0], np.cumsum(texts.str.len_bytes().to_numpy(), dtype=np.int64)))[
-            np.cumsum(self.counts)
-        ]
+        offsets = np.concatenate(([0], np.cumsum(texts.str.len_bytes().to_numpy(), dtype=np.int64)))
+        ends = offsets[np.cumsum(self.counts)]
         return cut(texts.str.join("").cast(pl.Binary), np.diff(ends, prepend=0))
 
 
@@ -48,7 +47,7 @@ def elements_of(arrays: pl.Series) -> pl.Series:
 
 
 def map_elements(arrays: pl.Series, mask: Callable[[pl.Series, Array], pl.Series]) -> pl.Series:
-    """Masks each element of arrays written as PostgreSQL does. `mask` is also told each element's row."""
+    """Mask each element of arrays that are written as PostgreSQL writes them. `mask` also gets each element's row."""
     tokens = Tokens.of(arrays.str.extract_all(_ARRAY_PIECE))
     is_first = np.diff(tokens.owners, prepend=-1) > 0  # an opening brace, or the bounds
     places = np.flatnonzero(~is_first & ~tokens.texts.str.contains(r"^(?:[{},]+|NULL)$").to_numpy())

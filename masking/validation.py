@@ -1,4 +1,4 @@
-"""Words pydantic's errors. Its own texts quote the input, and speak of patterns and classes."""
+"""Rewords pydantic's errors for users. Pydantic's own texts quote the input, and speak of patterns and classes."""
 
 import re
 from collections import defaultdict
@@ -40,7 +40,7 @@ _BY_FAMILY = {
     **dict.fromkeys(["dict", "mapping", "model", "dataclass"], _MAPPING),
     **dict.fromkeys(["list", "tuple", "set", "frozen"], _LIST),
 }
-"""By the first word of the error's type."""
+"""These messages are chosen by the first word of the error's type."""
 
 _NAME = "a name of letters, digits, dots, hyphens and underscores"
 _PARAMETER = "a parameter such as $extra: a $, then letters, digits and underscores, with no digit first"
@@ -57,14 +57,14 @@ _BY_PATTERN = {
     r"^[^\x00.]*$": "it must be one name, without a dot",
     r"[^\W_]": "it needs a letter or a digit",
 }
-"""By a part of the pattern. The first that fits counts."""
+"""These messages are chosen by a part of the pattern that failed. The first that fits counts."""
 UNWORDED = "it is not written as this setting needs"
 
 _ALTERNATIVE = re.compile(
     r"(list|dict|tuple|literal|(\w+-)?enum|function-\w+|json-or-python|lax-or-strict|nullable|union)\[.*\]"
     r"|constrained-\w+|str|int|float|bool|decimal"
 )
-"""Pydantic puts the name of each type that it tried into the error's place."""
+"""This matches the names of the types that pydantic tried, which it puts into an error's location."""
 
 
 def pattern_in_words(pattern: str) -> str:
@@ -72,7 +72,8 @@ def pattern_in_words(pattern: str) -> str:
 
 
 def _in_words(detail: ErrorDetails) -> str:
-    kind, context = detail["type"], detail.get("ctx", {})
+    kind = detail["type"]
+    context = detail.get("ctx", {})
     if kind == "value_error":  # one of maskgov's own sentences
         return detail["msg"].removeprefix("Value error, ")
     if kind == "string_pattern_mismatch":
@@ -104,5 +105,7 @@ def problems_of(error: ValidationError) -> list[str]:
     problems = []
     for place, ways in by_place.items():
         message = "; or ".join(ways)
-        problems.append(f"{place + ': ' if place else ''}{message}{'' if message.endswith(('.', '?')) else '.'}")
+        prefix = f"{place}: " if place else ""
+        ending = "" if message.endswith((".", "?")) else "."
+        problems.append(prefix + message + ending)
     return problems

@@ -1,3 +1,5 @@
+"""Detects e-mail addresses, phone numbers and user names."""
+
 import polars as pl
 
 from masking.columns import TEXT_ONLY

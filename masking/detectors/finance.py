@@ -1,3 +1,5 @@
+"""Detects the numbers of payment cards, banks and bank accounts."""
+
 from masking import checksums
 from masking.columns import TEXT_ONLY
 from masking.detector import EDGE, GAP, Detector, Likelihood, Pattern, labelled

@@ -1,4 +1,4 @@
-"""Facts about a person that identify nobody on their own."""
+"""Detects facts about a person that identify nobody on their own, such as age, gender or religion."""
 
 from masking.columns import TEXT_ONLY, ColumnKind
 from masking.detector import CODES, EDGE, Detector, Likelihood, Pattern, terms
@@ -8,7 +8,8 @@ _MONTH = (
     r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
     r"|nov(?:ember)?|dec(?:ember)?)\.?"
 )
-_DAY, _YEAR = "[0-3]?[0-9](?:st|nd|rd|th)?", "(?:19|20)[0-9]{2}"
+_DAY = "[0-3]?[0-9](?:st|nd|rd|th)?"
+_YEAR = "(?:19|20)[0-9]{2}"
 _DATE = (
     rf"{_YEAR}[/.-][01]?[0-9][/.-][0-3]?[0-9]|[0-3]?[0-9][/.-][0-3]?[0-9][/.-](?:19|20)?[0-9]{{2}}"
     rf"|{_DAY}[ -](?:of )?{_MONTH}(?:,?[ -]{_YEAR}|{EDGE})|{_MONTH} {_DAY}(?:,? {_YEAR})?{EDGE}"

@@ -1,4 +1,4 @@
-"""People's names in English prose, from word lists and the words around them, and from the model if there is one."""
+"""Detects people's names in English prose, by word lists, by nearby words, and by the model if there is one."""
 
 import polars as pl
 
@@ -49,7 +49,7 @@ def _next(name: str) -> pl.Expr:
 
 
 def _classified(corpus: Corpus) -> pl.DataFrame:
-    """The words that could be part of a name, or its title."""
+    """Return the words that could be part of a name or be its title, each with flags for what it looks like."""
     words = corpus.words.with_columns(known=look_up(corpus.words["folded"])).with_row_index("number")
     is_capital = pl.col("text").str.contains(r"^\p{Lu}")
     is_linking = pl.col("folded").is_in([*PARTICLES.split("|"), *TITLES.split("|")])
@@ -57,10 +57,8 @@ def _classified(corpus: Corpus) -> pl.DataFrame:
     words = words.filter((might_be | is_linking) & (pl.col("folded") >= "a")).with_columns(capital=is_capital)
     is_next = (pl.col("number").diff() == 1) & (pl.col("row").diff() == 0)
     gap_start = words.select(pl.when(is_next).then(pl.col("end").shift()).otherwise("start")).to_series()
-    length, is_popular = (
-        pl.col("end") - pl.col("start"),
-        is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME),
-    )
+    length = pl.col("end") - pl.col("start")
+    is_popular = is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME)
     return words.with_columns(
         gap=corpus.between(gap_start, words["start"]),
         title=_is(TITLES),
@@ -76,7 +74,7 @@ def _classified(corpus: Corpus) -> pl.DataFrame:
 
 
 def _runs(words: pl.DataFrame) -> pl.DataFrame:
-    """Neighbouring words that may be one name, with what is known of them together."""
+    """Group neighbouring words that may be one name, and return each group with what is known of its words."""
     c = pl.col
     is_dotted = c("gap").is_in([". ", "."]) & (_last("initial") | _last("title"))
     words = words.with_columns(joined=c("gap").is_in([" ", "\xa0", "-", "'", "\u2019"]) | is_dotted)
@@ -121,8 +119,10 @@ def _runs(words: pl.DataFrame) -> pl.DataFrame:
 
 
 def _from_lists(corpus: Corpus) -> pl.DataFrame:
-    runs, c = _runs(_classified(corpus)), pl.col
-    before, after = corpus.before(runs, 24), corpus.after(runs, 16)
+    runs = _runs(_classified(corpus))
+    c = pl.col
+    before = corpus.before(runs, 24)
+    after = corpus.after(runs, 16)
     runs = runs.with_columns(
         named=before.str.contains(rf"(?i-u)(?:{_NAMES_SOMEONE})[\s:,]+$"),
         greeted=before.str.contains(rf"(?i-u){_GREETS}[\s:,]+$") | after.str.contains(f"(?i){_ACTS}"),
@@ -135,7 +135,8 @@ def _from_lists(corpus: Corpus) -> pl.DataFrame:
         | after.str.contains(r"^, \p{Lu}\p{Ll}"),
         led_to=before.str.contains(r"(?i-u)\b(?:in|at|near|the|an?) $"),
     )
-    several, could_be = c("count") > 1, c("sure") | c("foreign")
+    several = c("count") > 1
+    could_be = c("sure") | c("foreign")
     is_whole = (c("first") & (c("last") | c("given") | c("foreign"))) | c("has_initial")
     is_likely = (several & is_whole & (could_be | c("popular"))) | (
         c("named") & (could_be | (c("capital") & c("popular")))
@@ -160,7 +161,8 @@ def _from_lists(corpus: Corpus) -> pl.DataFrame:
 
 def find_names(corpus: Corpus) -> pl.DataFrame:
     found = _from_lists(corpus)
-    if (entities := corpus.entities) is None:
+    entities = corpus.entities
+    if entities is None:
         return found
     people = entities.filter(label="PER").select("start", "end", likelihood=pl.lit(Likelihood.LIKELY.value, pl.Int64))
     # The model settles what the lists leave in doubt. Where it sees only half a name, they give the rest.
@@ -169,7 +171,7 @@ def find_names(corpus: Corpus) -> pl.DataFrame:
 
 
 def _part_of_names(name: str, cut: str) -> Detector:
-    """A name of one word counts as both."""
+    """Return a detector of first or of last names. A name of one word counts as both."""
 
     def search(corpus: Corpus) -> pl.DataFrame:
         found = find_names(corpus)

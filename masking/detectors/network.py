@@ -1,3 +1,5 @@
+"""Detects network addresses, web addresses, and the ids that other services give their users."""
+
 import polars as pl
 
 from masking.columns import TEXT_ONLY, ColumnKind

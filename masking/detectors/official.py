@@ -1,4 +1,4 @@
-"""Numbers that a state, an insurer or a maker issues."""
+"""Detects the numbers that a state, an insurer or a manufacturer issues."""
 
 from masking import checksums
 from masking.columns import TEXT_ONLY

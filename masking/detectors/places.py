@@ -1,4 +1,4 @@
-"""Street addresses as they are written in Europe and the Americas, postcodes, and the names of places."""
+"""Detects street addresses as they are written in Europe and the Americas, postcodes, and the names of places."""
 
 import polars as pl
 
@@ -95,7 +95,8 @@ def _find_addresses(corpus: Corpus) -> pl.DataFrame:
     near = _round_digits(corpus)
     windows = Corpus(corpus.quotes(near))
     found = pl.concat([*(pattern.find(windows) for pattern in _STREETS), _bare_streets(windows)])
-    moved = near["start"].to_numpy()[rows := windows.rows_of(found["start"])] - windows.starts[rows]
+    rows = windows.rows_of(found["start"])
+    moved = near["start"].to_numpy()[rows] - windows.starts[rows]
     found = found.with_columns(pl.col("start", "end") + moved)
     if corpus.entities is not None:
         found = pl.concat([found, _numbered_places(corpus, corpus.entities.filter(label="LOC"))])
@@ -115,7 +116,8 @@ def _round_digits(corpus: Corpus) -> pl.DataFrame:
 
 def _bare_streets(corpus: Corpus) -> pl.DataFrame:
     found = corpus.matches(_BARE_STREET)
-    before, after = corpus.before(found, 60), corpus.after(found, 60)
+    before = corpus.before(found, 60)
+    after = corpus.after(found, 60)
     known = look_up(squeezed(corpus.quotes(found).str.extract(r"(\pL+)\.? [0-9]")))
     is_foreign = known.to_frame("known").select(~is_known_as(WORD | Known.PROPER_NOUN)).to_series()
     is_foreign &= ~corpus.quotes(found).str.contains(r"(?:^| )[A-Z.]{2,6} [0-9]")  # as in 15 USC 1681
@@ -129,7 +131,7 @@ def _bare_streets(corpus: Corpus) -> pl.DataFrame:
 
 
 def _numbered_places(corpus: Corpus, places: pl.DataFrame) -> pl.DataFrame:
-    """A place that the model names, with what looks like a house number."""
+    """Return those of the model's places that are followed by what looks like a house number."""
     number = corpus.after(places, 12).str.extract(r"^(\.? [0-9]{1,3}[A-Za-z]?)(?:$|[,\n]|\.(?:\s|$))").str.len_chars()
     found = places.select("start", end=pl.col("end") + number, likelihood=pl.lit(int(Likelihood.POSSIBLE), pl.Int64))
     return found.drop_nulls()
@@ -146,7 +148,8 @@ def _find_places(corpus: Corpus) -> pl.DataFrame:
         int(Likelihood.UNLIKELY) + (is_plain | is_major | pl.col("is_long")).cast(pl.Int64) + pl.col("is_led_to")
     )
     found = found.filter(quotes.str.contains(r"^\p{Lu}")).select("start", "end", likelihood=likelihood)
-    if (entities := corpus.entities) is not None:
+    entities = corpus.entities
+    if entities is not None:
         named = entities.filter(label="LOC")
         named = spans(named["start"], named["end"]).with_columns(likelihood=pl.lit(int(Likelihood.LIKELY), pl.Int64))
         found = pl.concat([found.filter(~overlaps(found, entities)), named])

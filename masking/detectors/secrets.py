@@ -1,3 +1,5 @@
+"""Detects passwords, password hashes, tokens and private keys."""
+
 from masking.columns import ColumnKind
 from masking.detector import EDGE, Detector, Likelihood, Pattern
 from masking.info_types import InfoType

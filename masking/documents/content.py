@@ -14,11 +14,15 @@ _CONTROL = re.compile(r"[\x01-\x08\x0b\x0e-\x1f\x7f-\x9f]")
 _UTF16 = re.compile(rb"(?:\xff\xfe)?(?:[^\0]\0){4}")
 _PICKLE = re.compile(rb"\x80[\x02-\x05].*\.\Z", re.DOTALL)
 _NOT_PRINTABLE = bytes([*range(9), 11, 12, *range(14, 32), *range(127, 256)])
-_GZIP, _ZLIB, _RAW_DEFLATE = 31, 15, -15
+_GZIP = 31
+_ZLIB = 15
+_RAW_DEFLATE = -15
 _MOST_COMPRESSIONS = 3
 
 
 class Content(NamedTuple):
+    """This holds the texts found in some bytes, and a function that rebuilds the bytes with new texts."""
+
     parts: Sequence[Part]
     join: Callable[[Mapping[int, str | None]], bytes]
 
@@ -62,7 +66,10 @@ def _as_text(data: bytes, encoding: str) -> Content:
 
 
 def _as_runs(data: bytes, *, is_opaque: bool) -> Content:
-    """A new text takes just the room of the old one, so that any lengths and offsets among the bytes stay right."""
+    """Return the runs of text among other bytes.
+
+    A new text takes exactly the room of the old one, so that any lengths and offsets in the bytes stay right.
+    """
     runs = list((_LONG_RUN if is_opaque else _RUN).finditer(data))
     role = Role.AMONG_OPAQUE if is_opaque else Role.FRAGMENT
     # An empty part tells readers that the bytes were there.
@@ -80,7 +87,7 @@ def _as_runs(data: bytes, *, is_opaque: bool) -> Content:
 
 
 def content_of(data: bytes, budget: Budget, *, takes_runs: bool, depth: int = 0) -> Content | None:
-    """Return None for bytes that show no sign of holding text."""
+    """Return the texts in these bytes, decompressing them if need be, or None if they show no sign of text."""
     if encoding := encoding_of(data):
         return _as_text(data, encoding)
     if depth < _MOST_COMPRESSIONS and (found := _inflated(data, budget)):

@@ -39,7 +39,7 @@ def _unescaped(escape: str) -> str:
 
 
 class Unescaped:
-    """The texts of a corpus that have escapes, without them."""
+    """This holds those texts of a corpus that have escapes, with the escapes undone."""
 
     def __init__(self, corpus: Corpus) -> None:
         self.rows = np.flatnonzero(corpus.texts.str.contains(ESCAPE).to_numpy())
@@ -55,11 +55,15 @@ class Unescaped:
         self.corpus = corpus.with_texts(self._escaped.rewritten(self._escapes, plain))
 
     def in_original(self, found: pl.DataFrame) -> pl.DataFrame:
-        """Move spans of `corpus` to the text that had the escapes. A span takes all of an escape that it touches."""
+        """Map spans of the unescaped texts back to the original ones.
+
+        A span covers all of any escape that it touches.
+        """
         old_starts, old_ends = (self._escapes[edge].to_numpy() for edge in ("start", "end"))
         removed: Array = np.cumsum(old_ends - old_starts - self._lengths)
         new_ends = old_ends - removed
-        starts, ends = found["start"].to_numpy(), found["end"].to_numpy()
+        starts = found["start"].to_numpy()
+        ends = found["end"].to_numpy()
         before = np.concatenate(([0], removed))
         starts = starts + before[np.searchsorted(new_ends, starts, side="right")]
         ends = ends + before[np.searchsorted(new_ends - self._lengths, ends)]

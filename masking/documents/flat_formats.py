@@ -1,4 +1,4 @@
-"""The formats that do not nest: hstore, a form's fields, and delimited lists."""
+"""Reads and writes the formats that do not nest: hstore, the fields of a web form, and delimited lists."""
 
 import re
 from functools import partial
@@ -30,7 +30,7 @@ def _split_hstore(text: str, budget: Budget) -> Split:
 
 
 def _as_field(original: str, text: str | None) -> str:
-    """A sign that stood there unescaped still does."""
+    """Escape a text for a form field. A character that the original left unescaped stays unescaped."""
     return quote_plus(text or "", safe="#*" + "".join(set(original) & set("@:/,[]")))
 
 
@@ -57,4 +57,4 @@ def _split_list(text: str, budget: Budget) -> Split:
 HSTORE = Format("hstore", rf"(?s)^{_PAIR}(?:,\s*{_PAIR})*$", one_by_one(_split_hstore))
 FORM = Format("form", rf"^{_FIELD}(?:&{_FIELD})+$", one_by_one(_split_form), lead="{}=")
 LIST = Format("list", r"\S", one_by_one(_split_list))
-"""Any text could be one, so it is read only where a rule says so."""
+"""Any text could be a list, so a text is read as one only where a rule says so."""

@@ -1,4 +1,4 @@
-"""What a format declares: how to tell its documents, cut them into parts, and put them together again."""
+"""Defines what a format declares: how to recognise its documents, cut them into parts, and join them again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,27 +13,30 @@ from masking.errors import Unmaskable
 
 DEEPEST_NESTING = 100
 MOST_EXPANDED_BYTES = 128 * 2**20
-KEY_MARK, INDEX_MARK = "\x01", "\x02"
+KEY_MARK = "\x01"
+INDEX_MARK = "\x02"
 """In a part's path, these stand before each key and each index."""
 PARTS = pl.Schema({"owner": pl.Int64, "text": pl.String, "path": pl.String, "role": pl.Int8})
 
 
 class Role(IntEnum):
+    """This says what a part is within its document."""
+
     STRING = 0
-    """It may be a document again."""
+    """A string may itself hold another document."""
     BARE = 1
-    """A number, or true or false."""
+    """A bare part is a number, true or false."""
     KEY = 2
     MARKUP = 3
-    """A comment, a tag or a class name."""
+    """Markup is a comment, a tag or a class name."""
     FRAGMENT = 4
-    """Text round an encoded run, or among bytes."""
+    """A fragment is text that stands round an encoded run, or among bytes."""
     AMONG_OPAQUE = 5
-    """Text among bytes of which most cannot be read, as in a picture."""
+    """Such a part is text among bytes of which most cannot be read, as in a picture."""
 
 
 class Budget:
-    """Stops compressed cells from filling the memory."""
+    """This limits how far compressed cells may expand, so that they cannot fill the memory."""
 
     def __init__(self) -> None:
         self.left = MOST_EXPANDED_BYTES
@@ -54,24 +57,24 @@ def refuse_if_too_deep(depth: int, name: str) -> None:
 
 @dataclass(frozen=True)
 class Cut:
-    """Some documents of one format, in parts."""
+    """This holds several documents of one format, cut into parts."""
 
     rows: Array
-    """Which of the given texts are such documents."""
+    """These are the positions of the given texts that are documents of the format."""
     parts: pl.DataFrame
-    """As `PARTS`, in order. An owner is a position in `rows`."""
+    """The parts have the schema `PARTS` and are in order. A part's `owner` is its document's position in `rows`."""
     join: Callable[[Array, pl.Series], pl.Series]
-    """Takes the positions of some parts, in order, with their new texts. Returns all the documents."""
+    """This function takes the positions of some parts, in order, and their new texts. It returns all documents."""
 
 
 @dataclass(frozen=True)
 class Format:
     name: str
     pattern: str
-    """Every such document matches it."""
+    """Every document of the format matches this pattern, though other texts may too."""
     cut: Callable[[pl.Series, Budget], Cut]
     lead: str = '"{}": "'
-    """How a key reads just before its value, for the detectors that go by such words."""
+    """This is how a key is written just before its value. Some detectors go by the word before a value."""
 
 
 class Part(NamedTuple):
@@ -81,14 +84,16 @@ class Part(NamedTuple):
 
 
 class Split(NamedTuple):
-    """One document, in parts."""
+    """This holds one document, cut into parts."""
 
     parts: Sequence[Part]
     join: Callable[[Mapping[int, str | None]], str]
-    """Takes new texts by the parts' positions. None stands for NULL."""
+    """This function rebuilds the document from new texts, keyed by the parts' positions. None stands for NULL."""
 
 
 class Span(NamedTuple):
+    """This is a part with its place in the document's text, and the function that writes a new text there."""
+
     start: int
     end: int
     part: Part
@@ -96,10 +101,11 @@ class Span(NamedTuple):
 
 
 def spliced(text: str, spans: Sequence[Span]) -> Split:
-    """Return the parts of a text, in which only a changed part is written anew."""
+    """Return a text's parts, which are joined again by rewriting only the spans that changed."""
 
     def join(changes: Mapping[int, str | None]) -> str:
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for position in sorted(changes):
             span = spans[position]
             pieces += [text[done : span.start], span.write(changes[position])]
@@ -110,15 +116,17 @@ def spliced(text: str, spans: Sequence[Span]) -> Split:
 
 
 def one_by_one(split: Callable[[str, Budget], Split | None]) -> Callable[[pl.Series, Budget], Cut]:
-    """Adapt a reader of single documents, for the formats that no pattern can cut."""
+    """Turn a parser of single documents into one of whole columns, for a format that no pattern can cut."""
 
     def cut(texts: pl.Series, budget: Budget) -> Cut:
         originals = texts.to_list()
         distinct = {text: split(text, budget) for text in dict.fromkeys(originals)}
         found = {row: one for row, text in enumerate(originals) if (one := distinct[text]) is not None}
-        rows, splits = np.array(list(found), np.int64), list(found.values())
+        rows = np.array(list(found), np.int64)
+        splits = list(found.values())
         counts = np.array([len(one.parts) for one in splits], np.int64)
-        owners, firsts = np.repeat(np.arange(len(splits)), counts), starts_of(counts)
+        owners = np.repeat(np.arange(len(splits)), counts)
+        firsts = starts_of(counts)
         parts = [part for one in splits for part in one.parts]
         columns = {
             "owner": owners,

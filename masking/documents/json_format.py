@@ -1,4 +1,4 @@
-"""JSON, cut by one pattern for a whole column. Whatever is not changed keeps its spelling."""
+"""Reads and writes JSON, cutting a whole column with one pattern. Whatever is not changed keeps its spelling."""
 
 import json
 
@@ -35,18 +35,19 @@ def _quoted(texts: pl.Series) -> pl.Series:
 
 
 def _written(texts: pl.Series, was_bare: pl.Series) -> pl.Series:
-    """A string stays a string. So does a number stay a number, where its rule gives one."""
+    """Write the texts as JSON values. A string stays a string, and a number stays a number if its rule gave one."""
     bare = where(texts, was_bare, lambda some: some.str.replace("^(-?)0+([0-9])", "${1}${2}"))
     stays_bare = was_bare & (bare.str.contains(_NUMBER) | bare.is_in(["true", "false"]))
     return bare.zip_with(stays_bare.fill_null(False), _quoted(texts)).fill_null("null")
 
 
 def _paths(names: pl.Series, name_ids: Array, opens: Array, closes: Array) -> tuple[pl.Series, Array]:
-    """Return the distinct paths, and which is each piece's. Documents of one shape share them, so there are few."""
+    """Return the distinct paths, and the index of each piece's path. Documents of one shape share their paths."""
     depth = np.cumsum(opens.astype(np.int32) - closes) - opens
     refuse_if_too_deep(depth.max(), "JSON")
     steps = pl.concat([KEY_MARK + names.alias(""), pl.Series([""])])
-    paths, path_ids = pl.Series([""]), np.zeros(len(name_ids), np.int64)
+    paths = pl.Series([""])
+    path_ids = np.zeros(len(name_ids), np.int64)
     for level in range(1, depth.max() + 1):
         members = np.flatnonzero((depth == level) & ~closes)
         containers = np.flatnonzero((depth == level - 1) & opens)
@@ -66,10 +67,14 @@ def _paths(names: pl.Series, name_ids: Array, opens: Array, closes: Array) -> tu
 
 
 class _Pieces:
-    """The parts are every leaf, and each distinct key once: a key is replaced wherever it stands."""
+    """This cuts JSON documents into parts: every leaf, and each distinct key once.
+
+    A key that is replaced is replaced wherever it stands.
+    """
 
     def __init__(self, documents: pl.Series) -> None:
-        self._tokens = tokens = Tokens.of(documents.str.extract_all(_PIECE))
+        tokens = Tokens.of(documents.str.extract_all(_PIECE))
+        self._tokens = tokens
         rest = tokens.texts.str.strip_chars_start(" \t\r\n,")
         is_keyed = rest.str.contains(rf"(?s)^{QUOTED}\s*:")
         self._keys = where(rest, is_keyed, lambda some: some.str.extract(rf"(?s)^{QUOTED}", 0)).set(~is_keyed, None)
@@ -84,7 +89,8 @@ class _Pieces:
         paths, path_ids = _paths(names, self._name_ids, opens, closes)
 
         self._at = np.flatnonzero(~opens & ~closes & (~self._leaves.is_in(["null", ""])).to_numpy())
-        leaves, owners = self._leaves.gather(self._at), tokens.owners
+        leaves = self._leaves.gather(self._at)
+        owners = tokens.owners
         self._is_bare = ~leaves.str.starts_with('"')
         values = {
             "owner": owners[self._at],
@@ -131,13 +137,14 @@ def _cut(texts: pl.Series, rows: Array) -> Cut:
 
 def _cut_if_valid(texts: pl.Series, budget: Budget) -> Cut:
     is_valid = texts.str.json_path_match("$").is_not_null() | (texts == "null")
-    if (has_halves := texts.str.contains(_HALF)).any():  # a text that was cut short may end in half a character
+    has_halves = texts.str.contains(_HALF)
+    if has_halves.any():  # a text that was cut short may end in half a character
         is_valid &= ~has_halves | ~texts.str.replace_all(_HALVES, "").str.contains(_HALF)
     return _cut(texts, np.flatnonzero(is_valid.to_numpy()))
 
 
 JSON = Format("JSON", r'^\s*[\[{"]', _cut_if_valid)
 ANY_JSON = Format("JSON", "^", _cut_if_valid)
-"""It also takes a number, true, false or null that stands alone."""
+"""This format also takes a number, true, false or null that stands alone."""
 TYPED_JSON = Format("JSON", "^", lambda texts, budget: _cut(texts, np.arange(len(texts))))
-"""For a column whose type vouches for its values."""
+"""This format does not validate its texts, so it is for a column whose type guarantees valid JSON."""

@@ -1,4 +1,4 @@
-"""Paths such as $.contact.email, which name parts of a document."""
+"""Parses paths such as $.contact.email, which name parts of a document."""
 
 import re
 
@@ -12,7 +12,8 @@ def path_pattern(path: str) -> str:
     """Return a pattern for the paths of the parts that lie at or under this one."""
     if not path.startswith("$"):
         raise ValueError(f"{path}: at character 1, a path starts with $.")
-    pattern, position = "^", 1
+    pattern = "^"
+    position = 1
     while position < len(path):
         step = _STEP.match(path, position)
         if not step or (step["deep"] and step.end() == len(path)):

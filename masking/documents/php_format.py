@@ -1,4 +1,4 @@
-"""What PHP's serialize() writes. Each string states its length in bytes."""
+"""Reads and writes the format of PHP's serialize(), in which each string states its length in bytes."""
 
 import re
 from collections.abc import Mapping
@@ -42,7 +42,8 @@ def _number(text: str | None) -> str:
 
 class _Reader:
     def __init__(self, raw: str) -> None:
-        self._raw, self.position = raw, 0
+        self._raw = raw
+        self.position = 0
         self.spans: list[Span] = []
 
     def whole(self) -> None:
@@ -64,7 +65,8 @@ class _Reader:
         return found
 
     def _sized(self, size: str, ending: str) -> str:
-        start, end = self.position, self.position + int(size)
+        start = self.position
+        end = self.position + int(size)
         if not self._raw.startswith(ending, end):
             raise _Malformed
         self.position = end + len(ending)

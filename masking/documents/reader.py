@@ -19,18 +19,18 @@ from masking.errors import Unmaskable
 
 MOST_LAYERS = 12
 PIECE_BYTES = 2 * 2**20
-"""Searching a text takes some forty times its own memory, so a column is worked on in pieces."""
+"""Searching a text takes some forty times its size in memory, so a column is masked in pieces of this size."""
 _STRUCTURES = (JSON, PHP, YAML, XML, HSTORE, FORM, wrappers.URL_ESCAPED, wrappers.HTML_ESCAPED)
 DOCUMENTS = (wrappers.TEXT_IN_BYTES, *_STRUCTURES, wrappers.ENCODED_TEXT)
-"""The formats whose leaves are whole values."""
+"""The leaves of these formats are whole values."""
 WRAPPERS = (wrappers.ANY_BYTES, wrappers.ENCODED_TEXT, wrappers.EMBEDDED)
-"""The formats that hide a text from whoever searches the cell."""
+"""These formats encode a text, so that a plain search of the cell would miss it."""
 EVERY_FORMAT = (wrappers.ANY_BYTES, *_STRUCTURES, wrappers.ENCODED_TEXT, wrappers.EMBEDDED)
 _LAST_KEY = r"\x01([^\x01\x02]{1,60})(?:\x02[0-9-]+)*$"
 
 
 def pieces_of(texts: pl.Series) -> Iterator[Array]:
-    """Yield the positions of the texts, so many at a time as make `PIECE_BYTES`."""
+    """Yield the positions of the texts in groups of about `PIECE_BYTES` each."""
     numbers = np.cumsum(texts.str.len_bytes().fill_null(0).to_numpy(), dtype=np.int64) // PIECE_BYTES
     yield from np.split(np.arange(len(texts)), np.flatnonzero(np.diff(numbers)) + 1)
 
@@ -41,7 +41,7 @@ def _any_of(formats: tuple[Format, ...]) -> str:
 
 
 def _in_ascii(pattern: str) -> str:
-    """Compiling Unicode's own class of letters takes longer than searching a small table."""
+    """Restrict a pattern's word characters to ASCII: compiling Unicode's takes longer than searching a small table."""
     return pattern.replace(r"\w", "[[:word:]]")
 
 
@@ -54,7 +54,7 @@ class _Layer:
 
 
 class Documents:
-    """A text that is no document is its own one leaf.
+    """This opens a column's cells down to their leaves. A text that is no document is a single leaf.
 
     Each of `leaves` has its cell's `row`, its `text`, `path` and `role`, the name of the outermost `format` round it,
     and the `lead` of the innermost one that has keys.
@@ -69,7 +69,8 @@ class Documents:
         depth: int = 0,
         is_closed: Array | None = None,
     ) -> None:
-        self._texts, self._layers = texts, list[_Layer]()
+        self._texts = texts
+        self._layers = list[_Layer]()
         inner_formats = formats if inner_formats is None else inner_formats
         budget = budget or Budget()
         is_plain = np.ones(len(texts), bool)
@@ -79,20 +80,22 @@ class Documents:
             waiting = np.flatnonzero(may_be_document if is_closed is None else may_be_document & ~is_closed)
         frames = []
         for one in formats:
-            rows = (
-                waiting[texts.gather(waiting).str.contains(_in_ascii(one.pattern)).to_numpy()]
-                if len(waiting)
-                else waiting
-            )
-            if len(rows) and len((cut := one.cut(texts.gather(rows), budget)).rows):
-                if depth == MOST_LAYERS:
-                    raise Unmaskable(f"holds documents inside each other more than {MOST_LAYERS} deep.")
-                closed = cut.parts["role"].to_numpy() != Role.STRING
-                inner = Documents(cut.parts["text"], inner_formats, None, budget, depth + 1, closed)
-                self._layers.append(_Layer(one, rows[cut.rows], cut, inner))
-                frames.append(_leaves_of(self._layers[-1]))
-                is_plain[rows[cut.rows]] = False
-                waiting = waiting[is_plain[waiting]]
+            if not len(waiting):
+                break
+            rows = waiting[texts.gather(waiting).str.contains(_in_ascii(one.pattern)).to_numpy()]
+            if not len(rows):
+                continue
+            cut = one.cut(texts.gather(rows), budget)
+            if not len(cut.rows):
+                continue
+            if depth == MOST_LAYERS:
+                raise Unmaskable(f"holds documents inside each other more than {MOST_LAYERS} deep.")
+            closed = cut.parts["role"].to_numpy() != Role.STRING
+            inner = Documents(cut.parts["text"], inner_formats, None, budget, depth + 1, closed)
+            self._layers.append(_Layer(one, rows[cut.rows], cut, inner))
+            frames.append(_leaves_of(self._layers[-1]))
+            is_plain[rows[cut.rows]] = False
+            waiting = waiting[is_plain[waiting]]
         self._plain = np.flatnonzero(is_plain)
         plain = pl.DataFrame({"row": self._plain, "text": texts.gather(self._plain) if frames else texts})
         plain = plain.with_columns(path=pl.lit(""), role=pl.lit(0, pl.Int8), format=pl.lit(""), lead=pl.lit(""))
@@ -104,7 +107,7 @@ class Documents:
 
     @property
     def formats(self) -> set[str]:
-        """The names of the cells' outermost formats."""
+        """Return the names of the cells' outermost formats."""
         return {layer.format.name for layer in self._layers}
 
     def written(self, texts: pl.Series) -> pl.Series:
@@ -117,14 +120,16 @@ class Documents:
             count = len(layer.inner.leaves)
             parts = layer.inner.written(texts[done : done + count])
             done += count
-            if len(changed := np.flatnonzero(parts.ne_missing(layer.cut.parts["text"]).to_numpy())):
+            changed = np.flatnonzero(parts.ne_missing(layer.cut.parts["text"]).to_numpy())
+            if len(changed):
                 changes.append((layer.rows, layer.cut.join(changed, parts.gather(changed))))
         return scattered(self._texts, changes)
 
 
 def _leaves_of(layer: _Layer) -> pl.DataFrame:
     one = layer.format
-    inner, parts = layer.inner.leaves, layer.cut.parts
+    inner = layer.inner.leaves
+    parts = layer.cut.parts
     if layer.inner.has_documents:
         parts = parts[inner["row"]]
         parts = parts.with_columns(

@@ -1,4 +1,4 @@
-"""Everything that anyone could read in a cell without a key."""
+"""Decodes a cell in every way that needs no key, so that the leak scan sees all that a reader could."""
 
 import base64
 import re
@@ -21,7 +21,7 @@ _PRINTABLE_RUN = re.compile(rb"[\x20-\x7e]{10,}")
 class Reading:
     texts: pl.Series
     opaque_cells: int = 0
-    """How many cells were bytes in which only stray text could be read."""
+    """This counts the cells that were bytes in which only stray text could be read."""
 
 
 def readings(texts: pl.Series, depth: int = 0) -> Iterator[Reading]:
@@ -33,7 +33,8 @@ def readings(texts: pl.Series, depth: int = 0) -> Iterator[Reading]:
     yield Reading(
         pl.concat([leaves["text"], wrapped.filter(~wrapped.str.contains(BYTES_PATTERN)).alias("text")]), opaque
     )
-    if len(stray := _inside_broken_runs(leaves["text"])):
+    stray = _inside_broken_runs(leaves["text"])
+    if len(stray):
         yield Reading(stray)
     unescaped = Unescaped(Corpus(leaves["text"]))
     if len(unescaped.rows) and depth < MOST_LAYERS:

@@ -1,4 +1,4 @@
-"""The encodings that wrap a text: bytes, hexadecimal, base64, and the escapes of URLs and HTML."""
+"""Reads and writes the encodings that wrap a text: bytes, hexadecimal, base64, and URL and HTML escapes."""
 
 import base64
 import html
@@ -21,7 +21,8 @@ _HEX_START = r"(?:(?:[2-7][0-9a-f]|0[9ad]){6}|1f8b08|78(?:01|5e|9c|da)|800[2-5])
 ENCODED_RUN = r"(?:[A-Za-z0-9+/]{60,}\r?\n *)+[A-Za-z0-9+/]*={0,2}|[A-Za-z0-9+/_-]{16,}={0,2}"
 _MAY_BE_ENCODED = rf"[a-z][0-9+/_-]*[A-Z].*[A-Z]|[A-Z].*[a-z][0-9+/_-]*[A-Z]|^(?i:(?:0?x)?{_HEX_START}[0-9a-f]+)$"
 _SHORTEST = 12
-_TO_STANDARD, _TO_URL_SAFE = str.maketrans("-_", "+/"), str.maketrans("+/", "-_")
+_TO_STANDARD = str.maketrans("-_", "+/")
+_TO_URL_SAFE = str.maketrans("+/", "-_")
 
 Read = Callable[[bytes, Budget], Content | None]
 
@@ -88,7 +89,8 @@ def _split_embedded(text: str, budget: Budget) -> Split | None:
     pieces.append((text[done:], _fragment(text[done:])))
 
     def join(changes: Mapping[int, str | None]) -> str:
-        written, first = [], 0
+        written = []
+        first = 0
         for original, split in pieces:
             own = {n: changes[first + n] for n in range(len(split.parts)) if first + n in changes}
             written.append(split.join(own) if own else original)
@@ -99,7 +101,7 @@ def _split_embedded(text: str, budget: Budget) -> Split | None:
 
 
 def _if_encoded(split: Callable[[str, Budget], Split | None], runs: str) -> Callable[[pl.Series, Budget], Cut]:
-    """Spare the loop for slugs, paths, hashes and UUIDs, which are long runs but encode nothing."""
+    """Return a parser that skips slugs, paths, hashes and UUIDs, which are long runs but encode nothing."""
     cut_each = one_by_one(split)
 
     def cut(texts: pl.Series, budget: Budget) -> Cut:

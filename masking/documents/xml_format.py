@@ -1,4 +1,4 @@
-"""XML, cut by a pattern. No entity but the built-in ones is expanded, and nothing is fetched."""
+"""Reads and writes XML with a pattern. Only the built-in entities are expanded, and nothing is fetched."""
 
 import html
 import re

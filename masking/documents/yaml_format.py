@@ -1,4 +1,4 @@
-"""YAML, read as a stream of events. Nothing is constructed, so tags and aliases do nothing."""
+"""Reads YAML as a stream of events, and writes it back. Nothing is constructed, so tags and aliases do nothing."""
 
 import re
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def _type_of(plain: str) -> str:
 
 
 def _written(event: yaml.ScalarEvent, ending: str, text: str | None) -> str:
-    """A scalar stays plain if it was, and if it is still read as the same type."""
+    """Write a text as a YAML scalar. It is unquoted if its original was, and if it still reads as the same type."""
     if text is None:
         return "null" + ending
     fits = _PLAIN.fullmatch(text.removeprefix(":").removeprefix("-")) and _type_of(text) == _type_of(event.value)
@@ -66,7 +66,12 @@ def _scalar(text: str, event: yaml.ScalarEvent, start: int, end: int, path: str,
     raw = text[start:end]
     ending = raw[len(raw.rstrip()) :]  # a block takes the line break after it
     is_bare = not event.style and _type_of(event.value).endswith(("int", "float", "bool"))
-    role = Role.KEY if is_key else Role.BARE if is_bare else Role.STRING
+    if is_key:
+        role = Role.KEY
+    elif is_bare:
+        role = Role.BARE
+    else:
+        role = Role.STRING
     return Span(start, end, Part(event.value, path, role), partial(_written, event, ending))
 
 
@@ -99,7 +104,8 @@ def _split(text: str, budget: Budget) -> Split | None:
         return None
     if any(scalar.part.text == text for scalar in scalars):  # only the text itself
         return None
-    spans, done = [], 0
+    spans = []
+    done = 0
     for scalar in [*scalars, None]:
         for comment in _COMMENT.finditer(text, done, scalar.start if scalar else len(text)):
             spans.append(Span(*comment.span(), Part(comment[0], "", Role.MARKUP), lambda new: new or ""))

@@ -1,4 +1,4 @@
-"""Row-wise SQL, parsed into a fixed list of operations. Polars' own SQL would open files and cross rows."""
+"""Parses row-wise SQL into a fixed list of operations. Polars' own SQL could open files and read other rows."""
 
 import re
 from collections.abc import Callable
@@ -16,7 +16,8 @@ from masking.errors import Unmaskable
 from masking.expressions.operations import Compiler, Unsupported
 from masking.expressions.terms import Term, Type
 
-LONGEST, _DEEPEST = 4000, 100
+LONGEST = 4000
+_DEEPEST = 100
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Expression:
     reads: tuple[str, ...]
     reads_masked: tuple[str, ...]
     shows: bool
-    """Something of the original row can reach the result, not just steer it."""
+    """This is true if data from the original row can appear in the result, rather than only choose a branch."""
 
     @property
     def is_bare_column(self) -> bool:
@@ -36,11 +37,10 @@ class Expression:
     def evaluate(self, context: Context, count: int) -> pl.Series:
         def written(term: Term) -> pl.Expr:
             is_whole = context.kind == ColumnKind.INTEGER and term.type == Type.NUMBER
-            return (
-                Term(term.to(Type.NUMBER).round(0, mode="half_away_from_zero"), Type.NUMBER, "").to(Type.TEXT)
-                if is_whole
-                else term.to(Type.TEXT)
-            )
+            if not is_whole:
+                return term.to(Type.TEXT)
+            rounded = term.to(Type.NUMBER).round(0, mode="half_away_from_zero")
+            return Term(rounded, Type.NUMBER, "").to(Type.TEXT)
 
         return self._run(context, count, written)
 
@@ -48,7 +48,7 @@ class Expression:
         return self._run(context, count, lambda term: term.to(Type.BOOLEAN).fill_null(False)).to_numpy()
 
     def _original(self, name: str, context: Context) -> pl.Series:
-        """A binary column that is only compared with text is read as the text that it holds."""
+        """Return a column's original values. A binary column that is only compared with text is read as text."""
         uses = [column for column in self.tree.find_all(exp.Column) if column.name == name]
         return context.text(name) if all(map(_is_compared_with_text, uses)) else context.original(name)
 
@@ -83,7 +83,7 @@ def _is_compared_with_text(column: exp.Column) -> bool:
 
 @lru_cache(maxsize=1000)
 def parse(sql: str) -> Expression:
-    """Raises ValueError, with the position of the fault."""
+    """Parse an expression. If it is not valid, raise ValueError with the position of the fault."""
     if len(sql) > LONGEST or "\0" in sql:
         raise ValueError(f"it must be plain text of at most {LONGEST:,} characters.")
     try:
@@ -106,14 +106,13 @@ def parse(sql: str) -> Expression:
         raise ValueError(f"at {_position(sql, min(starts, default=0))}: {error}") from None
     except RecursionError:
         raise ValueError(f"it is nested more than {_DEEPEST} deep.") from None
-    read = [[name for name, is_masked in compiler.aliases if is_masked == wanted] for wanted in (False, True)]
     return Expression(
-        tree,
-        term.words,
-        term.type == Type.BOOLEAN or isinstance(tree, exp.Column),
-        tuple(read[0]),
-        tuple(read[1]),
-        term.shows,
+        tree=tree,
+        words=term.words,
+        is_condition=term.type == Type.BOOLEAN or isinstance(tree, exp.Column),
+        reads=tuple(name for name, is_masked in compiler.aliases if not is_masked),
+        reads_masked=tuple(name for name, is_masked in compiler.aliases if is_masked),
+        shows=term.shows,
     )
 
 

@@ -1,4 +1,4 @@
-"""The operations whose arguments have fixed types, as Polars and in words."""
+"""Lists the SQL operations whose arguments have fixed types, each with its Polars form and its wording."""
 
 import operator
 from collections.abc import Callable
@@ -8,7 +8,10 @@ from sqlglot import exp
 
 from masking.expressions.terms import Type
 
-TEXT, NUMBER, DATE, BOOLEAN = Type.TEXT, Type.NUMBER, Type.DATE, Type.BOOLEAN
+TEXT = Type.TEXT
+NUMBER = Type.NUMBER
+DATE = Type.DATE
+BOOLEAN = Type.BOOLEAN
 
 
 def whole(number: pl.Expr) -> pl.Expr:
@@ -16,7 +19,7 @@ def whole(number: pl.Expr) -> pl.Expr:
 
 
 def _substring(text: pl.Expr, start: pl.Expr, length: pl.Expr | None = None) -> pl.Expr:
-    """As in Oracle, 0 is 1 and a negative start counts from the end."""
+    """Return part of a text. As in Oracle, a start of 0 means 1, and a negative start counts from the end."""
     offset = pl.when(start > 0).then(whole(start) - 1).otherwise(whole(start))
     return text.str.slice(offset, None if length is None else whole(length).clip(0))
 

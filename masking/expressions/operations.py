@@ -56,25 +56,33 @@ def _alike(*terms: Term) -> tuple[Type, list[pl.Expr]]:
 
 class Compiler:
     def __init__(self, kind_of: Callable[[str], ColumnKind]) -> None:
-        self._kind_of, self._growth = kind_of, 1
+        self._kind_of = kind_of
+        self._growth = 1
         self.aliases: dict[tuple[str, bool], str] = {}
-        """The frame's column for each name that is read, original or masked."""
+        """This maps each column that is read, by name and by whether it is masked, to its name in the frame."""
         self.stages: list[pl.Expr] = []
-        """Columns to add to the frame first, in order."""
+        """These columns must be added to the frame, in order, before the expression is evaluated."""
         self._reach = pl.lit(True)
 
     def _staged(self, value: pl.Expr) -> pl.Expr:
-        self.stages.append(value.alias(name := f"s{len(self.stages)}"))
+        name = f"s{len(self.stages)}"
+        self.stages.append(value.alias(name))
         return pl.col(name)
 
     def _term_where(self, rows: pl.Expr, node: exp.Expr) -> Term:
-        """Polars works out every branch for every row. Here the other rows read as NULL, and so cannot fail."""
-        outer, self._reach = self._reach, self._staged(self._reach & rows)
-        term, self._reach = self.term(node), outer
+        """Compile a node for some rows only.
+
+        Polars evaluates every branch for every row, so the other rows are read as NULL, which cannot fail.
+        """
+        outer = self._reach
+        self._reach = self._staged(self._reach & rows)
+        term = self.term(node)
+        self._reach = outer
         return term
 
     def term(self, node: exp.Expr) -> Term:
-        if plain := PLAIN.get((type(node), parts := _parts(node))):
+        parts = _parts(node)
+        if plain := PLAIN.get((type(node), parts)):
             types, result, operation, words = plain
             terms = [self.term(node.args[part]) for part in parts]
             return _result(
@@ -82,7 +90,8 @@ class Compiler:
             )
         if type(node) in _COMPARISONS:
             compare, words = _COMPARISONS[type(node)]
-            left, right = self.term(node.this), self.term(node.expression)
+            left = self.term(node.this)
+            right = self.term(node.expression)
             return Term(compare(*_alike(left, right)[1]), BOOLEAN, f"{left.words} {words} {right.words}")
         if type(node) in self._SPECIAL:
             return self._SPECIAL[type(node)](self, cast("Any", node))
@@ -94,7 +103,8 @@ class Compiler:
         return str(node.this)
 
     def _count(self, node: exp.Expr | None, of: exp.Expr, most: int) -> int:
-        if not (text := self._literal(node, of)).isdecimal() or int(text) > most:
+        text = self._literal(node, of)
+        if not text.isdecimal() or int(text) > most:
             raise Unsupported(node or of, f"{of.key.upper()} takes a whole number of at most {most:,} here.")
         return int(text)
 
@@ -125,7 +135,8 @@ class Compiler:
         )
 
     def _sum(self, node: exp.Add | exp.Sub) -> Term:
-        left, right = self.term(node.this), self.term(node.expression)
+        left = self.term(node.this)
+        right = self.term(node.expression)
         operation, words = (operator.add, "plus") if isinstance(node, exp.Add) else (operator.sub, "minus")
         said = f"{left.words} {words} {right.words}"
         if left.type == right.type == DATE:
@@ -147,7 +158,9 @@ class Compiler:
             exp.EQ(this=node.this.copy(), expression=b.this.copy()) if node.this and not is_if else b.this
             for b in branches
         ]
-        conditions, results, left = [], [], pl.lit(True)
+        conditions = []
+        results = []
+        left = pl.lit(True)
         for test, branch in zip(tests, branches, strict=True):
             condition = self._term_where(left, test)
             holds = self._staged(condition.to(BOOLEAN).fill_null(False))
@@ -166,7 +179,8 @@ class Compiler:
         return _result(value, shared, f"{said}; otherwise {last.words}", *results, last)
 
     def _connect(self, node: exp.And | exp.Or) -> Term:
-        left, is_and = self.term(node.this), isinstance(node, exp.And)
+        left = self.term(node.this)
+        is_and = isinstance(node, exp.And)
         first = self._staged(left.to(BOOLEAN))
         right = self._term_where(first.ne_missing(not is_and), node.expression)
         value = first & right.to(BOOLEAN) if is_and else first | right.to(BOOLEAN)
@@ -188,26 +202,23 @@ class Compiler:
         )
 
     def _is(self, node: exp.Is) -> Term:
-        term, wanted = self.term(node.this), self.term(node.expression)
+        term = self.term(node.this)
+        wanted = self.term(node.expression)
         value = term.value.is_null() if wanted.type == Type.NULL else term.to(BOOLEAN).eq_missing(wanted.to(BOOLEAN))
         negated = bool(node.args.get("negate"))
-        return Term(
-            value ^ negated,
-            BOOLEAN,
-            f"{term.words} is {'not ' * negated}{'missing' if wanted.type == Type.NULL else wanted.words}",
-        )
+        verb = "is not" if negated else "is"
+        what = "missing" if wanted.type == Type.NULL else wanted.words
+        return Term(value ^ negated, BOOLEAN, f"{term.words} {verb} {what}")
 
     def _like(self, node: exp.Like | exp.ILike) -> Term:
-        term, pattern, negated = (
-            self.term(node.this),
-            self._literal(node.expression, node),
-            bool(node.args.get("negate")),
-        )
+        term = self.term(node.this)
+        pattern = self._literal(node.expression, node)
+        negated = bool(node.args.get("negate"))
         spelt = "".join({"%": ".*", "_": "."}.get(sign, f"\\x{{{ord(sign):x}}}") for sign in pattern)
-        value = term.to(TEXT).str.contains(f"(?s{'i' * isinstance(node, exp.ILike)})^{spelt}$")
-        return Term(
-            value ^ negated, BOOLEAN, f"{term.words} {'does not look' if negated else 'looks'} like “{pattern}”"
-        )
+        flags = "si" if isinstance(node, exp.ILike) else "s"
+        value = term.to(TEXT).str.contains(f"(?{flags})^{spelt}$")
+        verb = "does not look" if negated else "looks"
+        return Term(value ^ negated, BOOLEAN, f"{term.words} {verb} like “{pattern}”")
 
     def _first(self, node: exp.Coalesce | exp.Concat | exp.Greatest | exp.Least) -> Term:
         terms = [*map(self.term, filter(None, [node.args.get("this"), *node.expressions]))]
@@ -229,14 +240,16 @@ class Compiler:
         return _result(pick(values), shared, f"the {node.key} of {' and '.join(said)}", *terms)
 
     def _nullif(self, node: exp.Nullif) -> Term:
-        term, other = self.term(node.this), self.term(node.expression)
+        term = self.term(node.this)
+        other = self.term(node.expression)
         is_equal = operator.eq(*_alike(term, other)[1]).fill_null(False)
         return replace(
             term, value=pl.when(~is_equal).then(term.value), words=f"{term.words}, unless it is {other.words}"
         )
 
     def _trim(self, node: exp.Trim) -> Term:
-        term, signs = self.term(node.this), self._literal(node.expression, node) if node.expression else " "
+        term = self.term(node.this)
+        signs = self._literal(node.expression, node) if node.expression else " "
         text = term.to(TEXT).str
         strip = {"LEADING": text.strip_chars_start, "TRAILING": text.strip_chars_end}.get(
             str(node.args.get("position")), text.strip_chars
@@ -246,8 +259,10 @@ class Compiler:
         )
 
     def _pad(self, node: exp.Pad) -> Term:
-        term, width = self.term(node.this), self._count(node.expression, node, _MOST_GROWTH)
-        if len(fill := self._literal(node.args.get("fill_pattern") or exp.Literal.string(" "), node)) != 1:
+        term = self.term(node.this)
+        width = self._count(node.expression, node, _MOST_GROWTH)
+        fill = self._literal(node.args.get("fill_pattern") or exp.Literal.string(" "), node)
+        if len(fill) != 1:
             raise Unsupported(node, "padding takes one character.")
         text = term.to(TEXT).str
         return _result(
@@ -258,7 +273,8 @@ class Compiler:
         )
 
     def _replace(self, node: exp.Replace) -> Term:
-        term, old = self.term(node.this), self._literal(node.expression, node)
+        term = self.term(node.this)
+        old = self._literal(node.expression, node)
         new = self._literal(node.args.get("replacement") or exp.Literal.string(""), node)
         self._growth *= max(-(-len(new) // max(len(old), 1)), 1)
         if not old or self._growth > _MOST_GROWTH:
@@ -268,21 +284,25 @@ class Compiler:
         return _result(term.to(TEXT).str.replace_many({old: new}), TEXT, f"{term.words} with “{new}” for “{old}”", term)
 
     def _round(self, node: exp.Round) -> Term:
-        term, decimals = self.term(node.this), node.args.get("decimals") or exp.Literal.number(0)
+        term = self.term(node.this)
+        decimals = node.args.get("decimals") or exp.Literal.number(0)
         is_negative = isinstance(decimals, exp.Neg)
         places = self._count(decimals.this if is_negative else decimals, node, 10)
-        unit = pl.lit(10 ** (places * is_negative)).cast(EXACT)
+        unit = pl.lit(10**places if is_negative else 1).cast(EXACT)
         value = (term.to(NUMBER) / unit).round(0 if is_negative else places, mode="half_away_from_zero") * unit
         return _result(value, NUMBER, f"{term.words} rounded", term)
 
     def _extract(self, node: exp.Extract) -> Term:
-        if not (part := _DATE_PARTS.get(node.name.upper())):
+        part = _DATE_PARTS.get(node.name.upper())
+        if not part:
             raise Unsupported(node, f"EXTRACT takes {', '.join(_DATE_PARTS)}.")
         term = self.term(node.expression)
         return _result(getattr(term.to(DATE).dt, part)(), NUMBER, f"the {part} of {term.words}", term)
 
     def _cast(self, node: exp.Cast) -> Term:
-        term, to, types = self.term(node.this), node.to, exp.DataType
+        term = self.term(node.this)
+        to = node.to
+        types = exp.DataType
         sizes = [
             self._count(size.this, node, 100_000) for size in to.expressions if isinstance(size, exp.DataTypeParam)
         ]
@@ -300,7 +320,8 @@ class Compiler:
         raise Unsupported(node, "CAST takes a text, number, date or boolean type.")
 
     def _bracketed(self, node: exp.Paren) -> Term:
-        return replace(term := self.term(node.this), words=f"({term.words})")
+        term = self.term(node.this)
+        return replace(term, words=f"({term.words})")
 
     _SPECIAL: dict[type, Callable[[Any, Any], Term]] = {
         exp.Column: _column,

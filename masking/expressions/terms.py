@@ -1,4 +1,4 @@
-"""A part of an expression, and how it turns into another type."""
+"""Defines a compiled part of an expression, and how its value is converted to another type."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,7 +13,7 @@ _TRUTHS = dict.fromkeys(["t", "true", "y", "yes", "1"], True) | dict.fromkeys(["
 
 
 class Type(IntEnum):
-    """Where two meet, the later one counts: a CSV cell beside a number is read as a number."""
+    """When two types meet, the later one wins: a CSV cell that is compared with a number is read as a number."""
 
     NULL = 0
     TEXT = 1
@@ -23,11 +23,9 @@ class Type(IntEnum):
 
 
 def type_of(kind: ColumnKind) -> Type:
-    return (
-        Type.NUMBER
-        if kind in NUMBERS
-        else {ColumnKind.DATE: Type.DATE, ColumnKind.BOOLEAN: Type.BOOLEAN}.get(kind, Type.TEXT)
-    )
+    if kind in NUMBERS:
+        return Type.NUMBER
+    return {ColumnKind.DATE: Type.DATE, ColumnKind.BOOLEAN: Type.BOOLEAN}.get(kind, Type.TEXT)
 
 
 @dataclass(frozen=True)
@@ -36,11 +34,15 @@ class Term:
     type: Type
     words: str
     shows: bool = False
+    """This is true if data from the original row can appear in the value."""
     is_written: bool = False
-    """`value` is still the text of a column or a literal."""
+    """This is true while `value` is still the unconverted text of a column or a literal."""
 
     def to(self, wanted: Type) -> pl.Expr:
-        """Text that is not of the wanted type fails: as NULL it could send a row to a branch that keeps it."""
+        """Convert the value to a type.
+
+        Text that is not of that type fails. As NULL, it could send a row to a branch that keeps the original.
+        """
         if self.type == wanted and not self.is_written:
             return self.value
         if (self.type, wanted) == (Type.BOOLEAN, Type.NUMBER):

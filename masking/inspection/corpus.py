@@ -1,4 +1,4 @@
-"""A column's texts laid end to end. A span is a `start` and an `end` in characters of the whole."""
+"""Lays a column's texts end to end for searching. A span is a `start` and an `end`, in characters of the whole."""
 
 import unicodedata
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from masking.patterns import CUT, marked
 from masking.tokens import Tokens
 
 EntityFinder = Callable[[pl.Series], pl.DataFrame]
-"""Texts -> the `row`, `start`, `end` and `label` (PER, LOC or another) of each named entity."""
+"""Such a function takes texts, and returns each named entity's `row`, `start`, `end` and `label` (PER, LOC...)."""
 
 _OTHER, _LETTER, _DIGIT, _SIGN = range(4)
 _ASCII_CLASSES = np.array([_DIGIT if chr(p).isdigit() else int(chr(p).isalpha()) for p in range(128)], np.uint8)
@@ -20,7 +20,7 @@ _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHME
 
 
 def folded(words: pl.Series) -> pl.Series:
-    """In small letters and without accents."""
+    """Return the words in small letters and without accents."""
     return where(
         words.str.to_lowercase(),
         words.str.len_bytes() > words.str.len_chars(),
@@ -33,8 +33,11 @@ def spans(starts: Array | pl.Series, ends: Array | pl.Series) -> pl.DataFrame:
 
 
 class Corpus:
+    """This holds a column's texts end to end, so that one search covers all of them."""
+
     def __init__(self, texts: pl.Series, find_entities: EntityFinder | None = None) -> None:
-        self.texts, self._find_entities = texts.fill_null("").alias("text"), find_entities
+        self.texts = texts.fill_null("").alias("text")
+        self._find_entities = find_entities
         self.lengths = self.texts.str.len_chars().to_numpy().astype(np.int64)
         # A space lies between two texts, so that no span touches one of another text.
         self.starts = starts_of(self.lengths + 1)
@@ -48,7 +51,7 @@ class Corpus:
 
     @cached_property
     def points(self) -> Array:
-        """The code point of each character: one byte each if all are ASCII."""
+        """Return the code point of each character. Each takes one byte if all are ASCII."""
         whole = self._whole.item()
         if self._byte_places is None:
             return np.frombuffer(whole, np.uint8)
@@ -60,7 +63,7 @@ class Corpus:
 
     @cached_property
     def _byte_places(self) -> Array | None:
-        """Where each character begins; None if all are ASCII."""
+        """Return the byte at which each character begins, or None if all are ASCII."""
         if self.texts.str.len_bytes().sum() == self.lengths.sum():
             return None
         return np.flatnonzero(np.frombuffer(self._whole.item(), np.uint8) & 0xC0 != 0x80).astype(np.uint32)
@@ -77,12 +80,15 @@ class Corpus:
     def between(self, starts: Array | pl.Series, ends: Array | pl.Series) -> pl.Series:
         if not len(starts):
             return pl.Series(dtype=pl.String)
-        if (places := self._byte_places) is not None:
-            starts, ends = places[np.asarray(starts)], places[np.asarray(ends)]
+        places = self._byte_places
+        if places is not None:
+            starts = places[np.asarray(starts)]
+            ends = places[np.asarray(ends)]
         piece = pl.lit(self._whole).first().bin.slice(pl.col("start"), pl.col("end") - pl.col("start"))
         return spans(starts, ends).select(piece.cast(pl.String)).to_series()
 
     def quotes(self, found: pl.DataFrame) -> pl.Series:
+        """Return the text of each span."""
         return self.between(found["start"], found["end"])
 
     def before(self, found: pl.DataFrame, most: int) -> pl.Series:
@@ -112,7 +118,7 @@ class Corpus:
     def matches_in_windows(
         self, pattern: str, mark: Callable[[pl.Series, str], pl.Series], *, size: int, overlap: int
     ) -> pl.DataFrame:
-        """Long texts are searched piece by piece, so a match near a seam may be found twice."""
+        """Find matches in overlapping windows of the texts. A match in an overlap may be found twice."""
         counts = np.maximum(self.lengths - overlap - 1, 0) // (size - overlap) + 1
         starts = np.repeat(self.starts, counts) + ranks_within(counts) * (size - overlap)
         windows = self.between(starts, np.minimum(starts + size, np.repeat(self.ends, counts)))
@@ -120,7 +126,7 @@ class Corpus:
 
     @cached_property
     def words(self) -> pl.DataFrame:
-        """Each run of letters or of digits, with its `row` and its `folded` text."""
+        """Return the span of each run of letters or of digits, with its `row`, its `text` and its `folded` text."""
         classes = _ASCII_CLASSES[self.points] if self._byte_places is None else _classes_of(self.points)
         edges = np.flatnonzero((np.diff(classes, prepend=np.uint8(_OTHER)) != 0) | (classes == _SIGN))
         is_word = classes[edges[:-1]] != _OTHER
@@ -131,13 +137,13 @@ class Corpus:
 
     @cached_property
     def squeezed(self) -> pl.Series:
-        """Each text's folded words, with nothing between them."""
+        """Return each text's folded words, with nothing between them."""
         counts = np.bincount(self.words["row"].to_numpy(), minlength=len(self.starts))
         return Tokens(self.words["folded"], counts).joined()
 
     @cached_property
     def entities(self) -> pl.DataFrame | None:
-        """What the model finds, as spans with a `label`; None without a model."""
+        """Return the entities that the model finds, as spans with a `label`, or None if there is no model."""
         if not self._find_entities:
             return None
         found = self._find_entities(self.texts)
@@ -152,7 +158,8 @@ def _matches(
     if not len(rows):
         return spans(rows, rows)
     pieces = mark(texts.gather(rows), pattern).str.split(CUT)
-    counts, sizes = pieces.list.len().to_numpy().astype(np.int64), pieces.explode().str.len_chars().to_numpy()
+    counts = pieces.list.len().to_numpy().astype(np.int64)
+    sizes = pieces.explode().str.len_chars().to_numpy()
     starts = starts_of(sizes.astype(np.int64))
     starts += np.repeat(offsets[rows] - starts[starts_of(counts)], counts)
     is_match = (ranks_within(counts) % 2 == 1) & (sizes > 0)
@@ -173,10 +180,11 @@ def _classes_of(points: Array) -> Array:
 
 
 def overlaps(found: pl.DataFrame, others: pl.DataFrame, *, wholly: bool = False) -> pl.Series:
-    """Whether each span meets one of the others, or lies wholly inside one."""
+    """Return whether each span overlaps one of the others. With `wholly`, it must lie entirely inside one."""
     others = others.sort("start")
     reach = np.concatenate(([-1], np.maximum.accumulate(others["end"].to_numpy())))
-    starts, ends = found["start"].to_numpy(), found["end"].to_numpy()
+    starts = found["start"].to_numpy()
+    ends = found["end"].to_numpy()
     if wholly:
         return pl.Series(reach[np.searchsorted(others["start"].to_numpy(), starts, side="right")] >= ends)
     return pl.Series(reach[np.searchsorted(others["start"].to_numpy(), ends)] > starts)

@@ -10,12 +10,12 @@ from masking.inspection.template import CustomType, Exclusion, HotWord, Template
 from masking.patterns import marked_in_time
 
 LONGEST_MATCH = 2000
-"""Of a user's own pattern."""
+"""A user's own pattern is sure to be matched whole only up to this many characters."""
 _SCHEMA = pl.Schema({"start": pl.Int64, "end": pl.Int64, "likelihood": pl.Int64, "info_type": pl.String})
 
 
 def find(corpus: Corpus, template: Template, column: str = "") -> pl.DataFrame:
-    """Findings may overlap."""
+    """Return what the template finds in the texts. Findings may overlap."""
     helpers = [name for rule in template.exclusions for name in rule.inside if name in IN_TEXT]
     frames = [
         *(IN_TEXT[name].find(corpus).with_columns(info_type=pl.lit(name)) for name in {*template.built_in, *helpers}),
@@ -28,14 +28,15 @@ def find(corpus: Corpus, template: Template, column: str = "") -> pl.DataFrame:
         found = found.with_columns(likelihood=pl.when(is_hot).then(adjusted).otherwise("likelihood").clip(1, 5))
     floors = {name: Likelihood[low].value for name, low in template.min_likelihoods.items()}
     floor = pl.col("info_type").replace_strict(floors, default=Likelihood[template.min_likelihood].value)
-    found = everything = found.filter(pl.col("likelihood") >= floor.cast(pl.Int64))
+    everything = found.filter(pl.col("likelihood") >= floor.cast(pl.Int64))
+    found = everything
     for exclusion in template.exclusions:
         found = found.filter(~(exclusion.concerns() & _is_excluded(corpus, found, exclusion, everything, column)))
     return found.filter(pl.col("info_type").is_in(template.reported))
 
 
 def merged(found: pl.DataFrame) -> pl.DataFrame:
-    """In order. Findings that overlap become one, which is otherwise the longest and likeliest of them."""
+    """Sort the findings, and merge those that overlap. A merged one takes its fields from the longest and likeliest."""
     group = (pl.col("start") >= pl.col("end").cum_max().shift(fill_value=-1)).cum_sum()
     ranked = found.sort("start", maintain_order=True).with_columns(group=group, length=pl.col("end") - pl.col("start"))
     ranked = ranked.sort(
@@ -59,11 +60,15 @@ def _custom(corpus: Corpus, custom: CustomType) -> pl.DataFrame:
 
 
 def _group_of(corpus: Corpus, found: pl.DataFrame, pattern: str, group: int) -> pl.DataFrame:
-    """Polars gives a group's text but not its place, so this spans from its first place in the match to its last."""
+    """Return the span of a pattern's group in each match.
+
+    Polars gives a group's text but not its place, so the span runs from that text's first occurrence to its last.
+    """
     quotes = corpus.quotes(found)
     wanted = quotes.str.extract(pattern, group).zip_with(quotes.str.contains(pattern), quotes)
     pieces = quotes.str.split(pl.lit(wanted))
-    lead, tail = pieces.list.first().str.len_chars(), pieces.list.last().str.len_chars()
+    lead = pieces.list.first().str.len_chars()
+    tail = pieces.list.last().str.len_chars()
     return spans(found["start"] + lead, found["end"] - tail).filter(wanted.str.len_bytes() > 0)
 
 

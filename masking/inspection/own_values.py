@@ -12,14 +12,16 @@ from masking.inspection.corpus import Corpus
 from masking.inspection.phrases import own_in, squeezed
 
 UNTYPED = "MASKED_VALUE"
-_SHORTEST, _LONGEST, _MOST_NAME_WORDS = 4, 200, 5
+_SHORTEST = 4
+_LONGEST = 200
+_MOST_NAME_WORDS = 5
 _NO_NAME = f"^(?:{GRAMMAR}|{PARTICLES}|{TITLES}|will|may|unknown|none|null|test|user)$"
 _DATE_FORMS = ["%m/%d/%Y", "%-m/%-d/%Y", "%d/%m/%Y", "%-d/%-m/%Y", "%-d %B %Y", "%-d %b %Y", "%B %-d, %Y", "%b %-d, %Y"]
 _SCHEMA = {"start": pl.Int64, "end": pl.Int64, "likelihood": pl.Int64, "info_type": pl.String, "fake": pl.String}
 
 
 def find_own(corpus: Corpus, columns: Sequence[MaskedColumn]) -> pl.DataFrame:
-    """Findings, each with the `fake` that agrees with its column, if that has one."""
+    """Find each row's masked values in its text. A finding has the `fake` that its column got, if there is one."""
     found = [pl.DataFrame(schema=_SCHEMA)]
     for column in columns:
         kind = pl.lit(column.info_type.value if column.info_type else UNTYPED)
@@ -52,7 +54,8 @@ def _long_enough(values: pl.Series, fewest: int) -> pl.Series:
 
 
 def _spellings(column: MaskedColumn) -> Iterator[tuple[pl.Series, pl.Series]]:
-    original, masked = column.original.str.head(2 * _LONGEST), column.masked
+    original = column.original.str.head(2 * _LONGEST)
+    masked = column.masked
     if column.info_type != InfoType.PERSON_NAME:
         whole = squeezed(original)
         yield _long_enough(whole, _SHORTEST), masked
@@ -62,7 +65,8 @@ def _spellings(column: MaskedColumn) -> Iterator[tuple[pl.Series, pl.Series]]:
                 yield national.set((whole.str.len_bytes() <= 10).fill_null(True), None), masked.clear(len(masked))
         return
     yield _long_enough(squeezed(original), 2), masked
-    words, fakes = original.str.extract_all(r"[\p{L}\p{M}]{2,}"), masked.str.extract_all(r"[\p{L}\p{M}]{2,}")
+    words = original.str.extract_all(r"[\p{L}\p{M}]{2,}")
+    fakes = masked.str.extract_all(r"[\p{L}\p{M}]{2,}")
     is_whole = (words.list.len() == 1) & ~original.str.contains("[0-9]")
     words = pl.select(pl.when(~is_whole).then(words)).to_series()
     yield squeezed(words.list.last()), fakes.list.last()
@@ -79,9 +83,10 @@ def _date_spellings(original: pl.Series, masked: pl.Series) -> Iterator[tuple[pl
 
 
 def _without_plain_words(found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
-    """Will's note may say "will call", and Do's "to do". Beside another part of the name, such a word is a name."""
+    """Drop the names that are ordinary words, as "will" is in Will's note, unless another finding is beside them."""
     found = found.sort("start", "end")
     is_plain = (found["info_type"] == "PERSON_NAME") & corpus.quotes(found).str.contains(_NO_NAME)
-    start, end = pl.col("start"), pl.col("end")
+    start = pl.col("start")
+    end = pl.col("end")
     has_neighbour = (start - end.shift() == 1) | (start.shift(-1) - end == 1)
     return found.filter(~pl.lit(is_plain) | has_neighbour.fill_null(False))

@@ -11,14 +11,15 @@ _MOST_WORDS = 60
 
 
 def squeezed(values: pl.Series) -> pl.Series:
-    """Only the letters and digits, folded."""
+    """Return only the letters and digits of each value, in small letters and without accents."""
     return folded(values).str.replace_all(r"[^\p{L}\p{M}\p{Nd}]+", "")
 
 
 def listed_in(corpus: Corpus, phrases: Iterable[str]) -> pl.DataFrame:
-    """The spans whose words are those of one of the phrases."""
+    """Return the spans whose words are those of one of the phrases."""
     parts = Corpus(pl.Series(list(phrases), dtype=pl.String)).words.group_by("row").agg("folded")["folded"]
-    whole, longest = parts.list.join(" ").implode(), min(parts.list.len().to_numpy().max(initial=0), _MOST_WORDS)
+    whole = parts.list.join(" ").implode()
+    longest = min(parts.list.len().to_numpy().max(initial=0), _MOST_WORDS)
     growing = _numbered(corpus).filter(pl.col("folded").is_in(parts.list.first().implode()))
     found = [growing.filter(pl.col("folded").is_in(whole))]
     for count in range(2, longest + 1):
@@ -29,14 +30,16 @@ def listed_in(corpus: Corpus, phrases: Iterable[str]) -> pl.DataFrame:
 
 
 def own_in(corpus: Corpus, values: pl.Series) -> pl.DataFrame:
-    """The spans of each text that spell its row's value, which is `squeezed`."""
+    """Return the spans of each text that spell its own row's value. The values must have been through `squeezed`."""
     holds = pl.lit(values).gather(pl.col("row"))
     is_near = corpus.squeezed.str.contains(pl.lit(values), literal=True).fill_null(False).to_numpy()
-    growing, found = _numbered(corpus).filter(pl.Series(is_near[corpus.words["row"].to_numpy()])), []
+    growing = _numbered(corpus).filter(pl.Series(is_near[corpus.words["row"].to_numpy()]))
+    found = []
     for _ in range(_MOST_WORDS):
         growing = growing.filter(holds.str.starts_with(pl.col("folded")))
         found.append(growing.filter(holds == pl.col("folded")))
-        if (growing := _with_next_word(growing.filter(holds != pl.col("folded")), corpus, "")).is_empty():
+        growing = _with_next_word(growing.filter(holds != pl.col("folded")), corpus, "")
+        if growing.is_empty():
             break
     return pl.concat(found).select("start", "end", "row")
 

@@ -1,4 +1,4 @@
-"""Puts something else in the place of each finding."""
+"""Replaces each finding in a text with a fake, a placeholder or hiding characters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,24 +29,27 @@ class Faking:
     locale: str
     known: KnownValues | None
     distinct: bool = False
-    """No two findings get one fake."""
+    """If this is true, no two different findings get the same fake."""
 
 
 def replacements_for(
     corpus: Corpus, found: pl.DataFrame, ways: Sequence[Replacement], context: Context, faking: Faking
 ) -> pl.Series:
-    """Each finding takes the first way that names its info type, or that names none."""
-    quotes, left, changes = corpus.quotes(found), np.ones(len(found), bool), []
+    """Return a replacement for each finding, made in the first way that names its info type or else names none."""
+    quotes = corpus.quotes(found)
+    left = np.ones(len(found), bool)
+    changes = []
     for way in [*sorted(ways, key=lambda way: not way.info_types), Replacement()]:
         chosen = left & (found["info_type"].is_in(way.info_types).to_numpy() if way.info_types else True)
         left &= ~chosen
-        if len(places := np.flatnonzero(chosen)):
+        places = np.flatnonzero(chosen)
+        if len(places):
             changes.append((places, _replaced(corpus, found[places], way, context, faking)))
     return scattered(quotes, changes)
 
 
 def same_length_fakes(corpus: Corpus, found: pl.DataFrame, context: Context) -> pl.Series:
-    """Return fakes that take no more room than the findings, and are as distinct."""
+    """Return fakes that are no longer than the findings, and that differ wherever the findings do."""
     return _escaped_alike(_KEY.apply(found["quote"], replace(context.detached(), type=TEXT)), corpus, found)
 
 
@@ -61,7 +64,7 @@ def _replaced(corpus: Corpus, found: pl.DataFrame, way: Replacement, context: Co
 
 
 def _escaped_alike(fakes: pl.Series, corpus: Corpus, found: pl.DataFrame) -> pl.Series:
-    """A fake in a URL has the escapes that its original had."""
+    """Give each fake URL escapes if its original had them."""
     written = corpus.quotes(found)
     is_in_url = (written != found["quote"]) & written.str.contains("%", literal=True)
     return where(fakes, is_in_url, lambda some: some.str.replace_many({"@": "%40", " ": "%20", "+": "%2B"}))
@@ -71,7 +74,8 @@ def _hidden(quotes: pl.Series, way: Replacement) -> pl.Series:
     text = Characters.of(quotes)
     is_counted = ~np.isin(text.points, [*map(ord, way.skip)])
     counts = text.count(is_counted)
-    rank, total = ranks_within(counts), np.repeat(counts, counts)
+    rank = ranks_within(counts)
+    total = np.repeat(counts, counts)
     hidden_count = way.count if way.count > 0 else total + way.count
     points = text.points.astype(text.points.dtype if way.char.isascii() else np.uint32)
     points[np.flatnonzero(is_counted)[(total - 1 - rank if way.reverse else rank) < hidden_count]] = ord(way.char)
@@ -79,7 +83,10 @@ def _hidden(quotes: pl.Series, way: Replacement) -> pl.Series:
 
 
 def _fakes(corpus: Corpus, found: pl.DataFrame, context: Context, faking: Faking) -> pl.Series:
-    """A known value gets its own column's fake, and so does one of the row's. Others get their info type's."""
+    """Return a fake for each finding.
+
+    A known value, or a value of the same row, gets the fake that its column gets. Others get their info type's.
+    """
     quotes = found["quote"]
     fakes = match_case(found["fake"], quotes) if not faking.distinct else quotes.clear(len(quotes))
     changes = []
@@ -91,7 +98,8 @@ def _fakes(corpus: Corpus, found: pl.DataFrame, context: Context, faking: Faking
             is_known &= ~found["origin"].is_in(repeating).fill_null(False)
         rows = np.flatnonzero(is_known.to_numpy())
         changes.append((rows, known_fakes(found[rows], faking.known, context)))
-    if len(rows := np.flatnonzero((fakes.is_null() & ~is_known).to_numpy())):
+    rows = np.flatnonzero((fakes.is_null() & ~is_known).to_numpy())
+    if len(rows):
         changes.append((rows, _usual_fakes(corpus, found[rows], context, faking)))
     return scattered(fakes, changes)
 
@@ -108,7 +116,8 @@ def _usual_fakes(corpus: Corpus, found: pl.DataFrame, context: Context, faking: 
     techniques = found["info_type"].replace_strict(by_type, default="scramble").set(is_surname, "last_name")
     changes = []
     for name in techniques.unique():
-        places, step = np.flatnonzero((techniques == name).to_numpy()), Step.parse(name)
+        places = np.flatnonzero((techniques == name).to_numpy())
+        step = Step.parse(name)
         originals = quotes.gather(places)
         if faking.distinct and not step.declaration.one_to_one:
             step = _KEY

@@ -38,7 +38,7 @@ class Search:
     known: KnownValues | None
     own_values: bool
     spares_ids: bool = False
-    """A bare number is a card or a phone only if the words round it say so, and max_size names nobody."""
+    """If this is true, a bare number is a card or phone only if nearby words say so, and max_size is no name."""
 
     def findings(self, corpus: Corpus, context: Context) -> pl.DataFrame:
         """Return spans in order, none overlapping, each with its `quote` free of escapes."""
@@ -81,7 +81,7 @@ class Search:
 
 
 def _with_rest_of_login(corpus: Corpus, found: pl.DataFrame) -> pl.DataFrame:
-    """In jane.rarename, what follows the name is a name too, unless it is a word or the ending of a file or host."""
+    """Extend a name over the rest of a login such as jane.rarename, unless the rest is a word or a short suffix."""
     if found.is_empty():
         return found
     rest = corpus.after(found, 40).str.extract(r"^[._](\pL{5,})")

@@ -1,4 +1,4 @@
-"""What to look for in text. It follows the model of Cloud DLP's templates, so that those import whole."""
+"""Defines what to look for in text. It follows the model of Cloud DLP's templates, so that those import whole."""
 
 import re
 from collections.abc import Iterator
@@ -71,7 +71,7 @@ class CustomType(Options, frozen=True):
 
 class _Window(Options, frozen=True):
     info_types: TypeNames = []
-    """Those that it is for; all if none is named."""
+    """The rule applies to these info types, or to all if none is named."""
     before: int = Field(default=0, ge=0, le=1000)
     after: int = Field(default=0, ge=0, le=1000)
 
@@ -87,7 +87,7 @@ class HotWord(_Window, frozen=True):
     pattern: UsersPattern
     likelihood: LikelihoodName | None = None
     shift: int | None = Field(default=None, ge=-4, le=4)
-    """By how many steps the likelihood rises."""
+    """The likelihood rises by this many steps."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -114,15 +114,16 @@ class Exclusion(_Window, frozen=True):
         return self
 
     def in_words(self) -> str:
-        what = (
-            f"the pattern {self.pattern}"
-            if self.pattern
-            else f"a list of {len(self.words):,}"
-            if self.words
-            else labels_of(self.inside)
-        )
+        if self.near:
+            return f"Leaves {self.whose} near {self.near}."
+        if self.pattern:
+            what = f"the pattern {self.pattern}"
+        elif self.words:
+            what = f"a list of {len(self.words):,}"
+        else:
+            what = labels_of(self.inside)
         how = {"full": "that match", "partial": "that partly match", "inverse": "that do not match"}[self.match]
-        return f"Leaves {self.whose} {f'near {self.near}' if self.near else f'{how} {what}'}."
+        return f"Leaves {self.whose} {how} {what}."
 
 
 class Replacement(Options, frozen=True):
@@ -130,7 +131,7 @@ class Replacement(Options, frozen=True):
     replace: Style | Literal["text"] = "char"
     char: Character = "#"
     count: int = Field(default=0, ge=-1000, le=1000)
-    """How many characters are hidden: 0 is all, and -4 is all but four."""
+    """This many characters are hidden: 0 means all, and -4 means all but four."""
     reverse: bool = False
     skip: str = Field(default="", max_length=200, pattern=NO_NUL)
     text: str = Field(default="", max_length=200, pattern=NO_NUL)
@@ -139,11 +140,14 @@ class Replacement(Options, frozen=True):
         if self.replace != "char":
             others = {"info_type": "the info type's name", "nothing": "nothing", "fake": "consistent fakes"}
             return others.get(self.replace, f"“{self.text}”")
-        end = "first" if (self.count > 0) != self.reverse else "last"
-        part = (
-            f", {'only' if self.count > 0 else 'all but'} the {end} {abs(self.count)} characters" if self.count else ""
-        )
-        return f"“{self.char}”{part}" + (f", leaving any of “{self.skip}”" if self.skip else "")
+        said = f"“{self.char}”"
+        if self.count:
+            amount = "only" if self.count > 0 else "all but"
+            end = "first" if (self.count > 0) != self.reverse else "last"
+            said += f", {amount} the {end} {abs(self.count)} characters"
+        if self.skip:
+            said += f", leaving any of “{self.skip}”"
+        return said
 
 
 class Template(Options, frozen=True):
@@ -184,12 +188,9 @@ class Template(Options, frozen=True):
         floors = {"": self.min_likelihood} | {f" for {labels_of([n])}": low for n, low in self.min_likelihoods.items()}
         said = [f"Finds {labels_of(self.reported)}."]
         said += [f"Counts what is at least {low.replace('_', ' ').lower()}{whose}." for whose, low in floors.items()]
-        said += [
-            f"Near {hot.pattern}, {hot.whose} become "
-            + (hot.likelihood or ("more likely" if (hot.shift or 0) > 0 else "less likely")).replace("_", " ").lower()
-            + "."
-            for hot in self.hot_words
-        ]
+        for hot in self.hot_words:
+            change = hot.likelihood or ("more likely" if (hot.shift or 0) > 0 else "less likely")
+            said.append(f"Near {hot.pattern}, {hot.whose} become {change.replace('_', ' ').lower()}.")
         said += [exclusion.in_words() for exclusion in self.exclusions]
         said += [f"Replaces {labels_of(r.info_types) or 'findings'} with {r.in_words()}." for r in self.replacements]
         return " ".join(said)

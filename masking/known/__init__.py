@@ -1,1 +1,1 @@
-"""The distinctive values that a run replaces, held as keyed hashes, and the search for them in text."""
+"""Holds the distinctive values that a run replaces (its known values) as keyed hashes, and searches text for them."""

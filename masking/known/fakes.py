@@ -17,7 +17,7 @@ _SIGNS = "[ ._+-]"
 
 
 def known_fakes(found: pl.DataFrame, known: KnownValues, context: Context) -> pl.Series:
-    """`found` has each value's `quote`, `origin` and `separator`."""
+    """Return a fake for each known value in `found`, which has the values' `quote`, `origin` and `separator`."""
     spellings = found.select("origin", "separator").with_columns(spelt=separators_of(found["quote"]))
     changes = []
     for number, own, spelt, rows in spellings.with_row_index().group_by(spellings.columns).agg("index").rows():
@@ -28,7 +28,7 @@ def known_fakes(found: pl.DataFrame, known: KnownValues, context: Context) -> pl
 
 
 def _fakes(quotes: pl.Series, origin: Origin, own: int, spelt: int, context: Context) -> pl.Series:
-    """The text may spell Jane Doe as Jane_Doe. It is masked as its column spells it, and then spelt like the text."""
+    """Mask each value as its column spells it (Jane Doe), and then spell the fake as the text does (Jane_Doe)."""
     step = step_from_json(origin.step_json)
     if own == MIXED and origin.info_type in (InfoType.PERSON_NAME, InfoType.STREET_ADDRESS):
         own = SEPARATORS.index(" ")

@@ -15,18 +15,21 @@ from masking.known.letters import Letters
 from masking.known.origin import Origin, Rarity
 
 MOST_VALUES = 100_000_000
-"""Each takes 12 bytes."""
-SHORTEST, LONGEST = 4, 1000
+"""A run may hold this many known values, each of which takes 12 bytes."""
+SHORTEST = 4
+LONGEST = 1000
 SEPARATORS = ["", " ", ".", "_", "-", "+"]
 """A value is held with the sign between its words, so that jane.doe and jane_doe keep their own fakes."""
 MIXED = 7
 _SEPARATOR_BITS = np.uint64(7)
 _LONG_HEAD = 8
-_HEAD_SHIFT, _FILTER_SHIFT = np.uint64(64 - 24), np.uint64(64 - 28)
+_HEAD_SHIFT = np.uint64(64 - 24)
+_FILTER_SHIFT = np.uint64(64 - 28)
 _SEGMENT_VALUES = 4_000_000
-FEWEST_DIGITS, _MOST_DIGITS = 7, 20
+FEWEST_DIGITS = 7
+_MOST_DIGITS = 20
 _MOST_CHANCE = 0.1
-"""However densely known numbers lie, a column that is full of them is a leak."""
+"""A number's chance of matching is capped, so that a column full of known numbers always counts as a leak."""
 _STEP = Letters.MOST_CHARACTERS - 4 * LONGEST
 
 
@@ -35,29 +38,28 @@ def separators_of(values: pl.Series) -> Array:
     word = r"[\p{L}\p{M}\p{N}]+"
     codes = np.full(len(values), MIXED, np.uint64)
     for code, sign in enumerate(SEPARATORS):
-        codes[values.str.contains(f"^{word}(?:\\x{{{ord(sign):x}}}{word})+$" if sign else f"^{word}$").to_numpy()] = (
-            code
-        )
+        pattern = f"^{word}(?:\\x{{{ord(sign):x}}}{word})+$" if sign else f"^{word}$"
+        codes[values.str.contains(pattern).to_numpy()] = code
     return codes
 
 
 @dataclass(frozen=True)
 class _Segment:
     hashes: Array
-    """In order."""
+    """The hashes are sorted."""
     origins: Array
 
 
 @dataclass(frozen=True)
 class Candidates:
     spans: pl.DataFrame
-    """Each `start` and `end` whose `hash` may be known."""
+    """These are the `start`, `end` and `hash` of each stretch of text that may be a known value."""
     chances: Counter[int]
-    """By length: how many of the text's numbers would equal a known one by chance."""
+    """This says, for each length, how many of the text's numbers would equal a known one by chance."""
 
 
 class KnownValues:
-    """Several threads may search it, but not while one adds to it."""
+    """This is the index of a run's known values. Several threads may search it, but not while one adds to it."""
 
     def __init__(self) -> None:
         self.origins: list[Origin] = []
@@ -101,13 +103,15 @@ class KnownValues:
         return self._numbers[precedence]
 
     def _note(self, values: pl.Series, has_words: bool) -> tuple[Array, Array]:
-        """Return the values' hashes, and for numbers their cells in `_density`. The filters learn of them here."""
+        """Add the values to the filters. Return their hashes, and for numbers their cells in `_density`."""
         corpus = Corpus(values)
         letters = Letters(corpus.points)
         starts, ends = (np.searchsorted(letters.places, edge) for edge in (corpus.starts, corpus.ends))
         is_long_enough = ends - starts >= SHORTEST
-        starts, ends = starts[is_long_enough], ends[is_long_enough]
-        lengths, hashes = ends - starts, letters.hashes(starts, ends)
+        starts = starts[is_long_enough]
+        ends = ends[is_long_enough]
+        lengths = ends - starts
+        hashes = letters.hashes(starts, ends)
         heads = letters.hashes(starts, starts + np.where(lengths < _LONG_HEAD, SHORTEST, _LONG_HEAD))
         np.maximum.at(self._reach, heads >> _HEAD_SHIFT, lengths.astype(np.uint16))
         bits = hashes >> _FILTER_SHIFT
@@ -120,7 +124,8 @@ class KnownValues:
     def _count_new(self, cells: Array, origin: Origin) -> None:
         if origin.rarity == Rarity.COMMON_NAME:
             self.common_names += len(cells)
-        if not origin.info_type.has_words and len(numbers := cells[cells >= 0]):
+        if not origin.info_type.has_words:
+            numbers = cells[cells >= 0]
             np.add.at(self._density.reshape(-1), numbers, 10.0 ** (3 - numbers // 1000))
 
     def _held_rank(self, hashes: Array) -> Array:
@@ -156,7 +161,8 @@ class KnownValues:
                 continue
             starts, words = _with_national_numbers(letters, window)
             is_own = letters.places[starts] < _STEP  # the rest is the next window's
-            starts, words = starts[is_own], words[is_own]
+            starts = starts[is_own]
+            words = words[is_own]
             rows = corpus.rows_of(offset + letters.places[starts])
             limits = np.searchsorted(letters.places, corpus.ends - offset)[rows]
             found.append(self._spans(letters, starts, words, limits).with_columns(pl.col("start", "end") + offset))
@@ -169,10 +175,12 @@ class KnownValues:
             self._reach.take(letters.hashes(starts, starts + _LONG_HEAD) >> _HEAD_SHIFT),
         )
         near = np.flatnonzero(reach)
-        starts, words = starts[near], words[near]
+        starts = starts[near]
+        words = words[near]
         counts = np.searchsorted(letters.ends, np.minimum(starts + reach[near], limits[near]), side="right") - words
         counts = counts.clip(0)
-        starts, ends = np.repeat(starts, counts), letters.ends[np.repeat(words, counts) + ranks_within(counts)]
+        starts = np.repeat(starts, counts)
+        ends = letters.ends[np.repeat(words, counts) + ranks_within(counts)]
         hashes = letters.hashes(starts, ends)
         bits = hashes >> _FILTER_SHIFT
         passes = self._filter.take(bits >> np.uint64(3)) >> (bits & np.uint64(7)).astype(np.uint8) & 1 == 1
@@ -185,9 +193,11 @@ class KnownValues:
         )
 
     def _chances(self, letters: Letters, starts: Array, words: Array, limits: Array) -> dict[int, float]:
-        """Add up the chances of each number of one group of digits, or of two."""
+        """Add up, by length, the chance that each number of one or two groups of digits is a known one."""
         is_number = letters.is_number[words]
-        starts, words, limits = starts[is_number], words[is_number], limits[is_number]
+        starts = starts[is_number]
+        words = words[is_number]
+        limits = limits[is_number]
         following = np.minimum(words + 1, len(letters.starts) - 1)
         has_second = letters.is_number[following] & (following > words) & (letters.ends[following] <= limits)
         lengths = np.concatenate([letters.ends[words] - starts, (letters.ends[following] - starts)[has_second]])
@@ -218,9 +228,11 @@ def _with_national_numbers(letters: Letters, points: Array) -> tuple[Array, Arra
     Besides at a word, that is after the country code or the zeros with which a number is dialled.
     """
     words = np.arange(len(letters.starts))
-    lengths, places = letters.ends - letters.starts, letters.places[letters.starts]
+    lengths = letters.ends - letters.starts
+    places = letters.places[letters.starts]
     numbers = np.flatnonzero(letters.is_number & (lengths <= 15))
-    first, before = points[places[numbers]], points[np.maximum(places[numbers] - 1, 0)]
+    first = points[places[numbers]]
+    before = points[np.maximum(places[numbers] - 1, 0)]
     skips = np.select(
         [before == ord("+"), (first == ord("0")) & (lengths[numbers] > 11), first == ord("0"), lengths[numbers] >= 11],
         [3, 5, 1, 2],

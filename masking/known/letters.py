@@ -1,4 +1,4 @@
-"""A corpus as its letters and digits alone, so that two spellings of one value have one hash."""
+"""Reduces a corpus to its letters and digits, so that two spellings of one value have one hash."""
 
 import secrets
 import unicodedata
@@ -60,7 +60,9 @@ def _usual_powers() -> tuple[Array, Array]:
 
 
 class Letters:
-    """A word is a run of letters or of digits. A capital after a small letter starts another.
+    """This holds the letters and digits of a text, and hashes any stretch of them in constant time.
+
+    A word is a run of letters or of digits. A capital after a small letter starts another.
 
     The hash is a polynomial in a secret base, so that of any stretch follows from two running sums.
     """
@@ -70,8 +72,9 @@ class Letters:
     def __init__(self, points: Array) -> None:
         classes, letters = _classes_and_letters(points)
         self.places = np.flatnonzero(classes)
-        """Where each letter or digit stands among the characters."""
-        classes, self._letters = classes.take(self.places), letters.take(self.places)
+        """These are the positions of the letters and digits among all the characters."""
+        classes = classes.take(self.places)
+        self._letters = letters.take(self.places)
         self._powers, self._inverses = _usual_powers()
         self._sums = np.zeros(len(classes) + 1, np.uint64)
         np.cumsum(self._letters * self._powers[: len(classes)], out=self._sums[1:])

@@ -1,4 +1,4 @@
-"""Where a known value was replaced, and how."""
+"""Records in which column a known value was replaced, and by which rule."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,9 +10,9 @@ from masking.keys import MaskingKey
 class Rarity(IntEnum):
     DISTINCTIVE = 0
     COMMON_NAME = 1
-    """A full name that strangers may share."""
+    """A common name is a full name that strangers may share."""
     COMMON_LOGIN = 2
-    """A user name such as alice. It counts only where it stands as an identifier, and is never a leak."""
+    """A common login, such as alice, counts only where it stands as an identifier, and is never a leak."""
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,18 @@ class Origin:
     info_type: InfoType
     rarity: Rarity
     step_json: str
-    """The step that gives the value's fake. `step_from_json` reads it."""
+    """This is the step that gives the value's fake, as JSON that `step_from_json` reads."""
     key: MaskingKey
     width: int | None = None
     is_own_rule: bool = True
-    """Otherwise the column's rule gives no fake, and the step is the usual one for the info type."""
+    """If this is false, the column's rule gives no fake, and the step is the usual one for the info type."""
 
     @property
     def precedence(self) -> tuple[object, ...]:
-        """Of a value with several origins, the lowest counts. A user name is a key, so it must agree everywhere."""
+        """Return a sort key. Of a value's several origins, the one that sorts first gives its fake.
+
+        User names come early, because applications use them as keys, so they must agree everywhere.
+        """
         is_user_name = self.info_type == InfoType.USER_NAME
         return (
             self.rarity == Rarity.COMMON_LOGIN,

@@ -14,7 +14,9 @@ from masking.known.origin import Rarity
 from masking.lexicon import WORD, Known, is_known_as, look_up
 
 _NAMES = Known.FIRST_NAME | Known.LAST_NAME | Known.RARE_LAST_NAME
-_LONG, _SHORT, _AROUND = 16, 8, 14
+_LONG = 16
+_SHORT = 8
+_AROUND = 14
 _UUID = "[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}"
 _CLOCK = "[0-9]{1,2}:[0-9:.]+(?:Z|[+-][0-9:]{2,5})?"
 _DATE = "(?:(?:19|20)[0-9]{2}[/.-][01][0-9][/.-][0-3][0-9]|[0-3]?[0-9][/.-][0-3]?[0-9][/.-](?:19|20)[0-9]{2})"
@@ -36,9 +38,9 @@ _SCHEMA = pl.Schema(
 @dataclass(frozen=True)
 class Matches:
     found: pl.DataFrame
-    """Spans, which may overlap, each with its `quote`, `hash`, `origin`, `info_type` and `rarity`."""
+    """These spans may overlap. Each has its `quote`, `hash`, `origin`, `info_type` and `rarity`."""
     chances: Counter[int]
-    """By length: how many of the text's bare numbers chance would make a match."""
+    """This says, for each length, how many of the text's bare numbers would match by chance."""
 
 
 def searchable(texts: pl.Series, *, with_uuids: bool = True) -> pl.Series:
@@ -79,6 +81,7 @@ def find_known(corpus: Corpus, known: KnownValues) -> Matches:
 
 
 def _is_meant(found: pl.DataFrame) -> pl.Series:
+    """Return which matches really are the known value, and not the same letters or digits by accident."""
     quote, before, after, kind = (pl.col(name) for name in ("quote", "before", "after", "info_type"))
     around = before + quote + after
     length = quote.str.count_matches(r"[\pL\pN]")
@@ -121,8 +124,10 @@ def _is_meant(found: pl.DataFrame) -> pl.Series:
 
 
 def _with_prefixes(found: pl.DataFrame) -> pl.DataFrame:
-    """A phone number's + or opening bracket decides how it is masked, and so does the @ of a handle."""
-    quote, before, kind = pl.col("quote"), pl.col("before"), pl.col("info_type")
+    """Extend matches over a phone number's + or opening bracket and a handle's @, which decide how they are masked."""
+    quote = pl.col("quote")
+    before = pl.col("before")
+    kind = pl.col("info_type")
     lacks_bracket = before.str.ends_with("(") & quote.str.contains(r"^[0-9]+\)")
     is_dialled = (kind == InfoType.PHONE_NUMBER.value) & (before.str.ends_with("+") | lacks_bracket)
     is_handle = (kind == InfoType.USER_NAME.value) & (before.str.tail(1) + quote).str.contains(HANDLE)

@@ -38,13 +38,14 @@ REPORTED_AS = {
     T.PASSWORD: T.PASSWORD,
     T.AUTH_TOKEN: T.AUTH_TOKEN,
 }
-"""The info types whose values can be known, each with the one that a rule's `allow` names for it."""
+"""This maps each info type whose values can be known to the one that a rule's `allow` names for it."""
 SCANNED = list(dict.fromkeys(REPORTED_AS.values()))
 
 _NAMES = Known.FIRST_NAME | Known.LAST_NAME | Known.RARE_LAST_NAME
 _UUID = "^[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}$"
 _FILLER = "^1?(?:0+|1+|5+|9+)$|^0?1234567(?:8(?:90?)?)?$"
-_SHORTEST_NAME, _SHORTEST_CODE = 5, 8
+_SHORTEST_NAME = 5
+_SHORTEST_CODE = 8
 
 
 class Distinctive(NamedTuple):
@@ -52,11 +53,11 @@ class Distinctive(NamedTuple):
     values: pl.Series
     rarity: Rarity = Rarity.DISTINCTIVE
     technique: str = ""
-    """For one word of a full name: the technique that masks that word as the full name's does."""
+    """For one word of a full name, this names the technique that masks the word as `full_name` would."""
 
 
 def distinctive(values: pl.Series, held: InfoType | None) -> Iterator[Distinctive]:
-    """Where the plan does not say what a column holds, a value must show it by its shape."""
+    """Yield a column's distinctive values. If its info type (`held`) is not given, they are told by their form."""
     values = values.drop_nulls().unique().str.strip_chars()
     kind = REPORTED_AS.get(held) if held else None
     if kind == T.USER_NAME:
@@ -69,7 +70,8 @@ def distinctive(values: pl.Series, held: InfoType | None) -> Iterator[Distinctiv
         yield Distinctive(T.EMAIL_ADDRESS, emails_in(values.filter(~values.str.contains(SHAPES[T.EMAIL_ADDRESS]))))
     if not kind:
         for shown, shape in (*SHAPES.items(), (T.IP_ADDRESS, IP_ADDRESS)):
-            if len(fitting := values.filter(values.str.contains(shape))):
+            fitting = values.filter(values.str.contains(shape))
+            if len(fitting):
                 yield from _of_type(fitting, shown)
     if not held:
         codes = values.filter(values.str.contains(r"^\S{16,}$") & ~values.str.contains(f"{_UUID}|://|@"))
@@ -136,7 +138,7 @@ def _names(values: pl.Series) -> Iterator[Distinctive]:
 
 
 def _user_names(values: pl.Series) -> Iterator[Distinctive]:
-    """A handle is known whole, however common its name, and so is the name in it."""
+    """Yield the distinctive user names. A handle counts whole however common its name, and the name may count too."""
     is_handle = values.str.contains(HANDLE)
     handles = values.filter(is_handle)
     names = handles.str.extract(HANDLE, 2)
@@ -163,7 +165,7 @@ def _user_names(values: pl.Series) -> Iterator[Distinctive]:
 
 
 def _streets(values: pl.Series) -> pl.Series:
-    """An address of several lines is also known by its first."""
+    """Return the distinctive street addresses, and the first line of each that has several."""
     first_lines = values.filter(values.str.contains(r"\pL.*[,\n]")).str.replace(r"(?s)(\pL.*?)[,\r\n].*", "${1}")
     values = pl.concat([values, first_lines])
     is_whole = values.str.contains("[0-9]") & values.str.contains(r"\pL{3}") & (values.str.len_bytes() >= 8)

@@ -1,4 +1,4 @@
-"""What is known of a word: whether it is a name, a place or plain English. Unlike `masking.words`, it may grow."""
+"""Looks up whether a word is a name, a place or plain English. Unlike `masking.words`, this list may grow."""
 
 from enum import IntFlag
 from functools import cache
@@ -22,7 +22,7 @@ class Known(IntFlag):
     PROPER_NOUN = 128
     TOWN = 256
     MAJOR_PLACE = 512
-    """A country, a US state, or a city of half a million people."""
+    """A major place is a country, a US state, or a city of half a million people."""
 
 
 _LETTERS = dict(zip("fFlLrWwnpP", Known, strict=True))
@@ -41,13 +41,13 @@ def _lexicon() -> pl.DataFrame:
 
 @cache
 def _by_hash() -> tuple[Array, Array]:
-    """A join would read the whole lexicon for each few words."""
+    """Return the words' sorted hashes and their flags. A join would read the whole lexicon for every few words."""
     hashed = _lexicon().select(pl.col("word").hash(), "known").sort("word")
     return hashed["word"].to_numpy(), hashed["known"].to_numpy()
 
 
 def look_up(words: pl.Series) -> pl.Series:
-    """The `Known` flags of each folded word or place name; 0 for one that no list has."""
+    """Return the `Known` flags of each folded word or place name, with 0 for one that no list has."""
     hashes, flags = _by_hash()
     wanted = words.cast(pl.String).hash().to_numpy()
     nearest = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
@@ -55,7 +55,7 @@ def look_up(words: pl.Series) -> pl.Series:
 
 
 def is_known_as(flags: Known) -> pl.Expr:
-    """For a frame whose column `known` came from `look_up`."""
+    """Return an expression that tests a frame's column `known`, which came from `look_up`, for any of the flags."""
     return (pl.col("known") & int(flags)) != 0
 
 

@@ -1,4 +1,4 @@
-"""Every technique that a module of this package declares, by name."""
+"""Collects, by name, every technique that a module of this package declares."""
 
 from importlib import import_module
 from pkgutil import iter_modules

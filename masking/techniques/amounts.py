@@ -1,4 +1,4 @@
-"""Techniques for numbers and dates that need not stay distinct."""
+"""Declares `noise`, `range` and `generalize`, for numbers and dates that need not stay distinct."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -49,7 +49,8 @@ class NoiseOptions(KeyedOptions, frozen=True):
         return self
 
     def in_words(self) -> str:
-        return f"By up to {f'{self.amount:,g}' if self.amount else f'{self.percent or 10:g}%'}, either way."
+        reach = f"{self.amount:,g}" if self.amount else f"{self.percent or 10:g}%"
+        return f"By up to {reach}, either way."
 
     def traits(self) -> dict[str, Any]:
         return {} if self.amount else {"leaves": r"^[^1-9\p{L}]*$"}
@@ -66,11 +67,12 @@ def mask_noise(values: pl.Series, options: NoiseOptions, context: Context) -> pl
         )
         # At least one step, so that no number but 0 stays; and back from a bound, so that none piles up there.
         moves = np.where(reach > 0, np.maximum(np.floor(fractions(seeds) * reach / steps + 1) * steps, steps), 0)
-        moves = np.where(moves > np.maximum(reach, steps), moves - steps, moves) * np.where(
-            seeds[:, 1] & np.uint64(1), 1, -1
-        )
+        moves = np.where(moves > np.maximum(reach, steps), moves - steps, moves)
+        signs = np.where(seeds[:, 1] & np.uint64(1), 1, -1)
+        moves = moves * signs
         limit = context.type.limit or np.inf
-        low, high = -limit if options.min is None else options.min, limit if options.max is None else options.max
+        low = -limit if options.min is None else options.min
+        high = limit if options.max is None else options.max
         is_outside = (numbers + moves < low) | (numbers + moves > high) | (np.abs(numbers + moves) >= limit)
         blurred: Array = (numbers + np.where(is_outside, -moves, moves)).clip(low, high)
         return blurred
@@ -115,18 +117,19 @@ def _as_number(end: float | date) -> float:
 
 
 def mask_range(values: pl.Series, options: RangeOptions, context: Context) -> pl.Series:
-    low, high = _as_number(options.min), _as_number(options.max)
+    low = _as_number(options.min)
+    high = _as_number(options.max)
 
     def pick(numbers: Array, steps: Array, seeds: Array) -> Array:
-        picked: Array = (
-            np.ceil(low / steps) + np.floor(fractions(seeds) * (np.floor(high / steps) - np.ceil(low / steps) + 1))
-        ) * steps
+        first = np.ceil(low / steps)
+        choices = np.floor(high / steps) - first + 1
+        picked: Array = (first + np.floor(fractions(seeds) * choices)) * steps
         return picked
 
     def pick_day(dates: pl.Series, rows: Array) -> pl.Series:
-        return pl.Series(
-            pick(rows, np.ones(len(rows)), context.key.digest(dates.cast(pl.String))).astype(np.int32)
-        ).cast(pl.Date)
+        seeds = context.key.digest(dates.cast(pl.String))
+        days = pick(rows, np.ones(len(rows)), seeds)
+        return pl.Series(days.astype(np.int32)).cast(pl.Date)
 
     if isinstance(options.min, date):
         return map_dates(values, pick_day, context, options.order, keep_time=False)

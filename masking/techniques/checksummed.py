@@ -1,4 +1,4 @@
-"""Numbers with a fixed beginning or a check digit. A number is as valid after masking as it was before."""
+"""Masks numbers with a fixed prefix or a check digit. A number is as valid after masking as it was before."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -65,7 +65,10 @@ _TENS_MOD_97 = np.array([pow(10, power, 97) for power in range(70)], np.int16)
 
 
 def _mod_97_difference(accounts: pl.Series, masked: pl.Series) -> Array:
-    """Of two account parts of one shape, which the checksum reads six digits from its end."""
+    """Return how far the IBAN checksum's sum differs between each account part and its masked one.
+
+    The two have one shape. The checksum reads six more digits after them: the country and the check digits.
+    """
     text, other = (Characters.of(texts.str.to_uppercase()) for texts in (accounts, masked))
     digits_so_far = np.cumsum((text.points > ord("9")) + np.int32(1), dtype=np.int32)
     following = np.repeat(digits_so_far[text.starts + text.lengths - 1], text.lengths) - digits_so_far
@@ -76,7 +79,8 @@ def _mod_97_difference(accounts: pl.Series, masked: pl.Series) -> Array:
 
 def mask_iban(values: pl.Series, options: Options, context: Context) -> pl.Series:
     def mask_compact(ibans: pl.Series) -> pl.Series:
-        accounts, checks = ibans.str.slice(4), ibans.str.slice(2, 2).cast(pl.Int64).to_numpy()
+        accounts = ibans.str.slice(4)
+        checks = ibans.str.slice(2, 2).cast(pl.Int64).to_numpy()
         masked = permute_shape(accounts, context.key)
         moved = (checks - 2 + _mod_97_difference(accounts, masked)) % 97 + 2
         # 00, 01 and 99 are never issued, and would become twins of 97, 98 and 02.
@@ -85,10 +89,10 @@ def mask_iban(values: pl.Series, options: Options, context: Context) -> pl.Serie
 
     def mask_spaced(ibans: pl.Series) -> pl.Series:
         text = Characters.of(ibans)
-        is_sign, points = text.points != ord(" "), text.points.copy()
-        points[is_sign] = Characters.of(
-            mask_compact(Characters(points[is_sign], text.count(is_sign)).to_series())
-        ).points
+        is_sign = text.points != ord(" ")
+        points = text.points.copy()
+        compact = Characters(points[is_sign], text.count(is_sign)).to_series()
+        points[is_sign] = Characters.of(mask_compact(compact)).points
         return Characters(points, text.lengths).to_series()
 
     return where(

@@ -1,4 +1,4 @@
-"""Techniques that look at the rest of the row."""
+"""Declares `expression` and `case`, the techniques that read the rest of the row."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
@@ -42,9 +42,12 @@ class ExpressionOptions(Options, frozen=True):
 
     def traits(self) -> dict[str, Any]:
         expression = parse(self.sql)
-        residue = (
-            Residue.PART if expression.shows else Residue.PSEUDONYM if expression.reads_masked else Residue.SUBSTITUTE
-        )
+        if expression.shows:
+            residue = Residue.PART
+        elif expression.reads_masked:
+            residue = Residue.PSEUDONYM
+        else:
+            residue = Residue.SUBSTITUTE
         return {
             "reads": expression.reads,
             "reads_masked": expression.reads_masked,
@@ -64,16 +67,19 @@ class Branch(Options, frozen=True, validate_by_name=True):
     condition: Annotated[str, Field(pattern=NO_NUL), AfterValidator(_condition)] = Field(alias="if")
     then: Inner
     reason: str | None = Field(default=None, min_length=1, max_length=1000, pattern=NO_NUL)
-    """Why these rows are kept. The leak scan then leaves them out."""
+    """This says why the branch keeps its rows. If it is given, the leak scan leaves them out."""
 
     @model_validator(mode="before")
     @classmethod
     def _lift_reason(cls, written: object) -> object:
-        """The reason is written in the branch's rule, as it is in a column's."""
-        if isinstance(written, dict) and isinstance(then := written.get("then"), dict) and "reason" in then:
-            rule = {name: value for name, value in then.items() if name != "reason"}
-            return written | {"then": rule, "reason": str(then["reason"] or "").strip() or None}
-        return written
+        """Move the reason out of the branch's rule, where users write it as they do in a column's rule."""
+        if not isinstance(written, dict):
+            return written
+        then = written.get("then")
+        if not isinstance(then, dict) or "reason" not in then:
+            return written
+        rule = {name: value for name, value in then.items() if name != "reason"}
+        return written | {"then": rule, "reason": str(then["reason"] or "").strip() or None}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -122,7 +128,10 @@ class CaseOptions(NestingOptions, frozen=True, validate_by_name=True):
         }
 
     def _keeps_rows_apart(self) -> bool:
-        """Two branches could give one result, unless they are the same or their results are of very different kinds."""
+        """Return whether the whole rule is one-to-one.
+
+        Two branches could give one result, unless they are the same or their results are of very different kinds.
+        """
         steps = {step.model_dump_json(): step.declaration for step in self.steps()}
         crowded = [found for found in steps.values() if not found.is_sparse]
         return all(found.one_to_one for found in steps.values()) and len(crowded) <= 1
@@ -137,12 +146,14 @@ class CaseOptions(NestingOptions, frozen=True, validate_by_name=True):
 
 
 def mask_case(values: pl.Series, options: CaseOptions, context: Context) -> pl.Series:
-    left, changes = np.arange(len(values)), []
+    left = np.arange(len(values))
+    changes = []
     for branch in options.when:
         if not len(left):
             break
         holds = parse(branch.condition).holds(context.take(left), len(left))
-        if len(rows := left[holds]) and not branch.reason:
+        rows = left[holds]
+        if len(rows) and not branch.reason:
             changes.append((rows, branch.then.apply_inside(values.gather(rows), context.take(rows))))
         left = left[~holds]
     if len(left):

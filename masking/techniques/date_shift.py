@@ -1,3 +1,5 @@
+"""Declares `date_shift`, which moves all of one subject's dates by the same number of days."""
+
 from collections.abc import Iterator
 from typing import Any, Self
 

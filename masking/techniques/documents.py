@@ -1,4 +1,4 @@
-"""Techniques that give each part of a document its own rule."""
+"""Declares `json` and `document`, which give each part of a document its own rule."""
 
 from dataclasses import replace
 
@@ -47,7 +47,10 @@ class PathOptions(NestingOptions, frozen=True):
         return paths
 
     def by_precedence(self) -> list[tuple[str, Step]]:
-        """Not by their order, which JSON does not keep. Among equals, a mask wins over keep."""
+        """Return the paths with their rules, the most specific first. Among equals, a mask wins over keep.
+
+        The order in which they were written cannot count, because JSON does not keep it.
+        """
 
         def rank(entry: tuple[str, Step]) -> tuple[int, int, int, str]:
             named, steps = count_steps(entry[0])
@@ -67,10 +70,12 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
     """Return the new text of each leaf."""
     if leaves.is_empty():
         return leaves["text"]
-    owners, roles = leaves["row"].to_numpy(), leaves["role"].to_numpy()
+    owners = leaves["row"].to_numpy()
+    roles = leaves["role"].to_numpy()
     is_key = np.isin(roles, (Role.KEY, Role.MARKUP))
     changes = []
-    if len(at := np.flatnonzero(is_key)) and not context.is_dry:
+    at = np.flatnonzero(is_key)
+    if len(at) and not context.is_dry:
         changes.append((at, mask_keys(leaves["text"].gather(at), context.take(owners[at]))))
     paths = leaves["path"].unique()
     path_ids = leaves["path"].replace_strict(paths, pl.int_range(len(paths), eager=True)).to_numpy()
@@ -78,7 +83,8 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
     for path, step in [*options.by_precedence(), ("$", _SCRAMBLE)]:
         chosen = left & paths.str.contains(path_pattern(path)).to_numpy()[path_ids]
         left &= ~chosen
-        if len(at := np.flatnonzero(chosen)):
+        at = np.flatnonzero(chosen)
+        if len(at):
             inside = context.take(owners[at])
             if step.technique == "scramble" and not step.options:
                 masked = _scramble_leaves(leaves[at], cells, inside)
@@ -90,20 +96,23 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
 
 
 def _scramble_leaves(leaves: pl.DataFrame, cells: pl.Series, context: Context) -> pl.Series:
-    texts, is_bare = leaves["text"], leaves["role"] == Role.BARE
+    texts = leaves["text"]
+    is_bare = leaves["role"] == Role.BARE
     is_boolean = (is_bare & texts.is_in(["true", "false"])).to_numpy()
     changes = []
-    if len(at := np.flatnonzero(~is_boolean)):
+    at = np.flatnonzero(~is_boolean)
+    if len(at):
         # Scrambling an exponent's letter would make the number text.
         others = where(texts.gather(at), is_bare.gather(at), lambda some: some.str.replace("([0-9])[eE].*", "${1}"))
         changes.append((at, _SCRAMBLE.apply_inside(others, context.take(at))))
-    if len(at := np.flatnonzero(is_boolean)):
+    at = np.flatnonzero(is_boolean)
+    if len(at):
         changes.append((at, _drawn_booleans(leaves["row"].to_numpy()[at], cells, context)))
     return scattered(texts, changes)
 
 
 def _drawn_booleans(owners: Array, cells: pl.Series, context: Context) -> pl.Series:
-    """There are only two, so a result that followed from the value alone would give it away."""
+    """Draw booleans from each whole cell's hash. A result that followed from a boolean alone would give it away."""
     ranks = pl.DataFrame({"owner": owners}).select(pl.int_range(pl.len()).over("owner")).to_series().to_numpy()
     drawn = context.key.digest(cells)[owners, 0] >> ranks.astype(np.uint64) % np.uint64(64)
     return pl.Series(["false", "true"]).gather(drawn & np.uint64(1))
@@ -114,9 +123,11 @@ def mask_json(values: pl.Series, options: PathOptions, context: Context) -> pl.S
     leaves = documents.leaves
     is_json = (leaves["format"] != "").to_numpy()
     changes = []
-    if len(at := np.flatnonzero(is_json)):
+    at = np.flatnonzero(is_json)
+    if len(at):
         changes.append((at, _mask_leaves(leaves[at], values, options, replace(context, type=TEXT))))
-    if len(at := np.flatnonzero(~is_json)):
+    at = np.flatnonzero(~is_json)
+    if len(at):
         others = context.take(leaves["row"].to_numpy()[at])
         changes.append((at, _SCRAMBLE.apply_inside(leaves["text"].gather(at), others)))
     return documents.written(scattered(leaves["text"], changes))

@@ -1,3 +1,5 @@
+"""Declares `email`, which invents addresses at reserved domains."""
+
 from functools import cache
 from string import ascii_lowercase, digits
 
@@ -21,7 +23,8 @@ LONGEST_NAME = 7
 _TAG_LENGTH = 10
 TAG_ALPHABET = (ascii_lowercase + digits).encode()
 _SHORT_DOMAIN = "@x.test"
-_SHORTEST, _SHORT = 20, 23  # 56 and 70 bits
+_SHORTEST = 20
+_SHORT = 23  # 56 and 70 bits
 
 
 def mask_email(values: pl.Series, options: Options, context: Context) -> pl.Series:
@@ -54,7 +57,9 @@ def short_names(word_list: WordList) -> pl.Series:
 
 def _named(addresses: pl.Series, key: MaskingKey) -> pl.Series:
     seeds = key.digest(addresses)
-    drawn, first, last = seeds.view("<u4"), short_names("first_names"), short_names("last_names")
+    drawn = seeds.view("<u4")
+    first = short_names("first_names")
+    last = short_names("last_names")
     parts = [
         (first + ".").gather(drawn[:, 0] % len(first)),
         (last + ".").gather(drawn[:, 1] % len(last)),
@@ -72,7 +77,7 @@ def _short(addresses: pl.Series, key: MaskingKey, width: int) -> pl.Series:
 
 
 def _with_case_of(originals: pl.Series, invented: pl.Series, key: MaskingKey) -> pl.Series:
-    """Give each spelling of an address its own: Ida@ and ida@ stay apart, but equal when case is ignored."""
+    """Give each capitalisation of an address its own: Ida@ and ida@ stay apart, but equal when case is ignored."""
     text = Characters.of(invented)
     is_raised = (key.stream(key.digest(originals), text.lengths) % 2 == 1) & (text.points >= ord("a"))
     result = pl.lit(Characters(text.points - is_raised * np.uint8(32), text.lengths).to_series())
@@ -84,7 +89,8 @@ def _with_case_of(originals: pl.Series, invented: pl.Series, key: MaskingKey) ->
 
 def _spellings(address: pl.Expr) -> list[pl.Expr]:
     parts = address.str.splitn("@", 2)
-    local, domain = parts.struct[0], ("@" + parts.struct[1]).fill_null("")
+    local = parts.struct[0]
+    domain = ("@" + parts.struct[1]).fill_null("")
     return [
         address.str.head(1).str.to_uppercase() + address.str.slice(1),
         local.str.to_titlecase() + domain,

@@ -1,4 +1,4 @@
-"""Techniques whose result has a form of its own, whatever the original's."""
+"""Declares `constant` and `hash`, whose results have a form of their own, whatever the original's."""
 
 import json
 from collections.abc import Callable, Iterator

@@ -1,3 +1,5 @@
+"""Declares `ip` and `url`, which mask IP addresses and web addresses."""
+
 from ipaddress import ip_network
 from string import ascii_lowercase
 from typing import Any
@@ -68,7 +70,7 @@ def _mask_numbers(numbers: Array, key: MaskingKey) -> Array:
 
 
 def _mask_within_lengths(numbers: Array, key: MaskingKey) -> Array:
-    """Each octet keeps its number of digits, so that the address fits a narrow column."""
+    """Mask IPv4 addresses so that each octet keeps its number of digits, and the result fits a narrow column."""
     octets = numbers[:, None] >> _SHIFTS & 255
     band = np.searchsorted(_OCTET_BANDS, octets, side="right") - 1
     starts = _OCTET_BANDS[band]
@@ -95,7 +97,7 @@ def _mask_ipv4(values: pl.Series, context: Context) -> pl.Series:
 
 
 def _mask_distinct(values: pl.Series, context: Context) -> pl.Series:
-    """Each form's results are of that form alone, so that no two forms can meet."""
+    """Mask addresses one to one. Each way of writing an address maps to itself, so no two ways share a result."""
 
     def mask_hex_ipv4(addresses: pl.Series) -> pl.Series:
         masked = _mask_numbers(addresses.str.to_integer(base=16).to_numpy(), context.key)
@@ -142,13 +144,15 @@ def mask_ip(values: pl.Series, options: IpOptions, context: Context) -> pl.Serie
 
 
 _URL = r"(?s)^(?P<scheme>(?i:https?|ftps?|wss?)://|)(?P<host>[^/?#\s]+\.[^/?#\s]+)(?P<rest>[/?#].*|)$"
-_HOST_LETTERS, _DOMAIN = 8, ".example"
+_HOST_LETTERS = 8
+_DOMAIN = ".example"
 _SHORTEST_URL = len("https://") + _HOST_LETTERS + len(_DOMAIN)
 
 
 def mask_url(values: pl.Series, options: Options, context: Context) -> pl.Series:
     def invent(urls: pl.Series) -> pl.Series:
-        parts, key = urls.str.extract_groups(_URL).struct.unnest(), context.key
+        parts = urls.str.extract_groups(_URL).struct.unnest()
+        key = context.key
         hosts = random_text(
             key,
             key.digest(parts["host"].str.to_lowercase()),

@@ -1,3 +1,5 @@
+"""Declares `keep`, which copies a value unchanged."""
+
 from masking.columns import ColumnKind
 from masking.options import Options
 from masking.technique import Residue, Technique

@@ -1,3 +1,5 @@
+"""Declares `key`, which maps identifiers one to one, so that joins still work."""
+
 from bisect import bisect_right
 
 import numpy as np
@@ -31,13 +33,15 @@ def band_of(number: int) -> tuple[int, int]:
     """Return the least and the greatest that a whole number of up to 64 bits can become."""
     cuts = [*(_NEGATIVE_BANDS if number < 0 else _POSITIVE_BANDS).tolist(), 2**64]
     after = bisect_right(cuts, abs(number))
-    nearest, furthest = cuts[after - 1], cuts[after] - 1
+    nearest = cuts[after - 1]
+    furthest = cuts[after] - 1
     return (-furthest, -nearest) if number < 0 else (nearest, furthest)
 
 
 def mask_key(values: pl.Series, options: Options, context: Context) -> pl.Series:
     key = context.key
-    if (numbers := _plain_numbers(values)) is not None:
+    numbers = _plain_numbers(values)
+    if numbers is not None:
         return _mask_in_bands(numbers, key, _POSITIVE_BANDS)
     is_number = values.str.contains(_WHOLE_NUMBER)
     if context.kind == ColumnKind.DECIMAL and not is_number.all():
@@ -55,8 +59,9 @@ def mask_key(values: pl.Series, options: Options, context: Context) -> pl.Series
 
 
 def _plain_numbers(values: pl.Series) -> Array | None:
-    """If all are bare digits without leading zeros, as most keys are, no pattern need be tried on them."""
-    if (numbers := values.cast(pl.UInt64, strict=False)).has_nulls():
+    """Return the values as numbers if all are bare digits without leading zeros, as most keys are, or else None."""
+    numbers = values.cast(pl.UInt64, strict=False)
+    if numbers.has_nulls():
         return None
     # No other spelling of a number is as short, so the lengths need only add up.
     found = numbers.to_numpy()
@@ -118,7 +123,8 @@ def _mask_uuids(values: pl.Series, key: MaskingKey) -> pl.Series:
     halves = ff1.encrypt(key.derive("uuid"), 2, 120, left, right, grid[:, [14, 19]])
     for places, half in zip(_UUID_HALVES, halves, strict=True):
         grid[:, places] = _HEX[half[:, None] >> _NIBBLE_SHIFTS & np.uint64(15)]
-    masked, original = pl.lit(Characters(grid.reshape(-1), text.lengths).to_series()), pl.first()
+    masked = pl.lit(Characters(grid.reshape(-1), text.lengths).to_series())
+    original = pl.first()
     cased = pl.when(original.str.contains("[A-F]")).then(masked.str.to_uppercase()).otherwise(masked)
     return evaluate(values, pl.when(original == _NIL_UUID).then(original).otherwise(cased))
 

@@ -1,3 +1,5 @@
+"""Declares `first_name`, `last_name` and `full_name`, whose results agree with each other."""
+
 import polars as pl
 from pydantic import Field
 

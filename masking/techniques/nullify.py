@@ -1,3 +1,5 @@
+"""Declares `nullify`, which replaces every value with NULL."""
+
 from masking.columns import ColumnKind
 from masking.options import Options
 from masking.technique import Residue, Technique

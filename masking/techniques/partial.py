@@ -1,4 +1,4 @@
-"""Techniques that work position by position."""
+"""Declares `partial` and `format`, which mask a value position by position."""
 
 from string import ascii_letters, digits
 from typing import Any, Literal, Self
@@ -39,7 +39,8 @@ def mask_partial(values: pl.Series, options: PartialOptions, context: Context) -
     if options.punctuation == "keep":
         counts_too = alphabets(ascii_only=text.points.itemsize == 1).size[text.points] > 1
     counts = text.count(counts_too)
-    rank, total = ranks_within(counts), np.repeat(counts, counts)
+    rank = ranks_within(counts)
+    total = np.repeat(counts, counts)
     shown = options.visible + options.visible_start
     # The ends of a short value give most of it away, so show none: half is hidden, or six of a card's digits.
     is_short = total < shown + min(shown, 6)
@@ -88,9 +89,14 @@ class FormatOptions(KeyedOptions, frozen=True):
         return "".join(c for c in among if c in (self.use_only or c) and c not in (self.use_except or ""))
 
     def in_words(self) -> str:
-        said = [f"Leaves {self.format.count('+')} positions as they are."] if "+" in self.format else []
-        said += [f"Masks only the characters “{self.mask_only}”."] if self.mask_only else []
-        return " ".join(said + ([f"Leaves the characters “{self.mask_except}”."] if self.mask_except else []))
+        said = []
+        if "+" in self.format:
+            said.append(f"Leaves {self.format.count('+')} positions as they are.")
+        if self.mask_only:
+            said.append(f"Masks only the characters “{self.mask_only}”.")
+        if self.mask_except:
+            said.append(f"Leaves the characters “{self.mask_except}”.")
+        return " ".join(said)
 
     def traits(self) -> dict[str, Any]:
         leaves_part = "+" in self.format or self.mask_only or any(c.isalnum() for c in self.mask_except or "")
@@ -101,14 +107,14 @@ def mask_format(values: pl.Series, options: FormatOptions, context: Context) -> 
     values = compose(values)
     text = Characters.of(values)
     tail = "R" if options.format.endswith("R") or options.use_only or options.use_except else "~"
-    signs = np.frombuffer((options.format + tail).encode(), np.uint8)[
-        ranks_within(text.lengths).clip(max=len(options.format))
-    ]
+    positions = ranks_within(text.lengths).clip(max=len(options.format))
+    signs = np.frombuffer((options.format + tail).encode(), np.uint8)[positions]
     is_past = signs == ord("~")
     points = (Characters.of(scramble(values, context.key)).points if is_past.any() else text.points).astype(np.uint32)
     drawn = context.key.stream(context.key.derive("format").digest(values), text.lengths)
     for sign in set(options.format + tail) & set(_CLASSES):
-        among, places = np.array([*map(ord, options.allowed(sign))], np.uint32), signs == ord(sign)
+        among = np.array([*map(ord, options.allowed(sign))], np.uint32)
+        places = signs == ord(sign)
         points[places] = among[drawn[places] % len(among)]
     stays = (signs == ord("+")) | np.isin(text.points, [*map(ord, options.mask_except or "")])
     if options.mask_only:

@@ -1,3 +1,5 @@
+"""Declares `password`, which replaces each password hash with that of one test password."""
+
 from functools import lru_cache
 from typing import Any, Literal, Self
 
@@ -82,7 +84,8 @@ def _salted(digest: str, salts: pl.Series, options: PasswordOptions) -> pl.Serie
 def mask_password(values: pl.Series, options: PasswordOptions, context: Context) -> pl.Series:
     results = values.clear(len(values))
     for pattern in ALL_SCHEMES if options.all_schemes else USUAL_SCHEMES:
-        if (found := values.str.contains(pattern)).any():
+        found = values.str.contains(pattern)
+        if found.any():
             known = _hash(pattern, options.password.encode())
             if context.width is not None and context.width < len(known):
                 found &= values.str.len_chars() >= len(known)
@@ -93,9 +96,9 @@ def mask_password(values: pl.Series, options: PasswordOptions, context: Context)
             rows = values.str.contains(f"^[0-9a-fA-F]{{{length}}}$").arg_true().to_numpy()
             if len(rows):
                 results = scattered(results, [(rows, _salted(digest, salts.gather(rows), options))])
-    return where(values, results.is_null(), lambda unknown: scramble(unknown, context.key)).zip_with(
-        results.is_null(), results
-    )
+    is_unknown = results.is_null()
+    scrambled = where(values, is_unknown, lambda unknown: scramble(unknown, context.key))
+    return scrambled.zip_with(is_unknown, results)
 
 
 PASSWORD = Technique(

@@ -1,3 +1,5 @@
+"""Declares `phone`, which maps phone numbers one to one and keeps their country code and punctuation."""
+
 from collections.abc import Iterator
 
 import numpy as np
@@ -64,16 +66,18 @@ def _mask_digits(numbers: Array, lengths: Array, is_international: Array, key: M
     # Eleven digits that start with 1 read as a country code, so no other number may come to look so.
     lowest = _POWERS[significant[is_other] - 1]
     starts_with_one = national[is_other] < 2 * lowest
-    start, size = np.where(starts_with_one, lowest, 2 * lowest), np.where(starts_with_one, lowest, 8 * lowest)
+    start = np.where(starts_with_one, lowest, 2 * lowest)
+    size = np.where(starts_with_one, lowest, 8 * lowest)
     masked[is_other] = start + permute(key, national[is_other] - start, size).astype(np.int64)
     masked += numbers - national
     return masked
 
 
 def _mask_ten_digits(numbers: Array, key: MaskingKey) -> Array:
-    """North American area codes and exchanges start with 2 to 9: those that did still do."""
+    """Permute numbers of ten digits. An area code or exchange that starts with 2 to 9, as in America, still does."""
     area, line = np.divmod(numbers, 10**7)
-    area_start, area_size = np.where(area >= 200, 200, 100), np.where(area >= 200, 800, 100)
+    area_start = np.where(area >= 200, 200, 100)
+    area_size = np.where(area >= 200, 800, 100)
     line_start = np.where(line >= 2_000_000, 2_000_000, 0)
     line_size = np.where(line >= 2_000_000, 8_000_000, 2_000_000)
     packed = permute(key, (area - area_start) * line_size + line - line_start, area_size * line_size)

@@ -1,3 +1,5 @@
+"""Declares `street_address`, `city`, `company` and `postcode`."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +30,7 @@ _LEGAL_FORMS = {"en": "Inc.", "de": "GmbH", "es": "S.L.", "fr": "SARL", "it": "S
 
 
 def _invent(values: pl.Series, context: Context, form: str, **choices: Sequence[Any] | pl.Series) -> pl.Series:
-    """Fills the form with one pick from each list."""
+    """Invent a value for each original, by filling the form with one pick from each list."""
 
     def pick(originals: pl.Series) -> pl.Series:
         drawn = context.key.digest(compose(originals).str.to_lowercase()).view("<u4")
@@ -73,7 +75,9 @@ class PostcodeOptions(KeyedOptions, frozen=True):
 
 def mask_postcode(values: pl.Series, options: PostcodeOptions, context: Context) -> pl.Series:
     values = compose(values)
-    shown = pl.lit(((values.str.len_chars() + 1) // 2).clip(upper_bound=options.visible) * (values.str.len_chars() > 2))
+    lengths = values.str.len_chars()
+    at_most_half = ((lengths + 1) // 2).clip(upper_bound=options.visible)
+    shown = pl.lit(at_most_half.set(lengths <= 2, 0))
     return values.str.head(shown) + scramble(values, context.key).str.slice(shown)
 
 

@@ -1,3 +1,5 @@
+"""Declares `redact`, which replaces only the personal data that it finds in a text or a document."""
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -89,7 +91,7 @@ class RedactOptions(KeyedOptions, frozen=True):
         return Replacement(replace=self.replace or "char", char=self.char or "#") if self.replace or self.char else None
 
     def template_in(self, templates: Mapping[str, Template]) -> Template:
-        """With the rule's own way of replacing, if it has one."""
+        """Return the template to apply, with the rule's own way of replacing if it has one."""
         if self.template and self.template not in templates:
             raise Unmaskable(f"needs the template {self.template}, and there is none. Add it, or correct the name.")
         if self.scope:
@@ -99,7 +101,7 @@ class RedactOptions(KeyedOptions, frozen=True):
         return template.model_copy(update={"replacements": [self._own_way]}) if self._own_way else template
 
     def sought(self, templates: Mapping[str, Template]) -> list[str]:
-        """Return the info types that it detects."""
+        """Return the info types that the rule detects."""
         return [] if self.scope == "known" else self.template_in(templates).reported
 
     def traits(self) -> dict[str, Any]:
@@ -114,7 +116,11 @@ class RedactOptions(KeyedOptions, frozen=True):
             detected = labels_of(self.template_in({}).reported)
         masked = "the values that the run masks elsewhere" + (" or in its own row" if self.own_values else "")
         said = f"It looks for {detected}, and for {masked}." if detected else f"It looks only for {masked}."
-        way = self._own_way or (_FAKES[0] if self.scope else None if self.template else Replacement())
+        way = self._own_way
+        if not way and self.scope:
+            way = _FAKES[0]
+        elif not way and not self.template:
+            way = Replacement()
         return f"{said} They are replaced with {way.in_words()}." if way else said
 
 
@@ -139,7 +145,8 @@ def redact(values: pl.Series, options: RedactOptions, context: Context) -> Redac
     found = Search(detected, known, options.own_values, spares_ids=bool(options.scope)).findings(corpus, context)
     faking = Faking(options.locale, known, bool(options.distinct))
     texts = corpus.rewritten(found, replacements_for(corpus, found, template.replacements, context, faking))
-    if (room := context.type.max_length) and (is_too_long := texts.str.len_chars() > room).any():
+    room = context.type.max_length
+    if room and (is_too_long := texts.str.len_chars() > room).any():
         if options.scope or options.distinct:
             short = same_length_fakes(corpus, found, context)
         else:
@@ -149,9 +156,10 @@ def redact(values: pl.Series, options: RedactOptions, context: Context) -> Redac
 
 
 def mask_keys(keys: pl.Series, context: Context, template: Template = _IN_KEYS) -> pl.Series:
-    """Give the personal keys of documents fakes, whatever the rule's way, so that no two of them become one."""
+    """Replace personal data in documents' keys. It always gets fakes, so that no two keys become the same."""
     firsts = np.flatnonzero(keys.is_first_distinct().to_numpy())
-    corpus, context = Corpus(keys.gather(firsts)), replace(context.take(firsts), leads=None)
+    corpus = Corpus(keys.gather(firsts))
+    context = replace(context.take(firsts), leads=None)
     known = context.resources.known_values(corpus.texts)
     found = Search(template, known, own_values=False, spares_ids=True).findings(corpus, context)
     # A key such as "mark" or "page" is no name.
@@ -169,7 +177,8 @@ def fitted(cells: pl.Series, mask: Callable[[pl.Series, Context], pl.Series], co
     for rows in pieces_of(cells):
         some = cells.gather(rows)
         masked = mask(some, replace(context.take(rows), type=TEXT))
-        if (room := context.type.max_length) and (is_too_long := masked.str.len_chars() > room).any():
+        room = context.type.max_length
+        if room and (is_too_long := masked.str.len_chars() > room).any():
             at = np.flatnonzero(is_too_long.fill_null(False).to_numpy())
             tight = replace(context.take(rows[at]), type=TEXT.model_copy(update={"max_length": 1}))
             masked = scattered(masked, [(at, mask(some.gather(at), tight))])
@@ -181,10 +190,12 @@ def _redact_leaves(leaves: pl.DataFrame, options: RedactOptions, context: Contex
     owners = leaves["row"].to_numpy()
     is_key = (leaves["role"] == Role.KEY).to_numpy()
     changes = []
-    if len(at := np.flatnonzero(is_key)):
+    at = np.flatnonzero(is_key)
+    if len(at):
         template = _IN_KEYS if options.scope else options.template_in(context.resources.templates)
         changes.append((at, mask_keys(leaves["text"].gather(at), context.take(owners[at]), template)))
-    if len(at := np.flatnonzero(~is_key)):
+    at = np.flatnonzero(~is_key)
+    if len(at):
         within = context.take(owners[at])
         if (leaves["path"] != "").any():
             own = leads_of(leaves[at])

@@ -1,3 +1,5 @@
+"""Declares `regex`, which applies a rule to the parts of a text that match a pattern."""
+
 from dataclasses import replace
 from typing import Any
 
@@ -45,18 +47,19 @@ def mask_matches(values: pl.Series, options: RegexOptions, context: Context) -> 
         )
         if len(rows)
     ]
-    if len(rows := np.flatnonzero(has_match)):
+    rows = np.flatnonzero(has_match)
+    if len(rows):
         tokens = Tokens.of(marked_in_time(values.gather(rows), options.pattern).str.split(CUT))
-        is_match, owners = ranks_within(tokens.counts) % 2 == 1, rows[tokens.owners]
+        is_match = ranks_within(tokens.counts) % 2 == 1
+        owners = rows[tokens.owners]
         if (tokens.texts.filter(pl.Series(is_match)) == "").any():
             raise Unmaskable(
                 "has a pattern that matches between characters, and so masks nothing there. Make it match text."
             )
         context.take(owners[~is_match]).note_unreplaced(tokens.texts.filter(pl.Series(~is_match)))
         # In a column of limited length, a part gets no more room than it had.
-        inside = replace(context, type=TEXT.model_copy(update={"max_length": context.type.max_length and 1})).take(
-            owners[is_match]
-        )
+        part_type = TEXT.model_copy(update={"max_length": context.type.max_length and 1})
+        inside = replace(context, type=part_type).take(owners[is_match])
         masked = options.then.apply_inside(tokens.texts.filter(pl.Series(is_match)), inside)
         changes.append((rows, tokens.joined((np.flatnonzero(is_match), masked))))
     return scattered(values, changes)

@@ -1,3 +1,5 @@
+"""Declares `scramble`, which replaces letters with letters and digits with digits."""
+
 import polars as pl
 
 from masking.arrays import where

@@ -1,3 +1,5 @@
+"""Declares `ssn`, which maps US social security numbers one to one."""
+
 from collections.abc import Iterator
 
 import numpy as np
@@ -36,21 +38,23 @@ def mask_ssn(values: pl.Series, options: Options, context: Context) -> pl.Series
         return mask_numbers(numbers.str.zfill(9)).str.strip_chars_start("0")
 
     def mask_integers(numbers: pl.Series) -> pl.Series:
-        """A numeric column has dropped the leading zeros."""
+        """Mask the numbers of a numeric column, which has dropped their leading zeros."""
         return where(numbers, numbers.str.contains("^[1-9][0-9]{0,8}$"), mask_padded, mask_others)
 
     return mask_as_text(values, context, mask_integers if context.kind in NUMBERS else mask_texts)
 
 
 def _mask_digits(numbers: Array, key: MaskingKey) -> Array:
-    """A valid number stays valid. A part that is never issued (000, 666, 9xx, 00, 0000) stays so."""
+    """Permute the numbers. A valid one stays valid, and an unissued part (000, 666, 9xx, 00, 0000) stays so."""
     area, rest = np.divmod(numbers, 1_000_000)
     group, serial = np.divmod(rest, 10_000)
-    is_fixed, is_issued = (area == 0) | (area == 666), area < 900
+    is_fixed = (area == 0) | (area == 666)
+    is_issued = area < 900
     area_start = np.select([is_fixed, is_issued], [area, 1], default=900)
     area_size = np.select([is_fixed, is_issued], [1, 898], default=100)
     skips_666 = is_issued & ~is_fixed
-    group_size, serial_size = np.where(group > 0, 99, 1), np.where(serial > 0, 9999, 1)
+    group_size = np.where(group > 0, 99, 1)
+    serial_size = np.where(serial > 0, 9999, 1)
 
     packed = area - area_start - (skips_666 & (area > 666))
     packed = (packed * group_size + group - (group > 0)) * serial_size + serial - (serial > 0)

@@ -1,3 +1,5 @@
+"""Declares `substitute`, which replaces each value with an entry of a dictionary."""
+
 from typing import Any, Self
 
 import numpy as np
@@ -50,10 +52,10 @@ class SubstituteOptions(KeyedOptions, frozen=True):
         return next((values for values in entries.iter_columns() if values.name.strip().casefold() == wanted), None)
 
     def in_words(self) -> str:
+        column = f" ({self.column})" if self.column else ""
         chosen = f", from the row that {self.by} picks" if self.by else ""
-        return f"The list is {self.dictionary}{f' ({self.column})' if self.column else ''}{chosen}." + (
-            " No two values get the same entry." if self.unique else ""
-        )
+        unique = " No two values get the same entry." if self.unique else ""
+        return f"The list is {self.dictionary}{column}{chosen}.{unique}"
 
     def traits(self) -> dict[str, Any]:
         return {
@@ -67,12 +69,12 @@ class SubstituteOptions(KeyedOptions, frozen=True):
 
 
 def entry_digests(entries: pl.DataFrame, key: MaskingKey) -> pl.Series:
-    """An entry is known by its content, so a dictionary may grow or be reordered."""
+    """Return a digest of each entry's content, which identifies it even if the dictionary grows or is reordered."""
     return key.derive("entry").hex_digest(entries.select(pl.concat_str(pl.all(), separator="\x1f")).to_series())
 
 
 def contents_digest(entries: pl.DataFrame, key: MaskingKey) -> str:
-    """Keyed, so that a plan's readers cannot test guesses about a table against it."""
+    """Return a digest of a whole dictionary. It is keyed, so that a plan's readers cannot test guesses against it."""
     return key.derive("contents").derive(entries.write_csv()).fingerprint
 
 
@@ -86,7 +88,8 @@ def mask_substitute(values: pl.Series, options: SubstituteOptions, context: Cont
         raise Unmaskable(f"needs the dictionary {options.dictionary}, which only a run reads.")
     key = context.key.derive(options.dictionary)
     picking = context.original(options.by).str.strip_chars().fill_null("") if options.by else values
-    if (results := options.values_in(entries)) is None:
+    results = options.values_in(entries)
+    if results is None:
         raise Unmaskable(f"names a column that {options.dictionary} lacks. Choose from {', '.join(entries.columns)}.")
     if options.unique:
         if not context.resources.assign:

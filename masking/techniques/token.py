@@ -1,3 +1,5 @@
+"""Declares `token`, which replaces a secret with another of the same length and alphabet."""
+
 from string import ascii_lowercase, ascii_uppercase, digits
 
 import numpy as np
@@ -13,7 +15,7 @@ from masking.shapes import permute_shape, random_text
 from masking.technique import Technique
 
 _DRAWN_FROM = 20
-"""From this many letters and digits, two drawn tokens are never equal. A shorter one is permuted."""
+"""Tokens of this many letters and digits are drawn at random, and do not collide. Shorter ones are permuted."""
 _ALPHABETS = {
     "^[0-9a-f]*[a-f][0-9a-f]*$": digits + "abcdef",
     "^[0-9A-F]*[A-F][0-9A-F]*$": digits + "ABCDEF",
@@ -36,7 +38,7 @@ def _mask_signs(signs: pl.Series, key: MaskingKey) -> pl.Series:
 
 
 def mask_token(values: pl.Series, options: Options, context: Context) -> pl.Series:
-    """The result depends on the letters and digits alone, so a token masks alike with and without its signs."""
+    """Mask tokens by their letters and digits alone, so that a token masks alike with and without its punctuation."""
 
     def mask_ascii(tokens: pl.Series) -> pl.Series:
         text = Characters.of(tokens)

@@ -1,3 +1,5 @@
+"""Declares `username`, which maps user names one to one."""
+
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -46,7 +48,8 @@ class UserNameOptions(KeyedOptions, frozen=True):
 
 
 def _invented(folded: pl.Series, separators: pl.Series | str, context: Context) -> pl.Series:
-    seeds, names = context.key.digest(folded), short_names("last_names")
+    seeds = context.key.digest(folded)
+    names = short_names("last_names")
     tags = random_text(context.key, seeds, np.full(len(seeds), _TAG_LENGTH), TAG_ALPHABET)
     return names.gather(seeds[:, 0] % len(names)) + separators + tags
 
@@ -57,7 +60,8 @@ def _in_own_form(names: pl.Series, context: Context) -> pl.Series:
 
     if context.narrow:
         return permute_shape(names, context.key, context.code_page)
-    fakes, original = pl.lit(in_own_case(names, invent, context.key)), pl.first()
+    fakes = pl.lit(in_own_case(names, invent, context.key))
+    original = pl.first()
     capitalised = fakes.str.head(1).str.to_uppercase() + fakes.str.slice(1)
     return evaluate(names, pl.when(original.str.contains(r"^\p{Lu}")).then(capitalised).otherwise(fakes))
 
@@ -71,16 +75,18 @@ def _mask_keeping_form(values: pl.Series, context: Context) -> pl.Series:
         hosts = parts["host"].unique()
         fakes = _IN_HOSTS.apply(hosts, replace(context.detached(), type=TEXT))
         masked = parts["prefix"] + mask_names(parts["name"]) + parts["host"].replace_strict(hosts, fakes)
-        if (room := context.type.max_length) and (is_too_long := masked.str.len_chars() > room).any():
+        room = context.type.max_length
+        if room and (is_too_long := masked.str.len_chars() > room).any():
             names = permute_shape(parts["name"], context.key, context.code_page)
             return (parts["prefix"] + names + parts["host"].replace_strict(hosts, fakes)).zip_with(is_too_long, masked)
         return masked
 
     def mask_by_form(others: pl.Series) -> pl.Series:
-        """A log-in may be an e-mail address, and a wiki names a visitor by their IP address."""
+        """Mask a login that is an e-mail address, or an IP address as a wiki's visitors have, as such an address."""
         inside = replace(context.detached(), width=None)
         for shape, step in _BY_FORM:
-            if (has_form := others.str.contains(shape)).any():
+            has_form = others.str.contains(shape)
+            if has_form.any():
                 return where(others, has_form, partial(step.apply_inside, context=inside), mask_by_form)
         return mask_names(others)
 

@@ -1,4 +1,4 @@
-"""Word lists by locale, ordered by length. They are frozen: an edit would change every masked value.
+"""Loads the word lists by locale, ordered by length. They are frozen: an edit would change every masked value.
 
 The first and last names are those of Faker's providers (MIT) that have three to eight letters.
 """
