@@ -18,8 +18,8 @@ import polars as pl
 
 from masking.context import Context, Resources
 from masking.detectors import BY_DEFAULT, IN_TEXT
-from masking.keys import MaskingKey
-from masking.step import Step
+from masking.keys import KeyMaterial
+from masking.step import MaskingStep
 from masking.techniques.redact import RedactOptions, redact
 from rules.inspection.name_model import configured_model
 
@@ -42,7 +42,7 @@ NOTE = (
 
 def context() -> Context:
     model = configured_model()
-    return Context(MaskingKey(bytes(32)), resources=Resources(find_entities=model and model.find_entities))
+    return Context(KeyMaterial(bytes(32)), resources=Resources(find_entities=model and model.find_entities))
 
 
 def quality(path: str) -> None:
@@ -74,7 +74,7 @@ def speed(prose: pl.Series) -> None:
     texts = pl.concat([prose] * (int(size / prose.str.len_bytes().sum()) + 1), rechunk=True)
     texts = texts.filter(texts.str.len_bytes().cum_sum() <= size)
     for label, info_types in choices.items():
-        step, times = Step.parse({"technique": "redact", "info_types": info_types}), []
+        step, times = MaskingStep.parse({"technique": "redact", "info_types": info_types}), []
         for _ in range(3):
             start = time.process_time()
             results = step.apply(texts, context())

@@ -15,8 +15,8 @@ import polars as pl
 from masking.columns import TEXT, ColumnKind, ColumnType
 from masking.context import Context
 from masking.examples import TypedRow
-from masking.keys import MaskingKey
-from masking.step import Step
+from masking.keys import KeyMaterial
+from masking.step import MaskingStep
 from masking.techniques import TECHNIQUES
 
 BATCH, ROUNDS = 100_000, 7
@@ -61,14 +61,14 @@ def values_for(name: str) -> pl.Series:
 
 def rate(name: str) -> float:
     step, values, times = (
-        Step.parse({"technique": name, **(TECHNIQUES[name].example_options or {})}),
+        MaskingStep.parse({"technique": name, **(TECHNIQUES[name].example_options or {})}),
         values_for(name),
         [],
     )
     column = ColumnType(kind=ColumnKind.JSON) if name == "json" else TEXT
     for _ in range(ROUNDS):
         start = time.process_time()
-        step.apply(values, Context(MaskingKey(bytes(32)), column, row=TypedRow({"value": values})))
+        step.apply(values, Context(KeyMaterial(bytes(32)), column, row=TypedRow({"value": values})))
         times.append(time.process_time() - start)
     return BATCH / sorted(times)[ROUNDS // 2]
 

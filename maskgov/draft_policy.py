@@ -11,7 +11,7 @@ from connections.catalogue import Table
 from connections.models import Connection
 from connections.names import Place
 from governance.errors import listing
-from masking.step import Written
+from masking.step import WrittenRule
 from masking.techniques.password import PasswordOptions
 from rules.discovery.decision import Review
 from rules.discovery.drafts import Advice, Draft
@@ -101,12 +101,12 @@ def _review_list(advice: Advice, draft: Draft) -> Iterator[str]:
         yield from _comment(note)
 
 
-def _is_plain(advice: Advice, place: Place, rules: dict[str, Written]) -> bool:
+def _is_plain(advice: Advice, place: Place, rules: dict[str, WrittenRule]) -> bool:
     return advice.review(place) == Review.PLAIN and rules.get(place.column, "keep") == "keep"
 
 
-def _table(advice: Advice, table: Table, rules: dict[str, Written]) -> Iterator[str]:
-    plain: dict[str, Written] = {}
+def _table(advice: Advice, table: Table, rules: dict[str, WrittenRule]) -> Iterator[str]:
+    plain: dict[str, WrittenRule] = {}
     for column in table.stored_columns:
         place = Place(table.name, column.name)
         if _is_plain(advice, place, rules):
@@ -131,7 +131,7 @@ def _why(advice: Advice, place: Place) -> str:
     return " ".join(said)
 
 
-def _folded(key: str, rules: dict[str, Written]) -> list[str]:
+def _folded(key: str, rules: dict[str, WrittenRule]) -> list[str]:
     lines = [f"{key}: {{"]
     for name, rule in rules.items():
         pair = f"{_flow(name)}: {_flow(rule)}, "
@@ -142,7 +142,7 @@ def _folded(key: str, rules: dict[str, Written]) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def _entry(name: str, rule: Written, why: str) -> list[str]:
+def _entry(name: str, rule: WrittenRule, why: str) -> list[str]:
     """A short comment stands beside its rule, and a long one above it."""
     lines = _block(f"{_flow(name)}:", rule, _WIDTH - 8)
     if len(lines) == 1 and why and len(lines[0]) + len(why) < _WIDTH + 40:

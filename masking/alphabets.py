@@ -62,7 +62,7 @@ def alphabets(*, ascii_only: bool) -> Alphabets:
 
 
 @cache
-def held_by(code_page: str) -> Array:
+def in_code_page(code_page: str) -> Array:
     """Return, by code point, whether the code page has the character.
 
     A character that no mask changes counts as being in every code page.
@@ -78,7 +78,7 @@ def held_by(code_page: str) -> Array:
 def alphabets_within(code_page: str) -> Alphabets:
     """Return the alphabets, each cut down to the letters that the code page has."""
     table = alphabets(ascii_only=False)
-    is_held = held_by(code_page)
+    is_held = in_code_page(code_page)
     letters = np.flatnonzero(is_held & (table.size > 1))
     letters = letters[np.argsort(table.position[letters], kind="stable")]
     groups = [letters[table.start[letters] == start] for start in np.unique(table.start[letters])]

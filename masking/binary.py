@@ -10,8 +10,8 @@ from masking.arrays import Characters, scattered, where
 from masking.columns import ColumnKind, ColumnType
 from masking.context import Context
 from masking.documents.content import content_of
-from masking.documents.format import Budget
-from masking.keys import MaskingKey
+from masking.documents.format import DecompressionBudget
+from masking.keys import KeyMaterial
 from masking.technique import Technique
 
 _CONTINUATION = "[89ab][0-9a-f]"
@@ -50,7 +50,7 @@ def texts_in(cells: pl.Series) -> pl.Series:
     return where(cells, cells.str.contains(_TEXT), decode)
 
 
-def random_bytes(cells: pl.Series, key: MaskingKey) -> pl.Series:
+def random_bytes(cells: pl.Series, key: KeyMaterial) -> pl.Series:
     """Return other bytes for each cell, as many as it has."""
     sizes = (cells.str.len_bytes().to_numpy().astype(np.int64) - 2) // 2
     drawn = key.stream(key.digest(cells), sizes).astype(np.uint8)
@@ -73,7 +73,7 @@ def mask_binary(cells: pl.Series, step: TextRule, context: Context) -> pl.Series
         changes.append((readable, step.apply(cells.gather(readable), unlimited)))
     rest = rows[~is_readable]
     if len(rest) and not context.is_dry:
-        context.ledger.filled += len(rest)
+        context.stats.filled += len(rest)
         changes.append((rest, random_bytes(cells.gather(rest), context.base_key.derive("bytes"))))
     return scattered(cells, changes)
 
@@ -82,7 +82,7 @@ def _can_read(step: TextRule, cell: str) -> bool:
     technique = step.declaration
     if technique.finds or not technique.opens_documents:
         return technique.finds
-    return content_of(bytes.fromhex(cell[2:]), Budget(), takes_runs=False) is not None
+    return content_of(bytes.fromhex(cell[2:]), DecompressionBudget(), takes_runs=False) is not None
 
 
 def _mask_texts(cells: pl.Series, step: TextRule, context: Context) -> pl.Series:

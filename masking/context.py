@@ -13,7 +13,7 @@ from masking.errors import Unmaskable
 from masking.info_types import InfoType
 from masking.inspection.corpus import EntityFinder
 from masking.inspection.template import Template
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.known.index import KnownValues
 
 
@@ -24,7 +24,7 @@ class MaskedColumn:
     masked: pl.Series
 
 
-class Row(Protocol):
+class RowReader(Protocol):
     """This gives a technique the batch's other columns, under the names that the rule uses for them."""
 
     def original(self, name: str) -> pl.Series: ...
@@ -41,7 +41,7 @@ class Row(Protocol):
 
 
 @dataclass
-class Ledger:
+class MaskingStats:
     """This records what masking did to a column's values and their parts, for the checks of a run."""
 
     filled: int = 0
@@ -74,7 +74,7 @@ class Resources:
 class Context:
     """This is everything that a technique is told about the column that it masks."""
 
-    base_key: MaskingKey
+    base_key: KeyMaterial
     type: ColumnType = TEXT
     width: int | None = None
     """This is set for a column narrower than the technique's minimum width.
@@ -83,22 +83,22 @@ class Context:
     """
     subjects: pl.Series | None = None
     """These say whose value each row holds, so that all of one person's dates can move alike."""
-    row: Row | None = None
+    row: RowReader | None = None
     resources: Resources = field(default_factory=Resources)
-    ledger: Ledger = field(default_factory=Ledger)
+    stats: MaskingStats = field(default_factory=MaskingStats)
     key_space: str = ""
     column: str = ""
     code_page: str = ""
     """This names the Python codec of a column that cannot hold all of Unicode."""
     rows: Array | None = None
     """These are the rows of the batch to which the values belong. None means all rows, in order."""
-    leads: pl.Series | None = None
+    key_prefixes: pl.Series | None = None
     """For the leaves of a document, these are the keys that stand before them, which detectors use as hints."""
     is_dry: bool = False
-    """In a dry run nothing is masked, and the ledger only records what would be replaced."""
+    """In a dry run nothing is masked, and the stats only record what would be replaced."""
 
     @property
-    def key(self) -> MaskingKey:
+    def key(self) -> KeyMaterial:
         return self.base_key.derive(self.key_space)
 
     @property
@@ -112,11 +112,13 @@ class Context:
     def take(self, positions: Array) -> Self:
         """Return the context for the values at these positions, or for parts of those values."""
         rows = positions if self.rows is None else self.rows[positions]
-        return replace(self, rows=rows, leads=None if self.leads is None else self.leads.gather(positions))
+        return replace(
+            self, rows=rows, key_prefixes=None if self.key_prefixes is None else self.key_prefixes.gather(positions)
+        )
 
     def detached(self) -> Self:
         """Return a context for values that belong to no row and that the checks do not count."""
-        return replace(self, ledger=Ledger(), rows=None, subjects=None, leads=None)
+        return replace(self, stats=MaskingStats(), rows=None, subjects=None, key_prefixes=None)
 
     def of_rows(self, column: pl.Series) -> pl.Series:
         return column if self.rows is None else column.gather(self.rows)
@@ -140,13 +142,13 @@ class Context:
         ]
 
     @property
-    def _row(self) -> Row:
+    def _row(self) -> RowReader:
         if self.row is None:
             raise Unmaskable("reads other columns, and there are none here.")
         return self.row
 
     def note_unreplaced(self, texts: pl.Series) -> None:
-        self.ledger.unreplaced.append((np.arange(len(texts)) if self.rows is None else self.rows, texts))
+        self.stats.unreplaced.append((np.arange(len(texts)) if self.rows is None else self.rows, texts))
 
 
 def subjects_of(parts: list[pl.Series]) -> pl.Series | None:

@@ -30,7 +30,7 @@ _COMPACT = {
 _MOMENT = "%Y-%m-%d %H:%M:%S%.f"
 
 
-def misfit(form: DateForm | None, column: ColumnType) -> str | None:
+def incompatibility(form: DateForm | None, column: ColumnType) -> str | None:
     """Return why dates in such a column cannot be read in this form, or without one."""
     is_number = column.kind in (ColumnKind.INTEGER, ColumnKind.DECIMAL)
     if form is None:

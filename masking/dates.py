@@ -13,11 +13,11 @@ from masking.columns import NUMBERS, ColumnKind
 from masking.context import Context
 from masking.date_forms import DateForm
 from masking.errors import Unmaskable
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.shapes import scramble
 
 DateOrder = Literal["day_first", "month_first"]
-Change = Callable[[pl.Series, Array], pl.Series]
+DateChange = Callable[[pl.Series, Array], pl.Series]
 
 _TIME = r"(?P<time>(?:(?:T|,? +)[0-9]{1,2}:[0-9]{2}[0-9:.,]*(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-][0-9:]+))?)?)"
 _CLOCK = r"([T ])[0-9]{1,2}:[0-9]{2}[0-9:.,]*"
@@ -32,7 +32,7 @@ _MONTH_NUMBERS = {name: number for number, month in enumerate(_MONTHS, 1) for na
 
 
 @dataclass(frozen=True)
-class Spelling:
+class DateFormat:
     """This is one way of writing a date as text."""
 
     pattern: str
@@ -79,7 +79,7 @@ class Spelling:
         return parts.select(pl.concat_str(written.get(part, pl.col(part)) for part in parts.columns)).to_series()
 
 
-class SerialNumber(Spelling):
+class SerialNumber(DateFormat):
     """This format counts days since 30 December 1899, as a spreadsheet does for a date that has lost its format."""
 
     _UNIX_EPOCH = 25569
@@ -91,30 +91,30 @@ class SerialNumber(Spelling):
         return (dates.to_physical() + self._UNIX_EPOCH).cast(pl.String) + like.str.slice(5)
 
 
-def _spelt(*parts: str, separator: str) -> str:
+def _date_pattern(*parts: str, separator: str) -> str:
     return f"^{parts[0]}(?P<a>{separator}){parts[1]}(?P<b>{separator}){parts[2]}{_TIME}$"
 
 
 NO_DATE = r"^(?:-?infinity$|(?:0000-00-00|0001-01-01|9999-12-31)(?:$|[T ][0-9:.+Z-]+$))"
 _ISO = rf"^[1-8][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}{_TIME}$"
-_DAY_FIRST = Spelling(_spelt(_DAY, _MONTH, _SHORT_YEAR, separator="[/-]"))
-_MONTH_FIRST = Spelling(_spelt(_MONTH, _DAY, _SHORT_YEAR, separator="[/-]"))
+_DAY_FIRST = DateFormat(_date_pattern(_DAY, _MONTH, _SHORT_YEAR, separator="[/-]"))
+_MONTH_FIRST = DateFormat(_date_pattern(_MONTH, _DAY, _SHORT_YEAR, separator="[/-]"))
 _UNAMBIGUOUS = [
-    Spelling(
+    DateFormat(
         f"^(?P<year>[0-9]{{4,5}})(?P<a>-)(?P<month>[0-9]{{2}})(?P<b>-)(?P<day>[0-9]{{2}}){_TIME}(?P<era>(?: BC)?)$"
     ),
-    Spelling(_spelt(_YEAR, _MONTH, _DAY, separator="[/.-]")),
-    Spelling(_spelt("(?P<year>(?:19|20)[0-9]{2})", "(?P<month>[0-9]{2})", "(?P<day>[0-9]{2})", separator="")),
-    Spelling(_spelt(_DAY, _MONTH_NAME, _SHORT_YEAR, separator=r"\.?[ -]?"), month_is_named=True),
-    Spelling(_spelt(_MONTH_NAME, _DAY, _YEAR, separator="[.,]? "), month_is_named=True),
+    DateFormat(_date_pattern(_YEAR, _MONTH, _DAY, separator="[/.-]")),
+    DateFormat(_date_pattern("(?P<year>(?:19|20)[0-9]{2})", "(?P<month>[0-9]{2})", "(?P<day>[0-9]{2})", separator="")),
+    DateFormat(_date_pattern(_DAY, _MONTH_NAME, _SHORT_YEAR, separator=r"\.?[ -]?"), month_is_named=True),
+    DateFormat(_date_pattern(_MONTH_NAME, _DAY, _YEAR, separator="[.,]? "), month_is_named=True),
     SerialNumber(r"^[1-5][0-9]{4}(?:\.[0-9]+)?$"),
 ]
 
 
-def _spellings(values: pl.Series, order: DateOrder | None) -> list[Spelling]:
+def _formats_to_try(values: pl.Series, order: DateOrder | None) -> list[DateFormat]:
     """Return the date formats to try on these values, in order. Refuse dates whose day and month are ambiguous."""
     dotted = (_MONTH, _DAY) if order == "month_first" else (_DAY, _MONTH)
-    known = [*_UNAMBIGUOUS, Spelling(_spelt(*dotted, _SHORT_YEAR, separator=r"\."))]
+    known = [*_UNAMBIGUOUS, DateFormat(_date_pattern(*dotted, _SHORT_YEAR, separator=r"\."))]
     if order:
         return [*known, _DAY_FIRST if order == "day_first" else _MONTH_FIRST]
     if values.str.contains(_DAY_FIRST.pattern).any():
@@ -127,7 +127,7 @@ def _spellings(values: pl.Series, order: DateOrder | None) -> list[Spelling]:
 
 def map_dates(
     values: pl.Series,
-    change: Change,
+    change: DateChange,
     context: Context,
     order: DateOrder | None,
     form: DateForm | None = None,
@@ -175,7 +175,7 @@ def _without_zero_parts(values: pl.Series) -> pl.Series:
 
 
 def _map_written(
-    values: pl.Series, change: Change, key: MaskingKey, order: DateOrder | None, *, keep_time: bool
+    values: pl.Series, change: DateChange, key: KeyMaterial, order: DateOrder | None, *, keep_time: bool
 ) -> pl.Series:
     if not keep_time:
         values = where(
@@ -198,7 +198,7 @@ def _map_written(
     if not len(left):
         return changes[0][1]
     left = left[~values.gather(left).str.contains(NO_DATE).to_numpy()]
-    for spelling in _spellings(values.gather(left), order):
+    for spelling in _formats_to_try(values.gather(left), order):
         rows = left[values.gather(left).str.contains(spelling.pattern).to_numpy()]
         if len(rows):
             dates = spelling.read(values.gather(rows))

@@ -10,7 +10,7 @@ from masking.columns import ColumnKind
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, spans
 
-EDGE = r"(?-u:\b)"
+BOUNDARY = r"(?-u:\b)"
 """This is an ASCII word boundary. With Unicode's, the regex engine would slow down at the first accent."""
 GAP = r"[ \x{a0}\x{202f}\x{2010}-\x{2015}.-]"
 """This matches one of the characters that people put between groups of digits."""
@@ -34,7 +34,7 @@ class Pattern:
     regex: str
     likelihood: Likelihood = Likelihood.LIKELY
     valid: Callable[[pl.Series], pl.Series] | None = None
-    lead: str = ""
+    preceded_by: str = ""
     """This pattern must match just before the value. Its text is no part of the finding."""
 
     def fits(self, values: pl.Series) -> pl.Series:
@@ -45,9 +45,9 @@ class Pattern:
         return fitting
 
     def find(self, corpus: Corpus) -> pl.DataFrame:
-        found = corpus.matches(f"{EDGE}(?:{self.lead})(?:{self.regex})" if self.lead else self.regex)
-        if self.lead and len(found):
-            leads = corpus.quotes(found).str.extract(f"^({self.lead})(?:{self.regex})$").str.len_chars()
+        found = corpus.matches(f"{BOUNDARY}(?:{self.preceded_by})(?:{self.regex})" if self.preceded_by else self.regex)
+        if self.preceded_by and len(found):
+            leads = corpus.quotes(found).str.extract(f"^({self.preceded_by})(?:{self.regex})$").str.len_chars()
             found = spans(found["start"] + leads.fill_null(0), found["end"])
         if self.valid and len(found):
             found = found.filter(self.valid(corpus.quotes(found)))
@@ -85,10 +85,10 @@ class Detector:
     def find(self, corpus: Corpus) -> pl.DataFrame:
         found = [self.search(corpus)] if self.search else []
         if self.patterns:
-            found.append(self._weighed(pl.concat(pattern.find(corpus) for pattern in self.patterns), corpus))
+            found.append(self._scored(pl.concat(pattern.find(corpus) for pattern in self.patterns), corpus))
         return pl.concat(frame.select("start", "end", "likelihood").cast(pl.Int64) for frame in found)
 
-    def _weighed(self, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
+    def _scored(self, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
         if found.is_empty():
             return found
         before = corpus.before(found, _BEFORE)
@@ -100,18 +100,18 @@ class Detector:
         is_doubtful = left.str.contains("(?:[A-Za-z_]|[0-9][.-])[A-Za-z0-9]$")
         is_doubtful |= right.str.contains("^[A-Za-z0-9](?:[A-Za-z_]|[.-][0-9])")
         if self.against:
-            is_doubtful |= before.str.contains(f"(?i)(?:{EDGE}(?:{self.against})(?:{THEN_NUMBER})?|[$€£#] ?)$")
+            is_doubtful |= before.str.contains(f"(?i)(?:{BOUNDARY}(?:{self.against})(?:{THEN_NUMBER})?|[$€£#] ?)$")
         steps = -is_doubtful.cast(pl.Int64)
         if self.context:
-            is_near = (before + " " + after).str.contains(f"(?i){EDGE}(?:{self.context}){EDGE}")
+            is_near = (before + " " + after).str.contains(f"(?i){BOUNDARY}(?:{self.context}){BOUNDARY}")
             steps += 2 * (is_near & ~is_doubtful).cast(pl.Int64)
         return found.with_columns(likelihood=(pl.col("likelihood") + steps).clip(1, 5)).filter(~is_cut_out)
 
 
-def labelled(lead: str, value: str = r"[A-Za-z]{0,4}-?[0-9](?:-?[0-9A-Za-z]){3,29}") -> Pattern:
+def labelled(preceded_by: str, value: str = r"[A-Za-z]{0,4}-?[0-9](?:-?[0-9A-Za-z]){3,29}") -> Pattern:
     """Return a pattern for a code that can be recognised only by the word before it, such as "passport"."""
-    return Pattern(value, lead=f"(?i:{lead}){THEN_NUMBER}")
+    return Pattern(value, preceded_by=f"(?i:{preceded_by}){THEN_NUMBER}")
 
 
 def terms(*words: str, likelihood: Likelihood = Likelihood.POSSIBLE) -> Pattern:
-    return Pattern(f"{EDGE}(?i:{'|'.join(words)}){EDGE}", likelihood)
+    return Pattern(f"{BOUNDARY}(?i:{'|'.join(words)}){BOUNDARY}", likelihood)

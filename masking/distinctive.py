@@ -5,7 +5,7 @@ import polars as pl
 
 from masking.arrays import evaluate
 from masking.info_types import InfoType
-from masking.lexicon import Known, is_known_as, look_up
+from masking.lexicon import WordFlags, is_known_as, look_up
 
 EMAIL = r"[\p{L}\p{N}][\p{L}\p{N}._%+'-]*@[\p{L}\p{N}][\p{L}\p{N}.-]*\.\p{L}{2,}"
 SHAPES = {
@@ -59,10 +59,10 @@ def looks_random(values: pl.Series) -> pl.Series:
     is_mixed = (is_mixed & ~values.str.contains(r"\s")).fill_null(False)
     if not is_mixed.any():
         return is_mixed
-    return is_mixed.scatter(is_mixed.arg_true(), share_in_words(values.filter(is_mixed), ~Known(0)) < 0.5)
+    return is_mixed.scatter(is_mixed.arg_true(), share_in_words(values.filter(is_mixed), ~WordFlags(0)) < 0.5)
 
 
-def share_in_words(values: pl.Series, kinds: Known) -> pl.Series:
+def share_in_words(values: pl.Series, kinds: WordFlags) -> pl.Series:
     """Return the share of each value's letters that stand in listed words of these kinds. Without letters, it is 0."""
     values = values.str.head(200)
     words = (

@@ -7,11 +7,11 @@ import polars as pl
 
 from masking.columns import ColumnKind, ColumnType
 from masking.context import Context, MaskedColumn, Resources
-from masking.keys import MaskingKey
-from masking.step import Step
+from masking.keys import KeyMaterial
+from masking.step import MaskingStep
 
 # Not a secret, and no copy is made with it: an example must say nothing about real results.
-_THROWAWAY_KEY = MaskingKey(bytes(32))
+_THROWAWAY_KEY = KeyMaterial(bytes(32))
 _BY_KIND = {ColumnKind.UUID: "5d0c7a1e-93b4-4f62-8a17-c2e49b6d3f08", ColumnKind.DECIMAL: "48213"}
 
 
@@ -33,12 +33,12 @@ class TypedRow:
         return []
 
 
-def invented_value(step: Step, kind: ColumnKind) -> str:
+def invented_value(step: MaskingStep, kind: ColumnKind) -> str:
     return _BY_KIND.get(kind, step.declaration.example)
 
 
 def try_on(
-    step: Step,
+    step: MaskingStep,
     value: str,
     column: ColumnType,
     *,

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from masking.arrays import Array
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 
 ROUNDS = 10
 MIN_DOMAIN = 1_000_000
 
 
 def encrypt(
-    key: MaskingKey, radix: int, length: int, left: Array, right: Array, tweak: Array | bytes = b""
+    key: KeyMaterial, radix: int, length: int, left: Array, right: Array, tweak: Array | bytes = b""
 ) -> tuple[Array, Array]:
     """Encrypt numerals of `length` digits, each given as the numbers that its two halves spell.
 
@@ -26,7 +26,7 @@ def encrypt(
 
 
 def decrypt(
-    key: MaskingKey, radix: int, length: int, left: Array, right: Array, tweak: Array | bytes = b""
+    key: KeyMaterial, radix: int, length: int, left: Array, right: Array, tweak: Array | bytes = b""
 ) -> tuple[Array, Array]:
     """Undo `encrypt`, for halves under 2**63."""
     add_round = _round_function(key, radix, length, tweak, len(left))
@@ -38,7 +38,7 @@ def decrypt(
 
 
 def _round_function(
-    key: MaskingKey, radix: int, length: int, tweak: Array | bytes, count: int
+    key: KeyMaterial, radix: int, length: int, tweak: Array | bytes, count: int
 ) -> Callable[[int, Array, Array], Array]:
     """Return a function that adds to one half what a round makes of the other."""
     if radix**length < MIN_DOMAIN:
@@ -60,7 +60,7 @@ def _round_function(
     return add_round
 
 
-def _fixed_part(key: MaskingKey, radix: int, length: int, tweaks: Array, half_bytes: int) -> Array:
+def _fixed_part(key: KeyMaterial, radix: int, length: int, tweaks: Array, half_bytes: int) -> Array:
     """Return CBC-MAC's input to its last block, leaving out the round number and the half."""
     size = tweaks.shape[1]
     header = bytes([1, 2, 1, *radix.to_bytes(3), ROUNDS, length // 2 % 256, *length.to_bytes(4), *size.to_bytes(4)])

@@ -16,11 +16,11 @@ _PADDINGS = pl.Series(["\x01".ljust(_DATA_BYTES - used, "\0") for used in range(
 
 
 @dataclass(frozen=True)
-class MaskingKey:
+class KeyMaterial:
     secret: bytes = field(repr=False)
 
-    def derive(self, purpose: str) -> "MaskingKey":
-        return MaskingKey(hmac.digest(self.secret, purpose.encode(), "sha256"))
+    def derive(self, purpose: str) -> "KeyMaterial":
+        return KeyMaterial(hmac.digest(self.secret, purpose.encode(), "sha256"))
 
     @property
     def fingerprint(self) -> str:

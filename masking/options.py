@@ -10,7 +10,7 @@ from masking.columns import ColumnType
 NO_NUL = r"^[^\x00]*$"
 
 
-class Options(
+class BaseOptions(
     BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
 ):
     """The base of every technique's options."""
@@ -27,12 +27,12 @@ class Options(
         """Return the fields of the technique's declaration that these options change."""
         return {}
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         """Give the reasons why these options cannot work on such a column."""
         yield from ()
 
 
-class KeyedOptions(Options, frozen=True):
+class KeyedOptions(BaseOptions, frozen=True):
     domain: str | None = Field(
         default=None,
         pattern=r"^[\w .-]{1,100}$",

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from masking.errors import Unmaskable
 from masking.options import NO_NUL
 
-CUT = "\uffff"
+MATCH_MARK = "\uffff"
 _MOST_REPEATS = 2000
 _SLICE_BYTES = 2**17
 _PATIENCE_SECONDS = 5
@@ -41,11 +41,11 @@ UsersPattern = Annotated[str, Field(min_length=1, max_length=1000, pattern=NO_NU
 
 
 def marked(values: pl.Series, pattern: str) -> pl.Series:
-    """Return the values with `CUT` on both sides of each match."""
-    return values.str.replace_all(pattern, f"{CUT}${{0}}{CUT}")
+    """Return the values with `MATCH_MARK` on both sides of each match."""
+    return values.str.replace_all(pattern, f"{MATCH_MARK}${{0}}{MATCH_MARK}")
 
 
-def marked_in_time(values: pl.Series, pattern: str) -> pl.Series:
+def marked_with_timeout(values: pl.Series, pattern: str) -> pl.Series:
     """Mark the matches of a user's pattern, and give up if that takes too long.
 
     One search takes linear time, but finding every match can be quadratic, so the values must be short.

@@ -7,11 +7,11 @@ import polars as pl
 
 from masking import ff1
 from masking.arrays import Array
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 
 
 def permute(
-    key: MaskingKey, numbers: Array, sizes: Array | int, tweaks: Array | None = None, *, undo: bool = False
+    key: KeyMaterial, numbers: Array, sizes: Array | int, tweaks: Array | None = None, *, undo: bool = False
 ) -> Array:
     """Map each number to another below its size. Each tweak, a 64-bit word, picks another large map."""
     numbers = numbers.astype(np.uint64)
@@ -27,13 +27,13 @@ def permute(
             cycle = _single_cycle(key, size)
             result[rows] = (np.argsort(cycle) if undo else cycle).take(numbers[rows].view(np.int64))
         else:
-            result[rows] = _walk(
+            result[rows] = _cycle_walk(
                 key.derive(f"size {size}"), numbers[rows], size, None if tweaks is None else tweaks[rows], undo=undo
             )
     return result
 
 
-def _walk(key: MaskingKey, numbers: Array, size: int, tweaks: Array | None, *, undo: bool) -> Array:
+def _cycle_walk(key: KeyMaterial, numbers: Array, size: int, tweaks: Array | None, *, undo: bool) -> Array:
     """Apply FF1 over the next power of two, again and again until the result is below the size (cycle walking)."""
     cipher = ff1.decrypt if undo else ff1.encrypt
     bits = (size - 1).bit_length()
@@ -52,7 +52,7 @@ def _walk(key: MaskingKey, numbers: Array, size: int, tweaks: Array | None, *, u
 
 
 @lru_cache(maxsize=64)
-def _single_cycle(key: MaskingKey, size: int) -> Array:
+def _single_cycle(key: KeyMaterial, size: int) -> Array:
     """Return each number's successor in a keyed order of all of them, so that none maps to itself."""
     blocks = np.zeros((size, 2), "<u8")
     blocks[:, 0] = np.arange(size)

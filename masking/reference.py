@@ -5,7 +5,7 @@ import json
 from pydantic.fields import FieldInfo
 
 from masking.columns import ColumnKind
-from masking.step import Step
+from masking.step import MaskingStep
 from masking.technique import Technique
 from masking.techniques import TECHNIQUES
 
@@ -58,6 +58,6 @@ def _section(technique: Technique) -> str:
 def _default(field: FieldInfo) -> object:
     if field.is_required():
         return "required"
-    if isinstance(field.default, Step):
+    if isinstance(field.default, MaskingStep):
         return field.default.technique
     return "" if field.default in (None, {}, []) else field.default

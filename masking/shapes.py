@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from masking.alphabets import Alphabets, alphabets, alphabets_within, held_by
+from masking.alphabets import Alphabets, alphabets, alphabets_within, in_code_page
 from masking.arrays import Array, Characters, evaluate, remainders, scattered, starts_of, where
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.permutations import permute
 
 _HEAD_LIMIT = 2**63
@@ -26,7 +26,7 @@ def compose(values: pl.Series) -> pl.Series:
     return where(values, values.str.len_bytes() > values.str.len_chars(), shorter_form)
 
 
-def scramble(values: pl.Series, key: MaskingKey) -> pl.Series:
+def scramble(values: pl.Series, key: KeyMaterial) -> pl.Series:
     """Draw new ASCII letters and digits. Two values may get the same result; none gets its own."""
     text = Characters.of(compose(values))
     table = alphabets(ascii_only=text.points.itemsize == 1)
@@ -39,7 +39,7 @@ def scramble(values: pl.Series, key: MaskingKey) -> pl.Series:
     return Characters((first + drawn).astype(text.points.dtype), text.lengths).to_series()
 
 
-def permute_shape(values: pl.Series, key: MaskingKey, code_page: str = "") -> pl.Series:
+def permute_shape(values: pl.Series, key: KeyMaterial, code_page: str = "") -> pl.Series:
     """Map each text to another of its shape, one to one. Texts that differ only in case still do.
 
     A text that the code page can hold gets a result that it can hold.
@@ -47,18 +47,18 @@ def permute_shape(values: pl.Series, key: MaskingKey, code_page: str = "") -> pl
     results = permute_within(values, key)
     if not code_page:
         return results
-    is_lost = _is_held(values, code_page) & ~_is_held(results, code_page)
+    is_lost = _fits_code_page(values, code_page) & ~_fits_code_page(results, code_page)
     return where(results, is_lost, lambda _: _unused_results(values.filter(is_lost), key, code_page))
 
 
-def _is_held(values: pl.Series, code_page: str) -> pl.Series:
+def _fits_code_page(values: pl.Series, code_page: str) -> pl.Series:
     text = Characters.of(values)
     if text.points.itemsize == 1:
         return pl.Series(np.ones(len(values), bool))
-    return pl.Series(text.count(~held_by(code_page)[text.points]) == 0)
+    return pl.Series(text.count(~in_code_page(code_page)[text.points]) == 0)
 
 
-def _unused_results(values: pl.Series, key: MaskingKey, code_page: str) -> pl.Series:
+def _unused_results(values: pl.Series, key: KeyMaterial, code_page: str) -> pl.Series:
     """Give each text a result inside the code page that no other text of the code page has.
 
     Masking again until a result fits would take exponential time in a text's length. So a second permutation, of the
@@ -72,7 +72,7 @@ def _unused_results(values: pl.Series, key: MaskingKey, code_page: str) -> pl.Se
     rows = np.arange(len(values))
     while True:
         owners = permute_within(proposed, key, undo=True)
-        is_taken = _is_held(owners, code_page)
+        is_taken = _fits_code_page(owners, code_page)
         if not is_taken.any():
             return results
         rows = rows[is_taken.to_numpy()]
@@ -81,7 +81,7 @@ def _unused_results(values: pl.Series, key: MaskingKey, code_page: str) -> pl.Se
 
 
 def permute_within(
-    values: pl.Series, key: MaskingKey, table: Alphabets | None = None, *, undo: bool = False
+    values: pl.Series, key: KeyMaterial, table: Alphabets | None = None, *, undo: bool = False
 ) -> pl.Series:
     """Permute texts so that each character stays in its alphabet.
 
@@ -159,7 +159,7 @@ def _pack_head(position: Array, size: Array, counts: Array) -> tuple[Array, Arra
 
 
 def permute_shape_avoiding(
-    values: pl.Series, key: MaskingKey, is_taken: Callable[[pl.Series], pl.Series], code_page: str = ""
+    values: pl.Series, key: KeyMaterial, is_taken: Callable[[pl.Series], pl.Series], code_page: str = ""
 ) -> pl.Series:
     """Permute the values, repeating any whose result `is_taken` by another form, so that a mask stays one-to-one."""
     result = permute_shape(values, key, code_page)
@@ -196,7 +196,7 @@ def replace_digits(values: pl.Series, mask: Callable[[Array, Array], Array]) -> 
     return Characters(points, text.lengths).to_series()
 
 
-def random_text(key: MaskingKey, seeds: Array, lengths: Array, alphabet: bytes) -> pl.Series:
+def random_text(key: KeyMaterial, seeds: Array, lengths: Array, alphabet: bytes) -> pl.Series:
     drawn = remainders(key.stream(seeds, lengths), len(alphabet)).astype(np.uint8)
     letters = drawn.tobytes().translate(alphabet.ljust(256))
     return Characters(np.frombuffer(letters, np.uint8), lengths).to_series()

@@ -14,18 +14,18 @@ from pydantic import BaseModel, BeforeValidator, PlainSerializer, ValidationErro
 from masking.arrays import where
 from masking.binary import as_text, mask_binary
 from masking.columns import NUMBERS, ColumnKind, ColumnType
-from masking.context import Context, Ledger, subjects_of
-from masking.keys import MaskingKey
-from masking.options import KeyedOptions, Options
+from masking.context import Context, MaskingStats, subjects_of
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions, KeyedOptions
 from masking.technique import Residue, Technique
 from masking.tokens import map_elements
 from masking.validation import problems_of
 
-Written = str | dict[str, Any]
+WrittenRule = str | dict[str, Any]
 _DEEPEST = 5
 
 
-def spelt_out(rule: Written) -> dict[str, Any]:
+def spelt_out(rule: WrittenRule) -> dict[str, Any]:
     """Return a rule as a mapping, also if it was written as a bare technique's name."""
     return {"technique": rule} if isinstance(rule, str) else rule
 
@@ -45,7 +45,7 @@ def _techniques() -> dict[str, Technique]:
     return TECHNIQUES
 
 
-class Step(BaseModel, frozen=True):
+class MaskingStep(BaseModel, frozen=True):
     technique: str
     options: dict[str, Any] = {}
     """The options have their defaults filled in, so that a plan does not depend on a later release's defaults."""
@@ -72,7 +72,7 @@ class Step(BaseModel, frozen=True):
         return cls(technique=name, options=checked.model_dump(mode="json", exclude_none=True))
 
     @cached_property
-    def settings(self) -> Options:
+    def settings(self) -> BaseOptions:
         return _techniques()[self.technique].options.model_validate(self.options)
 
     @cached_property
@@ -85,7 +85,7 @@ class Step(BaseModel, frozen=True):
         return replace(technique, **traits) if traits else technique
 
     @property
-    def inner_steps(self) -> list["Step"]:
+    def inner_steps(self) -> list["MaskingStep"]:
         return self.settings.steps() if isinstance(self.settings, NestingOptions) else []
 
     @property
@@ -97,12 +97,12 @@ class Step(BaseModel, frozen=True):
         """Return the columns that this step reads when it is inside another, including the subject that it names."""
         return (*self.declaration.reads, *([self.options["subject"]] if "subject" in self.options else []))
 
-    def walk(self) -> Iterator["Step"]:
+    def walk(self) -> Iterator["MaskingStep"]:
         yield self
         for inner in self.inner_steps:
             yield from inner.walk()
 
-    def as_written(self) -> Written:
+    def as_written(self) -> WrittenRule:
         chosen = self.settings.model_dump(mode="json", exclude_defaults=True)
         return {"technique": self.technique, **chosen} if chosen else self.technique
 
@@ -112,10 +112,12 @@ class Step(BaseModel, frozen=True):
         )
         return " ".join(filter(None, [self.declaration.summary, self.settings.in_words(), domain]))
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         if not self.declaration.takes(column):
             yield f"{self.technique} does not take {column.kind} values"
-        yield from self.settings.misfits(as_text(column) if self.declaration.reads_as_text(column) else column)
+        yield from self.settings.incompatibilities(
+            as_text(column) if self.declaration.reads_as_text(column) else column
+        )
 
     def apply(self, values: pl.Series, context: Context) -> pl.Series:
         if context.type.is_array and not self.declaration.gives_null:
@@ -131,8 +133,8 @@ class Step(BaseModel, frozen=True):
         return self._apply(values, context).alias(values.name)
 
     def _note_replaced(self, values: pl.Series, context: Context) -> pl.Series:
-        if self.masks and isinstance(context.ledger, DryRunLedger):
-            context.ledger.replaced.append(Replaced(values, self, context.base_key, context.width, context.kind))
+        if self.masks and isinstance(context.stats, DryRunStats):
+            context.stats.replaced.append(ReplacedValues(values, self, context.base_key, context.width, context.kind))
         return values
 
     def apply_inside(self, values: pl.Series, context: Context) -> pl.Series:
@@ -155,7 +157,7 @@ class Step(BaseModel, frozen=True):
             return where(cores, is_filled, lambda some: technique.mask(some, self.settings, within))
 
         results = values.clear(len(values)) if technique.gives_null else masked(filled)
-        self._account(cores, results, int(is_filled.sum()), context)
+        self._update_stats(cores, results, int(is_filled.sum()), context)
         if is_text and technique.trims and (cores != values).any():
             results = _with_spaces_of(values, results)
             # A result that just fits may not do so with its original's spaces round it.
@@ -165,58 +167,58 @@ class Step(BaseModel, frozen=True):
                 results = shorter.zip_with(too_long.fill_null(False), results)
         return results
 
-    def _account(self, originals: pl.Series, results: pl.Series, filled: int, context: Context) -> None:
+    def _update_stats(self, originals: pl.Series, results: pl.Series, filled: int, context: Context) -> None:
         technique = self.declaration
-        ledger = context.ledger
+        stats = context.stats
         if technique.is_scanned:
             context.note_unreplaced(results)
         if technique.has_parts or not self.masks:
             return
-        ledger.filled += filled
+        stats.filled += filled
         is_same = originals == results
         if is_same.any():
             same = originals.filter(is_same)
             is_number = same.str.contains("[0-9]") if context.kind in NUMBERS else True  # not NaN or Infinity
-            missed = int((~same.str.contains(technique.leaves) & is_number).sum())
-            ledger.missed += missed
-            ledger.echoed += missed if technique.is_exact else 0
+            missed = int((~same.str.contains(technique.unchanged_pattern) & is_number).sum())
+            stats.missed += missed
+            stats.echoed += missed if technique.is_exact else 0
 
 
 class NestingOptions(KeyedOptions, frozen=True):
     """The base of the options that hold other rules."""
 
     @abstractmethod
-    def steps(self) -> list[Step]: ...
+    def steps(self) -> list[MaskingStep]: ...
 
 
 @dataclass(frozen=True)
-class Replaced:
+class ReplacedValues:
     """This holds values that one rule replaces whole, with all that is needed to replace them alike elsewhere."""
 
     originals: pl.Series
-    step: Step
-    key: MaskingKey
+    step: MaskingStep
+    key: KeyMaterial
     width: int | None
     kind: ColumnKind
 
 
 @dataclass
-class DryRunLedger(Ledger):
-    """The ledger of a dry run also records which values would be replaced."""
+class DryRunStats(MaskingStats):
+    """The stats of a dry run also record which values would be replaced."""
 
-    replaced: list[Replaced] = field(default_factory=list)
+    replaced: list[ReplacedValues] = field(default_factory=list)
 
 
-Inner = Annotated[Step, BeforeValidator(Step.parse), PlainSerializer(Step.as_written)]
+InnerRule = Annotated[MaskingStep, BeforeValidator(MaskingStep.parse), PlainSerializer(MaskingStep.as_written)]
 """An option of this type is itself a rule."""
 
 
 @lru_cache(maxsize=1024)
-def step_from_json(text: str) -> Step:
-    return Step.model_validate_json(text)
+def step_from_json(text: str) -> MaskingStep:
+    return MaskingStep.model_validate_json(text)
 
 
-def _with_inner_traits(traits: dict[str, Any], steps: list[Step]) -> dict[str, Any]:
+def _with_inner_traits(traits: dict[str, Any], steps: list[MaskingStep]) -> dict[str, Any]:
     """Add to a rule's own traits those that come from the rules inside it."""
     inner = [step.declaration for step in steps]
     residues = {technique.residue for technique in inner}

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import once_for_each, where
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.shapes import compose, match_case, scramble
 
 
-def substitute_word(values: pl.Series, words: pl.Series, key: MaskingKey, *, narrow: bool) -> pl.Series:
+def substitute_word(values: pl.Series, words: pl.Series, key: KeyMaterial, *, narrow: bool) -> pl.Series:
     """Replace each value with one of `words`, which are ordered by length.
 
     No value gets itself, and in a narrow column none gets a longer word.

@@ -10,7 +10,7 @@ import polars as pl
 from masking.columns import ColumnKind, ColumnType
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.options import KeyedOptions, Options
+from masking.options import BaseOptions, KeyedOptions
 
 Mask = Callable[[pl.Series, Any, Context], pl.Series]
 
@@ -40,7 +40,7 @@ class Technique:
     example_options: dict[str, Any] | None = None
     """The example uses these options, if the technique does not work without any."""
     residue: Residue = Residue.PSEUDONYM
-    options: type[Options] = KeyedOptions
+    options: type[BaseOptions] = KeyedOptions
     key_space: str = ""
     """Techniques whose results must agree share a key space. Without one, a technique has its own."""
     one_to_one: bool = False
@@ -73,7 +73,7 @@ class Technique:
     """The results may hold originals, so the leak scan reads them."""
     is_exact: bool = False
     """No value stays the same by chance, so a single unchanged value fails the run."""
-    leaves: str = r"^[^\p{L}\p{N}]*$"
+    unchanged_pattern: str = r"^[^\p{L}\p{N}]*$"
     """This pattern matches the values that may rightly come out unchanged."""
 
     def takes(self, column: ColumnType) -> bool:

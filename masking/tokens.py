@@ -14,7 +14,7 @@ _ARRAY_PIECE = rf'(?s){QUOTED}|^\[[^=]*=|[{{}},]+|[^{{}},"]+'
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TokenizedTexts:
     texts: pl.Series
     counts: Array
     """This says how many of the texts belong to each value."""
@@ -48,7 +48,7 @@ def elements_of(arrays: pl.Series) -> pl.Series:
 
 def map_elements(arrays: pl.Series, mask: Callable[[pl.Series, Array], pl.Series]) -> pl.Series:
     """Mask each element of arrays that are written as PostgreSQL writes them. `mask` also gets each element's row."""
-    tokens = Tokens.of(arrays.str.extract_all(_ARRAY_PIECE))
+    tokens = TokenizedTexts.of(arrays.str.extract_all(_ARRAY_PIECE))
     is_first = np.diff(tokens.owners, prepend=-1) > 0  # an opening brace, or the bounds
     places = np.flatnonzero(~is_first & ~tokens.texts.str.contains(r"^(?:[{},]+|NULL)$").to_numpy())
     if not len(places):

@@ -13,7 +13,7 @@ TEXT_OR_WHOLE_NUMBERS = frozenset({ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKi
 _NUMBER = "^-?[1-9][0-9]*$"
 
 
-def misfits_of_digits(column: ColumnType, digits: int) -> Iterator[str]:
+def digit_incompatibilities(column: ColumnType, digits: int) -> Iterator[str]:
     """Say why the column cannot hold every whole number of so many digits."""
     if column.kind == ColumnKind.DECIMAL and column.scale:
         yield "the column has decimals (scramble takes those)"

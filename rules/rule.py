@@ -7,13 +7,13 @@ from pydantic import Field
 from governance.errors import Refusal, validating
 from masking.info_types import InfoType
 from masking.known.selection import SCANNED
-from masking.step import Step, Written
+from masking.step import MaskingStep, WrittenRule
 
 EMPTY: Literal["empty"] = "empty"
-WrittenTable = Literal["empty"] | dict[str, Written]
+WrittenTable = Literal["empty"] | dict[str, WrittenRule]
 
 
-class Rule(Step, frozen=True):
+class Rule(MaskingStep, frozen=True):
     allow: tuple[InfoType, ...] = ()
     """What the leak scan may find in this column. On a masked column: may find of it in the schema's own text."""
     reason: str = Field(default="", max_length=1000, pattern=r"^[^\x00]*$")
@@ -23,7 +23,7 @@ class Rule(Step, frozen=True):
         given = dict(written) if isinstance(written, dict) else {"technique": written}
         allow, reason = given.pop("allow", None) or (), given.pop("reason", None) or ""
         try:
-            step = Step.parse(given)
+            step = MaskingStep.parse(given)
         except ValueError as error:
             raise Refusal(str(error)) from None
         with validating():
@@ -44,7 +44,7 @@ class Rule(Step, frozen=True):
         """Whether it lets whole values through, or the text round what it finds."""
         return any(not step.masks or step.declaration.finds for step in self.walk())
 
-    def as_written(self) -> Written:
+    def as_written(self) -> WrittenRule:
         extras = self.settings.model_dump(mode="json", exclude_defaults=True)
         extras |= self.model_dump(mode="json", include={"allow", "reason"}, exclude_defaults=True)
         return {"technique": self.technique, **extras} if extras else self.technique

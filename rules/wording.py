@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from governance.audit.wording import in_words
 from governance.errors import listing
 from masking.expressions import parse
-from masking.step import Step, Written
+from masking.step import MaskingStep, WrittenRule
 from masking.technique import Residue
-from masking.techniques.computed import Branch, CaseOptions
+from masking.techniques.computed import CaseBranch, CaseOptions
 from masking.techniques.documents import PathOptions
 from masking.techniques.redact import RedactOptions
 from rules.rule import EMPTY, Rule, WrittenTable
@@ -34,7 +34,7 @@ class Outline:
     """One for each branch or path. A rule without parts has none."""
 
 
-def outline_of(written: Written) -> Outline:
+def outline_of(written: WrittenRule) -> Outline:
     rule = Rule.parse(written)
     settings = rule.settings
     if isinstance(settings, CaseOptions):
@@ -56,7 +56,7 @@ def suggestions_in_words(tables: Mapping[str, WrittenTable]) -> list[str]:
     return said
 
 
-def in_few_words(step: Step) -> str:
+def in_few_words(step: MaskingStep) -> str:
     """Return the rule's own words, or a line for each of its parts if those are long."""
     full = step.in_words()
     lines = _lines(step) if len(full) > _LONGEST_IN_FULL else []
@@ -69,13 +69,13 @@ def _condition_in_words(sql: str) -> str:
     return _LIST.sub(lambda found: listing(re.findall(_VALUE, found[0]), _MOST_KEYS), words)
 
 
-def exempt_branches(step: Step) -> list[Branch]:
+def exempt_branches(step: MaskingStep) -> list[CaseBranch]:
     """Return the branches that keep rows for a reason, which the leak scan leaves out."""
     cases = (inner.settings for inner in step.walk() if isinstance(inner.settings, CaseOptions))
     return [branch for case in cases for branch in case.when if branch.reason]
 
 
-def kept_parts(step: Step) -> list[str]:
+def kept_parts(step: MaskingStep) -> list[str]:
     """Return the rows and the paths that a rule which masks the rest keeps as they are, and the leak scan reads."""
     settings = step.settings
     if isinstance(settings, CaseOptions):
@@ -91,7 +91,7 @@ def kept_parts(step: Step) -> list[str]:
     return kept
 
 
-def _lines(step: Step) -> list[str]:
+def _lines(step: MaskingStep) -> list[str]:
     settings = step.settings
     if isinstance(settings, CaseOptions):
         whole = [branch for branch in settings.when if branch.then.declaration.residue < Residue.PART]
@@ -111,7 +111,7 @@ def _lines(step: Step) -> list[str]:
     return []
 
 
-def _of_branch(branch: Branch) -> str:
+def _of_branch(branch: CaseBranch) -> str:
     if branch.reason:
         return f"kept, and left out of the leak scan. Reason: “{branch.reason}”"
     return f"{_briefly(branch.then)}."
@@ -121,7 +121,7 @@ def _path_in_words(path: str) -> str:
     return path.lstrip("$.") or "other parts"
 
 
-def _briefly(step: Step) -> str:
+def _briefly(step: MaskingStep) -> str:
     settings = step.settings
     if not step.masks:
         return "kept"

@@ -3,7 +3,7 @@
 import polars as pl
 
 from masking.columns import TEXT_ONLY
-from masking.detector import EDGE, GAP, Detector, Likelihood, Pattern
+from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern
 from masking.info_types import InfoType
 
 _MAILBOX = r"[\p{Latin}\p{Greek}\p{Cyrillic}0-9]"
@@ -54,16 +54,16 @@ DETECTORS = [
                 rf"(?:\+ ?[1-9]|\(\+[0-9]{{1,3}}\))(?:{GAP}?(?:\([0-9]{{1,4}}\)|[0-9])){{6,14}}", Likelihood.LIKELY, 8
             ),
             _phone(
-                rf"(?:\([0-9]{{2,5}}\){GAP}?[0-9]{{2,}}|{EDGE}0[0-9]{{1,4}}(?:{GAP}|/)[0-9]{{2,}})"
+                rf"(?:\([0-9]{{2,5}}\){GAP}?[0-9]{{2,}}|{BOUNDARY}0[0-9]{{1,4}}(?:{GAP}|/)[0-9]{{2,}})"
                 rf"(?:{GAP}[0-9]{{2,4}}){{0,4}}",
                 Likelihood.POSSIBLE,
                 8,
             ),
             _phone(
-                rf"{EDGE}(?:1?[2-9][0-9]{{2}}-?[2-9][0-9]{{6}}|0[1-9][0-9]{{8,9}}|[2-9][0-9]{{2}}-[0-9]{{4}})",
+                rf"{BOUNDARY}(?:1?[2-9][0-9]{{2}}-?[2-9][0-9]{{6}}|0[1-9][0-9]{{8,9}}|[2-9][0-9]{{2}}-[0-9]{{4}})",
                 Likelihood.POSSIBLE,
             ),
-            _phone(rf"{EDGE}[0-9]{{2,}}(?:{GAP}[0-9]{{2,}}){{1,5}}|{EDGE}[0-9]{{7,15}}", Likelihood.UNLIKELY),
+            _phone(rf"{BOUNDARY}[0-9]{{2,}}(?:{GAP}[0-9]{{2,}}){{1,5}}|{BOUNDARY}[0-9]{{7,15}}", Likelihood.UNLIKELY),
         ),
         context=r"(?:tele|cell)?phone[sd]?|tel|telefon\w*|mobile|cell|fax|call(?:ed|s|back)?|dial|ring|text|sms"
         r"|whatsapp|reach|contact|office|landline|my number",
@@ -74,7 +74,7 @@ DETECTORS = [
         r"user ?name|(?<!last )(?:login(?: name)?|logon)|screen ?name|nick ?name|handle|(?:^|user )alias|twitter|skype"
         r"|nice ?name|local ?part|(?:old|new) ?user|benutzername",
         "username",
-        (Pattern(r"[A-Za-z0-9][A-Za-z0-9._-]+[A-Za-z0-9]", lead=r"(?i:user ?name|login|user ?id) ?[:=] ?"),),
+        (Pattern(r"[A-Za-z0-9][A-Za-z0-9._-]+[A-Za-z0-9]", preceded_by=r"(?i:user ?name|login|user ?id) ?[:=] ?"),),
         kinds=TEXT_ONLY,
     ),
 ]

@@ -2,14 +2,14 @@
 
 from masking import checksums
 from masking.columns import TEXT_ONLY
-from masking.detector import EDGE, GAP, Detector, Likelihood, Pattern, labelled
+from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern, labelled
 from masking.info_types import InfoType
 
 _IN_GROUPS = (
-    rf"{EDGE}(?:[3-6][0-9]|2[2-7])[0-9]{{2}}"
+    rf"{BOUNDARY}(?:[3-6][0-9]|2[2-7])[0-9]{{2}}"
     rf"(?:(?:{GAP}[0-9]{{4}}){{3,4}}|{GAP}[0-9]{{6}}{GAP}[0-9]{{4,5}}|(?:{GAP}[0-9]{{4}}){{2}}{GAP}[0-9]{{3}})"
 )
-_IBAN = rf"{EDGE}[A-Za-z]{{2}}[0-9]{{2}}"
+_IBAN = rf"{BOUNDARY}[A-Za-z]{{2}}[0-9]{{2}}"
 _COUNTRIES = (
     "AE|AT|AU|BE|BG|BR|CA|CH|CN|CY|CZ|DE|DK|EE|ES|FI|FR|GB|GR|HK|HR|HU|IE|IL|IN|IS|IT|JP|KR|LI|LT|LU|LV|MT|MX|NL|NO"
     "|NZ|PL|PT|RO|RU|SA|SE|SG|SI|SK|TR|UA|US|ZA"
@@ -23,10 +23,12 @@ DETECTORS = [
         (
             Pattern(rf"{_IN_GROUPS}|(?:[3-6][0-9]|2[2-7])[0-9]{{11,17}}", Likelihood.LIKELY, checksums.luhn),
             Pattern(
-                rf"(?:50|5[6-9]|6[0-9])[0-9]{{10}}{EDGE}|(?:1800|2131)[0-9]{{11}}", Likelihood.POSSIBLE, checksums.luhn
+                rf"(?:50|5[6-9]|6[0-9])[0-9]{{10}}{BOUNDARY}|(?:1800|2131)[0-9]{{11}}",
+                Likelihood.POSSIBLE,
+                checksums.luhn,
             ),
             Pattern(_IN_GROUPS, Likelihood.POSSIBLE),  # one mistyped digit leaves the other fifteen right
-            Pattern(rf"{EDGE}[0-9]{{12,19}}", Likelihood.UNLIKELY),
+            Pattern(rf"{BOUNDARY}[0-9]{{12,19}}", Likelihood.UNLIKELY),
         ),
         context="card|cc|visa|mastercard|amex|maestro",
         against="order|invoice|ticket|tracking|serial|imei|transaction",
@@ -52,7 +54,8 @@ DETECTORS = [
             Pattern(rf"{_IBAN}[A-Za-z0-9]{{11,30}}", Likelihood.VERY_LIKELY, checksums.iban),
             Pattern(rf"{_IBAN}(?: [a-z]{{4}})?(?: [0-9]{{4}}){{2,7}}(?: [0-9]{{1,3}})?", valid=checksums.iban),
             Pattern(
-                rf"{EDGE}(?:{_COUNTRIES})[0-9]{{2}}(?:(?:[ -][A-Z0-9]{{4}}){{2,7}}(?:[ -][A-Z0-9]{{1,3}}{EDGE})?"
+                rf"{BOUNDARY}(?:{_COUNTRIES})[0-9]{{2}}"
+                rf"(?:(?:[ -][A-Z0-9]{{4}}){{2,7}}(?:[ -][A-Z0-9]{{1,3}}{BOUNDARY})?"
                 r"|[A-Z0-9]{4}[0-9]{7}[A-Z0-9]{0,19})",
                 Likelihood.POSSIBLE,
                 lambda found: found.str.count_matches("[0-9]") >= 10,
@@ -72,7 +75,7 @@ DETECTORS = [
         InfoType.US_BANK_ROUTING_MICR,
         r"routing(?: number| no)?|aba|micr",
         "key",
-        (Pattern(rf"{EDGE}[0-3678][0-9]{{8}}", Likelihood.UNLIKELY, checksums.weighted([3, 7, 1] * 3, 10)),),
+        (Pattern(rf"{BOUNDARY}[0-3678][0-9]{{8}}", Likelihood.UNLIKELY, checksums.weighted([3, 7, 1] * 3, 10)),),
         context="routing|aba|micr|transit",
     ),
     Detector(

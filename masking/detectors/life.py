@@ -1,7 +1,7 @@
 """Detects facts about a person that identify nobody on their own, such as age, gender or religion."""
 
 from masking.columns import TEXT_ONLY, ColumnKind
-from masking.detector import CODES, EDGE, Detector, Likelihood, Pattern, terms
+from masking.detector import BOUNDARY, CODES, Detector, Likelihood, Pattern, terms
 from masking.info_types import InfoType
 
 _MONTH = (
@@ -12,7 +12,7 @@ _DAY = "[0-3]?[0-9](?:st|nd|rd|th)?"
 _YEAR = "(?:19|20)[0-9]{2}"
 _DATE = (
     rf"{_YEAR}[/.-][01]?[0-9][/.-][0-3]?[0-9]|[0-3]?[0-9][/.-][0-3]?[0-9][/.-](?:19|20)?[0-9]{{2}}"
-    rf"|{_DAY}[ -](?:of )?{_MONTH}(?:,?[ -]{_YEAR}|{EDGE})|{_MONTH} {_DAY}(?:,? {_YEAR})?{EDGE}"
+    rf"|{_DAY}[ -](?:of )?{_MONTH}(?:,?[ -]{_YEAR}|{BOUNDARY})|{_MONTH} {_DAY}(?:,? {_YEAR})?{BOUNDARY}"
 )
 _DATES = frozenset({ColumnKind.DATE, ColumnKind.TEXT})
 _CATEGORIES = CODES | {ColumnKind.OTHER, ColumnKind.BOOLEAN}
@@ -34,7 +34,7 @@ DETECTORS = [
         (
             Pattern(
                 _DATE,
-                lead=r"(?i:born(?: on| in)?(?: the)?|d\.?o\.?b\.?|date of birth|birth ?(?:date|day))"
+                preceded_by=r"(?i:born(?: on| in)?(?: the)?|d\.?o\.?b\.?|date of birth|birth ?(?:date|day))"
                 r"(?: is| was)?[\s:=(-]{1,4}",
             ),
         ),
@@ -45,7 +45,7 @@ DETECTORS = [
         r"(?:death|admission|admit|discharge|hire|hired|termination|marriage|diagnosis) ?(?:date|on|at)"
         r"|date of (?:death|admission|discharge|hire|marriage)|dod",
         "date_shift",
-        (Pattern(f"{EDGE}(?:{_DATE})"),),
+        (Pattern(f"{BOUNDARY}(?:{_DATE})"),),
         kinds=_DATES,
         by_default=False,
     ),
@@ -54,8 +54,8 @@ DETECTORS = [
         r"^(?:\w+ )?age$",
         "noise",
         (
-            Pattern(rf"{EDGE}1?[0-9]{{1,2}}[ -]?(?i:(?:years?|yrs?)[ -]old|y/?o{EDGE})"),
-            Pattern("1?[0-9]{1,2}", lead=r"(?i:aged?|age of)[ :=]{1,3}"),
+            Pattern(rf"{BOUNDARY}1?[0-9]{{1,2}}[ -]?(?i:(?:years?|yrs?)[ -]old|y/?o{BOUNDARY})"),
+            Pattern("1?[0-9]{1,2}", preceded_by=r"(?i:aged?|age of)[ :=]{1,3}"),
         ),
         by_default=False,
     ),

@@ -7,7 +7,7 @@ from masking.detector import Detector, Likelihood
 from masking.detectors.places import KINDS_AFTER
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, overlaps
-from masking.lexicon import PLACE, WORD, Known, is_known_as, look_up
+from masking.lexicon import PLACE, WORD, WordFlags, is_known_as, look_up
 
 TITLES = "mr|mrs|ms|mx|miss|dr|prof|professor|sir|dame|rev|herr|frau|mme|mlle|sra|srta"
 PARTICLES = "van|von|der|den|de|del|della|di|da|dos|du|la|le|bin|ibn|al|el|ter|ten"
@@ -53,12 +53,12 @@ def _classified(corpus: Corpus) -> pl.DataFrame:
     words = corpus.words.with_columns(known=look_up(corpus.words["folded"])).with_row_index("number")
     is_capital = pl.col("text").str.contains(r"^\p{Lu}")
     is_linking = pl.col("folded").is_in([*PARTICLES.split("|"), *TITLES.split("|")])
-    might_be = is_capital | ~is_known_as(WORD) | is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME)
+    might_be = is_capital | ~is_known_as(WORD) | is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME)
     words = words.filter((might_be | is_linking) & (pl.col("folded") >= "a")).with_columns(capital=is_capital)
     is_next = (pl.col("number").diff() == 1) & (pl.col("row").diff() == 0)
     gap_start = words.select(pl.when(is_next).then(pl.col("end").shift()).otherwise("start")).to_series()
     length = pl.col("end") - pl.col("start")
-    is_popular = is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME)
+    is_popular = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME)
     return words.with_columns(
         gap=corpus.between(gap_start, words["start"]),
         title=_is(TITLES),
@@ -66,9 +66,12 @@ def _classified(corpus: Corpus) -> pl.DataFrame:
         nobody=_is(f"{_NOBODY}|{NOT_A_PERSON}"),
         initial=(length == 1) & pl.col("folded").str.contains(r"^\p{Ll}$"),
         shouted=(length > 1) & (pl.col("text") == pl.col("text").str.to_uppercase()),
-        plain=(length > 2) & (~is_known_as(WORD) | (is_popular & ~is_known_as(Known.EVERYDAY_WORD))) & ~_is(_MONTHS),
-        first=is_known_as(Known.FIRST_NAME) & (is_popular | ~is_known_as(Known.EVERYDAY_WORD)),
-        last=is_known_as(Known.LAST_NAME | Known.RARE_LAST_NAME) & (is_popular | ~is_known_as(Known.EVERYDAY_WORD)),
+        plain=(length > 2)
+        & (~is_known_as(WORD) | (is_popular & ~is_known_as(WordFlags.EVERYDAY_WORD)))
+        & ~_is(_MONTHS),
+        first=is_known_as(WordFlags.FIRST_NAME) & (is_popular | ~is_known_as(WordFlags.EVERYDAY_WORD)),
+        last=is_known_as(WordFlags.LAST_NAME | WordFlags.RARE_LAST_NAME)
+        & (is_popular | ~is_known_as(WordFlags.EVERYDAY_WORD)),
         unknown=(pl.col("known") == 0) & (length > 2),
     )
 
@@ -93,19 +96,19 @@ def _runs(words: pl.DataFrame) -> pl.DataFrame:
     in_small = c("plain") & (
         c("given") | ((c("listed") | c("unknown")) & (c("titled") | (follows & ~_last("capital"))))
     )
-    in_small |= follows & ~_last("capital") & is_known_as(Known.POPULAR_LAST_NAME)
+    in_small |= follows & ~_last("capital") & is_known_as(WordFlags.POPULAR_LAST_NAME)
     in_capitals |= c("capital") & c("plain") & c("joined") & (_last("middle") | _last("particle"))
     words = words.with_columns(name=(in_capitals | in_small) & ~c("nobody") & ~c("initial"))
     words = words.with_columns(link=(c("middle") | c("particle")) & _next("joined") & ~c("name"))
     before_name = _next("name") | (_next("link") & c("name").shift(-2, fill_value=False))
     words = words.with_columns(member=c("name") | (c("link") & before_name))
     words = words.with_columns(run=(~(c("joined") & _last("member"))).cum_sum()).filter("member")
-    is_thing = is_known_as(PLACE) & ~is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME)
+    is_thing = is_known_as(PLACE) & ~is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME)
     words = words.with_columns(
-        sure=c("listed") & c("plain") & ~is_thing & is_known_as(Known.FIRST_NAME | Known.LAST_NAME),
-        popular=is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME),
-        foreign=c("plain") & ~is_known_as(Known.MAJOR_PLACE | Known.PROPER_NOUN),
-        region=is_known_as(Known.MAJOR_PLACE),
+        sure=c("listed") & c("plain") & ~is_thing & is_known_as(WordFlags.FIRST_NAME | WordFlags.LAST_NAME),
+        popular=is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME),
+        foreign=c("plain") & ~is_known_as(WordFlags.MAJOR_PLACE | WordFlags.PROPER_NOUN),
+        region=is_known_as(WordFlags.MAJOR_PLACE),
     )
     return words.group_by("run").agg(
         c("start", "titled", "first", "given").first(),

@@ -3,7 +3,7 @@
 import polars as pl
 
 from masking.columns import TEXT_ONLY, ColumnKind
-from masking.detector import EDGE, Detector, Likelihood, Pattern
+from masking.detector import BOUNDARY, Detector, Likelihood, Pattern
 from masking.info_types import InfoType
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
@@ -22,8 +22,8 @@ DETECTORS = [
         r"ip(?: ?v ?[46])?(?: ?addr\w*)?|remote addr\w*",
         "ip",
         (
-            Pattern(rf"{EDGE}{_OCTET}(?:\.{_OCTET}){{3}}{EDGE}", Likelihood.POSSIBLE),
-            Pattern(rf"{EDGE}{_HEX}{{1,4}}(?:::?{_HEX}{{1,4}}){{1,7}}{EDGE}", valid=_is_ipv6),
+            Pattern(rf"{BOUNDARY}{_OCTET}(?:\.{_OCTET}){{3}}{BOUNDARY}", Likelihood.POSSIBLE),
+            Pattern(rf"{BOUNDARY}{_HEX}{{1,4}}(?:::?{_HEX}{{1,4}}){{1,7}}{BOUNDARY}", valid=_is_ipv6),
         ),
         context="ip|address|host|from",
         against="version|v|release|build|section|firmware",
@@ -35,7 +35,7 @@ DETECTORS = [
     Detector(
         InfoType.MAC_ADDRESS,
         r"mac(?: ?addr\w*)?|bssid",
-        patterns=(Pattern(rf"{EDGE}{_HEX}{{2}}(?:(?::{_HEX}{{2}}){{5}}|(?:-{_HEX}{{2}}){{5}}){EDGE}"),),
+        patterns=(Pattern(rf"{BOUNDARY}{_HEX}{{2}}(?:(?::{_HEX}{{2}}){{5}}|(?:-{_HEX}{{2}}){{5}}){BOUNDARY}"),),
         kinds=frozenset({ColumnKind.TEXT, ColumnKind.OTHER}),
     ),
     Detector(

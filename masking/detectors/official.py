@@ -2,10 +2,10 @@
 
 from masking import checksums
 from masking.columns import TEXT_ONLY
-from masking.detector import EDGE, GAP, Detector, Likelihood, Pattern, labelled
+from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern, labelled
 from masking.info_types import InfoType
 
-_NINE_DIGITS = Pattern(rf"{EDGE}[0-9]{{9}}", Likelihood.UNLIKELY)
+_NINE_DIGITS = Pattern(rf"{BOUNDARY}[0-9]{{9}}", Likelihood.UNLIKELY)
 _ITIN = rf"9[0-9]{{2}}{GAP}?(?:5[0-9]|6[0-5]|7[0-9]|8[0-8]|9[0-24-9]){GAP}?[0-9]{{4}}"
 _LICENCE = r"driv(?:er['\x{2019}]?s?|ing) licen[cs]e|licen[cs]e|dl"
 
@@ -24,7 +24,7 @@ DETECTORS = [
         "ssn",
         (
             Pattern(_ITIN.replace("?[0-9]{4}", "[0-9]{4}"), Likelihood.POSSIBLE),
-            Pattern(EDGE + _ITIN, Likelihood.UNLIKELY),
+            Pattern(BOUNDARY + _ITIN, Likelihood.UNLIKELY),
         ),
         context="itin|taxpayer|tax",
     ),
@@ -32,7 +32,7 @@ DETECTORS = [
         InfoType.US_EMPLOYER_IDENTIFICATION_NUMBER,
         r"f?ein|employer identification",
         "ein",
-        (Pattern(rf"{EDGE}[0-9]{{2}}-[0-9]{{7}}", Likelihood.POSSIBLE), labelled("f?ein", "[0-9]{9}")),
+        (Pattern(rf"{BOUNDARY}[0-9]{{2}}-[0-9]{{7}}", Likelihood.POSSIBLE), labelled("f?ein", "[0-9]{9}")),
         context="f?ein|employer|tax",
         against="order|invoice|case|part",
     ),
@@ -47,7 +47,7 @@ DETECTORS = [
         InfoType.US_PASSPORT,
         "us passport",
         "key",
-        (Pattern(rf"{EDGE}[A-Z0-9][0-9]{{8}}", Likelihood.UNLIKELY),),
+        (Pattern(rf"{BOUNDARY}[A-Z0-9][0-9]{{8}}", Likelihood.UNLIKELY),),
         context="passport",
     ),
     Detector(
@@ -55,7 +55,7 @@ DETECTORS = [
         r"sin|social insurance",
         "sin",
         (
-            Pattern(rf"{EDGE}[0-9]{{3}}(?:[ -][0-9]{{3}}){{2}}", Likelihood.POSSIBLE, checksums.luhn),
+            Pattern(rf"{BOUNDARY}[0-9]{{3}}(?:[ -][0-9]{{3}}){{2}}", Likelihood.POSSIBLE, checksums.luhn),
             labelled("sin|social insurance", "[0-9]{3}(?:[ -]?[0-9]{3}){2}"),
         ),
     ),
@@ -64,7 +64,7 @@ DETECTORS = [
         r"nino|ni (?:number|no)|national insurance",
         "key",
         (
-            Pattern(rf"{EDGE}[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z](?: ?[0-9]{{2}}){{3}} ?[A-D]{EDGE}"),
+            Pattern(rf"{BOUNDARY}[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z](?: ?[0-9]{{2}}){{3}} ?[A-D]{BOUNDARY}"),
             labelled("nino|ni|national insurance", "[A-Za-z]{2}(?: ?[0-9]{2}){3} ?[A-Da-d]"),
         ),
         kinds=TEXT_ONLY,
@@ -75,7 +75,7 @@ DETECTORS = [
         "key",
         (
             Pattern(
-                rf"{EDGE}[0-9]{{3}}[ -]?[0-9]{{3}}[ -]?[0-9]{{4}}",
+                rf"{BOUNDARY}[0-9]{{3}}[ -]?[0-9]{{3}}[ -]?[0-9]{{4}}",
                 Likelihood.UNLIKELY,
                 checksums.weighted(range(10, 0, -1), 11),
             ),
@@ -86,7 +86,7 @@ DETECTORS = [
         InfoType.US_HEALTHCARE_NPI,
         r"npi",
         "key",
-        (Pattern(rf"{EDGE}[12][0-9]{{9}}", Likelihood.UNLIKELY, lambda found: checksums.luhn("80840" + found)),),
+        (Pattern(rf"{BOUNDARY}[12][0-9]{{9}}", Likelihood.UNLIKELY, lambda found: checksums.luhn("80840" + found)),),
         context="npi|provider",
     ),
     Detector(
@@ -114,7 +114,7 @@ DETECTORS = [
         "key",
         (
             Pattern(
-                rf"{EDGE}[A-HJ-NPR-Z0-9]{{12}}[0-9]{{5}}{EDGE}",
+                rf"{BOUNDARY}[A-HJ-NPR-Z0-9]{{12}}[0-9]{{5}}{BOUNDARY}",
                 Likelihood.POSSIBLE,
                 lambda found: found.str.count_matches("[A-Z]") >= 3,
             ),

@@ -3,11 +3,11 @@
 import polars as pl
 
 from masking.columns import TEXT_ONLY
-from masking.detector import EDGE, Detector, Likelihood, Pattern, labelled
+from masking.detector import BOUNDARY, Detector, Likelihood, Pattern, labelled
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, overlaps, spans
-from masking.inspection.phrases import listed_in, squeezed
-from masking.lexicon import WORD, Known, is_known_as, look_up, place_names
+from masking.inspection.phrases import alphanumerics_of, listed_in
+from masking.lexicon import WORD, WordFlags, is_known_as, look_up, place_names
 
 # Small classes keep the automata small. They cover the Latin, Greek and Cyrillic scripts.
 _CAPITAL = r"[A-Z\x{c0}-\x{de}[\x{100}-\x{52f}&&\p{Lu}]]"
@@ -46,11 +46,12 @@ _NUMBERS_BEFORE = rf"(?:{_UNIT}{_BREAK})?(?:[0-9]{{1,6}} )?"
 
 _STREETS = (
     Pattern(
-        rf"{EDGE}{_HOUSE},? (?:(?:{_NAME}|{_ORDINAL}) ){{1,4}}(?i:{KINDS_AFTER}){EDGE}(?:\.? {_COMPASS}{EDGE})?",
+        rf"{BOUNDARY}{_HOUSE},? (?:(?:{_NAME}|{_ORDINAL}) ){{1,4}}(?i:{KINDS_AFTER}){BOUNDARY}"
+        rf"(?:\.? {_COMPASS}{BOUNDARY})?",
         valid=lambda found: found.str.contains(rf" \p{{Lu}}\S*$| (?:{_PLAIN_KINDS}|st)$"),
     ),
     Pattern(
-        rf"{EDGE}{_HOUSE} (?:(?:[a-z]+|{_ORDINAL}) ){{1,3}}(?:{_PLAIN_KINDS}|st){EDGE}",
+        rf"{BOUNDARY}{_HOUSE} (?:(?:[a-z]+|{_ORDINAL}) ){{1,3}}(?:{_PLAIN_KINDS}|st){BOUNDARY}",
         Likelihood.POSSIBLE,
         lambda found: (
             ~found.str.contains(
@@ -59,34 +60,34 @@ _STREETS = (
         ),
     ),
     Pattern(
-        rf"{EDGE}{_HOUSE},? (?i:{_KINDS_BEFORE})\.?(?: {_LINKS}){{0,2}} (?:[dl]')?{_ANY_WORD}"
+        rf"{BOUNDARY}{_HOUSE},? (?i:{_KINDS_BEFORE})\.?(?: {_LINKS}){{0,2}} (?:[dl]')?{_ANY_WORD}"
         rf"(?:(?: {_LINKS})? {_TOWN_WORD}){{0,3}}"
     ),
     Pattern(
-        rf"(?:{EDGE}(?i:{_KINDS_BEFORE})\.?(?: {_ANY_WORD}){{1,4}}"
-        rf"|{EDGE}(?:{_AMBIGUOUS_BEFORE})\.?(?:(?: {_LINKS})? {_NAME}){{1,3}})"
-        rf",? {_HOUSE}{EDGE}",
+        rf"(?:{BOUNDARY}(?i:{_KINDS_BEFORE})\.?(?: {_ANY_WORD}){{1,4}}"
+        rf"|{BOUNDARY}(?:{_AMBIGUOUS_BEFORE})\.?(?:(?: {_LINKS})? {_NAME}){{1,3}})"
+        rf",? {_HOUSE}{BOUNDARY}",
         valid=lambda found: ~found.str.contains(" (?:the|at|on|in|to|and|for|of|is|was|since) "),
     ),
     Pattern(
-        rf"(?:{_NAME}[ -])?(?:{_LETTER}{{3,}}(?i:{_ENDINGS})|{_NAME} {_KINDS_BETWEEN}) {_HOUSE}{EDGE}",
+        rf"(?:{_NAME}[ -])?(?:{_LETTER}{{3,}}(?i:{_ENDINGS})|{_NAME} {_KINDS_BETWEEN}) {_HOUSE}{BOUNDARY}",
         valid=lambda found: ~found.str.contains(r"(?i)(?:sor|auntie|cutie|swee|boo|hat|kat)\w* [0-9]|(?-i: Gate )"),
     ),
     Pattern(
-        rf"{EDGE}(?i:p\.? ?o\.? box|post office box|postfach|postbus) [0-9]{{1,6}}"
-        rf"|{EDGE}(?i:(?:psc|unit|cmr) [0-9]{{1,5}},? box [0-9]{{1,5}}|(?:uss|usns|usnv|uscgc) [a-z]+)"
+        rf"{BOUNDARY}(?i:p\.? ?o\.? box|post office box|postfach|postbus) [0-9]{{1,6}}"
+        rf"|{BOUNDARY}(?i:(?:psc|unit|cmr) [0-9]{{1,5}},? box [0-9]{{1,5}}|(?:uss|usns|usnv|uscgc) [a-z]+)"
         rf"{_BREAK}(?i:[adf]po,? a[aep]) [0-9]{{5}}"
     ),
 )
 # A street with no word that says so: what is around it must.
-_BARE_STREET = rf"{_TOWN_WORD}(?:\.? (?:{_LINKS} )?{_TOWN_WORD}){{0,3}}\.? [0-9]{{1,4}}[A-Za-z]?{EDGE}"
+_BARE_STREET = rf"{_TOWN_WORD}(?:\.? (?:{_LINKS} )?{_TOWN_WORD}){{0,3}}\.? [0-9]{{1,4}}[A-Za-z]?{BOUNDARY}"
 _SAYS_ADDRESS = (
     rf"(?i)(?:address|addr|anschrift|adresse|(?:live[sd]?|living|resides?|residing|located) (?:at|on)"
     rf"|(?:ship|deliver|sen[dt]|mail|move)\w*(?: \w+){{0,2}} to)(?: is| was| to| with)?[\s:,]+{_NUMBERS_BEFORE}$"
 )
 _REST = (
-    rf"^(?:\.?{_BREAK}(?:{_UNIT}|#[0-9]+[A-Z]?){EDGE})?"
-    rf"(?:(?:{_BREAK}{_TOWN_WORD}){{0,7}}{_BREAK}{_POSTCODE}{EDGE}(?: {_TOWN_WORD})?)?"
+    rf"^(?:\.?{_BREAK}(?:{_UNIT}|#[0-9]+[A-Z]?){BOUNDARY})?"
+    rf"(?:(?:{_BREAK}{_TOWN_WORD}){{0,7}}{_BREAK}{_POSTCODE}{BOUNDARY}(?: {_TOWN_WORD})?)?"
 )
 
 
@@ -100,7 +101,7 @@ def _find_addresses(corpus: Corpus) -> pl.DataFrame:
     found = found.with_columns(pl.col("start", "end") + moved)
     if corpus.entities is not None:
         found = pl.concat([found, _numbered_places(corpus, corpus.entities.filter(label="LOC"))])
-    before = corpus.before(found, 40).str.extract(f"{EDGE}({_NUMBERS_BEFORE})$").str.len_chars().fill_null(0)
+    before = corpus.before(found, 40).str.extract(f"{BOUNDARY}({_NUMBERS_BEFORE})$").str.len_chars().fill_null(0)
     rest = corpus.after(found, 160).str.extract(_REST, 0).str.len_chars().fill_null(0)
     return found.with_columns(start=pl.col("start") - before, end=pl.col("end") + rest)
 
@@ -118,14 +119,14 @@ def _bare_streets(corpus: Corpus) -> pl.DataFrame:
     found = corpus.matches(_BARE_STREET)
     before = corpus.before(found, 60)
     after = corpus.after(found, 60)
-    known = look_up(squeezed(corpus.quotes(found).str.extract(r"(\pL+)\.? [0-9]")))
-    is_foreign = known.to_frame("known").select(~is_known_as(WORD | Known.PROPER_NOUN)).to_series()
+    known = look_up(alphanumerics_of(corpus.quotes(found).str.extract(r"(\pL+)\.? [0-9]")))
+    is_foreign = known.to_frame("known").select(~is_known_as(WORD | WordFlags.PROPER_NOUN)).to_series()
     is_foreign &= ~corpus.quotes(found).str.contains(r"(?:^| )[A-Z.]{2,6} [0-9]")  # as in 15 USC 1681
-    has_unit = after.str.contains(rf"^\.?{_BREAK}{_UNIT}{EDGE}")
+    has_unit = after.str.contains(rf"^\.?{_BREAK}{_UNIT}{BOUNDARY}")
     has_town = after.str.contains(
-        rf"^{_BREAK}{_POSTCODE} {_TOWN_WORD}|^(?:{_BREAK}{_TOWN_WORD}){{1,4}}{_BREAK}{_POSTCODE}{EDGE}"
+        rf"^{_BREAK}{_POSTCODE} {_TOWN_WORD}|^(?:{_BREAK}{_TOWN_WORD}){{1,4}}{_BREAK}{_POSTCODE}{BOUNDARY}"
     )
-    has_number = before.str.contains(rf"{EDGE}[0-9]{{2,6}} $")
+    has_number = before.str.contains(rf"{BOUNDARY}[0-9]{{2,6}} $")
     is_street = has_unit | (is_foreign & (has_town | has_number | before.str.contains(_SAYS_ADDRESS)))
     return found.filter(is_street).with_columns(likelihood=pl.lit(int(Likelihood.POSSIBLE), pl.Int64))
 
@@ -140,10 +141,12 @@ def _numbered_places(corpus: Corpus, places: pl.DataFrame) -> pl.DataFrame:
 def _find_places(corpus: Corpus) -> pl.DataFrame:
     found = listed_in(corpus, place_names())
     quotes = corpus.quotes(found)
-    is_led_to = corpus.before(found, 10).str.contains(rf"(?i){EDGE}(?:in|at|to|from|near|of) $")
-    found = found.with_columns(known=look_up(squeezed(quotes)), is_long=quotes.str.contains(" "), is_led_to=is_led_to)
-    is_plain = ~is_known_as(WORD | Known.FIRST_NAME | Known.POPULAR_LAST_NAME)
-    is_major = is_known_as(Known.MAJOR_PLACE) & ~is_known_as(Known.EVERYDAY_WORD)
+    is_led_to = corpus.before(found, 10).str.contains(rf"(?i){BOUNDARY}(?:in|at|to|from|near|of) $")
+    found = found.with_columns(
+        known=look_up(alphanumerics_of(quotes)), is_long=quotes.str.contains(" "), is_led_to=is_led_to
+    )
+    is_plain = ~is_known_as(WORD | WordFlags.FIRST_NAME | WordFlags.POPULAR_LAST_NAME)
+    is_major = is_known_as(WordFlags.MAJOR_PLACE) & ~is_known_as(WordFlags.EVERYDAY_WORD)
     likelihood = (
         int(Likelihood.UNLIKELY) + (is_plain | is_major | pl.col("is_long")).cast(pl.Int64) + pl.col("is_led_to")
     )
@@ -172,8 +175,8 @@ DETECTORS = [
         "postcode",
         (
             Pattern(
-                rf"{EDGE}(?:[A-Z]{{1,2}}[0-9][A-Z0-9]? [0-9][ABD-HJLNP-UW-Z]{{2}}"
-                rf"|[A-Z][0-9][A-Z] [0-9][A-Z][0-9]){EDGE}"
+                rf"{BOUNDARY}(?:[A-Z]{{1,2}}[0-9][A-Z0-9]? [0-9][ABD-HJLNP-UW-Z]{{2}}"
+                rf"|[A-Z][0-9][A-Z] [0-9][A-Z][0-9]){BOUNDARY}"
             ),
             labelled("zip|post|postal|postcode|zipcode", _POSTCODE),
         ),

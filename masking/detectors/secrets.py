@@ -1,7 +1,7 @@
 """Detects passwords, password hashes, tokens and private keys."""
 
 from masking.columns import ColumnKind
-from masking.detector import EDGE, Detector, Likelihood, Pattern
+from masking.detector import BOUNDARY, Detector, Likelihood, Pattern
 from masking.info_types import InfoType
 
 _SECRET = frozenset({ColumnKind.TEXT, ColumnKind.UUID, ColumnKind.OTHER})
@@ -21,12 +21,12 @@ DETECTORS = [
         "password",
         (
             Pattern(rf"{_HASHES}[A-Za-z0-9./+=,:$-]{{20,}}", Likelihood.VERY_LIKELY),
-            Pattern(r"""[^\s"']{4,}""", lead=rf"(?i:pass(?:word|wd|phrase|code)|pwd){_IS}"),
+            Pattern(r"""[^\s"']{4,}""", preceded_by=rf"(?i:pass(?:word|wd|phrase|code)|pwd){_IS}"),
             Pattern(
                 r"[^\s]{5,}",
                 Likelihood.POSSIBLE,
                 lambda found: found.str.contains(r"[0-9]|[^\pL].|.\p{Lu}"),
-                lead=r"(?i:pass(?:word|phrase|code)(?: is| was| to)? )",
+                preceded_by=r"(?i:pass(?:word|phrase|code)(?: is| was| to)? )",
             ),
         ),
         kinds=_SECRET,
@@ -37,13 +37,13 @@ DETECTORS = [
         r"|session id|credentials?|otp|totp|recovery codes?",
         "scramble",
         (
-            Pattern(rf"{EDGE}(?-u:{_TOKENS})", Likelihood.VERY_LIKELY),
+            Pattern(rf"{BOUNDARY}(?-u:{_TOKENS})", Likelihood.VERY_LIKELY),
             Pattern(
                 r"-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
                 Likelihood.VERY_LIKELY,
             ),
-            Pattern(r"[A-Za-z0-9_./+=-]{16,}", lead=rf"(?i:[a-z_-]*(?:token|secret|api[ _-]?key){_IS}|bearer )"),
-            Pattern(r"[^\s:/@]+:[^\s/@]+@", lead=r"[a-z]+://"),
+            Pattern(r"[A-Za-z0-9_./+=-]{16,}", preceded_by=rf"(?i:[a-z_-]*(?:token|secret|api[ _-]?key){_IS}|bearer )"),
+            Pattern(r"[^\s:/@]+:[^\s/@]+@", preceded_by=r"[a-z]+://"),
         ),
         kinds=_SECRET,
     ),

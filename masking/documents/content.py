@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from masking.documents.format import Budget, Part, Role
+from masking.documents.format import DecompressionBudget, Part, PartRole
 
 _CHARACTER = rb"[\t\n\r\x20-\x7e]|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 _RUN = re.compile(rb"(?:%s){4,}" % _CHARACTER)
@@ -48,7 +48,7 @@ def _printable_share(data: bytes) -> float:
     return len(data.translate(None, _NOT_PRINTABLE)) / max(len(data), 1)
 
 
-def _inflated(data: bytes, budget: Budget) -> tuple[bytes, int] | None:
+def _inflated(data: bytes, budget: DecompressionBudget) -> tuple[bytes, int] | None:
     for window in (_GZIP, _ZLIB, _RAW_DEFLATE):
         decompressor = zlib.decompressobj(window)
         try:
@@ -71,7 +71,7 @@ def _as_runs(data: bytes, *, is_opaque: bool) -> Content:
     A new text takes exactly the room of the old one, so that any lengths and offsets in the bytes stay right.
     """
     runs = list((_LONG_RUN if is_opaque else _RUN).finditer(data))
-    role = Role.AMONG_OPAQUE if is_opaque else Role.FRAGMENT
+    role = PartRole.AMONG_OPAQUE if is_opaque else PartRole.FRAGMENT
     # An empty part tells readers that the bytes were there.
     parts = [Part(run[0].decode(errors="replace"), "", role) for run in runs] or [Part("", "", role)]
 
@@ -86,7 +86,7 @@ def _as_runs(data: bytes, *, is_opaque: bool) -> Content:
     return Content(parts, join)
 
 
-def content_of(data: bytes, budget: Budget, *, takes_runs: bool, depth: int = 0) -> Content | None:
+def content_of(data: bytes, budget: DecompressionBudget, *, takes_runs: bool, depth: int = 0) -> Content | None:
     """Return the texts in these bytes, decompressing them if need be, or None if they show no sign of text."""
     if encoding := encoding_of(data):
         return _as_text(data, encoding)
@@ -100,5 +100,5 @@ def content_of(data: bytes, budget: Budget, *, takes_runs: bool, depth: int = 0)
     return None
 
 
-def any_content_of(data: bytes, budget: Budget) -> Content:
+def any_content_of(data: bytes, budget: DecompressionBudget) -> Content:
     return content_of(data, budget, takes_runs=True) or _as_runs(data, is_opaque=True)

@@ -19,7 +19,7 @@ INDEX_MARK = "\x02"
 PARTS = pl.Schema({"owner": pl.Int64, "text": pl.String, "path": pl.String, "role": pl.Int8})
 
 
-class Role(IntEnum):
+class PartRole(IntEnum):
     """This says what a part is within its document."""
 
     STRING = 0
@@ -35,7 +35,7 @@ class Role(IntEnum):
     """Such a part is text among bytes of which most cannot be read, as in a picture."""
 
 
-class Budget:
+class DecompressionBudget:
     """This limits how far compressed cells may expand, so that they cannot fill the memory."""
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ def refuse_if_too_deep(depth: int, name: str) -> None:
 
 
 @dataclass(frozen=True)
-class Cut:
+class ParsedDocuments:
     """This holds several documents of one format, cut into parts."""
 
     rows: Array
@@ -68,11 +68,11 @@ class Cut:
 
 
 @dataclass(frozen=True)
-class Format:
+class DocumentFormat:
     name: str
     pattern: str
     """Every document of the format matches this pattern, though other texts may too."""
-    cut: Callable[[pl.Series, Budget], Cut]
+    cut: Callable[[pl.Series, DecompressionBudget], ParsedDocuments]
     lead: str = '"{}": "'
     """This is how a key is written just before its value. Some detectors go by the word before a value."""
 
@@ -80,10 +80,10 @@ class Format:
 class Part(NamedTuple):
     text: str
     path: str = ""
-    role: Role = Role.STRING
+    role: PartRole = PartRole.STRING
 
 
-class Split(NamedTuple):
+class ParsedDocument(NamedTuple):
     """This holds one document, cut into parts."""
 
     parts: Sequence[Part]
@@ -100,7 +100,7 @@ class Span(NamedTuple):
     write: Callable[[str | None], str]
 
 
-def spliced(text: str, spans: Sequence[Span]) -> Split:
+def spliced(text: str, spans: Sequence[Span]) -> ParsedDocument:
     """Return a text's parts, which are joined again by rewriting only the spans that changed."""
 
     def join(changes: Mapping[int, str | None]) -> str:
@@ -112,13 +112,15 @@ def spliced(text: str, spans: Sequence[Span]) -> Split:
             done = span.end
         return "".join(pieces) + text[done:]
 
-    return Split([span.part for span in spans], join)
+    return ParsedDocument([span.part for span in spans], join)
 
 
-def one_by_one(split: Callable[[str, Budget], Split | None]) -> Callable[[pl.Series, Budget], Cut]:
+def one_by_one(
+    split: Callable[[str, DecompressionBudget], ParsedDocument | None],
+) -> Callable[[pl.Series, DecompressionBudget], ParsedDocuments]:
     """Turn a parser of single documents into one of whole columns, for a format that no pattern can cut."""
 
-    def cut(texts: pl.Series, budget: Budget) -> Cut:
+    def cut(texts: pl.Series, budget: DecompressionBudget) -> ParsedDocuments:
         originals = texts.to_list()
         distinct = {text: split(text, budget) for text in dict.fromkeys(originals)}
         found = {row: one for row, text in enumerate(originals) if (one := distinct[text]) is not None}
@@ -146,6 +148,6 @@ def one_by_one(split: Callable[[str, Budget], Split | None]) -> Callable[[pl.Ser
             ]
             return pl.Series(written, dtype=pl.String)
 
-        return Cut(rows, pl.DataFrame(columns, schema=PARTS), join)
+        return ParsedDocuments(rows, pl.DataFrame(columns, schema=PARTS), join)
 
     return cut

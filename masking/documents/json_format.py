@@ -6,9 +6,18 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, scattered, where
-from masking.documents.format import INDEX_MARK, KEY_MARK, PARTS, Budget, Cut, Format, Role, refuse_if_too_deep
+from masking.documents.format import (
+    INDEX_MARK,
+    KEY_MARK,
+    PARTS,
+    DecompressionBudget,
+    DocumentFormat,
+    ParsedDocuments,
+    PartRole,
+    refuse_if_too_deep,
+)
 from masking.errors import Unmaskable
-from masking.tokens import QUOTED, Tokens
+from masking.tokens import QUOTED, TokenizedTexts
 
 # A piece is one leaf or bracket, after the commas, spaces and key that lead up to it.
 _PIECE = rf'(?s)[\s,]*(?:{QUOTED}\s*:\s*)?(?:{QUOTED}|[\[\]{{}}]|[^\s,"\[\]{{}}]+)|\s+$'
@@ -73,7 +82,7 @@ class _Pieces:
     """
 
     def __init__(self, documents: pl.Series) -> None:
-        tokens = Tokens.of(documents.str.extract_all(_PIECE))
+        tokens = TokenizedTexts.of(documents.str.extract_all(_PIECE))
         self._tokens = tokens
         rest = tokens.texts.str.strip_chars_start(" \t\r\n,")
         is_keyed = rest.str.contains(rf"(?s)^{QUOTED}\s*:")
@@ -96,13 +105,13 @@ class _Pieces:
             "owner": owners[self._at],
             "text": where(leaves, ~self._is_bare, _unquoted),
             "path": paths.gather(path_ids[self._at]),
-            "role": np.where(self._is_bare.to_numpy(), Role.BARE, Role.STRING),
+            "role": np.where(self._is_bare.to_numpy(), PartRole.BARE, PartRole.STRING),
         }
         keys = {
             "owner": owners[first_uses],
             "text": names,
             "path": paths.gather(path_ids[first_uses]),
-            "role": np.full(len(names), Role.KEY),
+            "role": np.full(len(names), PartRole.KEY),
         }
         self.parts = pl.concat([pl.DataFrame(values).cast(PARTS), pl.DataFrame(keys).cast(PARTS)], rechunk=True)
 
@@ -116,7 +125,7 @@ class _Pieces:
             pieces = scattered(pieces, [(at, leads + _written(texts[:count], self._is_bare.gather(positions[:count])))])
         if count < len(positions):
             pieces = self._with_keys(pieces, positions[count:] - len(self._at), texts[count:])
-        return Tokens(pieces, self._tokens.counts).joined()
+        return TokenizedTexts(pieces, self._tokens.counts).joined()
 
     def _with_keys(self, pieces: pl.Series, name_ids: Array, names: pl.Series) -> pl.Series:
         at = np.flatnonzero(np.isin(self._name_ids, name_ids))
@@ -128,14 +137,14 @@ class _Pieces:
         return scattered(pieces, [(at, before + keys + after)])
 
 
-def _cut(texts: pl.Series, rows: Array) -> Cut:
+def _cut(texts: pl.Series, rows: Array) -> ParsedDocuments:
     if not len(rows):
-        return Cut(rows, PARTS.to_frame(), lambda positions, news: news)
+        return ParsedDocuments(rows, PARTS.to_frame(), lambda positions, news: news)
     pieces = _Pieces(texts.gather(rows))
-    return Cut(rows, pieces.parts, pieces.join)
+    return ParsedDocuments(rows, pieces.parts, pieces.join)
 
 
-def _cut_if_valid(texts: pl.Series, budget: Budget) -> Cut:
+def _cut_if_valid(texts: pl.Series, budget: DecompressionBudget) -> ParsedDocuments:
     is_valid = texts.str.json_path_match("$").is_not_null() | (texts == "null")
     has_halves = texts.str.contains(_HALF)
     if has_halves.any():  # a text that was cut short may end in half a character
@@ -143,8 +152,8 @@ def _cut_if_valid(texts: pl.Series, budget: Budget) -> Cut:
     return _cut(texts, np.flatnonzero(is_valid.to_numpy()))
 
 
-JSON = Format("JSON", r'^\s*[\[{"]', _cut_if_valid)
-ANY_JSON = Format("JSON", "^", _cut_if_valid)
+JSON = DocumentFormat("JSON", r'^\s*[\[{"]', _cut_if_valid)
+ANY_JSON = DocumentFormat("JSON", "^", _cut_if_valid)
 """This format also takes a number, true, false or null that stands alone."""
-TYPED_JSON = Format("JSON", "^", lambda texts, budget: _cut(texts, np.arange(len(texts))))
+TYPED_JSON = DocumentFormat("JSON", "^", lambda texts, budget: _cut(texts, np.arange(len(texts))))
 """This format does not validate its texts, so it is for a column whose type guarantees valid JSON."""

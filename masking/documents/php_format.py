@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from masking.documents.format import (
     INDEX_MARK,
     KEY_MARK,
-    Budget,
-    Format,
+    DecompressionBudget,
+    DocumentFormat,
+    ParsedDocument,
     Part,
-    Role,
+    PartRole,
     Span,
-    Split,
     one_by_one,
     refuse_if_too_deep,
     spliced,
@@ -23,7 +23,7 @@ _BODY = re.compile(r":([0-9]{1,9}):\{")
 _SESSION_KEY = re.compile(r"([\w.-]+)\|")
 
 
-class _Malformed(Exception):
+class _MalformedPhp(Exception):
     pass
 
 
@@ -51,16 +51,16 @@ class _Reader:
         if not _SESSION_KEY.match(self._raw):
             self._value("", 0)
         while name := _SESSION_KEY.match(self._raw, self.position):
-            self.spans.append(Span(name.start(), name.end(1), Part(_decoded(name[1]), "", Role.KEY), _unframed))
+            self.spans.append(Span(name.start(), name.end(1), Part(_decoded(name[1]), "", PartRole.KEY), _unframed))
             self.position = name.end()
             self._value(KEY_MARK + _decoded(name[1]), 0)
         if self.position != len(self._raw):
-            raise _Malformed
+            raise _MalformedPhp
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str]:
         found = pattern.match(self._raw, self.position)
         if not found:
-            raise _Malformed
+            raise _MalformedPhp
         self.position = found.end()
         return found
 
@@ -68,7 +68,7 @@ class _Reader:
         start = self.position
         end = self.position + int(size)
         if not self._raw.startswith(ending, end):
-            raise _Malformed
+            raise _MalformedPhp
         self.position = end + len(ending)
         return _decoded(self._raw[start:end])
 
@@ -84,7 +84,7 @@ class _Reader:
             self._sized(head[2], '"')
             self._object(head[1], path, depth)
         elif head[3]:
-            self.spans.append(Span(head.start(), head.end(), Part(_decoded(head[4]), path, Role.BARE), _number))
+            self.spans.append(Span(head.start(), head.end(), Part(_decoded(head[4]), path, PartRole.BARE), _number))
         elif head[5]:
             self._members(int(head[5]), path, depth)
 
@@ -108,8 +108,8 @@ class _Reader:
                 step = INDEX_MARK + key
                 write = _number
             else:
-                raise _Malformed
-            self.spans.append(Span(head.start(), self.position, Part(key, path + step, Role.KEY), write))
+                raise _MalformedPhp
+            self.spans.append(Span(head.start(), self.position, Part(key, path + step, PartRole.KEY), write))
             self._value(path + step, depth + 1)
         self._sized("0", "}")
 
@@ -118,7 +118,7 @@ def _decoded(raw: str) -> str:
     try:
         return raw.encode("latin-1").decode()
     except UnicodeDecodeError:
-        raise _Malformed from None
+        raise _MalformedPhp from None
 
 
 def _unframed(text: str | None) -> str:
@@ -130,22 +130,22 @@ def _own_form(text: str | None) -> str:
     return f":{len(raw)}:{{{raw}}}"
 
 
-def _split(text: str, budget: Budget) -> Split | None:
+def _split(text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     raw = _unframed(text)
     reader = _Reader(raw)
     try:
         reader.whole()
-    except _Malformed:
+    except _MalformedPhp:
         return None
     split = spliced(raw, reader.spans)
 
     def join(changes: Mapping[int, str | None]) -> str:
         return _decoded(split.join(changes))
 
-    return Split(split.parts, join)
+    return ParsedDocument(split.parts, join)
 
 
-PHP = Format(
+PHP = DocumentFormat(
     "PHP-serialised text",
     r'^(?:[\w.-]+\|(?:[idb]:|N;)|(?:[\w.-]+\|)?(?:a:[0-9]+:\{|[sOC]:[0-9]+:"))',
     one_by_one(_split),

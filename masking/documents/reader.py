@@ -10,7 +10,7 @@ import polars as pl
 from masking.arrays import Array, scattered
 from masking.documents import wrappers
 from masking.documents.flat_formats import FORM, HSTORE
-from masking.documents.format import Budget, Cut, Format, Role
+from masking.documents.format import DecompressionBudget, DocumentFormat, ParsedDocuments, PartRole
 from masking.documents.json_format import JSON
 from masking.documents.php_format import PHP
 from masking.documents.xml_format import XML
@@ -36,7 +36,7 @@ def pieces_of(texts: pl.Series) -> Iterator[Array]:
 
 
 @cache
-def _any_of(formats: tuple[Format, ...]) -> str:
+def _any_of(formats: tuple[DocumentFormat, ...]) -> str:
     return "|".join(f"(?:{_in_ascii(one.pattern)})" for one in formats)
 
 
@@ -47,9 +47,9 @@ def _in_ascii(pattern: str) -> str:
 
 @dataclass(frozen=True)
 class _Layer:
-    format: Format
+    format: DocumentFormat
     rows: Array
-    cut: Cut
+    cut: ParsedDocuments
     inner: "Documents"
 
 
@@ -63,16 +63,16 @@ class Documents:
     def __init__(
         self,
         texts: pl.Series,
-        formats: Sequence[Format],
-        inner_formats: Sequence[Format] | None = None,
-        budget: Budget | None = None,
+        formats: Sequence[DocumentFormat],
+        inner_formats: Sequence[DocumentFormat] | None = None,
+        budget: DecompressionBudget | None = None,
         depth: int = 0,
         is_closed: Array | None = None,
     ) -> None:
         self._texts = texts
         self._layers = list[_Layer]()
         inner_formats = formats if inner_formats is None else inner_formats
-        budget = budget or Budget()
+        budget = budget or DecompressionBudget()
         is_plain = np.ones(len(texts), bool)
         waiting = np.zeros(0, np.int64)
         if formats and len(texts):
@@ -90,7 +90,7 @@ class Documents:
                 continue
             if depth == MOST_LAYERS:
                 raise Unmaskable(f"holds documents inside each other more than {MOST_LAYERS} deep.")
-            closed = cut.parts["role"].to_numpy() != Role.STRING
+            closed = cut.parts["role"].to_numpy() != PartRole.STRING
             inner = Documents(cut.parts["text"], inner_formats, None, budget, depth + 1, closed)
             self._layers.append(_Layer(one, rows[cut.rows], cut, inner))
             frames.append(_leaves_of(self._layers[-1]))
@@ -140,7 +140,7 @@ def _leaves_of(layer: _Layer) -> pl.DataFrame:
     return parts.select(row=rows, text=inner["text"], path="path", role="role", format=pl.lit(one.name), lead=lead)
 
 
-def leads_of(leaves: pl.DataFrame) -> pl.Series:
+def key_prefixes_of(leaves: pl.DataFrame) -> pl.Series:
     """Return what stands before each leaf: its key, spelt as its format spells it."""
     spelling = pl.col("lead").str.splitn("{}", 2)
     lead = spelling.struct[0] + pl.col("path").str.extract(_LAST_KEY) + spelling.struct[1]

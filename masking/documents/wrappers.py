@@ -12,7 +12,15 @@ import numpy as np
 import polars as pl
 
 from masking.documents.content import Content, any_content_of, content_of
-from masking.documents.format import Budget, Cut, Format, Part, Role, Split, one_by_one
+from masking.documents.format import (
+    DecompressionBudget,
+    DocumentFormat,
+    ParsedDocument,
+    ParsedDocuments,
+    Part,
+    PartRole,
+    one_by_one,
+)
 
 BYTES_PATTERN = r"^\\x(?:[0-9a-fA-F]{2})*$"
 # Mail and YAML break base64 into long lines.
@@ -24,18 +32,18 @@ _SHORTEST = 12
 _TO_STANDARD = str.maketrans("-_", "+/")
 _TO_URL_SAFE = str.maketrans("+/", "-_")
 
-Read = Callable[[bytes, Budget], Content | None]
+Read = Callable[[bytes, DecompressionBudget], Content | None]
 
 
-def _split(content: Content | None, write: Callable[[bytes], str]) -> Split | None:
-    return Split(content.parts, lambda changes: write(content.join(changes))) if content else None
+def _split(content: Content | None, write: Callable[[bytes], str]) -> ParsedDocument | None:
+    return ParsedDocument(content.parts, lambda changes: write(content.join(changes))) if content else None
 
 
-def _split_bytes(read: Read, text: str, budget: Budget) -> Split | None:
+def _split_bytes(read: Read, text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     return _split(read(bytes.fromhex(text[2:]), budget), lambda data: "\\x" + data.hex())
 
 
-def _split_hex(read: Read, text: str, budget: Budget) -> Split | None:
+def _split_hex(read: Read, text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     found = re.fullmatch(r"(0?x|)((?:[0-9a-fA-F]{2}){10,})", text)
     if not found or text.isdigit():
         return None
@@ -46,7 +54,7 @@ def _split_hex(read: Read, text: str, budget: Budget) -> Split | None:
     return _split(read(bytes.fromhex(found[2]), budget), write)
 
 
-def _split_base64(read: Read, text: str, budget: Budget) -> Split | None:
+def _split_base64(read: Read, text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     letters = "".join(text.split()).rstrip("=")
     if len(letters) < _SHORTEST - 2 or len(letters) % 4 == 1:
         return None
@@ -64,17 +72,17 @@ def _split_base64(read: Read, text: str, budget: Budget) -> Split | None:
     return _split(read(base64.b64decode(letters.translate(_TO_STANDARD) + "=="), budget), write)
 
 
-def _split_encoded(read: Read, text: str, budget: Budget) -> Split | None:
+def _split_encoded(read: Read, text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     return _split_hex(read, text, budget) or _split_base64(read, text, budget)
 
 
-def _fragment(text: str) -> Split:
-    return Split([Part(text, "", Role.FRAGMENT)], lambda changes: changes[0] or "")
+def _fragment(text: str) -> ParsedDocument:
+    return ParsedDocument([Part(text, "", PartRole.FRAGMENT)], lambda changes: changes[0] or "")
 
 
-def _split_embedded(text: str, budget: Budget) -> Split | None:
+def _split_embedded(text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     """Cut a text into its encoded runs, as in a signed session or a link, and what lies between them."""
-    pieces: list[tuple[str, Split]] = []
+    pieces: list[tuple[str, ParsedDocument]] = []
     done = 0
     for run in re.finditer(ENCODED_RUN, text):
         # The slashes of a path are also letters of base64.
@@ -97,40 +105,44 @@ def _split_embedded(text: str, budget: Budget) -> Split | None:
             first += len(split.parts)
         return "".join(written)
 
-    return Split([part for _, split in pieces for part in split.parts], join)
+    return ParsedDocument([part for _, split in pieces for part in split.parts], join)
 
 
-def _if_encoded(split: Callable[[str, Budget], Split | None], runs: str) -> Callable[[pl.Series, Budget], Cut]:
+def _if_encoded(
+    split: Callable[[str, DecompressionBudget], ParsedDocument | None], runs: str
+) -> Callable[[pl.Series, DecompressionBudget], ParsedDocuments]:
     """Return a parser that skips slugs, paths, hashes and UUIDs, which are long runs but encode nothing."""
     cut_each = one_by_one(split)
 
-    def cut(texts: pl.Series, budget: Budget) -> Cut:
+    def cut(texts: pl.Series, budget: DecompressionBudget) -> ParsedDocuments:
         found = pl.DataFrame({"run": texts.str.extract_all(runs)}).with_row_index().explode("run")
         rows = np.unique(found.filter(pl.col("run").str.contains(_MAY_BE_ENCODED))["index"].to_numpy())
         inner = cut_each(texts.gather(rows), budget)
-        return Cut(rows[inner.rows].astype(np.int64), inner.parts, inner.join)
+        return ParsedDocuments(rows[inner.rows].astype(np.int64), inner.parts, inner.join)
 
     return cut
 
 
-def _escaped_whole(decode: Callable[[str], str], encode: Callable[[str], str], text: str, budget: Budget) -> Split:
-    return Split([Part(decode(text))], lambda changes: encode(changes[0] or ""))
+def _escaped_whole(
+    decode: Callable[[str], str], encode: Callable[[str], str], text: str, budget: DecompressionBudget
+) -> ParsedDocument:
+    return ParsedDocument([Part(decode(text))], lambda changes: encode(changes[0] or ""))
 
 
 _text_only: Read = partial(content_of, takes_runs=False)
 _text_or_runs: Read = partial(content_of, takes_runs=True)
 _WHOLE_RUN = rf"^{_BASE64}\s*$"
 
-TEXT_IN_BYTES = Format("bytes", BYTES_PATTERN, one_by_one(partial(_split_bytes, _text_only)))
-ANY_BYTES = Format("bytes", BYTES_PATTERN, one_by_one(partial(_split_bytes, any_content_of)))
-ENCODED_TEXT = Format("base64 or hex", _WHOLE_RUN, _if_encoded(partial(_split_encoded, _text_only), r"\S{12,}"))
-EMBEDDED = Format("base64 or hex", r"[A-Za-z0-9+/_-]{16}", _if_encoded(_split_embedded, ENCODED_RUN))
-URL_ESCAPED = Format(
+TEXT_IN_BYTES = DocumentFormat("bytes", BYTES_PATTERN, one_by_one(partial(_split_bytes, _text_only)))
+ANY_BYTES = DocumentFormat("bytes", BYTES_PATTERN, one_by_one(partial(_split_bytes, any_content_of)))
+ENCODED_TEXT = DocumentFormat("base64 or hex", _WHOLE_RUN, _if_encoded(partial(_split_encoded, _text_only), r"\S{12,}"))
+EMBEDDED = DocumentFormat("base64 or hex", r"[A-Za-z0-9+/_-]{16}", _if_encoded(_split_embedded, ENCODED_RUN))
+URL_ESCAPED = DocumentFormat(
     "URL escapes",
     r"^(?:%[57][Bb]|[aO]%3[Aa][0-9]|%3[Cc])[\w.~+%*'()!-]*$",
     one_by_one(partial(_escaped_whole, unquote, partial(quote, safe=""))),
 )
-HTML_ESCAPED = Format(
+HTML_ESCAPED = DocumentFormat(
     "HTML escapes",
     r'^(?:[\[{]+\s*&(?:quot|#34);|a:[0-9]+:\{[^"]*&quot;|&lt;\?xml)[^"<>]*$',
     one_by_one(partial(_escaped_whole, html.unescape, html.escape)),

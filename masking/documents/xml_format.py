@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from masking.documents.format import (
     KEY_MARK,
-    Budget,
-    Format,
+    DecompressionBudget,
+    DocumentFormat,
+    ParsedDocument,
     Part,
-    Role,
+    PartRole,
     Span,
-    Split,
     one_by_one,
     refuse_if_too_deep,
     spliced,
@@ -31,7 +31,7 @@ _HTML = re.compile(
 )
 
 
-class _Malformed(Exception):
+class _MalformedXml(Exception):
     pass
 
 
@@ -45,7 +45,7 @@ def _as_data(text: str | None) -> str:
 
 def _attributes(text: str, tag: re.Match[str], path: str) -> Iterator[Span]:
     for attribute in _ATTRIBUTE.finditer(text, *tag.span("attributes")):
-        role = Role.MARKUP if attribute[1].startswith("xmlns") else Role.STRING
+        role = PartRole.MARKUP if attribute[1].startswith("xmlns") else PartRole.STRING
         part = Part(html.unescape(attribute[3]), path + KEY_MARK + attribute[1], role)
         yield Span(*attribute.span(3), part, _escaped)
 
@@ -56,7 +56,7 @@ def _spans(text: str) -> Iterator[Span]:
     while position < len(text):
         token = _TOKEN.match(text, position)
         if not token:
-            raise _Malformed
+            raise _MalformedXml
         position = token.end()
         path = "".join(KEY_MARK + name for name in names)
         if token["opening"]:
@@ -66,25 +66,25 @@ def _spans(text: str) -> Iterator[Span]:
                 refuse_if_too_deep(len(names), "XML")
         elif token["closing"]:
             if not names or names.pop() != token["closing"]:
-                raise _Malformed
+                raise _MalformedXml
         elif token["data"]:
             yield Span(*token.span("data"), Part(token["data"], path), _as_data)
         elif token["text"] and not token["text"].isspace():
             if not names:
-                raise _Malformed
+                raise _MalformedXml
             yield Span(*token.span(), Part(html.unescape(token["text"]), path), _escaped)
         elif token["comment"] or token["declaration"]:
             group = "comment" if token["comment"] else "declaration"
-            yield Span(*token.span(group), Part(token[group], path, Role.MARKUP), lambda new: new or "")
+            yield Span(*token.span(group), Part(token[group], path, PartRole.MARKUP), lambda new: new or "")
     if names:
-        raise _Malformed
+        raise _MalformedXml
 
 
-def _split(text: str, budget: Budget) -> Split | None:
+def _split(text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     try:
         return None if _HTML.match(text) else spliced(text, list(_spans(text)))
-    except _Malformed:
+    except _MalformedXml:
         return None
 
 
-XML = Format("XML", r"^\s*<[?!\w](?s:.*)>\s*$", one_by_one(_split), lead="{}: ")
+XML = DocumentFormat("XML", r"^\s*<[?!\w](?s:.*)>\s*$", one_by_one(_split), lead="{}: ")

@@ -10,12 +10,12 @@ import yaml
 from masking.documents.format import (
     INDEX_MARK,
     KEY_MARK,
-    Budget,
-    Format,
+    DecompressionBudget,
+    DocumentFormat,
+    ParsedDocument,
     Part,
-    Role,
+    PartRole,
     Span,
-    Split,
     one_by_one,
     refuse_if_too_deep,
     spliced,
@@ -67,11 +67,11 @@ def _scalar(text: str, event: yaml.ScalarEvent, start: int, end: int, path: str,
     ending = raw[len(raw.rstrip()) :]  # a block takes the line break after it
     is_bare = not event.style and _type_of(event.value).endswith(("int", "float", "bool"))
     if is_key:
-        role = Role.KEY
+        role = PartRole.KEY
     elif is_bare:
-        role = Role.BARE
+        role = PartRole.BARE
     else:
-        role = Role.STRING
+        role = PartRole.STRING
     return Span(start, end, Part(event.value, path, role), partial(_written, event, ending))
 
 
@@ -97,7 +97,7 @@ def _scalars(text: str) -> Iterator[Span]:
             parent.count += 1
 
 
-def _split(text: str, budget: Budget) -> Split | None:
+def _split(text: str, budget: DecompressionBudget) -> ParsedDocument | None:
     try:
         scalars = list(_scalars(text))
     except (yaml.YAMLError, UnicodeError):
@@ -108,7 +108,7 @@ def _split(text: str, budget: Budget) -> Split | None:
     done = 0
     for scalar in [*scalars, None]:
         for comment in _COMMENT.finditer(text, done, scalar.start if scalar else len(text)):
-            spans.append(Span(*comment.span(), Part(comment[0], "", Role.MARKUP), lambda new: new or ""))
+            spans.append(Span(*comment.span(), Part(comment[0], "", PartRole.MARKUP), lambda new: new or ""))
         if scalar:
             spans.append(scalar)
             done = scalar.end
@@ -117,6 +117,6 @@ def _split(text: str, budget: Budget) -> Split | None:
 
 # Without its opening line, it must have two keys in small letters: a note may well begin with "Phone:".
 _KEY = r":?[a-z_][\w-]*:"
-YAML = Format(
+YAML = DocumentFormat(
     "YAML", rf"^(?:---[ \r\n]|%YAML|{_KEY}(?: [^\n]*)?\n(?: *{_KEY}(?:\s|$)| *- ))", one_by_one(_split), lead="{}: "
 )

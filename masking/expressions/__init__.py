@@ -27,7 +27,7 @@ class Expression:
     is_condition: bool
     reads: tuple[str, ...]
     reads_masked: tuple[str, ...]
-    shows: bool
+    reveals_original: bool
     """This is true if data from the original row can appear in the result, rather than only choose a branch."""
 
     @property
@@ -112,7 +112,7 @@ def parse(sql: str) -> Expression:
         is_condition=term.type == Type.BOOLEAN or isinstance(tree, exp.Column),
         reads=tuple(name for name, is_masked in compiler.aliases if not is_masked),
         reads_masked=tuple(name for name, is_masked in compiler.aliases if is_masked),
-        shows=term.shows,
+        reveals_original=term.reveals_original,
     )
 
 

@@ -45,7 +45,7 @@ def _result(value: pl.Expr, type_: Type, words: str, *sources: Term) -> Term:
         value.cast(EXACT) if type_ == NUMBER else value,
         type_,
         words,
-        type_ != BOOLEAN and any(term.shows for term in sources),
+        type_ != BOOLEAN and any(term.reveals_original for term in sources),
     )
 
 
@@ -117,7 +117,7 @@ class Compiler:
             pl.when(self._reach).then(pl.col(alias)),
             type_of(self._kind_of(node.name)),
             words,
-            shows=not masked,
+            reveals_original=not masked,
             is_written=True,
         )
 
@@ -316,7 +316,7 @@ class Compiler:
                 term.to(DATE).dt.truncate("1d") if to.is_type("date") else term.to(DATE), DATE, term.words, term
             )
         if to.is_type("boolean"):
-            return Term(term.to(BOOLEAN), BOOLEAN, term.words, term.shows)
+            return Term(term.to(BOOLEAN), BOOLEAN, term.words, term.reveals_original)
         raise Unsupported(node, "CAST takes a text, number, date or boolean type.")
 
     def _bracketed(self, node: exp.Paren) -> Term:

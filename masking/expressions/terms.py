@@ -33,7 +33,7 @@ class Term:
     value: pl.Expr
     type: Type
     words: str
-    shows: bool = False
+    reveals_original: bool = False
     """This is true if data from the original row can appear in the value."""
     is_written: bool = False
     """This is true while `value` is still the unconverted text of a column or a literal."""

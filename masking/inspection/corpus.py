@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Array, ranks_within, starts_of, where
-from masking.patterns import CUT, marked
-from masking.tokens import Tokens
+from masking.patterns import MATCH_MARK, marked
+from masking.tokens import TokenizedTexts
 
 EntityFinder = Callable[[pl.Series], pl.DataFrame]
 """Such a function takes texts, and returns each named entity's `row`, `start`, `end` and `label` (PER, LOC...)."""
@@ -70,8 +70,8 @@ class Corpus:
 
     @cached_property
     def _searchable(self) -> pl.Series:
-        has_cut = self.texts.str.contains(CUT, literal=True)
-        return where(self.texts, has_cut, lambda some: some.str.replace_all(CUT, " ", literal=True))
+        has_cut = self.texts.str.contains(MATCH_MARK, literal=True)
+        return where(self.texts, has_cut, lambda some: some.str.replace_all(MATCH_MARK, " ", literal=True))
 
     def rows_of(self, places: Array | pl.Series) -> Array:
         rows: Array = np.searchsorted(self.starts, np.asarray(places), side="right") - 1
@@ -110,7 +110,9 @@ class Corpus:
             np.sort(np.concatenate([found["start"].to_numpy(), self.ends])),
         )
         order = np.where(is_finding, len(kept) + np.cumsum(is_finding), np.cumsum(~is_finding)) - 1
-        return Tokens(pl.concat([kept.alias(""), replacements.alias("")]).gather(order), 2 * counts + 1).joined()
+        return TokenizedTexts(
+            pl.concat([kept.alias(""), replacements.alias("")]).gather(order), 2 * counts + 1
+        ).joined()
 
     def matches(self, pattern: str) -> pl.DataFrame:
         return _matches(self._searchable, self.starts, pattern, marked)
@@ -136,10 +138,10 @@ class Corpus:
         return found.with_columns(row=np.repeat(np.arange(len(counts)), counts), text=text, folded=folded(text))
 
     @cached_property
-    def squeezed(self) -> pl.Series:
+    def alphanumerics(self) -> pl.Series:
         """Return each text's folded words, with nothing between them."""
         counts = np.bincount(self.words["row"].to_numpy(), minlength=len(self.starts))
-        return Tokens(self.words["folded"], counts).joined()
+        return TokenizedTexts(self.words["folded"], counts).joined()
 
     @cached_property
     def entities(self) -> pl.DataFrame | None:
@@ -157,7 +159,7 @@ def _matches(
     rows = np.flatnonzero(texts.str.contains(pattern).to_numpy())
     if not len(rows):
         return spans(rows, rows)
-    pieces = mark(texts.gather(rows), pattern).str.split(CUT)
+    pieces = mark(texts.gather(rows), pattern).str.split(MATCH_MARK)
     counts = pieces.list.len().to_numpy().astype(np.int64)
     sizes = pieces.explode().str.len_chars().to_numpy()
     starts = starts_of(sizes.astype(np.int64))

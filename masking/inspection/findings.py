@@ -7,7 +7,7 @@ from masking.detectors import IN_TEXT
 from masking.inspection.corpus import Corpus, overlaps, spans
 from masking.inspection.phrases import listed_in
 from masking.inspection.template import CustomType, Exclusion, HotWord, Template
-from masking.patterns import marked_in_time
+from masking.patterns import marked_with_timeout
 
 LONGEST_MATCH = 2000
 """A user's own pattern is sure to be matched whole only up to this many characters."""
@@ -47,7 +47,7 @@ def merged(found: pl.DataFrame) -> pl.DataFrame:
 
 
 def _users_matches(corpus: Corpus, pattern: str) -> pl.DataFrame:
-    return corpus.matches_in_windows(pattern, marked_in_time, size=6 * LONGEST_MATCH, overlap=LONGEST_MATCH)
+    return corpus.matches_in_windows(pattern, marked_with_timeout, size=6 * LONGEST_MATCH, overlap=LONGEST_MATCH)
 
 
 def _custom(corpus: Corpus, custom: CustomType) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from masking.detector import Likelihood
 from masking.detectors.names import GRAMMAR, PARTICLES, TITLES
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
-from masking.inspection.phrases import own_in, squeezed
+from masking.inspection.phrases import alphanumerics_of, own_in
 
 UNTYPED = "MASKED_VALUE"
 _SHORTEST = 4
@@ -33,7 +33,7 @@ def find_own(corpus: Corpus, columns: Sequence[MaskedColumn]) -> pl.DataFrame:
                 found.append(
                     own.select("start", "end", likelihood=likelihood, info_type=kind, fake=fakes.gather(own["row"]))
                 )
-    names = [squeezed(column.original) for column in columns if column.info_type == InfoType.PERSON_NAME][:3]
+    names = [alphanumerics_of(column.original) for column in columns if column.info_type == InfoType.PERSON_NAME][:3]
     for one, other in ((one, other) for one in names for other in names if one is not other):
         own = own_in(corpus, _long_enough(one + other, _SHORTEST))
         own = own.filter(~corpus.quotes(own).str.contains(r"\P{L}"))  # run together, as in a user name
@@ -57,29 +57,29 @@ def _spellings(column: MaskedColumn) -> Iterator[tuple[pl.Series, pl.Series]]:
     original = column.original.str.head(2 * _LONGEST)
     masked = column.masked
     if column.info_type != InfoType.PERSON_NAME:
-        whole = squeezed(original)
+        whole = alphanumerics_of(original)
         yield _long_enough(whole, _SHORTEST), masked
         yield from _date_spellings(original, masked)
         if column.info_type == InfoType.PHONE_NUMBER:  # without its country code
             for national in (whole.str.tail(10), "0" + whole.str.tail(9), "0" + whole.str.tail(10), whole.str.tail(9)):
                 yield national.set((whole.str.len_bytes() <= 10).fill_null(True), None), masked.clear(len(masked))
         return
-    yield _long_enough(squeezed(original), 2), masked
+    yield _long_enough(alphanumerics_of(original), 2), masked
     words = original.str.extract_all(r"[\p{L}\p{M}]{2,}")
     fakes = masked.str.extract_all(r"[\p{L}\p{M}]{2,}")
     is_whole = (words.list.len() == 1) & ~original.str.contains("[0-9]")
     words = pl.select(pl.when(~is_whole).then(words)).to_series()
-    yield squeezed(words.list.last()), fakes.list.last()
+    yield alphanumerics_of(words.list.last()), fakes.list.last()
     for place in range(_MOST_NAME_WORDS - 1):
         part = words.list.head(pl.lit(words.list.len().clip(1) - 1)).list.get(place, null_on_oob=True)
-        yield squeezed(part), fakes.list.first()
+        yield alphanumerics_of(part), fakes.list.first()
 
 
 def _date_spellings(original: pl.Series, masked: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:
     if original.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}").any():
         dates, fakes = (side.str.head(10).str.to_date("%Y-%m-%d", strict=False) for side in (original, masked))
         for form in _DATE_FORMS:
-            yield squeezed(dates.dt.strftime(form)), fakes.dt.strftime(form)
+            yield alphanumerics_of(dates.dt.strftime(form)), fakes.dt.strftime(form)
 
 
 def _without_plain_words(found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from masking.inspection.corpus import Corpus, folded
 _MOST_WORDS = 60
 
 
-def squeezed(values: pl.Series) -> pl.Series:
+def alphanumerics_of(values: pl.Series) -> pl.Series:
     """Return only the letters and digits of each value, in small letters and without accents."""
     return folded(values).str.replace_all(r"[^\p{L}\p{M}\p{Nd}]+", "")
 
@@ -30,9 +30,9 @@ def listed_in(corpus: Corpus, phrases: Iterable[str]) -> pl.DataFrame:
 
 
 def own_in(corpus: Corpus, values: pl.Series) -> pl.DataFrame:
-    """Return the spans of each text that spell its own row's value. The values must have been through `squeezed`."""
+    """Return the spans of each text that spell its own row's value. The values come from `alphanumerics_of`."""
     holds = pl.lit(values).gather(pl.col("row"))
-    is_near = corpus.squeezed.str.contains(pl.lit(values), literal=True).fill_null(False).to_numpy()
+    is_near = corpus.alphanumerics.str.contains(pl.lit(values), literal=True).fill_null(False).to_numpy()
     growing = _numbered(corpus).filter(pl.Series(is_near[corpus.words["row"].to_numpy()]))
     found = []
     for _ in range(_MOST_WORDS):

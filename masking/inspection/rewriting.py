@@ -16,16 +16,16 @@ from masking.inspection.corpus import Corpus, folded
 from masking.inspection.template import Replacement
 from masking.known.fakes import known_fakes
 from masking.known.index import KnownValues
-from masking.lexicon import Known, is_known_as, look_up
+from masking.lexicon import WordFlags, is_known_as, look_up
 from masking.shapes import match_case
-from masking.step import Step, step_from_json
+from masking.step import MaskingStep, step_from_json
 
 _NOT_FAKED = ("nullify", "password", "noise", "date_shift")
-_KEY = Step(technique="key")
+_KEY = MaskingStep(technique="key")
 
 
 @dataclass(frozen=True)
-class Faking:
+class FakeSettings:
     locale: str
     known: KnownValues | None
     distinct: bool = False
@@ -33,7 +33,7 @@ class Faking:
 
 
 def replacements_for(
-    corpus: Corpus, found: pl.DataFrame, ways: Sequence[Replacement], context: Context, faking: Faking
+    corpus: Corpus, found: pl.DataFrame, ways: Sequence[Replacement], context: Context, fake_settings: FakeSettings
 ) -> pl.Series:
     """Return a replacement for each finding, made in the first way that names its info type or else names none."""
     quotes = corpus.quotes(found)
@@ -44,7 +44,7 @@ def replacements_for(
         left &= ~chosen
         places = np.flatnonzero(chosen)
         if len(places):
-            changes.append((places, _replaced(corpus, found[places], way, context, faking)))
+            changes.append((places, _replaced(corpus, found[places], way, context, fake_settings)))
     return scattered(quotes, changes)
 
 
@@ -53,13 +53,17 @@ def same_length_fakes(corpus: Corpus, found: pl.DataFrame, context: Context) -> 
     return _escaped_alike(_KEY.apply(found["quote"], replace(context.detached(), type=TEXT)), corpus, found)
 
 
-def _replaced(corpus: Corpus, found: pl.DataFrame, way: Replacement, context: Context, faking: Faking) -> pl.Series:
+def _replaced(
+    corpus: Corpus, found: pl.DataFrame, way: Replacement, context: Context, fake_settings: FakeSettings
+) -> pl.Series:
     if way.replace == "char":
         return _hidden(corpus.quotes(found), way)
     if way.replace == "info_type":
         return "[" + found["info_type"] + "]"
     if way.replace == "fake":
-        return _escaped_alike(_fakes(corpus, found, replace(context.detached(), type=TEXT), faking), corpus, found)
+        return _escaped_alike(
+            _fakes(corpus, found, replace(context.detached(), type=TEXT), fake_settings), corpus, found
+        )
     return pl.repeat(way.text if way.replace == "text" else "", len(found), dtype=pl.String, eager=True)
 
 
@@ -82,33 +86,33 @@ def _hidden(quotes: pl.Series, way: Replacement) -> pl.Series:
     return Characters(points, text.lengths).to_series()
 
 
-def _fakes(corpus: Corpus, found: pl.DataFrame, context: Context, faking: Faking) -> pl.Series:
+def _fakes(corpus: Corpus, found: pl.DataFrame, context: Context, fake_settings: FakeSettings) -> pl.Series:
     """Return a fake for each finding.
 
     A known value, or a value of the same row, gets the fake that its column gets. Others get their info type's.
     """
     quotes = found["quote"]
-    fakes = match_case(found["fake"], quotes) if not faking.distinct else quotes.clear(len(quotes))
+    fakes = match_case(found["fake"], quotes) if not fake_settings.distinct else quotes.clear(len(quotes))
     changes = []
     is_known = found["origin"].is_not_null()
-    if faking.known and is_known.any():
-        if faking.distinct:
-            steps = [step_from_json(origin.step_json) for origin in faking.known.origins]
+    if fake_settings.known and is_known.any():
+        if fake_settings.distinct:
+            steps = [step_from_json(origin.step_json) for origin in fake_settings.known.origins]
             repeating = [number for number, step in enumerate(steps) if not step.declaration.one_to_one]
             is_known &= ~found["origin"].is_in(repeating).fill_null(False)
         rows = np.flatnonzero(is_known.to_numpy())
-        changes.append((rows, known_fakes(found[rows], faking.known, context)))
+        changes.append((rows, known_fakes(found[rows], fake_settings.known, context)))
     rows = np.flatnonzero((fakes.is_null() & ~is_known).to_numpy())
     if len(rows):
-        changes.append((rows, _usual_fakes(corpus, found[rows], context, faking)))
+        changes.append((rows, _usual_fakes(corpus, found[rows], context, fake_settings)))
     return scattered(fakes, changes)
 
 
-def _usual_fakes(corpus: Corpus, found: pl.DataFrame, context: Context, faking: Faking) -> pl.Series:
+def _usual_fakes(corpus: Corpus, found: pl.DataFrame, context: Context, fake_settings: FakeSettings) -> pl.Series:
     """Return fakes from the technique that would mask such a column, so that the two agree."""
     quotes = found["quote"]
     by_type = {name: d.technique for name, d in IN_TEXT.items() if d.technique not in _NOT_FAKED}
-    is_first_name = look_up(folded(quotes)).to_frame("known").select(is_known_as(Known.FIRST_NAME)).to_series()
+    is_first_name = look_up(folded(quotes)).to_frame("known").select(is_known_as(WordFlags.FIRST_NAME)).to_series()
     is_titled = corpus.before(found, 12).str.contains(rf"(?i)\b(?:{TITLES})\.? $")
     is_surname = (
         (found["info_type"] == InfoType.PERSON_NAME.value) & ~quotes.str.contains(r"\s") & (is_titled | ~is_first_name)
@@ -117,12 +121,14 @@ def _usual_fakes(corpus: Corpus, found: pl.DataFrame, context: Context, faking: 
     changes = []
     for name in techniques.unique():
         places = np.flatnonzero((techniques == name).to_numpy())
-        step = Step.parse(name)
+        step = MaskingStep.parse(name)
         originals = quotes.gather(places)
-        if faking.distinct and not step.declaration.one_to_one:
+        if fake_settings.distinct and not step.declaration.one_to_one:
             step = _KEY
         elif name == "street_address":  # a column holds the street alone, without its town and postcode
             originals = originals.str.replace(r"(?s)(\pL.*?)[,\r\n].*", "${1}")
-        step = Step.parse({"technique": name, "locale": faking.locale}) if "locale" in step.options else step
+        step = (
+            MaskingStep.parse({"technique": name, "locale": fake_settings.locale}) if "locale" in step.options else step
+        )
         changes.append((places, step.apply(originals, context)))
     return scattered(quotes, changes)

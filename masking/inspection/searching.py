@@ -64,10 +64,10 @@ class Search:
         return found.with_columns(quote=corpus.quotes(found))
 
     def _detected(self, corpus: Corpus, template: Template, context: Context) -> pl.DataFrame:
-        if context.leads is None:
+        if context.key_prefixes is None:
             found = find(corpus, template, context.column)
         else:
-            found = _after_leads(corpus, context.leads, template, context.column)
+            found = _find_after_keys(corpus, context.key_prefixes, template, context.column)
         found = _with_rest_of_login(corpus, found)
         if not self.spares_ids:
             return found
@@ -90,9 +90,9 @@ def _with_rest_of_login(corpus: Corpus, found: pl.DataFrame) -> pl.DataFrame:
     return found.with_columns(end=pl.col("end") + ((rest.str.len_chars() + 1) * goes_on).fill_null(0))
 
 
-def _after_leads(corpus: Corpus, leads: pl.Series, template: Template, column: str) -> pl.DataFrame:
+def _find_after_keys(corpus: Corpus, key_prefixes: pl.Series, template: Template, column: str) -> pl.DataFrame:
     """Search each text with its key before it. Only the text itself can be a finding."""
-    led = corpus.with_texts(leads + corpus.texts)
+    led = corpus.with_texts(key_prefixes + corpus.texts)
     found = find(led, template, column)
     rows = led.rows_of(found["start"])
     moved = corpus.ends[rows] - led.ends[rows]

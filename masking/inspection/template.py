@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import BeforeValidator, Field, model_validator
 
 from masking.detectors import BY_DEFAULT, IN_TEXT
-from masking.options import NO_NUL, Options
+from masking.options import NO_NUL, BaseOptions
 from masking.patterns import UsersPattern
 
 
@@ -51,7 +51,7 @@ def labels_of(names: list[str]) -> str:
     return ", ".join(IN_TEXT[name].label if name in IN_TEXT else name for name in names)
 
 
-class CustomType(Options, frozen=True):
+class CustomType(BaseOptions, frozen=True):
     name: TypeName
     pattern: UsersPattern | None = None
     groups: list[Annotated[int, Field(ge=0)]] = Field(default=[], max_length=3)
@@ -69,7 +69,7 @@ class CustomType(Options, frozen=True):
         return self
 
 
-class _Window(Options, frozen=True):
+class _Window(BaseOptions, frozen=True):
     info_types: TypeNames = []
     """The rule applies to these info types, or to all if none is named."""
     before: int = Field(default=0, ge=0, le=1000)
@@ -126,7 +126,7 @@ class Exclusion(_Window, frozen=True):
         return f"Leaves {self.whose} {how} {what}."
 
 
-class Replacement(Options, frozen=True):
+class Replacement(BaseOptions, frozen=True):
     info_types: TypeNames = []
     replace: Style | Literal["text"] = "char"
     char: Character = "#"
@@ -150,7 +150,7 @@ class Replacement(Options, frozen=True):
         return said
 
 
-class Template(Options, frozen=True):
+class Template(BaseOptions, frozen=True):
     info_types: TypeNames = []
     min_likelihood: LikelihoodName = "POSSIBLE"
     min_likelihoods: dict[TypeName, LikelihoodName] = {}

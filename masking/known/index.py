@@ -11,7 +11,7 @@ import polars as pl
 from masking.arrays import Array, ranks_within
 from masking.errors import Unmaskable
 from masking.inspection.corpus import Corpus
-from masking.known.letters import Letters
+from masking.known.letters import RollingHashes
 from masking.known.origin import Origin, Rarity
 
 MOST_VALUES = 100_000_000
@@ -30,7 +30,7 @@ FEWEST_DIGITS = 7
 _MOST_DIGITS = 20
 _MOST_CHANCE = 0.1
 """A number's chance of matching is capped, so that a column full of known numbers always counts as a leak."""
-_STEP = Letters.MOST_CHARACTERS - 4 * LONGEST
+_STEP = RollingHashes.MOST_CHARACTERS - 4 * LONGEST
 
 
 def separators_of(values: pl.Series) -> Array:
@@ -81,7 +81,9 @@ class KnownValues:
         if values.is_empty():
             return
         number = self._number_of(origin)
-        pieces = np.cumsum(values.str.len_chars().to_numpy() + 1, dtype=np.int64) // (Letters.MOST_CHARACTERS - 2000)
+        pieces = np.cumsum(values.str.len_chars().to_numpy() + 1, dtype=np.int64) // (
+            RollingHashes.MOST_CHARACTERS - 2000
+        )
         edges = [0, *(np.flatnonzero(np.diff(pieces)) + 1).tolist(), len(values)]
         has_words = origin.info_type.has_words
         found = [self._note(values[start:end], has_words) for start, end in pairwise(edges)]
@@ -105,7 +107,7 @@ class KnownValues:
     def _note(self, values: pl.Series, has_words: bool) -> tuple[Array, Array]:
         """Add the values to the filters. Return their hashes, and for numbers their cells in `_density`."""
         corpus = Corpus(values)
-        letters = Letters(corpus.points)
+        letters = RollingHashes(corpus.points)
         starts, ends = (np.searchsorted(letters.places, edge) for edge in (corpus.starts, corpus.ends))
         is_long_enough = ends - starts >= SHORTEST
         starts = starts[is_long_enough]
@@ -155,8 +157,8 @@ class KnownValues:
         found = [pl.DataFrame(schema={"start": pl.Int64, "end": pl.Int64, "hash": pl.UInt64})]
         chances = Counter[int]()
         for offset in range(0, len(corpus.points), _STEP) if self._segments else ():
-            window = corpus.points[offset : offset + Letters.MOST_CHARACTERS]
-            letters = Letters(window)
+            window = corpus.points[offset : offset + RollingHashes.MOST_CHARACTERS]
+            letters = RollingHashes(window)
             if not len(letters.starts):
                 continue
             starts, words = _with_national_numbers(letters, window)
@@ -169,7 +171,7 @@ class KnownValues:
             chances.update(self._chances(letters, starts, words, limits))
         return Candidates(pl.concat(found), chances)
 
-    def _spans(self, letters: Letters, starts: Array, words: Array, limits: Array) -> pl.DataFrame:
+    def _spans(self, letters: RollingHashes, starts: Array, words: Array, limits: Array) -> pl.DataFrame:
         reach = np.maximum(
             self._reach.take(letters.hashes(starts, starts + SHORTEST) >> _HEAD_SHIFT),
             self._reach.take(letters.hashes(starts, starts + _LONG_HEAD) >> _HEAD_SHIFT),
@@ -192,7 +194,7 @@ class KnownValues:
             }
         )
 
-    def _chances(self, letters: Letters, starts: Array, words: Array, limits: Array) -> dict[int, float]:
+    def _chances(self, letters: RollingHashes, starts: Array, words: Array, limits: Array) -> dict[int, float]:
         """Add up, by length, the chance that each number of one or two groups of digits is a known one."""
         is_number = letters.is_number[words]
         starts = starts[is_number]
@@ -222,7 +224,7 @@ class KnownValues:
             )
 
 
-def _with_national_numbers(letters: Letters, points: Array) -> tuple[Array, Array]:
+def _with_national_numbers(letters: RollingHashes, points: Array) -> tuple[Array, Array]:
     """Return where a value may start, and in which word.
 
     Besides at a word, that is after the country code or the zeros with which a number is dialled.

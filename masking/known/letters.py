@@ -59,7 +59,7 @@ def _usual_powers() -> tuple[Array, Array]:
     return _powers_of(_BASE, _USUAL_SIZE + 1), _powers_of(pow(_BASE, -1, 2**64), _USUAL_SIZE + 1)
 
 
-class Letters:
+class RollingHashes:
     """This holds the letters and digits of a text, and hashes any stretch of them in constant time.
 
     A word is a run of letters or of digits. A capital after a small letter starts another.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 
 
 class Rarity(IntEnum):
@@ -22,7 +22,7 @@ class Origin:
     rarity: Rarity
     step_json: str
     """This is the step that gives the value's fake, as JSON that `step_from_json` reads."""
-    key: MaskingKey
+    key: KeyMaterial
     width: int | None = None
     is_own_rule: bool = True
     """If this is false, the column's rule gives no fake, and the step is the usual one for the info type."""

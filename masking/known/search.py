@@ -11,9 +11,9 @@ from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, folded
 from masking.known.index import MIXED, SEPARATORS, KnownValues, separators_of
 from masking.known.origin import Rarity
-from masking.lexicon import WORD, Known, is_known_as, look_up
+from masking.lexicon import WORD, WordFlags, is_known_as, look_up
 
-_NAMES = Known.FIRST_NAME | Known.LAST_NAME | Known.RARE_LAST_NAME
+_NAMES = WordFlags.FIRST_NAME | WordFlags.LAST_NAME | WordFlags.RARE_LAST_NAME
 _LONG = 16
 _SHORT = 8
 _AROUND = 14
@@ -50,7 +50,7 @@ def searchable(texts: pl.Series, *, with_uuids: bool = True) -> pl.Series:
     is_word = could & texts.str.contains(r"^\pL+$")
     if is_word.any():
         words = look_up(folded(texts.filter(is_word))).to_frame("known")
-        is_plain = is_known_as(Known.EVERYDAY_WORD) | (is_known_as(WORD) & ~is_known_as(_NAMES))
+        is_plain = is_known_as(WordFlags.EVERYDAY_WORD) | (is_known_as(WORD) & ~is_known_as(_NAMES))
         could = could.scatter(is_word.arg_true(), ~words.select(is_plain).to_series())
     return could
 
@@ -71,7 +71,7 @@ def find_known(corpus: Corpus, known: KnownValues) -> Matches:
     found = found.with_columns(
         quote=corpus.quotes(found), before=corpus.before(found, _AROUND), after=corpus.after(found, _AROUND)
     )
-    found = found.filter(_is_meant(found))
+    found = found.filter(_is_real_match(found))
     # Of several values with the same letters, the one that is spelt like the text counts.
     found = found.with_columns(is_other=pl.col("separator") != separators_of(found["quote"]))
     found = found.sort("position", "is_other", "rank", "separator").unique(
@@ -80,7 +80,7 @@ def find_known(corpus: Corpus, known: KnownValues) -> Matches:
     return Matches(_with_prefixes(found).select(_SCHEMA.names()).cast(_SCHEMA), candidates.chances)
 
 
-def _is_meant(found: pl.DataFrame) -> pl.Series:
+def _is_real_match(found: pl.DataFrame) -> pl.Series:
     """Return which matches really are the known value, and not the same letters or digits by accident."""
     quote, before, after, kind = (pl.col(name) for name in ("quote", "before", "after", "info_type"))
     around = before + quote + after

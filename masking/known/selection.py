@@ -13,7 +13,7 @@ from masking.info_types import InfoType
 from masking.inspection.corpus import folded
 from masking.known.index import FEWEST_DIGITS
 from masking.known.origin import Rarity
-from masking.lexicon import WORD, Known, is_known_as, look_up
+from masking.lexicon import WORD, WordFlags, is_known_as, look_up
 
 T = InfoType
 REPORTED_AS = {
@@ -41,7 +41,7 @@ REPORTED_AS = {
 """This maps each info type whose values can be known to the one that a rule's `allow` names for it."""
 SCANNED = list(dict.fromkeys(REPORTED_AS.values()))
 
-_NAMES = Known.FIRST_NAME | Known.LAST_NAME | Known.RARE_LAST_NAME
+_NAMES = WordFlags.FIRST_NAME | WordFlags.LAST_NAME | WordFlags.RARE_LAST_NAME
 _UUID = "^[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}$"
 _FILLER = "^1?(?:0+|1+|5+|9+)$|^0?1234567(?:8(?:90?)?)?$"
 _SHORTEST_NAME = 5
@@ -119,7 +119,7 @@ def _names(values: pl.Series) -> Iterator[Distinctive]:
         is_name=(is_unlisted | is_known_as(_NAMES) | is_link).all()
         & ~pl.col("plain").str.contains(f"^(?:{NOT_A_PERSON})$").any(),
         is_rare=(is_unlisted & (pl.col("word").str.len_chars() > 2)).any(),
-        has_first_name=is_known_as(Known.FIRST_NAME).any(),
+        has_first_name=is_known_as(WordFlags.FIRST_NAME).any(),
         is_several=(~is_link).sum() > 1,
         is_one_word=pl.len() == 1,
     )
@@ -146,7 +146,7 @@ def _user_names(values: pl.Series) -> Iterator[Distinctive]:
     values = pl.concat([values.filter(~is_handle), names])
     values = values.filter(~values.str.to_lowercase().is_in(GENERIC_ACCOUNTS) & values.str.contains(r"\pL"))
     is_generic = pl.col("plain").is_in(GENERIC_ACCOUNTS)
-    is_name = is_known_as(_NAMES) & ~is_known_as(Known.EVERYDAY_WORD)
+    is_name = is_known_as(_NAMES) & ~is_known_as(WordFlags.EVERYDAY_WORD)
     logins = _by_value(
         values,
         _words(values),

@@ -11,7 +11,7 @@ from masking.arrays import Array
 from masking.inspection.corpus import folded
 
 
-class Known(IntFlag):
+class WordFlags(IntFlag):
     FIRST_NAME = 1
     POPULAR_FIRST_NAME = 2
     LAST_NAME = 4
@@ -25,9 +25,9 @@ class Known(IntFlag):
     """A major place is a country, a US state, or a city of half a million people."""
 
 
-_LETTERS = dict(zip("fFlLrWwnpP", Known, strict=True))
-WORD = Known.EVERYDAY_WORD | Known.RARER_WORD
-PLACE = Known.TOWN | Known.MAJOR_PLACE
+_LETTERS = dict(zip("fFlLrWwnpP", WordFlags, strict=True))
+WORD = WordFlags.EVERYDAY_WORD | WordFlags.RARER_WORD
+PLACE = WordFlags.TOWN | WordFlags.MAJOR_PLACE
 
 
 @cache
@@ -47,14 +47,14 @@ def _by_hash() -> tuple[Array, Array]:
 
 
 def look_up(words: pl.Series) -> pl.Series:
-    """Return the `Known` flags of each folded word or place name, with 0 for one that no list has."""
+    """Return the `WordFlags` flags of each folded word or place name, with 0 for one that no list has."""
     hashes, flags = _by_hash()
     wanted = words.cast(pl.String).hash().to_numpy()
     nearest = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
     return pl.Series("known", flags[nearest] * (hashes[nearest] == wanted))
 
 
-def is_known_as(flags: Known) -> pl.Expr:
+def is_known_as(flags: WordFlags) -> pl.Expr:
     """Return an expression that tests a frame's column `known`, which came from `look_up`, for any of the flags."""
     return (pl.col("known") & int(flags)) != 0
 

@@ -14,8 +14,8 @@ from masking.columns import NUMBERS, ColumnKind, ColumnType
 from masking.context import Context
 from masking.date_forms import DateForm
 from masking.dates import DateOrder, map_dates
-from masking.figures import decimals_in, fractions, map_numbers
-from masking.options import KeyedOptions, Options
+from masking.number_formats import decimals_in, fractions, map_numbers
+from masking.options import BaseOptions, KeyedOptions
 from masking.shapes import scramble
 from masking.technique import Residue, Technique
 
@@ -53,9 +53,9 @@ class NoiseOptions(KeyedOptions, frozen=True):
         return f"By up to {reach}, either way."
 
     def traits(self) -> dict[str, Any]:
-        return {} if self.amount else {"leaves": r"^[^1-9\p{L}]*$"}
+        return {} if self.amount else {"unchanged_pattern": r"^[^1-9\p{L}]*$"}
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         return _too_fine(column, self.amount, self.min, self.max)
 
 
@@ -104,7 +104,7 @@ class RangeOptions(KeyedOptions, frozen=True):
     def traits(self) -> dict[str, Any]:
         return {"example": "1984-03-17"} if isinstance(self.min, date) else {}
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         if column.kind != ColumnKind.TEXT and (column.kind == ColumnKind.DATE) != isinstance(self.min, date):
             yield f"its min and max are not {column.kind} values"
         elif column.limit and max(abs(_as_number(self.min)), abs(_as_number(self.max))) >= column.limit:
@@ -141,7 +141,7 @@ _SMALL_AREAS = "036 059 063 102 202 203 204 205 369 556 692 753 772 790 821 823 
 OLDEST_AGE = 90
 
 
-class GeneralizeOptions(Options, frozen=True):
+class GeneralizeOptions(BaseOptions, frozen=True):
     higher_hides_more = ("size", "not_before")
 
     to: Literal["bucket", "month", "year", "zip3", "age"] = Field(
@@ -185,12 +185,12 @@ class GeneralizeOptions(Options, frozen=True):
     def traits(self) -> dict[str, Any]:
         return {"example": {"zip3": "45402", "age": "93", "bucket": "52300"}.get(self.to, "1984-03-17")}
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         dates = {ColumnKind.DATE, ColumnKind.INTEGER, ColumnKind.DECIMAL}
         kinds = {"month": dates, "year": dates, "zip3": set()}.get(self.to, NUMBERS)
         if column.kind not in (*kinds, ColumnKind.TEXT):
             yield f"{self.to} is not for {column.kind} values"
-        elif self.to in ("month", "year") and (why := date_forms.misfit(self.form, column)):
+        elif self.to in ("month", "year") and (why := date_forms.incompatibility(self.form, column)):
             yield why
         yield from _too_fine(column, self.size)
 
@@ -242,7 +242,7 @@ RANGE = Technique(
     accepts=_AMOUNTS | {ColumnKind.DATE},
     options=RangeOptions,
     sets_length=True,
-    leaves=r"^[^\p{L}]*$",  # a short range gives some values back by chance
+    unchanged_pattern=r"^[^\p{L}]*$",  # a short range gives some values back by chance
     mask=mask_range,
 )
 GENERALIZE = Technique(
@@ -255,6 +255,6 @@ GENERALIZE = Technique(
     accepts=_AMOUNTS | {ColumnKind.DATE},
     options=GeneralizeOptions,
     sets_length=True,
-    leaves=r"[0-9]|^[^\p{L}]*$|infinity",
+    unchanged_pattern=r"[0-9]|^[^\p{L}]*$|infinity",
     mask=mask_generalize,
 )

@@ -10,12 +10,12 @@ from masking.arrays import Array, Characters, where
 from masking.columns import TEXT_ONLY, ColumnType
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
-from masking.options import KeyedOptions, Options
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions, KeyedOptions
 from masking.permutations import permute
 from masking.shapes import permute_shape, replace_digits
 from masking.technique import Mask, Technique
-from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, mask_as_text, misfits_of_digits
+from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, digit_incompatibilities, mask_as_text
 
 _POWERS = 10 ** np.arange(20, dtype=np.uint64)
 # What each pair of digits adds to a Luhn sum, when the second of them is doubled.
@@ -23,8 +23,8 @@ _LUHN_PAIRS = np.array([tens + sum(divmod(2 * units, 10)) for tens in range(10) 
 
 
 class CardOptions(KeyedOptions, frozen=True):
-    def misfits(self, column: ColumnType) -> Iterator[str]:
-        return misfits_of_digits(column, 16)
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
+        return digit_incompatibilities(column, 16)
 
 
 def _luhn_sum(payloads: Array) -> Array:
@@ -36,7 +36,7 @@ def _luhn_sum(payloads: Array) -> Array:
 
 
 def _after_prefix(pattern: str, kept: int, *, luhn: bool) -> Mask:
-    def mask_digits(numbers: Array, lengths: Array, key: MaskingKey) -> Array:
+    def mask_digits(numbers: Array, lengths: Array, key: KeyMaterial) -> Array:
         payloads, checks = np.divmod(numbers, _POWERS[int(luhn)])
         sizes = _POWERS[lengths - kept - luhn]
         prefixes, accounts = np.divmod(payloads, sizes)
@@ -45,7 +45,7 @@ def _after_prefix(pattern: str, kept: int, *, luhn: bool) -> Mask:
             masked = masked * _POWERS[1] + (checks + _luhn_sum(payloads) + _POWERS[1] - _luhn_sum(masked)) % _POWERS[1]
         return masked
 
-    def mask(values: pl.Series, options: Options, context: Context) -> pl.Series:
+    def mask(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
         def mask_numbers(numbers: pl.Series) -> pl.Series:
             return replace_digits(numbers, partial(mask_digits, key=context.key))
 
@@ -77,7 +77,7 @@ def _mod_97_difference(accounts: pl.Series, masked: pl.Series) -> Array:
     return differences
 
 
-def mask_iban(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_iban(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     def mask_compact(ibans: pl.Series) -> pl.Series:
         accounts = ibans.str.slice(4)
         checks = ibans.str.slice(2, 2).cast(pl.Int64).to_numpy()
@@ -116,7 +116,7 @@ CARD = Technique(
     options=CardOptions,
     one_to_one=True,
     info_type=InfoType.CREDIT_CARD_NUMBER,
-    leaves=r"^[^\p{L}\p{N}]*$|^0$",
+    unchanged_pattern=r"^[^\p{L}\p{N}]*$|^0$",
     mask=_after_prefix("^[0-9](?:[ -]?[0-9]){12,18}$", 6, luhn=True),
 )
 SIN = _technique(

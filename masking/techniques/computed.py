@@ -12,8 +12,8 @@ from masking.columns import ColumnKind, ColumnType
 from masking.context import Context
 from masking.errors import Unmaskable
 from masking.expressions import parse
-from masking.options import NO_NUL, Options
-from masking.step import Inner, NestingOptions, Step
+from masking.options import NO_NUL, BaseOptions
+from masking.step import InnerRule, MaskingStep, NestingOptions
 from masking.technique import Residue, Technique
 from masking.techniques.keep import KEEP
 
@@ -29,7 +29,7 @@ def _condition(sql: str) -> str:
     return sql.strip()
 
 
-class ExpressionOptions(Options, frozen=True):
+class ExpressionOptions(BaseOptions, frozen=True):
     sql: Annotated[str, AfterValidator(_checked)] = Field(
         description="Row-wise SQL over the original row. MASKED(column) is a column's masked value."
     )
@@ -42,7 +42,7 @@ class ExpressionOptions(Options, frozen=True):
 
     def traits(self) -> dict[str, Any]:
         expression = parse(self.sql)
-        if expression.shows:
+        if expression.reveals_original:
             residue = Residue.PART
         elif expression.reads_masked:
             residue = Residue.PSEUDONYM
@@ -52,20 +52,20 @@ class ExpressionOptions(Options, frozen=True):
             "reads": expression.reads,
             "reads_masked": expression.reads_masked,
             "one_to_one": self.distinct,
-            "is_scanned": expression.shows,
+            "is_scanned": expression.reveals_original,
             "residue": residue,
         }
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         if column.is_array:
             yield "an expression cannot mask an array"
         if parse(self.sql).is_bare_column:
             yield "the expression only repeats an original value"
 
 
-class Branch(Options, frozen=True, validate_by_name=True):
+class CaseBranch(BaseOptions, frozen=True, validate_by_name=True):
     condition: Annotated[str, Field(pattern=NO_NUL), AfterValidator(_condition)] = Field(alias="if")
-    then: Inner
+    then: InnerRule
     reason: str | None = Field(default=None, min_length=1, max_length=1000, pattern=NO_NUL)
     """This says why the branch keeps its rows. If it is given, the leak scan leaves them out."""
 
@@ -100,16 +100,16 @@ class Branch(Options, frozen=True, validate_by_name=True):
 
 
 class CaseOptions(NestingOptions, frozen=True, validate_by_name=True):
-    when: list[Branch] = Field(
+    when: list[CaseBranch] = Field(
         min_length=1,
         max_length=100,
         description="Conditions with their rules, as {if: …, then: …}. The first that holds counts.",
     )
-    otherwise: Inner | None = Field(
+    otherwise: InnerRule | None = Field(
         default=None, alias="else", description="The rule for the other rows. Without one, such a row fails the run."
     )
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[MaskingStep]:
         return [branch.then for branch in self.when] + ([self.otherwise] if self.otherwise else [])
 
     def traits(self) -> dict[str, Any]:
@@ -140,9 +140,9 @@ class CaseOptions(NestingOptions, frozen=True, validate_by_name=True):
         branches = [f"\n{branch.in_words()}" for branch in self.when]
         return "".join(branches) + f"\nOtherwise: {self.otherwise.in_words() if self.otherwise else 'The run fails.'}"
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         for step in self.steps():
-            yield from step.misfits(column)
+            yield from step.incompatibilities(column)
 
 
 def mask_case(values: pl.Series, options: CaseOptions, context: Context) -> pl.Series:

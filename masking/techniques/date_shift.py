@@ -16,7 +16,7 @@ from masking.dates import NO_DATE, DateOrder, map_dates
 from masking.options import NO_NUL, KeyedOptions
 from masking.technique import Residue, Technique
 
-_LEAVES = rf"^[^\p{{L}}\p{{N}}]*$|{NO_DATE}"
+_UNCHANGED = rf"^[^\p{{L}}\p{{N}}]*$|{NO_DATE}"
 
 
 class DateShiftOptions(KeyedOptions, frozen=True):
@@ -52,11 +52,11 @@ class DateShiftOptions(KeyedOptions, frozen=True):
             traits["one_to_one_per_subject"] = False
             traits["reveals"] = "The rough date, the time of day, and which dates are equal."
         if self.form:
-            traits["leaves"] = f"{_LEAVES}|{date_forms.PLACEHOLDER}"
+            traits["unchanged_pattern"] = f"{_UNCHANGED}|{date_forms.PLACEHOLDER}"
         return traits
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
-        if why := date_forms.misfit(self.form, column):
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
+        if why := date_forms.incompatibility(self.form, column):
             yield why
 
 
@@ -85,6 +85,6 @@ DATE_SHIFT = Technique(
     options=DateShiftOptions,
     has_subject=True,
     one_to_one_per_subject=True,
-    leaves=_LEAVES,
+    unchanged_pattern=_UNCHANGED,
     mask=mask_dates,
 )

@@ -10,19 +10,19 @@ from masking.arrays import Array, scattered, where
 from masking.columns import TEXT, ColumnKind
 from masking.context import Context
 from masking.documents.flat_formats import LIST
-from masking.documents.format import Role
+from masking.documents.format import PartRole
 from masking.documents.json_format import ANY_JSON, TYPED_JSON
 from masking.documents.paths import count_steps, path_pattern
-from masking.documents.reader import DOCUMENTS, Documents, leads_of
-from masking.step import Inner, NestingOptions, Step
+from masking.documents.reader import DOCUMENTS, Documents, key_prefixes_of
+from masking.step import InnerRule, MaskingStep, NestingOptions
 from masking.technique import Technique
-from masking.techniques.redact import fitted, mask_keys
+from masking.techniques.redact import mask_keys, mask_within_length
 
-_SCRAMBLE = Step(technique="scramble")
+_SCRAMBLE = MaskingStep(technique="scramble")
 
 
 class PathOptions(NestingOptions, frozen=True):
-    paths: dict[str, Inner] = Field(
+    paths: dict[str, InnerRule] = Field(
         default={},
         max_length=500,
         description=(
@@ -41,24 +41,24 @@ class PathOptions(NestingOptions, frozen=True):
 
     @field_validator("paths")
     @classmethod
-    def _readable(cls, paths: dict[str, Step]) -> dict[str, Step]:
+    def _readable(cls, paths: dict[str, MaskingStep]) -> dict[str, MaskingStep]:
         for path in paths:
             path_pattern(path)
         return paths
 
-    def by_precedence(self) -> list[tuple[str, Step]]:
+    def by_precedence(self) -> list[tuple[str, MaskingStep]]:
         """Return the paths with their rules, the most specific first. Among equals, a mask wins over keep.
 
         The order in which they were written cannot count, because JSON does not keep it.
         """
 
-        def rank(entry: tuple[str, Step]) -> tuple[int, int, int, str]:
+        def rank(entry: tuple[str, MaskingStep]) -> tuple[int, int, int, str]:
             named, steps = count_steps(entry[0])
             return -named, entry[1].declaration.residue, -steps, entry[0]
 
         return sorted(self.paths.items(), key=rank)
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[MaskingStep]:
         return [*self.paths.values(), _SCRAMBLE]
 
     def in_words(self) -> str:
@@ -72,7 +72,7 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
         return leaves["text"]
     owners = leaves["row"].to_numpy()
     roles = leaves["role"].to_numpy()
-    is_key = np.isin(roles, (Role.KEY, Role.MARKUP))
+    is_key = np.isin(roles, (PartRole.KEY, PartRole.MARKUP))
     changes = []
     at = np.flatnonzero(is_key)
     if len(at) and not context.is_dry:
@@ -89,15 +89,15 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
             if step.technique == "scramble" and not step.options:
                 masked = _scramble_leaves(leaves[at], cells, inside)
             else:
-                leads = leads_of(leaves[at]) if step.declaration.has_parts else None
-                masked = step.apply_inside(leaves["text"].gather(at), replace(inside, leads=leads))
+                key_prefixes = key_prefixes_of(leaves[at]) if step.declaration.has_parts else None
+                masked = step.apply_inside(leaves["text"].gather(at), replace(inside, key_prefixes=key_prefixes))
             changes.append((at, masked))
     return scattered(leaves["text"], changes)
 
 
 def _scramble_leaves(leaves: pl.DataFrame, cells: pl.Series, context: Context) -> pl.Series:
     texts = leaves["text"]
-    is_bare = leaves["role"] == Role.BARE
+    is_bare = leaves["role"] == PartRole.BARE
     is_boolean = (is_bare & texts.is_in(["true", "false"])).to_numpy()
     changes = []
     at = np.flatnonzero(~is_boolean)
@@ -142,7 +142,7 @@ def mask_document(values: pl.Series, options: PathOptions, context: Context) -> 
         documents = Documents(cells, outermost, DOCUMENTS)
         return documents.written(_mask_leaves(documents.leaves, cells, options, within))
 
-    return fitted(values, mask, context)
+    return mask_within_length(values, mask, context)
 
 
 _REVEALS = "Its structure, its keys unless they are personal, the type of each leaf, and what its rules reveal."

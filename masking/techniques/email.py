@@ -10,8 +10,8 @@ from masking.arrays import Characters, Transform, evaluate, where
 from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
-from masking.options import Options
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions
 from masking.shapes import permute_shape, random_text
 from masking.technique import Technique
 from masking.words import WordList, word_series
@@ -27,7 +27,7 @@ _SHORTEST = 20
 _SHORT = 23  # 56 and 70 bits
 
 
-def mask_email(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_email(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     key = context.key
     if context.width is not None and context.width < _SHORTEST:
         return permute_shape(values, key, context.code_page)
@@ -43,7 +43,7 @@ def mask_email(values: pl.Series, options: Options, context: Context) -> pl.Seri
     )
 
 
-def in_own_case(originals: pl.Series, invent: Transform, key: MaskingKey) -> pl.Series:
+def in_own_case(originals: pl.Series, invent: Transform, key: KeyMaterial) -> pl.Series:
     folded = originals.str.to_lowercase()
     has_capitals = originals != folded
     return where(invent(folded), has_capitals, lambda some: _with_case_of(originals.filter(has_capitals), some, key))
@@ -55,7 +55,7 @@ def short_names(word_list: WordList) -> pl.Series:
     return names.filter(names.str.len_bytes() <= LONGEST_NAME).str.to_lowercase()
 
 
-def _named(addresses: pl.Series, key: MaskingKey) -> pl.Series:
+def _named(addresses: pl.Series, key: KeyMaterial) -> pl.Series:
     seeds = key.digest(addresses)
     drawn = seeds.view("<u4")
     first = short_names("first_names")
@@ -69,14 +69,14 @@ def _named(addresses: pl.Series, key: MaskingKey) -> pl.Series:
     return pl.select(pl.concat_str(map(pl.lit, parts))).to_series()
 
 
-def _short(addresses: pl.Series, key: MaskingKey, width: int) -> pl.Series:
+def _short(addresses: pl.Series, key: KeyMaterial, width: int) -> pl.Series:
     letters = random_text(
         key, key.digest(addresses), np.full(len(addresses), width - len(_SHORT_DOMAIN) - 1), ascii_lowercase.encode()
     )
     return letters.str.head(7) + "." + letters.str.slice(7) + _SHORT_DOMAIN
 
 
-def _with_case_of(originals: pl.Series, invented: pl.Series, key: MaskingKey) -> pl.Series:
+def _with_case_of(originals: pl.Series, invented: pl.Series, key: KeyMaterial) -> pl.Series:
     """Give each capitalisation of an address its own: Ida@ and ida@ stay apart, but equal when case is ignored."""
     text = Characters.of(invented)
     is_raised = (key.stream(key.digest(originals), text.lengths) % 2 == 1) & (text.points >= ord("a"))

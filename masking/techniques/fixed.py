@@ -13,7 +13,7 @@ from pydantic import Field
 
 from masking.columns import NUMBERS, TEXT_ONLY, ColumnKind, ColumnType
 from masking.context import Context
-from masking.options import NO_NUL, KeyedOptions, Options
+from masking.options import NO_NUL, BaseOptions, KeyedOptions
 from masking.technique import Residue, Technique
 
 _READERS: dict[ColumnKind, Callable[[str], object]] = {
@@ -28,13 +28,13 @@ _READERS: dict[ColumnKind, Callable[[str], object]] = {
 }
 
 
-class ConstantOptions(Options, frozen=True):
+class ConstantOptions(BaseOptions, frozen=True):
     value: str = Field(max_length=10_000, pattern=NO_NUL, description="What every value becomes.")
 
     def in_words(self) -> str:
         return f"It is “{self.value}”."
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         try:
             _READERS.get(column.kind, str)(self.value)
         except (ValueError, ArithmeticError, RecursionError):
@@ -52,7 +52,7 @@ class HashOptions(KeyedOptions, frozen=True):
     def traits(self) -> dict[str, Any]:
         return {"one_to_one": self.length >= 20, "is_sparse": self.length >= 20}
 
-    def misfits(self, column: ColumnType) -> Iterator[str]:
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
         if column.max_length and column.max_length < self.length:
             yield f"the column holds only {column.max_length} characters. Lower its length"
 
@@ -72,7 +72,7 @@ CONSTANT = Technique(
     options=ConstantOptions,
     sets_length=True,
     trims=False,
-    leaves="",
+    unchanged_pattern="",
     mask=lambda values, options, context: pl.repeat(options.value, len(values), dtype=pl.String, eager=True),
 )
 HASH = Technique(

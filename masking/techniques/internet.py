@@ -13,8 +13,8 @@ from masking.arrays import Array, Characters, where
 from masking.columns import TEXT_ONLY, ColumnKind
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
-from masking.options import KeyedOptions, Options
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions, KeyedOptions
 from masking.permutations import permute
 from masking.shapes import permute_shape_avoiding, permute_within, random_text, scramble
 from masking.technique import Technique
@@ -28,7 +28,7 @@ _PLAIN_IPV4 = rf"^(?:::(?:[fF]{{4}}:)?)?{_PLAIN_OCTET}(?:\.{_PLAIN_OCTET}){{3}}(
 _HEX_IPV4 = "^[0-9A-F]{8}$"
 _OTHER_HEX = f"{_IPV6}|^[0-9A-Fa-f]{{8}}$|^(?:v6-)?[0-9A-Fa-f]{{32}}$"
 _HEX_PARTS = "^(?P<first>[^:]*:|v6-.{4}|)(?P<rest>[^/]*)(?P<after>.*)$"
-_LEAVES = r"^[^\p{L}\p{N}]*$|^0\.0\.0\.0|^[0-9a-fA-F]*::[0-9a-f]?(?:/[0-9]+)?$"
+_UNCHANGED = r"^[^\p{L}\p{N}]*$|^0\.0\.0\.0|^[0-9a-fA-F]*::[0-9a-f]?(?:/[0-9]+)?$"
 _NETWORKS = (
     "0.0.0.0/32 0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16 "
     "128.0.0.0/2 224.0.0.0/4"
@@ -59,17 +59,17 @@ class IpOptions(KeyedOptions, frozen=True):
             "one_to_one": True,
             "reveals": "The class or private range of an IPv4 address; the first group of an IPv6 one, and where it "
             "has zeros, other digits and letters.",
-            "leaves": rf"{_LEAVES}|^v6-.{{4}}0+$|^[0:]+$|^[0-9a-fA-F]*:[0:]+(?:/[0-9]+)?$",
+            "unchanged_pattern": rf"{_UNCHANGED}|^v6-.{{4}}0+$|^[0:]+$|^[0-9a-fA-F]*:[0:]+(?:/[0-9]+)?$",
         }
 
 
-def _mask_numbers(numbers: Array, key: MaskingKey) -> Array:
+def _mask_numbers(numbers: Array, key: KeyMaterial) -> Array:
     band = np.searchsorted(_BANDS, numbers, side="right") - 1
     masked: Array = _BANDS[band] + permute(key, numbers - _BANDS[band], np.diff(_BANDS)[band]).astype(np.int64)
     return masked
 
 
-def _mask_within_lengths(numbers: Array, key: MaskingKey) -> Array:
+def _mask_within_lengths(numbers: Array, key: KeyMaterial) -> Array:
     """Mask IPv4 addresses so that each octet keeps its number of digits, and the result fits a narrow column."""
     octets = numbers[:, None] >> _SHIFTS & 255
     band = np.searchsorted(_OCTET_BANDS, octets, side="right") - 1
@@ -89,11 +89,11 @@ def _mask_ipv4(values: pl.Series, context: Context) -> pl.Series:
         parts = [pl.lit(pl.Series(_OCTETS).gather(masked >> shift & 255)) for shift in _SHIFTS]
         return pl.select(pl.concat_str(parts, separator=".")).to_series()
 
-    def mask_dressed(addresses: pl.Series) -> pl.Series:
+    def mask_with_affixes(addresses: pl.Series) -> pl.Series:
         parts = addresses.str.extract_groups("^(?P<before>.*:|)(?P<address>[^/]*)(?P<after>.*)$").struct.unnest()
         return parts["before"] + mask_plain(parts["address"]) + parts["after"]
 
-    return where(values, values.str.contains("[:/]"), mask_dressed, mask_plain)
+    return where(values, values.str.contains("[:/]"), mask_with_affixes, mask_plain)
 
 
 def _mask_distinct(values: pl.Series, context: Context) -> pl.Series:
@@ -149,7 +149,7 @@ _DOMAIN = ".example"
 _SHORTEST_URL = len("https://") + _HOST_LETTERS + len(_DOMAIN)
 
 
-def mask_url(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_url(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     def invent(urls: pl.Series) -> pl.Series:
         parts = urls.str.extract_groups(_URL).struct.unnest()
         key = context.key
@@ -176,7 +176,7 @@ IP = Technique(
     min_width=_WIDEST_IPV4,
     info_type=InfoType.IP_ADDRESS,
     options=IpOptions,
-    leaves=_LEAVES,
+    unchanged_pattern=_UNCHANGED,
     mask=mask_ip,
 )
 URL = Technique(

@@ -1,7 +1,7 @@
 """Declares `keep`, which copies a value unchanged."""
 
 from masking.columns import ColumnKind
-from masking.options import Options
+from masking.options import BaseOptions
 from masking.technique import Residue, Technique
 
 KEEP = Technique(
@@ -11,7 +11,7 @@ KEEP = Technique(
     example="Ida Quill",
     residue=Residue.ALL,
     accepts=frozenset(ColumnKind),
-    options=Options,
+    options=BaseOptions,
     one_to_one=True,
     trims=False,
     is_scanned=True,

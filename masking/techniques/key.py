@@ -10,8 +10,8 @@ from masking.arrays import Array, Characters, evaluate, where
 from masking.columns import ColumnKind
 from masking.context import Context
 from masking.errors import Unmaskable
-from masking.keys import MaskingKey
-from masking.options import Options
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions
 from masking.permutations import permute
 from masking.shapes import permute_shape_avoiding
 from masking.technique import Technique
@@ -38,7 +38,7 @@ def band_of(number: int) -> tuple[int, int]:
     return (-furthest, -nearest) if number < 0 else (nearest, furthest)
 
 
-def mask_key(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_key(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     key = context.key
     numbers = _plain_numbers(values)
     if numbers is not None:
@@ -71,14 +71,14 @@ def _plain_numbers(values: pl.Series) -> Array | None:
     return found if shortest == values.str.len_bytes().to_numpy().sum() else None
 
 
-def _mask_in_bands(numbers: Array, key: MaskingKey, bands: Array) -> pl.Series:
+def _mask_in_bands(numbers: Array, key: KeyMaterial, bands: Array) -> pl.Series:
     band = np.searchsorted(bands, numbers, side="right") - 1
     sizes = np.diff(bands, append=np.uint64(0))  # the last size wraps round to 2**64 - its start
     starts = bands.take(band)
     return pl.Series(starts + permute(key, numbers - starts, sizes.take(band))).cast(pl.String)
 
 
-def _mask_numbers(values: pl.Series, key: MaskingKey) -> pl.Series:
+def _mask_numbers(values: pl.Series, key: KeyMaterial) -> pl.Series:
     def mask_with_point(numbers: pl.Series) -> pl.Series:
         parts = numbers.str.splitn(".", 2).struct.unnest()
         return _mask_numbers(parts.to_series(0), key) + "." + parts.to_series(1)
@@ -93,7 +93,7 @@ def _mask_numbers(values: pl.Series, key: MaskingKey) -> pl.Series:
     return where(values, values.str.contains(".", literal=True), mask_with_point, mask_signed)
 
 
-def _mask_digits(values: pl.Series, key: MaskingKey, bands: Array) -> pl.Series:
+def _mask_digits(values: pl.Series, key: KeyMaterial, bands: Array) -> pl.Series:
     def fits_64_bits(digits: pl.Series) -> pl.Series:
         return digits.cast(pl.UInt64, strict=False).is_not_null()
 
@@ -116,7 +116,7 @@ _UUID_HALVES = np.delete(np.arange(36), [8, 13, 14, 18, 19, 23]).reshape(2, 15)
 _NIBBLE_SHIFTS = np.arange(56, -4, -4, dtype=np.uint64)
 
 
-def _mask_uuids(values: pl.Series, key: MaskingKey) -> pl.Series:
+def _mask_uuids(values: pl.Series, key: KeyMaterial) -> pl.Series:
     text = Characters.of(values.str.to_lowercase())
     grid = text.points.reshape(-1, 36).copy()
     left, right = (np.bitwise_or.reduce(_NIBBLES[grid[:, half]] << _NIBBLE_SHIFTS, axis=1) for half in _UUID_HALVES)
@@ -137,6 +137,6 @@ KEY = Technique(
     accepts=frozenset({ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.UUID}),
     one_to_one=True,
     hides_order=True,
-    leaves=r"^[^\p{L}\p{N}]*$|^[0.-]+$",
+    unchanged_pattern=r"^[^\p{L}\p{N}]*$|^[0.-]+$",
     mask=mask_key,
 )

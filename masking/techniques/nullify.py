@@ -1,7 +1,7 @@
 """Declares `nullify`, which replaces every value with NULL."""
 
 from masking.columns import ColumnKind
-from masking.options import Options
+from masking.options import BaseOptions
 from masking.technique import Residue, Technique
 
 NULLIFY = Technique(
@@ -11,7 +11,7 @@ NULLIFY = Technique(
     example="Ida Quill",
     residue=Residue.NOTHING,
     accepts=frozenset(ColumnKind),
-    options=Options,
+    options=BaseOptions,
     gives_null=True,
     mask=lambda values, options, context: values.clear(len(values)),
 )

@@ -11,12 +11,12 @@ from masking.alphabets import alphabets
 from masking.arrays import Characters, ranks_within
 from masking.columns import TEXT_ONLY
 from masking.context import Context
-from masking.options import NO_NUL, KeyedOptions, Options
+from masking.options import NO_NUL, BaseOptions, KeyedOptions
 from masking.shapes import compose, scramble
 from masking.technique import Residue, Technique
 
 
-class PartialOptions(Options, frozen=True):
+class PartialOptions(BaseOptions, frozen=True):
     lower_hides_more = ("visible", "visible_start")
 
     visible: int = Field(default=4, ge=0, le=100, description="Last characters left readable.")
@@ -29,7 +29,7 @@ class PartialOptions(Options, frozen=True):
         return f"Shows {' and '.join(ends)} characters." if ends else "Shows none of it."
 
     def traits(self) -> dict[str, Any]:
-        hidden = {"leaves": rf"^[^\p{{L}}\p{{N}}]*$|[{self.char}]"}
+        hidden = {"unchanged_pattern": rf"^[^\p{{L}}\p{{N}}]*$|[{self.char}]"}
         return hidden if self.visible or self.visible_start else hidden | {"residue": Residue.SUBSTITUTE}
 
 
@@ -142,6 +142,6 @@ FORMAT = Technique(
     example_options={"format": "AA+DDD"},
     accepts=TEXT_ONLY,
     options=FormatOptions,
-    leaves=r"^[^\p{L}\p{N}]*$|^.{1,2}$",
+    unchanged_pattern=r"^[^\p{L}\p{N}]*$|^.{1,2}$",
     mask=mask_format,
 )

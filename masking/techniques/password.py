@@ -10,7 +10,7 @@ from masking.arrays import scattered, where
 from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.options import NO_NUL, Options
+from masking.options import NO_NUL, BaseOptions
 from masking.password_hashes import ALL_SCHEMES, DIGESTS, USUAL_SCHEMES, hex_digest
 from masking.shapes import scramble
 from masking.technique import Residue, Technique
@@ -19,7 +19,7 @@ _LONGEST_USUAL_HASH = 100
 _LONGEST_HASH = 160
 
 
-class PasswordOptions(Options, frozen=True):
+class PasswordOptions(BaseOptions, frozen=True):
     password: str = Field(
         default="masked-copy", min_length=1, pattern=NO_NUL, description="What testers log in with. It is no secret."
     )

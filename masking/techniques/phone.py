@@ -9,12 +9,12 @@ from masking.arrays import Array, where
 from masking.columns import ColumnType
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
-from masking.options import KeyedOptions, Options
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions, KeyedOptions
 from masking.permutations import permute
 from masking.shapes import permute_shape, replace_digits
 from masking.technique import Technique
-from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, mask_as_text, misfits_of_digits
+from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, digit_incompatibilities, mask_as_text
 
 _NUMBER = r"^\+?[ ()./-]*(?:[0-9][ ()./-]*){7,18}$"
 # Country codes have one digit in zones 1 and 7, two if listed here, and otherwise three (ITU-T E.164).
@@ -24,11 +24,11 @@ _POWERS = 10 ** np.arange(19, dtype=np.int64)
 
 
 class PhoneOptions(KeyedOptions, frozen=True):
-    def misfits(self, column: ColumnType) -> Iterator[str]:
-        return misfits_of_digits(column, 10)
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
+        return digit_incompatibilities(column, 10)
 
 
-def mask_phone(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_phone(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     def mask_numbers(numbers: pl.Series) -> pl.Series:
         is_international = numbers.str.starts_with("+").to_numpy()
         return replace_digits(
@@ -44,7 +44,7 @@ def mask_phone(values: pl.Series, options: Options, context: Context) -> pl.Seri
     return mask_as_text(values, context, mask_texts)
 
 
-def _mask_digits(numbers: Array, lengths: Array, is_international: Array, key: MaskingKey) -> Array:
+def _mask_digits(numbers: Array, lengths: Array, is_international: Array, key: KeyMaterial) -> Array:
     """Keep the country code and leading zeros, so that a number masks alike with and without them."""
     first_two = numbers // _POWERS[lengths - 2]
     code_lengths = np.select(
@@ -73,7 +73,7 @@ def _mask_digits(numbers: Array, lengths: Array, is_international: Array, key: M
     return masked
 
 
-def _mask_ten_digits(numbers: Array, key: MaskingKey) -> Array:
+def _mask_ten_digits(numbers: Array, key: KeyMaterial) -> Array:
     """Permute numbers of ten digits. An area code or exchange that starts with 2 to 9, as in America, still does."""
     area, line = np.divmod(numbers, 10**7)
     area_start = np.where(area >= 200, 200, 100)
@@ -95,6 +95,6 @@ PHONE = Technique(
     options=PhoneOptions,
     one_to_one=True,
     info_type=InfoType.PHONE_NUMBER,
-    leaves=r"^[^\p{L}\p{N}]*$|^\+?(?:[1-9][0-9]{0,2})?[0 ()./-]+$",
+    unchanged_pattern=r"^[^\p{L}\p{N}]*$|^\+?(?:[1-9][0-9]{0,2})?[0 ()./-]+$",
     mask=mask_phone,
 )

@@ -70,7 +70,7 @@ class PostcodeOptions(KeyedOptions, frozen=True):
         return f"Leaves the first {self.visible} characters." if self.visible else ""
 
     def traits(self) -> dict[str, Any]:
-        return {"residue": Residue.PART, "leaves": ""} if self.visible else {}
+        return {"residue": Residue.PART, "unchanged_pattern": ""} if self.visible else {}
 
 
 def mask_postcode(values: pl.Series, options: PostcodeOptions, context: Context) -> pl.Series:

@@ -12,13 +12,13 @@ from masking.arrays import scattered
 from masking.columns import TEXT, ColumnKind
 from masking.context import Context
 from masking.detectors import BY_DEFAULT
-from masking.documents.format import Role
+from masking.documents.format import PartRole
 from masking.documents.json_format import TYPED_JSON
-from masking.documents.reader import EVERY_FORMAT, Documents, leads_of, pieces_of
+from masking.documents.reader import EVERY_FORMAT, Documents, key_prefixes_of, pieces_of
 from masking.errors import Unmaskable
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
-from masking.inspection.rewriting import Faking, replacements_for, same_length_fakes
+from masking.inspection.rewriting import FakeSettings, replacements_for, same_length_fakes
 from masking.inspection.searching import Search
 from masking.inspection.template import Character, Replacement, Style, Template, TypeNames, labels_of, unknown_types
 from masking.options import KeyedOptions
@@ -143,14 +143,14 @@ def redact(values: pl.Series, options: RedactOptions, context: Context) -> Redac
     corpus = Corpus(values, context.resources.find_entities if detected and template.wants_model else None)
     known = context.resources.known_values(values)
     found = Search(detected, known, options.own_values, spares_ids=bool(options.scope)).findings(corpus, context)
-    faking = Faking(options.locale, known, bool(options.distinct))
-    texts = corpus.rewritten(found, replacements_for(corpus, found, template.replacements, context, faking))
+    fake_settings = FakeSettings(options.locale, known, bool(options.distinct))
+    texts = corpus.rewritten(found, replacements_for(corpus, found, template.replacements, context, fake_settings))
     room = context.type.max_length
     if room and (is_too_long := texts.str.len_chars() > room).any():
         if options.scope or options.distinct:
             short = same_length_fakes(corpus, found, context)
         else:
-            short = replacements_for(corpus, found, [], context, faking)
+            short = replacements_for(corpus, found, [], context, fake_settings)
         texts = corpus.rewritten(found, short).zip_with(is_too_long, texts)
     return Redaction(corpus, found, texts)
 
@@ -159,19 +159,21 @@ def mask_keys(keys: pl.Series, context: Context, template: Template = _IN_KEYS) 
     """Replace personal data in documents' keys. It always gets fakes, so that no two keys become the same."""
     firsts = np.flatnonzero(keys.is_first_distinct().to_numpy())
     corpus = Corpus(keys.gather(firsts))
-    context = replace(context.take(firsts), leads=None)
+    context = replace(context.take(firsts), key_prefixes=None)
     known = context.resources.known_values(corpus.texts)
     found = Search(template, known, own_values=False, spares_ids=True).findings(corpus, context)
     # A key such as "mark" or "page" is no name.
     is_detected_name = (pl.col("info_type") == InfoType.PERSON_NAME.value) & pl.col("origin").is_null()
     found = found.filter(~is_detected_name | pl.col("quote").str.contains(r"\s"))
-    fakes = replacements_for(corpus, found, _FAKES, context, Faking("en", known, distinct=True))
+    fakes = replacements_for(corpus, found, _FAKES, context, FakeSettings("en", known, distinct=True))
     done = Redaction(corpus, found, corpus.rewritten(found, fakes))
     done.note_rest(context)
     return keys.replace(corpus.texts, done.texts) if len(found) else keys
 
 
-def fitted(cells: pl.Series, mask: Callable[[pl.Series, Context], pl.Series], context: Context) -> pl.Series:
+def mask_within_length(
+    cells: pl.Series, mask: Callable[[pl.Series, Context], pl.Series], context: Context
+) -> pl.Series:
     """Mask documents piece by piece. In one that comes out too long, each leaf gets no more room than it had."""
     results = []
     for rows in pieces_of(cells):
@@ -188,7 +190,7 @@ def fitted(cells: pl.Series, mask: Callable[[pl.Series, Context], pl.Series], co
 
 def _redact_leaves(leaves: pl.DataFrame, options: RedactOptions, context: Context) -> pl.Series:
     owners = leaves["row"].to_numpy()
-    is_key = (leaves["role"] == Role.KEY).to_numpy()
+    is_key = (leaves["role"] == PartRole.KEY).to_numpy()
     changes = []
     at = np.flatnonzero(is_key)
     if len(at):
@@ -198,8 +200,11 @@ def _redact_leaves(leaves: pl.DataFrame, options: RedactOptions, context: Contex
     if len(at):
         within = context.take(owners[at])
         if (leaves["path"] != "").any():
-            own = leads_of(leaves[at])
-            within = replace(within, leads=own if within.leads is None else own.zip_with(own != "", within.leads))
+            own = key_prefixes_of(leaves[at])
+            within = replace(
+                within,
+                key_prefixes=own if within.key_prefixes is None else own.zip_with(own != "", within.key_prefixes),
+            )
         done = redact(leaves["text"].gather(at), options, within)
         done.note_rest(within)
         changes.append((at, done.texts))
@@ -213,7 +218,7 @@ def mask_redacted(values: pl.Series, options: RedactOptions, context: Context) -
         documents = Documents(cells, outermost, EVERY_FORMAT)
         return documents.written(_redact_leaves(documents.leaves, options, within))
 
-    return values if context.is_dry else fitted(values, mask, context)
+    return values if context.is_dry else mask_within_length(values, mask, context)
 
 
 REDACT = Technique(

@@ -11,21 +11,21 @@ from masking.arrays import ranks_within, scattered
 from masking.columns import TEXT, TEXT_ONLY
 from masking.context import Context
 from masking.errors import Unmaskable
-from masking.patterns import CUT, UsersPattern, marked_in_time
-from masking.step import Inner, NestingOptions, Step
+from masking.patterns import MATCH_MARK, UsersPattern, marked_with_timeout
+from masking.step import InnerRule, MaskingStep, NestingOptions
 from masking.technique import Residue, Technique
-from masking.tokens import Tokens
+from masking.tokens import TokenizedTexts
 
 LONGEST_VALUE = 10_000
-_SCRAMBLE = Step(technique="scramble")
+_SCRAMBLE = MaskingStep(technique="scramble")
 
 
 class RegexOptions(NestingOptions, frozen=True):
     pattern: UsersPattern = Field(description="A regular expression, without look-around or back-references.")
-    then: Inner = Field(default=_SCRAMBLE, description="The rule for each match. The text between matches stays.")
-    otherwise: Inner = Field(default=_SCRAMBLE, description="The rule for a value with no match.")
+    then: InnerRule = Field(default=_SCRAMBLE, description="The rule for each match. The text between matches stays.")
+    otherwise: InnerRule = Field(default=_SCRAMBLE, description="The rule for a value with no match.")
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[MaskingStep]:
         return [self.then, self.otherwise]
 
     def traits(self) -> dict[str, Any]:
@@ -36,7 +36,9 @@ class RegexOptions(NestingOptions, frozen=True):
 
 
 def mask_matches(values: pl.Series, options: RegexOptions, context: Context) -> pl.Series:
-    is_searchable = ((values.str.len_chars() <= LONGEST_VALUE) & ~values.str.contains(CUT, literal=True)).to_numpy()
+    is_searchable = (
+        (values.str.len_chars() <= LONGEST_VALUE) & ~values.str.contains(MATCH_MARK, literal=True)
+    ).to_numpy()
     has_match = is_searchable.copy()
     has_match[is_searchable] = values.filter(pl.Series(is_searchable)).str.contains(options.pattern).to_numpy()
     changes = [
@@ -49,7 +51,7 @@ def mask_matches(values: pl.Series, options: RegexOptions, context: Context) -> 
     ]
     rows = np.flatnonzero(has_match)
     if len(rows):
-        tokens = Tokens.of(marked_in_time(values.gather(rows), options.pattern).str.split(CUT))
+        tokens = TokenizedTexts.of(marked_with_timeout(values.gather(rows), options.pattern).str.split(MATCH_MARK))
         is_match = ranks_within(tokens.counts) % 2 == 1
         owners = rows[tokens.owners]
         if (tokens.texts.filter(pl.Series(is_match)) == "").any():

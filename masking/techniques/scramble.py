@@ -5,12 +5,12 @@ import polars as pl
 from masking.arrays import where
 from masking.columns import ColumnKind
 from masking.context import Context
-from masking.options import Options
+from masking.options import BaseOptions
 from masking.shapes import scramble
 from masking.technique import Technique
 
 
-def mask_scrambled(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_scrambled(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     def mask_fraction(numbers: pl.Series) -> pl.Series:
         start = numbers.str.extract("^(-?0)")
         return start + scramble(numbers, context.key).str.slice(pl.lit(start.str.len_bytes()))
@@ -27,6 +27,6 @@ SCRAMBLE = Technique(
     reveals="Length, punctuation and letter case.",
     example="XK-40917-ZP",
     accepts=frozenset({ColumnKind.TEXT, ColumnKind.DECIMAL}),
-    leaves=r"^[^\p{L}\p{N}]*$|^-?0(?:\.[0-9]{1,2})?$",
+    unchanged_pattern=r"^[^\p{L}\p{N}]*$|^-?0(?:\.[0-9]{1,2})?$",
     mask=mask_scrambled,
 )

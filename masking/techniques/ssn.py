@@ -9,22 +9,22 @@ from masking.arrays import Array, where
 from masking.columns import NUMBERS, ColumnType
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
-from masking.options import KeyedOptions, Options
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions, KeyedOptions
 from masking.permutations import permute
 from masking.shapes import permute_shape, replace_digits
 from masking.technique import Technique
-from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, mask_as_text, misfits_of_digits
+from masking.whole_numbers import TEXT_OR_WHOLE_NUMBERS, digit_incompatibilities, mask_as_text
 
 _SSN = r"^[0-9]{3}[ .-]?[0-9]{2}[ .-]?[0-9]{4}$"
 
 
 class SsnOptions(KeyedOptions, frozen=True):
-    def misfits(self, column: ColumnType) -> Iterator[str]:
-        return misfits_of_digits(column, 9)
+    def incompatibilities(self, column: ColumnType) -> Iterator[str]:
+        return digit_incompatibilities(column, 9)
 
 
-def mask_ssn(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_ssn(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     def mask_numbers(numbers: pl.Series) -> pl.Series:
         return replace_digits(numbers, lambda found, _: _mask_digits(found.view(np.int64), context.key))
 
@@ -44,7 +44,7 @@ def mask_ssn(values: pl.Series, options: Options, context: Context) -> pl.Series
     return mask_as_text(values, context, mask_integers if context.kind in NUMBERS else mask_texts)
 
 
-def _mask_digits(numbers: Array, key: MaskingKey) -> Array:
+def _mask_digits(numbers: Array, key: KeyMaterial) -> Array:
     """Permute the numbers. A valid one stays valid, and an unissued part (000, 666, 9xx, 00, 0000) stays so."""
     area, rest = np.divmod(numbers, 1_000_000)
     group, serial = np.divmod(rest, 10_000)
@@ -76,6 +76,6 @@ SSN = Technique(
     options=SsnOptions,
     one_to_one=True,
     info_type=InfoType.US_SOCIAL_SECURITY_NUMBER,
-    leaves=r"^[^\p{L}\p{N}]*$|^(?:000|666)[0 .-]+$|^0$",
+    unchanged_pattern=r"^[^\p{L}\p{N}]*$|^(?:000|666)[0 .-]+$|^0$",
     mask=mask_ssn,
 )

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from masking.columns import ColumnKind
 from masking.context import Context
 from masking.errors import Unmaskable
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.options import NO_NUL, KeyedOptions
 from masking.shapes import compose, match_case
 from masking.technique import Residue, Technique
@@ -64,16 +64,16 @@ class SubstituteOptions(KeyedOptions, frozen=True):
             "reads": (self.by,) if self.by else (),
             "is_scanned": self.dictionary not in BUILT_IN,
             # A row that another column picks, or the last free one, may hold this very value.
-            **({"leaves": ""} if self.by or self.unique else {}),
+            **({"unchanged_pattern": ""} if self.by or self.unique else {}),
         }
 
 
-def entry_digests(entries: pl.DataFrame, key: MaskingKey) -> pl.Series:
+def entry_digests(entries: pl.DataFrame, key: KeyMaterial) -> pl.Series:
     """Return a digest of each entry's content, which identifies it even if the dictionary grows or is reordered."""
     return key.derive("entry").hex_digest(entries.select(pl.concat_str(pl.all(), separator="\x1f")).to_series())
 
 
-def contents_digest(entries: pl.DataFrame, key: MaskingKey) -> str:
+def contents_digest(entries: pl.DataFrame, key: KeyMaterial) -> str:
     """Return a digest of a whole dictionary. It is keyed, so that a plan's readers cannot test guesses against it."""
     return key.derive("contents").derive(entries.write_csv()).fingerprint
 

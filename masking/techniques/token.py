@@ -9,8 +9,8 @@ from masking.arrays import Characters, where
 from masking.columns import ColumnKind
 from masking.context import Context
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
-from masking.options import Options
+from masking.keys import KeyMaterial
+from masking.options import BaseOptions
 from masking.shapes import permute_shape, random_text
 from masking.technique import Technique
 
@@ -26,26 +26,31 @@ _ALPHABETS = {
 _UUID = "^[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 
 
-def _mask_signs(signs: pl.Series, key: MaskingKey) -> pl.Series:
-    lengths = signs.str.len_bytes()
-    results = signs.clear(len(signs))
+def _mask_alphanumerics(alphanumerics: pl.Series, key: KeyMaterial) -> pl.Series:
+    lengths = alphanumerics.str.len_bytes()
+    results = alphanumerics.clear(len(alphanumerics))
     for pattern, alphabet in _ALPHABETS.items():
-        rows = (signs.str.contains(pattern) & (lengths >= _DRAWN_FROM) & results.is_null()).arg_true()
+        rows = (alphanumerics.str.contains(pattern) & (lengths >= _DRAWN_FROM) & results.is_null()).arg_true()
         if len(rows):
             sizes = lengths.gather(rows).to_numpy().astype(np.int64)
-            results = results.scatter(rows, random_text(key, key.digest(signs.gather(rows)), sizes, alphabet.encode()))
-    return where(signs, results.is_null(), lambda some: permute_shape(some, key)).zip_with(results.is_null(), results)
+            results = results.scatter(
+                rows, random_text(key, key.digest(alphanumerics.gather(rows)), sizes, alphabet.encode())
+            )
+    permuted = where(alphanumerics, results.is_null(), lambda some: permute_shape(some, key))
+    return permuted.zip_with(results.is_null(), results)
 
 
-def mask_token(values: pl.Series, options: Options, context: Context) -> pl.Series:
+def mask_token(values: pl.Series, options: BaseOptions, context: Context) -> pl.Series:
     """Mask tokens by their letters and digits alone, so that a token masks alike with and without its punctuation."""
 
     def mask_ascii(tokens: pl.Series) -> pl.Series:
         text = Characters.of(tokens)
-        is_sign = np.isin(text.points, np.frombuffer((digits + ascii_lowercase + ascii_uppercase).encode(), np.uint8))
-        signs = Characters(text.points[is_sign], text.count(is_sign)).to_series()
+        is_alphanumeric = np.isin(
+            text.points, np.frombuffer((digits + ascii_lowercase + ascii_uppercase).encode(), np.uint8)
+        )
+        alphanumerics = Characters(text.points[is_alphanumeric], text.count(is_alphanumeric)).to_series()
         points = text.points.copy()
-        points[is_sign] = Characters.of(_mask_signs(signs, context.key)).points
+        points[is_alphanumeric] = Characters.of(_mask_alphanumerics(alphanumerics, context.key)).points
         return Characters(points, text.lengths).to_series()
 
     def mask_uuids(uuids: pl.Series) -> pl.Series:

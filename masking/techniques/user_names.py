@@ -15,7 +15,7 @@ from masking.distinctive import GENERIC_ACCOUNTS, HANDLE, IP_ADDRESS, SHAPES
 from masking.info_types import InfoType
 from masking.options import KeyedOptions
 from masking.shapes import permute_shape, random_text
-from masking.step import Step
+from masking.step import MaskingStep
 from masking.technique import Technique
 from masking.techniques.email import LONGEST_NAME, TAG_ALPHABET, in_own_case, short_names
 
@@ -23,10 +23,10 @@ _TAG_LENGTH = 12
 _GENERIC = f"(?i-u:{'|'.join(GENERIC_ACCOUNTS)})"
 
 # Someone's own server may bear their name.
-_IN_HOSTS = Step(technique="redact", options={"scope": "known", "own_values": False, "distinct": True})
+_IN_HOSTS = MaskingStep(technique="redact", options={"scope": "known", "own_values": False, "distinct": True})
 _BY_FORM = [
-    (SHAPES[InfoType.EMAIL_ADDRESS], Step(technique="email")),
-    (IP_ADDRESS, Step(technique="ip", options={"distinct": True})),
+    (SHAPES[InfoType.EMAIL_ADDRESS], MaskingStep(technique="email")),
+    (IP_ADDRESS, MaskingStep(technique="ip", options={"distinct": True})),
 ]
 
 
@@ -44,7 +44,10 @@ class UserNameOptions(KeyedOptions, frozen=True):
     def traits(self) -> dict[str, Any]:
         if not self.keep_form:
             return {}
-        return {"leaves": rf"^[^\p{{L}}\p{{N}}]*$|^(?:[@~]|[a-z]+:)?{_GENERIC}(?:$|[:/@])", "sets_length": True}
+        return {
+            "unchanged_pattern": rf"^[^\p{{L}}\p{{N}}]*$|^(?:[@~]|[a-z]+:)?{_GENERIC}(?:$|[:/@])",
+            "sets_length": True,
+        }
 
 
 def _invented(folded: pl.Series, separators: pl.Series | str, context: Context) -> pl.Series:

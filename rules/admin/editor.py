@@ -11,7 +11,7 @@ from connections.names import Names, Place
 from governance.edits import State
 from governance.errors import Refusal
 from masking.columns import ColumnKind
-from masking.step import Written, spelt_out
+from masking.step import WrittenRule, spelt_out
 from masking.technique import Technique
 from masking.techniques import TECHNIQUES
 from rules.admin.controls import RuleControls, rule_from
@@ -45,7 +45,7 @@ class Row:
 
 def rows_of(
     treated: TreatedTable,
-    given: dict[str, Written],
+    given: dict[str, WrittenRule],
     resolution: Resolution,
     *,
     forbids_keeping: Callable[[Place], bool],
@@ -76,7 +76,7 @@ class TableRules:
     """What the page holds. An empty table still has rules there, which count again once it is copied with its rows."""
 
     is_empty: bool
-    rules: dict[str, Written]
+    rules: dict[str, WrittenRule]
 
     @classmethod
     def stored(cls, ruleset: Ruleset, table: str, columns: Names) -> Self:
@@ -87,7 +87,7 @@ class TableRules:
     @classmethod
     def posted(cls, form: QueryDict) -> Self:
         chosen = (field.partition(":") for field in form if form[field] in TECHNIQUES)
-        rules: dict[str, Written] = {
+        rules: dict[str, WrittenRule] = {
             column: rule_from(form, column) for kind, _, column in chosen if kind == "technique"
         }
         return cls("empty" in form, rules)
@@ -108,7 +108,7 @@ class TableRules:
         return EMPTY if self.is_empty else self.rules
 
 
-def _in_one_spelling(rule: Written) -> Written:
+def _in_one_spelling(rule: WrittenRule) -> WrittenRule:
     try:
         return Rule.parse(rule).as_written()
     except Refusal:  # which the save reports

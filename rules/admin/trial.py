@@ -9,7 +9,7 @@ from governance.errors import Refusal
 from masking.columns import ColumnKind, ColumnType
 from masking.errors import Unmaskable
 from masking.examples import invented_value, try_on
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.admin.controls import placed
 from rules.dictionaries import entries_of
 from rules.inspection.services import needs_of, redactions, text_resources
@@ -30,7 +30,7 @@ class Trial:
     """The other columns for which a value can be typed."""
 
 
-def try_rule(written: Written, column: str, value: str, others: Mapping[str, str]) -> Trial:
+def try_rule(written: WrittenRule, column: str, value: str, others: Mapping[str, str]) -> Trial:
     """It sees only what was typed, and never a source or a real key."""
     try:
         rule = Rule.parse(written)

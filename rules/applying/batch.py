@@ -13,10 +13,10 @@ from connections.names import Place
 from governance.errors import Refusal
 from masking.binary import texts_in
 from masking.columns import ColumnKind
-from masking.context import Context, Ledger, MaskedColumn, Resources, subjects_of
+from masking.context import Context, MaskedColumn, MaskingStats, Resources, subjects_of
 from masking.errors import Unmaskable
-from masking.keys import MaskingKey
-from masking.step import DryRunLedger, Replaced
+from masking.keys import KeyMaterial
+from masking.step import DryRunStats, ReplacedValues
 from rules.treatment import TreatedTable
 
 _STRUCTURED = (ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.BOOLEAN)
@@ -34,7 +34,7 @@ class Decoder(Protocol):
 class MaskingContext:
     """What a run masks with."""
 
-    key: MaskingKey
+    key: KeyMaterial
     resources: Resources = field(default_factory=Resources)
 
 
@@ -45,10 +45,10 @@ class Batch:
         self.treated, self.cells, self._reader, self._masking_context = treated, cells, reader, masking_context
         self.columns = {column.name: column for column, _ in treated.columns}
         self._originals: dict[str, pl.Series] = {}
-        self._results: dict[str, tuple[pl.Series, Ledger]] = {}
+        self._results: dict[str, tuple[pl.Series, MaskingStats]] = {}
 
     @property
-    def key(self) -> MaskingKey:
+    def key(self) -> KeyMaterial:
         return self._masking_context.key
 
     def original(self, name: str) -> pl.Series:
@@ -66,7 +66,7 @@ class Batch:
     def masked(self, name: str) -> pl.Series:
         return self._result(name)[0] if self.treated.treatments[name].masks else self.original(name)
 
-    def ledger(self, name: str) -> Ledger:
+    def stats(self, name: str) -> MaskingStats:
         return self._result(name)[1]
 
     def masked_columns(self) -> list[MaskedColumn]:
@@ -87,20 +87,20 @@ class Batch:
                 found.append(MaskedColumn(how.info_type, original.set(original.eq_missing(masked), None), masked))
         return found
 
-    def replaced(self, name: str) -> list[Replaced]:
+    def replaced(self, name: str) -> list[ReplacedValues]:
         """Return the values, or parts of values, that the column's rule replaces whole. Nothing is masked."""
-        ledger = DryRunLedger()
-        self._apply(name, ledger)
-        return ledger.replaced
+        stats = DryRunStats()
+        self._apply(name, stats)
+        return stats.replaced
 
-    def _result(self, name: str) -> tuple[pl.Series, Ledger]:
+    def _result(self, name: str) -> tuple[pl.Series, MaskingStats]:
         if name not in self._results:
-            ledger = Ledger()
-            self._results[name] = self._apply(name, ledger), ledger
+            stats = MaskingStats()
+            self._results[name] = self._apply(name, stats), stats
         return self._results[name]
 
-    def _apply(self, name: str, ledger: Ledger) -> pl.Series:
-        is_dry = isinstance(ledger, DryRunLedger)
+    def _apply(self, name: str, stats: MaskingStats) -> pl.Series:
+        is_dry = isinstance(stats, DryRunStats)
         how, column = self.treated.treatments[name], self.columns[name]
         context = Context(
             self._masking_context.key,
@@ -109,7 +109,7 @@ class Batch:
             None if is_dry else subjects_of([self.original(part) for part in how.subject]),
             _RowOfRule(self, how.columns_read),
             self._masking_context.resources,
-            ledger,
+            stats,
             column=name,
             code_page=self._reader.code_page(self.treated.table, column),
             is_dry=is_dry,

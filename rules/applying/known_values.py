@@ -16,12 +16,12 @@ from masking.columns import ColumnKind
 from masking.detectors import DETECTORS
 from masking.documents.reader import DOCUMENTS, Documents, pieces_of
 from masking.info_types import InfoType
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.known.index import KnownValues
 from masking.known.origin import Origin
 from masking.known.search import searchable
 from masking.known.selection import REPORTED_AS, Distinctive, distinctive
-from masking.step import Replaced, Step
+from masking.step import MaskingStep, ReplacedValues
 from masking.technique import Residue
 from masking.techniques import TECHNIQUES
 from masking.tokens import elements_of
@@ -68,7 +68,7 @@ def learn(known: KnownValues, batch: Batch) -> None:
     _learn_full_names(known, batch)
 
 
-def _learn_replaced(known: KnownValues, place: Place, column: Column, how: Treatment, replaced: Replaced) -> None:
+def _learn_replaced(known: KnownValues, place: Place, column: Column, how: Treatment, replaced: ReplacedValues) -> None:
     step, values = replaced.step, replaced.originals.drop_nulls()
     if step.declaration.gives_null and column.is_array:
         values = elements_of(values)
@@ -86,7 +86,7 @@ def _learn_replaced(known: KnownValues, place: Place, column: Column, how: Treat
                 known.add(found.values, _origin(place, replaced, found))
 
 
-def _info_type(how: Treatment, replaced: Replaced) -> InfoType | None:
+def _info_type(how: Treatment, replaced: ReplacedValues) -> InfoType | None:
     if replaced.step is how:
         return how.info_type
     # Among the parts of a column, `key` is how an official or a customer number is masked.
@@ -95,16 +95,16 @@ def _info_type(how: Treatment, replaced: Replaced) -> InfoType | None:
     return replaced.step.declaration.info_type or (how.info_type if how.technique == "case" else None)
 
 
-def _origin(place: Place, replaced: Replaced, found: Distinctive) -> Origin:
+def _origin(place: Place, replaced: ReplacedValues, found: Distinctive) -> Origin:
     origin = partial(Origin, str(place), found.info_type, found.rarity, key=replaced.key)
     step = replaced.step
     if not _gives_stand_in(step):
         return origin(_usual_step(found.info_type).model_dump_json(), is_own_rule=False)
     technique = found.technique if found.technique and step.technique == "full_name" else step.technique
-    return origin(Step(technique=technique, options=step.options).model_dump_json(), width=replaced.width)
+    return origin(MaskingStep(technique=technique, options=step.options).model_dump_json(), width=replaced.width)
 
 
-def _gives_stand_in(step: Step) -> bool:
+def _gives_stand_in(step: MaskingStep) -> bool:
     """Return whether the rule gives a fake from the value alone. An outside engine's is not ours to apply."""
     technique = step.declaration
     is_stand_in = technique.residue in (Residue.SUBSTITUTE, Residue.PSEUDONYM) and ColumnKind.TEXT in technique.accepts
@@ -112,10 +112,10 @@ def _gives_stand_in(step: Step) -> bool:
     return is_stand_in and is_alone and step.technique in TECHNIQUES.keys() - {"expression"}
 
 
-def _usual_step(info_type: InfoType) -> Step:
+def _usual_step(info_type: InfoType) -> MaskingStep:
     if info_type == InfoType.USER_NAME:
-        return Step.parse({"technique": "username", "keep_form": True})
-    return Step.parse(DETECTORS[info_type].technique)
+        return MaskingStep.parse({"technique": "username", "keep_form": True})
+    return MaskingStep.parse(DETECTORS[info_type].technique)
 
 
 def _learn_full_names(known: KnownValues, batch: Batch) -> None:
@@ -126,7 +126,7 @@ def _learn_full_names(known: KnownValues, batch: Batch) -> None:
     if len(firsts) != len(lasts):  # a middle name, say
         firsts = firsts[:1]
     for (first, how), last in zip(firsts, lasts, strict=False):
-        step, key = Step(technique="full_name", options=how.options), batch.key
+        step, key = MaskingStep(technique="full_name", options=how.options), batch.key
         names = batch.text(first).str.strip_chars() + " " + batch.text(last).str.strip_chars()
         place = Place(batch.treated.name, f"{first} and {last}")
         for found in distinctive(names, InfoType.PERSON_NAME):
@@ -173,7 +173,7 @@ class KnownSource:
 
         return replace(masking_context, resources=replace(masking_context.resources, known_values=known_values))
 
-    def gather(self, reader: Reader, key: MaskingKey, tick: Callable[[], None], most_rows: float = inf) -> None:
+    def gather(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float = inf) -> None:
         """Read the source's values; of a table past `most_rows`, a sample. Those that are known already stay so."""
         known = KnownValues() if self.values is None else self.values
         for treated in self.tables:

@@ -14,8 +14,8 @@ from connections.catalogue import Column
 from connections.names import Place
 from masking.columns import ColumnKind
 from masking.distinctive import name_parts
+from masking.documents.decoding import decodings_of
 from masking.documents.reader import pieces_of
-from masking.documents.readings import readings
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
 from masking.known.index import KnownValues
@@ -111,7 +111,7 @@ class LeakSearch:
             # A name's own rule may leave part of it, which the approver is told.
             has_names = bool(origin) and is_text(column) and not (how.masks and how.info_type == InfoType.PERSON_NAME)
             if how.masks:
-                for rows, texts in batch.ledger(column.name).unreplaced:
+                for rows, texts in batch.stats(column.name).unreplaced:
                     self.search(place, texts.unique())
                     named += rows_with_own_name(texts, [part.gather(rows) for part in names()]) if has_names else 0
             elif len(texts := kept_texts(batch, column)):
@@ -130,7 +130,7 @@ class LeakSearch:
             texts = texts.filter(texts.str.starts_with("\\x"))
         for rows in pieces_of(texts) if len(texts) else ():
             with naming(place):
-                for reading in readings(texts.gather(rows)):
+                for reading in decodings_of(texts.gather(rows)):
                     if known:
                         self._count(place, reading.texts, known)
                     if reading.opaque_cells and isinstance(place, Place):

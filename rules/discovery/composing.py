@@ -10,7 +10,7 @@ from connections.catalogue import Column
 from masking.columns import NUMBERS, ColumnKind
 from masking.expressions import LONGEST
 from masking.info_types import InfoType
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.discovery.decision import Decision, Review, redaction, widest
 from rules.discovery.evidence import Evidence
 from rules.discovery.fields import TEXTS, Group, Study
@@ -57,7 +57,7 @@ def _of_group(group: Group, study: Study) -> Decision:
 
     # Leaves with no key of their own take one rule, which is also that of any key that comes later.
     unnamed = [field.decision for field in fields if not field.key and not field.are_keys]
-    rest: Written = redaction(widest("patterns", *(decision.scope for decision in unnamed)))
+    rest: WrittenRule = redaction(widest("patterns", *(decision.scope for decision in unnamed)))
     if masks := [decision.rule for decision in unnamed if decision.is_whole_mask]:
         rest = masks[0] if len(unnamed) == 1 and not any(field.key for field in fields) else redaction("prose")
     paths = {
@@ -99,7 +99,7 @@ def _named(group: Group) -> Verdict | None:
     return verdict if verdict and verdict.technique != "redact" else None
 
 
-def _as_document(paths: dict[str, Written]) -> Written:
+def _as_document(paths: dict[str, WrittenRule]) -> WrittenRule:
     return {"technique": "document", "paths": paths} if paths else "document"
 
 
@@ -144,7 +144,7 @@ def _conditions(keys: Sequence[Column], outer: tuple[str, ...], values: list[str
         yield first + condition(keys[len(outer)], values[start : start + size])
 
 
-def _for_later_keys(column: Column) -> Written:
+def _for_later_keys(column: Column) -> WrittenRule:
     if column.kind in TEXTS or column.is_binary:
         return "document"
     if column.kind == ColumnKind.DATE:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Self
 
 from masking.info_types import InfoType
-from masking.step import Written, spelt_out
+from masking.step import WrittenRule, spelt_out
 from rules.discovery.judging import Verdict
 
 SCOPES = ("known", "patterns", "prose")
@@ -41,7 +41,7 @@ class Review(StrEnum):
 
 @dataclass(frozen=True)
 class Decision:
-    rule: Written = "keep"
+    rule: WrittenRule = "keep"
     reason: str = ""
     review: Review = Review.PLAIN
     verdict: Verdict | None = None
@@ -66,7 +66,7 @@ class Decision:
         return self.technique not in ("keep", "redact")
 
 
-def redaction(scope: str) -> Written:
+def redaction(scope: str) -> WrittenRule:
     return {"technique": "redact", "scope": scope}
 
 

@@ -13,7 +13,7 @@ from connections.names import Names, Place, match_labels
 from governance.errors import Conflict
 from masking.columns import ColumnKind
 from masking.info_types import InfoType
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.discovery.decision import Review
 from rules.discovery.finding import Finding
 from rules.discovery.links import root_of
@@ -92,7 +92,7 @@ class Advice:
     def follows(self, place: Place) -> Place | None:
         return None if self._refers_to_no_rows(place) else self._followers.get(place)
 
-    def suggestion(self, place: Place) -> Written | None:
+    def suggestion(self, place: Place) -> WrittenRule | None:
         """None for a column that needs no rule, that was not scanned, that no technique suits, or that is withheld."""
         return None if self.is_withheld(place) else self._suggestion(place, ())
 
@@ -103,7 +103,7 @@ class Advice:
         rule = self._suggestion(place, ())
         return rule is not None and Rule.parse(rule).keeps_some
 
-    def _suggestion(self, place: Place, children: tuple[Place, ...]) -> Written | None:
+    def _suggestion(self, place: Place, children: tuple[Place, ...]) -> WrittenRule | None:
         table, column = self.columns[place]
         if column.is_generated:
             return None
@@ -122,7 +122,7 @@ class Advice:
             wish = own if _masks(own) else "key"
         return self.suggester.first_that_works(table, column, None, wish or "key")
 
-    def _rule_in_force(self, place: Place, children: tuple[Place, ...] = ()) -> Written | None:
+    def _rule_in_force(self, place: Place, children: tuple[Place, ...] = ()) -> WrittenRule | None:
         """Return what the column gets once the draft is taken: its leader's rule, its own, or the suggested one."""
         if place in children or place not in self.columns:  # likely and declared keys may form a ring
             return None
@@ -188,7 +188,7 @@ class Advice:
             return ruled.technique == "key" and "domain" not in ruled.options
         return self.masks_keys and place in self.findings and self.findings[place].is_key_of_people
 
-    def _with_masked_keys(self, found: Finding, column: Column) -> Written | None:
+    def _with_masked_keys(self, found: Finding, column: Column) -> WrittenRule | None:
         if self.masks_keys and found.is_key_of_people:
             return "key"
         prefixes = [prefix for prefix, key in found.typed_references.items() if self._gets_key(key)]
@@ -205,7 +205,7 @@ class Advice:
             "else": found.suggestion or "keep",
         }
 
-    def _own_suggestion(self, place: Place) -> Written | None:
+    def _own_suggestion(self, place: Place) -> WrittenRule | None:
         found = self.findings.get(place) or Finding(type="")
         label = found.label
         wish = self._with_masked_keys(found, self.columns[place][1])
@@ -267,7 +267,7 @@ class Advice:
         places = (Place(table.name, name) for table, key in keys for name in key.columns)
         return [place for place in places if place not in self.resolution.matched.rules]
 
-    def _goes_with(self, reference: Reference, rules: Mapping[Place, Written]) -> bool:
+    def _goes_with(self, reference: Reference, rules: Mapping[Place, WrittenRule]) -> bool:
         """A reference between two columns that had their rules already was left out by a person."""
         child, parent = reference.pairs[0]
         if child.table in self._without_rows or parent.table in self._without_rows:
@@ -275,8 +275,8 @@ class Advice:
         ruled = self.resolution.matched.rules.get(child)
         return child in rules or bool(parent in rules and ruled and not ruled.reason)
 
-    def _tables_with(self, rules: Mapping[Place, Written]) -> Tables:
-        tables: dict[str, dict[str, Written]] = {}
+    def _tables_with(self, rules: Mapping[Place, WrittenRule]) -> Tables:
+        tables: dict[str, dict[str, WrittenRule]] = {}
         for place, rule in rules.items():
             name = self.resolution.matched.written_names.get(place.table, place.table)
             if (written := self._ruleset.get(name, {})) != EMPTY:
@@ -285,10 +285,10 @@ class Advice:
         return dict(tables)
 
 
-def _masks(rule: Written | None) -> bool:
+def _masks(rule: WrittenRule | None) -> bool:
     return rule not in (None, "keep") and Rule.parse(rule).masks
 
 
-def _reads_its_row(rule: Written | None) -> bool:
+def _reads_its_row(rule: WrittenRule | None) -> bool:
     step = Rule.parse(rule)
     return bool(step.reads or step.declaration.reads_masked)

@@ -14,7 +14,7 @@ from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, folded
 from masking.inspection.findings import find, merged
 from masking.inspection.template import Template
-from masking.lexicon import PLACE, WORD, Known, is_known_as, look_up
+from masking.lexicon import PLACE, WORD, WordFlags, is_known_as, look_up
 
 _MOST_VALUES, _MOST_BYTES, _LONGEST_WHOLE = 500, 150_000, 300
 _SHORTEST_RANDOM = 16
@@ -104,7 +104,7 @@ def _count_forms(frame: pl.DataFrame, evidence: list[Evidence]) -> None:
         best = np.zeros(len(frame), np.int8)
         for pattern in detector.patterns:
             # Without the word that leads to it, a form only supports a column's name.
-            likelihood = Likelihood.VERY_UNLIKELY if pattern.lead else pattern.likelihood
+            likelihood = Likelihood.VERY_UNLIKELY if pattern.preceded_by else pattern.likelihood
             best = np.maximum(best, pattern.fits(frame["value"]).to_numpy() * np.int8(likelihood))
         for number, level, count in (
             frame.select("field", best=best).filter(pl.col("best") > 0).group_by(pl.all()).len().rows()
@@ -140,20 +140,20 @@ def _word_lists(frame: pl.DataFrame) -> pl.DataFrame:
     words = text.str.extract_all(r"\p{L}{2,}")
     is_namelike = text.str.contains(r"^(?:\p{L}[\p{L}'\x{2019}.-]*[0-9]{0,3},? ?){1,5}$")
     is_namelike &= ~text.str.contains(_CALENDAR) & ~frame["value"].str.contains(_REGION_CODE)
-    c, names = pl.col, Known.FIRST_NAME | Known.LAST_NAME | Known.RARE_LAST_NAME
+    c, names = pl.col, WordFlags.FIRST_NAME | WordFlags.LAST_NAME | WordFlags.RARE_LAST_NAME
 
     def read(parts: pl.Series) -> pl.DataFrame:
-        is_popular = is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME)
-        is_nothing_else = ~is_known_as(WORD | PLACE) | (is_popular & ~is_known_as(Known.EVERYDAY_WORD))
+        is_popular = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME)
+        is_nothing_else = ~is_known_as(WORD | PLACE) | (is_popular & ~is_known_as(WordFlags.EVERYDAY_WORD))
         return (
             look_up(parts)
             .to_frame("known")
             .select(
-                first=is_known_as(Known.FIRST_NAME),
-                last=is_known_as(Known.LAST_NAME | Known.RARE_LAST_NAME),
-                plain=is_known_as(WORD) & ~is_known_as(Known.LAST_NAME),
+                first=is_known_as(WordFlags.FIRST_NAME),
+                last=is_known_as(WordFlags.LAST_NAME | WordFlags.RARE_LAST_NAME),
+                plain=is_known_as(WORD) & ~is_known_as(WordFlags.LAST_NAME),
                 unknown=c("known") == 0,
-                only_name=is_known_as(names) & ~is_known_as(Known.MAJOR_PLACE) & is_nothing_else,
+                only_name=is_known_as(names) & ~is_known_as(WordFlags.MAJOR_PLACE) & is_nothing_else,
             )
         )
 
@@ -168,7 +168,7 @@ def _word_lists(frame: pl.DataFrame) -> pl.DataFrame:
         full_name=several & (in_order | (text.str.contains(",") & head["last"] & tail["first"])),
         only_name=is_namelike & (head["only_name"] | tail["only_name"]),
         place=look_up(text).to_frame("known").select(is_known_as(PLACE)).to_series(),
-        major_place=look_up(text).to_frame("known").select(is_known_as(Known.MAJOR_PLACE)).to_series(),
+        major_place=look_up(text).to_frame("known").select(is_known_as(WordFlags.MAJOR_PLACE)).to_series(),
         numbered=frame["value"].str.contains(r"^[0-9]{1,6}[A-Za-z]?,?(?: \p{Lu}\S+){2}"),
         gender=text.is_in(["m", "f"]),
         letters=text.str.contains(r"\p{L}{2}"),

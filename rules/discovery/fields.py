@@ -10,11 +10,11 @@ from connections.catalogue import Column, Table
 from connections.names import Place
 from masking.columns import ColumnKind
 from masking.distinctive import looks_random
-from masking.documents.format import Role
+from masking.documents.format import PartRole
 from masking.documents.reader import EVERY_FORMAT, Documents
 from masking.errors import Unmaskable
 from masking.inspection.corpus import folded
-from masking.lexicon import WORD, Known, is_known_as, look_up
+from masking.lexicon import WORD, WordFlags, is_known_as, look_up
 from masking.tokens import elements_of
 from rules.discovery.decision import Decision
 from rules.discovery.evidence import Evidence
@@ -27,7 +27,9 @@ OTHER_KEYS = ""
 _MOST_DOCUMENT_KEYS, _MOST_DOCUMENT_BYTES = 200, 2**20
 _FEWEST_ROWS_FOR_A_SECOND_KEY = 3
 _DOCUMENT_KEY = r"^[\pL0-9_:@-]{0,4}\pL[\pL_ :-]{0,40}[0-9]?$"
-_IS_NAME = is_known_as(Known.POPULAR_FIRST_NAME | Known.POPULAR_LAST_NAME) & ~is_known_as(Known.EVERYDAY_WORD)
+_IS_NAME = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME) & ~is_known_as(
+    WordFlags.EVERYDAY_WORD
+)
 _ROW_KEY = r"^[\w .:/-]{1,100}$"
 
 
@@ -160,8 +162,8 @@ def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Colu
     if not documents.has_documents:
         return plain
     leaves = documents.leaves
-    opaque = leaves.filter(pl.col("role") == Role.AMONG_OPAQUE)["row"].n_unique()
-    leaves = leaves.filter(pl.col("role") != Role.AMONG_OPAQUE, pl.col("text").str.strip_chars() != "")
+    opaque = leaves.filter(pl.col("role") == PartRole.AMONG_OPAQUE)["row"].n_unique()
+    leaves = leaves.filter(pl.col("role") != PartRole.AMONG_OPAQUE, pl.col("text").str.strip_chars() != "")
     formats = documents.formats
     # A token may hold base64, and is a token all the same.
     if formats == {"base64 or hex"} and (leaves["path"] == "").all() and distinct.str.contains(r"^\S{1,100}$").all():
@@ -170,7 +172,7 @@ def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Colu
 
 
 def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[Field]:
-    is_key = pl.col("role") == Role.KEY
+    is_key = pl.col("role") == PartRole.KEY
     if len(keys := leaves.filter(is_key)["text"]):
         yield Field("", ColumnKind.TEXT, keys, OTHER_KEYS, are_keys=True)
     leaves = leaves.filter(~is_key)
@@ -187,7 +189,7 @@ def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[Field]:
     leaves = leaves.join(nearest, on="path", how="left", maintain_order="left").fill_null(OTHER_KEYS)
     for (key,), some in sorted(leaves.partition_by("key", as_dict=True).items()):
         kind = ColumnKind.TEXT
-        if (some["role"] == Role.BARE).all():
+        if (some["role"] == PartRole.BARE).all():
             kind = ColumnKind.INTEGER if some["text"].str.contains("^-?[0-9]+$").all() else ColumnKind.DECIMAL
             kind = ColumnKind.BOOLEAN if some["text"].str.contains("^(?i:true|false|yes|no)$").all() else kind
         yield Field(key, kind, some["text"], key)

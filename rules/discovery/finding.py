@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from connections.names import Place
 from masking.info_types import InfoType
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.discovery.decision import Review
 from rules.references import Reference
 
@@ -16,7 +16,7 @@ class Finding(BaseModel, frozen=True):
     info_type: InfoType | None = None
     confidence: float | None = None
     reason: str = ""
-    suggestion: Written | None = None
+    suggestion: WrittenRule | None = None
     review: Review | None = None
     """Scans of earlier releases have none."""
     table_holds: str = ""

@@ -8,7 +8,7 @@ import polars as pl
 from masking.columns import NUMBERS
 from masking.distinctive import SHAPES
 from masking.info_types import InfoType
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.discovery.decision import Decision, Review, redaction
 from rules.discovery.fields import Field, Study
 from rules.discovery.judging import Verdict, named_by, words_of
@@ -37,13 +37,13 @@ def _is_mixed_with_prose(verdict: Verdict, field: Field) -> bool:
     return has_no_words and not named_by(field.name) and sentences > 0.05 * len(field.values)
 
 
-def with_usual_options(technique: str) -> Written:
+def with_usual_options(technique: str) -> WrittenRule:
     if technique == "redact":
         return redaction("prose")
     return {"technique": technique, **_OPTIONS[technique]} if technique in _OPTIONS else technique
 
 
-def _rule_for(verdict: Verdict, field: Field, study: Study) -> Written:
+def _rule_for(verdict: Verdict, field: Field, study: Study) -> WrittenRule:
     values = field.values
     if verdict.technique == "date_shift":
         return date_rule(field)
@@ -62,7 +62,7 @@ def _rule_for(verdict: Verdict, field: Field, study: Study) -> Written:
     return with_usual_options(verdict.technique)
 
 
-def date_rule(field: Field) -> Written:
+def date_rule(field: Field) -> WrittenRule:
     values = field.values.filter(field.values != "0")
     for form, pattern in _DATE_FORMS.items():
         if len(values) and values.str.contains(pattern).sum() >= 0.8 * len(values):
@@ -72,14 +72,14 @@ def date_rule(field: Field) -> Written:
     return _with_date_order(values)
 
 
-def _with_date_order(values: pl.Series) -> Written:
+def _with_date_order(values: pl.Series) -> WrittenRule:
     if not values.str.contains(r"^[0-9]{1,2}[/.-][0-9]{1,2}[/.-]").any():
         return "date_shift"
     is_day_first = values.str.contains(r"^(?:1[3-9]|[23][0-9])[/.-]|^[0-9]{1,2}\.").any()
     return {"technique": "date_shift", "order": "day_first" if is_day_first else "month_first"}
 
 
-def _password_rule(field: Field, study: Study) -> Written:
+def _password_rule(field: Field, study: Study) -> WrittenRule:
     if re.search(r"\bsalt$", words_of(field.name)):
         return "token"
     rule = {"technique": "password", **_OPTIONS["password"]}

@@ -9,7 +9,7 @@ from masking.columns import ColumnKind
 from masking.distinctive import name_parts
 from masking.info_types import InfoType
 from masking.own_names import rows_with_own_name
-from masking.step import Written, spelt_out
+from masking.step import WrittenRule, spelt_out
 from rules.discovery.decision import Decision, Review, redaction
 from rules.discovery.fields import TEXTS, Field, Study
 from rules.discovery.judging import Verdict, words_of
@@ -62,7 +62,7 @@ def remove_search_index(study: Study) -> None:
     if is_in_index or study.column.type.removesuffix("[]") in _SEARCH_TYPES:
         verdict = next((field.decision.verdict for field in study.fields if field.decision.verdict), None)
         reason = "It is a search index, which repeats other text. The application can build it again."
-        rule: Written = "nullify" if study.column.nullable else {"technique": "constant", "value": ""}
+        rule: WrittenRule = "nullify" if study.column.nullable else {"technique": "constant", "value": ""}
         study.override = Decision(rule, reason, Review.MASKED, verdict)
 
 
@@ -106,11 +106,11 @@ def _shift_together(studies: Sequence[Study], check: str) -> None:
         field.decision = Decision(rule, reason, Review.MASKED, field.decision.verdict)
 
 
-def _with(rule: Written, **options: object) -> Written:
+def _with(rule: WrittenRule, **options: object) -> WrittenRule:
     return spelt_out(rule) | options
 
 
-def align_with_unique(studies: Sequence[Study], fitted: Mapping[Study, Written | None]) -> None:
+def align_with_unique(studies: Sequence[Study], fitted: Mapping[Study, WrittenRule | None]) -> None:
     """A column in a unique key cannot take fakes from a list. Its twins must then be masked as it is."""
     fields = [field for study in studies for field in study.fields]
     for study, rule in fitted.items():

@@ -14,7 +14,7 @@ from connections.stores.reading import Reader
 from governance.errors import Refusal
 from masking.context import Resources
 from masking.info_types import InfoType
-from masking.keys import KEY_BYTES, MaskingKey
+from masking.keys import KEY_BYTES, KeyMaterial
 from masking.known.index import KnownValues
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource, learn
@@ -50,7 +50,7 @@ class _Decoded:
 class Rehearsal:
     def __init__(self, reader: Reader, samples: Mapping[str, Sample], tick: Callable[[], None]) -> None:
         self._reader, self._samples, self._tick = reader, samples, tick
-        self._key = MaskingKey(secrets.token_bytes(KEY_BYTES))
+        self._key = KeyMaterial(secrets.token_bytes(KEY_BYTES))
         self.known = KnownValues()
         self._learnt: dict[str, TreatedTable] = {}
         self._passed: dict[str, TreatedTable] = {}
@@ -81,7 +81,7 @@ class Rehearsal:
                     self._passed[treated.name] = treated
         return found
 
-    def _batch(self, treated: TreatedTable, key: MaskingKey) -> Batch:
+    def _batch(self, treated: TreatedTable, key: KeyMaterial) -> Batch:
         masking_context = MaskingContext(key, Resources(known_values=lambda texts: self.known))
         return Batch(treated, self._samples[treated.name].columns, _Decoded(self._reader), masking_context)
 
@@ -116,10 +116,10 @@ class Rehearsal:
 
 def _is_masked(batch: Batch, name: str) -> bool:
     try:
-        ledger = batch.ledger(name)
+        stats = batch.stats(name)
     except Refusal:
         return False
-    return ledger.missed <= 0.01 * ledger.filled
+    return stats.missed <= 0.01 * stats.filled
 
 
 def _known_only(treated: TreatedTable) -> TreatedTable:

@@ -8,7 +8,7 @@ from connections.catalogue import Catalogue, Column, Table
 from masking.columns import NUMBERS, ColumnKind
 from masking.detectors import DETECTORS
 from masking.info_types import InfoType
-from masking.step import Step, Written, spelt_out
+from masking.step import MaskingStep, WrittenRule, spelt_out
 from rules.discovery.decision import widest
 from rules.discovery.fitting import with_usual_options
 from rules.resolution.profiles import failures
@@ -28,7 +28,7 @@ _BY_TYPE = {"macaddr": "00:00:00:00:00:00", "point": "(0,0)", "xml": "", "tsvect
 _KEPT = Treatment(technique="keep")
 
 
-def usual_rule(info_type: InfoType) -> Written:
+def usual_rule(info_type: InfoType) -> WrittenRule:
     if info_type == InfoType.AUTH_TOKEN:
         return "token"
     return with_usual_options(DETECTORS[info_type].technique) if info_type in DETECTORS else "key"
@@ -40,8 +40,13 @@ class Suggester:
     profiles: Sequence[str]
 
     def first_that_works(
-        self, table: Table, column: Column, info_type: InfoType | None, wish: Written, failed: Collection[Written] = ()
-    ) -> Written | None:
+        self,
+        table: Table,
+        column: Column,
+        info_type: InfoType | None,
+        wish: WrittenRule,
+        failed: Collection[WrittenRule] = (),
+    ) -> WrittenRule | None:
         """Return the wish, or the nearest rule that masks and has not failed."""
         keyed = {name: _KEPT for key in table.unique_keys for name in key.columns}
         for written in self._candidates(table, column, _widened(wish) if self.profiles else wish):
@@ -57,7 +62,7 @@ class Suggester:
                 return written
         return None
 
-    def _candidates(self, table: Table, column: Column, wish: Written) -> Iterator[Written]:
+    def _candidates(self, table: Table, column: Column, wish: WrittenRule) -> Iterator[WrittenRule]:
         choice = self.catalogue.choices.get(table.name, {}).get(column.name)
         options = spelt_out(wish)
         if choice is None:
@@ -79,7 +84,7 @@ class Suggester:
         yield "key"
 
 
-def _other_shifts(table: Table, column: Column, options: dict[str, object]) -> Iterator[Written]:
+def _other_shifts(table: Table, column: Column, options: dict[str, object]) -> Iterator[WrittenRule]:
     """In a unique key, dates stay apart if those of one subject move alike. Near a check's bound, they move less."""
     plain = {name: value for name, value in options.items() if name != "by_value"}
     for key in table.unique_keys:
@@ -89,15 +94,15 @@ def _other_shifts(table: Table, column: Column, options: dict[str, object]) -> I
     yield {"technique": "generalize", "to": "month"} | {n: options[n] for n in ("order", "form") if n in options}
 
 
-def _without_nulls(case: dict[str, Any], column: Column) -> Written:
+def _without_nulls(case: dict[str, Any], column: Column) -> WrittenRule:
     blank = {"technique": "constant", "value": "\\x" if column.is_binary else _CONSTANTS.get(column.kind, "")}
     branches = [branch | {"then": blank} if branch["then"] == "nullify" else branch for branch in case["when"]]
     return case | {"when": branches}
 
 
-def _one_to_one(rule: Written) -> Written:
+def _one_to_one(rule: WrittenRule) -> WrittenRule:
     options = spelt_out(rule)
-    if Step.parse(rule).declaration.one_to_one:
+    if MaskingStep.parse(rule).declaration.one_to_one:
         return rule
     if options["technique"] == "case":
         branches = [branch | {"then": _one_to_one(branch["then"])} for branch in options["when"]]
@@ -111,7 +116,7 @@ def _one_to_one(rule: Written) -> Written:
     return "key"
 
 
-def _widened(rule: Written) -> Written:
+def _widened(rule: WrittenRule) -> WrittenRule:
     """A profile asks that text be searched for everything that discovery may have found in it."""
     options = spelt_out(rule)
     if options["technique"] == "redact" and "scope" in options:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from connections.catalogue import selection
 from connections.names import Place
 from masking.info_types import InfoType
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.applying.known_values import as_removed
 from rules.discovery.composing import composed
 from rules.discovery.decision import Decision, Review, redaction
@@ -33,10 +33,10 @@ class Draft:
     ) -> None:
         self._studies = {study.place: study for study in studies}
         self._emptied, self._references, self._suggester = emptied, references, suggester
-        self._failed: dict[Place, list[Written]] = defaultdict(list)
-        self._fitted: dict[Place, tuple[Decision, Written | None]] = {}
+        self._failed: dict[Place, list[WrittenRule]] = defaultdict(list)
+        self._fitted: dict[Place, tuple[Decision, WrittenRule | None]] = {}
 
-    def rule(self, study: Study) -> Written | None:
+    def rule(self, study: Study) -> WrittenRule | None:
         """Return None if no technique suits a column that may not be kept."""
         if self._parents_of(study) & set(self._emptied):
             return "nullify" if study.column.nullable else "keep"
@@ -57,7 +57,7 @@ class Draft:
         """Return the tables as a plan would have them. Those that are copied empty have their findings removed."""
         catalogue = self._suggester.catalogue
         labels = {place: composed(study).label for place, study in self._studies.items()}
-        rules: dict[str, dict[str, Written]] = {p.table: {} for p in self._studies if p.table not in self._emptied}
+        rules: dict[str, dict[str, WrittenRule]] = {p.table: {} for p in self._studies if p.table not in self._emptied}
         for place, study in self._studies.items():
             if place.table in rules and not self._parents_of(study) & rules.keys():
                 rules[place.table][place.column] = self.rule(study) or "keep"

@@ -4,11 +4,11 @@ import re
 
 from connections.tables import read_upload
 from governance.errors import Refusal
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.importers.draft import Draft, Untranslatable
 
 # Each algorithm under its names in the API and in the CSV.
-_EQUIVALENTS: list[tuple[str, Written]] = [
+_EQUIVALENTS: list[tuple[str, WrittenRule]] = [
     ("FirstNameLookup, FIRST NAME SL, dlpx-core:FirstName", "first_name"),
     ("LastNameLookup, LAST NAME SL, dlpx-core:LastName", "last_name"),
     ("FullNMLookup, FULL_NM_SL, LastCommaFirstLookup, LAST_COMMA_FIRST_SL, dlpx-core:FullName", "full_name"),
@@ -58,7 +58,7 @@ def read_inventory(content: bytes, draft: Draft) -> None:
             draft.give_up(f"{row['tablename']}.{row['columnname']}", why, table or row["tablename"], touched)
 
 
-def _rule_of(row: dict[str, str]) -> Written:
+def _rule_of(row: dict[str, str]) -> WrittenRule:
     algorithm, is_masked = _bare(row["algorithm"]), _IS_MASKED.get(row["ismasked"].lower())
     if not row["tablename"] or not row["columnname"]:
         raise Untranslatable("the row names no table or no column")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from connections.catalogue import Catalogue, Table
 from connections.names import Names
 from governance.errors import Refusal
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.rule import Rule
 from rules.spelling import TableNames, bare_name
 
@@ -21,7 +21,7 @@ class Draft:
         self._tables = {table.name: table for table in catalogue.tables} if catalogue else {}
         self._table_names = TableNames(self._tables)
         self._names: dict[str, Names] = {}
-        self._rules: dict[str, dict[str, Written]] = defaultdict(dict)
+        self._rules: dict[str, dict[str, WrittenRule]] = defaultdict(dict)
         self._left_open: dict[str | None, set[str]] = defaultdict(set)
 
     def table(self, written: str) -> str:
@@ -45,7 +45,7 @@ class Draft:
             raise Untranslatable(f"the source's table has no column {written}")
         return name
 
-    def rule(self, table: str, column: str, written: Written) -> None:
+    def rule(self, table: str, column: str, written: WrittenRule) -> None:
         """A mask wins over keep."""
         try:
             rule = Rule.parse(written).as_written()
@@ -72,7 +72,7 @@ class Draft:
         return {table: sorted(names) for table, names in found.items() if names}
 
     @property
-    def tables(self) -> dict[str, dict[str, Written]]:
+    def tables(self) -> dict[str, dict[str, WrittenRule]]:
         return {
             table: {
                 name: rule

@@ -9,7 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from masking.expressions import LONGEST, parse
-from masking.step import Written
+from masking.step import WrittenRule
 from rules.importers.draft import Draft, Untranslatable
 from rules.importers.parameter_files import Brackets, Part, keyword_of, listed_in, unquoted
 
@@ -180,7 +180,7 @@ def _compares_with_itself(test: exp.Expr) -> bool:
     return len(names) == 1 and None not in names and sum("is_bound" in side.meta for side in sides) == 1
 
 
-def rule_for(column: str, sql: str) -> Written:
+def rule_for(column: str, sql: str) -> WrittenRule:
     """A choice becomes `case`, so that an approver sees each branch and the leak scan reads those that keep."""
     tree = _tree(sql).unnest()
     if isinstance(tree, exp.Null):

@@ -19,8 +19,8 @@ from masking.context import Context, Resources
 from masking.detector import Likelihood
 from masking.errors import Unmaskable
 from masking.inspection.template import Template
-from masking.keys import KEY_BYTES, MaskingKey
-from masking.step import Step
+from masking.keys import KEY_BYTES, KeyMaterial
+from masking.step import MaskingStep
 from masking.techniques.redact import RedactOptions, redact
 from rules.inspection.name_model import NameModel, configured_model
 from rules.models import InspectionTemplate
@@ -82,7 +82,7 @@ def _state(template: InspectionTemplate) -> State:
     return state
 
 
-def redactions(rules: Iterable[Step]) -> list[RedactOptions]:
+def redactions(rules: Iterable[MaskingStep]) -> list[RedactOptions]:
     return [step.settings for rule in rules for step in rule.walk() if isinstance(step.settings, RedactOptions)]
 
 
@@ -107,8 +107,8 @@ def text_resources(templates: dict[str, InspectionTemplate], model: NameModel | 
     return Resources(templates=contents, find_entities=model.find_entities if model else None)
 
 
-def throwaway_key() -> MaskingKey:
-    return MaskingKey(secrets.token_bytes(KEY_BYTES))
+def throwaway_key() -> KeyMaterial:
+    return KeyMaterial(secrets.token_bytes(KEY_BYTES))
 
 
 class RedactionSpec(RedactOptions, frozen=True):

@@ -13,10 +13,10 @@ KEY_PURPOSE = "masking key"
 DEFAULT_KEY = "default"
 
 
-def key_from(text: str) -> keys.MaskingKey:
+def key_from(text: str) -> keys.KeyMaterial:
     if not re.fullmatch(f"[0-9a-fA-F]{{{2 * keys.KEY_BYTES}}}", text.strip()):
         raise Refusal("A masking key's secret must be 64 hexadecimal digits, as openssl rand -hex 32 makes them.")
-    return keys.MaskingKey(bytes.fromhex(text.strip()))
+    return keys.KeyMaterial(bytes.fromhex(text.strip()))
 
 
 class KeyQuerySet(models.QuerySet["MaskingKey"]):
@@ -48,7 +48,7 @@ class MaskingKey(models.Model):
     def reference(self) -> str:
         return self.sealed_secret if is_reference(self.sealed_secret) else ""
 
-    def open(self) -> keys.MaskingKey:
+    def open(self) -> keys.KeyMaterial:
         key = key_from(unseal(self.sealed_secret, purpose=KEY_PURPOSE))
         if self.reference and key.fingerprint != self.fingerprint:
             raise Refusal(

@@ -7,7 +7,7 @@ from connections.catalogue import Table
 from connections.names import Names, Place
 from governance.errors import Refusal
 from masking.expressions import parse
-from masking.step import Step, Written
+from masking.step import MaskingStep, WrittenRule
 from masking.techniques.computed import CASE
 from rules.treatment import Treatment
 
@@ -33,7 +33,7 @@ def conditional_treatment(place: Place, table: Table, branches: Sequence[Branch]
     for branch in needed:
         _check_followable(place, branch, room)
     try:
-        step = Step.parse(_written_case(needed, own))
+        step = MaskingStep.parse(_written_case(needed, own))
     except ValueError:
         raise Refusal(
             f"{place} has more references, or deeper rules, than one rule can hold. "
@@ -71,11 +71,11 @@ def _check_followable(place: Place, branch: Branch, room: int | None) -> None:
         )
 
 
-def _written(treatment: Treatment) -> Written:
-    return Step(technique=treatment.technique, options=treatment.options).as_written()
+def _written(treatment: Treatment) -> WrittenRule:
+    return MaskingStep(technique=treatment.technique, options=treatment.options).as_written()
 
 
-def _written_case(branches: Sequence[Branch], own: Treatment | None) -> Written:
+def _written_case(branches: Sequence[Branch], own: Treatment | None) -> WrittenRule:
     entries = [{"if": branch.condition, "then": _written(branch.treatment)} for branch in branches]
     otherwise = _written(own) if own else None
     if isinstance(otherwise, dict) and otherwise["technique"] == CASE.name and "domain" not in otherwise:
@@ -87,7 +87,7 @@ def _written_case(branches: Sequence[Branch], own: Treatment | None) -> Written:
 
 
 def _columns_read(
-    place: Place, table: Table, branches: Sequence[Branch], own: Treatment | None, step: Step
+    place: Place, table: Table, branches: Sequence[Branch], own: Treatment | None, step: MaskingStep
 ) -> dict[str, str]:
     names = Names((column.name for column in table.stored_columns), ignore_case=True)
     found = dict(own.columns_read) if own else {}

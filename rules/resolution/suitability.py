@@ -28,7 +28,8 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
             yield f"{place} cannot take {treatment.technique}, because {cause}. Use {_choice(techniques_for(column))}."
         else:
             yield from (
-                f"{place} cannot take its rule, because {why}. Change the rule." for why in treatment.misfits(column)
+                f"{place} cannot take its rule, because {why}. Change the rule."
+                for why in treatment.incompatibilities(column)
             )
     # A computed column is only as distinct as what it is computed from.
     keys = [

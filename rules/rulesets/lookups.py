@@ -7,7 +7,7 @@ from django.db import models
 
 from connections.models import Connection
 from connections.names import Place
-from masking.step import Step
+from masking.step import MaskingStep
 from masking.techniques.redact import RedactOptions
 from masking.techniques.substitute import BUILT_IN, SubstituteOptions
 from rules.models import Dictionary, InspectionTemplate, Ruleset
@@ -28,7 +28,7 @@ def lookups_in(tables: Mapping[str, WrittenTable]) -> Iterator[Lookup]:
             yield from (Lookup(Place(table, column), *named) for step in steps for named in _named_by(step))
 
 
-def _named_by(step: Step) -> Iterator[tuple[type[models.Model], str]]:
+def _named_by(step: MaskingStep) -> Iterator[tuple[type[models.Model], str]]:
     options = step.settings
     if isinstance(options, RedactOptions) and options.template:
         yield InspectionTemplate, options.template

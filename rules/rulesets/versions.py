@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from governance.audit.wording import in_words
 from governance.errors import NotFound
-from masking.options import Options
-from masking.step import Step, Written
+from masking.options import BaseOptions
+from masking.step import MaskingStep, WrittenRule
 from masking.technique import Residue
 from rules.models import Ruleset
 from rules.references import Reference
@@ -49,7 +49,7 @@ def tables_at(ruleset: Ruleset, number: int) -> dict[str, WrittenTable]:
     return {name: written for name, written in tables.items() if written}
 
 
-def last_rules(ruleset: Ruleset, table: str) -> dict[str, Written]:
+def last_rules(ruleset: Ruleset, table: str) -> dict[str, WrittenRule]:
     """Return the rules that a table had when it was last copied with its rows."""
     for changes in ruleset.versions.reverse().values_list("changes", flat=True).iterator():
         if isinstance(rules := changes.get(table), dict):
@@ -111,7 +111,7 @@ def exposes_more(before: Rule, now: Rule) -> bool:
 
 def _hides_as_much(before: object, now: object) -> bool:
     """Compare two rules, or like parts of their options. A change that is not known to be safe counts as unsafe."""
-    if isinstance(before, Step) and isinstance(now, Step):
+    if isinstance(before, MaskingStep) and isinstance(now, MaskingStep):
         if before.technique != now.technique:
             return now.declaration.residue < before.declaration.residue
         return _hides_as_much(before.settings, now.settings)
@@ -127,7 +127,7 @@ def _hides_as_much(before: object, now: object) -> bool:
 def _is_safer(before: BaseModel, now: BaseModel, option: str) -> bool:
     old = getattr(before, option)
     new = getattr(now, option)
-    if not isinstance(now, Options) or old is None or new is None:
+    if not isinstance(now, BaseOptions) or old is None or new is None:
         return False
     return (option in now.higher_hides_more and new > old) or (option in now.lower_hides_more and new < old)
 

@@ -11,7 +11,7 @@ from connections.catalogue import Column
 from connections.names import Place
 from connections.stores.reading import Reader, positional
 from connections.stores.writing import Loader
-from masking.context import Ledger
+from masking.context import MaskingStats
 from rules.applying.batch import Batch, MaskingContext
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import LeakScan
@@ -37,11 +37,11 @@ class Masker:
     def mask(self, cells: pl.DataFrame, scan: LeakScan) -> MaskedBatch:
         """The result may be written only if the scan then has no leaks."""
         batch, written, keys = self._batch(cells), [], {}
-        ledgers: dict[Place, Ledger] = {}
+        column_stats: dict[Place, MaskingStats] = {}
         for column, treatment in self.treated.columns:
             written.append(self._written(batch, column))
             if treatment.masks:
-                ledgers[Place(self.treated.name, column.name)] = batch.ledger(column.name)
+                column_stats[Place(self.treated.name, column.name)] = batch.stats(column.name)
             if treatment.declaration.hides_order and not self.keeps_order:
                 keys[column.name] = batch.masked(column.name)
         scan.observe(batch)
@@ -52,9 +52,9 @@ class Masker:
         return MaskedBatch(
             frame,
             cells.height,
-            filled=Counter({place: ledger.filled for place, ledger in ledgers.items()}),
-            missed=Counter({place: ledger.missed for place, ledger in ledgers.items()}),
-            echoed=Counter({place: ledger.echoed for place, ledger in ledgers.items()}),
+            filled=Counter({place: stats.filled for place, stats in column_stats.items()}),
+            missed=Counter({place: stats.missed for place, stats in column_stats.items()}),
+            echoed=Counter({place: stats.echoed for place, stats in column_stats.items()}),
         )
 
     def mask_only(self, cells: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
 
-from masking.options import Options
+from masking.options import BaseOptions
 from masking.technique import Residue, Technique
 from masking.techniques.keep import KEEP
 from rules.treatment import TreatedTable, Treatment
@@ -42,8 +42,8 @@ _DECLARATIONS = {
 
 class EngineTreatment(Treatment, frozen=True):
     @cached_property
-    def settings(self) -> Options:
-        return Options()
+    def settings(self) -> BaseOptions:
+        return BaseOptions()
 
     @cached_property
     def declaration(self) -> Technique:

@@ -100,7 +100,7 @@ def _texts_left(batch: Batch, name: str) -> Iterator[tuple[int, pl.Series]]:
         yield from ((row, texts.slice(row, 1)) for row in range(len(texts)) if texts[row])
         return
     by_row = defaultdict(list)
-    for rows, texts in batch.ledger(name).unreplaced:
+    for rows, texts in batch.stats(name).unreplaced:
         for row, text in zip(rows, texts, strict=True):
             by_row[int(row)].append(text)
     yield from ((row, pl.Series(texts, dtype=pl.String)) for row, texts in by_row.items())

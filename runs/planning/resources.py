@@ -20,7 +20,7 @@ from connections.stores.capabilities import (
 from governance.audit.chain import subject_of
 from governance.errors import Problems, Refusal, collecting
 from masking.context import Resources
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
 from rules.dictionaries import dictionary_at, entries_of
 from rules.inspection.services import digest_of, needs_of, redactions, text_resources
@@ -44,7 +44,7 @@ class Pins:
 
 
 def pin(
-    tables: Sequence[TreatedTable], order: Order, key: MaskingKey, target_identity: str, problems: Problems
+    tables: Sequence[TreatedTable], order: Order, key: KeyMaterial, target_identity: str, problems: Problems
 ) -> Pins:
     uses = [
         (Place(treated.name, column.name), column, step.settings)
@@ -104,7 +104,7 @@ def text_resources_of(plan: Plan) -> Resources:
     return now.for_text
 
 
-def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: MaskingKey, chosen: str) -> PinnedDictionary:
+def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: KeyMaterial, chosen: str) -> PinnedDictionary:
     origin = f"{dictionary.table} of {Endpoint.of(dictionary.connection).in_words}" if dictionary.connection else ""
     return PinnedDictionary(
         origin=origin, entries=len(entries), digest=contents_digest(entries, key), connection=chosen if origin else ""
@@ -124,7 +124,7 @@ def _misfits(column: Column, options: SubstituteOptions, entries: pl.DataFrame) 
         yield f"{name} has some {values.name} twice, so it cannot give unique values. Remove the repeats."
 
 
-def open_resources(plan: Plan, key: MaskingKey, stack: ExitStack) -> tuple[Resources, Assignments]:
+def open_resources(plan: Plan, key: KeyMaterial, stack: ExitStack) -> tuple[Resources, Assignments]:
     entries, storages = {}, {}
     for name, pinned in plan.dictionaries.items():
         dictionary = dictionary_at(name, pinned.connection)

@@ -4,7 +4,7 @@ import pytest
 
 from masking.columns import ColumnKind
 from masking.errors import Unmaskable
-from masking.step import Step
+from masking.step import MaskingStep
 from tests.support.masks import mask, mask_one
 
 DAY = date(2020, 1, 31)
@@ -76,6 +76,6 @@ def test_an_unknown_month_or_day_is_taken_for_the_first():
 
 def test_by_value_ignores_whose_date_it_is():
     assert mask("date_shift", [str(DAY)] * 2, subjects=["1", "2"], by_value=True) == mask("date_shift", [str(DAY)] * 2)
-    assert not Step.parse({"technique": "date_shift", "by_value": True}).declaration.has_subject
+    assert not MaskingStep.parse({"technique": "date_shift", "by_value": True}).declaration.has_subject
     with pytest.raises(ValueError, match="not both"):
-        Step.parse({"technique": "date_shift", "by_value": True, "subject": "id"})
+        MaskingStep.parse({"technique": "date_shift", "by_value": True, "subject": "id"})

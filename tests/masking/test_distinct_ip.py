@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 
-from masking.step import Step
+from masking.step import MaskingStep
 from tests.support.masks import mask, mask_one
 
 
@@ -11,7 +11,7 @@ def test_ipv4_is_as_without_the_option_also_in_hex():
     usual = mask_one("ip", "203.0.113.7")
     results = mask("ip", ["203.0.113.7", "::ffff:203.0.113.7", "CB007107"], distinct=True)
     assert results == [usual, f"::ffff:{usual}", f"{int(ip_address(usual)):08X}"]
-    assert Step.parse({"technique": "ip", "distinct": True}).declaration.one_to_one
+    assert MaskingStep.parse({"technique": "ip", "distinct": True}).declaration.one_to_one
 
 
 def test_ipv6_addresses_stay_different_addresses():

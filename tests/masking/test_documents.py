@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 from connections.catalogue import Column
 from masking.context import Context
+from masking.documents.decoding import decodings_of
 from masking.documents.reader import EVERY_FORMAT, Documents
-from masking.documents.readings import readings
 from masking.errors import Unmaskable
-from masking.step import Step
+from masking.step import MaskingStep
 from tests.support.masks import KEY, mask, mask_one
 
 EMAIL = "jürgen.quill@northmail.org"
@@ -209,12 +209,14 @@ def test_a_cell_that_expands_or_nests_past_the_limits_is_refused():
     ],
 )
 def test_a_reading_shows_the_text_however_it_is_wrapped(cell):
-    assert any("Ida Quill" in text for reading in readings(pl.Series([cell])) for text in reading.texts)
+    assert any("Ida Quill" in text for reading in decodings_of(pl.Series([cell])) for text in reading.texts)
 
 
 def in_binary(rule, *cells, width=None):
     column = Column(name="value", type="varbinary", kind="other", max_length=width)
-    masked = Step.parse(rule).apply_inside(pl.Series(["\\x" + cell.hex() for cell in cells]), Context(KEY, column))
+    masked = MaskingStep.parse(rule).apply_inside(
+        pl.Series(["\\x" + cell.hex() for cell in cells]), Context(KEY, column)
+    )
     return [bytes.fromhex(cell[2:]) for cell in masked]
 
 

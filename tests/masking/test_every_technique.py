@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from masking.context import Context
 from masking.examples import TypedRow
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from masking.reference import reference_page
-from masking.step import Step
+from masking.step import MaskingStep
 from masking.techniques import TECHNIQUES
 from tests.support.masks import KEY, mask
 
@@ -63,7 +63,7 @@ def test_a_result_depends_on_nothing_but_its_value(name, originals):
 @pytest.mark.parametrize("name", sorted(set(MASKS) - KEYLESS))
 def test_another_key_gives_other_results(name):
     originals = [TECHNIQUES[name].example]
-    assert len({masked(name, originals, key=MaskingKey(bytes([n]) * 32))[0] for n in range(5)}) > 3
+    assert len({masked(name, originals, key=KeyMaterial(bytes([n]) * 32))[0] for n in range(5)}) > 3
 
 
 @pytest.mark.parametrize("name", [name for name in MASKS if not TECHNIQUES[name].sets_length])
@@ -101,8 +101,8 @@ def test_spaces_round_a_value_do_not_change_its_mask(name):
 def test_values_that_came_through_are_counted_unless_they_hold_nothing():
     same = pl.Series(["--", "", None, "42", "abc"])
     context = Context(KEY, row=TypedRow({"value": same}))
-    Step.parse({"technique": "expression", "sql": "LOWER(value)"}).apply(same, context)
-    assert (context.ledger.filled, context.ledger.missed) == (3, 2)
+    MaskingStep.parse({"technique": "expression", "sql": "LOWER(value)"}).apply(same, context)
+    assert (context.stats.filled, context.stats.missed) == (3, 2)
 
 
 def test_nullify_leaves_nothing():

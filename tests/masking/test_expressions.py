@@ -1,7 +1,7 @@
 import pytest
 
 from masking.errors import Unmaskable
-from masking.step import Step
+from masking.step import MaskingStep
 from tests.support.masks import mask, mask_one
 
 ROW = {"n": ["7"], "price": ["12.50"], "born": ["1984-03-17"], "kind": [" SSN "], "gone": [None], "odd name": ["x"]}
@@ -64,7 +64,7 @@ def test_results(sql, result):
 )
 def test_what_is_not_row_wise_is_refused(sql):
     with pytest.raises(ValueError, match=r"^sql: "):
-        Step.parse({"technique": "expression", "sql": sql})
+        MaskingStep.parse({"technique": "expression", "sql": sql})
 
 
 def test_the_first_condition_that_holds_counts():
@@ -104,4 +104,4 @@ def test_deep_rules_are_refused():
     for _ in range(6):
         rule = {"technique": "regex", "pattern": "a", "then": rule}
     with pytest.raises(ValueError, match="nested more than 5"):
-        Step.parse(rule)
+        MaskingStep.parse(rule)

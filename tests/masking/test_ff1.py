@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from masking import ff1
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 
 # The inputs and results of NIST's nine FF1 samples for SP 800-38G.
 NIST_KEY = bytes.fromhex("2B7E151628AED2A6ABF7158809CF4F3CEF4359D8D580AA4F7F036D6F04FC6A94")
@@ -24,7 +24,7 @@ NIST_RESULTS = {
 def encrypt(secret, radix, length, number, tweak):
     base = radix ** (length - length // 2)
     halves = (np.array([half], np.uint64) for half in divmod(number, base))
-    left, right = ff1.encrypt(MaskingKey(secret), radix, length, *halves, tweak)
+    left, right = ff1.encrypt(KeyMaterial(secret), radix, length, *halves, tweak)
     return int(left[0]) * base + int(right[0])
 
 
@@ -58,7 +58,7 @@ def test_radix_two_follows_the_standard(bits, number, tweak):
 
 def test_each_row_may_have_its_own_tweak():
     zeros, tweaks = np.zeros(2, np.uint64), np.array([[1] * 8, [2] * 8], np.uint8)
-    left, right = ff1.encrypt(MaskingKey(NIST_KEY), 2, 40, zeros, zeros, tweaks)
+    left, right = ff1.encrypt(KeyMaterial(NIST_KEY), 2, 40, zeros, zeros, tweaks)
     assert (left << np.uint64(20) | right).tolist() == [by_the_book(NIST_KEY, 2, 40, 0, bytes(t)) for t in tweaks]
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from masking.columns import ColumnKind
 from masking.errors import Unmaskable
-from masking.step import Step
+from masking.step import MaskingStep
 from masking.techniques import TECHNIQUES
 from masking.words import Locale, us_places, words
 from tests.support.masks import mask, mask_one
@@ -191,4 +191,4 @@ def test_a_domain_is_a_key_space_of_its_own():
 )
 def test_a_bad_option_is_refused_with_its_place(rule, said):
     with pytest.raises(ValueError, match=re.escape(said)):
-        Step.parse(rule)
+        MaskingStep.parse(rule)

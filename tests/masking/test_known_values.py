@@ -10,16 +10,16 @@ from masking.known.index import KnownValues
 from masking.known.origin import Origin, Rarity
 from masking.known.search import find_known, searchable
 from masking.known.selection import distinctive
-from masking.step import Step
+from masking.step import MaskingStep
 from tests.support.masks import KEY, mask_one
 
 LOGIN = {"technique": "username", "keep_form": True}
 
 
 def knowing(rule, *values, known=None):
-    step, known = Step.parse(rule), KnownValues() if known is None else known
+    step, known = MaskingStep.parse(rule), KnownValues() if known is None else known
     for found in distinctive(pl.Series(values), step.declaration.info_type):
-        own = Step.parse(found.technique) if found.technique else step
+        own = MaskingStep.parse(found.technique) if found.technique else step
         known.add(found.values, Origin("person.column", found.info_type, found.rarity, own.model_dump_json(), KEY))
     return known
 
@@ -31,7 +31,9 @@ def found_in(text, known):
 
 def redacted(text, known, **options):
     context = Context(KEY, resources=Resources(known_values=lambda texts: known))
-    return Step.parse({"technique": "redact", "scope": "known", **options}).apply(pl.Series([text]), context).item()
+    return (
+        MaskingStep.parse({"technique": "redact", "scope": "known", **options}).apply(pl.Series([text]), context).item()
+    )
 
 
 @pytest.mark.parametrize(
@@ -153,4 +155,4 @@ def test_past_its_bound_it_refuses_and_repeats_do_not_count(monkeypatch):
 def test_a_token_masks_alike_with_and_without_its_signs():
     assert mask_one("token", "$-9f86d081884c7d659a2feaa0") == "$-" + mask_one("token", "9f86d081884c7d659a2feaa0")
     assert set(mask_one("token", "HVHSZAL7VBFRDLL73ZTJRTDZZT5OQMEB")) <= set("ABCDEFGHIJKLMNOPQRSTUVWXYZ234567")
-    assert Step.parse("token").declaration.info_type == InfoType.AUTH_TOKEN
+    assert MaskingStep.parse("token").declaration.info_type == InfoType.AUTH_TOKEN

@@ -6,7 +6,7 @@ import pytest
 
 from masking.columns import ColumnKind, ColumnType
 from masking.errors import Unmaskable
-from masking.step import Step
+from masking.step import MaskingStep
 from tests.support.masks import mask, mask_one
 
 INT = {"kind": ColumnKind.INTEGER, "limit": 2**31}
@@ -19,8 +19,8 @@ FORMS = {
 }
 
 
-def misfits(column, **rule):
-    return " ".join(Step.parse(rule).misfits(ColumnType(**column)))
+def incompatibilities(column, **rule):
+    return " ".join(MaskingStep.parse(rule).incompatibilities(ColumnType(**column)))
 
 
 @pytest.mark.parametrize(
@@ -45,10 +45,10 @@ def test_numbers_stay_distinct_and_fit(name):
 
 
 def test_columns_that_cannot_hold_the_results_are_refused():
-    assert "key always fits" in misfits(INT, technique="phone")
-    assert "key always fits" in misfits(INT, technique="card")
-    assert not misfits(INT, technique="ssn")
-    assert "decimals" in misfits({"kind": ColumnKind.DECIMAL, "scale": 2}, technique="ssn")
+    assert "key always fits" in incompatibilities(INT, technique="phone")
+    assert "key always fits" in incompatibilities(INT, technique="card")
+    assert not incompatibilities(INT, technique="ssn")
+    assert "decimals" in incompatibilities({"kind": ColumnKind.DECIMAL, "scale": 2}, technique="ssn")
     with pytest.raises(Unmaskable, match="not whole"):
         mask("ssn", ["1.5"], kind=ColumnKind.DECIMAL)
 
@@ -85,9 +85,9 @@ def test_a_number_that_is_no_date_is_scrambled_and_fits(form):
 
 
 def test_a_date_in_a_number_needs_a_form_that_fits():
-    assert "needs a form" in misfits(INT, technique="date_shift")
-    assert "needs a form" in misfits(INT, technique="generalize", to="year")
-    assert "too small" in misfits(INT, technique="date_shift", form="unix_milliseconds")
-    assert "not for date" in misfits({"kind": ColumnKind.DATE}, technique="date_shift", form="yyyymmdd")
-    assert not misfits(INT, technique="generalize", to="year", form="yyyymmdd")
-    assert not misfits(INT, technique="generalize", to="age")
+    assert "needs a form" in incompatibilities(INT, technique="date_shift")
+    assert "needs a form" in incompatibilities(INT, technique="generalize", to="year")
+    assert "too small" in incompatibilities(INT, technique="date_shift", form="unix_milliseconds")
+    assert "not for date" in incompatibilities({"kind": ColumnKind.DATE}, technique="date_shift", form="yyyymmdd")
+    assert not incompatibilities(INT, technique="generalize", to="year", form="yyyymmdd")
+    assert not incompatibilities(INT, technique="generalize", to="age")

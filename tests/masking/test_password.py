@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from masking.password_hashes import ALL_SCHEMES
-from masking.step import Step
+from masking.step import MaskingStep
 from tests.support.masks import mask, mask_one
 from tests.support.sqlite import SqliteFile
 
@@ -19,7 +19,7 @@ def test_further_schemes_are_scrambled_without_the_option():
 
 
 def test_no_hash_outgrows_its_column():
-    width = Step.parse({"technique": "password", "all_schemes": True}).declaration.min_width
+    width = MaskingStep.parse({"technique": "password", "all_schemes": True}).declaration.min_width
     assert max(len(hasher(b"word")) for hasher in ALL_SCHEMES.values()) <= width
     short, usual = mask("password", ["scrypt:1$ab$cd", "$P$B" + "x" * 30], all_schemes=True, width=120)
     assert len(short) == len("scrypt:1$ab$cd")

@@ -3,10 +3,10 @@ import polars as pl
 from masking.columns import ColumnKind, ColumnType
 from masking.context import Context
 from masking.examples import TypedRow
-from masking.keys import MaskingKey
-from masking.step import Step
+from masking.keys import KeyMaterial
+from masking.step import MaskingStep
 
-KEY = MaskingKey(bytes(range(32)))
+KEY = KeyMaterial(bytes(range(32)))
 
 
 def mask(
@@ -31,7 +31,7 @@ def mask(
     subjects = None if subjects is None else pl.Series(subjects, dtype=pl.String)
     column = ColumnType(kind=kind, max_length=max_length, limit=limit)
     context = Context(key, column, width, subjects, TypedRow(columns), code_page=code_page)
-    return Step.parse({"technique": name, **options}).apply(columns["value"], context).to_list()
+    return MaskingStep.parse({"technique": name, **options}).apply(columns["value"], context).to_list()
 
 
 def mask_one(name, value, /, **options):

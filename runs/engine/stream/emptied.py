@@ -7,7 +7,7 @@ from connections.catalogue import Catalogue, Selection
 from connections.stores.capabilities import Source
 from connections.stores.cdc.changes import Feed, SchemaChanged
 from connections.stores.reading import Reader
-from masking.keys import MaskingKey
+from masking.keys import KeyMaterial
 from rules.applying.known_values import KnownSource
 from runs.engine.progress import Progress
 from runs.plan import Plan
@@ -26,7 +26,7 @@ def only(catalogue: Catalogue, names: Collection[str]) -> Catalogue:
 class EmptiedTables:
     """Those whose changes the source sends are watched. The others are read again before a text is searched."""
 
-    def __init__(self, plan: Plan, known: KnownSource, key: MaskingKey, source: Source, progress: Progress) -> None:
+    def __init__(self, plan: Plan, known: KnownSource, key: KeyMaterial, source: Source, progress: Progress) -> None:
         self._plan = plan
         self._known = known
         self._key = key

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from masking.documents.escapes import Unescaped
-from masking.documents.format import Role
+from masking.documents.format import PartRole
 from masking.documents.reader import MOST_LAYERS, WRAPPERS, Documents
 from masking.documents.wrappers import BYTES_PATTERN
 from masking.inspection.corpus import Corpus
@@ -18,27 +18,27 @@ _PRINTABLE_RUN = re.compile(rb"[\x20-\x7e]{10,}")
 
 
 @dataclass(frozen=True)
-class Reading:
+class DecodedTexts:
     texts: pl.Series
     opaque_cells: int = 0
     """This counts the cells that were bytes in which only stray text could be read."""
 
 
-def readings(texts: pl.Series, depth: int = 0) -> Iterator[Reading]:
+def decodings_of(texts: pl.Series, depth: int = 0) -> Iterator[DecodedTexts]:
     """Yield the texts, and what they stand for once their wrappers and escapes are undone."""
     leaves = Documents(texts, WRAPPERS).leaves
-    opaque = leaves.filter(pl.col("role") == Role.AMONG_OPAQUE)["row"].n_unique()
+    opaque = leaves.filter(pl.col("role") == PartRole.AMONG_OPAQUE)["row"].n_unique()
     # A token that happens to read as base64 is itself a value.
     wrapped = texts.gather(leaves.filter(pl.col("format") != "")["row"].unique())
-    yield Reading(
+    yield DecodedTexts(
         pl.concat([leaves["text"], wrapped.filter(~wrapped.str.contains(BYTES_PATTERN)).alias("text")]), opaque
     )
     stray = _inside_broken_runs(leaves["text"])
     if len(stray):
-        yield Reading(stray)
+        yield DecodedTexts(stray)
     unescaped = Unescaped(Corpus(leaves["text"]))
     if len(unescaped.rows) and depth < MOST_LAYERS:
-        yield from readings(unescaped.corpus.texts, depth + 1)
+        yield from decodings_of(unescaped.corpus.texts, depth + 1)
 
 
 def _inside_broken_runs(texts: pl.Series) -> pl.Series:

@@ -13,13 +13,13 @@ from masking.shapes import scramble
 
 _PLAIN = r"^[-+]?[0-9]{1,18}(?:\.[0-9]+)?$"
 _EXPONENT = r"^[-+]?[0-9.]+[eE][-+]?[0-9]{1,3}$|^[-+]?[0-9]{19,}(?:\.[0-9]+)?$"
-_DRESSED = (
+_FORMATTED = (
     r"^(?P<before>[^\pL0-9+-]*|[A-Z]{3} ?)"
     r"(?P<number>[-+]?[0-9](?:[0-9.,' \x{a0}\x{202f}]{0,20}[0-9])?)(?P<after> ?[^0-9\s]{0,5})$"
 )
 _MOST_DECIMALS = 9
 
-Change = Callable[[Array, Array, Array], Array]
+NumberChange = Callable[[Array, Array, Array], Array]
 """Such a function returns new numbers, given numbers, the unit of each one's last digit, and two random words each."""
 
 
@@ -29,7 +29,7 @@ def decimals_in(*numbers: object) -> int:
 
 
 def map_numbers(
-    values: pl.Series, context: Context, change: Change, *, decimals: int | None = None, fewest: int = 0
+    values: pl.Series, context: Context, change: NumberChange, *, decimals: int | None = None, fewest: int = 0
 ) -> pl.Series:
     """Replace each number with what `change` returns for it, written in the same way.
 
@@ -60,8 +60,8 @@ def map_numbers(
         numbers = texts.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
         return pl.Series(changed(numbers, np.full(len(texts), 300))).cast(pl.String)
 
-    def dressed(texts: pl.Series) -> pl.Series:
-        parts = texts.str.extract_groups(_DRESSED).struct.unnest()
+    def formatted(texts: pl.Series) -> pl.Series:
+        parts = texts.str.extract_groups(_FORMATTED).struct.unnest()
         digits = parts["number"].str.replace_all(r"[' \x{a0}\x{202f}]", "")
         if digits.str.contains("^[-+]?[1-9][0-9]{0,2},[0-9]{3}$").any():
             raise Unmaskable(
@@ -88,7 +88,7 @@ def map_numbers(
 
     def others(texts: pl.Series) -> pl.Series:
         def rest(some: pl.Series) -> pl.Series:
-            return where(some, some.str.contains(_DRESSED), dressed, lambda unread: scramble(unread, context.key))
+            return where(some, some.str.contains(_FORMATTED), formatted, lambda unread: scramble(unread, context.key))
 
         return where(texts, texts.str.contains(_EXPONENT), huge, rest)
 
