@@ -59,7 +59,7 @@ class ReferenceForm(forms.Form):
     def clean(self) -> None:
         if self.errors:
             return
-        given = self.cleaned_data | {"when": self.cleaned_data["when"] or None}
+        given: dict[str, Any] = self.cleaned_data | {"when": self.cleaned_data["when"] or None}
         given["columns"], given["parent_columns"] = zip(*self.pairs, strict=True)
         if not all(map(all, self.pairs)):
             raise forms.ValidationError("Choose both a column and the parent column that it refers to.")

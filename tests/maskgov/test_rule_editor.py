@@ -151,6 +151,24 @@ def test_the_editor_says_why_there_is_no_example_and_fits_a_phone(site):
         expect(engineers_row.locator("output")).to_contain_text("it takes the engineer role")
 
 
+def test_keeping_the_rest_passes_over_what_an_import_masked(site):
+    inventory = b"Table Name,Column Name,Algorithm,Is Masked\nP,NUMBER,OUR OWN,true\n"
+    with chromium() as visitors:
+        page = visitors.log_in(site.url, "engineer")
+        for link in ("Rulesets", "Import"):
+            follow(page, link)
+        page.get_by_label("File", exact=True).set_input_files(
+            {"name": "i.csv", "mimeType": "text/csv", "buffer": inventory}
+        )
+        fill(page, name_of_the_new_ruleset="old", source="hr")
+        press(page, "Import")
+        for link in ("Review the rules", "p.csv"):
+            follow(page, link)
+        press(page, "Set the remaining columns to keep")
+        expect(page.get_by_label("Rule for kind")).to_have_value("keep")
+        expect(page.get_by_label("Rule for number")).to_have_value("")
+
+
 def test_references_are_accepted_added_and_removed(install):
     site = install()
     site.add_users("engineer")
