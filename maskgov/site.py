@@ -10,9 +10,7 @@ from django.urls import URLPattern, URLResolver, path, reverse
 from governance.audit.chain import audited, record
 from governance.signin.forms import PasswordChangeForm
 from governance.web.shortcuts import actor_of
-from maskgov import reports
 from maskgov.dashboard.home import home_of
-from runs.admin.preview_page import preview_page
 
 
 class AdminSite(admin.AdminSite):
@@ -20,6 +18,10 @@ class AdminSite(admin.AdminSite):
     enable_nav_sidebar = final_catch_all_view = False
 
     def get_urls(self) -> list[URLPattern | URLResolver]:
+        # Importing an app's admin registers its models with this site, which must exist by then.
+        from maskgov import reports
+        from runs.admin.preview_page import preview_page
+
         unused = ("app_list", "autocomplete", "jsi18n", "view_on_site")
         return [
             path("preview/", self.admin_view(preview_page), name="preview"),
