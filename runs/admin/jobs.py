@@ -25,7 +25,7 @@ from runs.admin.request_form import RequestForm
 from runs.admin.task_values import fingerprint_of_values, save_as_task, save_values, values_from
 from runs.jobs import services as jobs
 from runs.jobs.delphix_ties import approve_tie, wanted_tie
-from runs.jobs.parameters import Order
+from runs.jobs.parameters import BoundJob
 from runs.lifecycle import run_requests
 from runs.models import Job, Run, Task
 from runs.models.jobs import TARGET_FIELDS
@@ -300,15 +300,15 @@ class JobAdmin(ServiceAdmin[Job]):
             proposal = run_requests.preview_plan(actor=actor, job=job, spec=spec, task=task)
             return plan_in_words(proposal.plan, proposal.notes)
         if action == "preview" and form.catalogue and form.catalogue.tables:
-            order = Order(job, values)
+            bound = BoundJob(job, values)
             table = given.get("preview_table") or form.catalogue.tables[0].name
-            rules, dictionaries = order.rules(form.catalogue), order.dictionary_connection
+            rules, dictionaries = bound.rules(form.catalogue), bound.dictionary_connection
             return laid_out(
                 preview_with(
                     actor=actor,
-                    source=order.source,
+                    source=bound.source,
                     rules=rules,
-                    references=order.references,
+                    references=bound.references,
                     table=table,
                     rows=5,
                     dictionary_connection=dictionaries,

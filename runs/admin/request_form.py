@@ -19,7 +19,7 @@ from rules.admin.controls import rule_from
 from rules.resolution.resolver import Resolution
 from rules.resolution.suitability import techniques_for
 from rules.rule import EMPTY
-from runs.jobs.parameters import Order
+from runs.jobs.parameters import BoundJob
 from runs.models import Job
 from runs.models.jobs import Kind, parameter_in
 
@@ -63,17 +63,17 @@ class RequestForm:
         ):
             return None
         with collecting(self.problems):
-            identify(source := Order(self.job, self._values).source)
+            identify(source := BoundJob(self.job, self._values).source)
             return read_catalogue(source, selection([]))
         return None
 
     @cached_property
     def catalogue(self) -> Catalogue | None:
         """Of the chosen tables. None until they are."""
-        order, whole = Order(self.job, self._values), self._whole_source
-        if not whole or (self.job.tables and not any(order.tables)):
+        bound, whole = BoundJob(self.job, self._values), self._whole_source
+        if not whole or (self.job.tables and not any(bound.tables)):
             return None
-        return whole.model_copy(update={"tables": tuple(t for t in whole.tables if t.name in selection(order.tables))})
+        return whole.model_copy(update={"tables": tuple(t for t in whole.tables if t.name in selection(bound.tables))})
 
     @cached_property
     def form(self) -> forms.Form:

@@ -77,7 +77,7 @@ def _checked_rules(work: Work, written: dict[str, Any]) -> Tables:
     return tables
 
 
-def laid_over(base: Mapping[str, WrittenTable], extra: Mapping[str, WrittenTable], *, ignore_case: bool) -> Tables:
+def overlay_rules(base: Mapping[str, WrittenTable], extra: Mapping[str, WrittenTable], *, ignore_case: bool) -> Tables:
     """Column by column."""
     tables, names = dict(base), Names(base, ignore_case=ignore_case)
     for written, rules in extra.items():
@@ -91,7 +91,7 @@ def laid_over(base: Mapping[str, WrittenTable], extra: Mapping[str, WrittenTable
 
 
 @dataclass(frozen=True)
-class Order:
+class BoundJob:
     job: Job
     values: dict[str, Any]
     """It may lack some while a form is being filled in."""
@@ -136,7 +136,7 @@ class Order:
 
     def rules(self, catalogue: Catalogue) -> Tables:
         base = self.job.ruleset.written if self.job.ruleset else {}
-        return laid_over(base, self.mask_rules, ignore_case=catalogue.ignores_case)
+        return overlay_rules(base, self.mask_rules, ignore_case=catalogue.ignores_case)
 
     @property
     def references(self) -> list[Reference]:

@@ -17,7 +17,7 @@ from runs.lifecycle.states import stop
 from runs.models import FrozenPlan, Job, Run, State, Task, Work
 from runs.notifications import news
 from runs.planning.pipelines import PipelineProposal, propose_work
-from runs.planning.proposals import Occasion, Proposal
+from runs.planning.proposals import PlanningContext, Proposal
 
 
 class RunSpec(BaseModel, frozen=True, extra="forbid"):
@@ -49,7 +49,7 @@ def preview_plan(
 ) -> Proposal | PipelineProposal:
     require(actor, Permission.REQUEST_RUN)
     spec = spec or RunSpec()
-    return propose_work(job, spec.values_for(task), Occasion(task, ahead_like=spec.ahead_like))
+    return propose_work(job, spec.values_for(task), PlanningContext(task, ahead_like=spec.ahead_like))
 
 
 def request_run(*, actor: User, job: Work, spec: RunSpec | None = None, task: Task | None = None) -> Run:
@@ -64,7 +64,7 @@ def request_run(*, actor: User, job: Work, spec: RunSpec | None = None, task: Ta
         raise
     with audited():
         # Asked again under the lock: a twin may have arrived while this plan was being made.
-        return _earlier_run(actor, job, spec, task) or open_request(actor, proposal, spec, Occasion(task))
+        return _earlier_run(actor, job, spec, task) or open_request(actor, proposal, spec, PlanningContext(task))
 
 
 def run_again(*, actor: User, run: Run, idempotency_key: str = "") -> Run:
@@ -92,8 +92,8 @@ def _earlier_run(actor: User, job: Work, spec: RunSpec, task: Task | None) -> Ru
 
 
 @audited()
-def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSpec, occasion: Occasion) -> Run:
-    asked = {"requested_by": actor, "task": occasion.task, "is_scheduled": occasion.is_scheduled, "ticket": spec.ticket}
+def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSpec, context: PlanningContext) -> Run:
+    asked = {"requested_by": actor, "task": context.task, "is_scheduled": context.is_scheduled, "ticket": spec.ticket}
     if isinstance(proposal, Proposal):
         run = _create(proposal, **_job_fields(proposal), **asked, idempotency_key=spec.idempotency_key)
     else:
@@ -121,12 +121,12 @@ def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSp
 
 
 def _job_fields(proposal: Proposal) -> dict[str, Any]:
-    plan, order = proposal.plan, proposal.order
+    plan, bound = proposal.plan, proposal.bound
     sensitive = [how for how in plan.treatments.values() if how.info_type]
     return {
-        "job": order.job,
-        "source": order.source,
-        "target": order.target,
+        "job": bound.job,
+        "source": bound.source,
+        "target": bound.target,
         "source_identity": proposal.source_identity,
         "target_identity": proposal.target_identity,
         "key": proposal.key,

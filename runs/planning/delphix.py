@@ -21,7 +21,7 @@ from connections.stores.sql.queries import MOST_ROWS
 from governance.errors import Problems, Refusal, collecting, listing, refuse_if
 from runs.handover.settings import Settings
 from runs.jobs.delphix_ties import missing_ties
-from runs.jobs.parameters import Order
+from runs.jobs.parameters import BoundJob
 from runs.plan import Delphix, Endpoint
 from runs.planning.delphix_folders import Folders
 
@@ -54,14 +54,14 @@ def _fetched(source: QueryableSource, query: str) -> dict[str, str]:
     return {table: f"{whole}.csv" for table, whole in sorted(tables.items())}
 
 
-def with_fetched_tables(order: Order) -> Order:
-    settings = order.delphix
-    return replace(order, fetched=fetch_tables(order.source, settings)) if settings else order
+def with_fetched_tables(bound: BoundJob) -> BoundJob:
+    settings = bound.delphix
+    return replace(bound, fetched=fetch_tables(bound.source, settings)) if settings else bound
 
 
-def plan_handover(order: Order, settings: Settings, catalogue: Catalogue, identities: tuple[str, str]) -> Delphix:
+def plan_handover(bound: BoundJob, settings: Settings, catalogue: Catalogue, identities: tuple[str, str]) -> Delphix:
     files = {
-        table.name: order.fetched.get(table.name) or _file_of(table, catalogue, settings) for table in catalogue.tables
+        table.name: bound.fetched.get(table.name) or _file_of(table, catalogue, settings) for table in catalogue.tables
     }
     delphix = Delphix(
         settings=settings,
@@ -73,7 +73,7 @@ def plan_handover(order: Order, settings: Settings, catalogue: Catalogue, identi
     )
     problems = Problems(missing_ties(settings))
     with collecting(problems):
-        Folders(delphix, Endpoint.of(order.source)).check(*identities)
+        Folders(delphix, Endpoint.of(bound.source)).check(*identities)
     first: dict[str, str] = {}
     problems += (
         f"{table} cannot have a file of its own on the share. Rename it, or leave it out."
@@ -101,9 +101,9 @@ def as_returned(tables: Iterable[Table], of: Catalogue | Delphix) -> Catalogue:
     return Catalogue(tables=tuple(tables), store=_STORE, has_schemas=of.has_schemas, has_files=of.has_files)
 
 
-def with_table_names(loading: Loading, order: Order, settings: Settings, catalogue: Catalogue) -> Loading:
+def with_table_names(loading: Loading, bound: BoundJob, settings: Settings, catalogue: Catalogue) -> Loading:
     """As in the template, dbo.customer.csv is loaded into customer."""
-    if settings.ExtractData or issubclass(store_for(order.target.url), FileStore):
+    if settings.ExtractData or issubclass(store_for(bound.target.url), FileStore):
         return loading
     names = {table.name: file_stem(table.name).split(".")[:2][-1] for table in catalogue.tables}
     return loading.model_copy(update={"target_tables": names | loading.target_tables})

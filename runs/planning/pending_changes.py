@@ -13,7 +13,7 @@ from rules.discovery.scanning import Scanner
 from rules.references import Reference
 from rules.resolution.resolver import Resolution
 from rules.rule import EMPTY, Rule
-from runs.jobs.parameters import Order, Tables, laid_over
+from runs.jobs.parameters import BoundJob, Tables, overlay_rules
 from runs.models import Job, Run, StandingApproval, State, Task
 
 
@@ -23,31 +23,31 @@ def places_of(tables: Iterable[Table]) -> set[Place]:
 
 
 @dataclass
-class Flux:
+class PendingChanges:
     places: set[Place] = field(default_factory=set)
     suggested: Tables = field(default_factory=dict)
 
     @classmethod
-    def known(cls, source_identity: str, job: Job, task: Task | None) -> "Flux":
+    def known(cls, source_identity: str, job: Job, task: Task | None) -> "PendingChanges":
         """From the requests on this source that wait for approval, stand approved or follow it."""
         granting = StandingApproval.objects.in_force().values("run")
         stands = Q(pk__in=granting) | Q(parent__in=granting)
-        flux = cls()
+        pending = cls()
         for run in Run.objects.filter(
             stands | Q(state=State.PENDING_APPROVAL) | Q(state=State.RUNNING, is_following=True),
             source_identity=source_identity,
         ).order_by("id"):
-            flux.places |= {Place(*place) for place in run.notes.in_flux}
+            pending.places |= {Place(*place) for place in run.notes.in_flux}
             if (task and run.task_id == task.pk) or (run.is_following and run.job == job):
-                flux.suggested = laid_over(flux.suggested, run.notes.suggested, ignore_case=False)
-        return flux
+                pending.suggested = overlay_rules(pending.suggested, run.notes.suggested, ignore_case=False)
+        return pending
 
     def applied(
         self, rules: Tables, references: Sequence[Reference], catalogue: Catalogue, patterns: list[str]
-    ) -> tuple[Tables, list[Reference], "Flux"]:
+    ) -> tuple[Tables, list[Reference], "PendingChanges"]:
         """The rules and references without those that rightly find nothing, and with suggestions where the rules have
-        gaps. Also what of this flux was needed."""
-        loose, used, selected = catalogue.ignores_case, Flux(), selection(patterns)
+        gaps. Also which of these changes were needed."""
+        loose, used, selected = catalogue.ignores_case, PendingChanges(), selection(patterns)
         present, fluid = (
             Names(map(str, places), ignore_case=loose) for places in (places_of(catalogue.tables), self.places)
         )
@@ -80,32 +80,32 @@ class Flux:
                 unruled = resolution.unruled(table)
                 gaps = {name: written[name] for name in unruled if written != EMPTY and name in written}
                 used.suggested |= {table: gaps} if gaps else {}
-        return laid_over(rules, used.suggested, ignore_case=loose), references, used
+        return overlay_rules(rules, used.suggested, ignore_case=loose), references, used
 
-    def meet_drift(self, order: Order, rules: Tables, catalogue: Catalogue, last: Run) -> None:
+    def absorb_drift(self, bound: BoundJob, rules: Tables, catalogue: Catalogue, last: Run) -> None:
         """Takes in what has changed since a plan was approved, and has discovery suggest rules for what is new."""
-        selected, now = selection(order.tables), places_of(catalogue.tables)
+        selected, now = selection(bound.tables), places_of(catalogue.tables)
         before = places_of(treated.table for treated in last.plan.content.tables if treated.name in selected)
         self.places |= before - now | {Place(*place) for place in last.notes.in_flux}
-        rules, references, _ = self.applied(rules, order.references, catalogue, order.tables)
-        resolution = Resolution(catalogue, rules, selection(order.tables), references=references)
+        rules, references, _ = self.applied(rules, bound.references, catalogue, bound.tables)
+        resolution = Resolution(catalogue, rules, selection(bound.tables), references=references)
         if not any(resolution.unruled(table.name) for table in catalogue.tables):
             return
-        with read_source(order.source, selection(order.tables)) as reader:
-            scanner = Scanner(reader, order.source.profiles, lambda done: None)
+        with read_source(bound.source, selection(bound.tables)) as reader:
+            scanner = Scanner(reader, bound.source.profiles, lambda done: None)
             scanner.scan()
-        forbids_keeping = order.job.ruleset.import_forbids_keeping if order.job.ruleset else None
+        forbids_keeping = bound.job.ruleset.import_forbids_keeping if bound.job.ruleset else None
         fresh = (catalogue, scanner.findings)
-        advice = Advice(order.source, rules, fresh, references=references, forbids_keeping=forbids_keeping)
+        advice = Advice(bound.source, rules, fresh, references=references, forbids_keeping=forbids_keeping)
         gone = before - now
         lost_masks = {place for place, how in last.plan.content.treatments.items() if how.masks and place in gone}
         emptied: Tables = {name: EMPTY for name in advice.emptied if name not in resolution.matched.empty}
-        self.suggested = laid_over(self.suggested, emptied, ignore_case=False)
-        resolution = Resolution(catalogue, rules | emptied, selection(order.tables), references=references)
+        self.suggested = overlay_rules(self.suggested, emptied, ignore_case=False)
+        resolution = Resolution(catalogue, rules | emptied, selection(bound.tables), references=references)
         for place in (Place(t.name, name) for t in catalogue.tables for name in resolution.unruled(t.name)):
             rule = advice.suggestion(place)
             may_be_renamed = any(lost.table == place.table or lost.column == place.column for lost in lost_masks)
             if rule and may_be_renamed and Rule.parse(rule).keeps_some:
                 rule = advice.suggester.first_that_works(*advice.columns[place], None, "scramble")
             if rule:
-                self.suggested = laid_over(self.suggested, {place.table: {place.column: rule}}, ignore_case=False)
+                self.suggested = overlay_rules(self.suggested, {place.table: {place.column: rule}}, ignore_case=False)

@@ -10,10 +10,10 @@ from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.canonical import canonical_json
 from governance.errors import Problems, collecting, refuse_if
-from runs.jobs.parameters import Order, checked_values
+from runs.jobs.parameters import BoundJob, checked_values
 from runs.models import Job, Pipeline, Work
 from runs.plan import PipelinePlan, PlannedStep, PlanNotes, digest_of
-from runs.planning.proposals import Occasion, Proposal, propose
+from runs.planning.proposals import PlanningContext, Proposal, propose
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class PipelineProposal:
         return digest_of(canonical_json([[step.source_identity, step.target_identity] for step in self.steps]))
 
 
-def propose_work(work: Work, parameters: Mapping[str, Any], occasion: Occasion) -> Proposal | PipelineProposal:
-    return propose(work, parameters, occasion) if isinstance(work, Job) else _propose(work, parameters, occasion)
+def propose_work(work: Work, parameters: Mapping[str, Any], context: PlanningContext) -> Proposal | PipelineProposal:
+    return propose(work, parameters, context) if isinstance(work, Job) else _propose(work, parameters, context)
 
 
-def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasion) -> PipelineProposal:
+def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], context: PlanningContext) -> PipelineProposal:
     with audited():  # so that the pipeline and its authors are of one moment
         pipeline = Pipeline.objects.prefetch_related("steps__job").get(pk=pipeline.pk)
         values = checked_values(pipeline, parameters)
@@ -43,12 +43,12 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasi
     for step in pipeline.steps.all():
         with collecting(problems, f"Job {step.job}"):
             given = {name: values[name] for name in step.open_parameters} | step.parameters
-            is_renewal = occasion.ahead_like == pipeline.name
-            like = Order(step.job, given).source.name if is_renewal else occasion.ahead_like
-            steps.append(propose(step.job, given, replace(occasion, ahead_like=like)))
-    if occasion.ahead_like not in ("", pipeline.name) and len({step.source_identity for step in steps}) > 1:
+            is_renewal = context.ahead_like == pipeline.name
+            like = BoundJob(step.job, given).source.name if is_renewal else context.ahead_like
+            steps.append(propose(step.job, given, replace(context, ahead_like=like)))
+    if context.ahead_like not in ("", pipeline.name) and len({step.source_identity for step in steps}) > 1:
         problems.append(
-            f"The jobs have several sources, so {occasion.ahead_like} cannot show their coming structure. "
+            f"The jobs have several sources, so {context.ahead_like} cannot show their coming structure. "
             "To renew the approval, give the pipeline's own name."
         )
     problems += _clashes(steps)
@@ -69,7 +69,7 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], occasion: Occasi
         warnings=tuple(f"{step.plan.job}: {warning}" for step in steps for warning in step.notes.warnings),
         inputs=tuple(dict.fromkeys([own, *(name for step in steps for name in step.notes.inputs)])),
         last_edit=authorship.last_edit,
-        ahead_like=occasion.ahead_like,
+        ahead_like=context.ahead_like,
     )
     return PipelineProposal(pipeline, plan, notes, steps)
 

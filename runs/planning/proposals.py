@@ -27,23 +27,23 @@ from rules.models import MaskingKey
 from rules.resolution.profiles import failures
 from rules.resolution.resolver import Resolution
 from runs.handover.expectations import handed_over
-from runs.jobs.parameters import Order, checked_values
+from runs.jobs.parameters import BoundJob, checked_values
 from runs.models import Job, Pause, Run, State, Task
 from runs.plan import Endpoint, Plan, PlanNotes
 from runs.planning import delphix as handover
 from runs.planning.authorship import authors_of
 from runs.planning.column_limits import column_problems
 from runs.planning.history import last_approved_run, target_conflicts
-from runs.planning.pending_changes import Flux, places_of
+from runs.planning.pending_changes import PendingChanges, places_of
 from runs.planning.resources import pin
 from runs.planning.routing import check_one_queue
 from runs.planning.streams import assess_following, live_run, taken_names
-from runs.planning.trails import Arrival, rules_for
+from runs.planning.trails import TrailMapping, rules_for
 
 
 @dataclass(frozen=True)
 class Proposal:
-    order: Order
+    bound: BoundJob
     plan: Plan
     notes: PlanNotes
     key: MaskingKey
@@ -52,7 +52,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Occasion:
+class PlanningContext:
     """Why a plan is being made."""
 
     task: Task | None = None
@@ -62,11 +62,11 @@ class Occasion:
     """A stream has met a change to its source."""
 
 
-def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Proposal:
+def propose(job: Job, parameters: Mapping[str, Any], context: PlanningContext) -> Proposal:
     with audited():  # so that the inputs and their authors are of one moment
         job = Job.objects.select_related("source", "target", "ruleset", "mask_rules").get(pk=job.pk)
-        order = Order(job, checked_values(job, parameters))
-        source, target, engine = order.source, order.target, order.delphix
+        bound = BoundJob(job, checked_values(job, parameters))
+        source, target, engine = bound.source, bound.target, bound.delphix
         authorship = edits.Authorship()
     check_one_queue(map(subject_of, (source, target)))
     key = key_in_use(job.key)  # which may wait for a vault
@@ -76,46 +76,46 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
     with collecting(problems, f"Source {source}"):
         probes[f"Source {source}"] = probe = identify(source)
         source_identity = probe.identity
-        order = handover.with_fetched_tables(order)
-        catalogue = read_catalogue(source, selection(order.tables))
+        bound = handover.with_fetched_tables(bound)
+        catalogue = read_catalogue(source, selection(bound.tables))
     with collecting(problems, f"Target {target}"):
         probes[f"Target {target}"] = probe = identify(target)
         target_identity = probe.identity
     if catalogue is None:
         raise problems.refusal()
-    if is_inventory_behind(source, catalogue, selection(order.tables)):
+    if is_inventory_behind(source, catalogue, selection(bound.tables)):
         refresh_inventory(source)
 
-    arrival = Arrival(order, catalogue, problems)
-    catalogue, is_masked = arrival.catalogue, bool(signature_in(catalogue.objects))
-    aliases, flux = aliases_of(source, source_identity), Flux.known(source_identity, job, occasion.task)
+    trail = TrailMapping(bound, catalogue, problems)
+    catalogue, is_masked = trail.catalogue, bool(signature_in(catalogue.objects))
+    aliases, pending = aliases_of(source, source_identity), PendingChanges.known(source_identity, job, context.task)
     last = last_approved_run(job, source_identity, target_identity)
     last = last if last and last.source_identity == source_identity else None
     live = live_run(job, source_identity, target_identity)
     # Whoever asks for a paused stream's next plan gets the suggestions that its own request had.
-    has_drifted = occasion.has_drifted or bool(live and live.stream and live.stream.pause == Pause.PLAN)
+    has_drifted = context.has_drifted or bool(live and live.stream and live.stream.pause == Pause.PLAN)
     moving: set[Place] = set()
-    if occasion.ahead_like:
-        present, catalogue = catalogue, _coming(order, occasion.ahead_like, catalogue)
+    if context.ahead_like:
+        present, catalogue = catalogue, _coming(bound, context.ahead_like, catalogue)
         moving = places_of(present.tables) ^ places_of(catalogue.tables)
-        flux.places |= moving
-    elif (occasion.is_scheduled or has_drifted) and last and not problems and not catalogue.problems:
-        flux.meet_drift(order, rules_for(order, catalogue), catalogue, last)
-    references = [] if is_masked else order.references
-    rules, references, flux = flux.applied(rules_for(order, catalogue), references, catalogue, order.tables)
+        pending.places |= moving
+    elif (context.is_scheduled or has_drifted) and last and not problems and not catalogue.problems:
+        pending.absorb_drift(bound, rules_for(bound, catalogue), catalogue, last)
+    references = [] if is_masked else bound.references
+    rules, references, pending = pending.applied(rules_for(bound, catalogue), references, catalogue, bound.tables)
 
     discovered = Discovered(aliases, catalogue)
     found = {place: finding.label for place, finding in discovered.sensitive.items()}
     labels = _labels(last, aliases, catalogue)
-    resolution = Resolution(catalogue, rules, selection(order.tables), labels, found, references=references)
+    resolution = Resolution(catalogue, rules, selection(bound.tables), labels, found, references=references)
     delphix = None
     if engine:
         resolution.tables = handed_over(resolution.tables)
         with collecting(problems):
-            delphix = handover.plan_handover(order, engine, catalogue, (source_identity, target_identity))
-    problems += [*catalogue.problems, *_unmatched(order, catalogue), *resolution.findings.problems]
-    problems += [*discovered.problems(resolution), *arrival.unknown_encodings(resolution.tables)]
-    pins = pin(resolution.tables, order, key.open(), target_identity, problems)
+            delphix = handover.plan_handover(bound, engine, catalogue, (source_identity, target_identity))
+    problems += [*catalogue.problems, *_unmatched(bound, catalogue), *resolution.findings.problems]
+    problems += [*discovered.problems(resolution), *trail.unknown_encodings(resolution.tables)]
+    pins = pin(resolution.tables, bound, key.open(), target_identity, problems)
     profiles = tuple(sorted({profile for alias in aliases for profile in alias.profiles}))
     inside = {place: finding.inside for place, finding in discovered.sensitive.items()}
     problems += [why for name in profiles for why in failures(name, resolution.tables, inside, pins.for_text.templates)]
@@ -124,10 +124,10 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         for other in pins.sources
         if other.profiles
     ]
-    loading, findings = arrival.pinned(order.loading(catalogue, resolution.matched.empty, problems)), Findings()
+    loading, findings = trail.pinned(bound.loading(catalogue, resolution.matched.empty, problems)), Findings()
     arriving = catalogue
     if engine:
-        loading = handover.with_table_names(loading, order, engine, catalogue)
+        loading = handover.with_table_names(loading, bound, engine, catalogue)
         arriving = handover.as_returned(catalogue.tables, catalogue)
     if target_identity:
         with collecting(problems, f"Target {target}"):
@@ -136,7 +136,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         findings = Findings(targets=findings.targets, warnings=[f"This plan goes on with the stream of {live}."])
         problems += taken_names(target, catalogue, loading, live)
     # Ahead of a migration, the target may not have had its own yet.
-    (findings.warnings if occasion.ahead_like else problems).extend(findings.problems)
+    (findings.warnings if context.ahead_like else problems).extend(findings.problems)
     problems += _unmatchable(resolution, findings.matched_on)
     problems += column_problems(resolution.tables, catalogue, findings.counters)
     refuse_if(problems)
@@ -146,7 +146,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         purpose=job.purpose,
         source=Endpoint.of(source),
         target=Endpoint.of(target),
-        selection=tuple(order.tables),
+        selection=tuple(bound.tables),
         key_id=key.fingerprint,
         tables=tuple(resolution.tables),
         objects=arriving.objects,
@@ -158,11 +158,11 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         storages=pins.storages,
         templates=pins.templates,
         name_model=pins.name_model,
-        parameters=order.values,
+        parameters=bound.values,
         target_triggers=tuple(findings.triggers),
         delphix=delphix,
         references=tuple(resolution.references),
-        follow=arrival.follow(loading, resolution.tables),
+        follow=trail.follow(loading, resolution.tables),
         **loading.load_options(),
     )
     emptied = _by_table({place: held for place, held in found.items() if place.table in resolution.matched.empty})
@@ -171,7 +171,7 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         refuse_if([*following.problems, *_unmatchable(resolution, following.matched_on)])
         findings.warnings += following.warnings
     inputs = [
-        *map(subject_of, filter(None, (job, source, target, occasion.task))),
+        *map(subject_of, filter(None, (job, source, target, context.task))),
         *(subject_of(Connection(name=name)) for name in (engine and (engine.share, engine.container)) or () if name),
         *pins.inputs,
         *(map(job.ruleset.input_for, _ruled_names(resolution)) if job.ruleset else ()),
@@ -186,9 +186,9 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         *resolution.findings.warnings,
         *(() if is_masked else discovered.warnings(resolution)),
         *["The trail is masked already, so the job's rules are not used."]
-        * (is_masked and bool(order.rules(catalogue))),
+        * (is_masked and bool(bound.rules(catalogue))),
         *findings.warnings,
-        *_rule_warnings(plan, flux),
+        *_rule_warnings(plan, pending),
         *(f"{end}: {note}" for end, probe in probes.items() for note in probe.notes),
     ]
     notes = PlanNotes(
@@ -202,14 +202,14 @@ def propose(job: Job, parameters: Mapping[str, Any], occasion: Occasion) -> Prop
         targets={table: name for table, name in findings.targets.items() if name != table},
         matched_on=findings.matched_on,
         write_method=findings.write_method,
-        suggested=flux.suggested,
-        in_flux=tuple(sorted(flux.places | moving)),
+        suggested=pending.suggested,
+        in_flux=tuple(sorted(pending.places | moving)),
         emptied=emptied,
-        continues=live.stream_id if live and not occasion.ahead_like else None,
-        ahead_like=occasion.ahead_like,
+        continues=live.stream_id if live and not context.ahead_like else None,
+        ahead_like=context.ahead_like,
     )
     refuse_if(target_conflicts(plan, notes, target_identity))
-    return Proposal(order, plan, notes, key, source_identity, target_identity)
+    return Proposal(bound, plan, notes, key, source_identity, target_identity)
 
 
 def _by_table(found: Mapping[Place, InfoType | None]) -> dict[str, dict[str, InfoType]]:
@@ -226,10 +226,10 @@ def _ruled_names(resolution: Resolution) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _coming(order: Order, like: str, present: Catalogue) -> Catalogue:
+def _coming(bound: BoundJob, like: str, present: Catalogue) -> Catalogue:
     other = named_connection(like, Side.SOURCE)
     identify(other)
-    coming = read_catalogue(other, selection(order.tables))
+    coming = read_catalogue(other, selection(bound.tables))
     if coming.store != present.store:
         raise Refusal(f"{other} is {coming.store}, so it cannot show the coming structure of {present.store}.")
     return coming.model_copy(update={"row_estimates": present.row_estimates})
@@ -247,18 +247,18 @@ def _labels(last: Run | None, aliases: list[Connection], catalogue: Catalogue) -
     return labels
 
 
-def _unmatched(order: Order, catalogue: Catalogue) -> Iterator[str]:
+def _unmatched(bound: BoundJob, catalogue: Catalogue) -> Iterator[str]:
     if catalogue.problems:
         return
     names = [table.name for table in catalogue.tables]
-    for pattern in order.tables:
+    for pattern in bound.tables:
         if not any(name in selection([pattern]) for name in names):
             yield f"The job names {pattern}, but the source has no such table. Correct the job's tables."
-    if not names and not order.tables:
-        yield f"Source {order.source} has no tables or files that maskgov reads. Check its address."
+    if not names and not bound.tables:
+        yield f"Source {bound.source} has no tables or files that maskgov reads. Check its address."
     copied = Names(names, ignore_case=catalogue.ignores_case)
-    for table in order.mask_rules:
-        if not copied.find(table) and table not in selection(order.tables):
+    for table in bound.mask_rules:
+        if not copied.find(table) and table not in selection(bound.tables):
             yield f"The mask rules name {table}, which this run does not copy.{copied.hint(table)}"
 
 
@@ -283,7 +283,7 @@ def _key_warnings(source: Connection, key: MaskingKey, source_identity: str) -> 
         )
 
 
-def _rule_warnings(plan: Plan, flux: Flux) -> Iterator[str]:
+def _rule_warnings(plan: Plan, pending: PendingChanges) -> Iterator[str]:
     if not signature_in(plan.objects) and not any(treatment.masks for treatment in plan.treatments.values()):
         yield "No column is masked."
     for table in plan.tables:
@@ -293,6 +293,6 @@ def _rule_warnings(plan: Plan, flux: Flux) -> Iterator[str]:
                 f"{table.name}: {listing(loose)} have no subject, so each date moves on its own and their order may "
                 "change."
             )
-    if flux.places:
-        names = sorted(str(place).removesuffix(".") for place in flux.places)
+    if pending.places:
+        names = sorted(str(place).removesuffix(".") for place in pending.places)
         yield f"There are rules for {listing(names)}, which a change to the source has dropped or is to add."

@@ -27,7 +27,7 @@ from rules.inspection.services import digest_of, needs_of, redactions, text_reso
 from rules.models import Dictionary
 from rules.treatment import TreatedTable
 from runs.engine.assignments import Assignments
-from runs.jobs.parameters import Order
+from runs.jobs.parameters import BoundJob
 from runs.plan import Endpoint, PinnedDictionary, PinnedTemplate, Plan
 
 
@@ -44,7 +44,7 @@ class Pins:
 
 
 def pin(
-    tables: Sequence[TreatedTable], order: Order, key: KeyMaterial, target_identity: str, problems: Problems
+    tables: Sequence[TreatedTable], bound: BoundJob, key: KeyMaterial, target_identity: str, problems: Problems
 ) -> Pins:
     uses = [
         (Place(treated.name, column.name), column, step.settings)
@@ -57,19 +57,19 @@ def pin(
     pins, entries = Pins(), {name: built_in(name) for name in BUILT_IN}
     for name in sorted({options.dictionary for _, _, options in uses} - set(BUILT_IN)):
         with collecting(problems, f"Dictionary {name}"):
-            dictionary = dictionary_at(name, order.dictionary_connection)
+            dictionary = dictionary_at(name, bound.dictionary_connection)
             entries[name] = entries_of(dictionary)
-            pins.dictionaries[name] = _pinned(dictionary, entries[name], key, order.dictionary_connection)
+            pins.dictionaries[name] = _pinned(dictionary, entries[name], key, bound.dictionary_connection)
             pins.inputs += map(subject_of, filter(None, [dictionary, dictionary.connection]))
             if dictionary.connection:
                 pins.sources += aliases_of(dictionary.connection, identify(dictionary.connection).identity)
     for name in sorted({options.storage or "" for _, _, options in uses if options.unique}):
-        with collecting(problems, f"Storage {order.storage_connection or name}".strip()):
-            if not (order.storage_connection or name):
+        with collecting(problems, f"Storage {bound.storage_connection or name}".strip()):
+            if not (bound.storage_connection or name):
                 raise Refusal(
                     "A unique substitution needs one. Name it in the rule, or as the job's storage_connection."
                 )
-            storage = named_connection(order.storage_connection or name, Side.STORAGE)
+            storage = named_connection(bound.storage_connection or name, Side.STORAGE)
             if overlap(identify(storage).identity, target_identity):
                 raise Refusal("It is in the target, whose readers must not have it. Point it somewhere else.")
             pins.storages[name] = Endpoint.of(storage)

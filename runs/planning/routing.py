@@ -6,7 +6,7 @@ from contextlib import suppress
 from connections.models import Connection
 from governance.audit.chain import subject_of
 from governance.errors import Refusal, listing
-from runs.jobs.parameters import Order
+from runs.jobs.parameters import BoundJob
 from runs.models import Job, Run, Task
 
 
@@ -38,7 +38,7 @@ def planning_queue(task: Task) -> str:
     inputs = []
     for job, fixed in steps:
         with suppress(Refusal):  # planning will say what is missing
-            order = Order(job, task.parameters | fixed)
-            inputs += [subject_of(order.source), subject_of(order.target)]
-            inputs += [f"connection:{name}" for name in (order.dictionary_connection, order.storage_connection)]
+            bound = BoundJob(job, task.parameters | fixed)
+            inputs += [subject_of(bound.source), subject_of(bound.target)]
+            inputs += [f"connection:{name}" for name in (bound.dictionary_connection, bound.storage_connection)]
     return next((connection.queue for connection in _on_queues(inputs)), "")

@@ -18,16 +18,16 @@ from connections.stores.portable import Family, Portable
 from governance.errors import Refusal
 from rules.rule import EMPTY
 from rules.treatment import TreatedTable
-from runs.jobs.parameters import Order, Tables
+from runs.jobs.parameters import BoundJob, Tables
 
 _TIMES = (Family.DATE, Family.TIME, Family.TIMESTAMP, Family.INSTANT)
 _ENCODED = (Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.BINARY)
 _WAY_OUT = "Have the trail written with schemas (schemas.enable=true)."
 
 
-def rules_for(order: Order, catalogue: Catalogue) -> Tables:
+def rules_for(bound: BoundJob, catalogue: Catalogue) -> Tables:
     """Nothing in a signed trail is masked twice. A table may still be left empty."""
-    rules = order.rules(catalogue)
+    rules = bound.rules(catalogue)
     if not signature_in(catalogue.objects):
         return rules
     kept = {"technique": "keep", "reason": "It was masked, or kept, under the plan that wrote the trail."}
@@ -37,22 +37,22 @@ def rules_for(order: Order, catalogue: Catalogue) -> Tables:
     }
 
 
-class Arrival:
+class TrailMapping:
     """How the tables of another tool's trail meet the target's. It leaves any other source as it is."""
 
-    def __init__(self, order: Order, catalogue: Catalogue, problems: list[str]) -> None:
+    def __init__(self, bound: BoundJob, catalogue: Catalogue, problems: list[str]) -> None:
         self.catalogue, self._present = catalogue, dict[str, Table]()
         self._is_foreign = isinstance(catalogue, TrailCatalogue) and not signature_in(catalogue.objects)
-        if isinstance(catalogue, TrailCatalogue) and order.job.follow is None:
+        if isinstance(catalogue, TrailCatalogue) and bound.job.follow is None:
             problems.append("A trail holds changes, not tables. Give the job follow.")
-        elif order.job.follow is not None and order.job.match_on and not self._is_foreign:
+        elif bound.job.follow is not None and bound.job.match_on and not self._is_foreign:
             problems.append("match_on has no use here: this source says itself which row a change is for. Remove it.")
         if not self._is_foreign:
             return
-        self._loading = order.loading(catalogue, (), [])
+        self._loading = bound.loading(catalogue, (), [])
         with suppress(Refusal):  # it is heard of when the target is assessed
-            names = assess_target(order.target, catalogue, self._loading).targets
-            found = {table.name: table for table in read_catalogue(order.target, selection(names.values())).tables}
+            names = assess_target(bound.target, catalogue, self._loading).targets
+            found = {table.name: table for table in read_catalogue(bound.target, selection(names.values())).tables}
             self._present = {table: found[name] for table, name in names.items() if name in found}
         self.catalogue = catalogue.model_copy(update={"tables": tuple(map(self._keyed, catalogue.tables))})
 

@@ -18,7 +18,7 @@ from runs.models import Firing, Run, State, Task
 from runs.models.tasks import Outcome
 from runs.notifications import news
 from runs.planning.pipelines import PipelineProposal, propose_work
-from runs.planning.proposals import Occasion, Proposal
+from runs.planning.proposals import PlanningContext, Proposal
 from runs.planning.routing import planning_queue
 from runs.scheduling.obstacles import obstacles_of
 
@@ -76,12 +76,12 @@ def fire(firing_id: int) -> None:
     if not due.filter(try_at__lte=now).update(try_at=now + _LONGEST_PLANNING, tries=F("tries") + 1):
         return None
     firing = Firing.objects.select_related("task__job", "task__owner").get(pk=firing_id)
-    task, occasion = firing.task, Occasion(firing.task, is_scheduled=True)
+    task, context = firing.task, PlanningContext(firing.task, is_scheduled=True)
     try:
         if task.paused or not task.cron:
             return _settle(firing, Outcome.SKIPPED, problems=["The schedule was paused."])
         refuse_if(obstacles_of(task))
-        return _start(firing, propose_work(task.work, task.parameters, occasion), occasion)
+        return _start(firing, propose_work(task.work, task.parameters, context), context)
     except Refusal as refusal:
         problems = refusal.problems
         if refusal.is_transient and (wait := wait_before(firing.tries, is_scheduled=True)):
@@ -94,7 +94,7 @@ def fire(firing_id: int) -> None:
 
 
 @audited()
-def _start(firing: Firing, proposal: Proposal | PipelineProposal, occasion: Occasion) -> None:
+def _start(firing: Firing, proposal: Proposal | PipelineProposal, context: PlanningContext) -> None:
     task = firing.task
     if not Firing.objects.filter(pk=firing.pk, outcome=Outcome.DUE).exists():
         return None
@@ -107,7 +107,7 @@ def _start(firing: Firing, proposal: Proposal | PipelineProposal, occasion: Occa
         return _settle(firing, Outcome.WAITING, same)
     for stale in waiting:
         move(stale, State.PENDING_APPROVAL, State.CANCELLED, comment="The schedule has made a newer request.")
-    run = open_request(task.owner, proposal, RunSpec(), occasion)
+    run = open_request(task.owner, proposal, RunSpec(), context)
     return _settle(firing, Outcome.WAITING if run.state == State.PENDING_APPROVAL else Outcome.STARTED, run)
 
 

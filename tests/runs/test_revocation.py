@@ -9,7 +9,7 @@ from rules.models import MaskingKey
 from runs.lifecycle import run_requests
 from runs.lifecycle.revocation import revoke_approval
 from runs.models import Delivery, Pause, Pipeline, Run, StandingApproval, State, Stream
-from runs.planning.proposals import Occasion
+from runs.planning.proposals import PlanningContext
 from runs.workers import sweeper
 from runs.workers.streams import watch
 
@@ -90,7 +90,7 @@ def test_a_plan_that_was_being_made_during_a_rotation_is_not_requested(world, jo
     proposal = run_requests.preview_plan(actor=world.engineer, job=job)
     rotate(world)
     with pytest.raises(Conflict, match="rotated"):
-        run_requests.open_request(world.engineer, proposal, run_requests.RunSpec(), Occasion())
+        run_requests.open_request(world.engineer, proposal, run_requests.RunSpec(), PlanningContext())
     assert not Run.objects.exists()
 
 

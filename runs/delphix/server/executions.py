@@ -21,7 +21,7 @@ from runs.models import Job, Run, StandingApproval
 from runs.models.jobs import parameter_in
 from runs.plan import PlanNotes
 from runs.planning.history import written_by
-from runs.planning.proposals import Occasion, Proposal
+from runs.planning.proposals import PlanningContext, Proposal
 
 
 class ExecutionSpec(BaseModel, frozen=True, alias_generator=to_camel):
@@ -46,7 +46,7 @@ def start_execution(*, actor: User, spec: ExecutionSpec) -> Run:
         proposal = preview_plan(actor=actor, job=job, spec=request)
         _check_files(proposal)
         with audited():  # a refusal rolls the request back, so that none is left waiting
-            run = open_request(actor, proposal, request, Occasion())
+            run = open_request(actor, proposal, request, PlanningContext())
             if not run.standing_approval:
                 raise _unapproved(
                     f"No standing approval covers this run of {job}: its source, rules or key have changed, or you "
@@ -80,7 +80,7 @@ def _parameters(job: Job, spec: ExecutionSpec) -> dict[str, str]:
 
 def _check_files(proposal: Proposal) -> None:
     """Data Factory's template overwrites each target file that is older than its trigger with the unmasked source."""
-    plan, source, target = proposal.plan, proposal.order.source, proposal.order.target
+    plan, source, target = proposal.plan, proposal.bound.source, proposal.bound.target
     if not holds_files(source):
         return
     if not holds_files(target):
@@ -97,7 +97,7 @@ def _check_files(proposal: Proposal) -> None:
         run__source_identity=proposal.source_identity, run__target_identity=proposal.target_identity
     )
     # A job's older approval may name files that the job no longer writes.
-    latest = {s.run.job_id: s.run for s in siblings.exclude(run__job=proposal.order.job).order_by("id")} if left else {}
+    latest = {s.run.job_id: s.run for s in siblings.exclude(run__job=proposal.bound.job).order_by("id")} if left else {}
     for run in latest.values():
         if not run.plan.content.load.keeps_rows:
             left -= _files_of(run.notes)

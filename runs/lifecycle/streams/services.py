@@ -22,7 +22,7 @@ from runs.lifecycle.states import move
 from runs.lifecycle.streams.starting import feed_for
 from runs.models import UNDER_WAY, Pause, Run, State, Stream
 from runs.notifications import news
-from runs.planning.proposals import Occasion, propose
+from runs.planning.proposals import PlanningContext, propose
 
 
 def _stream_of(run: Run) -> Q:
@@ -67,12 +67,12 @@ def hold_for_rotation(run: Run) -> None:
 def request_next_plan(run: Run) -> None:
     """With discovery's rules for what is new."""
     run.refresh_from_db()
-    occasion = Occasion(run.task, has_drifted=True)
+    context = PlanningContext(run.task, has_drifted=True)
     try:
         if not run.job or not may(run.requested_by, Permission.REQUEST_RUN):
             raise Refusal(f"{run.requested_by} may no longer request runs.")
-        proposal = propose(run.job, run.plan.content.parameters, occasion)
-        following = open_request(run.requested_by, proposal, RunSpec(ticket=run.ticket), occasion)
+        proposal = propose(run.job, run.plan.content.parameters, context)
+        following = open_request(run.requested_by, proposal, RunSpec(ticket=run.ticket), context)
         outcome = [f"{following} was requested with the next plan. If it is not approved, request the job again."]
     except Refusal as refusal:
         outcome = ["No new plan could be made. Put this right, and request the job again:", *refusal.problems]
