@@ -16,8 +16,9 @@ from runs.lifecycle.precedents import note_precedents
 from runs.lifecycle.states import stop
 from runs.models import FrozenPlan, Job, Run, State, Task, Work
 from runs.notifications import news
+from runs.planning.context import PlanningContext
 from runs.planning.pipelines import PipelineProposal, propose_work
-from runs.planning.proposals import PlanningContext, Proposal
+from runs.planning.proposals import Proposal
 
 
 class RunSpec(BaseModel, frozen=True, extra="forbid"):

@@ -13,7 +13,8 @@ from governance.errors import Problems, collecting, refuse_if
 from runs.jobs.parameters import BoundJob, checked_values
 from runs.models import Job, Pipeline, Work
 from runs.plan import PipelinePlan, PlannedStep, PlanNotes, digest_of
-from runs.planning.proposals import PlanningContext, Proposal, propose
+from runs.planning.context import PlanningContext
+from runs.planning.proposals import Proposal, propose
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from runs.lifecycle.states import move
 from runs.models import Firing, Run, State, Task
 from runs.models.tasks import Outcome
 from runs.notifications import news
+from runs.planning.context import PlanningContext
 from runs.planning.pipelines import PipelineProposal, propose_work
-from runs.planning.proposals import PlanningContext, Proposal
+from runs.planning.proposals import Proposal
 from runs.planning.routing import planning_queue
 from runs.scheduling.obstacles import obstacles_of
 

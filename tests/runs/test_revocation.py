@@ -9,7 +9,7 @@ from rules.models import MaskingKey
 from runs.lifecycle import run_requests
 from runs.lifecycle.revocation import revoke_approval
 from runs.models import Delivery, Pause, Pipeline, Run, StandingApproval, State, Stream
-from runs.planning.proposals import PlanningContext
+from runs.planning.context import PlanningContext
 from runs.workers import sweeper
 from runs.workers.streams import watch
 

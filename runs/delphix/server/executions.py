@@ -20,8 +20,9 @@ from runs.lifecycle.run_requests import RunSpec, open_request, preview_plan
 from runs.models import Job, Run, StandingApproval
 from runs.models.jobs import parameter_in
 from runs.plan import PlanNotes
+from runs.planning.context import PlanningContext
 from runs.planning.history import written_by
-from runs.planning.proposals import PlanningContext, Proposal
+from runs.planning.proposals import Proposal
 
 
 class ExecutionSpec(BaseModel, frozen=True, alias_generator=to_camel):

@@ -22,7 +22,8 @@ from runs.lifecycle.states import move
 from runs.lifecycle.streams.starting import feed_for
 from runs.models import UNDER_WAY, Pause, Run, State, Stream
 from runs.notifications import news
-from runs.planning.proposals import PlanningContext, propose
+from runs.planning.context import PlanningContext
+from runs.planning.proposals import propose
 
 
 def _stream_of(run: Run) -> Q:
