@@ -16,7 +16,7 @@ def setting_of(store: type[AddressableStore], name: str) -> AddressField | None:
 
 
 def takes_user_reference(store: type[AddressableStore]) -> bool:
-    """In Azure Blob Storage the user is the account, which names the host: a plan must show it."""
+    """Tell whether the user may be a reference. In Azure Blob Storage it names the host, which a plan must show."""
     return bool(setting_of(store, "user")) and "az" not in store.schemes
 
 
@@ -26,7 +26,7 @@ def user_of(url: str) -> str:
 
 
 def with_user(url: str, user: str) -> str:
-    """A password in the address stays there."""
+    """Return the address with another user. A password in it stays there."""
 
     def start(found: re.Match[str]) -> str:
         log_in = quote(user, safe="") + "".join((found[2] or "").partition(":")[1:])
@@ -47,7 +47,7 @@ def decompose(store: type[AddressableStore], url: str) -> dict[str, str]:
 
 
 def compose(store: type[AddressableStore], values: Mapping[str, str], *, over: str = "") -> str:
-    """Whatever `values` does not name stays as it is in the address `over`."""
+    """Build an address from a form's values. Whatever they do not name is taken from the address `over`."""
     values = {**(decompose(store, over) if over else {}), **values}
     user, host, port, path = (values.get(part, "") for part in PARTS)
     place = (f"[{host.strip('[]')}]" if ":" in host else host) + (f":{port}" if port else "")

@@ -61,7 +61,7 @@ class Table(BaseModel, frozen=True):
         return next((key.columns for key in self.unique_keys if key.primary), ())
 
     def notes_on(self, column: Column) -> list[str]:
-        """What a column is to its table, in a few words each."""
+        """List the column's roles in this table, such as "primary key"."""
         notes = ["primary key"] if column.name in self.primary_key else []
         notes += ["unique"] if any(column.name in key.columns and not key.primary for key in self.unique_keys) else []
         notes += [f"refers to {key.parent}" for key in self.foreign_keys if column.name in key.columns]
@@ -83,7 +83,7 @@ class SchemaObject(BaseModel, frozen=True):
     name: str
     namespace: str = ""
     optional: bool = False
-    """Nothing else in the copy is known to need it."""
+    """Whether the copy can do without it, since nothing else is known to need it."""
 
 
 class Counter(BaseModel, frozen=True):
@@ -92,12 +92,12 @@ class Counter(BaseModel, frozen=True):
     position: int
     """The last number that it gave."""
     limit: int
-    """The last that it can give."""
+    """The last number that it can give."""
     step: int = 1
 
 
 Counters = dict[str, dict[str, Counter]]
-"""By table and column."""
+"""The counters of a database, by table and column."""
 
 
 class Requirements(BaseModel, frozen=True):
@@ -120,13 +120,13 @@ class Catalogue(BaseModel, frozen=True):
     has_files: bool = False
     objects: tuple[SchemaObject, ...] = ()
     ignores_case: bool = False
-    """People type these names, so a rule finds its column in any letter case."""
+    """Whether a rule finds its column in any letter case, because people typed the source's names."""
     row_estimates: dict[str, int] = {}
     partitions: tuple[str, ...] = ()
     remarks: dict[str, str] = {}
     """How each table is stored: its partitions, or its file's dialect."""
     unreadable: dict[str, str] = {}
-    """Why a table's rows cannot all be read. It can still be copied without them."""
+    """By table, why its rows cannot all be read. Such a table can still be copied empty."""
     choices: dict[str, dict[str, str]] = {}
     """By table, one allowed value of each column whose type or check allows only a few."""
     formulas: dict[str, tuple[str, ...]] = {}

@@ -15,7 +15,7 @@ from governance.secrets.references import is_reference
 
 _REFERENCES = "keyvault:https://NAME.vault.azure.net/secrets/SECRET or env:MASKGOV_SECRET_PROD"
 _MAY_HOLD_SECRET = re.compile(r":(?!//).*@|(pass|pwd|secret|key|sig|token)\w*\s*=", re.IGNORECASE | re.DOTALL)
-"""It is loose, since an address that was refused may be of any shape."""
+"""This pattern is loose, since an address that was refused may be of any shape."""
 
 
 def field_name(setting: AddressField) -> str:
@@ -24,7 +24,7 @@ def field_name(setting: AddressField) -> str:
 
 class ConnectionForm(forms.ModelForm[Connection]):
     store: ClassVar[type[AddressableStore] | None] = None
-    """Without one, there is only the whole address."""
+    """The kind of store whose fields the form shows. Without one, it asks only for the whole address."""
 
     profiles = forms.MultipleChoiceField(
         choices=Profile.choices,
@@ -62,7 +62,7 @@ class ConnectionForm(forms.ModelForm[Connection]):
             raise forms.ValidationError(str(error)) from None
 
     def clean(self) -> dict[str, Any]:
-        """Leaves what a `ConnectionSpec` takes."""
+        """Turn the form's fields into those of a `ConnectionSpec`."""
         super().clean()  # without it, a name that is in use would pass
         given = self.cleaned_data
         settings = self.store.settings if self.store else ()
@@ -91,7 +91,7 @@ class ConnectionForm(forms.ModelForm[Connection]):
 
 class _Option(forms.CharField):
     def to_python(self, value: Any) -> str:
-        """A tab or a space may be the whole value, as of a separator."""
+        """Keep a value that is only a tab or a space, as a separator may be."""
         return str(value or "").strip() or str(value or "")
 
 
@@ -100,7 +100,7 @@ def _choices(*values: str) -> list[tuple[str, str]]:
 
 
 def _field(store: type[AddressableStore], setting: AddressField) -> forms.Field:
-    """None is required of the browser, since a pasted address takes their place."""
+    """Make a setting's field. The browser requires none of them, since a pasted address takes their place."""
     words: dict[str, Any] = {"label": setting.label, "help_text": setting.help, "required": False}
     if setting.choices:
         return forms.ChoiceField(choices=_choices(*setting.choices), **words)

@@ -36,7 +36,7 @@ def _folded(name: str) -> str:
 
 
 def match_labels(catalogue: Catalogue, labels: Labels) -> tuple[dict[Place, InfoType | None], list[str]]:
-    """The labels by column, and those that name a column which their table lacks."""
+    """Return the labels by column, and the names of labelled columns that their table lacks."""
     found: dict[Place, InfoType | None] = {}
     stray, tables = [], {table.name: table for table in catalogue.tables}
     table_names = Names(tables, ignore_case=catalogue.ignores_case)

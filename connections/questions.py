@@ -17,7 +17,7 @@ from governance.errors import listing
 
 
 def _of_its_kind(given: object) -> object:
-    """A trail's catalogue says more than others do, and a plan treats it differently."""
+    """Restore a trail's catalogue to its own class: it says more than others do, and a plan treats it differently."""
     is_trail = isinstance(given, dict) and given.get("store") == TRAIL
     return TrailCatalogue.model_validate(given) if is_trail else given
 

@@ -29,7 +29,7 @@ from governance.secrets.vault import VaultSecret
 from masking.info_types import InfoType
 
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
-"""Of a table or a column."""
+"""The name of a table or a column."""
 _OF_THE_TRANSPORT = {"sslmode", "sslrootcert", "channel_binding", "connect_timeout", "encryption", "protocol"}
 
 
@@ -42,7 +42,7 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     password: SecretStr | None = None
     """None leaves the stored one as it is; an empty one removes it."""
     queue: Annotated[str, AfterValidator(queue_named)] | None = None
-    """Of the only workers that can reach it. None leaves it as it is; an empty one is for every worker."""
+    """The queue of the only workers that can reach it. None leaves it as it is, and an empty one means any worker."""
     officers: int | None = Field(default=None, ge=1, le=2)
     most_readers: int | None = Field(default=None, ge=1, le=64)
     profiles: list[Profile] | None = None
@@ -92,7 +92,7 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
 
 
 def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
-    """The address, and the reference that stands for its user if it has none."""
+    """Return the address, and the reference that stands for its user if it names none."""
     url, user = spec.url.strip(), (spec.user or "").strip()
     store = store_for(url)
     if not setting_of(store, "user"):
@@ -261,6 +261,6 @@ def named_connection(name: str, role: Side) -> Connection:
 
 
 def aliases_of(source: Connection, identity: str) -> list[Connection]:
-    """The source last, after any other connection to the same place: a second name escapes no demand."""
+    """Return every source connection to this place, with `source` last, so that a second name escapes no demand."""
     others = Connection.objects.filter(role=Side.SOURCE).exclude(pk=source.pk)
     return [*(other for other in others if overlap(identity, other.identity) or other.url == source.url), source]

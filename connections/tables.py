@@ -29,7 +29,7 @@ class _UploadStore(FolderStore):
 
 
 def read_table(store: Source, name: str) -> pl.DataFrame:
-    """As text, without spaces round the cells and without empty rows."""
+    """Read the table as text, without spaces round the cells and without empty rows."""
     with store.read(Selection.only([name])) as reader:
         if not reader.catalogue.tables:
             raise Refusal(f"There is no table or file {name}. Name it as the connection's inventory does.")
@@ -52,7 +52,7 @@ def read_table(store: Source, name: str) -> pl.DataFrame:
 
 
 def read_upload(content: bytes) -> pl.DataFrame:
-    """Through the reader of CSV sources, so that it takes every dialect that they may have."""
+    """Read an upload with the reader of CSV sources, so that it may have any dialect that they may."""
     if len(content) > LARGEST_UPLOAD:
         raise Refusal("The file is larger than 20 MB. Split it, or put it on a connection.")
     with tempfile.TemporaryDirectory() as folder:
@@ -64,6 +64,6 @@ def read_upload(content: bytes) -> pl.DataFrame:
 
 
 def _of_upload(problem: str) -> str:
-    """An upload has no address in which to declare its format."""
+    """Reword a problem for an upload, which has no address in which to declare its format."""
     advice = "Save it as plain CSV in UTF-8: one line of column names, then only rows, with no totals."
     return _ABOUT_ADDRESS.sub(advice, problem).replace(_UPLOAD, "The file", 1)

@@ -12,7 +12,7 @@ from governance.errors import Problems, Refusal
 
 
 class UserNameRedaction:
-    """With an empty user name, it changes nothing."""
+    """Replaces one user name in messages. With an empty name, it changes nothing."""
 
     def __init__(self, user: str) -> None:
         spellings = "|".join(map(re.escape, (user, quote(user, safe=""))))

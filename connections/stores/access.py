@@ -13,12 +13,12 @@ class AccessPolicy:
     file_roots: Sequence[Path] = ()
     own_paths: Sequence[Path] = ()
     bucket_roots: Sequence[str] = ()
-    """As the operator wrote them, such as s3://exports/masked."""
+    """The allowed buckets and prefixes as the operator wrote them, such as s3://exports/masked."""
     identity_roots: Sequence[str] = ()
-    """Those in which a connection without a secret may act as the server itself."""
+    """The buckets in which a connection without a secret may use the server's own cloud identity."""
     trusted_keys: Sequence[str] = ()
     """The public keys whose trails count as masked. The first is the installation's own."""
     sign: Callable[[dict[str, Any]], dict[str, Any]] = dict
-    """Adds `public_key` and `signature`."""
+    """Signs a document, by adding `public_key` and `signature`."""
     is_genuine: Callable[[dict[str, Any]], bool] = lambda document: False
-    """Whether it is as the key that it names signed it."""
+    """Tells whether a document is unchanged since the key that it names signed it."""

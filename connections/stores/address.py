@@ -17,7 +17,7 @@ class AddressField:
 @dataclass(frozen=True)
 class Address:
     url: str
-    """In its one spelling, without a password."""
+    """The address in its one spelling, without a password."""
     password: str = field(default="", repr=False)
     server: str = ""
-    """Who is sent the password."""
+    """The host and port to which the password is sent."""

@@ -11,7 +11,7 @@ from connections.stores.address import Address, AddressField
 @dataclass(frozen=True)
 class Probe:
     identity: str
-    """The same under every name for the place. Ends in a slash, and starts with that of any place around it."""
+    """It is the same under every name for the place, ends in a slash, and starts with that of any enclosing place."""
     summary: str
     notes: tuple[str, ...] = ()
     """What an approver should know too, such as how the connection is protected."""

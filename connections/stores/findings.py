@@ -16,9 +16,9 @@ class Findings:
     """Each table's name in the target."""
     matched_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
     triggers: list[str] = field(default_factory=list)
-    """The target's own, that the load sets off."""
+    """The target's own triggers that the load sets off."""
     counters: Counters = field(default_factory=dict)
-    """Those that the loaded columns will have in the target, under the source's names."""
+    """The counters that the loaded columns will have in the target, under the source's names."""
     write_method: str = ""
     """How the copy will be built and published, if the store has more than one way."""
 

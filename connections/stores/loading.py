@@ -72,7 +72,7 @@ class Loading(LoadOptions, frozen=True):
 
 
 def statements_of(script: str, dialect: str) -> Iterator[tuple[str, str]]:
-    """Each statement's first word in capitals, and its text. The target's own guard has the last word."""
+    """Return each statement's first word, in capitals, and its text. The target guards its transaction too."""
     try:
         tokens = Dialect.get_or_raise(dialect).tokenize(script)
     except TokenError:

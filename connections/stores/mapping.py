@@ -30,11 +30,11 @@ class Mapped:
     source: Table
     name: str
     is_new: bool
-    """The run creates it."""
+    """Whether the run creates the table."""
     pairs: dict[str, Column] = field(default_factory=dict)
     """The target's column for each of the source's that is loaded."""
     match_on: tuple[str, ...] = ()
-    """Under the target's names."""
+    """The columns by which rows are matched, under the target's names."""
 
     @property
     def columns(self) -> list[str]:
@@ -67,7 +67,7 @@ class Mapped:
 
 
 def bare_name(table: str, catalogue: Catalogue) -> tuple[str, str]:
-    """A table's schema, if it has one, and its own name; a file's without its folder and endings."""
+    """Return a table's schema, if it has one, and its own name. A file's name loses its folder and endings."""
     if catalogue.has_files:
         return "", file_stem(table)
     schema, _, name = table.partition(".")
@@ -214,7 +214,7 @@ def counters_of(mapped: Sequence[Mapped], present: Counters) -> Counters:
 
 
 def in_order(mapped: Sequence[Mapped], parents: Mapping[str, set[str]]) -> Iterator[list[Mapped]]:
-    """Parents first, one at a time. Tables that refer to each other in a ring come together, at the end."""
+    """Return the tables one at a time, parents first. Those in a cycle of references come together, at the end."""
     waiting = {one.name: one for one in mapped}
     while ready := [name for name in waiting if not parents.get(name, set()) & (waiting.keys() - {name})]:
         yield from ([waiting.pop(name)] for name in ready)
@@ -223,7 +223,7 @@ def in_order(mapped: Sequence[Mapped], parents: Mapping[str, set[str]]) -> Itera
 
 
 class MappedLoader(Loader):
-    """For tables whose columns may differ from the source's."""
+    """Loads tables whose columns may differ from the source's."""
 
     _mapped: dict[str, Mapped]
     _is_native: bool

@@ -47,7 +47,7 @@ _MOMENT = (
 
 
 class Misfit(Exception):
-    """Its message follows "has", and never quotes a value."""
+    """A value does not fit its column. The message goes after the word "has", and never quotes a value."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Portable:
     family: Family
     length: int | None = None
     digits: int | None = None
-    """Before the point. For a float, the significant ones that it is sure to hold."""
+    """Digits before the point. For a float, the significant digits that it is sure to hold."""
     scale: int | None = None
     """Digits after the point, of a number or of seconds."""
     limit: float | None = None
@@ -83,7 +83,7 @@ class Portable:
         return cls(family, column.max_length, digits, column.scale, column.limit, is_unsigned)
 
     def can_take(self, other: "Portable") -> bool:
-        """Whether any value of the other type could fit."""
+        """Tell whether any value of the other type could fit."""
         families = {self.family, other.family}
         return len(families) == 1 or Family.TEXT in families or families <= _NUMBERS or families <= _MOMENTS
 
@@ -95,7 +95,7 @@ class Portable:
         return self.family == other.family and is_as_large and self.is_unsigned <= other.is_unsigned
 
     def fit(self, values: pl.Series) -> pl.Series:
-        """In canonical form. Raises Misfit where a store would cut or round a value, or guess at it."""
+        """Return the values in canonical form. Raise Misfit where a store would cut or round one, or guess at it."""
         if self.family not in (Family.TEXT, Family.BINARY):
             values = evaluate(values, pl.first().str.strip_chars().replace("", None))
         if self.family == Family.BOOLEAN:

@@ -15,4 +15,4 @@ class Storage(ABC):
 
     @abstractmethod
     def add(self, scope: str, pairs: pl.DataFrame) -> None:
-        """All or none, and durably."""
+        """Store the pairs durably: all of them, or none."""

@@ -21,11 +21,11 @@ class Loader(ABC):
     join_token: JoinToken = {}
 
     def chunk(self, number: int | None) -> AbstractContextManager["Loader"]:
-        """With a join token, chunks can be loaded side by side, and one that is loaded again is there once."""
+        """Open one chunk. With a join token, chunks load side by side, and one that is loaded twice is there once."""
         return nullcontext(self)
 
     def loaded(self, table: Table) -> None:  # noqa: B027
-        """All its chunks are in."""
+        """Note that all of the table's chunks have been loaded."""
 
     def keeps_types(self, table: Table) -> bool:
         """Tell whether its columns' types arrive as the source spells them, which may be with a list of values."""
@@ -42,12 +42,12 @@ class Loader(ABC):
         return texts
 
     def passes(self, table: Table, column: Column) -> bool:
-        """Whether the source's cells can be written as they are, without `encode`."""
+        """Tell whether the source's cells can be written as they are, without `encode`."""
         return True
 
     @abstractmethod
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
-        """Canonical values as cells, written like the cells that they replace."""
+        """Encode canonical values as cells, spelt like the cells that they replace."""
 
     @abstractmethod
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
@@ -62,7 +62,7 @@ class Writer(Loader):
     """Builds a copy that nobody sees before `publish`. Leaving its context without that discards it."""
 
     findings: Findings
-    """Of the target as it is now."""
+    """What the writer found in the target when it was opened."""
 
     def complete(self) -> str | None:
         """Build what goes with the rows. Return what held, if the store has constraints."""
@@ -73,7 +73,7 @@ class Writer(Loader):
         return ""
 
     def swap(self) -> str | None:
-        """The part of `complete` that makes the target's readers wait, and so is put off until the last moment."""
+        """Do the part of `complete` that makes the target's readers wait, and so is put off until the last moment."""
         return None
 
     def after_load(self) -> int:
@@ -86,7 +86,7 @@ class Writer(Loader):
 
     @abstractmethod
     def receipt(self) -> Receipt:
-        """What `Store.settle` needs in order to tell, after a crash, whether `publish` took effect."""
+        """Return what `Target.settle` needs in order to tell, after a crash, whether `publish` took effect."""
 
     @abstractmethod
     def publish(self) -> None: ...

@@ -31,7 +31,7 @@ def signature_in(objects: Iterable[SchemaObject]) -> str:
 
 
 class PlannedFollow(Follow, frozen=True):
-    """With what a plan settles for a source that cannot say it."""
+    """A job's `follow`, with what a plan settles for a source that cannot say it."""
 
     keys: dict[str, tuple[str, ...]] = {}
     needed: dict[str, tuple[str, ...]] = {}
@@ -39,7 +39,7 @@ class PlannedFollow(Follow, frozen=True):
 
 
 class Operation(StrEnum):
-    """In Debezium's letters."""
+    """The kinds of change, spelt with Debezium's letters."""
 
     INSERT = "c"
     UPDATE = "u"
@@ -56,7 +56,7 @@ class SchemaChanged(Exception):
 
 @dataclass(frozen=True)
 class Changes:
-    """One table's, in order. The frames have the table's stored columns, by position."""
+    """One table's changes, in order. The frames have the table's stored columns, by position."""
 
     table: Table
     operations: Sequence[Operation]
@@ -69,7 +69,7 @@ class Changes:
     order: Sequence[int] = ()
     """Each change's place among those of all tables in its chunk."""
     may_repeat: bool = False
-    """An insert may find its row there already, and an update or a delete may find none."""
+    """Whether changes may come twice, so that an insert may find its row, and an update or a delete may find none."""
 
 
 class Action(StrEnum):
@@ -88,11 +88,11 @@ class Reference:
     on_delete: Action | None
     on_update: Action | None
     is_exact: bool
-    """Values match only if they are spelt the same."""
+    """Whether the key's values match only if they are spelt the same."""
 
 
 def onward(references: Sequence[Reference], first: Reference) -> list[Reference]:
-    """It, and all that it may set off."""
+    """Return the first foreign key, and all those that it may set off."""
     found = [first]
     for reference in found:
         found += [other for other in references if other.parent == reference.child and other not in found]
@@ -105,7 +105,7 @@ class Cascade:
 
     reference: Reference
     order: Sequence[int]
-    """Of the parents' own changes."""
+    """The places of the parents' own changes in their chunk."""
     old: pl.DataFrame
     new: pl.DataFrame | None = None
 
@@ -114,20 +114,20 @@ class Cascade:
 class Chunk:
     changes: Sequence[Changes]
     position: str | None
-    """From where to go on after it. None if it ends inside a transaction."""
+    """The position from which to go on afterwards. It is None if the chunk ends inside a transaction."""
     happened_at: datetime | None = None
     """When its last transaction committed."""
     has_definitions: bool = False
-    """It shows that a table's definition may have changed."""
+    """Whether the chunk shows that a table's definition may have changed."""
     is_milestone: bool = False
-    """Its position is worth a commit even without changes, since the source forgets old ones unasked."""
+    """Whether the position is worth a commit even without changes, since the source forgets its log unasked."""
     cascades: Sequence[Cascade] = ()
     references: Sequence[Reference] = ()
-    """All that lead to the listener's tables."""
+    """All the cascading foreign keys that lead to the listener's tables."""
 
 
 class Bookmark(BaseModel, frozen=True):
-    """Committed in the target together with the changes up to it."""
+    """A stream's position, which the target commits together with the changes up to it."""
 
     position: str
     commits: int = 0
@@ -138,22 +138,22 @@ class Bookmark(BaseModel, frozen=True):
 class Snapshot:
     reader: Reader
     position: str
-    """Of the first change that the reader does not see. Empty if the stream can stay where it is."""
+    """The position of the first change that the reader does not see. It is empty if the stream need not move."""
     shapes: Shapes
 
 
 class Listener(Reader):
-    """As a reader, it shows the rows of its last chunk."""
+    """Receives a source's changes. As a reader, it shows the rows of its last chunk."""
 
     last: Sequence[Changes] = ()
 
     @abstractmethod
     def take(self) -> Chunk:
-        """Returns within a moment, with a few megabytes at most. Raises `SchemaChanged`."""
+        """Return the next changes within a moment, a few megabytes at most, or raise `SchemaChanged`."""
 
     @abstractmethod
     def acknowledge(self, position: str) -> None:
-        """The source may forget what came before."""
+        """Tell the source that it may forget what came before this position."""
 
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
         places = [scan.table.stored_columns.index(column) for column in scan.columns]
@@ -161,11 +161,14 @@ class Listener(Reader):
 
 
 class Feed(ABC):
-    """One stream's hold on a source."""
+    """One stream's access to a source's changes, such as a replication slot."""
 
     @abstractmethod
     def assess(self, catalogue: Catalogue, whole_rows: Mapping[str, str]) -> Findings:
-        """`whole_rows` says why a table's rules need each old row whole. `matched_on` gets every table's `Keys`."""
+        """Find what stands in the way of following these tables, and put each one's key in `matched_on`.
+
+        `whole_rows` says why a table's rules need each old row whole.
+        """
 
     @abstractmethod
     def unsent(self, catalogue: Catalogue) -> set[str]:
@@ -173,14 +176,14 @@ class Feed(ABC):
 
     @abstractmethod
     def snapshot(self, selected: Selection, *, is_first: bool) -> AbstractContextManager[Snapshot]:
-        """From the first on, the source keeps its changes."""
+        """Open a snapshot. From the first one on, the source keeps its changes for this stream."""
 
     def head(self) -> str:
         """Return the position of the log's end. It is empty if reading the source gives every old value too."""
         return ""
 
     def rewind(self, position: str) -> str | None:
-        """If its snapshots have no rows: from where changes fill a table, up to that position."""
+        """If snapshots have no rows, return the position from which changes fill a table, up to the given one."""
         return None
 
     @abstractmethod
@@ -197,15 +200,15 @@ class Feed(ABC):
 
     @abstractmethod
     def retained(self) -> int:
-        """How many bytes the source keeps for this stream."""
+        """Return how many bytes of log the source keeps for this stream."""
 
     def behind(self, position: str) -> int:
-        """How many bytes of the source's log a stream at this position still needs."""
+        """Return how many bytes of the source's log a stream at this position still needs."""
         return self.retained()
 
     @abstractmethod
     def release(self) -> None:
-        """May be asked again."""
+        """Let the source drop what it keeps for this stream. This may be called again."""
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -213,30 +216,30 @@ class Feed(ABC):
 
 
 class Sink(Loader):
-    """Nobody sees what it does before `commit`. One sink of a stream is open at a time."""
+    """Applies changes to a target, where nobody sees them before `commit`. A stream has one open at a time."""
 
     @abstractmethod
     def bookmark(self) -> Bookmark | None:
-        """None if nothing has been committed since the first copy."""
+        """Return the last committed bookmark, or None if there has been no commit since the first copy."""
 
     @abstractmethod
     def prepare(self, catalogue: Catalogue) -> None:
-        """Finds the tables in the target."""
+        """Find the catalogue's tables in the target."""
 
     @abstractmethod
     def reshape(self, reader: Reader, emptied: Sequence[Table], before: Mapping[str, Table]) -> None:
-        """Empties these tables and gives them the reader's columns, ready for `load`. Also does `prepare`."""
+        """Empty these tables and give them the reader's columns, ready for `load`. This includes `prepare`."""
 
     @abstractmethod
     def apply(self, chunk: Chunk, keys: Keys) -> None:
-        """Its changes are masked and encoded."""
+        """Apply a chunk whose changes have been masked and encoded."""
 
     def find(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:
-        """For cascades: the `wanted` cells of the rows that have one of these keys in these columns."""
+        """Return, for a cascade, the `wanted` cells of the rows that have one of these keys in these columns."""
         raise SchemaChanged(table.name)
 
     def overwrite(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, new: pl.DataFrame | None) -> None:
-        """Gives those columns of those rows the one row of `new`, or deletes the rows."""
+        """Set these columns to the one row of `new` in the rows that have these keys. Without it, delete the rows."""
         raise SchemaChanged(table.name)
 
     def follow_sequences(self, feed: Feed) -> None:

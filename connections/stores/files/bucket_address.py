@@ -58,7 +58,7 @@ class BucketAddress:
 
     @property
     def _service(self) -> tuple[str, str, str]:
-        """In Azure the user is the account, which names the host and owns the container."""
+        """What tells one service from another. In Azure that includes the user, which is the account."""
         return self.scheme, self.options.get("endpoint", ""), self.user if self.scheme == "az" else ""
 
     def is_under(self, roots: Iterable[str]) -> bool:

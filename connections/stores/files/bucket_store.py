@@ -43,7 +43,7 @@ class BucketStore(FileStore):
 
     @abstractmethod
     def _connect(self, *, as_server: bool) -> Any:
-        """An fsspec file system. With neither a secret nor `as_server`, it must look for no credentials at all."""
+        """Return an fsspec file system. With neither a secret nor `as_server`, it must look for no credentials."""
 
     @abstractmethod
     def _make_bucket(self) -> None: ...
@@ -124,7 +124,7 @@ class BucketStore(FileStore):
             self._make_bucket()
 
     def probe(self, *, as_target: bool) -> Probe:
-        """It writes nothing: the place may yet turn out to be a source."""
+        """Test the bucket without writing to it, since it may yet turn out to be a source."""
         place, endpoint = self.place, self._endpoint_of(self._address)
         check_reachable(endpoint)
         # A cloud has many names, such as one for each region, and the same buckets under all.

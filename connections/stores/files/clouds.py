@@ -92,7 +92,7 @@ class GcsStore(BucketStore):
         )
 
     def _key(self, scopes: list[str]) -> tuple[Any, Any]:
-        """It signs its own tokens. Whatever else a key names, such as a host to ask or a program to run, is dropped."""
+        """Return credentials that sign their own tokens. A host or a program that the key names is never used."""
         from google.oauth2.service_account import Credentials
 
         try:

@@ -34,17 +34,17 @@ class FileOptions:
     encoding: str | None = None
     separator: str | None = None
     quote: str | None = None
-    """Empty if nothing is quoted."""
+    """The quote mark. It is empty if nothing is quoted."""
     backslash: bool = False
     header: int | None = None
-    """0 if there is none."""
+    """The number of the header's line, or 0 if there is no header."""
     trailer: int | None = None
     columns: tuple[str, ...] = ()
     widths: tuple[int, ...] = ()
     expected_names: tuple[str, ...] = ()
     """A row of nothing but these, or with half of them, is a header. They come from the plan, not from the address."""
     is_upload: bool = False
-    """The file is stored whole and has no address, so its first row is the header unless it looks like data."""
+    """An upload has no address to declare a header, so its first row is one unless it looks like data."""
 
     @classmethod
     def of(cls, given: Mapping[str, str], others: Sequence[str] = ()) -> Self:
@@ -87,7 +87,7 @@ class FileOptions:
 
     @property
     def is_exact(self) -> bool:
-        """Someone has described the files, so no line of them is taken for a note or a mistake."""
+        """Whether the address describes the files, so that no line of them is taken for a note or a mistake."""
         return self.backslash or self.trailer is not None or self.header == 0 or bool(self.columns)
 
 

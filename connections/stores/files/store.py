@@ -30,7 +30,7 @@ class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
     @property
     @abstractmethod
     def place(self) -> FilePlace:
-        """Refuses one that the operator does not allow."""
+        """The folder or the bucket. One that the operator does not allow is refused."""
 
     @property
     @abstractmethod

@@ -28,9 +28,9 @@ class TargetFile:
     names: dict[str, str]
     """The target's name for each of the source's columns that is written."""
     earlier: FileSource | None
-    """Its rows stay, above the new ones."""
+    """The table that the target has now, if its rows stay above the new ones."""
     is_native: bool
-    """The source's cells can be written as they are."""
+    """Whether the source's cells can be written as they are."""
 
 
 class TargetFiles:

@@ -15,7 +15,7 @@ from governance.errors import Refusal
 
 FILES_IN_FOLDER = 1000
 HEAD = "maskgov-head.txt"
-"""Holds the number of a late file. It is only where the search for the last one starts."""
+"""This file holds the number of a recent file, from which the search for the last one starts."""
 _LONGEST_SEAL = 2**26
 
 
@@ -25,20 +25,20 @@ class Description(BaseModel, frozen=True):
     has_schemas: bool
     tables: tuple[Table, ...]
     keys: dict[str, tuple[str, ...]] = {}
-    """Where changes find their row otherwise than by the primary key."""
+    """By table, the columns by which changes find their row, if those are not the primary key."""
     filled: dict[str, int]
     """The file in which each table was last written whole."""
 
 
 class Seal(BaseModel, frozen=True):
     kind: Literal["masked trail, format 1"]
-    """The same key signs other things."""
+    """This field tells a seal from the other documents that the same key signs."""
     trail: str
     number: int
     previous: str
     size: int
     digest: str
-    """Of the `size` bytes before the seal."""
+    """The SHA-256 of the `size` bytes before the seal."""
     described_in: int
     description: Description | None = None
     stream: str = ""
@@ -72,7 +72,7 @@ class TrailChain:
                 return int(text) if (text := file.read(20).strip()).isdigit() else 0
 
     def head(self) -> Seal | None:
-        """The last file's. It lists nothing, and asks for few names."""
+        """Return the last file's seal. The search lists no folder, and asks for only a few names."""
         last, step = self.noted(), 1
         while step:
             last, step = (last + step, 2 * step) if self.has(last + step) else (last, step // 2)
@@ -106,7 +106,7 @@ class TrailChain:
         return holder.description
 
     def lines(self, seal: Seal) -> Iterator[bytes]:
-        """Checked before the first, and again after the last, in case the file changes meanwhile."""
+        """Return a file's lines. Its digest is checked before the first and after the last, in case it changes."""
         name = name_of(seal.number)
         with explaining(f"Reading {name}"), self.place.open(name) as file:
             for is_checked in (False, True):

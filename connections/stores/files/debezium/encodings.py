@@ -36,7 +36,7 @@ class Encoding:
     type: str
     kind: ColumnKind
     decode: Callable[[Any], str] = field(compare=False)
-    """Raises ValueError, TypeError, LookupError or ArithmeticError."""
+    """Gives a value's canonical form, or raises ValueError, TypeError, LookupError or ArithmeticError."""
     max_length: int | None = None
     scale: int | None = None
     limit: float | None = None
@@ -160,7 +160,7 @@ _BARE = {str: BARE_STRING, Whole: BARE_WHOLE, Number: BARE_NUMBER, bool: _BOOLEA
 
 
 def declared(schema: Mapping[str, Any]) -> Encoding | None:
-    """From a field of Kafka Connect's schema. None if it is not known."""
+    """Return the encoding that a field of Kafka Connect's schema declares, or None if it is not known."""
     name, given = schema.get("name") or "", schema.get("parameters") or {}
     if name == "org.apache.kafka.connect.data.Decimal":
         scale, digits = int(given["scale"]), int(given.get("connect.decimal.precision", 0))
@@ -180,13 +180,13 @@ def declared(schema: Mapping[str, Any]) -> Encoding | None:
 
 
 def shown_by(value: Any) -> Encoding | None:
-    """All that a value without a schema says of itself. A null says nothing."""
+    """Return the encoding that a value without a schema shows by itself. A null shows none."""
     if isinstance(value, dict) and value.keys() == {"scale", "value"} and isinstance(value["scale"], Whole):
         return BARE_NUMBER
     return _BARE.get(type(value))
 
 
 def widest(earlier: Encoding | None, later: Encoding | None) -> Encoding | None:
-    """A column's type after both. A schema's later word wins."""
+    """Return a column's encoding once both have been seen. Of two declared ones, the later wins."""
     bare = [None, BARE_WHOLE, BARE_NUMBER, BARE_STRING]
     return max(earlier, later, key=bare.index) if earlier in bare and later in bare else later or earlier

@@ -19,7 +19,7 @@ _loads = json.JSONDecoder(
 
 
 class Unreadable(Exception):
-    """Its message follows a line's name, and never quotes a value."""
+    """A line cannot be read. The message goes after the line's name, and never quotes a value."""
 
 
 class NoJson(Unreadable):
@@ -37,7 +37,7 @@ class Envelope:
     transaction: object
     milliseconds: str | None
     mark: int | None
-    """Of an insert that lacks a long value. It is the same when the event comes again."""
+    """A hash of an insert that lacks a long value. It is the same when the event comes again."""
 
     def fields(self) -> list[tuple[str, Encoding | None]]:
         if self.schema is not None:
@@ -46,7 +46,7 @@ class Envelope:
         return [(name, None if value in PLACEHOLDERS else shown_by(value)) for name, value in pairs]
 
     def decoded(self, image: dict[str, Any]) -> Row:
-        """Without the values that were not sent."""
+        """Decode an image of a row, leaving out the values that were not sent."""
         row: Row = {}
         for name, value in image.items():
             if value is None:
@@ -65,7 +65,7 @@ class Envelopes:
         self._schemas: dict[str, tuple[object, Fields]] = {}
 
     def read(self, line: bytes) -> Envelope | str | None:
-        """Or BEGIN or END. None for what changes no row: a tombstone, a heartbeat, a definition."""
+        """Return the line's change, BEGIN or END. Return None for a tombstone, a heartbeat or a definition."""
         try:
             text = line.decode().lstrip("\ufeff").strip()
             given = _loads(text) if text else None

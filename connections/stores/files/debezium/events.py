@@ -35,24 +35,24 @@ class TrailEvent:
 
 class TrailCatalogue(Catalogue, frozen=True):
     seen: Any = Field(default=None, exclude=True)
-    """What the trail showed when this was made, of all its tables. A listener stops at anything else."""
+    """What the trail showed of all its tables when this was made. A listener stops if it meets anything else."""
     maybe_encoded: frozenset[tuple[str, str]] = frozenset()
     """Columns without a schema, all of whose strings could be Base64."""
 
 
 class Trail(ABC):
-    """As a source."""
+    """A trail as a source: either maskgov's own signed one, or another tool's."""
 
     @abstractmethod
     def catalogue(self, selected: Selection) -> TrailCatalogue: ...
 
     @abstractmethod
     def rows(self, catalogue: TrailCatalogue, table: str) -> Iterator[Row]:
-        """Every version of every row."""
+        """Return every version of every row of the table."""
 
     @abstractmethod
     def keys(self, catalogue: TrailCatalogue) -> dict[str, tuple[str, ...]]:
-        """Of those tables whose changes can find their row."""
+        """Return the key of each table whose changes can find their row."""
 
     @abstractmethod
     def end(self, catalogue: TrailCatalogue) -> str:
@@ -60,7 +60,7 @@ class Trail(ABC):
 
     @abstractmethod
     def check_whole(self, position: str) -> None:
-        """Refuses unless it can be read again from its start up to there."""
+        """Refuse unless the trail can be read again from its start up to this position."""
 
     @abstractmethod
     def listener(self, catalogue: TrailCatalogue, keys: Keys, since: str, until: str | None) -> "TrailListener": ...
@@ -70,7 +70,7 @@ class Trail(ABC):
 
 
 class TrailReader(Reader):
-    """For discovery and the leak scan."""
+    """Reads a trail's events as rows, for discovery and the leak scan."""
 
     catalogue: TrailCatalogue
 
@@ -101,7 +101,7 @@ class TrailListener(Listener, TrailReader):
     def close(self) -> None: ...
 
     def acknowledge(self, position: str) -> None:
-        """A source is never written, so its files stay."""
+        """Do nothing: a source is never written, so its files stay."""
 
 
 def changes_of(events: Iterable[TrailEvent], tables: Mapping[str, Table], *, may_repeat: bool) -> list[Changes]:

@@ -50,7 +50,7 @@ class TrailFeed(Feed):
         return 0
 
     def release(self) -> None:
-        """It has no hold on the files."""
+        """Do nothing, since a stream has no hold on a trail's files."""
 
     def interrupt(self) -> None:
         """Reading a file never waits for long."""

@@ -19,7 +19,7 @@ _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{
 
 @dataclass
 class _Survey:
-    """It holds no value."""
+    """What the events so far have shown of the trail's tables. It holds no value."""
 
     spot: LinePosition = field(default_factory=LinePosition)
     stamps: dict[str, str] = field(default_factory=dict)
@@ -27,7 +27,7 @@ class _Survey:
     keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
     met: set[object] = field(default_factory=set)
     marks: dict[int, tuple[str, int]] = field(default_factory=dict)
-    """The file and line in which each first came."""
+    """By an insert's mark, the file and line in which it first came."""
     plain: set[tuple[str, str]] = field(default_factory=set)
     """Columns without a schema that have had a string which is not Base64."""
 

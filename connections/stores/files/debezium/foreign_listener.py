@@ -33,7 +33,7 @@ class ForeignListener(TrailListener):
         self._schemas: dict[str, Fields | None] = {}
         self._spot = since
         self._boundary: LinePosition | None = since
-        """After the last whole transaction. None once a part of the next has been handed over."""
+        """The position after the last whole transaction. It is None once a part of the next has been handed over."""
         self._events, self._whole, self._size = list[TrailEvent](), 0, 0
         self._transaction: object = None
         self._awaits_end, self._chunks = False, self._read()
@@ -67,7 +67,7 @@ class ForeignListener(TrailListener):
         yield self._hand_over()
 
     def _check_order(self, earlier: FileSequence | None, now: FileSequence) -> None:
-        """Changes that turn up behind the stream would be skipped."""
+        """Refuse files that turn up or grow behind the stream, whose changes would be skipped."""
         spot = self._spot
         changed = [
             n for n, e in now.files.items() if earlier and (n not in earlier.files or earlier.files[n].size != e.size)

@@ -17,7 +17,7 @@ _UNFINISHED = re.compile(rb"[\xef\xbb\xbf \t]*(?:[{n][^\r]*)?\r?")
 
 
 class LinePosition(NamedTuple):
-    """Just after a line."""
+    """The position just after one line of a trail's files."""
 
     file: str = ""
     line: int = 0
@@ -34,7 +34,7 @@ class LinePosition(NamedTuple):
 
 
 def order_of(name: str) -> tuple[list[str | int], str]:
-    """9 comes before 10."""
+    """Return the key by which files are sorted, in which 9 comes before 10."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", name))], name
 
 
@@ -59,7 +59,7 @@ class FileSequence:
         self.files: dict[str, FileEntry] = {name: found[name] for name in sorted(names, key=order_of)}
         self.others = sorted(found.keys() - self.files.keys())
         self.is_cut = False
-        """The last file was found to end inside a line."""
+        """Whether the last file was found to end inside a line."""
 
     def count_before(self, name: str) -> int:
         limit = order_of(name)
@@ -76,7 +76,7 @@ class FileSequence:
             yield from self.lines(LinePosition(name, files_before=count))
 
     def lines(self, spot: LinePosition) -> Iterator[tuple[Envelope | str | None, LinePosition]]:
-        """Of one file. The last may still be being written."""
+        """Read one file's lines from this position on. The trail's last file may still be being written."""
         name, number, offset, count = spot
         is_last, envelopes = name == next(reversed(self.files)), Envelopes()
         with explaining(f"Reading {name}"), self.place.open(name) as stored:

@@ -44,7 +44,7 @@ class SignedTrail(Trail):
             yield from (event.after for event, _ in found if event.after)
 
     def events(self, seal: Seal, tables: Collection[str]) -> Generator[tuple[TrailEvent, int], None, None]:
-        """Each with its size."""
+        """Return a file's events for these tables, each with its size in bytes."""
         for line in self.chain.lines(seal):
             try:
                 event = _event_of(_parse(line.decode()))
@@ -62,7 +62,7 @@ class SignedTrail(Trail):
         return _position_of(catalogue.seen[0])
 
     def check_whole(self, position: str) -> None:
-        """Its listener meets any gap."""
+        """Do nothing, since the listener refuses any gap that it meets."""
 
     def listener(self, catalogue: TrailCatalogue, keys: Keys, since: str, until: str | None) -> TrailListener:
         return _Listener(self, catalogue, since, until)
@@ -118,7 +118,7 @@ class _Listener(TrailListener):
             number, previous = number + 1, seal.signature
 
     def _has_come(self, number: int) -> bool:
-        """Also if only a later one has, so that the gap is met."""
+        """Tell whether the file has come. A later one counts too, so that a gap is noticed."""
         chain = self._chain
         return number <= self._head.number or chain.has(number) or chain.has(number + 1) or chain.noted() >= number
 
@@ -132,7 +132,7 @@ class _Listener(TrailListener):
         return seal
 
     def _chunks_of(self, seal: Seal) -> Iterator[Chunk]:
-        """What came before a table was last written whole is skipped: it may be under other columns or rules."""
+        """Read a file. A table's events before it was last written whole may have other columns, and are skipped."""
         current = {name for name, number in self._filled.items() if number <= seal.number}
         gathered, size = list[TrailEvent](), 0
 

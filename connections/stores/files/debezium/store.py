@@ -47,7 +47,7 @@ class TrailStore(ChangeSource, ChangeTarget, StorageProvider):
 
     @cached_property
     def _trail(self) -> Trail:
-        """A plan names the signature that it was made for, so one kind cannot take the other's place."""
+        """The signed or the foreign trail. A plan names its signature, so one cannot take the other's place."""
         return (
             SignedTrail(self._chain) if self._chain.noted() or self._chain.has(1) else ForeignTrail(self._files.place)
         )
@@ -60,7 +60,7 @@ class TrailStore(ChangeSource, ChangeTarget, StorageProvider):
         yield TrailReader(self._trail, self._trail.catalogue(selected))
 
     def feed(self, follow: Follow, name: str) -> Feed:
-        """From here on, the store's own catalogue has the plan's keys too."""
+        """Return the trail's feed. From now on, this store's catalogue has the plan's keys too."""
         if isinstance(self._trail, ForeignTrail) and isinstance(follow, PlannedFollow):
             self._trail.follow = follow
         return TrailFeed(self._trail)

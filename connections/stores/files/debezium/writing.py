@@ -224,7 +224,7 @@ def _objects(cells: pl.DataFrame, table: Table, only: Sequence[str] = ()) -> pl.
 
 
 def _as_stored(table: Table) -> Table:
-    """Without computed columns, which are never read, and the keys that have one."""
+    """Return the table without its computed columns, which are never read, and without keys that have one."""
     names = {column.name for column in table.stored_columns}
     return Table(
         name=table.name,

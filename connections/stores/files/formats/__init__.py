@@ -37,11 +37,11 @@ FORMATS: dict[str, FileFormat] = {
     "fixed": FixedWidth(),
 }
 PLAIN_ENDINGS = (".txt", ".dat")
-"""These say nothing, so the address must."""
+"""These endings do not tell the format, so the address must."""
 
 
 def ending_of(name: str) -> str:
-    """Such as .csv or .CSV.gz."""
+    """Return the ending of a file's name, such as .csv or .CSV.gz."""
     plain = name[:-3] if is_gzip(name) else name
     return name[plain.rfind(".") :] if "." in plain.rpartition("/")[2] else ""
 

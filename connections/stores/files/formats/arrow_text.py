@@ -29,7 +29,7 @@ def _is_text(kind: Any) -> bool:
 
 
 def bare(kind: Any) -> Any:
-    """Without the metadata of its fields and the dictionary of its values, either of which can hold originals."""
+    """Return an Arrow type without its fields' metadata and its dictionary, either of which can hold originals."""
     if types.is_dictionary(kind):
         return bare(kind.value_type)
     if isinstance(kind, pa.BaseExtensionType) and kind not in (pa.uuid(), pa.json_()):
@@ -70,7 +70,7 @@ def column_of(name: str, kind: Any, *, nullable: bool = True) -> Column:
 
 
 def type_for(column: Column) -> Any:
-    """Of a column that comes from anywhere but Parquet."""
+    """Choose the Arrow type for a column that comes from anywhere but Parquet."""
     portable = Portable.of(column)
     unit = "ns" if (portable.scale or 0) > 6 else "us"
     if portable.family == Family.INTEGER:
@@ -146,7 +146,7 @@ def _nested_text(array: Any) -> pl.Series:
 
 
 def from_text(values: pl.Series, kind: Any) -> Any:
-    """`kind` is bare. Raises ValueError, or one of Arrow's errors, where a value does not fit."""
+    """Convert values to a type from `bare`. Raise ValueError, or one of Arrow's errors, where one does not fit."""
     if types.is_nested(kind):
         return _nested([None if text is None else _loads(text) for text in values], kind)
     if _is_binary(kind) or kind == pa.uuid():
@@ -174,7 +174,7 @@ def _loads(text: str) -> Any:
 
 
 def _nested(items: list[Any], kind: Any) -> Any:
-    """Polars' JSON reader would round numbers, and has no maps."""
+    """Build a nested array in Python, since Polars' JSON reader would round numbers and has no maps."""
     if not types.is_nested(kind):
         if any(isinstance(item, list | dict) for item in items):
             raise ValueError

@@ -19,7 +19,7 @@ from masking.distinctive import EMAIL, SHAPES
 
 MOST_COLUMNS = 5000
 Opener = Callable[[str], AbstractContextManager[Stream]]
-"""Gives the stream for a sheet, or for a file's only table."""
+"""A function that opens the stream for a sheet, or for a file's only table."""
 _LONGEST_NAME = 1000
 _PERSONAL = "|".join([*SHAPES.values(), EMAIL, r"^(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"])
 
@@ -64,9 +64,9 @@ class FileSource(ABC):
     row_estimate: int
     remark: str
     encoding: str = "utf-8"
-    """That in which a copy of the same format is written."""
+    """The encoding in which a copy of the same format is written."""
     spelling: object = None
-    """Two tables that have the same one can take each other's cells, whatever their columns."""
+    """How cells are spelt. Two tables with equal spellings can take each other's cells, whatever their columns."""
     formulas: tuple[str, ...] | None = None
     """The columns in which a sample has text that a spreadsheet would run. None if none was taken."""
 
@@ -84,40 +84,40 @@ class FileBlueprint:
     file: str
     sheet: str
     columns: dict[str, Column]
-    """Under the names that they get, in their order."""
+    """The columns in their order, under the names that they get."""
     options: FileOptions
     like: FileSource | None
     """The original, or the table that is added to. If it is of this format, the copy is spelt as it is."""
 
 
 class FileSink(ABC):
-    """Raises `Refusal` on being made, if the format cannot hold the table."""
+    """Writes one table. Making it raises `Refusal` if the format cannot hold the table."""
 
     takes_cells: bool
-    """Those of `like` can be written as they are."""
+    """Whether cells of the blueprint's `like` can be written as they are."""
     formulas = 0
     """How many of the cells that it has written a spreadsheet would run."""
 
     @abstractmethod
     def encode(self, values: pl.Series, originals: pl.Series | None, column: Column, name: str) -> pl.Series:
-        """The source's `column`, as cells of the column `name`. `originals` are cells of `like`. May raise Misfit."""
+        """Encode values of `column` for the column `name`, or raise Misfit. `originals` are cells of `like`."""
 
     @abstractmethod
     def write(self, stream: Stream, batches: Iterable[pl.DataFrame]) -> None: ...
 
     @abstractmethod
     def count(self, file: File) -> int:
-        """By reading the file back, so that the check does not take the writer's word."""
+        """Count the rows by reading the file back, so that the check does not take the writer's word."""
 
 
 class FileFormat(ABC):
     endings: ClassVar[tuple[str, ...]]
     is_text: ClassVar[bool] = True
-    """It may be inside gzip."""
+    """Whether the format is text, whose files may be gzipped."""
 
     @abstractmethod
     def sources(self, file: File, options: FileOptions, selected: Selection) -> dict[str, FileSource | None]:
-        """By the table's name. None for a part of the file that is not copied."""
+        """Return the file's tables by name. None stands for a part of the file that is not copied."""
 
     @abstractmethod
     def sink(self, blueprint: FileBlueprint) -> FileSink: ...
@@ -129,7 +129,7 @@ class FileFormat(ABC):
 
 
 def looks_like_data(names: Sequence[str]) -> bool:
-    """The names of columns are stored and shown, so they must not be anyone's data."""
+    """Tell whether these column names may be someone's data, which must not be stored and shown."""
     return (
         any(len(name) > _LONGEST_NAME for name in names)
         or pl.Series(names, dtype=pl.String).str.contains(_PERSONAL).any()
@@ -146,7 +146,7 @@ def check_names(names: Sequence[str], file: str) -> None:
 
 
 def spelt_out(values: pl.Series, column: Column) -> pl.Series:
-    """Canonical values as other programs expect them in text: 42.50, true."""
+    """Spell canonical values as other programs expect them in text: 42.50, true."""
     if column.is_array:
         return values
     if column.kind == ColumnKind.BOOLEAN:

@@ -59,7 +59,7 @@ def _header(names: Iterable[str], widths: Iterable[int]) -> str:
 
 
 def _rows(file: File, encoding: str, width: int, header: int, trailer: int, left_out: LeftOut) -> Iterator[pl.Series]:
-    """Editors cut the spaces off the ends of lines, so a short one is padded."""
+    """Return the rows' lines in batches. A short line is padded, since editors cut the spaces off its end."""
 
     def flagged() -> Iterator[tuple[tuple[int, pl.Series], Array]]:
         for first, lines in read_lines(file, encoding):

@@ -18,7 +18,7 @@ def is_json(texts: pl.Series) -> pl.Series:
 
 
 def json_of(values: pl.Series, column: Column, was_bare: pl.Series | None = None) -> pl.Series:
-    """What JSON has no literal for, such as NaN, becomes a string."""
+    """Spell the values as JSON. One that JSON has no literal for, such as NaN, becomes a string."""
     values = spelt_out(values, column)
     if column.kind == ColumnKind.JSON and not column.is_array:
         spelt = where(values, is_json(values), lambda some: some.str.replace_all("[\r\n]", " "), _quoted)

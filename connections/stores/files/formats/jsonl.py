@@ -66,7 +66,7 @@ def _objects(file: File, encoding: str) -> Iterator[pl.DataFrame]:
 
 
 def _members(rows: pl.DataFrame, name: str) -> dict[str, pl.DataFrame]:
-    """For each key, the rows that have it and their values. A JSON parser would respell the numbers."""
+    """Return, by key, the rows that have it and their values. A JSON parser would respell the numbers."""
     pieces = rows.select(pl.col("text").str.extract_all(_PIECE), "line").with_row_index("row").explode("text")
     bare = pieces["text"].str.strip_chars_start(" \t,")
     opens, closes = (bare.is_in(list(marks)).to_numpy() for marks in ("[{", "]}"))

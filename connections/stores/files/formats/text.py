@@ -34,7 +34,7 @@ def encoding_of(file: File, declared: str | None) -> str:
 
 @contextmanager
 def open_text(file: File, encoding: str, errors: str = "strict") -> Iterator[tuple[TextIO, bool]]:
-    """After the byte-order mark, and whether there is one."""
+    """Open the file as text, after its byte-order mark. Also tell whether it has one."""
     with file.open() as stream:
         has_mark = encoding.startswith("utf") and stream.read(len(mark := BYTE_ORDER_MARK.encode(encoding))) == mark
         stream.seek(len(mark) if has_mark else 0)
@@ -53,7 +53,7 @@ def read_more(text: TextIO, size: int, name: str, line: int) -> str:
 
 
 def read_lines(file: File, encoding: str) -> Iterator[tuple[int, pl.Series]]:
-    """Lines without their breaks, a batch at a time, with the number of the first."""
+    """Return batches of lines without their breaks, each with the number of its first line."""
     line, rest = 1, ""
     with open_text(file, encoding) as (text, _):
         while (more := read_more(text, max(BATCH_BYTES // 2, len(rest)), file.name, line)) or rest:
@@ -67,7 +67,7 @@ def read_lines(file: File, encoding: str) -> Iterator[tuple[int, pl.Series]]:
 
 
 def without_last(parts: Iterable[tuple[Part, Array]], count: int) -> Iterator[tuple[Part, Array]]:
-    """Each part has a flag for each of its lines that is a row. The last so many lose theirs."""
+    """Clear the flags of the last `count` rows. Each part comes with a flag for each of its lines that is a row."""
     held: list[tuple[Part, Array]] = []
     for part in parts:
         held += [part] if part[1].any() else []
@@ -89,7 +89,7 @@ def write_lines(stream: Stream, texts: Iterable[str], encoding: str, name: str) 
 
 
 def framed(opening: str, batches: Iterable[pl.Series], line_break: str, trailer: int | None) -> Iterator[str]:
-    """A file's text. An original's own trailer is never copied, so a declared one gives the number of rows."""
+    """Return a file's whole text. The original's trailer is never copied, so a declared one counts the rows."""
     rows = 0
     yield opening
     for lines in batches:

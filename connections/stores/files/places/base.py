@@ -26,15 +26,15 @@ class Busy(Exception):
 class FileEntry:
     size: int
     stamp: str
-    """Changes when the file does."""
+    """A text that changes whenever the file does."""
 
 
 class Staging(ABC):
-    """Publishes several files as one, under a journal that can undo it. Only while the place is held."""
+    """Publishes several files as one, under a journal that can undo it. Use it only while the place is held."""
 
     @abstractmethod
     def create(self, name: str) -> AbstractContextManager[Stream]:
-        """The file that is to be published under this name."""
+        """Create the file that is to be published under this name."""
 
     @abstractmethod
     def open(self, name: str) -> Stream: ...
@@ -44,7 +44,7 @@ class Staging(ABC):
 
     @abstractmethod
     def is_clear(self) -> bool:
-        """This alone may be asked without holding the place."""
+        """Tell whether nothing is staged. This alone may be asked without holding the place."""
 
     @abstractmethod
     def publish(self) -> None: ...
@@ -55,21 +55,21 @@ class Staging(ABC):
 
 
 class FilePlace(ABC):
-    """Names are relative, with slashes. Use its methods and their streams inside `explaining`."""
+    """A folder or a bucket. Names are relative, with slashes. Use its methods and streams inside `explaining`."""
 
     @abstractmethod
     def exists(self) -> bool: ...
 
     @abstractmethod
     def files(self, under: str = "", most: int | None = None) -> dict[str, FileEntry]:
-        """Of the place or of one of its subfolders, in the order of their names, without hidden ones."""
+        """List the files of the place or of a subfolder, in the order of their names, without hidden ones."""
 
     @abstractmethod
     def find(self, name: str) -> FileEntry | None: ...
 
     @abstractmethod
     def open(self, name: str) -> Stream:
-        """For reading. It can seek."""
+        """Open a file for reading. The stream can seek."""
 
     @abstractmethod
     def create(self, name: str, *, staged: bool = False) -> AbstractContextManager[Stream]:
@@ -80,19 +80,19 @@ class FilePlace(ABC):
 
     @abstractmethod
     def delete(self, name: str) -> None:
-        """A missing file is no error."""
+        """Delete a file. It is no error if it is missing."""
 
     def is_blocked(self, name: str) -> bool:
         """Whether something that is no plain file keeps one from being written under this name."""
         return False
 
     def is_same(self, other: "FilePlace") -> bool:
-        """Even where their identities differ."""
+        """Tell whether the other is this very place, even if their identities differ."""
         return False
 
     @abstractmethod
     def held(self) -> AbstractContextManager[None]:
-        """For one holder at a time, or raises `Busy`. A missing place is made."""
+        """Lock the place for one holder, or raise `Busy`. A missing place is made."""
 
     @abstractmethod
     def staging(self) -> Staging: ...
@@ -102,7 +102,7 @@ class FilePlace(ABC):
 
     @abstractmethod
     def open_published(self, receipt: Receipt, name: str) -> Stream | None:
-        """None if the file has changed since."""
+        """Open a file that the receipt names. Return None if it has changed since."""
 
     @contextmanager
     def staged(self) -> Iterator[Staging]:
@@ -116,7 +116,7 @@ class FilePlace(ABC):
 
 
 def is_visible(name: str) -> bool:
-    """Also false for every name that could lead out of its place."""
+    """Tell whether a file is not hidden. A name that could lead out of its place counts as hidden."""
     *folders, file = parts = name.split("/")
     is_hidden = file.startswith("~$") or any(folder.startswith("__MACOSX") for folder in folders)
     return not is_hidden and "\0" not in name and all(part and not part.startswith(".") for part in parts)

@@ -67,7 +67,7 @@ class Bucket(FilePlace):
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """A bucket is never removed: someone else may have begun to use it."""
+        """Hold a lease. A bucket that is made here is never removed: someone else may have begun to use it."""
         if not self.exists():
             self._make()
         with Lease(self._objects) as self._lease:
@@ -87,7 +87,7 @@ class Bucket(FilePlace):
         return self.open(name) if mark and self._holds(name, *mark) else None
 
     def _holds(self, name: str, size: int, digest: str) -> bool:
-        """By content, because an object's stamp is not known before it is published."""
+        """Compare an object by its content, because its stamp is not known before it is published."""
         if not (entry := self.find(name)) or entry.size != size:
             return False
         with self.open(name) as file:

@@ -20,7 +20,7 @@ _TRANSIENT = r"5\d\d|429|408|.*(?:Connect|Timeout|Disconnected|Payload|ServiceRe
 
 
 class Denied(Refusal):
-    """The service knows who asks, and does not allow it."""
+    """The service accepted the log-in, and denied it this request."""
 
 
 def _signs(error: BaseException | None) -> set[str]:
@@ -61,7 +61,7 @@ def translating(doing: str) -> Iterator[None]:
 
 
 def check_reachable(endpoint: str) -> None:
-    """The SDKs try a dead host again and again, for a minute or more. This sends no secret and follows no redirect."""
+    """Refuse a dead host at once, which the SDKs would try for a minute. No secret is sent, no redirect followed."""
     opener = urllib.request.OpenerDirector()
     for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
         opener.add_handler(handler())

@@ -25,7 +25,7 @@ from governance.errors import Refusal
 
 
 def allowed_folder(path: Path, access: AccessPolicy) -> Path:
-    """The real path, which links and `..` cannot lead out of what the operator allows."""
+    """Return the real path, or refuse it. So links and `..` cannot lead out of what the operator allows."""
     folder = Path(os.path.realpath(path))
     if not access.file_roots:
         raise Refusal("No folder is open to connections. Set MASKGOV_FILE_ROOTS where maskgov runs, and restart it.")
@@ -52,7 +52,7 @@ class Folder(FilePlace):
         return self.path.exists()
 
     def files(self, under: str = "", most: int | None = None) -> dict[str, FileEntry]:
-        """Without following links to other folders."""
+        """List the files, without following links to other folders."""
 
         def fail(error: OSError) -> None:
             raise error
@@ -104,7 +104,7 @@ class Folder(FilePlace):
         return Path(os.path.realpath(path)) != path or path.is_dir() or any(above.is_file() for above in path.parents)
 
     def is_same(self, other: FilePlace) -> bool:
-        """A mount can hide this from the real path."""
+        """Compare the folders themselves, since a mount can give one folder two real paths."""
         return isinstance(other, Folder) and self.exists() and self.path.samefile(other.path)
 
     @contextmanager

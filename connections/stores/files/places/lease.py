@@ -50,7 +50,7 @@ class Lease:
                 self._renewed_at = began if self._is_held() else self._renewed_at
 
     def _is_held(self) -> bool:
-        """Once false, it stays so. It turns false well before anyone else may take over."""
+        """Tell whether the lease still holds. It ends for good, and well before anyone else may take over."""
         return time.time() - self._renewed_at < SECONDS * 2 / 3
 
     def check(self) -> None:

@@ -67,7 +67,7 @@ class Objects:
 
     @contextmanager
     def upload(self, name: str) -> Iterator[Stream]:
-        """fsspec completes an upload even after an error, so the name must be a hidden one."""
+        """Open an object for writing. Its name must be hidden, since fsspec completes an upload after an error too."""
         with translating(f"Writing to {self}"):
             file = self._files.open(self._path(name), "wb", block_size=_WRITE_BYTES)
         try:

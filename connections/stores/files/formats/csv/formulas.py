@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 SIGNS = ["=", "(", "|", "!"]
-"""Every formula has one of these."""
+"""Every formula holds at least one of these characters."""
 # After + or -, only a call or a link counts: phone numbers and amounts start so too.
 _FORMULA = r"""^\s*["']?\s*(?:=[^"']|=.{2}|[-+@].*[A-Za-z][(|!])"""
 

@@ -12,7 +12,7 @@ from governance.errors import Refusal
 
 _SAMPLE_ROWS = 100
 _CELLS_OF_A_DETAIL = 2
-"""A line such as "Account, 12345" above a table has so many at most."""
+"""The most cells that a line such as "Account, 12345" above a table has."""
 
 
 def _column_words(row: Row) -> int:
@@ -35,7 +35,7 @@ class CsvSample:
         self._is_prose = [all(cell.startswith(" ") for cell in row[1:]) for row in raw]
 
     def regularity(self) -> tuple[bool, int, int]:
-        """Greatest for the right separator."""
+        """A score that is greatest when the rows were cut with the right separator."""
         width = len(self.header)
         return width > 1, sum(len(row) == width for row in self.below), width
 
@@ -88,7 +88,7 @@ class CsvSample:
         return Body(self._names(name), first, self.records.line_of(number), options.trailer, options.is_exact)
 
     def _names(self, name: str) -> tuple[str | None, ...]:
-        """None for a column with neither name nor values, as a separator at the end of each line makes."""
+        """Return the columns' names. None stands for the empty column that a separator at each line's end makes."""
         if len(self.header) > MOST_COLUMNS:
             raise Refusal(f"{name} has more than {MOST_COLUMNS} columns. Split it.")
         self._check(name)
@@ -100,7 +100,7 @@ class CsvSample:
         )
 
     def _check(self, name: str) -> None:
-        """The messages give places, never cells."""
+        """Refuse a header that cannot be trusted. The messages give positions, and never a cell."""
         place = f"{name}, line {self.records.line_of(self.header_number)}"
         if any("\0" in cell for cell in self.header):
             raise Refusal(

@@ -23,12 +23,12 @@ class CsvLayout:
     line_break: str = "\n"
     has_mark: bool = False
     declaration: str = ""
-    """Any `sep=` line."""
+    """The file's `sep=` line, if it has one."""
     header: str = ""
-    """As the file spells it, if it gave the names."""
+    """The header as the file spells it, if the names came from there."""
     row_estimate: int = 0
     formulas: tuple[str, ...] = ()
-    """The columns that hold one near the start of the file."""
+    """The columns that hold a formula near the start of the file."""
 
     def __str__(self) -> str:
         header = f"header on line {self.body.header_line}" if self.body.header_line else "no header"
@@ -79,7 +79,7 @@ def _with_header(
 def _without_header(
     readings: list[Records], name: str, options: FileOptions, skip_first: bool
 ) -> tuple[Records, Body, str]:
-    """Or with one whose words give way to the declared columns."""
+    """Lay out a file that has no header, or whose header gives way to the declared columns."""
     first = max(options.header or 0, skip_first)
 
     def width(records: Records) -> int:
@@ -95,7 +95,7 @@ def _without_header(
 
 
 def _check_declared(first_row: list[str], name: str, options: FileOptions) -> None:
-    """Declared columns go by position, so a file in another order would get each rule on the wrong values."""
+    """Refuse a header that disagrees with the declared columns, or each rule would meet the wrong values."""
     cells, declared = ([text.strip().casefold() for text in texts] for texts in (first_row, options.columns))
     if len(set(cells) & set(declared)) < min(len(declared), 2):
         return

@@ -8,7 +8,7 @@ from connections.stores.portable import Misfit
 from masking.arrays import where
 
 NULL = "\\N"
-"""Where backslashes escape."""
+"""How NULL is spelt in a file with backslash escapes."""
 _ESCAPE = r"\\(?:\r\n|(?s:.))"
 
 

@@ -35,7 +35,7 @@ _COLUMN_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 _ONLY_A_NAME = re.compile(r"(?i)(?:first|last|full|sur|user)?[ _]?name|\w+_id|description|ssn|dob|gender")
-"""These are hardly ever a value, as "mobile" or "customer" can be."""
+"""Column names that are hardly ever a value too, as "mobile" or "customer" can be."""
 _UNIT = re.compile(
     r"(?i)[(\[][^\d@]{1,12}[23]?[)\]]|[%$€£]|°[cf]?|[mkµ]?g|[mck]?m[23²³]?|[md]?l|lbs?|oz|in|ft|m?s|sec|min|h|mmhg|bpm"
     r"|kwh?|kcal|pcs|eur|usd|gbp|chf|(?:year|month|day|hour)s|[a-zµ]{1,4}/[a-z]{1,3}[23²³]?"

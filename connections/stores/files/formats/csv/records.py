@@ -26,7 +26,7 @@ class Records:
     marks: Marks
     first_line: int
     is_plain: bool = False
-    """It is known to have no quotes."""
+    """Whether the text is known to have no quotes."""
 
     @cached_property
     def _ends_record(self) -> pl.Series:
@@ -51,7 +51,7 @@ class Records:
         return found
 
     def has_stray_quote(self, *, is_exact: bool) -> Array:
-        """A cell opens a quote that it does not close, so where it ends is a guess."""
+        """Flag the records in which a cell opens a quote and does not close it, so that its end is a guess."""
         mark, quote = in_pattern(self.marks.separator), in_pattern(self.marks.quote or '"')
         if self.is_plain or not self.marks.quote or not (opens := self.cells.str.contains(f"^ *{quote}")).any():
             return np.zeros(len(self.widths), bool)
@@ -64,7 +64,7 @@ class Records:
 
     @cached_property
     def has_first_cell_only(self) -> Array:
-        """Or not even that. Most records show by their last cell that they have more."""
+        """Flags the records that are empty after their first cell. Most others are ruled out by their last cell."""
         found: Array = (self.widths == 1) | ~self._is_filled(self.starts + self.widths - 1)
         if len(counts := self.widths[found]):
             ranks = ranks_within(counts)
@@ -95,7 +95,7 @@ def count_lines(text: str) -> int:
 
 
 def split(text: str, marks: Marks, first_line: int) -> tuple[Records | None, str]:
-    """The whole records at the start of the text, if there are any, and the rest of it."""
+    """Return the whole records at the start of the text, if there are any, and the text that is left."""
     lines = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
     has_marks = any(mark in lines for mark in marks.quote + "\\" * marks.backslash)
     if lines and not has_marks and ("\r" not in lines or lines.count("\r") == lines.count("\r\n")):

@@ -28,7 +28,7 @@ _SHORT_NOTE = (
     r"(?i)^\W*(?:(?:totals?|rows|records|count|trailer|trl|page)\W+\d|notes?:|(?:end|eof|trailer|confidential)?\W*$)"
     r"|^(?:generated|exported|printed) .*\d|^# "
 )
-"""These count only on a line with too few cells to be a row."""
+"""These patterns mark a note only on a line with too few cells to be a row."""
 _TOTAL = re.compile(r"(?i)(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal)(?: ?:| \(.*\))?")
 _SUBTOTAL = r'(?i)^"?(?:grand |sub-?)total'
 _MOST_TRAILER_LINES = 10
@@ -46,7 +46,7 @@ class Body:
     def batches(
         self, records: Iterable[Records], columns: Sequence[Column], name: str, left_out: LeftOut
     ) -> Iterator[pl.DataFrame]:
-        """A cell with nothing in it, not even quotes, is NULL."""
+        """Return the rows in batches. A cell with nothing in it, not even quotes, is NULL."""
         places, width = [self.names.index(column.name) for column in columns], len(self.names)
         for part, is_row in self.rows(records, name, left_out):
             cells = part.cells if is_row.all() else part.cells.filter(pl.Series(np.repeat(is_row, part.widths)))
@@ -120,7 +120,7 @@ class Body:
 
 
 def _reads_like_trailer(records: Records, width: int) -> Array:
-    """A note such as "Total: 12 rows", alone on its line or followed by bare separators."""
+    """Flag notes such as "Total: 12 rows", alone on their line or followed by bare separators."""
     is_short = records.widths < width
     is_note: Array = (records.has_first_cell_only | is_short) & (width > 1)
     firsts = records.marks.read(records.cells.gather(records.starts[is_note])).str.strip_chars()
@@ -130,7 +130,7 @@ def _reads_like_trailer(records: Records, width: int) -> Array:
 
 
 def _refusing_totals(parts: Parts, name: str) -> Parts:
-    """Masked as data, a row of totals would add an invented person, and give the real sums away."""
+    """Refuse a row of totals. Masked as data, it would add an invented person, and give the real sums away."""
     last: tuple[Records, int] | None = None
     for records, is_row in parts:
         is_subtotal = records.tokens.gather(records.starts).str.contains(_SUBTOTAL).to_numpy()

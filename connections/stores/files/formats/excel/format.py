@@ -101,7 +101,7 @@ def _skeleton(sheets: Sequence[str]) -> dict[str, str]:
 
 
 def _days(cells: pl.Series) -> pl.Series:
-    """As Excel counts them, or NULL. It has no dates before 1900, and takes that for a leap year."""
+    """Convert dates to Excel's day numbers, or NULL. Excel has none before 1900, and takes that for a leap year."""
     shaped = cells.set(
         ~cells.str.contains(f"^(?:[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?: {_CLOCK})?|{_CLOCK})$").fill_null(False), None
     )
@@ -116,7 +116,7 @@ def _days(cells: pl.Series) -> pl.Series:
 
 
 def _contents(cells: pl.Series) -> pl.Series:
-    """Each cell's element, from after its reference."""
+    """Return the part of each cell's XML element that follows its reference."""
 
     def texts(quoted: pl.Series) -> pl.Series:
         escaped = MARKS.read(quoted).str.replace_all("_(x[0-9A-Fa-f]{4}_)", "_x005F_${1}").str.replace_many(_ESCAPES)
@@ -148,7 +148,7 @@ class SheetSink(FileSink):
             )
 
     def encode(self, values: pl.Series, originals: pl.Series | None, column: Column, name: str) -> pl.Series:
-        """What Excel would round, such as a number of 16 digits, becomes text."""
+        """Encode the values. One that Excel would round, such as a number of 16 digits, becomes text."""
         values = spelt_out(values, column).replace("", None)
         if (values.str.len_chars() > _LONGEST_TEXT).any():
             raise Misfit(f"a value of more than {_LONGEST_TEXT:,} characters")

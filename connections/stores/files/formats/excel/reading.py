@@ -89,7 +89,7 @@ def _opened(file: File) -> Iterator[Any]:
 
 
 def _check_size(stream: Stream, file: File) -> None:
-    """zipfile never unpacks more than a part's stated size."""
+    """Refuse a workbook that would unpack too large. zipfile never unpacks more than a part's stated size."""
     with zipfile.ZipFile(stream) as package:
         sizes = {part.filename.lower(): part.file_size for part in package.infolist()}
     held = sum(size for name, size in sizes.items() if not name.startswith(("xl/worksheets/", "xl/media/", "xl/pivot")))
