@@ -53,4 +53,5 @@ def compose(store: type[AddressableStore], values: Mapping[str, str], *, over: s
     place = (f"[{host.strip('[]')}]" if ":" in host else host) + (f":{port}" if port else "")
     query = urlencode({name: value for name, value in values.items() if value and name not in PARTS})
     scheme = urlsplit(over).scheme or store.schemes[0]
-    return with_user(f"{scheme}://{place}/{quote(path.removeprefix('/'))}{'?' * bool(query)}{query}", user)
+    url = f"{scheme}://{place}/{quote(path.removeprefix('/'))}"
+    return with_user(f"{url}?{query}" if query else url, user)

@@ -29,7 +29,8 @@ def _store_of(request: HttpRequest, connection: Connection | None) -> type[Addre
 class ConnectionAdmin(ServiceAdmin[Connection]):
     """`rules.admin.inventory` adds the inventory's pages, and registers it."""
 
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = "Sources are only ever read. Targets receive the masked copies."
     permanent_fields = ("name", "role")
     list_display = ["name", "side", "kind", "url"]
@@ -119,9 +120,8 @@ class ConnectionAdmin(ServiceAdmin[Connection]):
     def untie(self, request: HttpRequest) -> HttpResponse:
         require(request.user, Permission.DECIDE_RUN)
         with reporting(request):
-            tie = find(
-                ties.approved_ties(), pk=int(number) if (number := request.POST.get("tie", "")).isdecimal() else 0
-            )
+            number = request.POST.get("tie", "")
+            tie = find(ties.approved_ties(), pk=int(number) if number.isdecimal() else 0)
             ties.revoke_tie(actor=actor_of(request), tie=tie)
             messages.success(request, f"Revoked the tie of {tie}.")
         return redirect("admin:connections_connection_ties")

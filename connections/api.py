@@ -32,8 +32,10 @@ class TieSerializer(serializers.ModelSerializer[ties.Tie]):
 class Ties(Resource[ties.Tie]):
     """The hosts to which officers let referenced secrets be sent. The operator's own ties are not listed."""
 
-    queryset, serializer_class = ties.approved_ties(), TieSerializer
-    read, write = Permission.VIEW_SETUP, Permission.DECIDE_RUN
+    queryset = ties.approved_ties()
+    serializer_class = TieSerializer
+    read = Permission.VIEW_SETUP
+    write = Permission.DECIDE_RUN
 
     def destroy(self, request: Request, pk: int) -> Response:
         ties.revoke_tie(actor=actor_of(request), tie=self.get_object())
@@ -43,9 +45,12 @@ class Ties(Resource[ties.Tie]):
 class Connections(EditableResource[Connection]):
     """Sources and targets. A password is never shown."""
 
-    queryset, serializer_class = Connection.objects.all(), ConnectionSerializer
-    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    spec, save = services.ConnectionSpec, services.save_connection
+    queryset = Connection.objects.all()
+    serializer_class = ConnectionSerializer
+    read = Permission.VIEW_SETUP
+    write = Permission.EDIT_SETUP
+    spec = services.ConnectionSpec
+    save = services.save_connection
     filterset_fields = ["role"]
 
     @extend_schema(methods=["GET"], responses=WantedTie)
@@ -56,7 +61,8 @@ class Connections(EditableResource[Connection]):
         connection = self.get_object()
         if request.method != "POST":
             return Response(wanted_ties([connection]).get(connection, WantedTie(server="", secrets=[])).model_dump())
-        approve_tie(actor=actor_of(request), connection=connection, seen=(seen := body_of(request, WantedTie)))
+        seen = body_of(request, WantedTie)
+        approve_tie(actor=actor_of(request), connection=connection, seen=seen)
         return Response({"detail": f"The secrets of {connection} may now be sent to {seen.server}."})
 
     def destroy(self, request: Request, name: str) -> Response:

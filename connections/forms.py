@@ -81,7 +81,7 @@ class ConnectionForm(forms.ModelForm[Connection]):
 
     def _problem(self, setting: AddressField, value: str) -> str:
         if not value:
-            return "This field is required." * setting.is_required
+            return "This field is required." if setting.is_required else ""
         if setting.name == "host" and not re.fullmatch(r"[\w.-]+|\[?[\da-fA-F]*(:[\da-fA-F.]*){2,}\]?", value):
             return "Give only the name, without a port or slashes. A whole address can be pasted below."
         if setting.name == "path" and self.store and not setting_of(self.store, "host") and value[0] != "/":
@@ -117,11 +117,12 @@ def form_for(store: type[AddressableStore] | None) -> type[ConnectionForm]:
     fields: dict[str, forms.Field] = (
         {field_name(setting): _field(store, setting) for setting in store.settings} if store else {}
     )
+    in_place = " It takes the place of the fields above." if store else ""
     fields["address"] = forms.CharField(
         required=not store,
         max_length=2000,
         widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false"}),
-        help_text=f"Like {examples}.{' It takes the place of the fields above.' * bool(store)}",
+        help_text=f"Like {examples}.{in_place}",
     )
     if label := store.secret_label if store else "Password or key":
         fields["password"] = forms.CharField(

@@ -38,7 +38,8 @@ def _folded(name: str) -> str:
 def match_labels(catalogue: Catalogue, labels: Labels) -> tuple[dict[Place, InfoType | None], list[str]]:
     """Return the labels by column, and the names of labelled columns that their table lacks."""
     found: dict[Place, InfoType | None] = {}
-    stray, tables = [], {table.name: table for table in catalogue.tables}
+    stray = []
+    tables = {table.name: table for table in catalogue.tables}
     table_names = Names(tables, ignore_case=catalogue.ignores_case)
     for written_table, columns in labels.items():
         if table := table_names.find(written_table):

@@ -62,7 +62,8 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
         raise Refusal(f"It is a {connection.role} and cannot become a {spec.role}. Add a connection of another name.")
     url, user_reference = _with_user(spec, connection.user_reference)
     queue = connection.queue if spec.queue is None else spec.queue
-    store, address = store_for(url), parse_address(url, user_reference, queue)
+    store = store_for(url)
+    address = parse_address(url, user_reference, queue)
     if not user_reference and not user_of(address.url) and (user := setting_of(store, "user")) and user.is_required:
         raise Refusal(f"The address must name a user, as in {store.example}, unless user is given beside it.")
     if connection.pk and (connection.url, connection.queue) != (address.url, queue):
@@ -71,7 +72,9 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
             Inventory.objects.filter(connection=connection).delete()
         if connection.sealed_password and not _has_server(connection, address.server):
             connection.sealed_password = ""
-    connection.url, connection.user_reference, connection.queue = address.url, user_reference, queue
+    connection.url = address.url
+    connection.user_reference = user_reference
+    connection.queue = queue
     password = address.password or (None if spec.password is None else spec.password.get_secret_value())
     if (password or user_reference) and not address.server:
         raise Refusal(f"A connection to {store.label} takes no password. Leave it out.")
@@ -93,7 +96,8 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
 
 def _with_user(spec: ConnectionSpec, stored_reference: str) -> tuple[str, str]:
     """Return the address, and the reference that stands for its user if it names none."""
-    url, user = spec.url.strip(), (spec.user or "").strip()
+    url = spec.url.strip()
+    user = (spec.user or "").strip()
     store = store_for(url)
     if not setting_of(store, "user"):
         if user:

@@ -16,7 +16,9 @@ from connections.stores.files.options import FileOptions
 from connections.stores.reading import TableScan
 from governance.errors import Refusal, refuse_if
 
-LARGEST_UPLOAD, MOST_ROWS, _MOST_BYTES = 20 * 2**20, 5_000_000, 500 * 2**20
+LARGEST_UPLOAD = 20 * 2**20
+MOST_ROWS = 5_000_000
+_MOST_BYTES = 500 * 2**20
 _UPLOAD = "upload.csv"
 _ABOUT_ADDRESS = re.compile(r"(?<=[.] )(?:(?![.] ).)*\bthe address\b.*")
 """The CSV reader's advice, from the first sentence that speaks of a connection's address."""
@@ -35,13 +37,17 @@ def read_table(store: Source, name: str) -> pl.DataFrame:
             raise Refusal(f"There is no table or file {name}. Name it as the connection's inventory does.")
         refuse_if(reader.catalogue.unreadable.values())
         table = reader.catalogue.tables[0]
-        columns, frames, rows, size = table.stored_columns, [], 0, 0.0
+        columns = table.stored_columns
+        frames = []
+        rows = 0
+        size = 0.0
         for batch in reader.read(TableScan(table, columns)):
             cells = [
                 reader.decode(series, column) for series, column in zip(batch.iter_columns(), columns, strict=True)
             ]
             frames.append(pl.DataFrame(dict(zip(batch.columns, cells, strict=True))))
-            rows, size = rows + batch.height, size + batch.estimated_size()
+            rows = rows + batch.height
+            size = size + batch.estimated_size()
             if rows > MOST_ROWS or size > _MOST_BYTES:
                 raise Refusal(f"{name} has more than {MOST_ROWS:,} rows or 500 MB. Use a smaller one.")
     if not rows or not columns:

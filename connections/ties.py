@@ -20,7 +20,8 @@ class WantedTie(BaseModel, frozen=True, extra="forbid"):
 
 
 def wanted_ties(connections: Iterable[Connection]) -> dict[Connection, WantedTie]:
-    existing, wanted = ties.all_ties(), {}
+    existing = ties.all_ties()
+    wanted = {}
     for connection in connections:
         if references := list(filter(is_reference, (connection.user_reference, connection.sealed_password))):
             try:

@@ -77,11 +77,13 @@ def statements_of(script: str, dialect: str) -> Iterator[tuple[str, str]]:
         tokens = Dialect.get_or_raise(dialect).tokenize(script)
     except TokenError:
         raise Refusal("after_load has a quote or a comment that is never closed. Correct it.") from None
-    position, number = 0, 0
+    position = 0
+    number = 0
     for is_end, run in groupby(tokens, key=lambda token: token.token_type == TokenType.SEMICOLON):
         group = list(run)
         if not is_end:
-            number, first = number + 1, group[0].text.upper().partition(" ")[0]
+            number = number + 1
+            first = group[0].text.upper().partition(" ")[0]
             if first in _ENDS_TRANSACTION:
                 raise Refusal(
                     f"Statement {number} of after_load starts with {first}. It runs inside the transaction that "

@@ -99,7 +99,8 @@ def map_tables(
 
     With `is_whole`, new tables get the source's own definitions.
     """
-    names, mapped = Names(present, ignore_case=ignores_case or not loading.load.rebuilds), []
+    names = Names(present, ignore_case=ignores_case or not loading.load.rebuilds)
+    mapped = []
     for table in catalogue.tables:
         schema, name = bare_name(table.name, catalogue)
         name = loading.target_tables.get(table.name, name)
@@ -130,9 +131,12 @@ def map_tables(
 
 
 def _onto_existing(table: Table, present: Present, loading: Loading, findings: Findings) -> Mapped:
-    target, wanted = present.table, loading.column_map.get(table.name, {})
-    mapped, columns = Mapped(table, target.name, False), {column.name: column for column in target.columns}
-    names, narrower = Names(columns, ignore_case=True), []
+    target = present.table
+    wanted = loading.column_map.get(table.name, {})
+    mapped = Mapped(table, target.name, False)
+    columns = {column.name: column for column in target.columns}
+    names = Names(columns, ignore_case=True)
+    narrower = []
     for column in table.stored_columns:
         if not (to := wanted.get(column.name, column.name)):
             continue
@@ -143,7 +147,8 @@ def _onto_existing(table: Table, present: Present, loading: Loading, findings: F
             )
         elif not (found := columns[name]).is_generated:
             mapped.pairs[column.name] = found
-            theirs, ours = Portable.of(found), Portable.of(column)
+            theirs = Portable.of(found)
+            ours = Portable.of(column)
             said = f"{column.name} is {column.type} in the source and {found.type} in the target"
             if not theirs.can_take(ours):
                 findings.problems.append(f"{target.name}: {said}. Change its type there.")

@@ -121,8 +121,10 @@ class Portable:
         return values
 
     def _number(self, values: pl.Series) -> pl.Series:
-        if self.family == Family.INTEGER and (whole := values.cast(pl.Int128, strict=False)).count() == values.count():
-            return self._in_range(whole)
+        if self.family == Family.INTEGER:
+            whole = values.cast(pl.Int128, strict=False)
+            if whole.count() == values.count():
+                return self._in_range(whole)
         values = values.replace({"t": "1", "f": "0", "true": "1", "false": "0"})
         is_plain = values.str.contains(r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?$")
         is_special = values.str.contains("^(?:NaN|-?Infinity)$") & (self.family != Family.INTEGER)
@@ -131,7 +133,8 @@ class Portable:
             significant = (
                 values.str.replace("[eE].*", "").str.replace_all("[^0-9]", "").str.strip_chars("0").str.len_bytes()
             )
-            if len(long := values.filter(significant > (self.digits or 15))):
+            long = values.filter(significant > (self.digits or 15))
+            if len(long):
                 held = long.cast(pl.Float32 if self.digits == 6 else pl.Float64).cast(pl.String)
                 pairs = zip(long.filter(held != long), held.filter(held != long), strict=True)
                 if any(Decimal(given) != Decimal(kept) for given, kept in pairs):
@@ -156,7 +159,8 @@ class Portable:
 
     def _in_range(self, numbers: pl.Series) -> pl.Series:
         if self.limit and numbers.count():
-            lowest, highest = 0 if self.is_unsigned else -int(self.limit), int(self.limit) - 1
+            lowest = 0 if self.is_unsigned else -int(self.limit)
+            highest = int(self.limit) - 1
             if numbers.min() < lowest or numbers.max() > highest:  # type: ignore[operator]
                 raise Misfit(f"a number outside {lowest:,} to {highest:,}")
         return numbers.cast(pl.String)

@@ -34,7 +34,8 @@ class BucketAddress:
         folders = tuple(filter(None, unquote(found["path"] or "").split("/")))
         if {".", ".."} & set(folders) or re.search(r"[\x00-\x1f\\?]", "".join(folders)):
             raise Refusal("The path in the bucket may not have . or .. in it, a backslash or a question mark.")
-        options, secret = dict(parse_qsl(found["query"] or "")), unquote(found["secret"] or "")
+        options = dict(parse_qsl(found["query"] or ""))
+        secret = unquote(found["secret"] or "")
         if "sig" in options:  # Azure's shared access signature
             secret = urlencode({name: options.pop(name) for name in list(options) if re.fullmatch(_SIGNATURE, name)})
         if "endpoint" in options:

@@ -64,7 +64,8 @@ class BucketStore(FileStore):
 
     @classmethod
     def _allowed(cls, url: str, access: AccessPolicy) -> BucketAddress:
-        if not (address := cls._checked(url)[0]).is_under(access.bucket_roots):
+        address = cls._checked(url)[0]
+        if not address.is_under(access.bucket_roots):
             raise Refusal(
                 "The bucket, with its folder and any account or endpoint, must be under one that MASKGOV_FILE_ROOTS "
                 f"lists. Have the operator add it, as in {cls.example}."
@@ -125,7 +126,8 @@ class BucketStore(FileStore):
 
     def probe(self, *, as_target: bool) -> Probe:
         """Test the bucket without writing to it, since it may yet turn out to be a source."""
-        place, endpoint = self.place, self._endpoint_of(self._address)
+        place = self.place
+        endpoint = self._endpoint_of(self._address)
         check_reachable(endpoint)
         # A cloud has many names, such as one for each region, and the same buckets under all.
         service = self._usual_endpoint(self._address) if re.search(_CLOUDS, endpoint) else endpoint
@@ -143,6 +145,5 @@ class BucketStore(FileStore):
                 f"{self._shown} needs a log-in. Give the connection a key, or have the operator list the bucket in "
                 "MASKGOV_CLOUD_IDENTITY."
             ) from None
-        return Probe(
-            identity, f"maskgov can list {self._shown}." + " Only a run can show that it may write." * as_target
-        )
+        caveat = " Only a run can show that it may write." if as_target else ""
+        return Probe(identity, f"maskgov can list {self._shown}.{caveat}")

@@ -79,12 +79,16 @@ class GcsStore(BucketStore):
         from gcsfs.core import GCSFileSystem
 
         scopes = ["https://www.googleapis.com/auth/devstorage.full_control"]
-        token, project = (
-            self._key(scopes) if self._password else google.auth.default(scopes) if as_server else ("anon", "")
-        )
+        if self._password:
+            log_in, project = self._key(scopes)
+        elif as_server:
+            log_in, project = google.auth.default(scopes)
+        else:
+            log_in = "anon"
+            project = ""
         return GCSFileSystem(
             project=self._address.options.get("project") or project or "",
-            token=token,
+            token=log_in,
             endpoint_url=self._endpoint_of(self._address),
             default_location=self._address.options.get("location"),
             requests_timeout=300,
@@ -99,9 +103,8 @@ class GcsStore(BucketStore):
             key = json.loads(self._password)
             needed = {name: key[name] for name in ("client_email", "private_key", "private_key_id")}
             info = needed | {"token_uri": "https://oauth2.googleapis.com/token"}
-            return Credentials.from_service_account_info(info, scopes=scopes, always_use_jwt_access=True), key.get(
-                "project_id"
-            )
+            credentials = Credentials.from_service_account_info(info, scopes=scopes, always_use_jwt_access=True)
+            return credentials, key.get("project_id")
         except (ValueError, KeyError, TypeError):
             raise Refusal("The secret is not a service account's key. Paste the whole of its JSON file.") from None
 
@@ -131,7 +134,9 @@ class AzureStore(BucketStore):
         from adlfs import AzureBlobFileSystem
         from azure.identity.aio import DefaultAzureCredential
 
-        account, endpoint, secret = self._address.user, self._endpoint_of(self._address), self._password.strip()
+        account = self._address.user
+        endpoint = self._endpoint_of(self._address)
+        secret = self._password.strip()
         if re.fullmatch("[A-Za-z0-9+/]+={0,2}", secret):
             login = f";AccountName={account};AccountKey={secret}"
         elif "sig=" in secret and re.fullmatch(r"\??[\w%&=.:+/,-]+", secret):
@@ -143,7 +148,9 @@ class AzureStore(BucketStore):
         class Blobs(AzureBlobFileSystem):  # type: ignore[misc]
             def do_connect(self) -> None:
                 """adlfs has just filled these from the server's environment."""
-                self.connection_string, self.account_key, self.sas_token = connection, None, None
+                self.connection_string = connection
+                self.account_key = None
+                self.sas_token = None
                 super().do_connect()
 
             @classmethod

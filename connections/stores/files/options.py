@@ -48,7 +48,8 @@ class FileOptions:
 
     @classmethod
     def of(cls, given: Mapping[str, str], others: Sequence[str] = ()) -> Self:
-        if set(given) - set(known := sorted([*(setting.name for setting in SETTINGS), *others])):
+        known = sorted([*(setting.name for setting in SETTINGS), *others])
+        if set(given) - set(known):
             raise Refusal(f"The address may carry only these options: {', '.join(known)}.")
         if not re.fullmatch("[1-9][0-9]?|none", given.get("header", "1")):
             raise Refusal("header is the number of the line that names the columns, from 1 to 99, or none.")
@@ -56,7 +57,8 @@ class FileOptions:
             raise Refusal("trailer is the number of lines after the last row, from 0 to 99.")
         if given.get("escape", "backslash") != "backslash":
             raise Refusal("escape can only be backslash. Leave it out where quotes are doubled.")
-        quote, separator = given.get("quote", '"'), given.get("separator", ",")
+        quote = given.get("quote", '"')
+        separator = given.get("separator", ",")
         if quote != "none" and not re.fullmatch(r"""["'`~^$%&*#@!]""", quote):
             raise Refusal("The quote must be one punctuation mark, such as ', or none.")
         if len(separator) != 1 or not separator.isascii() or separator in ("\r", "\n", " ", quote):
@@ -93,7 +95,8 @@ class FileOptions:
 
 def _columns(declared: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
     parts = [re.split(r":\s*(?=[0-9]{1,5}$)", part.strip()) for part in declared.split(",")]
-    names, widths = tuple(part[0].strip() for part in parts), tuple(int(part[1]) for part in parts if part[1:])
+    names = tuple(part[0].strip() for part in parts)
+    widths = tuple(int(part[1]) for part in parts if part[1:])
     if not all(names) or len({name.casefold() for name in names}) < len(names):
         raise Refusal("columns must give each column a name of its own, with commas between them.")
     if widths and (len(widths) < len(names) or not all(widths)):

@@ -30,7 +30,8 @@ class FileReader(Reader):
 
     def __init__(self, place: FilePlace, options: FileOptions, selected: Selection) -> None:
         with explaining(f"Listing {place}"):
-            self._place, self._entries = place, place.files()
+            self._place = place
+            self._entries = place.files()
         self._left_out: dict[str, LeftOut] = {}
         found: dict[str, FileSource | None] = {}
         problems = Problems()

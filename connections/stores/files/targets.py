@@ -42,7 +42,10 @@ class TargetFiles:
         loading: Loading,
         sources: Mapping[str, FileSource],
     ) -> None:
-        self._place, self._options, self._catalogue, self._loading = place, options, catalogue, loading
+        self._place = place
+        self._options = options
+        self._catalogue = catalogue
+        self._loading = loading
         self.findings = findings = Findings(targets={table.name: self._name_of(table) for table in catalogue.tables})
         self.by_table: dict[str, TargetFile] = {}
         self._existing: list[str] = []
@@ -89,7 +92,8 @@ class TargetFiles:
             )
 
     def _name_of(self, table: Table) -> str:
-        options, given = self._options, self._loading.target_tables.get(table.name)
+        options = self._options
+        given = self._loading.target_tables.get(table.name)
         file, sheet = file_and_sheet(given or table.name)
         ending = ending_of(file)
         if given or not self._catalogue.has_files:
@@ -98,14 +102,16 @@ class TargetFiles:
         elif options.format and not (sheet and options.format == "xlsx"):
             is_plain = ending.lower() in PLAIN_ENDINGS and format_of(file, options) and ".gz" not in options.format
             stem = file.removesuffix(ending) + (f".{sheet}" if sheet else "")
-            file, sheet = file if is_plain else stem + usual_ending(options), ""
+            file = file if is_plain else stem + usual_ending(options)
+            sheet = ""
         if file.lower().endswith(".xlsx") and not sheet:
             sheet = re.sub(r"[][\\/?*:']", "_", bare_name(table.name, self._catalogue)[1])[:31]
         folder = f"{self._loading.target_schema}/" if self._loading.target_schema else ""
         return folder + file + (f"#{sheet}" if sheet else "")
 
     def _target(self, table: Table, original: FileSource | None) -> TargetFile:
-        name, options = self.findings.targets[table.name], self._options
+        name = self.findings.targets[table.name]
+        options = self._options
         file, sheet = file_and_sheet(name)
         if not is_visible(file):
             raise Refusal(

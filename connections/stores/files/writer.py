@@ -29,8 +29,12 @@ class _Draft:
 
 class FileWriter(Writer):
     def __init__(self, staging: Staging, targets: TargetFiles, closing: ExitStack) -> None:
-        self._staging, self._targets, self.findings = staging, targets.by_table, targets.findings
-        self._closing, self._drafts, self._sheets = closing, dict[str, _Draft](), defaultdict(list)
+        self._staging = staging
+        self._targets = targets.by_table
+        self.findings = targets.findings
+        self._closing = closing
+        self._drafts = dict[str, _Draft]()
+        self._sheets = defaultdict(list)
         for target in self._targets.values():
             self._sheets[target.blueprint.file].append(target.blueprint.sheet)
 
@@ -51,8 +55,10 @@ class FileWriter(Writer):
             ) from None
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
-        target, rows = self._targets[table.name], Counter[bool]()
-        name, sheet = target.blueprint.file, target.blueprint.sheet
+        target = self._targets[table.name]
+        rows = Counter[bool]()
+        name = target.blueprint.file
+        sheet = target.blueprint.sheet
 
         def counted(frames: Iterable[pl.DataFrame], *, is_new: bool) -> Iterator[pl.DataFrame]:
             for frame in frames:
@@ -78,7 +84,8 @@ class FileWriter(Writer):
             return target.sink.count(file) - rows[False]
 
     def _begin(self, target: TargetFile) -> _Draft:
-        name, closing = target.blueprint.file, self._closing.enter_context(ExitStack())
+        name = target.blueprint.file
+        closing = self._closing.enter_context(ExitStack())
         stream = closing.enter_context(self._staging.create(name))
         opener = closing.enter_context(target.format.packing(stream, name, self._sheets[name]))
         return self._drafts.setdefault(name, _Draft(closing, opener))

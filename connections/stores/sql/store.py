@@ -40,7 +40,9 @@ from governance.errors import Refusal, collecting, refuse_if
 AnySession = TypeVar("AnySession", bound=Session)
 SAME_PLACE = "The target is the source under another name. Point it at another database."
 _PRIMARY = "The target is the primary that the source replicates. Point it at another database."
-_WRITING, _STORING, _DYING_SECONDS = "write", "store", 10
+_WRITING = "write"
+_STORING = "store"
+_DYING_SECONDS = 10
 
 
 class SqlStore(AddressableStore, QueryableSource, Target, StorageProvider, Generic[AnySession]):
@@ -70,7 +72,8 @@ class SqlStore(AddressableStore, QueryableSource, Target, StorageProvider, Gener
 
     def ask(self, query: str) -> list[dict[str, Any]]:
         with self._looking("Running the query", as_target=False) as session:
-            checked, limit = checked_query(query, session.grammar), threading.Timer(MOST_SECONDS, session.interrupt)
+            checked = checked_query(query, session.grammar)
+            limit = threading.Timer(MOST_SECONDS, session.interrupt)
             session.take_snapshot()
             limit.start()
             try:

@@ -58,7 +58,8 @@ def broken(number: int, what: str) -> Refusal:
 
 class TrailChain:
     def __init__(self, place: FilePlace, access: AccessPolicy) -> None:
-        self.place, self.access = place, access
+        self.place = place
+        self.access = access
 
     def has(self, number: int) -> bool:
         with explaining(f"Looking in {self.place}"):
@@ -69,13 +70,19 @@ class TrailChain:
             if not self.place.find(HEAD):
                 return 0
             with self.place.open(HEAD) as file:
-                return int(text) if (text := file.read(20).strip()).isdigit() else 0
+                text = file.read(20).strip()
+                return int(text) if text.isdigit() else 0
 
     def head(self) -> Seal | None:
         """Return the last file's seal. The search lists no folder, and asks for only a few names."""
-        last, step = self.noted(), 1
+        last = self.noted()
+        step = 1
         while step:
-            last, step = (last + step, 2 * step) if self.has(last + step) else (last, step // 2)
+            if self.has(last + step):
+                last += step
+                step *= 2
+            else:
+                step //= 2
         return self.seal(last) if last else None
 
     def seal(self, number: int) -> Seal:
@@ -85,7 +92,8 @@ class TrailChain:
             start, line = _last_line(file)
         try:
             document = json.loads(line)["maskgov"]
-            seal, is_genuine = Seal.model_validate(document), self.access.is_genuine(document)
+            seal = Seal.model_validate(document)
+            is_genuine = self.access.is_genuine(document)
         except (ValueError, LookupError, TypeError, RecursionError):
             raise broken(number, "is not signed") from None
         if not is_genuine or seal.size != start:
@@ -110,7 +118,8 @@ class TrailChain:
         name = name_of(seal.number)
         with explaining(f"Reading {name}"), self.place.open(name) as file:
             for is_checked in (False, True):
-                digest, left = hashlib.sha256(), seal.size
+                digest = hashlib.sha256()
+                left = seal.size
                 file.seek(0)
                 while part := file.readline(left) if is_checked else file.read(min(left, 2**20)):
                     digest.update(part)
@@ -122,7 +131,8 @@ class TrailChain:
 
 
 def _last_line(file: Stream) -> tuple[int, bytes]:
-    size, length = file.seek(0, 2), 2**12
+    size = file.seek(0, 2)
+    length = 2**12
     while True:
         start = file.seek(max(size - length, 0))
         tail = file.read(length)

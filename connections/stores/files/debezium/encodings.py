@@ -161,9 +161,11 @@ _BARE = {str: BARE_STRING, Whole: BARE_WHOLE, Number: BARE_NUMBER, bool: _BOOLEA
 
 def declared(schema: Mapping[str, Any]) -> Encoding | None:
     """Return the encoding that a field of Kafka Connect's schema declares, or None if it is not known."""
-    name, given = schema.get("name") or "", schema.get("parameters") or {}
+    name = schema.get("name") or ""
+    given = schema.get("parameters") or {}
     if name == "org.apache.kafka.connect.data.Decimal":
-        scale, digits = int(given["scale"]), int(given.get("connect.decimal.precision", 0))
+        scale = int(given["scale"])
+        digits = int(given.get("connect.decimal.precision", 0))
         if not 0 <= scale <= digits <= 300 or not digits:
             return Encoding(f"decimal of scale {scale}", ColumnKind.DECIMAL, partial(_decimal, scale))
         limit = 10.0 ** (digits - scale)

@@ -10,7 +10,8 @@ from connections.stores.files.debezium.encodings import Encoding, Number, Whole,
 from connections.stores.files.debezium.events import OPERATIONS, UNAVAILABLE, Row
 
 PLACEHOLDERS = (UNAVAILABLE, b64encode(UNAVAILABLE.encode()).decode(), [UNAVAILABLE])
-BEGIN, END = "BEGIN", "END"
+BEGIN = "BEGIN"
+END = "END"
 Fields = dict[str, Encoding | None]
 _MOST_COLUMNS = 5000
 _loads = json.JSONDecoder(
@@ -84,7 +85,8 @@ class Envelopes:
     def _opened(self, given: Any) -> Envelope | str | None:
         key = None
         if given is not None and "key" in given and ("value" in given or "payload" in given):  # a Kafka record
-            key, given = given["key"], given.get("value", given.get("payload"))
+            key = given["key"]
+            given = given.get("value", given.get("payload"))
             key = _unwrapped(_loads(key) if isinstance(key, str) and key.startswith("{") else key)[0]
             given = _loads(given) if isinstance(given, str) else given
         event, schema = _unwrapped(given)
@@ -94,10 +96,13 @@ class Envelopes:
             if event.keys() == {"maskgov"}:
                 raise Unreadable("is from a trail that maskgov signed. Point the connection at that trail's own folder")
             return None if "ddl" in event or "tableChanges" in event else {BEGIN: BEGIN, END: END}[event["status"]]
-        source, operation = event["source"], OPERATIONS[event["op"]]
+        source = event["source"]
+        operation = OPERATIONS[event["op"]]
         table = (source.get("schema") or source.get("db") or "public") + "." + source["table"]
-        before, after = event.get("before") or {}, event.get("after") or {}
-        names, fields = before.keys() | after.keys(), self._fields(table, schema) if schema else None
+        before = event.get("before") or {}
+        after = event.get("after") or {}
+        names = before.keys() | after.keys()
+        fields = self._fields(table, schema) if schema else None
         if not {"c": after, "u": after, "d": before or key, "t": True}[operation]:
             raise ValueError
         if len(fields or names) > _MOST_COLUMNS:

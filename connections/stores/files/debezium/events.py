@@ -18,7 +18,8 @@ from connections.stores.reading import Reader, TableScan, positional
 LABEL = "Trail"
 UNAVAILABLE = "__debezium_unavailable_value"
 START = "start"
-MOST_CHANGES, MOMENT = 20_000, 0.2
+MOST_CHANGES = 20_000
+MOMENT = 0.2
 OPERATIONS = {"r": Operation.INSERT} | {operation.value: operation for operation in Operation}
 Row = dict[str, str | None]
 
@@ -75,7 +76,8 @@ class TrailReader(Reader):
     catalogue: TrailCatalogue
 
     def __init__(self, trail: Trail, catalogue: TrailCatalogue) -> None:
-        self._trail, self.catalogue = trail, catalogue
+        self._trail = trail
+        self.catalogue = catalogue
 
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
         rows = self._trail.rows(self.catalogue, scan.table.name)
@@ -105,18 +107,21 @@ class TrailListener(Listener, TrailReader):
 
 
 def changes_of(events: Iterable[TrailEvent], tables: Mapping[str, Table], *, may_repeat: bool) -> list[Changes]:
-    by_table, found = defaultdict[str, dict[int, TrailEvent]](dict), []
+    by_table = defaultdict[str, dict[int, TrailEvent]](dict)
+    found = []
     for order, event in enumerate(events):
         by_table[event.table][order] = event
     for name, some in by_table.items():
-        columns, unsent = tables[name].stored_columns, defaultdict(list)
+        columns = tables[name].stored_columns
+        unsent = defaultdict(list)
         places = {column.name: place for place, column in enumerate(columns)}
         old = [event.before for event in some.values() if event.operation in "ud"]
         new = [event for event in some.values() if event.operation in "cu"]
         for row, event in enumerate(new):
             for column in event.unsent:
                 unsent[places[column]].append(row)
-        operations, after = [event.operation for event in some.values()], _frame([e.after for e in new], columns)
+        operations = [event.operation for event in some.values()]
+        after = _frame([e.after for e in new], columns)
         found.append(Changes(tables[name], operations, _frame(old, columns), after, unsent, list(some), may_repeat))
     return found
 

@@ -52,7 +52,8 @@ class _Survey:
                 self.met.add(fact)
                 fields[name] = widest(fields.get(name), encoding)
             is_in_doubt = encoding is BARE_STRING and fact[:2] not in self.plain
-            if is_in_doubt and isinstance(value := event.after.get(name), str) and not _BASE64.fullmatch(value):
+            value = event.after.get(name)
+            if is_in_doubt and isinstance(value, str) and not _BASE64.fullmatch(value):
                 self.plain.add(fact[:2])
 
     def holds_for(self, sequence: FileSequence) -> bool:
@@ -62,11 +63,14 @@ class _Survey:
 
 class ForeignTrail(Trail):
     def __init__(self, place: FilePlace) -> None:
-        self._place, self._survey, self.follow = place, _Survey(), PlannedFollow()
+        self._place = place
+        self._survey = _Survey()
+        self.follow = PlannedFollow()
 
     def catalogue(self, selected: Selection) -> TrailCatalogue:
-        sequence, survey, self._survey = FileSequence(self._place), self._survey, _Survey()
-        survey = survey if survey.holds_for(sequence) else _Survey()
+        sequence = FileSequence(self._place)
+        survey = self._survey if self._survey.holds_for(sequence) else _Survey()
+        self._survey = _Survey()  # so that a survey which fails half way is not used again
         survey.read_on(sequence)
         self._survey = survey
         tables = [_table(name, fields) for name, fields in sorted(survey.tables.items()) if name in selected and fields]
@@ -107,7 +111,8 @@ class ForeignTrail(Trail):
         return ""
 
     def check_whole(self, position: str) -> None:
-        if FileSequence(self._place).count_before((spot := LinePosition.of(position)).file) < spot.files_before:
+        spot = LinePosition.of(position)
+        if FileSequence(self._place).count_before(spot.file) < spot.files_before:
             raise Refusal(
                 "Tables must be filled anew from the trail's start, but some of its files have been removed. "
                 "Put them back, or cancel the run and request it with replace once the trail has a new snapshot."

@@ -27,16 +27,21 @@ class ForeignListener(TrailListener):
         until: str | None,
     ) -> None:
         super().__init__(trail, catalogue)
-        self._place, self._needed, self._until = place, follow.needed, LinePosition.of(until) if until else None
+        self._place = place
+        self._needed = follow.needed
+        self._until = LinePosition.of(until) if until else None
         self._tables = {table.name: table for table in catalogue.tables}
         self._met, self._known, _, self._marks = catalogue.seen
         self._schemas: dict[str, Fields | None] = {}
         self._spot = since
         self._boundary: LinePosition | None = since
         """The position after the last whole transaction. It is None once a part of the next has been handed over."""
-        self._events, self._whole, self._size = list[TrailEvent](), 0, 0
+        self._events = list[TrailEvent]()
+        self._whole = 0
+        self._size = 0
         self._transaction: object = None
-        self._awaits_end, self._chunks = False, self._read()
+        self._awaits_end = False
+        self._chunks = self._read()
 
     def take(self) -> Chunk:
         return next(self._chunks)
@@ -45,13 +50,16 @@ class ForeignListener(TrailListener):
         self._chunks.close()
 
     def _read(self) -> Generator[Chunk, None, None]:
-        earlier, heard_at = None, time.monotonic()
+        earlier = None
+        heard_at = time.monotonic()
         while self._spot != self._until:
-            began, sequence = time.monotonic(), FileSequence(self._place)
+            began = time.monotonic()
+            sequence = FileSequence(self._place)
             next_look = time.monotonic() + max(events.MOMENT, 4 * (time.monotonic() - began))
             if not earlier or sequence.files != earlier.files:
                 self._check_order(earlier, sequence)
-                yield from self._read_on(earlier := sequence)
+                earlier = sequence
+                yield from self._read_on(earlier)
                 heard_at = time.monotonic()
             if self._until:
                 if self._spot != self._until:
@@ -112,18 +120,24 @@ class ForeignListener(TrailListener):
         elif found == BEGIN and not self._awaits_end:
             self._settle()
         self._size += spot.offset - (self._spot.offset if spot.file == self._spot.file else 0)
-        self._spot, self._awaits_end = spot, found == BEGIN or (self._awaits_end and found != END)
+        self._spot = spot
+        self._awaits_end = found == BEGIN or (self._awaits_end and found != END)
         if found == END or not (self._awaits_end or self._transaction or self._is_deleting()):
             self._settle()
 
     def _settle(self) -> None:
-        self._boundary, self._whole, self._transaction = self._spot, len(self._events), None
+        self._boundary = self._spot
+        self._whole = len(self._events)
+        self._transaction = None
 
     def _hand_over(self, *, must: bool = False) -> Chunk:
         count = self._whole
         if must and not count:  # the transaction is itself large
-            count, self._boundary = len(self._events) - self._is_deleting(), None
-        some, self._events, self._whole = self._events[:count], self._events[count:], 0
+            count = len(self._events) - self._is_deleting()
+            self._boundary = None
+        some = self._events[:count]
+        self._events = self._events[count:]
+        self._whole = 0
         self._size = 0 if count or not self._events else self._size
         self.last = events.changes_of(some, self._tables, may_repeat=True)
         return Chunk(self.last, self._boundary.position if self._boundary else None, events.time_of(some))
@@ -140,8 +154,10 @@ class ForeignListener(TrailListener):
                     raise SchemaChanged
 
     def _event_of(self, found: Envelope) -> TrailEvent:
-        table, operation = self._tables[found.table], found.operation
-        before, after = found.decoded(found.before), found.decoded(found.after)
+        table = self._tables[found.table]
+        operation = found.operation
+        before = found.decoded(found.before)
+        after = found.decoded(found.after)
         unsent = found.after.keys() - after.keys()
         if operation == Operation.UPDATE:
             after |= {name: before[name] for name in unsent if before.get(name) is not None}
@@ -149,7 +165,8 @@ class ForeignListener(TrailListener):
             if not found.schema:
                 unsent |= {column.name for column in table.columns} - after.keys() - before.keys()
             before |= {name: after.get(name) for name in table.primary_key if before.get(name) is None}
-        for row in [before] * (operation in "ud") + [after] * (operation in "cu"):
+        images = {Operation.INSERT: [after], Operation.UPDATE: [before, after], Operation.DELETE: [before]}
+        for row in images.get(operation, []):
             if lacking := [name for name in table.primary_key if row.get(name) is None]:
                 raise Unreadable(
                     f"has no value for {table.name}.{lacking[0]}, by which its row is found. Have the source log "
@@ -170,4 +187,5 @@ class ForeignListener(TrailListener):
                 "(lob.enabled), or leave the column out of the trail"
             )
         # The second time, the values have moved already.
-        event.operation, event.before = Operation.UPDATE, event.after if is_repeat else self._events.pop().before
+        event.operation = Operation.UPDATE
+        event.before = event.after if is_repeat else self._events.pop().before

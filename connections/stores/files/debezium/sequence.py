@@ -12,7 +12,8 @@ from connections.stores.files.debezium.events import START
 from connections.stores.files.places.base import FileEntry, FilePlace, explaining
 from governance.errors import Refusal
 
-MOST_FILES, LONGEST_LINE = 200_000, 2**26
+MOST_FILES = 200_000
+LONGEST_LINE = 2**26
 _UNFINISHED = re.compile(rb"[\xef\xbb\xbf \t]*(?:[{n][^\r]*)?\r?")
 
 
@@ -78,7 +79,8 @@ class FileSequence:
     def lines(self, spot: LinePosition) -> Iterator[tuple[Envelope | str | None, LinePosition]]:
         """Read one file's lines from this position on. The trail's last file may still be being written."""
         name, number, offset, count = spot
-        is_last, envelopes = name == next(reversed(self.files)), Envelopes()
+        is_last = name == next(reversed(self.files))
+        envelopes = Envelopes()
         with explaining(f"Reading {name}"), self.place.open(name) as stored:
             file = gzip.GzipFile(fileobj=stored) if name.lower().endswith(".gz") else stored
             try:
@@ -87,7 +89,9 @@ class FileSequence:
                     raise Refusal(f"{name} has been cut or rewritten since the stream read it. Put it back as it was.")
                 number -= ending == b"}"  # the rest of that line is still to come
                 while line := file.readline(LONGEST_LINE):
-                    spot = LinePosition(name, number := number + 1, offset := offset + len(line), count)
+                    number += 1
+                    offset += len(line)
+                    spot = LinePosition(name, number, offset, count)
                     is_open = is_last and not line.endswith(b"\n") and bool(_UNFINISHED.fullmatch(line))
                     try:
                         if len(line) == LONGEST_LINE:

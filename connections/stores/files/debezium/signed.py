@@ -72,8 +72,10 @@ class SignedTrail(Trail):
 
 
 def _event_of(given: dict[str, Any]) -> TrailEvent:
-    source, unsent = given["source"], given.get("unsent", ())
-    before, after = given["before"] or {}, given["after"] or {}
+    source = given["source"]
+    unsent = given.get("unsent", ())
+    before = given["before"] or {}
+    after = given["after"] or {}
     for row in (before, after):
         if True in row.values() or False in row.values():
             row |= {name: "ft"[value] for name, value in row.items() if isinstance(value, bool)}
@@ -85,12 +87,15 @@ def _event_of(given: dict[str, Any]) -> TrailEvent:
 class _Listener(TrailListener):
     def __init__(self, trail: SignedTrail, catalogue: TrailCatalogue, since: str, until: str | None) -> None:
         super().__init__(trail, catalogue)
-        self._signed, self._chain, self._until = trail, trail.chain, until
+        self._signed = trail
+        self._chain = trail.chain
+        self._until = until
         self._head: Seal = catalogue.seen[0]
         self._described: Description = catalogue.seen[1]
         self._tables = {table.name: table for table in catalogue.tables}
         self._filled = {name: self._described.filled[name] for name in self._tables}
-        self._position, self._chunks = since, self._read()
+        self._position = since
+        self._chunks = self._read()
 
     def take(self) -> Chunk:
         chunk = next(self._chunks)
@@ -102,7 +107,8 @@ class _Listener(TrailListener):
 
     def _read(self) -> Generator[Chunk, None, None]:
         if self._position == events.START:
-            number, previous = min(self._filled.values(), default=self._head.number), ""
+            number = min(self._filled.values(), default=self._head.number)
+            previous = ""
         else:
             spelt, _, previous = self._position.partition(":")
             number = int(spelt) + 1
@@ -115,7 +121,8 @@ class _Listener(TrailListener):
                 continue
             seal = self._checked(number, previous)
             yield from self._chunks_of(seal)
-            number, previous = number + 1, seal.signature
+            number = number + 1
+            previous = seal.signature
 
     def _has_come(self, number: int) -> bool:
         """Tell whether the file has come. A later one counts too, so that a gap is noticed."""
@@ -134,7 +141,8 @@ class _Listener(TrailListener):
     def _chunks_of(self, seal: Seal) -> Iterator[Chunk]:
         """Read a file. A table's events before it was last written whole may have other columns, and are skipped."""
         current = {name for name, number in self._filled.items() if number <= seal.number}
-        gathered, size = list[TrailEvent](), 0
+        gathered = list[TrailEvent]()
+        size = 0
 
         def chunk(position: str | None) -> Chunk:
             changes = events.changes_of(gathered, self._tables, may_repeat=seal.may_repeat)
@@ -143,7 +151,8 @@ class _Listener(TrailListener):
         for event, length in self._signed.events(seal, current) if current else ():
             if len(gathered) >= events.MOST_CHANGES or size >= BATCH_BYTES:
                 yield chunk(None)
-                gathered, size = [], 0
+                gathered = []
+                size = 0
             gathered.append(event)
             size += length
         self._position = _position_of(seal)

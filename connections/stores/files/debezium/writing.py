@@ -23,7 +23,8 @@ from connections.stores.reading import Reader
 from connections.stores.writing import Loader, Receipt, Writer
 from governance.errors import Refusal
 
-_REST_SECONDS, _FULL_BYTES = 1.0, 2**20
+_REST_SECONDS = 1.0
+_FULL_BYTES = 2**20
 
 
 class _Discarded(Exception):
@@ -34,7 +35,9 @@ class Appender(Loader):
     """Builds the trail's next file, which is hidden until it is whole. The place must be held."""
 
     def __init__(self, chain: TrailChain, plan: str) -> None:
-        self._chain, self._plan, self._closing = chain, plan, ExitStack()
+        self._chain = chain
+        self._plan = plan
+        self._closing = ExitStack()
         self._head = chain.head()
         self._written = self._head and chain.description(self._head)
         self._start()
@@ -42,12 +45,15 @@ class Appender(Loader):
     def _start(self) -> None:
         self._number = self._head.number + 1 if self._head else 1
         self._file: Stream | None = None
-        self._digest, self._size, self._may_repeat = hashlib.sha256(), 0, False
+        self._digest = hashlib.sha256()
+        self._size = 0
+        self._may_repeat = False
         self._filled = dict(self._written.filled) if self._written else {}
         self._keys = dict(self._written.keys) if self._written else {}
 
     def prepare(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._tables = catalogue, tuple(map(_as_stored, catalogue.tables))
+        self._catalogue = catalogue
+        self._tables = tuple(map(_as_stored, catalogue.tables))
 
     def _empty(self, tables: Sequence[Table]) -> None:
         for table in tables:
@@ -65,7 +71,8 @@ class Appender(Loader):
         self._size += len(content)
 
     def _write_lines(self, lines: pl.Series) -> int:
-        self._write(content := (lines + "\n").str.join().item().encode())
+        content = (lines + "\n").str.join().item().encode()
+        self._write(content)
         return int(content.count(b"\n"))
 
     def _origin(self, table: Table, happened_at: datetime | None) -> str:
@@ -92,7 +99,8 @@ class Appender(Loader):
         return sum(self._write_lines('{"before":null,"after":' + _objects(b, table) + ending) for b in batches)
 
     def _sealed(self, stream: str = "", bookmark: Bookmark | None = None) -> Seal:
-        head, names = self._head, {table.name for table in self._tables}
+        head = self._head
+        names = {table.name for table in self._tables}
         self._description = Description(
             plan=self._plan,
             has_schemas=self._catalogue.has_schemas,
@@ -122,7 +130,8 @@ class Appender(Loader):
     def _publish(self, seal: Seal) -> None:
         with explaining(f"Writing to {self._chain.place}"):
             self._closing.close()
-            self._head, self._written = seal, self._description
+            self._head = seal
+            self._written = self._description
             self._start()
             with self._chain.place.create(HEAD, staged=True) as file:
                 file.write(b"%d\n" % seal.number)
@@ -153,7 +162,8 @@ class TrailWriter(Appender, Writer):
 class TrailSink(Appender, Sink):
     def __init__(self, chain: TrailChain, plan: str, name: str) -> None:
         super().__init__(chain, plan)
-        self._name, self._rested_at = name, 0.0
+        self._name = name
+        self._rested_at = 0.0
 
     def bookmark(self) -> Bookmark | None:
         if not self._head or self._head.stream not in ("", self._name):
@@ -174,7 +184,8 @@ class TrailSink(Appender, Sink):
             self._write_lines(pl.concat(parts).sort("order", maintain_order=True)["line"])
 
     def _events(self, changes: Changes, key: Sequence[str], happened_at: datetime | None) -> pl.DataFrame:
-        table, after = changes.table, changes.after
+        table = changes.table
+        after = changes.after
         unsent = pl.repeat("", after.height, eager=True)
         for place, rows in changes.unsent.items():
             after = after.with_columns(after.to_series(place).clone().scatter(list(rows), _spelt(UNAVAILABLE)))

@@ -42,28 +42,38 @@ def bare(kind: Any) -> Any:
 
 
 def column_of(name: str, kind: Any, *, nullable: bool = True) -> Column:
-    spelt, sizes = str(kind), dict[str, Any]()
+    spelt = str(kind)
+    sizes = dict[str, Any]()
     if types.is_integer(kind):
         is_signed = types.is_signed_integer(kind)
         spelt = f"int{kind.bit_width}" + ("" if is_signed else " unsigned")
-        held, sizes = ColumnKind.INTEGER, {"scale": 0, "limit": 2.0 ** (kind.bit_width - is_signed)}
+        held = ColumnKind.INTEGER
+        sizes = {"scale": 0, "limit": 2.0 ** (kind.bit_width - is_signed)}
     elif types.is_decimal(kind):
-        spelt, held = f"decimal({kind.precision},{kind.scale})", ColumnKind.DECIMAL
+        spelt = f"decimal({kind.precision},{kind.scale})"
+        held = ColumnKind.DECIMAL
         sizes = {"scale": kind.scale, "limit": 10.0 ** (kind.precision - kind.scale)}
     elif types.is_floating(kind):
-        spelt, held = "double" if kind.bit_width == 64 else "real", ColumnKind.FLOAT
+        spelt = "double" if kind.bit_width == 64 else "real"
+        held = ColumnKind.FLOAT
     elif types.is_timestamp(kind):
-        spelt, held = f"timestamp({_DECIMALS[kind.unit]})" + " with time zone" * bool(kind.tz), ColumnKind.DATE
+        zone = " with time zone" if kind.tz else ""
+        spelt = f"timestamp({_DECIMALS[kind.unit]})" + zone
+        held = ColumnKind.DATE
     elif types.is_date(kind):
-        spelt, held = "date", ColumnKind.DATE
+        spelt = "date"
+        held = ColumnKind.DATE
     elif types.is_time(kind):
-        spelt, held = f"time({_DECIMALS[kind.unit]})", ColumnKind.OTHER
+        spelt = f"time({_DECIMALS[kind.unit]})"
+        held = ColumnKind.OTHER
     elif kind == pa.uuid():
-        spelt, held = "uuid", ColumnKind.UUID
+        spelt = "uuid"
+        held = ColumnKind.UUID
     elif types.is_nested(kind) or kind == pa.json_():
         held = ColumnKind.JSON  # its type names every field inside it, so a new one stops the run
     elif _is_text(kind):
-        spelt, held = "string", ColumnKind.TEXT
+        spelt = "string"
+        held = ColumnKind.TEXT
     else:
         held = ColumnKind.BOOLEAN if types.is_boolean(kind) else ColumnKind.OTHER
     return Column(name=name, type=spelt, kind=held, nullable=nullable, **sizes)
@@ -184,7 +194,8 @@ def _nested(items: list[Any], kind: Any) -> Any:
     shape = dict if types.is_struct(kind) or types.is_map(kind) else list
     if not all(item is None or isinstance(item, shape) for item in items):
         raise ValueError
-    mask, filled = pa.array([item is None for item in items], pa.bool_()), [item or shape() for item in items]
+    mask = pa.array([item is None for item in items], pa.bool_())
+    filled = [item or shape() for item in items]
     if types.is_struct(kind):
         if not set().union(*filled) <= set(kind.names):
             raise ValueError

@@ -72,7 +72,8 @@ def _rows(file: File, encoding: str, width: int, header: int, trailer: int, left
             yield (first, lines), is_row
 
     for (first, lines), is_row in without_last(flagged(), trailer):
-        if len(long := np.flatnonzero(is_row & (lines.str.strip_chars_end(" ").str.len_chars() > width).to_numpy())):
+        long = np.flatnonzero(is_row & (lines.str.strip_chars_end(" ").str.len_chars() > width).to_numpy())
+        if len(long):
             raise Refusal(
                 f"{file.name}, line {first + long[0]}: the row is longer than the {width:,} characters of its "
                 "declared columns. Correct the row, or the columns in the address."
@@ -83,10 +84,13 @@ def _rows(file: File, encoding: str, width: int, header: int, trailer: int, left
 
 class FixedSource(FileSource):
     def __init__(self, file: File, options: FileOptions) -> None:
-        self._file, self.options, self.encoding = file, options, encoding_of(file, options.encoding)
+        self._file = file
+        self.options = options
+        self.encoding = encoding_of(file, options.encoding)
         with open_text(file, self.encoding, errors="replace") as (text, self.has_mark):
             header = [text.readline(SAMPLE_SIZE) for _ in range(options.header or 1)][-1]
-        self.line_break, names = "\r\n" if header.endswith("\r\n") else "\n", _header(options.columns, options.widths)
+        self.line_break = "\r\n" if header.endswith("\r\n") else "\n"
+        names = _header(options.columns, options.widths)
         if options.header and header.casefold().startswith(names.casefold()) and (more := header[len(names) :].split()):
             check_names(more[:1], file.name)
             raise Refusal(f"{file.name}: the column {more[0]} is new. Add it to the columns in the address.")
@@ -111,7 +115,9 @@ class FixedSource(FileSource):
 
 class FixedSink(FileSink):
     def __init__(self, blueprint: FileBlueprint) -> None:
-        options, columns, self._name = blueprint.options, blueprint.columns, blueprint.file
+        options = blueprint.options
+        columns = blueprint.columns
+        self._name = blueprint.file
         like = blueprint.like if isinstance(blueprint.like, FixedSource) else None
         if not options.widths and not is_fixed(columns.values()):
             raise Refusal(f"{blueprint.file} is to have fixed widths. {_DECLARE}")
@@ -119,7 +125,8 @@ class FixedSink(FileSink):
         self._widths = dict(zip(columns, widths, strict=True))
         self.takes_cells = bool(like) and all(c.max_length == self._widths[name] for name, c in columns.items())
         self._encoding = options.encoding or (like.encoding if like else "utf-8")
-        self._break, self._trailer = like.line_break if like else "\n", options.trailer or 0
+        self._break = like.line_break if like else "\n"
+        self._trailer = options.trailer or 0
         inherited = min(like.options.header or 0, 1) if like else 0
         self._header = inherited if options.header is None else options.header
         names = _header(columns, widths)
@@ -128,7 +135,8 @@ class FixedSink(FileSink):
         self._opening += self._break * (self._header - 1) + names + self._break if self._header else ""
 
     def encode(self, values: pl.Series, originals: pl.Series | None, column: Column, name: str) -> pl.Series:
-        values, width = spelt_out(values, column), self._widths[name]
+        values = spelt_out(values, column)
+        width = self._widths[name]
         if (values.str.len_chars() > width).any():
             raise Misfit(f"a value of more than {width:,} characters")
         if values.str.contains("[\r\n]").any():

@@ -56,7 +56,8 @@ class JsonLines(FileFormat):
 def _objects(file: File, encoding: str) -> Iterator[pl.DataFrame]:
     for first, lines in read_lines(file, encoding):
         rows = lines.str.strip_chars().to_frame("text").with_row_index("line", first).filter(pl.col("text") != "")
-        if len(wrong := rows["line"].filter(~(is_json(rows["text"]) & rows["text"].str.starts_with("{")))):
+        wrong = rows["line"].filter(~(is_json(rows["text"]) & rows["text"].str.starts_with("{")))
+        if len(wrong):
             raise Refusal(
                 f"{file.name}, line {wrong[0]}: this is not one whole JSON object. Put each on its own line, "
                 "without NaN, comments or a comma at its end."
@@ -73,7 +74,8 @@ def _members(rows: pl.DataFrame, name: str) -> dict[str, pl.DataFrame]:
     depth = np.cumsum(opens.astype(np.int32) - closes) - opens + closes
     keys = np.flatnonzero((depth == 1) & bare.str.ends_with(":").to_numpy())
     values = bare.gather(keys + 1)
-    if len(inner := np.flatnonzero(depth > 1)):
+    inner = np.flatnonzero(depth > 1)
+    if len(inner):
         insides = pl.DataFrame({"member": np.searchsorted(keys, inner) - 1, "text": pieces["text"].gather(inner)})
         joined = insides.group_by("member", maintain_order=True).agg(pl.col("text").str.join(""))
         values = values.scatter(joined["member"], values.gather(joined["member"]) + joined["text"])
@@ -83,7 +85,8 @@ def _members(rows: pl.DataFrame, name: str) -> dict[str, pl.DataFrame]:
         spellings[json.loads(str(spelt)[:-1]).encode(errors="replace").decode()].append(found)
     by_key = {key: pl.concat(found).sort("row") for key, found in spellings.items()}
     for found in by_key.values():
-        if len(twice := found["line"].filter(found["row"].is_duplicated())):
+        twice = found["line"].filter(found["row"].is_duplicated())
+        if len(twice):
             raise Refusal(f"{name}, line {twice[0]}: the object has a key twice. Remove one.")
     return by_key
 
@@ -96,7 +99,8 @@ class JsonSource(FileSource):
     remark = spelling = "JSON Lines"
 
     def __init__(self, file: File, options: FileOptions) -> None:
-        self._file, self._encoding = file, encoding_of(file, options.encoding or "utf-8")
+        self._file = file
+        self._encoding = encoding_of(file, options.encoding or "utf-8")
         seen: dict[str, set[str]] = defaultdict(set)
         sample = list(islice(_objects(file, self._encoding), _SAMPLED_BATCHES))
         for rows in sample:
@@ -123,7 +127,8 @@ class JsonSource(FileSource):
             yield positional((cells[column.name] for column in columns), len(rows))
 
     def _check(self, key: str, found: pl.DataFrame, column: Column | None) -> None:
-        name, way_out = self._file.name, "Move that line to the top of the file, and request a new run."
+        name = self._file.name
+        way_out = "Move that line to the top of the file, and request a new run."
         if not column:
             said = "a key" if looks_like_data([key]) else f"the key {key}"
             raise Refusal(f"{name}, line {found['line'][0]}: {said} is new, and in no plan. {way_out}")
@@ -154,7 +159,8 @@ def _unquoted(strings: pl.Series) -> pl.Series:
 
 class JsonSink(FileSink):
     def __init__(self, blueprint: FileBlueprint) -> None:
-        self.takes_cells, self._name = isinstance(blueprint.like, JsonSource), blueprint.file
+        self.takes_cells = isinstance(blueprint.like, JsonSource)
+        self._name = blueprint.file
         self._keys = [json.dumps(name, ensure_ascii=False) + ":" for name in blueprint.columns]
 
     def encode(self, values: pl.Series, originals: pl.Series | None, column: Column, name: str) -> pl.Series:

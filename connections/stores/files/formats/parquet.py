@@ -75,11 +75,14 @@ class ParquetSource(FileSource):
     def __init__(self, file: File) -> None:
         with _opened(file) as stream:
             parquet = _parquet(stream)
-            fields, facts = list(parquet.schema_arrow), parquet.metadata
+            fields = list(parquet.schema_arrow)
+            facts = parquet.metadata
         check_names([field.name for field in fields], file.name)
-        self._file, self.types = file, {field.name: bare(field.type) for field in fields}
+        self._file = file
+        self.types = {field.name: bare(field.type) for field in fields}
         self.columns = tuple(column_of(f.name, self.types[f.name], nullable=f.nullable) for f in fields)
-        self.row_estimate, self.remark = facts.num_rows, "Parquet"
+        self.row_estimate = facts.num_rows
+        self.remark = "Parquet"
 
     def batches(self, columns: Sequence[Column], left_out: LeftOut) -> Iterator[pl.DataFrame]:
         held: list[pl.DataFrame] = []
@@ -89,7 +92,8 @@ class ParquetSource(FileSource):
             size += int(frame.estimated_size()) + 16 * frame.height * max(frame.width, 8)
             if size >= BATCH_BYTES:
                 yield pl.concat(held, rechunk=True)
-                held, size = [], 0
+                held = []
+                size = 0
         if held:
             yield pl.concat(held, rechunk=True)
 
@@ -108,7 +112,8 @@ class ParquetSource(FileSource):
 
 class ParquetSink(FileSink):
     def __init__(self, blueprint: FileBlueprint) -> None:
-        like, self._name = blueprint.like, blueprint.file
+        like = blueprint.like
+        self._name = blueprint.file
         kept = like.types if isinstance(like, ParquetSource) else {}
         self.takes_cells = bool(kept)
         self._schema = pa.schema(

@@ -36,7 +36,8 @@ def encoding_of(file: File, declared: str | None) -> str:
 def open_text(file: File, encoding: str, errors: str = "strict") -> Iterator[tuple[TextIO, bool]]:
     """Open the file as text, after its byte-order mark. Also tell whether it has one."""
     with file.open() as stream:
-        has_mark = encoding.startswith("utf") and stream.read(len(mark := BYTE_ORDER_MARK.encode(encoding))) == mark
+        mark = BYTE_ORDER_MARK.encode(encoding) if encoding.startswith("utf") else b""
+        has_mark = bool(mark) and stream.read(len(mark)) == mark
         stream.seek(len(mark) if has_mark else 0)
         yield io.TextIOWrapper(stream, encoding, errors, newline=""), has_mark
 
@@ -54,12 +55,14 @@ def read_more(text: TextIO, size: int, name: str, line: int) -> str:
 
 def read_lines(file: File, encoding: str) -> Iterator[tuple[int, pl.Series]]:
     """Return batches of lines without their breaks, each with the number of its first line."""
-    line, rest = 1, ""
+    line = 1
+    rest = ""
     with open_text(file, encoding) as (text, _):
         while (more := read_more(text, max(BATCH_BYTES // 2, len(rest)), file.name, line)) or rest:
             whole = (rest + (more or "\n")).replace("\r\n", "\n").replace("\r", "\n")
             lines = pl.Series([whole]).str.split("\n").explode()
-            if len(rest := lines[-1]) > LONGEST_RECORD:
+            rest = lines[-1]
+            if len(rest) > LONGEST_RECORD:
                 raise Refusal(f"{file.name} has a line of more than 32 million characters. Put each row on its own.")
             if len(lines) > 1:
                 yield line, lines.head(-1)

@@ -26,7 +26,9 @@ _JOURNAL = f"{STAGING}/journal.json"
 
 class Bucket(FilePlace):
     def __init__(self, objects: Objects, exists: Callable[[], bool], make: Callable[[], None]) -> None:
-        self._objects, self._exists, self._make = objects, exists, make
+        self._objects = objects
+        self._exists = exists
+        self._make = make
         self._lease: Lease | None = None
 
     def __str__(self) -> str:
@@ -96,7 +98,8 @@ class Bucket(FilePlace):
 
 class BucketStaging(Staging):
     def __init__(self, objects: Objects, check_lease: Callable[[], None]) -> None:
-        self._objects, self._check_lease = objects, check_lease
+        self._objects = objects
+        self._check_lease = check_lease
         self._drafts: dict[str, str] = {}
 
     def create(self, name: str) -> AbstractContextManager[Stream]:

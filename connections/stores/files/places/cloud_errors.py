@@ -29,8 +29,10 @@ def _signs(error: BaseException | None) -> set[str]:
         if error is None:
             break
         signs |= {type(error).__name__, *(str(getattr(error, name, "")) for name in ("status_code", "code"))}
-        signs.add(str(getattr(code := getattr(error, "error_code", ""), "value", code)))
-        if isinstance(response := getattr(error, "response", None), dict):
+        code = getattr(error, "error_code", "")
+        signs.add(str(getattr(code, "value", code)))
+        response = getattr(error, "response", None)
+        if isinstance(response, dict):
             signs.add(str(response.get("Error", {}).get("Code")))
             signs.add(str(response.get("ResponseMetadata", {}).get("HTTPStatusCode")))
         if type(error) is OSError and str(error).startswith("Forbidden"):

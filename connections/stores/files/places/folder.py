@@ -44,7 +44,8 @@ class Folder(FilePlace):
         return str(self.path)
 
     def _path(self, name: str) -> Path:
-        if not Path(os.path.realpath(path := self.path / inside(name))).is_relative_to(self.path):
+        path = self.path / inside(name)
+        if not Path(os.path.realpath(path)).is_relative_to(self.path):
             raise Refusal(f"{name} is a link to somewhere outside the folder. Put the file itself there.")
         return path
 
@@ -71,7 +72,8 @@ class Folder(FilePlace):
         return dict(sorted(found.items()))
 
     def find(self, name: str) -> FileEntry | None:
-        if not (path := self.path / inside(name)).is_file():
+        path = self.path / inside(name)
+        if not path.is_file():
             return None
         status = path.stat()
         return FileEntry(status.st_size, "-".join(map(str, stamp_of(status))))

@@ -14,7 +14,8 @@ class FolderStaging(Staging):
     """A hidden folder inside the target, so that a rename never crosses file systems."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._root = folder, folder / STAGING
+        self._folder = folder
+        self._root = folder / STAGING
         self._journal = self._root / "journal.json"
         self._names: list[str] = []
 
@@ -41,7 +42,8 @@ class FolderStaging(Staging):
         for name in made:
             (self._folder / name).mkdir()
         for number, name in enumerate(self._names):
-            if (path := self._folder / name).exists():
+            path = self._folder / name
+            if path.exists():
                 shutil.copymode(path, self._new(number))
                 path.rename(self._old(number))
             self._new(number).rename(path)

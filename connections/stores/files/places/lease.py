@@ -17,8 +17,10 @@ class Lease:
     """Each contender writes its own object, and then gives way if it sees another's: so two never both go on."""
 
     def __init__(self, objects: Objects) -> None:
-        self._objects, self._name = objects, f"{_FOLDER}/{secrets.token_hex(16)}"
-        self._has_ended, self._renewed_at = threading.Event(), time.time()
+        self._objects = objects
+        self._name = f"{_FOLDER}/{secrets.token_hex(16)}"
+        self._has_ended = threading.Event()
+        self._renewed_at = time.time()
         self._renewer = threading.Thread(target=self._renew, name="lease", daemon=True)
 
     def __enter__(self) -> "Lease":
@@ -26,7 +28,8 @@ class Lease:
         try:
             for other in self._objects.listed(_FOLDER).keys() - {self._name}:
                 # By the service's clock, so that the machines' own need not agree.
-                now, renewed = self._objects.modified(self._name), self._objects.modified(other)
+                now = self._objects.modified(self._name)
+                renewed = self._objects.modified(other)
                 if now is None or (renewed and (now - renewed).total_seconds() < SECONDS):
                     raise Busy
                 self._objects.delete(other)

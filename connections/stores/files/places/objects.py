@@ -12,12 +12,16 @@ from connections.stores.files.places.base import FileEntry, Stream, inside, too_
 from connections.stores.files.places.cloud_errors import translating
 from governance.errors import Refusal, TransientRefusal
 
-_READ_BYTES, _WRITE_BYTES, _LISTING_SECONDS = 2**22, 2**24, 120
+_READ_BYTES = 2**22
+_WRITE_BYTES = 2**24
+_LISTING_SECONDS = 120
 
 
 class Objects:
     def __init__(self, files: Any, root: str, shown: str) -> None:
-        self._files, self._root, self._shown = files, root, shown
+        self._files = files
+        self._root = root
+        self._shown = shown
 
     def __str__(self) -> str:
         return self._shown
@@ -26,7 +30,8 @@ class Objects:
         return f"{self._root}/{inside(name)}" if name else self._root
 
     def listed(self, under: str = "") -> dict[str, FileEntry]:
-        found, path = {}, self._path(under)
+        found = {}
+        path = self._path(under)
         with translating(f"Listing {self}"), suppress(FileNotFoundError):
             try:
                 found = sync(self._files.loop, self._files._find, path, detail=True, timeout=_LISTING_SECONDS)
@@ -95,7 +100,10 @@ def _entry(facts: dict[str, Any]) -> FileEntry:
 
 class _Download(io.RawIOBase):
     def __init__(self, objects: Objects, name: str, size: int) -> None:
-        self._objects, self._name, self._size, self._position = objects, name, size, 0
+        self._objects = objects
+        self._name = name
+        self._size = size
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -108,7 +116,8 @@ class _Download(io.RawIOBase):
         return self._position
 
     def _take(self, most: int) -> bytes:
-        start, end = self._position, min(self._position + most, self._size)
+        start = self._position
+        end = min(self._position + most, self._size)
         self._position = max(start, end)
         return self._objects.read(self._name, start, end) if start < end else b""
 
@@ -123,7 +132,8 @@ class _Download(io.RawIOBase):
 
 class _Upload(io.RawIOBase):
     def __init__(self, file: Any, doing: str) -> None:
-        self._file, self._doing = file, doing
+        self._file = file
+        self._doing = doing
 
     def writable(self) -> bool:
         return True

@@ -82,7 +82,8 @@ class MysqlStore(ServerStore, ChangeSource, ChangeTarget):
     label = MysqlSession.label
     example = "mysql://user@host/database"
     experimental = "Experimental on MySQL: maskgov has had only brief tests there, on version 9.6."
-    port, writer = 3306, MysqlWriter
+    port = 3306
+    writer = MysqlWriter
     settings = (
         *server_settings(port),
         AddressField(

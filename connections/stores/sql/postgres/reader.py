@@ -30,7 +30,8 @@ from connections.stores.sql.postgres.server import Server, Session, major_versio
 from governance.errors import Refusal, TransientRefusal, listing
 from masking.columns import NUMBERS, ColumnKind
 
-PIECE_BYTES, _MOST_PIECES = 32 * 2**20, 2000
+PIECE_BYTES = 32 * 2**20
+_MOST_PIECES = 2000
 _PIPE_BYTES = 2**20
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
 # A given snapshot is older than the locks.
@@ -62,7 +63,10 @@ class _Psql:
 
     def run(self, statements: sql.Composable, doing: str) -> Iterator[list[bytes]]:
         """The output, in batches of whole lines."""
-        process, pending, size, ending = self.process, list[bytes](), 0, b"\n"
+        process = self.process
+        pending = list[bytes]()
+        size = 0
+        ending = b"\n"
         assert process.stdin and process.stdout and process.stderr  # noqa: S101, PT018
         with suppress(BrokenPipeError):
             process.stdin.write(statements.as_bytes() + b";\n\\echo '\\\\.'\n")
@@ -79,7 +83,9 @@ class _Psql:
                 and cut + len(_END) < len(more)
             ):
                 yield [*pending, more[:cut]]
-                pending, size, more = [], 0, more[cut:]
+                pending = []
+                size = 0
+                more = more[cut:]
             pending.append(more)
             size += len(more)
         if size > len(_END):
@@ -127,7 +133,9 @@ class PostgresReader(Reader):
         self.catalogue = self.survey.catalogue
         if self.catalogue.problems:
             raise Refusal(*self.catalogue.problems)
-        self._snapshot, self._children, self._idle = snapshot, list[_Psql](), SimpleQueue[_Psql]()
+        self._snapshot = snapshot
+        self._children = list[_Psql]()
+        self._idle = SimpleQueue[_Psql]()
         # Each locks at once too. Later it could queue behind an ALTER TABLE that waits for us.
         joining = sql.SQL("SET TRANSACTION SNAPSHOT {};").format(snapshot)
         self._joining = settings(major_version(session), read_only=True) + _BEGIN + joining + lock
@@ -157,7 +165,8 @@ class PostgresReader(Reader):
         return max(PIECE_BYTES, sum(self._schema.sizes.values()) // _MOST_PIECES)
 
     def pieces(self, table: Table) -> list[TablePiece]:
-        members, size = self.survey.relations[table.name].members, self._schema.sizes[table.name]
+        members = self.survey.relations[table.name].members
+        size = self._schema.sizes[table.name]
         # Before version 14, each range would read the whole table.
         if size <= self._piece_bytes or major_version(self.session) < 14 or any(m.hides_rows for m in members):
             return [TablePiece(table=table.name, size=size)]
@@ -173,7 +182,8 @@ class PostgresReader(Reader):
         return pieces
 
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
-        table, columns = scan.table, scan.columns
+        table = scan.table
+        columns = scan.columns
         relation = self.survey.relations[table.name]
         some_rows = self._some_rows(scan)
         if some_rows is None and columns and not relation.is_partitioned and not self._is_unchecked:

@@ -124,7 +124,8 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
 
     @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
-        path, draft = self._path, self._hidden("draft")
+        path = self._path
+        draft = self._hidden("draft")
         with ExitStack() as stack:
             if not stack.enter_context(self._alone()):
                 raise TargetBusy

@@ -47,7 +47,10 @@ def _records(file: File, layout: CsvLayout) -> Iterator[Records]:
 
 class CsvSource(FileSource):
     def __init__(self, file: File, layout: CsvLayout) -> None:
-        self.file, self.layout, self.row_estimate, self.remark = file, layout, layout.row_estimate, str(layout)
+        self.file = file
+        self.layout = layout
+        self.row_estimate = layout.row_estimate
+        self.remark = str(layout)
         self.spelling = layout.marks
         self.encoding = layout.encoding
         self.formulas = layout.formulas
@@ -62,7 +65,9 @@ class CsvSource(FileSource):
 
 class CsvSink(FileSink):
     def __init__(self, blueprint: FileBlueprint) -> None:
-        options, names, self._name = blueprint.options, tuple(blueprint.columns), blueprint.file
+        options = blueprint.options
+        names = tuple(blueprint.columns)
+        self._name = blueprint.file
         like = blueprint.like if isinstance(blueprint.like, CsvSource) else None
         old = like.layout if like else CsvLayout("utf-8", Marks(), Body(names, 1, 1))
         usual = _separator_of(self._name, options)
@@ -72,7 +77,8 @@ class CsvSink(FileSink):
             old.marks.quote if options.quote is None else options.quote,
             options.backslash or old.marks.backslash,
         )
-        self.takes_cells, self._is_exact = bool(like) and marks == old.marks, options.is_exact or old.body.is_exact
+        self.takes_cells = bool(like) and marks == old.marks
+        self._is_exact = options.is_exact or old.body.is_exact
         encoding = codecs.lookup(options.encoding or old.encoding).name
         has_mark = old.has_mark and encoding == codecs.lookup(old.encoding).name
         is_alike = self.takes_cells and names == tuple(filter(None, old.body.names))
@@ -100,7 +106,8 @@ class CsvSink(FileSink):
         write_lines(stream, texts, layout.encoding, self._name)
 
     def _lines(self, batch: pl.DataFrame) -> pl.Series:
-        marks, named = self._layout.marks, iter(batch.columns)
+        marks = self._layout.marks
+        named = iter(batch.columns)
         cells = [pl.col(next(named)).fill_null("") if name else pl.lit("") for name in self._layout.body.names]
         # A row with nothing in it must not read as an empty line.
         is_blank = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")

@@ -67,7 +67,9 @@ class CsvSample:
         return next((n for n in used if n >= start and not self._is_title(n, width, fullest)), used[0])
 
     def _is_title(self, number: int, width: int, fullest: int) -> bool:
-        row, count, following = self.rows[number], self.filled[number], self.rows[number + 1 : number + 2]
+        row = self.rows[number]
+        count = self.filled[number]
+        following = self.rows[number + 1 : number + 2]
         if 2 * count < fullest or (count == 1 < fullest and row[0]):
             return True
         is_sentence = self._is_prose[number] and not all(self._is_prose[number + 1 : number + 2])
@@ -83,7 +85,8 @@ class CsvSample:
         return any(len(row) == len(self.header) and are_units(row, self.below[1:]) for row in following)
 
     def body(self, name: str) -> Body:
-        options, number = self._options, self.header_number
+        options = self._options
+        number = self.header_number
         first = number + 1 + (self._has_units and not options.is_exact)
         return Body(self._names(name), first, self.records.line_of(number), options.trailer, options.is_exact)
 
@@ -118,7 +121,8 @@ class CsvSample:
             )
         seen: dict[str, int] = {}
         for number, cell in enumerate(self.header, 1):
-            if cell and seen.setdefault(folded := " ".join(cell.casefold().split()), number) != number:
+            folded = " ".join(cell.casefold().split())
+            if cell and seen.setdefault(folded, number) != number:
                 raise Refusal(
                     f"{place}: the header has a duplicate name, in columns {seen[folded]} and {number}. Rename one."
                 )

@@ -36,7 +36,8 @@ class CsvLayout:
 
 
 def detect_layout(file: File, options: FileOptions) -> CsvLayout:
-    name, encoding = file.name, encoding_of(file, options.encoding)
+    name = file.name
+    encoding = encoding_of(file, options.encoding)
     with open_text(file, encoding, errors="replace") as (stream, has_mark):
         text = stream.read(SAMPLE_SIZE)
         text += stream.readline(SAMPLE_SIZE * 8) + "\n"
@@ -72,7 +73,8 @@ def _with_header(
     sample = max((sample for sample in samples if any(sample.filled)), key=CsvSample.regularity, default=None)
     if sample is None:
         raise Refusal(f"{name} has no header that can be read. Check that its first quote is closed.")
-    records, number = sample.records, sample.header_number
+    records = sample.records
+    number = sample.header_number
     return records, sample.body(name), records.text(number, number + 1)
 
 

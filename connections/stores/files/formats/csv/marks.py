@@ -23,6 +23,10 @@ class Marks:
     backslash: bool = False
 
     @property
+    def escape(self) -> str:
+        return "\\" if self.backslash else ""
+
+    @property
     def opened(self) -> str:
         """The pattern of a quoted cell, up to its closing quote."""
         mark = in_pattern(self.quote)
@@ -58,7 +62,7 @@ class Marks:
         return where(cells, self.is_quoted(cells), inside, unescaped if self.backslash else None)
 
     def spell(self, values: pl.Series, wants_quotes: pl.Series) -> pl.Series:
-        special = [*self.separator, *self.quote, "\n", "\r", *"\\" * self.backslash]
+        special = [*self.separator, *self.quote, "\n", "\r", *self.escape]
         is_special = values.str.contains_any(special)
         if not self.quote and not self.backslash and is_special.any():
             raise Misfit("a separator or a line break, in a file without quotes or escapes")

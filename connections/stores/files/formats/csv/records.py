@@ -52,8 +52,10 @@ class Records:
 
     def has_stray_quote(self, *, is_exact: bool) -> Array:
         """Flag the records in which a cell opens a quote and does not close it, so that its end is a guess."""
-        mark, quote = in_pattern(self.marks.separator), in_pattern(self.marks.quote or '"')
-        if self.is_plain or not self.marks.quote or not (opens := self.cells.str.contains(f"^ *{quote}")).any():
+        mark = in_pattern(self.marks.separator)
+        quote = in_pattern(self.marks.quote or '"')
+        opens = None if self.is_plain or not self.marks.quote else self.cells.str.contains(f"^ *{quote}")
+        if opens is None or not opens.any():
             return np.zeros(len(self.widths), bool)
         cells = self.cells.str.replace_all(r"(?s)\\.", "") if self.marks.backslash else self.cells
         is_stray = cells.str.count_matches(self.marks.quote, literal=True) % 2 == 1
@@ -66,7 +68,8 @@ class Records:
     def has_first_cell_only(self) -> Array:
         """Flags the records that are empty after their first cell. Most others are ruled out by their last cell."""
         found: Array = (self.widths == 1) | ~self._is_filled(self.starts + self.widths - 1)
-        if len(counts := self.widths[found]):
+        counts = self.widths[found]
+        if len(counts):
             ranks = ranks_within(counts)
             later = self._is_filled(np.repeat(self.starts[found], counts) + ranks) & (ranks > 0)
             found[found.copy()] = ~np.logical_or.reduceat(later, starts_of(counts))
@@ -97,16 +100,19 @@ def count_lines(text: str) -> int:
 def split(text: str, marks: Marks, first_line: int) -> tuple[Records | None, str]:
     """Return the whole records at the start of the text, if there are any, and the text that is left."""
     lines = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
-    has_marks = any(mark in lines for mark in marks.quote + "\\" * marks.backslash)
+    has_marks = any(mark in lines for mark in marks.quote + marks.escape)
     if lines and not has_marks and ("\r" not in lines or lines.count("\r") == lines.count("\r\n")):
         tokens = pl.Series([lines]).str.split("\n", inclusive=True).explode()  # far quicker than the pattern
         tokens = tokens.str.split(marks.separator, inclusive=True).explode()
         return Records(tokens, marks, first_line, is_plain=True), text[len(lines) :]
     end = f"(?:{in_pattern(marks.separator)}|{_LINE_BREAK})"
     quoted = [f"{marks.quoted}{end}", rf"{marks.opened}\z"] if marks.quote else []
-    plain = [f"{marks.plain}*{end}", *[rf"{marks.plain}+\z"] * marks.backslash]
+    plain = [f"{marks.plain}*{end}"]
+    if marks.backslash:
+        plain.append(rf"{marks.plain}+\z")
     tokens = pl.Series([lines]).str.extract_all("|".join([*quoted, *plain])).explode().drop_nulls()
-    is_whole, unfinished = ~tokens.str.ends_with(marks.separator), "|".join([*quoted[1:], *plain[1:]])
+    is_whole = ~tokens.str.ends_with(marks.separator)
+    unfinished = "|".join([*quoted[1:], *plain[1:]])
     if len(tokens) and unfinished and tokens.tail(1).str.contains(rf"\A(?:{unfinished})").item():
         is_whole = is_whole.scatter(len(tokens) - 1, False)
     count = int(np.flatnonzero(is_whole.to_numpy())[-1]) + 1 if is_whole.any() else 0
@@ -115,7 +121,9 @@ def split(text: str, marks: Marks, first_line: int) -> tuple[Records | None, str
 
 
 def read_records(file: TextIO, name: str, marks: Marks, size: int) -> Iterator[Records]:
-    line, rest, at_end = 1, "", False
+    line = 1
+    rest = ""
+    at_end = False
     while not at_end:
         more = read_more(file, max(size, len(rest)), name, line)
         at_end = not more

@@ -47,7 +47,8 @@ class Body:
         self, records: Iterable[Records], columns: Sequence[Column], name: str, left_out: LeftOut
     ) -> Iterator[pl.DataFrame]:
         """Return the rows in batches. A cell with nothing in it, not even quotes, is NULL."""
-        places, width = [self.names.index(column.name) for column in columns], len(self.names)
+        places = [self.names.index(column.name) for column in columns]
+        width = len(self.names)
         for part, is_row in self.rows(records, name, left_out):
             cells = part.cells if is_row.all() else part.cells.filter(pl.Series(np.repeat(is_row, part.widths)))
             for place in (place for place, given in enumerate(self.names) if given is None):
@@ -59,7 +60,8 @@ class Body:
     def rows(self, records: Iterable[Records], name: str, left_out: LeftOut) -> Parts:
         for part, is_row in self._without_end(self._below_header(records, left_out), name):
             is_stray = part.has_stray_quote(is_exact=self.is_exact)
-            if len(wrong := np.flatnonzero(is_row & ((part.widths != len(self.names)) | is_stray))):
+            wrong = np.flatnonzero(is_row & ((part.widths != len(self.names)) | is_stray))
+            if len(wrong):
                 raise self._wrong_row(part, wrong[0], name, is_stray=is_stray[wrong[0]])
             left_out.below -= int(is_row.sum())
             yield part, is_row

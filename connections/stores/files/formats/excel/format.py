@@ -33,7 +33,8 @@ from masking.arrays import where
 
 _LONGEST_TEXT = 32_767
 _SCHEMAS = "http://schemas.openxmlformats.org"
-_MAIN, _RELATED = f"{_SCHEMAS}/spreadsheetml/2006/main", f"{_SCHEMAS}/officeDocument/2006/relationships"
+_MAIN = f"{_SCHEMAS}/spreadsheetml/2006/main"
+_RELATED = f"{_SCHEMAS}/officeDocument/2006/relationships"
 _XML = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
 _STYLES = (
     f'<styleSheet xmlns="{_MAIN}"><numFmts count="2"><numFmt numFmtId="164" formatCode="yyyy\\-mm\\-dd"/>'
@@ -46,7 +47,8 @@ _STYLES = (
 )
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 _ESCAPES |= {chr(code): f"_x{code:04X}_" for code in [*range(32), 0xFFFE, 0xFFFF] if chr(code) not in "\t\n\r"}
-_NUMBER, _CLOCK = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?$", r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,3})?"
+_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?$"
+_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,3})?"
 _TYPED = {Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.BOOLEAN, Family.DATE, Family.TIMESTAMP, Family.TIME}
 
 
@@ -123,7 +125,8 @@ def _contents(cells: pl.Series) -> pl.Series:
         return ' t="inlineStr"><is><t xml:space="preserve">' + escaped + "</t></is></c>"
 
     def others(bare: pl.Series) -> pl.Series:
-        cell, days = pl.lit(bare), pl.lit(_days(bare))
+        cell = pl.lit(bare)
+        days = pl.lit(_days(bare))
         style = cell.str.len_bytes().replace_strict({10: "1"}, default="2")
         style = pl.when(cell.str.slice(2, 1) == ":").then(pl.lit("3")).otherwise(style)
         content = (
@@ -138,8 +141,10 @@ def _contents(cells: pl.Series) -> pl.Series:
 
 class SheetSink(FileSink):
     def __init__(self, blueprint: FileBlueprint) -> None:
-        self.takes_cells, self._sheet = isinstance(blueprint.like, SheetSource), blueprint.sheet
-        self._name, self._header = f"{blueprint.file}#{blueprint.sheet}", list(blueprint.columns)
+        self.takes_cells = isinstance(blueprint.like, SheetSource)
+        self._sheet = blueprint.sheet
+        self._name = f"{blueprint.file}#{blueprint.sheet}"
+        self._header = list(blueprint.columns)
         self._options = blueprint.options
         if len(self._sheet) > 31 or re.search(r"[][\\/?*:\x00-\x1f]|^'|'$", self._sheet):
             raise Refusal(
@@ -159,14 +164,16 @@ class SheetSink(FileSink):
         return MARKS.spell(values, ~(may_be_bare & was_bare))
 
     def write(self, stream: Stream, batches: Iterable[pl.DataFrame]) -> None:
-        width, line = len(self._header), 1 if self._options.header is None else self._options.header
+        width = len(self._header)
+        line = 1 if self._options.header is None else self._options.header
         header = MARKS.spell(pl.Series(self._header), pl.Series([True] * width)).to_frame().transpose()
         wide = f'<cols><col min="1" max="{width}" width="20" customWidth="1"/></cols>'  # or dates show as ####
         size = stream.write(f'{_XML}<worksheet xmlns="{_MAIN}">{wide}<sheetData>'.encode())
         size += stream.write(_rendered(header, line)) if line else 0
         for batch in batches:
             content = _rendered(batch, line + 1)
-            line, size = line + batch.height, size + len(content)
+            line = line + batch.height
+            size = size + len(content)
             if line + (self._options.trailer or 0) > MOST_ROWS or size > MOST_BYTES - 2**20:
                 raise Refusal(f"{self._name} would have over {MOST_ROWS:,} rows or 2 GB. Choose CSV or Parquet.")
             stream.write(content)
@@ -178,12 +185,14 @@ class SheetSink(FileSink):
     def count(self, file: File) -> int:
         from defusedxml.ElementTree import fromstring
 
-        rows, rest = 0, b""
+        rows = 0
+        rest = b""
         with file.open() as stream, zipfile.ZipFile(stream) as package:
             names = [sheet.get("name") for sheet in fromstring(package.read("xl/workbook.xml"))[0]]
             with package.open(_part(names.index(self._sheet))) as part:
                 for block in iter(partial(part.read, 2**20), b""):
-                    rows, rest = rows + (rest + block).count(b"</row>"), block[-5:]
+                    rows = rows + (rest + block).count(b"</row>")
+                    rest = block[-5:]
         return rows - (self._options.header != 0) - (self._options.trailer or 0)
 
 

@@ -26,8 +26,11 @@ from governance.errors import Refusal
 from masking.columns import ColumnKind
 
 MARKS = Marks()
-MOST_ROWS, MOST_BYTES = 2**20, 2**31 - 1
-_MOST_HELD_BYTES, _MOST_STYLE_BYTES, _MOST_SHRINKING = 256 * 2**20, 32 * 2**20, 200
+MOST_ROWS = 2**20
+MOST_BYTES = 2**31 - 1
+_MOST_HELD_BYTES = 256 * 2**20
+_MOST_STYLE_BYTES = 32 * 2**20
+_MOST_SHRINKING = 200
 _SAMPLE_ROWS = 100
 _LONGEST_CELL_BYTES = 2**16
 # Only a formula whose result is text may have an empty value.
@@ -64,7 +67,8 @@ def _check_calculated(sheet: Any, name: str) -> None:
 
 def _first_rows(sheet: Any, name: str) -> list[list[str]]:
     _check_calculated(sheet, name)
-    first = list(islice(rows := _rows(sheet, name), _SAMPLE_ROWS))
+    rows = _rows(sheet, name)
+    first = list(islice(rows, _SAMPLE_ROWS))
     if not any(first) and any(rows):
         raise Refusal(f"{name} starts with {_SAMPLE_ROWS} empty rows. Remove them.")
     return first
@@ -129,7 +133,8 @@ def _spelt(value: Any) -> str:
         return f"{Decimal(repr(value)):f}".removesuffix(".0")
     if isinstance(value, timedelta):
         seconds = round(abs(value.total_seconds()))
-        return f'"{"-" * (value.days < 0)}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"'
+        sign = "-" if value.days < 0 else ""
+        return f'"{sign}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"'
     if isinstance(value, date | time):
         text = str(value).removesuffix(" 00:00:00")
         return text.rstrip("0") if isinstance(value, datetime | time) and value.microsecond else text
@@ -149,11 +154,15 @@ class SheetSource(FileSource):
     spelling = "Excel"
 
     def __init__(self, file: File, title: str, rows: list[list[str]], options: FileOptions, estimate: int) -> None:
-        self._file, self._title, self._name = file, title, f"{file.name}#{title}"
-        width, lines = max(map(len, rows)), [[" ".join(cell.splitlines()) for cell in row] for row in rows]
+        self._file = file
+        self._title = title
+        self._name = f"{file.name}#{title}"
+        width = max(map(len, rows))
+        lines = [[" ".join(cell.splitlines()) for cell in row] for row in rows]
         sample = _records(lines, width, 1)
         if options.header == 0:
-            names, first = tuple(f"column {number + 1}" for number in range(width)), 0
+            names = tuple(f"column {number + 1}" for number in range(width))
+            first = 0
             self._body = Body(options.columns or names, first, first, options.trailer, options.is_exact)
         else:
             self._body = CsvSample(sample, skip_first=False, options=options).body(self._name)
@@ -167,7 +176,9 @@ class SheetSource(FileSource):
         return self._body.batches(self._records(), columns, self._name, left_out)
 
     def _records(self) -> Iterator[Records]:
-        width, size, held = len(self._body.names), 0, list[list[str]]()
+        width = len(self._body.names)
+        size = 0
+        held = list[list[str]]()
         with _opened(self._file) as book:
             for number, cells in enumerate(_rows(book[self._title], self._name), 1):
                 if len(cells) > width:
@@ -178,7 +189,8 @@ class SheetSource(FileSource):
                 held.append(cells)
                 if (size := size + sum(map(len, cells)) + 16 * width) > BATCH_BYTES:
                     yield _records(held, width, number + 1 - len(held))
-                    size, held = 0, []
+                    size = 0
+                    held = []
             if held:
                 yield _records(held, width, number + 1 - len(held))
 

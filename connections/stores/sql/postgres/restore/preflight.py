@@ -48,7 +48,8 @@ class Preflight:
 
 
 def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Preflight:
-    preflight, present = Preflight(), {(found.kind, found.name): found for found in named_objects(session)}
+    preflight = Preflight()
+    present = {(found.kind, found.name): found for found in named_objects(session)}
     problems = preflight.findings.problems
     preflight.findings.targets = {table.name: table.name for table in catalogue.tables}
     wanted = [(found.kind, found.name) for found in catalogue.objects]
@@ -121,7 +122,8 @@ def _partition_problems(session: Session, catalogue: Catalogue, replaced: set[in
 
 
 def _check_requirements(session: Session, catalogue: Catalogue, preflight: Preflight) -> None:
-    user, findings = session.info.user, preflight.findings
+    user = session.info.user
+    findings = preflight.findings
     may_create = dict(
         session.execute("SELECT quote_ident(nspname), has_schema_privilege(oid, 'CREATE') FROM pg_namespace").fetchall()
     )

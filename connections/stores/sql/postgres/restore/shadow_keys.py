@@ -39,10 +39,16 @@ class KeyBuilder:
         is_interrupted: threading.Event,
         stack: ExitStack,
     ) -> None:
-        self._shadow, self._blueprint, self._sizes, self._is_interrupted = shadow, blueprint, sizes, is_interrupted
+        self._shadow = shadow
+        self._blueprint = blueprint
+        self._sizes = sizes
+        self._is_interrupted = is_interrupted
         self._threads = ThreadPoolExecutor(_CORES, thread_name_prefix="index")
-        self._loading, self._waiting, self._indexed = set(sizes), list[str](), set[str]()
-        self._jobs, self._is_visible = list[Future[None]](), dict[str, bool]()
+        self._loading = set(sizes)
+        self._waiting = list[str]()
+        self._indexed = set[str]()
+        self._jobs = list[Future[None]]()
+        self._is_visible = dict[str, bool]()
         with explaining("Preparing the target"), shadow.sessions.one() as session:
             is_here = ip_address(session.info.hostaddr or "::1").is_loopback
         self._shares_few_cores = is_here and os.cpu_count() == _CORES

@@ -21,8 +21,11 @@ class Sessions:
     """They bear the shadow's name, by which those of a dead worker are found."""
 
     def __init__(self, server: Server, name: str, search_path: str, stack: ExitStack) -> None:
-        self._server, self._name, self._search_path = server, name, search_path
-        self._idle, self._all = SimpleQueue[Session](), list[Session]()
+        self._server = server
+        self._name = name
+        self._search_path = search_path
+        self._idle = SimpleQueue[Session]()
+        self._all = list[Session]()
         stack.callback(self.close)
 
     @contextmanager
@@ -51,7 +54,8 @@ class Sessions:
 
 class _Chunk(Loader):
     def __init__(self, shadow: "ShadowLoader", session: Session | None) -> None:
-        self._shadow, self._session = shadow, session
+        self._shadow = shadow
+        self._session = session
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
         return copy_text.encode(values, column)
@@ -69,7 +73,8 @@ class _Chunk(Loader):
 class ShadowLoader(_Chunk):
     def __init__(self, server: Server, source: PostgresSchema, join_token: JoinToken, stack: ExitStack) -> None:
         super().__init__(self, None)
-        self._relations, self.join_token = source.survey.relations, join_token
+        self._relations = source.survey.relations
+        self.join_token = join_token
         with explaining("Preparing the target"):
             self.sessions = Sessions(server, join_token["name"], search_path_of(source.session, "pg_catalog"), stack)
 

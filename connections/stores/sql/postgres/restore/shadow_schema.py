@@ -17,7 +17,8 @@ _TOKEN = re.compile(
     rf"""|(?P<schema>{_NAME})(?P<name>\.{_NAME})?|\w+""",
     re.DOTALL,
 )
-_ROWS, _KEYS = {"TABLE", "TABLE ATTACH"}, {"INDEX", "INDEX ATTACH", "CONSTRAINT", "CHECK CONSTRAINT", "FK CONSTRAINT"}
+_ROWS = {"TABLE", "TABLE ATTACH"}
+_KEYS = {"INDEX", "INDEX ATTACH", "CONSTRAINT", "CHECK CONSTRAINT", "FK CONSTRAINT"}
 _MOVABLE = {"TYPE", "DOMAIN", "SEQUENCE", "FUNCTION", "COLLATION"}
 _IMMOVABLE = re.compile(r" AS RANGE \(|BEGIN ATOMIC|^    RETURN |default_table_access_method = (?!heap;)", re.MULTILINE)
 _OF_EXTENSIONS = """
@@ -87,7 +88,8 @@ def blueprint_of(source: PostgresSchema, entries: list[Entry], prefix: str, kept
 
 
 def _with_needs(entries: Iterable[Entry], by_id: Mapping[int, Entry]) -> set[int]:
-    found, waiting = set(), [entry.id for entry in entries]
+    found = set()
+    waiting = [entry.id for entry in entries]
     while waiting:
         if (number := waiting.pop()) not in found and number in by_id:
             found.add(number)
@@ -110,7 +112,8 @@ def _by_table(
 ) -> tuple[dict[str, list[Entry]], list[tuple[Entry, set[str]]]]:
     roots = {(PG_CLASS, m.oid): name for name, relation in source.survey.relations.items() for m in relation.members}
     tables = {entry.id: {roots[entry.node]} for entry in shadowed if entry.node in roots}
-    indexes, references = defaultdict(list), []
+    indexes = defaultdict(list)
+    references = []
     for entry in (entry for entry in shadowed if entry.after_rows):
         tables[entry.id] = on = set().union(*(tables.get(number, set()) for number in entry.needs))
         if entry.kind == "FK CONSTRAINT" or len(on) != 1:

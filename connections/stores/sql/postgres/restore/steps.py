@@ -50,7 +50,8 @@ class Restore:
         refuse_if(self.preflight.findings.problems)
 
     def drop_replaced(self, before_dropping: Callable[[], None] = lambda: None) -> None:
-        session, replaced = self.session, self.preflight.replaced
+        session = self.session
+        replaced = self.preflight.replaced
         self._old_large_objects = self._large_objects_of({o.node[1] for o in replaced if o.node[0] == PG_CLASS})
         self._grants = Grants(session, Dependencies(session).with_parts(found.node for found in replaced))
         before_dropping()
@@ -86,7 +87,8 @@ class Restore:
 
     def finish(self, later: list[Entry], *, analyzes: bool = False) -> str:
         """Build what follows the rows, and say which constraints held."""
-        session, source = self.session, self.source.session
+        session = self.session
+        source = self.source.session
         tables = [relation.identifier for relation in self._relations.values()]
         # Row security comes last: once forced, it would hide rows from the steps below.
         self.create(entry for entry in later if entry.kind != "ROW SECURITY")
