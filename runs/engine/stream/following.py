@@ -29,7 +29,7 @@ _LOOK_SECONDS, _RECORD_SECONDS = 2, 0.5
 
 
 @dataclass
-class Footing:
+class StreamState:
     """What the target holds. Only its bookmark is in the target too: the rest may be done twice."""
 
     bookmark: Bookmark
@@ -52,27 +52,27 @@ class Following:
     source: Source
     feed: Feed
     sink: Sink
-    footing: Footing
+    state: StreamState
     progress: Progress
     report: Callable[[], None]
     """Called after each chunk. It may raise."""
 
     def run(self) -> None:
         """Until something raises."""
-        footing, self._selected = self.footing, selection(self.plan.selection)
-        found = self.sink.bookmark() or footing.bookmark.model_copy(update={"commits": 0})
-        if found.commits < footing.bookmark.commits:
+        state, self._selected = self.state, selection(self.plan.selection)
+        found = self.sink.bookmark() or state.bookmark.model_copy(update={"commits": 0})
+        if found.commits < state.bookmark.commits:
             raise Refusal(
                 "The target has lost changes that it had committed, as after a restore. "
                 "Cancel the run, and request it again with replace."
             )
-        if found.commits > footing.bookmark.commits:
+        if found.commits > state.bookmark.commits:
             self.known.complete_at = ""  # the answer to its commit was lost
-        footing.bookmark = found
+        state.bookmark = found
         if not self.known.values or found.commits > (self.known.commits or 0):
             self.known.commits = None  # another worker has had the stream, or its first copy had no rows
         self._checks = ChangeChecks(
-            self.plan, self.masking_context, self.known, self.source, self.progress, footing.scanned
+            self.plan, self.masking_context, self.known, self.source, self.progress, state.scanned
         )
         self._recorded: ScanResults | None = None
         self._next_record = 0.0
@@ -83,17 +83,17 @@ class Following:
             self._checks.finish_learning()
 
     def _follow(self) -> None:
-        footing = self.footing
-        must_realign = bool(footing.stale) or footing.filled.digest != self.plan.digest
+        state = self.state
+        must_realign = bool(state.stale) or state.filled.digest != self.plan.digest
         while True:
             try:
                 self._realign() if must_realign else self._listen()
                 must_realign = False
             except SchemaChanged as changed:
                 self.sink.discard()
-                footing.stale, must_realign = footing.stale | changed.tables, True
+                state.stale, must_realign = state.stale | changed.tables, True
             except NeedsResync as refusal:
-                footing.stale |= refusal.tables
+                state.stale |= refusal.tables
                 raise
 
     def _keys(self, catalogue: Catalogue) -> Keys:
@@ -104,7 +104,7 @@ class Following:
         return findings.matched_on
 
     def _look(self) -> None:
-        if self.feed.shapes(self._selected) != self.footing.shapes:
+        if self.feed.shapes(self._selected) != self.state.shapes:
             raise SchemaChanged
 
     def _listen(self) -> None:
@@ -120,7 +120,7 @@ class Following:
         while True:
             last = self._apply_as_they_come(followed, keys)
             end = last.position or ""
-            self._commit(end, self._catch_up(followed, keys, self.footing.bookmark.position, end))
+            self._commit(end, self._catch_up(followed, keys, self.state.bookmark.position, end))
             self._measure_lag(last.happened_at)
 
     def _listened_part(self, catalogue: Catalogue) -> Catalogue:
@@ -139,7 +139,7 @@ class Following:
         self.progress.enter("Catching up")
         self._look()
         began = datetime.now(UTC)
-        if counts := self._catch_up(followed, keys, self.footing.bookmark.position, self.known.complete_at):
+        if counts := self._catch_up(followed, keys, self.state.bookmark.position, self.known.complete_at):
             self._look()
             self._commit(self.known.complete_at, counts)
             self._measure_lag(began)
@@ -150,7 +150,7 @@ class Following:
 
         Its first row may hold a value that only its last makes known.
         """
-        with self.feed.listen(followed, keys, self.footing.bookmark.position) as listener:
+        with self.feed.listen(followed, keys, self.state.bookmark.position) as listener:
             self.progress.enter("Following changes")
             counts, next_look = Counter[str](), 0.0
             while True:
@@ -175,8 +175,8 @@ class Following:
 
     def _measure_lag(self, happened_at: datetime | None) -> None:
         now = datetime.now(UTC)
-        self.footing.lag = max((now - (happened_at or now)).total_seconds(), 0)
-        self.footing.measured_at = now
+        self.state.lag = max((now - (happened_at or now)).total_seconds(), 0)
+        self.state.measured_at = now
 
     def _report(self) -> None:
         if time.monotonic() > self._next_record:
@@ -184,7 +184,7 @@ class Following:
         self.report()
 
     def _record_scan(self) -> None:
-        scanned = self.footing.scanned
+        scanned = self.state.scanned
         if scanned and scanned is not self._recorded and not self._checks.has_leaks:
             self._checks.record(scanned)
             self._recorded = scanned
@@ -196,7 +196,7 @@ class Following:
     def _read_ahead(self, listened: Catalogue, keys: Keys, until: str) -> None:
         """Learn the values in the waiting changes, which may be gone from the source's tables by now."""
         self.progress.enter("Reading ahead for the values to look for")
-        bookmark = self.footing.bookmark
+        bookmark = self.state.bookmark
         unreadable = set[str]()
         while until:
             followed = only(listened, {table.name for table in listened.tables} - unreadable)
@@ -234,18 +234,18 @@ class Following:
 
     def _commit(self, position: str, counts: Counter[str]) -> None:
         self.sink.follow_sequences(self.feed)
-        old = self.footing.bookmark
+        old = self.state.bookmark
         new = Bookmark(position=position, commits=old.commits + 1, counts=Counter(old.counts) + counts)
         self.known.commits = new.commits  # first, since the commit's answer may be lost
         self.sink.commit(new)
         self.known.complete_at = ""
-        self.footing.bookmark = new
+        self.state.bookmark = new
         if counts:
-            self.footing.scanned = self._checks.results()
+            self.state.scanned = self._checks.results()
 
     def _realign(self) -> None:
         """In one transaction: copies the tables that changed, and brings the others up to the same moment."""
-        footing, plan = self.footing, self.plan
+        state, plan = self.state, self.plan
         self.progress.enter("Comparing the source with the plan")
         self._keys(self.source.catalogue(self._selected))  # a snapshot may have to wait for long transactions
         if self._lacks_values():
@@ -254,20 +254,20 @@ class Following:
         with self.feed.snapshot(self._selected, is_first=False) as snapshot:
             self.progress.interruptions.append(snapshot.reader.interrupt)
             catalogue, shapes = snapshot.reader.catalogue, snapshot.shapes
-            keys, before = self._keys(catalogue), {treated.name: treated for treated in footing.filled.tables}
+            keys, before = self._keys(catalogue), {treated.name: treated for treated in state.filled.tables}
             anew = [
                 treated
                 for treated in plan.tables
-                if (treated.name in footing.stale and not treated.empty)
+                if (treated.name in state.stale and not treated.empty)
                 or treated != before.get(treated.name)
-                or _masks_otherwise(footing.filled, plan)
-                or _has_moved(footing.shapes.get(treated.name, []), shapes.get(treated.name, []))
+                or _masks_otherwise(state.filled, plan)
+                or _has_moved(state.shapes.get(treated.name, []), shapes.get(treated.name, []))
             ]
             refuse_if(catalogue.unreadable[t.name] for t in anew if t.name in catalogue.unreadable and not t.empty)
             if self._checks.needs_values:
                 self._read_ahead(self._listened_part(catalogue), keys, snapshot.position)
                 self._checks.emptied.read_all(snapshot.reader)  # their rows may have changed unsent
-            start = self.feed.rewind(footing.bookmark.position) if anew else None
+            start = self.feed.rewind(state.bookmark.position) if anew else None
             self._checks.check_definitions(snapshot.reader.type_texts())
             self.sink.reshape(snapshot.reader, [t.table for t in anew], {n: t.table for n, t in before.items()})
             if anew:
@@ -276,11 +276,11 @@ class Following:
             self.progress.interruptions.remove(snapshot.reader.interrupt)
         self.progress.enter("Catching up")
         others = followed_part(plan, catalogue, but_not={treated.name for treated in anew})
-        goal = snapshot.position or footing.bookmark.position
+        goal = snapshot.position or state.bookmark.position
         if start:
             self._catch_up(followed_part(plan, catalogue, but_not={t.name for t in others.tables}), keys, start, goal)
-        self._commit(goal, self._catch_up(others, keys, footing.bookmark.position, goal))
-        footing.shapes, footing.filled, footing.stale = shapes, plan, set()
+        self._commit(goal, self._catch_up(others, keys, state.bookmark.position, goal))
+        state.shapes, state.filled, state.stale = shapes, plan, set()
         self._measure_lag(began)
         self._report()
 

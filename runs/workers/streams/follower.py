@@ -19,7 +19,7 @@ from governance.errors import Refusal
 from runs.drift import Drifted
 from runs.engine.checks.leak_scan import ScanResults
 from runs.engine.progress import Stopped
-from runs.engine.stream.following import Following, Footing
+from runs.engine.stream.following import Following, StreamState
 from runs.engine.stream.known_values import StreamValues
 from runs.lifecycle.opening import open_for
 from runs.lifecycle.streams import services
@@ -120,8 +120,8 @@ class _Follower(Supervisor):
         plan = self._run.plan.content
         filled = stream.filled.content if stream.filled else plan
         scanned = ScanResults.model_validate(stream.scanned) if stream.scanned else None
-        self._footing = Footing(Bookmark(**stream.bookmark), stream.shapes, filled, set(stream.stale), scanned)
-        self._saved_shapes = self._footing.shapes
+        self._state = StreamState(Bookmark(**stream.bookmark), stream.shapes, filled, set(stream.stale), scanned)
+        self._saved_shapes = self._state.shapes
         with ExitStack() as stack:
             stack.callback(self._save)
             opened = open_for(self._run, stack)
@@ -136,7 +136,7 @@ class _Follower(Supervisor):
                 opened.source,
                 feed,
                 sink,
-                self._footing,
+                self._state,
                 progress,
                 self._report,
             ).run()
@@ -150,13 +150,13 @@ class _Follower(Supervisor):
                 raise _Paused
 
     def _save(self) -> None:
-        footing = self._footing
-        fields: dict[str, Any] = {"bookmark": footing.bookmark.model_dump(), "stale": sorted(footing.stale)}
-        if footing.measured_at:
-            fields |= {"lag": footing.lag, "measured_at": footing.measured_at}
-        if footing.scanned:
-            fields["scanned"] = footing.scanned.model_dump(mode="json")
-        if footing.shapes is not self._saved_shapes:
-            fields |= {"shapes": footing.shapes, "filled": self._run.plan_id}
+        state = self._state
+        fields: dict[str, Any] = {"bookmark": state.bookmark.model_dump(), "stale": sorted(state.stale)}
+        if state.measured_at:
+            fields |= {"lag": state.lag, "measured_at": state.measured_at}
+        if state.scanned:
+            fields["scanned"] = state.scanned.model_dump(mode="json")
+        if state.shapes is not self._saved_shapes:
+            fields |= {"shapes": state.shapes, "filled": self._run.plan_id}
         self._stream().update(**fields)
-        self._saved_shapes = footing.shapes
+        self._saved_shapes = state.shapes
