@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -22,20 +22,28 @@ def _key(secret: str, name: str) -> str:
 
 
 def count_attempt(secret: str, name: str, *, most: int = MOST_TRIES) -> None:
-    """Call it before the secret is checked, so that guesses made side by side all count."""
+    """Count a try, or refuse it. Call it before the secret is checked, so that simultaneous guesses all count."""
     now = timezone.now()
+    subject = _key(secret, name)
+    attempts = Attempts.objects.filter(subject=subject)
+    Attempts.objects.filter(last_at__lt=now - PAUSE).delete()
+    # It goes round again only if a successful log-in deletes the row in between.
+    while not attempts.filter(count__gte=most).exists():
+        Attempts.objects.bulk_create([Attempts(subject=subject, last_at=now)], ignore_conflicts=True)
+        if attempts.filter(count__lt=most).update(count=F("count") + 1, last_at=now):
+            return
+    _record_lockout(secret, name, unrecorded=attempts.filter(count=most))
+    raise locked_out()
+
+
+def _record_lockout(secret: str, name: str, *, unrecorded: QuerySet[Attempts]) -> None:
+    """Only the first refused try is counted and recorded, so the later ones take no lock."""
+    if not unrecorded.exists():
+        return
     with audited():
-        Attempts.objects.filter(last_at__lt=now - PAUSE).delete()
-        attempts, _ = Attempts.objects.get_or_create(subject=_key(secret, name), defaults={"last_at": now})
-        attempts.count += 1
-        if attempts.count <= most:
-            attempts.last_at = now
-        elif attempts.count == most + 1:
+        if unrecorded.update(count=F("count") + 1):
             user = User.objects.filter(username__iexact=name).first() if secret in _USERS_SECRETS else None
             record("user.locked_out", actor=None, subject=user or "unknown user", guessing=secret)
-        attempts.save()
-    if attempts.count > most:
-        raise locked_out()
 
 
 def locked_out() -> LockedOut:

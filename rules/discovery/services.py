@@ -20,6 +20,7 @@ from connections.opening import (
 from connections.services import ConnectionSpec, identify, save_connection, store_inventory
 from governance import queues
 from governance.audit.chain import audited, record
+from governance.claims import send_heartbeat, silent_for
 from governance.errors import Refusal, validating
 from governance.models import User
 from governance.roles import Permission, require
@@ -74,7 +75,7 @@ def _enqueue(scan: Scan) -> None:
 
 def sweep_scans() -> None:
     under_way = Scan.objects.filter(state=ScanState.DISCOVERING).defer("document")
-    for scan in under_way.filter(heartbeat_at__lt=timezone.now() - SILENCE):
+    for scan in under_way.filter(silent_for(SILENCE)):
         _fail(scan, ["The worker died. Run discovery again."])
     for scan in under_way.filter(heartbeat_at=None):
         _enqueue(scan)
@@ -93,7 +94,7 @@ def perform_scan(scan_id: int) -> None:
     scan = Scan.objects.filter(pk=scan_id).select_related("source").first()
     if not scan or not queues.is_in_reach(scan.source.queue):
         return
-    if not _current(scan).filter(heartbeat_at=None).update(heartbeat_at=timezone.now()):
+    if not send_heartbeat(_current(scan).filter(heartbeat_at=None)):
         return
     last_beat = time.monotonic()
 
@@ -101,7 +102,7 @@ def perform_scan(scan_id: int) -> None:
         nonlocal last_beat
         if time.monotonic() > last_beat + 1:
             last_beat = time.monotonic()
-            if not _current(scan).update(heartbeat_at=timezone.now(), tables_done=tables_done):
+            if not send_heartbeat(_current(scan), tables_done=tables_done):
                 raise _Superseded
 
     try:

@@ -5,10 +5,10 @@ from datetime import timedelta
 from uuid import uuid4
 
 from django.conf import settings
-from django.db.models import F
 from django.utils import timezone
 
 from governance.audit.chain import record, timestamp
+from governance.claims import take_lease
 from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
@@ -39,10 +39,9 @@ def deliver_due() -> None:
 
 
 def _claim(delivery: Delivery) -> bool:
-    """Return False if another worker was first. If this one dies, the delivery falls due again."""
     longest_sending = timedelta(seconds=max(120, 8 * settings.MASKGOV_ANSWER_SECONDS))
     unclaimed = Delivery.objects.filter(pk=delivery.pk, try_at=delivery.try_at)
-    return bool(unclaimed.update(try_at=timezone.now() + longest_sending, tries=F("tries") + 1))
+    return take_lease(unclaimed, longest_sending)
 
 
 def _send(delivery: Delivery) -> None:

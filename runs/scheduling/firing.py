@@ -4,11 +4,11 @@ import logging
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
-from django.db.models import F
 from django.utils import timezone
 
 from governance import queues
 from governance.audit.chain import audited, record, timestamp
+from governance.claims import take_lease
 from governance.errors import Refusal, refuse_if
 from runs.lifecycle.approvals import standing_approval_for
 from runs.lifecycle.retries import wait_before
@@ -72,9 +72,8 @@ def _advance(task: Task, now: datetime) -> None:
 
 
 def fire(firing_id: int) -> None:
-    now = timezone.now()
     due = Firing.objects.filter(pk=firing_id, outcome=Outcome.DUE)
-    if not due.filter(try_at__lte=now).update(try_at=now + _LONGEST_PLANNING, tries=F("tries") + 1):
+    if not take_lease(due.filter(try_at__lte=timezone.now()), _LONGEST_PLANNING):
         return None
     firing = Firing.objects.select_related("task__job", "task__owner").get(pk=firing_id)
     task, context = firing.task, PlanningContext(firing.task, is_scheduled=True)

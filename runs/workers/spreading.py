@@ -22,6 +22,7 @@ from connections.stores.capabilities import (
 )
 from connections.stores.reading import TablePiece
 from governance.audit.chain import audited
+from governance.claims import heartbeat_thread, named_lock, send_heartbeat, silent_for
 from governance.errors import Refusal
 from governance.secrets.sealing import seal, unseal
 from runs.engine.copy import chunks
@@ -43,16 +44,22 @@ def _most_readers(run: Run) -> int:
     return min(alias.most_readers for alias in aliases_of(run.ends[0], run.source_identity))
 
 
-@audited()
 def _claim(run: Run, holder: str, most_readers: int, among: Q) -> Chunk | None:
+    """Return None if no chunk is free, or if all runs together have as many readers as the source allows."""
     undone = Chunk.objects.filter(sealed_outcome="", run__state=State.RUNNING)
-    is_free = Q(holder="") | Q(heartbeat_at__lt=timezone.now() - SILENCE)
-    if undone.filter(run__source_identity=run.source_identity).exclude(is_free).count() >= most_readers:
+    is_free = Q(holder="") | silent_for(SILENCE)
+    being_read = undone.filter(run__source_identity=run.source_identity).exclude(is_free)
+    free = undone.filter(is_free, among, run=run, run__attempt=run.attempt)
+    if not free.exists() or being_read.count() >= most_readers:  # a poll that finds nothing takes no lock
         return None
-    if chunk := undone.filter(is_free, among, run=run, run__attempt=run.attempt).first():
-        chunk.holder, chunk.heartbeat_at = holder, None if holder == _OWN else timezone.now()
-        chunk.save(update_fields=["holder", "heartbeat_at"])
-    return chunk
+    with named_lock(f"readers of {run.source_identity}"):
+        chunk = free.first()
+        if not chunk or being_read.count() >= most_readers:
+            return None
+        # Its silent holder may have come back meanwhile, or its run may have ended.
+        still_free = Chunk.objects.filter(is_free, pk=chunk.pk, sealed_outcome="")
+        is_claimed = still_free.update(holder=holder, heartbeat_at=None if holder == _OWN else timezone.now())
+    return chunk if is_claimed else None
 
 
 class SharedChunkQueue(ChunkQueue):
@@ -70,7 +77,7 @@ class SharedChunkQueue(ChunkQueue):
         shown = invitation.model_dump() if invitation and settings.CELERY_BROKER_URL else None
         self._invites = shown is not None
         shown = shown and shown | {"release": settings.MASKGOV_VERSION}
-        with audited():
+        with audited():  # a run ends under this lock too, so no chunk outlives its try
             if not Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt).exists():
                 raise Stopped
             Chunk.objects.bulk_create(
@@ -121,7 +128,9 @@ class _Helper:
     """Whatever goes wrong here, the run's own worker does the chunk, and so reports any real fault."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._name, self._progress, self._ended = run, uuid4().hex, Progress([]), threading.Event()
+        self._run = run
+        self._name = uuid4().hex
+        self._progress = Progress([])
         self._most_readers = _most_readers(run)
 
     @property
@@ -139,16 +148,14 @@ class _Helper:
     def help(self) -> None:
         if not (chunk := self._claim()):
             return
-        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
-        try:
-            with ExitStack() as stack:
-                self._work(chunk, stack)
-        except BaseException as error:  # Polars' panics are not Exceptions
-            if not isinstance(error, Refusal | Stopped):
-                logger.exception("Helping with %s failed unexpectedly.", self._run)
-            self._held.update(holder="", heartbeat_at=None, invitation=None)
-        finally:
-            self._ended.set()
+        with heartbeat_thread(self._beat, HEARTBEAT_SECONDS):
+            try:
+                with ExitStack() as stack:
+                    self._work(chunk, stack)
+            except BaseException as error:  # Polars' panics are not Exceptions
+                if not isinstance(error, Refusal | Stopped):
+                    logger.exception("Helping with %s failed unexpectedly.", self._run)
+                self._held.update(holder="", heartbeat_at=None, invitation=None)
 
     def _work(self, first: Chunk, stack: ExitStack) -> None:
         plan, opened, invitation = (
@@ -172,12 +179,7 @@ class _Helper:
             chunk = self._claim()
 
     def _beat(self) -> None:
+        send_heartbeat(self._held)
         this_try = Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt)
-        while not self._ended.wait(HEARTBEAT_SECONDS):
-            try:
-                self._held.update(heartbeat_at=timezone.now())
-                if shutting_down.is_set() or not this_try.exists():
-                    self._progress.stop()
-            except DatabaseError:
-                connection.close()
-        connection.close()
+        if shutting_down.is_set() or not this_try.exists():
+            self._progress.stop()

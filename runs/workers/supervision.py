@@ -12,9 +12,9 @@ from typing import Any
 
 from django.db import DatabaseError, connection
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from governance import disk
+from governance.claims import heartbeat_thread, send_heartbeat
 from runs.engine.progress import Check, Progress, TableProgress
 from runs.models import Run, State
 
@@ -32,7 +32,7 @@ class Supervisor(ABC):
         self._progress = Progress(
             [TableProgress(**table) for table in run.tables], checks=[Check(**check) for check in run.checks]
         )
-        self._ended, self._needs_no_slot = threading.Event(), threading.Event()
+        self._needs_no_slot = threading.Event()
 
     def start(self) -> None:
         """Returns once the run has ended, or only waits: then it goes on in its own thread."""
@@ -44,14 +44,9 @@ class Supervisor(ABC):
         """Return what records the outcome, which is called once the heartbeat has stopped."""
 
     def _live(self) -> None:
-        heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
-        heart.start()
         try:
-            try:
+            with heartbeat_thread(self._beat, HEARTBEAT_SECONDS):
                 record_outcome = self._work()
-            finally:
-                self._ended.set()
-                heart.join()
             self._once_there_is_room(record_outcome)
             self._run.refresh_from_db(fields=["state"])
             logger.info("%s of %s: %s.", self._run, self._run.name, self._run.state)
@@ -94,14 +89,9 @@ class Supervisor(ABC):
         }
 
     def _show_life(self) -> None:
-        self._this_try().update(heartbeat_at=timezone.now(), **self._reported())
+        send_heartbeat(self._this_try(), **self._reported())
 
     def _beat(self) -> None:
-        while not self._ended.wait(HEARTBEAT_SECONDS):
-            try:
-                self._show_life()
-                if shutting_down.is_set() or not self._still_wanted().exists():
-                    self._progress.stop()
-            except DatabaseError:
-                connection.close()  # the next beat connects again
-        connection.close()
+        self._show_life()
+        if shutting_down.is_set() or not self._still_wanted().exists():
+            self._progress.stop()

@@ -16,6 +16,7 @@ from connections.stores.capabilities import (
 )
 from governance import queues
 from governance.audit.chain import record
+from governance.claims import silent_for
 from governance.errors import Refusal
 from governance.try_lock import one_at_a_time
 from runs.delphix.client.clearing import clear_up
@@ -51,7 +52,7 @@ def sweep() -> None:
 
 
 def _abandoned() -> QuerySet[Run]:
-    silent = Run.objects.filter(state=State.RUNNING, heartbeat_at__lt=timezone.now() - SILENCE)
+    silent = Run.objects.filter(silent_for(SILENCE), state=State.RUNNING)
     return silent.filter(pipeline=None, is_following=False)
 
 

@@ -16,6 +16,7 @@ from connections.stores.capabilities import (
 from connections.stores.writing import Receipt, Writer
 from governance import disk
 from governance.audit.chain import audited
+from governance.claims import send_heartbeat
 from governance.errors import Problems, Refusal, refuse_if
 from runs.delphix.client.clearing import clear_up
 from runs.delphix.client.running import Driver
@@ -134,7 +135,7 @@ class _Copier(Supervisor):
         self._progress.interruptions.clear()
         self._wait_for_pipeline(Readiness.PREPARED)
         # A cancellation, or a sweeper that gave this worker up, wins only if it comes before this.
-        if not self._still_wanted().update(receipt=receipt, heartbeat_at=timezone.now(), **self._reported()):
+        if not send_heartbeat(self._still_wanted(), receipt=receipt, **self._reported()):
             raise Stopped
         self._receipt = receipt
         writer.publish()

@@ -15,6 +15,7 @@ from connections.stores.capabilities import (
 )
 from connections.stores.cdc.changes import Bookmark
 from connections.stores.errors import NeedsResync
+from governance.claims import send_heartbeat, silent_for
 from governance.errors import Refusal
 from runs.drift import Drifted
 from runs.engine.checks.leak_scan import ScanResults
@@ -31,12 +32,11 @@ _WAITS, _LONGEST_WAIT, _REPORT_SECONDS = (0.5, 1, 2, 4, 8), 15, 0.5
 
 
 def unattended() -> QuerySet[Run]:
-    return Run.objects.following().filter(Q(heartbeat_at=None) | Q(heartbeat_at__lt=timezone.now() - SILENCE))
+    return Run.objects.following().filter(Q(heartbeat_at=None) | silent_for(SILENCE))
 
 
 def take_up(run_id: int) -> bool:
-    taken = {"attempt": F("attempt") + 1, "heartbeat_at": timezone.now()}
-    if shutting_down.is_set() or not unattended().filter(pk=run_id).update(**taken):
+    if shutting_down.is_set() or not send_heartbeat(unattended().filter(pk=run_id), attempt=F("attempt") + 1):
         return False
     _Follower(Run.objects.get(pk=run_id)).start()
     return True
