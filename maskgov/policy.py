@@ -23,7 +23,7 @@ from rules.rulesets.services import RulesetSpec, save_ruleset
 from runs.jobs.pipelines import PipelineSpec, save_pipeline
 from runs.jobs.services import JobSpec, save_job
 from runs.models import Job, Pipeline, Task, Webhook
-from runs.notifications.webhooks import WebhookSpec, save_webhook
+from runs.notifications.webhooks import WebhookSpec, addresses_fetched, save_webhook
 from runs.scheduling.obstacles import obstructed
 from runs.scheduling.tasks import TaskSpec, save_task
 
@@ -79,10 +79,10 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
         users = list(User.objects.all())
         outcome["unknown_authors"] = [author for author in authors if not any(user.is_named(author) for user in users)]
     rulesets = []
-    with audited(), on_behalf_of(authors):
+    with addresses_fetched(actor, _entries(document, "webhooks") or []), audited(), on_behalf_of(authors):
         for title, section in _SECTIONS.items():
-            entries = document.get(title) or []
-            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            entries = _entries(document, title)
+            if entries is None:
                 problems.append(f"{title} must be a list of entries, each with a name.")
                 continue
             seen = set()
@@ -102,6 +102,13 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
     if cannot_run := obstructed(Task.objects.all()):
         outcome["cannot_run"] = [f"task {task}" for task in cannot_run]
     return outcome
+
+
+def _entries(document: dict[str, Any], title: str) -> list[dict[str, Any]] | None:
+    """Return a section's entries, or None if it is not a list of mappings."""
+    entries = document.get(title) or []
+    is_list = isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
+    return entries if is_list else None
 
 
 def export_policy(*, actor: User) -> dict[str, Any]:

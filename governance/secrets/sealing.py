@@ -3,6 +3,9 @@
 import base64
 import hmac
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 
 from cryptography.exceptions import InvalidTag
@@ -16,6 +19,8 @@ from governance.secrets.references import is_reference
 _FORMAT = "v1:"
 _NONCE_BYTES = 12
 _SHORTEST_KEY = 32
+_answers: ContextVar[dict[str, str | Refusal]] = ContextVar("answers")
+"""It holds, by reference, what `fetched_ahead` got."""
 
 
 def seal(secret: str, *, purpose: str, master_key: str = "") -> str:
@@ -34,7 +39,10 @@ def unseal(sealed: str, *, purpose: str, server: str = "", master_key: str = "")
     """The secret, to be sent to `server`. A reference must be tied to that or, without one, to the purpose."""
     if is_reference(sealed):
         ties.check_tie(sealed, server or f"@{purpose}")
-        return references.fetch(sealed)
+        answer = _answers.get({}).get(sealed)
+        if isinstance(answer, Refusal):
+            raise answer
+        return references.fetch(sealed) if answer is None else answer
     data = base64.b64decode(sealed.removeprefix(_FORMAT))
     try:
         return _cipher(master_key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], purpose.encode()).decode()
@@ -45,6 +53,33 @@ def unseal(sealed: str, *, purpose: str, server: str = "", master_key: str = "")
             else "Restore keys/master.key from your backup"
         )
         raise Refusal(f"A stored secret does not open with this master key. {way_out}.") from None
+
+
+@contextmanager
+def fetched_ahead(secrets: Iterable[str], *, purpose: str) -> Iterator[None]:
+    """Fetch the references among `secrets` now, so that `unseal` waits for no vault inside the block.
+
+    This refuses nothing itself: `seal` and `unseal` do, where the secret is needed.
+    """
+    answers = dict(_answers.get({}))
+    for secret in filter(is_reference, secrets):
+        with suppress(Refusal):
+            reference = references.checked(secret)
+            ties.check_tie(reference, f"@{purpose}")
+            if reference not in answers:
+                answers[reference] = _answer_to(reference)
+    previous = _answers.set(answers)
+    try:
+        yield
+    finally:
+        _answers.reset(previous)
+
+
+def _answer_to(reference: str) -> str | Refusal:
+    try:
+        return references.fetch(reference)
+    except Refusal as refusal:
+        return refusal
 
 
 def reseal(sealed: str, new_key: str, *, purpose: str) -> str:

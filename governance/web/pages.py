@@ -1,7 +1,7 @@
 """What the admin's pages share: permissions from the role table, and changes made only by services."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from django import forms
@@ -109,6 +109,10 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
     def delete(self, actor: User, instance: Shown) -> None:
         raise NotImplementedError
 
+    def before_lock(self, request: HttpRequest, object_id: str | None) -> AbstractContextManager[None]:
+        """Do the slow work that a save needs, such as asking a vault, before the audit lock is taken."""
+        return nullcontext()
+
     def try_out(self, actor: User, values: dict[str, Any]) -> str:
         """Answer a button named `try`, with what is typed and without saving it."""
         raise Refusal("This form can only be saved.")
@@ -152,7 +156,7 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
                 return super().changeform_view(request, object_id, form_url, extra_context)
             else:
                 # Under the lock, nobody changes the object, or takes a new one's name, between the check and the save.
-                with audited():
+                with self.before_lock(request, object_id), audited():
                     if object_id:
                         self._refuse_if_stale(request, object_id)
                     return super().changeform_view(request, object_id, form_url, extra_context)

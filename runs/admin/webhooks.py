@@ -1,3 +1,4 @@
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from django import forms
@@ -61,6 +62,13 @@ class WebhookAdmin(ServiceAdmin[Webhook]):
             self.route("deliveries/", self.deliveries),
             *super().get_urls(),
         ]
+
+    def before_lock(self, request: HttpRequest, object_id: str | None) -> AbstractContextManager[None]:
+        if not self.has_change_permission(request):
+            return nullcontext()
+        saved = self.get_object(request, object_id) if object_id else None
+        entry = {"name": saved.name if saved else "", "url": request.POST.get("url")}
+        return webhooks.addresses_fetched(actor_of(request), [entry])
 
     def save(self, actor: User, values: dict[str, Any]) -> Webhook:
         return webhooks.save_webhook(actor=actor, spec=webhooks.WebhookSpec(**{n: v for n, v in values.items() if v}))[

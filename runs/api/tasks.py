@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from governance.errors import validating
 from governance.roles import Permission
-from governance.web.resources import EditableResource, Message
+from governance.web.resources import EditableResource, Message, body_of
 from governance.web.shortcuts import actor_of
 from runs.api.resources import Requestable
 from runs.models import Task, Webhook, Work
@@ -97,6 +97,11 @@ class Webhooks(EditableResource[Webhook]):
     queryset, serializer_class = Webhook.objects.all(), WebhookSerializer
     read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
     spec, save = webhooks.WebhookSpec, webhooks.save_webhook
+
+    def create(self, request: Request) -> Response:
+        spec = body_of(request, webhooks.WebhookSpec)
+        with webhooks.addresses_fetched(actor_of(request), [spec.name_and_url]):
+            return super().create(request)
 
     def destroy(self, request: Request, name: str) -> Response:
         webhooks.delete_webhook(actor=actor_of(request), webhook=self.get_object())

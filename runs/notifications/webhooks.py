@@ -4,7 +4,8 @@ import hmac
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from html import escape
@@ -22,7 +23,7 @@ from governance.errors import Refusal, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
 from governance.secrets.references import is_reference
-from governance.secrets.sealing import seal, unseal
+from governance.secrets.sealing import fetched_ahead, seal, unseal
 from governance.time_limit import in_time, socket_seconds, too_slow
 from runs.models import Job, Pipeline, Webhook
 from runs.models.notifications import WEBHOOK_PURPOSE, Event, Format
@@ -43,6 +44,10 @@ class WebhookSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=
     format: Format | None = Field(default=None, description="By default, what the host suggests.")
     events: list[Event] = Field(default=[], description="By default, all.")
     jobs: list[str] = Field(default=[], max_length=1000, description="Jobs or pipelines. By default, all.")
+
+    @property
+    def name_and_url(self) -> dict[str, str]:
+        return {"name": self.name, "url": self.url.get_secret_value() if self.url else ""}
 
 
 def allowed_host(url: str) -> str:
@@ -73,10 +78,25 @@ def unknown_jobs(names: list[str]) -> Iterator[str]:
             yield f"There is no job or pipeline {name[:100]}. {advice}"
 
 
-@audited()
+def addresses_fetched(actor: User, entries: Iterable[Mapping[str, Any]]) -> AbstractContextManager[None]:
+    """Fetch from the vault the addresses that saving these webhooks will check. Enter it before the audit lock.
+
+    Each entry has a `name` and perhaps a new `url`, as they were typed.
+    """
+    require(actor, Permission.EDIT_SETUP)
+    stored = dict(Webhook.objects.values_list("name", "sealed_url"))
+    addresses = [str(entry.get("url") or "").strip() or stored.get(str(entry.get("name")), "") for entry in entries]
+    return fetched_ahead(addresses, purpose=WEBHOOK_PURPOSE)
+
+
 def save_webhook(*, actor: User, spec: WebhookSpec) -> tuple[Webhook, bool]:
     """Return the webhook, and whether anything changed."""
     require(actor, Permission.EDIT_SETUP)
+    with addresses_fetched(actor, [spec.name_and_url]), audited():
+        return _save(actor, spec)
+
+
+def _save(actor: User, spec: WebhookSpec) -> tuple[Webhook, bool]:
     refuse_if(unknown_jobs(spec.jobs))
     hook = Webhook.objects.filter(name=spec.name).first() or Webhook(name=spec.name)
     before, changed = _state(hook) if hook.pk else None, {}

@@ -3,12 +3,14 @@ import json
 
 import pytest
 from django.apps import apps
+from django.db import transaction
 
 from connections.services import check_connection
 from governance.errors import Refusal
 from governance.models import AuditEvent
 from governance.secrets import references
 from governance.secrets.ties import Tie
+from governance.secrets.vault import VaultSecret
 from rules.keys import services
 from rules.keys.backups import back_up_keys, restore_keys
 from rules.models import MaskingKey
@@ -306,3 +308,37 @@ def test_a_server_runs_with_its_master_key_in_the_vault(vault, install, postgres
     assert password in json.dumps(site.call("engineer", "GET", "policy/"))
     assert not (site.home / "keys/master.key").exists()
     assert b"m4ster" not in site.everything_stored()
+
+
+def test_a_webhooks_address_is_fetched_before_the_audit_lock(
+    world, vault, receiver, settings, monkeypatch, api_as, web_as
+):
+    address = vault.put("hook", receiver.url)
+    entry = {"name": "policy", "url": address, "secret": "s3"}
+    with pytest.raises(Refusal, match="is not tied to @webhook"):
+        world.apply(webhooks=[entry])
+    assert vault.reads == []
+    settings.MASKGOV_TIES = [f"{address}=@webhook"]
+    fetch = VaultSecret.fetch
+    in_transaction = []
+
+    def watched_fetch(secret):
+        in_transaction.append(transaction.get_connection().in_atomic_block)
+        return fetch(secret)
+
+    monkeypatch.setattr(VaultSecret, "fetch", watched_fetch)
+    api = api_as("engineer")
+    web = web_as("engineer")
+
+    world.apply(webhooks=[entry])
+    world.apply(webhooks=[{"name": "policy", "events": ["failed"]}])
+    api.post("/api/v1/webhooks/", entry | {"name": "api"}, "application/json")
+    api.put("/api/v1/webhooks/api/", {"name": "api", "events": ["failed"]}, "application/json")
+    web.post("/admin/runs/webhook/add/", entry | {"name": "web"})
+    web.post(f"/admin/runs/webhook/{Webhook.objects.get(name='web').pk}/change/", {"events": ["failed"]})
+    assert [hook.events for hook in Webhook.objects.all()] == [["failed"]] * 3
+    vault.status = 503
+    with pytest.raises(Refusal, match=r"webhook policy: .* is busy or out of order"):
+        world.apply(webhooks=[entry])
+
+    assert in_transaction == [False] * 7
