@@ -16,7 +16,7 @@ from governance.errors import Refusal
 from masking.info_types import InfoType
 from rules.references import Reference
 from rules.treatment import TreatedTable, Treatment
-from runs.handover.expectations import revived
+from runs.handover.expectations import with_engine_treatments
 from runs.handover.settings import Settings
 
 
@@ -111,8 +111,8 @@ class Plan(Digested, LoadOptions, frozen=True):
 
     @field_validator("tables")
     @classmethod
-    def _with_duties(cls, tables: tuple[TreatedTable, ...]) -> tuple[TreatedTable, ...]:
-        return tuple(map(revived, tables))
+    def _with_engine_treatments(cls, tables: tuple[TreatedTable, ...]) -> tuple[TreatedTable, ...]:
+        return tuple(map(with_engine_treatments, tables))
 
     @property
     def loading(self) -> Loading:

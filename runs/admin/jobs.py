@@ -20,8 +20,8 @@ from governance.web.stale import FINGERPRINT, Stale
 from masking.known.selection import SCANNED
 from rules.admin.controls import BlankControls
 from rules.keys.services import key_names
-from runs.admin.preview_page import laid_out
-from runs.admin.request_form import RequestForm
+from runs.admin.preview_page import preview_context
+from runs.admin.request_form import JobRequestForm
 from runs.admin.task_values import fingerprint_of_values, save_as_task, save_values, values_from
 from runs.jobs import services as jobs
 from runs.jobs.delphix_ties import approve_tie, wanted_tie
@@ -244,7 +244,7 @@ class JobAdmin(ServiceAdmin[Job]):
     def request_run(self, request: HttpRequest, job: Job) -> HttpResponse:
         require(request.user, Permission.REQUEST_RUN)
         task = find(job.tasks.all(), name=request.GET["task"]) if "task" in request.GET else None
-        form = RequestForm(job, request.POST if request.method == "POST" else None, task.parameters if task else {})
+        form = JobRequestForm(job, request.POST if request.method == "POST" else None, task.parameters if task else {})
         fingerprint = request.POST.get(FINGERPRINT) or (task and fingerprint_of_values(task))
         shown: dict[str, Any] = {}
         try:
@@ -254,7 +254,7 @@ class JobAdmin(ServiceAdmin[Job]):
         except Forbidden:
             raise
         except Stale as stale:
-            form = RequestForm(job, None, values_from(stale.merged))
+            form = JobRequestForm(job, None, values_from(stale.merged))
             fingerprint = stale.fingerprint
             shown = {"problems": stale.problems}
         except Refusal as refusal:
@@ -277,7 +277,7 @@ class JobAdmin(ServiceAdmin[Job]):
         )
 
     def _act(
-        self, request: HttpRequest, job: Job, form: RequestForm, task: Task | None
+        self, request: HttpRequest, job: Job, form: JobRequestForm, task: Task | None
     ) -> HttpResponse | dict[str, Any]:
         given, actor = request.POST, actor_of(request)
         action, typed = (
@@ -303,7 +303,7 @@ class JobAdmin(ServiceAdmin[Job]):
             bound = BoundJob(job, values)
             table = given.get("preview_table") or form.catalogue.tables[0].name
             rules, dictionaries = bound.rules(form.catalogue), bound.dictionary_connection
-            return laid_out(
+            return preview_context(
                 preview_with(
                     actor=actor,
                     source=bound.source,

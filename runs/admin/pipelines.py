@@ -51,7 +51,7 @@ class PipelineForm(forms.ModelForm[Pipeline]):
             self.initial = {**self.initial, "jobs": [*map(_line_of, self.instance.as_policy()["jobs"])]}
 
 
-class RequestForm(forms.Form):
+class PipelineRequestForm(forms.Form):
     ticket = forms.CharField(required=False, help_text="Optional. The approver sees it.")
     idempotency_key = forms.CharField(widget=forms.HiddenInput, initial=uuid4, required=False)
 
@@ -106,13 +106,13 @@ class PipelineAdmin(ServiceAdmin[Pipeline]):
     def panel(self, request: HttpRequest, instance: Pipeline) -> dict[str, Any]:
         return {
             "runs": Run.objects.listed().filter(pipeline=instance)[:5],
-            "request_form": RequestForm(instance),
+            "request_form": PipelineRequestForm(instance),
             "obstructed": obstructed(instance.tasks.all()),
         }
 
     def request_run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponse:
         require(actor := actor_of(request), Permission.REQUEST_RUN)
-        form = RequestForm(pipeline, request.POST or None)
+        form = PipelineRequestForm(pipeline, request.POST or None)
         problems = Problems()
         if form.is_valid():
             with collecting(problems), validating():

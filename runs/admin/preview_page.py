@@ -11,7 +11,7 @@ from governance.web.shortcuts import actor_of, find
 from rules.models import Ruleset
 from runs.models import Run
 from runs.planning.preview import Preview, PreviewSpec, preview_rows
-from runs.review.highlights import leaks_in_words, left_in_words, pieces_of
+from runs.review.highlights import leaks_in_words, left_in_words, segments_of
 
 
 class PreviewForm(forms.Form):
@@ -24,13 +24,13 @@ class PreviewForm(forms.Form):
             self.fields["table"].widget = forms.Select(choices=[(name, name) for name in tables])
 
 
-def laid_out(preview: Preview) -> dict[str, Any]:
+def preview_context(preview: Preview) -> dict[str, Any]:
     columns = [
         {
             "name": column.name,
             "technique": column.technique,
             "is_binary": column.is_binary,
-            "cells": [(cell, *pieces_of(cell)) for cell in column.cells],
+            "cells": [(cell, *segments_of(cell)) for cell in column.cells],
         }
         for column in preview.columns
     ]
@@ -59,7 +59,7 @@ def preview_page(request: HttpRequest) -> HttpResponse:
         if form.is_valid():
             with validating():
                 spec = PreviewSpec.model_validate(asked | form.cleaned_data)
-            shown |= laid_out(preview_rows(actor=actor_of(request), spec=spec))
+            shown |= preview_context(preview_rows(actor=actor_of(request), spec=spec))
     except Forbidden:
         raise
     except Refusal as refusal:

@@ -10,7 +10,7 @@ from governance.reports.filters import Choice, ReportFilter
 from governance.reports.report import Report, Row, in_words
 from rules.discovery.drafts import Advice
 from runs.models import Copy, Decision, Job, Run
-from runs.models.jobs import Kind
+from runs.models.jobs import ParameterKind
 from runs.review.columns import OUTCOMES, tables_in_words
 
 _NOT_PLANNED, _NO_ROWS = "In no approved plan", "Copied without rows"
@@ -40,7 +40,7 @@ def _latest(approved: QuerySet[Run]) -> Iterator[Run]:
     choosing = {
         job.pk
         for job in Job.objects.select_related("mask_rules")
-        if {Kind.TABLE, Kind.TABLES} & set(job.parameters.values())
+        if {ParameterKind.TABLE, ParameterKind.TABLES} & set(job.parameters.values())
     }
     plans = approved.values_list("job", "source", "plan").annotate(last=Max("pk"), at=Max("approved_at"))
     seen = set()

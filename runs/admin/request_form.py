@@ -21,7 +21,7 @@ from rules.resolution.suitability import techniques_for
 from rules.rule import EMPTY
 from runs.jobs.parameters import BoundJob
 from runs.models import Job
-from runs.models.jobs import Kind, parameter_in
+from runs.models.jobs import ParameterKind, parameter_in
 
 _AS_SAVED = "rules_as_saved"
 """A page posts this if it could not draw the task's rules, as when the source was down."""
@@ -32,7 +32,7 @@ def _connections(role: str) -> list[tuple[str, str]]:
 
 
 @dataclass(frozen=True)
-class Field:
+class AddedField:
     """A column that the requester has added."""
 
     place: Place
@@ -43,7 +43,7 @@ class Field:
         return str(self.place)
 
 
-class RequestForm:
+class JobRequestForm:
     def __init__(self, job: Job, posted: QueryDict | None, saved: dict[str, Any]) -> None:
         self.job, self._posted, self._saved, self.problems = job, posted, saved, Problems()
         self._rules_name = job.mask_rules.name if job.mask_rule_parameter else ""
@@ -51,10 +51,14 @@ class RequestForm:
             name: self._value(name, kind) for name, kind in job.parameters.items() if name != self._rules_name
         }
 
-    def _value(self, name: str, kind: Kind) -> Any:
+    def _value(self, name: str, kind: ParameterKind) -> Any:
         if self._posted is None:
             return self._saved.get(name, "")
-        return self._posted.getlist(f"value-{name}") if kind == Kind.TABLES else self._posted.get(f"value-{name}", "")
+        return (
+            self._posted.getlist(f"value-{name}")
+            if kind == ParameterKind.TABLES
+            else self._posted.get(f"value-{name}", "")
+        )
 
     @cached_property
     def _whole_source(self) -> Catalogue | None:
@@ -82,16 +86,16 @@ class RequestForm:
         for name, kind in self.job.parameters.items():
             label, attributes = f"{name.replace('_', ' ').capitalize()}", {"data-refresh": True}
             about: dict[str, Any] = {"label": label, "required": False, "help_text": f"{kind.label.capitalize()}."}
-            if kind == Kind.TABLES:
+            if kind == ParameterKind.TABLES:
                 given = self._values[name]
                 form.initial[name] = [given] if isinstance(given, str) else given
                 unlisted = self._unlisted(form.initial[name], tables)
                 widget = forms.SelectMultiple(attributes | {"size": min(max(len(tables), 2), 6)})
                 form.fields[name] = forms.MultipleChoiceField(choices=[*unlisted, *tables], widget=widget, **about)
-            elif kind in (Kind.NAME, Kind.SETTING):
+            elif kind in (ParameterKind.NAME, ParameterKind.SETTING):
                 form.fields[name] = forms.CharField(**about)
-            elif kind != Kind.MASK_RULES:
-                listed = tables if kind == Kind.TABLE else _connections(kind.value)
+            elif kind != ParameterKind.MASK_RULES:
+                listed = tables if kind == ParameterKind.TABLE else _connections(kind.value)
                 choices = [("", "Choose"), *self._unlisted([self._values[name]], listed), *listed]
                 form.fields[name] = forms.ChoiceField(choices=choices, widget=forms.Select(attributes), **about)
         return form
@@ -134,7 +138,7 @@ class RequestForm:
         }
 
     @cached_property
-    def undrawn(self) -> dict[Place, dict[str, Any]]:
+    def unlisted_rules(self) -> dict[Place, dict[str, Any]]:
         """The task's rules for columns that its source does not list under that name. They stay as they are."""
         if not (self._whole_source and self._is_saved_source):
             return {}
@@ -142,7 +146,7 @@ class RequestForm:
         return {place: rule for place, rule in self._saved_rules.items() if place not in listed}
 
     @property
-    def carried(self) -> list[tuple[str, str]]:
+    def hidden_inputs(self) -> list[tuple[str, str]]:
         """Hidden inputs for the rules that cannot be drawn now, so that they come back with their table."""
         posted = self._posted
         if posted is None or _AS_SAVED in posted:
@@ -170,7 +174,7 @@ class RequestForm:
         }
 
     @property
-    def fields(self) -> list[Field]:
+    def fields(self) -> list[AddedField]:
         tables = {table.name: table for table in self.catalogue.tables} if self.catalogue else {}
         allowed, found = self.job.mask_rules.techniques, []
         for place, rule in self._chosen.items():
@@ -178,7 +182,7 @@ class RequestForm:
                 column = next(column for column in tables[place.table].columns if column.name == place.column)
                 techniques = [t for t in techniques_for(column) if t.name in (allowed or [t.name])]
                 found.append(
-                    Field(place, editor.Row(column, tables[place.table].notes_on(column), techniques, rule, ""))
+                    AddedField(place, editor.Row(column, tables[place.table].notes_on(column), techniques, rule, ""))
                 )
         return found
 
@@ -203,7 +207,7 @@ class RequestForm:
         rules: dict[str, Any] = {
             t: EMPTY for t, saved in self._saved.get(self._rules_name, {}).items() if saved == EMPTY
         }
-        for place, rule in (self.undrawn | self._chosen).items():
+        for place, rule in (self.unlisted_rules | self._chosen).items():
             if rules.get(place.table) != EMPTY:
                 rules.setdefault(place.table, {})[place.column] = rule
         return self._values | ({self._rules_name: rules} if self._rules_name else {})

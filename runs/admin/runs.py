@@ -27,7 +27,7 @@ from runs.planning.authorship import conflict_of_interest
 from runs.review.decisions import outcome_in_words, standing_approval_of
 from runs.review.pace import bars_of, pace_of, timeline_of
 from runs.review.page import pipeline_review_of, review_of
-from runs.review.stream import lag_of, lines_of, stall_in_words, stream_facts
+from runs.review.stream import charts_of, lag_of, stall_in_words, stream_facts
 from runs.review.terms import detail_in_lines
 from runs.workers.sweeper import can_take_work
 
@@ -143,7 +143,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             "stream": stream_facts(run),
             "lag": lag_of(run, stream),
             "stall": stall_in_words(run),
-            "lines": lines_of(stream.samples),
+            "charts": charts_of(stream.samples),
             "next_run": next_run,
         }
 

@@ -11,10 +11,10 @@ SECRETS = ("VaultURLForUsername", "VaultURLForPassword")
 _REQUIRED = ("MaskingEngineIP", *SECRETS, "Joblist", "share")
 
 
-def under_own_names(pasted: Mapping[str, Any]) -> dict[str, Any]:
+def with_canonical_names(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The template itself writes FileSharerootFolder, and its exports wrap each value."""
     names, written = {name.lower(): name for name in Settings.model_fields}, {}
-    for given, wrapped in pasted.items():
+    for given, wrapped in parameters.items():
         value = wrapped.get("value", wrapped.get("defaultValue")) if isinstance(wrapped, dict) else wrapped
         if (name := names.get(given.strip().lower())) is None or name in written:
             raise Refusal(f"{given[:100]} is unknown, or given twice. Choose from {listing(names.values(), 20)}.")

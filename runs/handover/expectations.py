@@ -13,7 +13,7 @@ from rules.treatment import TreatedTable, Treatment
 BY_ENGINE = "delphix"
 
 
-class Duty(StrEnum):
+class Expectation(StrEnum):
     CHANGE = "change"
     CHANGE_PARTS = "change parts"
     REMOVE = "remove"
@@ -28,13 +28,13 @@ _CHANGE = replace(
     is_scanned=False,
 )
 _DECLARATIONS = {
-    Duty.CHANGE: _CHANGE,
-    Duty.CHANGE_PARTS: replace(
+    Expectation.CHANGE: _CHANGE,
+    Expectation.CHANGE_PARTS: replace(
         _CHANGE,
         summary="The Delphix engine must change some of this, and may leave the rest. What it changes is set there.",
         residue=Residue.PART,
     ),
-    Duty.REMOVE: replace(
+    Expectation.REMOVE: replace(
         _CHANGE, summary="The Delphix engine must leave the column empty.", residue=Residue.NOTHING, gives_null=True
     ),
 }
@@ -47,11 +47,11 @@ class EngineTreatment(Treatment, frozen=True):
 
     @cached_property
     def declaration(self) -> Technique:
-        return _DECLARATIONS[duty_of(self)]
+        return _DECLARATIONS[expectation_of(self)]
 
 
-def duty_of(how: Treatment) -> Duty:
-    return Duty(how.options["must"])
+def expectation_of(how: Treatment) -> Expectation:
+    return Expectation(how.options["must"])
 
 
 def _handed_over(how: Treatment) -> Treatment:
@@ -59,8 +59,10 @@ def _handed_over(how: Treatment) -> Treatment:
         return kept(how)
     declared = how.declaration
     is_partial = declared.finds or any(not step.masks for step in how.walk()) or declared.has_parts
-    duty = Duty.REMOVE if declared.gives_null else Duty.CHANGE_PARTS if is_partial else Duty.CHANGE
-    return EngineTreatment(**dict(kept(how)) | {"technique": BY_ENGINE, "options": {"must": duty.value}})
+    expectation = (
+        Expectation.REMOVE if declared.gives_null else Expectation.CHANGE_PARTS if is_partial else Expectation.CHANGE
+    )
+    return EngineTreatment(**dict(kept(how)) | {"technique": BY_ENGINE, "options": {"must": expectation.value}})
 
 
 def kept(how: Treatment) -> Treatment:
@@ -79,7 +81,7 @@ def all_kept(treated: TreatedTable) -> TreatedTable:
     return treated.model_copy(update={"treatments": {name: kept(how) for name, how in treated.treatments.items()}})
 
 
-def revived(treated: TreatedTable) -> TreatedTable:
+def with_engine_treatments(treated: TreatedTable) -> TreatedTable:
     """As read from a stored plan, these are plain treatments that name no known technique."""
     own = {
         name: EngineTreatment(**{field: getattr(how, field) for field in Treatment.model_fields})

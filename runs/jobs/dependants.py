@@ -14,7 +14,7 @@ from rules.rule import WrittenTable
 from rules.rulesets.lookups import lookups_in
 from runs.handover.settings import CONNECTIONS
 from runs.models import Job, Pipeline, Run, Step, Task, Webhook, Work
-from runs.models.jobs import Kind
+from runs.models.jobs import ParameterKind
 from runs.models.runs import UNDER_WAY
 
 _Named = Dictionary | InspectionTemplate | Connection
@@ -27,9 +27,9 @@ def _looks_up(tables: Mapping[str, WrittenTable], instance: _Named) -> bool:
 def _is_among(values: Mapping[str, Any], work: Work, instance: _Named) -> bool:
     for name, kind in work.parameters.items():
         value = values.get(name)
-        if kind == Kind.MASK_RULES and isinstance(value, dict) and _looks_up(value, instance):
+        if kind == ParameterKind.MASK_RULES and isinstance(value, dict) and _looks_up(value, instance):
             return True
-        names_a_connection = kind in (Kind.SOURCE, Kind.TARGET, Kind.STORAGE)
+        names_a_connection = kind in (ParameterKind.SOURCE, ParameterKind.TARGET, ParameterKind.STORAGE)
         if names_a_connection and isinstance(instance, Connection) and value == instance.name:
             return True
     return False

@@ -21,11 +21,11 @@ from rules.rulesets.services import checked_table
 from runs.handover.data_factory import settings_of
 from runs.handover.settings import Settings
 from runs.models import Job, Work
-from runs.models.jobs import Kind, parameter_in
+from runs.models.jobs import ParameterKind, parameter_in
 
 Tables = dict[str, WrittenTable]
 Value = TypeVar("Value")
-_SIDES = {Kind.SOURCE: Side.SOURCE, Kind.TARGET: Side.TARGET, Kind.STORAGE: Side.STORAGE}
+_SIDES = {ParameterKind.SOURCE: Side.SOURCE, ParameterKind.TARGET: Side.TARGET, ParameterKind.STORAGE: Side.STORAGE}
 
 
 def checked_values(work: Work, given: Mapping[str, Any], *, are_all: bool = True) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def checked_values(work: Work, given: Mapping[str, Any], *, are_all: bool = True
             continue
         if given.get(name) in (None, "", []):
             problems.append(
-                f"The parameter {name} is missing. Give {kind.label}{', or {}' * (kind == Kind.MASK_RULES)}."
+                f"The parameter {name} is missing. Give {kind.label}{', or {}' * (kind == kind.MASK_RULES)}."
             )
             continue
         with collecting(problems, f"Parameter {name}"), validating():
@@ -49,12 +49,12 @@ def checked_values(work: Work, given: Mapping[str, Any], *, are_all: bool = True
     return values
 
 
-def _checked(work: Work, kind: Kind, value: Any) -> Any:
-    if kind == Kind.MASK_RULES:
+def _checked(work: Work, kind: ParameterKind, value: Any) -> Any:
+    if kind == ParameterKind.MASK_RULES:
         return _checked_rules(work, TypeAdapter(dict[Name, Any]).validate_python(value))
-    if kind == Kind.SETTING:  # checked with the others, when the plan is made
+    if kind == ParameterKind.SETTING:  # checked with the others, when the plan is made
         return value.strip() if isinstance(value, str) else json.dumps(value, default=str)
-    if kind == Kind.TABLES and isinstance(value, list):
+    if kind == ParameterKind.TABLES and isinstance(value, list):
         names = sorted(set(TypeAdapter(list[Name]).validate_python(value)))
         return names if names[1:] else names[0]
     name = TypeAdapter(Name).validate_python(value[0] if isinstance(value, list) and len(value) == 1 else value)

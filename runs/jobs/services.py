@@ -19,10 +19,10 @@ from masking.techniques import TECHNIQUES
 from rules.keys.services import check_key_name
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
-from runs.handover.data_factory import settings_of, under_own_names
+from runs.handover.data_factory import settings_of, with_canonical_names
 from runs.handover.settings import CONNECTIONS
 from runs.models import Job, MaskRuleParameter
-from runs.models.jobs import PARAMETER, PLAIN_FIELDS, Kind, parameter_in
+from runs.models.jobs import PARAMETER, PLAIN_FIELDS, ParameterKind, parameter_in
 
 _NAME_OR_PARAMETER = rf"{NAME_PATTERN}|^{PARAMETER}$"
 _Columns = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
@@ -124,14 +124,14 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
     if rules := spec.mask_rules:
         MaskRuleParameter.objects.create(job=job, **rules.model_dump() | {"name": parameter_in(rules.name)})
     job = Job.objects.get(pk=job.pk)
-    refuse_if(_double_meanings(job))
+    refuse_if(_ambiguous_parameters(job))
     return job, record_change(job, actor=actor, before=before, after=job.as_policy())
 
 
 def _checked_delphix(spec: JobSpec) -> dict[str, Any]:
     if not spec.delphix:
         return {}
-    written = under_own_names(spec.delphix)
+    written = with_canonical_names(spec.delphix)
     fixed = settings_of({name: value for name, value in written.items() if not parameter_in(value)})
     for name in filter(None, (getattr(fixed, name) for name in CONNECTIONS)):
         named_connection(name, Side.STORAGE)
@@ -144,10 +144,10 @@ def _checked_delphix(spec: JobSpec) -> dict[str, Any]:
     return written | fixed.model_dump(mode="json", exclude_unset=True)
 
 
-def _double_meanings(job: Job) -> Iterator[str]:
+def _ambiguous_parameters(job: Job) -> Iterator[str]:
     meant = job.parameters
     for name, kind in job.parameter_uses():
-        if kind != meant[name] and not {kind, meant[name]} <= {Kind.TABLES, Kind.TABLE}:
+        if kind != meant[name] and not {kind, meant[name]} <= {ParameterKind.TABLES, ParameterKind.TABLE}:
             yield f"${name} stands for {kind.label} and for {meant[name].label}. Give each a name of its own."
 
 

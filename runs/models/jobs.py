@@ -30,7 +30,7 @@ def parameter_in(value: object) -> str | None:
     return found[1] if isinstance(value, str) and (found := re.fullmatch(PARAMETER, value)) else None
 
 
-class Kind(models.TextChoices):
+class ParameterKind(models.TextChoices):
     """What a parameter stands for."""
 
     SOURCE = "source", "a source"
@@ -98,23 +98,26 @@ class Job(models.Model):
         return getattr(self, "mask_rules", None)
 
     @property
-    def parameters(self) -> dict[str, Kind]:
+    def parameters(self) -> dict[str, ParameterKind]:
         """A name that stands for tables and for a single one is a single one."""
         return dict(self.parameter_uses())
 
-    def parameter_uses(self) -> list[tuple[str, Kind]]:
+    def parameter_uses(self) -> list[tuple[str, ParameterKind]]:
         rules = self.mask_rule_parameter
         by_table = (self.target_tables, self.column_map, self.match_on if isinstance(self.match_on, dict) else {})
         uses = [
-            (self.source_parameter, Kind.SOURCE),
-            *((pattern, Kind.TABLES) for pattern in self.tables),
-            *((table, Kind.TABLE) for mapping in by_table for table in mapping),
-            (self.target_parameter, Kind.TARGET),
-            *((name, Kind.NAME) for name in (self.target_schema, *self.target_tables.values())),
-            (self.dictionary_connection, Kind.SOURCE),
-            (self.storage_connection, Kind.STORAGE),
-            *((value, Kind.STORAGE if name in CONNECTIONS else Kind.SETTING) for name, value in self.delphix.items()),
-            (f"${rules.name}" if rules else "", Kind.MASK_RULES),
+            (self.source_parameter, ParameterKind.SOURCE),
+            *((pattern, ParameterKind.TABLES) for pattern in self.tables),
+            *((table, ParameterKind.TABLE) for mapping in by_table for table in mapping),
+            (self.target_parameter, ParameterKind.TARGET),
+            *((name, ParameterKind.NAME) for name in (self.target_schema, *self.target_tables.values())),
+            (self.dictionary_connection, ParameterKind.SOURCE),
+            (self.storage_connection, ParameterKind.STORAGE),
+            *(
+                (value, ParameterKind.STORAGE if name in CONNECTIONS else ParameterKind.SETTING)
+                for name, value in self.delphix.items()
+            ),
+            (f"${rules.name}" if rules else "", ParameterKind.MASK_RULES),
         ]
         return [(name, kind) for value, kind in uses if (name := parameter_in(value))]
 

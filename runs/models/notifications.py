@@ -42,7 +42,7 @@ class Webhook(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def hears(self, event: Event, names: set[str]) -> bool:
+    def subscribes_to(self, event: Event, names: set[str]) -> bool:
         """`names` are the jobs and the pipeline that the event concerns."""
         return (not self.events or event in self.events) and (not self.jobs or not names.isdisjoint(self.jobs))
 

@@ -3,7 +3,7 @@ from typing import Any
 from django.db import models
 
 from connections.models import validate_name
-from runs.models.jobs import Job, Kind
+from runs.models.jobs import Job, ParameterKind
 
 
 class Pipeline(models.Model):
@@ -20,7 +20,7 @@ class Pipeline(models.Model):
         return self.name
 
     @property
-    def parameters(self) -> dict[str, Kind]:
+    def parameters(self) -> dict[str, ParameterKind]:
         """Those of its jobs that it gives no value. Jobs that use one name get one value."""
         return {name: kind for step in self.steps.all() for name, kind in step.open_parameters.items()}
 
@@ -42,7 +42,7 @@ class Step(models.Model):
         return f"{self.job} in {self.pipeline}"
 
     @property
-    def open_parameters(self) -> dict[str, Kind]:
+    def open_parameters(self) -> dict[str, ParameterKind]:
         return {name: kind for name, kind in self.job.parameters.items() if name not in self.parameters}
 
     def as_policy(self) -> str | dict[str, Any]:

@@ -4,7 +4,7 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
-STALL = timedelta(seconds=15)
+STALL_AFTER = timedelta(seconds=15)
 """A stream that has not got on for so long is stalled."""
 _REPORTING_SECONDS = 3
 
@@ -49,7 +49,7 @@ class Stream(models.Model):
 
     @property
     def is_stalled(self) -> bool:
-        return not self.pause and self.moved_at < timezone.now() - STALL
+        return not self.pause and self.moved_at < timezone.now() - STALL_AFTER
 
     @property
     def counts(self) -> dict[str, int]:

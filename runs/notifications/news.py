@@ -73,7 +73,7 @@ def _post(
     }
     readers = {user for user in people if settings.MASKGOV_EMAIL_URL and user.email and may(user, Permission.VIEW_RUNS)}
     names = _names_in(about)
-    hooks = [hook for hook in Webhook.objects.all() if hook.hears(event, names)]
+    hooks = [hook for hook in Webhook.objects.all() if hook.subscribes_to(event, names)]
     common = {"message": message, "try_at": timezone.now()}
     deliveries = [Delivery(key=f"{event.value}:{key}:user:{user.pk}", user=user, **common) for user in readers]
     deliveries += [Delivery(key=f"{event.value}:{key}:webhook:{hook.pk}", webhook=hook, **common) for hook in hooks]

@@ -18,7 +18,7 @@ from runs.planning.column_limits import column_problems
 from runs.planning.context import PlanningContext
 from runs.planning.inspection import Inspection
 from runs.planning.resolving import Resolved
-from runs.planning.streams import assess_following, taken_names
+from runs.planning.streams import assess_following, name_collisions
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def assess(inspection: Inspection, resolved: Resolved, context: PlanningContext,
             findings = assess_target(inspection.target, arriving, loading)
     if live := inspection.live:
         findings = Findings(targets=findings.targets, warnings=[f"This plan goes on with the stream of {live}."])
-        problems += taken_names(inspection.target, catalogue, loading, live)
+        problems += name_collisions(inspection.target, catalogue, loading, live)
     if context.ahead_like:  # the target may not have had its own migration yet
         findings.warnings += findings.problems
     else:

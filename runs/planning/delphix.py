@@ -23,7 +23,7 @@ from runs.handover.settings import Settings
 from runs.jobs.delphix_ties import missing_ties
 from runs.jobs.parameters import BoundJob
 from runs.plan import Delphix, Endpoint
-from runs.planning.delphix_folders import Folders
+from runs.planning.delphix_folders import EngineFolders
 
 _STORE = "the engine's files"
 
@@ -65,15 +65,15 @@ def plan_handover(bound: BoundJob, settings: Settings, catalogue: Catalogue, ide
     }
     delphix = Delphix(
         settings=settings,
-        share=_place(settings.share),
-        container=_place(settings.container) if settings.container else None,
+        share=_folder_endpoint(settings.share),
+        container=_folder_endpoint(settings.container) if settings.container else None,
         files=files,
         has_schemas=catalogue.has_schemas,
         has_files=catalogue.has_files,
     )
     problems = Problems(missing_ties(settings))
     with collecting(problems):
-        Folders(delphix, Endpoint.of(bound.source)).check(*identities)
+        EngineFolders(delphix, Endpoint.of(bound.source)).check(*identities)
     first: dict[str, str] = {}
     problems += (
         f"{table} cannot have a file of its own on the share. Rename it, or leave it out."
@@ -90,7 +90,7 @@ def _file_of(table: Table, catalogue: Catalogue, settings: Settings) -> str:
     return f"{file_stem(table.name) if catalogue.has_files else table.name}.csv"
 
 
-def _place(name: str) -> Endpoint:
+def _folder_endpoint(name: str) -> Endpoint:
     if not issubclass(store_for((connection := named_connection(name, Side.STORAGE)).url), FileStore):
         raise Refusal(f"{name} is a database. The share and the container must be folders or buckets.")
     return Endpoint.of(connection)

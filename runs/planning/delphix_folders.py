@@ -17,7 +17,7 @@ _TEMPLATES_DIALECT = {"format": "csv", "encoding": "utf-8", "separator": ",", "e
 _OF_FILES = {setting.name for setting in SETTINGS}
 
 
-class Folders:
+class EngineFolders:
     def __init__(self, delphix: Delphix, source: Endpoint, run_id: int = 0) -> None:
         self._delphix, self._settings, self._run_id = delphix, delphix.settings, run_id
         declared = {name: value for name, value in parse_qsl(source.url.partition("?")[2]) if name in _OF_FILES}

@@ -48,13 +48,13 @@ class PendingChanges:
         """The rules and references without those that rightly find nothing, and with suggestions where the rules have
         gaps. Also which of these changes were needed."""
         loose, used, selected = catalogue.ignores_case, PendingChanges(), selection(patterns)
-        present, fluid = (
+        present, changing = (
             Names(map(str, places), ignore_case=loose) for places in (places_of(catalogue.tables), self.places)
         )
         by_name = {str(place): place for place in self.places}
 
         def is_dropped(table: str, column: str) -> bool:
-            found = None if present.find(f"{table}.{column}") else fluid.find(f"{table}.{column}")
+            found = None if present.find(f"{table}.{column}") else changing.find(f"{table}.{column}")
             used.places |= {by_name[found]} if found else set()
             return bool(found)
 

@@ -52,7 +52,7 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], context: Plannin
             f"The jobs have several sources, so {context.ahead_like} cannot show their coming structure. "
             "To renew the approval, give the pipeline's own name."
         )
-    problems += _clashes(steps)
+    problems += _step_conflicts(steps)
     refuse_if(problems)
     storages = [name for step in steps for name in {storage.name for storage in step.plan.storages.values()}]
     plan = PipelinePlan(
@@ -75,7 +75,7 @@ def _propose(pipeline: Pipeline, parameters: Mapping[str, Any], context: Plannin
     return PipelineProposal(pipeline, plan, notes, steps)
 
 
-def _clashes(steps: list[Proposal]) -> Iterator[str]:
+def _step_conflicts(steps: list[Proposal]) -> Iterator[str]:
     for step in steps:
         if step.plan.follow:
             yield f"{step.plan.job} follows its source, so it never ends. Run it on its own."

@@ -141,12 +141,12 @@ def preview_with(
     treated = next(found for found in resolution.tables if found.name == name)
     refuse_if(resolution.conflicts(name))
     resources = text_resources(*needs_of(redactions(treated.treatments.values())))
-    tables = [_as_a_run_has_it(one, held) for one in resolution.tables if not resolution.conflicts(one.name)]
+    tables = [_as_in_a_run(one, held) for one in resolution.tables if not resolution.conflicts(one.name)]
     resources = _with_dictionaries(resources, treated, tables, dictionary_connection)
     return _with_references(_preview(actor, source, treated, tables, resources, rows), resolution.references)
 
 
-def _as_a_run_has_it(treated: TreatedTable, held: Mapping[Place, InfoType | None]) -> TreatedTable:
+def _as_in_a_run(treated: TreatedTable, held: Mapping[Place, InfoType | None]) -> TreatedTable:
     if not treated.empty:
         return _with_the_rest_kept(treated)
     labels = {column.name: held.get(Place(treated.name, column.name)) for column in treated.table.stored_columns}

@@ -60,7 +60,7 @@ def resolve(inspection: Inspection, context: PlanningContext, problems: Problems
     pending = PendingChanges.known(inspection.source_identity, inspection.job, context.task)
     migrating: set[Place] = set()
     if context.ahead_like:
-        catalogue = _coming(bound, context.ahead_like, inspection.catalogue)
+        catalogue = _coming_catalogue(bound, context.ahead_like, inspection.catalogue)
         migrating = places_of(inspection.catalogue.tables) ^ places_of(catalogue.tables)
         pending.places |= migrating
     elif _expects_drift(inspection, context) and inspection.last_approved and not problems and not catalogue.problems:
@@ -105,7 +105,7 @@ def _profile_problems(
             yield f"{other} has a profile, so its values may not serve as a dictionary. Upload invented ones."
 
 
-def _coming(bound: BoundJob, like: str, present: Catalogue) -> Catalogue:
+def _coming_catalogue(bound: BoundJob, like: str, present: Catalogue) -> Catalogue:
     other = named_connection(like, Side.SOURCE)
     identify(other)
     coming = read_catalogue(other, selection(bound.tables))

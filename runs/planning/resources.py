@@ -78,7 +78,9 @@ def pin(
         _pin_for_text(tables, pins)
     for place, column, options in uses:
         if options.dictionary in entries:
-            problems += (f"{place}: {why}" for why in _misfits(column, options, entries[options.dictionary]))
+            problems += (
+                f"{place}: {why}" for why in _dictionary_problems(column, options, entries[options.dictionary])
+            )
     return pins
 
 
@@ -111,7 +113,7 @@ def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: KeyMaterial, cho
     )
 
 
-def _misfits(column: Column, options: SubstituteOptions, entries: pl.DataFrame) -> Iterator[str]:
+def _dictionary_problems(column: Column, options: SubstituteOptions, entries: pl.DataFrame) -> Iterator[str]:
     values, name = options.values_in(entries), options.dictionary
     if values is None:
         yield f"{name} has no column {options.column}. Choose from {', '.join(entries.columns)}."

@@ -29,7 +29,7 @@ def live_run(job: Job, source_identity: str, target_identity: str) -> Run | None
     return same.filter(cancelled_by=None, is_called_off=False).first() if job.follow is not None else None
 
 
-def taken_names(target: Connection, catalogue: Catalogue, loading: Loading, live: Run) -> list[str]:
+def name_collisions(target: Connection, catalogue: Catalogue, loading: Loading, live: Run) -> list[str]:
     """A table that is new to the stream must not meet one of the target's own."""
     known = {treated.name for run in Run.objects.filter(stream=live.stream_id) for treated in run.plan.content.tables}
     new = tuple(table for table in catalogue.tables if table.name not in known)

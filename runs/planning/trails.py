@@ -86,7 +86,7 @@ class TrailMapping:
             return None
         own = {
             "keys": {treated.name: key for treated in tables if (key := treated.table.primary_key)},
-            "needed": {treated.name: needed for treated in tables if (needed := _needed(treated))},
+            "needed": {treated.name: needed for treated in tables if (needed := _required_columns(treated))},
         }
         return PlannedFollow.model_validate(loading.follow.model_dump() | (own if self._is_foreign else {}))
 
@@ -114,7 +114,7 @@ class TrailMapping:
                     )
 
 
-def _needed(treated: TreatedTable) -> tuple[str, ...]:
+def _required_columns(treated: TreatedTable) -> tuple[str, ...]:
     """Without these, some column could not be masked as it is in a copy."""
     needed = set[str]()
     for column, how in treated.columns:

@@ -12,13 +12,13 @@ _MOST_TOKENS = 1500
 
 
 @dataclass(frozen=True)
-class Piece:
+class Segment:
     text: str
     mark: str = ""
     """changed, left, or nothing."""
 
 
-def pieces_of(cell: Cell) -> tuple[list[Piece], list[Piece]]:
+def segments_of(cell: Cell) -> tuple[list[Segment], list[Segment]]:
     """Of the original, and of the masked value."""
     sides = [re.findall(r"\w+|#+|\s+|.", text or "", re.S) for text in (cell.original, cell.masked)]
     marks = [["changed"] * len(tokens) for tokens in sides]
@@ -37,9 +37,9 @@ def pieces_of(cell: Cell) -> tuple[list[Piece], list[Piece]]:
     return _joined(cell.original or "", by_character[0]), _joined(cell.masked or "", by_character[1])
 
 
-def _joined(text: str, marks: list[str]) -> list[Piece]:
+def _joined(text: str, marks: list[str]) -> list[Segment]:
     runs = groupby(zip(marks, text, strict=True), key=lambda pair: pair[0])
-    return [Piece("".join(character for _, character in run), mark) for mark, run in runs]
+    return [Segment("".join(character for _, character in run), mark) for mark, run in runs]
 
 
 def left_in_words(preview: Preview) -> list[str]:

@@ -8,11 +8,11 @@ from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
 
 from runs.models import Run, State, Stream
-from runs.models.streams import STALL
+from runs.models.streams import STALL_AFTER
 
 
 @dataclass(frozen=True)
-class Line:
+class Chart:
     title: str
     highest: str
     points: str
@@ -34,7 +34,7 @@ def lag_of(run: Run, stream: Stream) -> float:
 
 
 def stall_in_words(run: Run) -> str:
-    if not run.heartbeat_at or run.heartbeat_at < timezone.now() - STALL:
+    if not run.heartbeat_at or run.heartbeat_at < timezone.now() - STALL_AFTER:
         return "No worker has the stream. See that one is running, on the queue of its connections if they have one."
     if run.stage.startswith("Trying again"):
         return run.stage
@@ -55,23 +55,23 @@ def stream_facts(run: Run) -> dict[str, Any] | None:
     }
 
 
-def lines_of(samples: list[list[float]]) -> list[Line]:
+def charts_of(samples: list[list[float]]) -> list[Chart]:
     steps = [(old, new) for old, new in pairwise(samples) if new[0] > old[0]]
     if len(steps) < 2:
         return []
     times = [new[0] for _, new in steps]
 
-    def line(title: str, values: list[float], highest: str) -> Line:
+    def chart(title: str, values: list[float], highest: str) -> Chart:
         top, span = max(values) or 1, times[-1] - times[0]
         points = (
             f"{1000 * (at - times[0]) / span:.0f},{98 - 96 * v / top:.0f}" for at, v in zip(times, values, strict=True)
         )
-        return Line(title, highest, " ".join(points))
+        return Chart(title, highest, " ".join(points))
 
     rates = [max(new[1] - old[1], 0) / (new[0] - old[0]) for old, new in steps]
     lags, retained = ([new[place] for _, new in steps] for place in (2, 3))
     return [
-        line("Changes a second", rates, f"{max(rates):,.0f}"),
-        line("Lag", lags, f"{max(lags):.1f} s"),
-        line("Retained log", retained, filesizeformat(max(retained))),
+        chart("Changes a second", rates, f"{max(rates):,.0f}"),
+        chart("Lag", lags, f"{max(lags):.1f} s"),
+        chart("Retained log", retained, filesizeformat(max(retained))),
     ]

@@ -18,7 +18,7 @@ from governance.roles import Permission, may, require
 from governance.web.shortcuts import find
 from runs.jobs.parameters import checked_values
 from runs.models import Job, Pipeline, Task
-from runs.models.jobs import Kind
+from runs.models.jobs import ParameterKind
 from runs.scheduling.informatica import read_parameter_file
 
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
@@ -113,7 +113,7 @@ def import_task(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Task,
     rules = {
         name: (saved.parameters if saved else {}).get(name, {})
         for name, kind in job.parameters.items()
-        if kind == Kind.MASK_RULES
+        if kind == ParameterKind.MASK_RULES
     }
     entry = (saved.as_policy() if saved else {}) | {
         "name": spec.name,

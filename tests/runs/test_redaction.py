@@ -12,7 +12,7 @@ from rules.models import InspectionTemplate
 from runs.lifecycle.copies import download_file
 from runs.models import State
 from runs.planning.preview import PreviewSpec, preview_rows
-from runs.review.highlights import pieces_of
+from runs.review.highlights import segments_of
 from runs.review.risks import risks_of
 from tests.support.world import kept
 
@@ -144,7 +144,7 @@ def test_a_preview_is_granted_audited_and_marks_what_is_left(world, calls):
         preview(world.engineer, calls, "calls.csv")
     engineer = save_user(actor=world.user("admin"), username="engineer", roles=["engineer"], may_preview=True)
     [cell] = preview(engineer, calls, "CALLS.csv").columns[1].cells
-    assert [(piece.text, piece.mark) for piece in pieces_of(cell)[1]] == [
+    assert [(piece.text, piece.mark) for piece in segments_of(cell)[1]] == [
         ("Call ", ""),
         ("#" * 12, "changed"),
         (" or ", ""),

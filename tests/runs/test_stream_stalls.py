@@ -17,7 +17,7 @@ TAGS = "CREATE TABLE tag (id int PRIMARY KEY); CREATE PUBLICATION maskgov FOR AL
 
 @pytest.fixture
 def live(world, postgres, receiver, monkeypatch):
-    monkeypatch.setattr(streams, "STALL", timedelta(seconds=2))
+    monkeypatch.setattr(streams, "STALL_AFTER", timedelta(seconds=2))
     monkeypatch.setattr(streams, "_REPORTING_SECONDS", 1)
     monkeypatch.setattr(watch, "_LONG_STALL", timedelta(seconds=2))
     monkeypatch.setattr(follower, "_WAITS", [0.2] * 200)

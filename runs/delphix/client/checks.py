@@ -16,7 +16,7 @@ from runs.delphix.client.comparison import Comparison, Prints
 from runs.delphix.client.tables import Blanks
 from runs.engine.checks.leak_scan import LeakScan
 from runs.engine.progress import Check, Progress
-from runs.handover.expectations import Duty, duty_of, kept
+from runs.handover.expectations import Expectation, expectation_of, kept
 from runs.plan import Plan
 
 _ROWS, _KEPT, _MASKED = "Rows from the engine", "Kept columns", "Masking by the engine"
@@ -119,7 +119,7 @@ class OutputChecks:
             elif not before.nulls[name] and not how.declaration.gives_null:
                 self._blanks[place] = ""
             if how.masks:
-                self._problems[_MASKED] += self._unmasked(place, duty_of(how), how.info_type, comparison, after)
+                self._problems[_MASKED] += self._unmasked(place, expectation_of(how), how.info_type, comparison, after)
             elif before.sums[name] != after.sums[name]:
                 altered.append(
                     f"{place} is ruled keep, but the engine changed it. Correct the rule, or the engine's job."
@@ -133,17 +133,17 @@ class OutputChecks:
             self._unpaired.append(treated.name)
 
     def _unmasked(
-        self, place: Place, duty: Duty, holds: InfoType | None, comparison: Comparison, after: Prints
+        self, place: Place, expectation: Expectation, holds: InfoType | None, comparison: Comparison, after: Prints
     ) -> Iterator[str]:
         name, advice = place.column, "Have one of the engine's jobs mask it"
         self._filled += (filled := comparison.filled(name))
-        if duty == Duty.REMOVE:
+        if expectation == Expectation.REMOVE:
             if left := after.rows - after.nulls[name] - after.empties[name]:
                 yield f"{place} is ruled nullify, but the engine left {left:,} values. Have it empty the column."
         elif comparison.is_same(name):
             way_out = "" if comparison.is_paired else ", or keep a column that tells the rows apart"
             yield f"{place}: all {filled:,} values came back unchanged. {advice}{way_out}."
-        elif duty == Duty.CHANGE:
+        elif expectation == Expectation.CHANGE:
             unchanged, is_too_many = comparison.unchanged(name, holds)
             self._unchanged += unchanged
             if is_too_many:

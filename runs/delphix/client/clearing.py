@@ -18,7 +18,7 @@ from runs.delphix.client.executions import Executions
 from runs.delphix.client.running import stamps_of
 from runs.engine.progress import Check
 from runs.models import Handover, Run
-from runs.planning.delphix_folders import Folders
+from runs.planning.delphix_folders import EngineFolders
 
 logger = logging.getLogger(__name__)
 _BETWEEN_TRIES, _SECONDS_TO_CANCEL = timedelta(minutes=1), 10
@@ -31,7 +31,7 @@ def clear_up(run: Run) -> Check | None:
     if not plan.delphix or not due.update(tried_at=now):
         return None
     handover, settings = Handover.objects.get(run=run), plan.delphix.settings
-    folders, problems, deleted = Folders(plan.delphix, plan.source, run.pk), Problems(), 0
+    folders, problems, deleted = EngineFolders(plan.delphix, plan.source, run.pk), Problems(), 0
     # The extracts go even if the engine cannot be stopped. It may still write, so the sweeper looks again.
     is_given_up = run.ended_at and now > run.ended_at + timedelta(minutes=max(settings.timeout_minutes, 60))
     with collecting(Problems() if is_given_up else problems), closing(engine_of(settings)) as engine:

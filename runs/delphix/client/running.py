@@ -31,7 +31,7 @@ from runs.lifecycle.opening import Opened
 from runs.models import Handover, Run, State
 from runs.plan import Delphix, Plan
 from runs.planning.delphix import as_returned, fetch_tables
-from runs.planning.delphix_folders import Folders
+from runs.planning.delphix_folders import EngineFolders
 
 
 def stamps_of(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | None]:
@@ -49,7 +49,7 @@ class Driver:
     def __init__(self, run: Run, delphix: Delphix, opened: Opened, progress: Progress) -> None:
         self._run, self._plan, self._opened, self._progress = run, run.plan.content, opened, progress
         self._delphix, self._settings, self._names = delphix, delphix.settings, list(delphix.files.values())
-        self._folders = Folders(delphix, self._plan.source, run.pk)
+        self._folders = EngineFolders(delphix, self._plan.source, run.pk)
         self._filled = {t.name: delphix.files[t.name] for t in self._plan.tables if not t.empty}
         self._catalogue = as_returned((treated.table for treated in self._plan.tables), delphix)
 

@@ -10,7 +10,7 @@ from governance.errors import Refusal
 from governance.models import AuditEvent
 from runs.delphix.client import executions
 from runs.evidence.pack import pack_of
-from runs.handover.data_factory import settings_of, under_own_names
+from runs.handover.data_factory import settings_of, with_canonical_names
 from runs.lifecycle import run_requests
 from runs.models import Handover, Job, Pipeline, Run, State
 from runs.planning.preview import PreviewSpec, preview_rows
@@ -134,7 +134,7 @@ def test_the_templates_whole_way(world, share, postgres, vault, settings, tmp_pa
             7: delphix.Job({"public.customer.csv": lambda rows: masking("id", "email")(rows)[::-1]}, looks=3),
             8: delphix.Job({"public.purchase.csv": masking("customer_id")}),
         }
-        pasted = {name: f"{url.removeprefix('keyvault:')}?api-version=7.0" for name, url in secrets.items()} | {
+        parameters = {name: f"{url.removeprefix('keyvault:')}?api-version=7.0" for name, url in secrets.items()} | {
             "Joblist": '["7", "8"]',
             "MaskingEngineIP": engine.server,
             "QueryToFetchTables": QUERY,
@@ -143,7 +143,7 @@ def test_the_templates_whole_way(world, share, postgres, vault, settings, tmp_pa
             "ContainerRootFolder": "staging",
         }
         job = world.job(
-            source.seen_by("reader"), target, SHOP_RULES, delphix=pasted | {"share": "share", "container": "blobs"}
+            source.seen_by("reader"), target, SHOP_RULES, delphix=parameters | {"share": "share", "container": "blobs"}
         )
         page = web_as("officer").get(f"/admin/runs/run/{(run := world.request(job)).pk}/").text
         with pytest.raises(Refusal, match="cannot preview"):
@@ -414,7 +414,9 @@ def test_the_form_takes_the_templates_parameters_as_exported(world, engine, web_
 )
 def test_a_wrong_setting_is_named(more, cause):
     with pytest.raises(Refusal, match=cause) as refused:
-        settings_of(under_own_names({"MaskingEngineIP": "127.0.0.1", "Joblist": 7, "share": "a", **SECRETS} | more))
+        settings_of(
+            with_canonical_names({"MaskingEngineIP": "127.0.0.1", "Joblist": 7, "share": "a", **SECRETS} | more)
+        )
     assert "hunter2" not in str(refused.value)
 
 
