@@ -1,4 +1,4 @@
-"""Users, tokens and the audit trail, over REST."""
+"""Serves users, tokens and the audit trail over REST."""
 
 from typing import Any, cast
 
@@ -35,9 +35,8 @@ class UserSpec(BaseModel, extra="forbid"):
 
 
 def _save_user(*, actor: User, spec: UserSpec) -> tuple[User, bool]:
-    return save_user(
-        actor=actor, password=spec.password.get_secret_value(), **spec.model_dump(exclude={"password"})
-    ), True
+    user = save_user(actor=actor, password=spec.password.get_secret_value(), **spec.model_dump(exclude={"password"}))
+    return user, True
 
 
 class UserSerializer(serializers.ModelSerializer[User]):
@@ -61,9 +60,11 @@ class RestoreSpec(BaseModel, extra="forbid"):
 class Users(EditableResource[User]):
     """People and their roles. A user is switched off, never deleted."""
 
-    queryset, serializer_class = User.objects.all(), UserSerializer
+    queryset = User.objects.all()
+    serializer_class = UserSerializer
     read = write = Permission.MANAGE_USERS
-    spec, save = UserSpec, _save_user
+    spec = UserSpec
+    save = _save_user
     lookup_field = "username"
     filterset_fields = ["is_active", "email"]
 
@@ -71,7 +72,8 @@ class Users(EditableResource[User]):
     @action(detail=True, methods=["POST"])
     def restore(self, request: Request, username: str) -> Response:
         """Ends a lock-out."""
-        user, spec = self.get_object(), body_of(request, RestoreSpec)
+        user = self.get_object()
+        spec = body_of(request, RestoreSpec)
         restore_access(actor=actor_of(request), user=user, remove_authenticator=spec.remove_authenticator)
         return self.show(user)
 
@@ -92,7 +94,8 @@ class TokenSpec(BaseModel, extra="forbid"):
 class Tokens(Resource[Token]):
     """Your own API tokens. An admin may delete anyone's."""
 
-    queryset, serializer_class = Token.objects.none(), TokenSerializer
+    queryset = Token.objects.none()
+    serializer_class = TokenSerializer
     read = None
     filterset_fields = ["name"]
 
@@ -123,7 +126,8 @@ class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
 class Events(Resource[AuditEvent]):
     """The audit trail, newest first."""
 
-    queryset, serializer_class = AuditEvent.objects.all(), AuditEventSerializer
+    queryset = AuditEvent.objects.all()
+    serializer_class = AuditEventSerializer
     read = Permission.VIEW_AUDIT
 
     def filter_queryset(self, queryset: Any) -> Any:

@@ -1,3 +1,5 @@
+"""Declares the Django app, and connects the receivers that audit log-ins."""
+
 from importlib import import_module
 
 from django.apps import AppConfig

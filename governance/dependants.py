@@ -7,7 +7,7 @@ from django.db import models
 from django.dispatch import Signal
 
 finding_dependants = Signal()
-"""It is sent with an `instance`, by its model. Each receiver yields what names that, as in “task nightly”."""
+"""A model sends this with an `instance`. Each receiver yields the things that name it, as in “task nightly”."""
 
 
 def dependants_of(instance: models.Model) -> list[str]:

@@ -12,7 +12,7 @@ LARGEST_DOCUMENT = 20 * 2**20
 _MOST_VALUES = 2_000_000
 _TOO_MANY = f"The document holds more than {_MOST_VALUES:,} values. Apply it in parts."
 _MOST_YAML_NODES = 500_000
-"""Each takes several hundred bytes while the document is read."""
+"""A node takes several hundred bytes while the document is read."""
 _DEEPEST = 30
 _TOO_DEEP = f"The document is nested more than {_DEEPEST} deep."
 
@@ -30,7 +30,8 @@ def read_document(content: bytes, *, as_yaml: bool = False) -> Any:
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in (error.problem or ""):
             raise Refusal(_TOO_DEEP) from None
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if (mark := error.problem_mark) else ""
+        mark = error.problem_mark
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise Refusal(
             f"The YAML is not valid{place}. Indent with spaces, and quote text that holds : # or *."
         ) from None
@@ -75,7 +76,7 @@ for _kind in ("bool", "int", "float", "timestamp", "value"):
 
 
 def _read_yaml(content: bytes) -> Any:
-    """Measure it first, from the parser's events, which take no memory."""
+    """Load YAML, after measuring its size and depth from the parser's events, which take no memory."""
     values = written = 0
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
@@ -100,8 +101,9 @@ def _read_yaml(content: bytes) -> Any:
 
 
 def _check_size(document: Any) -> None:
-    """Aliases can make a small file stand for a huge document."""
-    waiting, seen = [(document, 0)], 0
+    """Refuse a document that is too large or too deep. Aliases can make a small file stand for a huge one."""
+    waiting = [(document, 0)]
+    seen = 0
     while waiting:
         value, depth = waiting.pop()
         if depth > _DEEPEST:
@@ -109,7 +111,8 @@ def _check_size(document: Any) -> None:
         if isinstance(value, str):
             value.encode()  # JSON can spell half a character
         elif isinstance(value, dict | list):
-            if (seen := seen + len(value)) > _MOST_VALUES:
+            seen += len(value)
+            if seen > _MOST_VALUES:
                 raise Refusal(_TOO_MANY)
             waiting += [
                 (inner, depth + 1) for inner in ([*value, *value.values()] if isinstance(value, dict) else value)

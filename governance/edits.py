@@ -38,7 +38,7 @@ def record_change(
     after: State | None,
     inputs: Iterable[str] | None = None,
 ) -> bool:
-    """Return False, and record nothing, if nothing changed."""
+    """Record an object's change in the audit trail, with its authors. Return False if nothing changed."""
     if before == after:
         return False
     happened = "created" if before is None else "deleted" if after is None else "changed"
@@ -74,7 +74,10 @@ def delete_input(instance: models.Model, *, actor: User, before: State) -> None:
 
 
 class Authorship:
-    """Who had edited what at one moment. All is read, because a plan has more tables than SQLite takes parameters."""
+    """This is a snapshot of who has edited which input.
+
+    It reads every edit, because a plan can have more tables than SQLite takes parameters.
+    """
 
     def __init__(self) -> None:
         self.last_edit = 0
@@ -92,7 +95,7 @@ class Authorship:
 
 
 def mark_approved(work: str, inputs: Sequence[str], *, up_to: int) -> None:
-    """The edits go on counting for every other job and pipeline."""
+    """Stop counting these inputs' edits for one job or pipeline. They go on counting for all others."""
     for some in _in_batches(inputs):
         alike = defaultdict(list)
         for edit in Edit.objects.filter(input__in=some, pk__lte=up_to):

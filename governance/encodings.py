@@ -1,4 +1,4 @@
-"""The one rule by which maskgov reads a file's bytes as text."""
+"""Decides, by one rule for all of maskgov, in which encoding a file is read."""
 
 import codecs
 from functools import partial
@@ -21,7 +21,11 @@ class NotText(Refusal):
 
 
 def encoding_in(stream: IO[bytes], declared: str | None = None) -> str:
-    """Return that of the byte-order mark, else UTF-8 if the whole file is, else the declared one or Windows-1252."""
+    """Return a file's encoding.
+
+    That is the one of its byte-order mark; else UTF-8, if the whole file is valid in it; else the declared one, or
+    Windows-1252.
+    """
     fallback = codecs.lookup(declared or "cp1252").name.removesuffix("-sig")
     start = stream.read(_BLOCK_BYTES)
     for encoding in _MARKED:

@@ -1,4 +1,4 @@
-"""The ways in which maskgov says no. Their messages never hold a secret or a value from a source."""
+"""Defines the refusals that users see. Their messages never hold a secret or a value from a source."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from masking.validation import problems_of
 
 
 class Refusal(Exception):
-    """Each problem is a sentence that names a cause and the way out."""
+    """A refusal lists problems, each a sentence that names a cause and the way out."""
 
     status = 400
     is_transient: ClassVar[bool] = False
@@ -25,7 +25,7 @@ class Refusal(Exception):
 
 
 class TransientRefusal(Refusal):
-    """Its cause may be gone on another try, as a lost connection may."""
+    """The cause of this refusal may be gone on another try, as a lost connection may."""
 
     is_transient = True
 
@@ -47,7 +47,7 @@ class LockedOut(Refusal):
 
 
 class Problems(list[str]):
-    """The problems that were found so far. It remembers whether one of them came from a transient refusal."""
+    """This lists the problems found so far, and remembers whether one of them came from a transient refusal."""
 
     def __init__(self, problems: Iterable[str] = (), *, is_transient: bool = False) -> None:
         super().__init__()

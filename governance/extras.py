@@ -1,4 +1,4 @@
-"""The optional packages of maskgov, and the refusal for one that is not installed."""
+"""Lists maskgov's optional packages, and refuses work that needs one that is not installed."""
 
 from importlib import import_module
 from typing import NamedTuple

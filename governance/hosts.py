@@ -4,7 +4,7 @@ from ipaddress import ip_address
 
 
 def is_loopback(host: str) -> bool:
-    """Go by the spelling alone: what a name resolves to can change."""
+    """Tell whether a host is this machine by its spelling alone, because what a name resolves to can change."""
     try:
         return ip_address(host).is_loopback
     except ValueError:

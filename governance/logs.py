@@ -1,3 +1,5 @@
+"""Formats the log so that no error's text, which may quote a row, reaches it."""
+
 import json
 import logging
 import logging.config
@@ -8,7 +10,7 @@ from typing import Any
 
 
 class SafeFormatter(logging.Formatter):
-    """Logs where an error happened and its class, but not its text, which may quote a row."""
+    """This formatter logs an error's class and where it happened, but not its text."""
 
     def format(self, record: logging.LogRecord) -> str:
         if record.exc_info and record.name.startswith("celery"):
@@ -23,10 +25,14 @@ class SafeFormatter(logging.Formatter):
 
 
 class JsonFormatter(SafeFormatter):
-    """One object a line. It takes no `extra` fields, where Celery and Django put arguments and whole requests."""
+    """This formatter writes one object a line.
+
+    It leaves out `extra` fields, where Celery and Django put arguments and whole requests.
+    """
 
     def format(self, record: logging.LogRecord) -> str:
-        whole, error = super().format(record), record.exc_info and self.formatException(record.exc_info)
+        whole = super().format(record)
+        error = record.exc_info and self.formatException(record.exc_info)
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname,
@@ -38,7 +44,7 @@ class JsonFormatter(SafeFormatter):
 
 
 def configure(settings: dict[str, Any]) -> None:
-    """Warnings, and errors that end a thread, go the same way as the rest."""
+    """Set up logging, and send warnings and the errors that end a thread through it too."""
     logging.config.dictConfig(settings)
     logging.captureWarnings(True)
     if threading.excepthook is threading.__excepthook__:

@@ -1,3 +1,5 @@
+"""Stores users, tokens, the audit trail, and the records behind lock-outs and pulses."""
+
 import json
 from typing import Any
 
@@ -7,7 +9,7 @@ from django.db import models
 
 
 class User(AbstractBaseUser):
-    """Has roles, and nothing else: there is no superuser who could step over a rule."""
+    """A user has roles and nothing else: there is no superuser who could step over a rule."""
 
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     full_name = models.CharField(max_length=150, blank=True)
@@ -105,7 +107,7 @@ class AuditEvent(models.Model):
 
 
 class Chain(models.Model):
-    """The one row that every audited transaction locks first, so that they happen in one order."""
+    """Every audited transaction locks this one row first, so that they happen in one order."""
 
     key_fingerprint = models.CharField(max_length=16)
 
@@ -114,7 +116,7 @@ class Chain(models.Model):
 
 
 class Edit(models.Model):
-    """An author's latest change to one of the inputs of plans."""
+    """An edit is an author's latest change to one of the inputs of plans."""
 
     input = models.TextField(db_index=True)
     author = models.CharField(
@@ -127,7 +129,7 @@ class Edit(models.Model):
 
 
 class Attempts(models.Model):
-    """The latest tries at one secret that were not seen to succeed."""
+    """This counts the recent tries at one secret that were not seen to succeed."""
 
     subject = models.CharField(max_length=64, primary_key=True)
     count = models.PositiveIntegerField(default=0)
@@ -138,7 +140,7 @@ class Attempts(models.Model):
 
 
 class Pulse(models.Model):
-    """When a part of maskgov last showed that it is running. `governance.queues` writes it."""
+    """A pulse says when a part of maskgov last showed that it is running. `governance.queues` writes it."""
 
     name = models.CharField(max_length=120, primary_key=True)
     at = models.DateTimeField()

@@ -1,4 +1,4 @@
-"""Which workers get a piece of work, and whether any of them is there. It imports no model: see `beat`."""
+"""Sends work to Celery queues, and tells whether a queue has a worker. It imports no model: see `beat`."""
 
 import re
 from datetime import datetime, timedelta
@@ -9,15 +9,18 @@ from django.db import connection
 from django.utils import timezone
 
 DEFAULT = "default"
-"""What people call the queue whose stored name is empty."""
+"""Users know the queue whose stored name is empty by this name."""
 NAME_RULE = "A queue's name has up to 100 letters from a to z, digits, dots, hyphens and underscores."
 NO_WORKER = "No worker of the queue"
-SWEEP, SCHEDULER = "sweep", "scheduler"
-PULSE_SECONDS, SILENCE = 5, timedelta(seconds=30)
+SWEEP = "sweep"
+SCHEDULER = "scheduler"
+PULSE_SECONDS = 5
+SILENCE = timedelta(seconds=30)
 
 
 def queue_named(typed: str) -> str:
-    if not re.fullmatch(r"[a-z0-9_.-]{0,100}", name := typed.strip().lower()):
+    name = typed.strip().lower()
+    if not re.fullmatch(r"[a-z0-9_.-]{0,100}", name):
         raise ValueError(NAME_RULE)
     return "" if name == DEFAULT else name
 
@@ -27,7 +30,7 @@ def in_broker(queue: str) -> str:
 
 
 def is_in_reach(queue: str) -> bool:
-    """Of this process. What is on no queue is in everyone's reach."""
+    """Tell whether this process serves the queue. Every process can reach what is on no queue."""
     return not queue or queue in settings.MASKGOV_QUEUES
 
 
@@ -36,7 +39,10 @@ def worker_of(queue: str) -> str:
 
 
 def beat(name: str) -> None:
-    """In SQL, since loading the models would cost the scheduler and the supervisor 200 MB each."""
+    """Record that a part of maskgov is running.
+
+    This is plain SQL, since loading the models would cost the scheduler and the supervisor 200 MB each.
+    """
     with connection.cursor() as cursor:
         cursor.execute(
             "INSERT INTO governance_pulse (name, at) VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET at = excluded.at",
@@ -60,7 +66,7 @@ def no_worker(queue: str) -> str:
 
 
 def send(task: str, number: int, queue: str, expires: float = 60) -> bool:
-    """False if the queue has no worker, where messages would only pile up. Whoever sends will send again."""
+    """Send a task to a queue. Return False if the queue has no worker: the caller sends it again later."""
     if is_unserved(queue):
         return False
     current_app.send_task(task, args=[number], queue=in_broker(queue), expires=expires, retry=False)

@@ -1,4 +1,4 @@
-"""Who may do what. Every door asks this one table."""
+"""Says which roles hold each permission. The admin, the API and the commands all ask this one table."""
 
 from enum import Enum
 from typing import Protocol

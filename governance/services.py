@@ -1,4 +1,4 @@
-"""Changes to users."""
+"""Creates and changes users, and restores their access."""
 
 import secrets
 from collections.abc import Iterable
@@ -43,7 +43,10 @@ def save_user(
     ending = _why_access_ends(user, is_active=is_active, password=password)
     if ending:
         user.session_version += 1
-    user.roles, user.full_name, user.email, user.is_active = wanted, full_name, email, is_active
+    user.roles = wanted
+    user.full_name = full_name
+    user.email = email
+    user.is_active = is_active
     user.may_preview = may_preview
     try:
         if password:
@@ -65,7 +68,7 @@ def save_user(
 
 
 def _why_access_ends(user: User, *, is_active: bool, password: str) -> str:
-    """Return nothing if the user's sessions and tokens outlast the change."""
+    """Return why the change ends the user's sessions and tokens, or "" if they outlast it."""
     if not user.pk:
         return ""
     # Switching on counts too: an older release left the tokens of those whom it switched off.

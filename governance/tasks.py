@@ -1,3 +1,5 @@
+"""Declares the Celery tasks that verify the chain and clear sessions, and sends each worker's pulse."""
+
 import threading
 import time
 from contextlib import suppress

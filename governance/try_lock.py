@@ -10,7 +10,10 @@ _locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 @contextmanager
 def one_at_a_time(kind: str) -> Iterator[bool]:
-    """False if this worker is busy with such work. The database still lists it, so it will be sent again."""
+    """Yield False if this worker is already busy with work of this kind.
+
+    The database still lists the skipped work, so it will be sent again.
+    """
     is_free = _locks[kind].acquire(blocking=False)
     try:
         yield is_free

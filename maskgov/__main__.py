@@ -1,3 +1,5 @@
+"""Runs the `maskgov` command for `python -m maskgov`."""
+
 from maskgov.cli import main
 
 main()

@@ -1,3 +1,5 @@
+"""Has Django's admin use maskgov's site and pages."""
+
 from importlib import import_module
 
 from django.contrib.admin import apps
@@ -7,7 +9,7 @@ class AdminConfig(apps.SimpleAdminConfig):
     default_site = "maskgov.site.AdminSite"
 
     def ready(self) -> None:
-        """Libraries register pages that change things without an audit event, so only our own are loaded."""
+        """Load only maskgov's own pages: those of libraries would change things without an audit event."""
         super().ready()
         for app in ("governance", "connections", "rules", "runs"):
             import_module(f"{app}.admin")

@@ -1,3 +1,5 @@
+"""Serves the policy, the reports, the metrics and the schema over REST."""
+
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
@@ -24,7 +26,8 @@ from maskgov.reports import REPORTS, report_named
 
 
 class Policy(APIView):
-    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    read = Permission.VIEW_SETUP
+    write = Permission.EDIT_SETUP
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     def get(self, request: Request) -> Response:

@@ -1,3 +1,5 @@
+"""Declares the Django app, and loads the Celery app with it."""
+
 from importlib import import_module
 
 from django.apps import AppConfig

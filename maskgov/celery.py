@@ -1,3 +1,5 @@
+"""Creates the Celery app from Django's settings."""
+
 import os
 
 from celery import Celery, signals

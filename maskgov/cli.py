@@ -1,3 +1,5 @@
+"""This is the entry point of the `maskgov` command."""
+
 import os
 import sys
 from io import TextIOWrapper

@@ -50,7 +50,7 @@ def policy_text(advice: Advice, draft: Draft, target: Connection) -> str:
 
 
 def by_review(advice: Advice) -> dict[Review, list[Place]]:
-    """Return the groups that have columns, from the one that most needs a person's eye."""
+    """Group the columns by the review that they need, starting with the group that needs it most."""
     groups = defaultdict(list)
     for place in advice.columns:
         groups[advice.review(place)].append(place)
@@ -59,9 +59,11 @@ def by_review(advice: Advice) -> dict[Review, list[Place]]:
 
 def count_in_words(review: Review, places: list[Place]) -> str:
     if review == Review.EMPTIED:
-        count, noun = len({place.table for place in places}), "table"
+        count = len({place.table for place in places})
+        noun = "table"
     else:
-        count, noun = len(places), "column"
+        count = len(places)
+        noun = "column"
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
@@ -143,7 +145,7 @@ def _folded(key: str, rules: dict[str, WrittenRule]) -> list[str]:
 
 
 def _entry(name: str, rule: WrittenRule, why: str) -> list[str]:
-    """A short comment stands beside its rule, and a long one above it."""
+    """Return the lines of one rule. A short comment stands beside it, and a long one above it."""
     lines = _block(f"{_flow(name)}:", rule, _WIDTH - 8)
     if len(lines) == 1 and why and len(lines[0]) + len(why) < _WIDTH + 40:
         return [f"{lines[0]}  # {_printable(why)}"]
@@ -185,7 +187,7 @@ def _printable(text: str) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    """SQL reads badly with its own quotes doubled, and only double quotes keep any text on one line."""
+    """This dumper puts text in double quotes where single ones would have to be doubled or would break the line."""
 
 
 def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:

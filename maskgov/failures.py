@@ -11,9 +11,11 @@ from governance import disk
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Render without the request, whose user would have to be read from the database."""
-    status, problem = HTTPStatus.INTERNAL_SERVER_ERROR, "The server's log says where it failed."
+    status = HTTPStatus.INTERNAL_SERVER_ERROR
+    problem = "The server's log says where it failed."
     if disk.is_full_disk(sys.exception()):
-        status, problem = HTTPStatus.INSUFFICIENT_STORAGE, disk.FULL
+        status = HTTPStatus.INSUFFICIENT_STORAGE
+        problem = disk.FULL
     if request.path.startswith("/api/"):
         return JsonResponse({"detail": problem, "problems": [problem]}, status=status)
     return HttpResponse(render_to_string("500.html", {"problem": problem}), status=status)

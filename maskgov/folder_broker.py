@@ -1,7 +1,7 @@
-"""Celery's broker for one machine: kombu's folder of messages, without its races.
+"""This is Celery's broker for one machine: kombu's folder of messages, without its races.
 
-Kombu's reader can take a message that is half written, and two processes that start together can read
-a half-written routing table. Two readers can both take one message. Each of these ends the worker.
+Kombu's reader can take a message that is half written, and two processes that start together can read a half-written
+routing table. Two readers can both take one message. Each of these ends the worker.
 """
 
 import tempfile

@@ -14,13 +14,13 @@ from governance.errors import Refusal
 from runs.scheduling.informatica import read_parameter_file, typed_value
 
 Shown = Mapping[str, Any]
-"""A run as the API shows it."""
+"""This is a run as the API shows it."""
 Say = Callable[[str], object]
 _UNDER_WAY = ("pending_approval", "approved", "running")
 
 
 def read_file(path: Path) -> bytes:
-    """One byte more than any reader takes, so that each can refuse a larger file."""
+    """Read a file, up to one byte more than any reader accepts, so that each can refuse a larger one."""
     try:
         with path.open("rb") as opened:
             return opened.read(LARGEST_DOCUMENT + 1)
@@ -52,7 +52,8 @@ def request_from(options: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[s
         else {}
     )
     for given in options["param"]:
-        if not (found := re.fullmatch(r"(?s)\$*([^=]+)=(.*)", given)):
+        found = re.fullmatch(r"(?s)\$*([^=]+)=(.*)", given)
+        if not found:
             raise Refusal("Write each --param as NAME=VALUE.")
         is_file = found[2].startswith("@")
         values[found[1]] = (

@@ -1,7 +1,9 @@
-"""Gunicorn's settings."""
+"""Holds Gunicorn's settings."""
 
 from maskgov.log_settings import LOGGING
 
-threads, timeout, graceful_timeout = 8, 120, 2
+threads = 8
+timeout = 120
+graceful_timeout = 2
 control_socket_disable = True
 logconfig_dict = LOGGING

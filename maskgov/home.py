@@ -1,4 +1,4 @@
-"""The folder that holds all of a one-machine installation's state."""
+"""Creates the folder that holds a one-machine installation's state, and the keys in it."""
 
 import os
 import secrets
@@ -17,8 +17,9 @@ def private_folder(path: Path) -> Path:
 
 
 def installation_key(home: Path, name: str) -> str:
-    """The key from MASKGOV_<NAME>_KEY or from its file, which is made on first use."""
-    variable, path = f"MASKGOV_{name.upper()}_KEY", private_folder(home / "keys") / f"{name}.key"
+    """Return the key from MASKGOV_<NAME>_KEY or from its file, which is made on first use."""
+    variable = f"MASKGOV_{name.upper()}_KEY"
+    path = private_folder(home / "keys") / f"{name}.key"
     if variable not in os.environ and not path.exists():
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
             draft.write(secrets.token_urlsafe(48) + "\n")

@@ -1,4 +1,4 @@
-"""The log's settings, apart from the others so that Gunicorn's master can read them without Django."""
+"""Holds the log's settings, apart from the others so that Gunicorn's master can read them without Django."""
 
 import os
 from typing import Any

@@ -18,9 +18,10 @@ from runs.models.notifications import WEBHOOK_PURPOSE, Webhook
 
 @audited()
 def reseal_secrets(*, actor: User, new_key: str) -> int:
-    """All or none. Return how many there are."""
+    """Seal all stored secrets under the new key, or none of them. Return how many there are."""
     require(actor, Permission.MANAGE_KEYS)
-    keys, connections = list(MaskingKey.objects.all()), list(Connection.objects.exclude(sealed_password=""))
+    keys = list(MaskingKey.objects.all())
+    connections = list(Connection.objects.exclude(sealed_password=""))
     authenticators = list(Authenticator.objects.all())
     for key in keys:
         key.sealed_secret = reseal(key.sealed_secret, new_key, purpose=KEY_PURPOSE)

@@ -1,4 +1,4 @@
-"""Prometheus' metrics. They are read from the database at each scrape, so every web process gives the same ones."""
+"""Reads Prometheus' metrics from the database at each scrape, so that every web process gives the same ones."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -73,7 +73,8 @@ def _jobs() -> Iterator[Metric]:
     rows, took, ended, running = (dict[str, float]() for _ in range(4))
     shown: Any = ("job__name", "tables", "started_at", "ended_at")
     for name, tables, start, end in copies.filter(pk__in=latest).values_list(*shown):
-        rows[name], took[name] = sum(table["rows"] for table in tables), (end - start).total_seconds()
+        rows[name] = sum(table["rows"] for table in tables)
+        took[name] = (end - start).total_seconds()
         ended[name] = end.timestamp()
     for name, tables in copies.filter(state=State.RUNNING).values_list("job__name", "tables"):
         running[name] = running.get(name, 0) + sum(table["rows"] for table in tables)

@@ -20,7 +20,7 @@ def is_migrated() -> bool:
 
 
 def migrate() -> None:
-    """Machines that start together take turns."""
+    """Apply the missing migrations. Machines that start together take turns."""
     if is_migrated():
         return
     if connection.vendor != "postgresql":

@@ -1,4 +1,4 @@
-"""What frames every page: the menu, and what its user may do."""
+"""Gives every page its menu, and says what its user may do."""
 
 from typing import Any
 

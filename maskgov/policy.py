@@ -1,4 +1,4 @@
-"""The whole set-up as one document."""
+"""Applies and exports the policy, which is the whole set-up as one document."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ _SECTIONS = {
 
 
 def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
-    """Apply all of it or none. Return what changed and what was already so."""
+    """Apply all of a policy or none of it. Return what changed and what was already so."""
     require(actor, Permission.EDIT_SETUP)
     document = read_document(content)
     if not isinstance(document, dict):
@@ -112,7 +112,7 @@ def _entries(document: dict[str, Any], title: str) -> list[dict[str, Any]] | Non
 
 
 def export_policy(*, actor: User) -> dict[str, Any]:
-    """Without stored passwords, so applying it again leaves them as they are."""
+    """Return the policy without stored passwords. Applying it again leaves them as they are."""
     require(actor, Permission.VIEW_SETUP)
     return {
         title: [found.as_policy() for found in section.model.objects.select_related()]

@@ -1,4 +1,4 @@
-"""What a load balancer or an orchestrator asks. It needs no log-in, so it says only which part fails."""
+"""Answers the probes of load balancers and orchestrators. They need no log-in, so it says only which part fails."""
 
 import os
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`maskgov run` against another server. It keeps nothing on this machine."""
+"""Carries out `maskgov run` against another server. It keeps nothing on this machine."""
 
 import os
 import sys
@@ -14,7 +14,8 @@ import requests
 from governance.errors import Refusal
 from maskgov import following
 
-_PATIENCE_SECONDS, _PATIENCE_AT_FIRST = 300, 5
+_PATIENCE_SECONDS = 300
+_PATIENCE_AT_FIRST = 5
 
 
 def is_wanted(arguments: list[str]) -> bool:
@@ -31,7 +32,8 @@ class Server:
             raise Refusal("The server's address must start with https://, or the token would travel in the clear.")
         if not (token.isascii() and token.isprintable() and token):
             raise Refusal("Give an engineer's API token in MASKGOV_TOKEN, or with --token.")
-        self._base, self._token = url.rstrip("/").removesuffix("/api/v1") + "/api/v1/", token
+        self._base = url.rstrip("/").removesuffix("/api/v1") + "/api/v1/"
+        self._token = token
         self._patience = _PATIENCE_AT_FIRST
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -39,7 +41,10 @@ class Server:
         return request
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        """Waits out a restart, once the server has answered. A request for a run is safe to repeat."""
+        """Call the API, and wait out a restart if the server has answered before.
+
+        A request for a run is safe to repeat.
+        """
         deadline = time.monotonic() + self._patience
         while True:
             try:
@@ -69,20 +74,23 @@ class Server:
 def main(arguments: list[str]) -> int:
     parser = ArgumentParser("maskgov run", description="Requests a run on a maskgov server.")
     following.add_run_arguments(parser)
-    options, say = vars(parser.parse_args(arguments)), partial(print, flush=True)
+    options = vars(parser.parse_args(arguments))
+    say = partial(print, flush=True)
     try:
         server = Server(
             options["url"] or os.environ.get("MASKGOV_SERVER", ""),
             (options["token"] or os.environ.get("MASKGOV_TOKEN", "")).strip(),
         )
         kind = next((kind for kind in ("task", "pipeline") if options[kind]), "job")
-        found = server.call("GET", path := f"{kind}s/{quote(options['job'], safe='')}/")
+        path = f"{kind}s/{quote(options['job'], safe='')}/"
+        found = server.call("GET", path)
         if kind == "task":
             kind = "job" if found["job"] else "pipeline"
             found = server.call("GET", f"{kind}s/{quote(found[kind])}/")
         kinds = found["parameters"]
         body = following.request_from(options | {"idempotency_key": options["idempotency_key"] or str(uuid4())}, kinds)
-        following.announce(run := server.call("POST", f"{path}runs/", body), say)
+        run = server.call("POST", f"{path}runs/", body)
+        following.announce(run, say)
         if options["wait"]:
             following.follow(lambda: server.call("GET", f"runs/{run['id']}/"), say, pause=1)
     except Refusal as refusal:

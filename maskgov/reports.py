@@ -1,4 +1,4 @@
-"""The reports' pages. The audit trail has a page of its own."""
+"""Shows the reports' pages. The audit trail has a page of its own."""
 
 from itertools import islice
 

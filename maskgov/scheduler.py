@@ -1,4 +1,4 @@
-"""Celery beat. It only sends tasks' names, so it loads neither Django's apps nor the tasks."""
+"""Runs Celery beat, which only sends tasks' names, and so loads neither Django's apps nor the tasks."""
 
 import time
 from contextlib import suppress

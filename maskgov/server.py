@@ -61,7 +61,7 @@ class Server:
         }[part]
 
     def run_afresh(self) -> NoReturn:
-        """In place of this process, which has loaded all of maskgov in order to migrate."""
+        """Replace this process with a fresh one, because this one has loaded all of maskgov in order to migrate."""
         connection.close()
         os.chdir(_CODE)
         command = [sys.executable, "-m", "maskgov.server", json.dumps(asdict(self))]
@@ -76,8 +76,13 @@ class Server:
         return True
 
     def run(self, announce: Callable[[str], bool]) -> None:
-        """Until SIGTERM or Ctrl-C. Once it is ready, `announce` is given the address until it returns True."""
-        stopping, began, is_announced = threading.Event(), timezone.now(), "web" not in self.parts
+        """Keep the children running until SIGTERM or Ctrl-C.
+
+        Once they are ready, `announce` is called with the address until it returns True.
+        """
+        stopping = threading.Event()
+        began = timezone.now()
+        is_announced = "web" not in self.parts
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: stopping.set())
 

@@ -1,4 +1,4 @@
-"""Settings, all from the environment. docs/operating.md lists the variables."""
+"""Reads the settings, all from the environment. docs/operating.md lists the variables."""
 
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,9 @@ if MASKGOV_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
-    SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 24 * 3600, True, True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_HSTS_PRELOAD = True
 
 MASKGOV_WEBHOOK_HOSTS = [host.lower() for host in listed("MASKGOV_WEBHOOK_HOSTS")]
 if MASKGOV_EMAIL_URL := env.str("MASKGOV_EMAIL_URL", ""):

@@ -1,4 +1,4 @@
-"""The settings for logging in, and for what a page may load."""
+"""Holds the settings for logging in, and for what a page may load."""
 
 import environ
 from django.core.exceptions import ImproperlyConfigured

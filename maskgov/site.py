@@ -1,3 +1,5 @@
+"""Provides the admin site, with maskgov's own home page, log-in and reports."""
+
 from typing import Any
 
 from django.contrib import admin
@@ -37,7 +39,7 @@ class AdminSite(admin.AdminSite):
         return TemplateResponse(request, "admin/index.html", {"title": "Home", **home_of(actor_of(request))})
 
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        """The admin's own form would step round the lock-out and the second factor."""
+        """Redirect to allauth's log-in, since the admin's own form would bypass the lock-out and the second factor."""
         return redirect(reverse("account_login", query=request.GET))
 
     def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:

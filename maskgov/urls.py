@@ -1,3 +1,5 @@
+"""Routes every page and API call."""
+
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView

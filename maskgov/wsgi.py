@@ -1,3 +1,5 @@
+"""Provides the WSGI application that Gunicorn serves."""
+
 import os
 
 from django.core.wsgi import get_wsgi_application

@@ -1,3 +1,5 @@
+"""Declares the Celery tasks for runs, streams, schedules and notifications."""
+
 import threading
 
 from celery import shared_task, signals
@@ -18,7 +20,7 @@ _slots = threading.BoundedSemaphore(settings.MASKGOV_RUNS_AT_ONCE)
 
 
 def _is_ours(run_id: int) -> bool:
-    """Its connections may have moved to another queue since the message was sent."""
+    """Tell whether this worker serves the run's queue, which may have changed since the message was sent."""
     return queues.is_in_reach(queue_of(run_id))
 
 
@@ -58,7 +60,8 @@ def watch_streams() -> None:
         watch.tell_of_stalls()
     with one_at_a_time("watch") as is_free, through(Door.WORKER):
         for run in watch.watched() if is_free else ():
-            if queues.is_in_reach(queue := run.ends[0].queue):
+            queue = run.ends[0].queue
+            if queues.is_in_reach(queue):
                 watch.watch(run)
             else:
                 queues.send("runs.tasks.watch_stream", run.pk, queue, queues.PULSE_SECONDS)

@@ -1,3 +1,5 @@
+"""Shows, exports and verifies the audit trail in the admin."""
+
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect

@@ -1,3 +1,5 @@
+"""Provides the admin's pages for users and their API tokens."""
+
 from typing import Any
 from uuid import uuid4
 

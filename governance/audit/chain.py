@@ -1,4 +1,4 @@
-"""Appends events to the chain, in the transaction that makes the change."""
+"""Appends events to the audit chain, in the transaction that makes the change."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +23,7 @@ _door: ContextVar[Door] = ContextVar("door", default=Door.SHELL)
 
 @contextmanager
 def through(door: Door) -> Iterator[None]:
+    """Record the events inside the block as coming through this door, such as the API or the shell."""
     previous = _door.set(door)
     try:
         yield
@@ -32,7 +33,7 @@ def through(door: Door) -> Iterator[None]:
 
 @contextmanager
 def audited() -> Iterator[None]:
-    """A transaction that holds the chain's lock. Taking it before any other lock rules out deadlocks."""
+    """Open a transaction that holds the audit chain's lock. Taking it before any other lock rules out deadlocks."""
     with transaction.atomic():
         fingerprint = signatures.key_fingerprint()
         chain, _ = Chain.objects.select_for_update().get_or_create(pk=1, defaults={"key_fingerprint": fingerprint})
@@ -45,7 +46,10 @@ def audited() -> Iterator[None]:
 
 
 def subject_of(instance: models.Model) -> str:
-    """Only a stored name counts: a run goes by its job's name, which would not tell it from the job's other runs."""
+    """Return how events name an object: by its stored name, or else by its number.
+
+    A run's `name` is its job's and is not stored, since it would not tell the job's runs apart.
+    """
     fields = {field.name for field in instance._meta.fields}
     known_by = next((name for name in ("username", "name") if name in fields), "pk")
     return f"{instance._meta.model_name}:{getattr(instance, known_by)}"
@@ -91,20 +95,20 @@ def as_document(event: AuditEvent) -> dict[str, Any]:
 
 
 def checkpoint(event: AuditEvent, **more: str) -> dict[str, Any]:
-    """A signed statement that the chain reached this event."""
+    """Return a signed statement that the chain reached this event."""
     return signatures.signed(
         {"checkpoint": FORMAT, "sequence": event.sequence, "mac": event.mac, "at": timestamp(event.at), **more}
     )
 
 
 def _write_checkpoint(event: AuditEvent) -> None:
-    """Outside the database, because a chain alone cannot show that its end was cut off."""
+    """Append a checkpoint to a file outside the database: a chain alone cannot show that its end was cut off."""
     with settings.MASKGOV_CHECKPOINTS.open("a") as file:
         file.write(canonical_json(checkpoint(event)) + "\n")
 
 
 def in_order(events: models.QuerySet[AuditEvent], page_size: int = 2000) -> Iterator[AuditEvent]:
-    """Page by page, so that a long read holds no transaction open."""
+    """Yield the events from the oldest, page by page, so that a long read holds no transaction open."""
     events = events.order_by("sequence")
     page = list(events[:page_size])
     while page:

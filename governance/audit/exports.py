@@ -1,4 +1,4 @@
-"""The trail as a report, and as JSON lines that verify."""
+"""Exports the audit trail as a report, or as JSON lines that can be verified."""
 
 import hashlib
 import re
@@ -38,7 +38,7 @@ class TrailFilter(ReportFilter):
 
 
 def _about(subject: str) -> Q:
-    """A run's events have its number as their subject, and are also found by the name of its job or pipeline."""
+    """Match the events about a subject. A run's events are also found by the name of its job or pipeline."""
     name = canonical_json(subject.removeprefix("run:"))
     names_it = Q(details_json__icontains=f'"job":{name}') | Q(details_json__icontains=f'"pipeline":{name}')
     is_named = Q(subject__iexact=subject) | Q(subject__iendswith=f":{subject}")
@@ -69,7 +69,7 @@ TRAIL = Report(
 
 
 def export_trail(*, actor: User, file_format: str, given: Mapping[str, Any]) -> Export:
-    """Each format carries a signed checkpoint of the chain, made at the export's own event."""
+    """Export the audit trail. Each format carries a signed checkpoint of the chain, made at the export's own event."""
     require(actor, Permission.VIEW_AUDIT)
     form = checked(TrailFilter, given)
     if file_format not in ("jsonl", "csv", "pdf"):
@@ -83,7 +83,8 @@ def export_trail(*, actor: User, file_format: str, given: Mapping[str, Any]) -> 
     last = chain.record(
         "audit.exported", actor=actor, subject="audit trail", format=file_format, filters=form.in_words()
     )
-    events, name = form.events().filter(sequence__lte=last.sequence), f"audit-trail-{last.sequence}.{file_format}"
+    events = form.events().filter(sequence__lte=last.sequence)
+    name = f"audit-trail-{last.sequence}.{file_format}"
     if file_format == "pdf":
         facts: list[Row] = [
             ["Filters", form.in_words()],

@@ -1,4 +1,4 @@
-"""Whether the chain verifies, as pages show it. A long chain is verified by a worker."""
+"""Tells pages whether the audit chain verifies. A long chain is verified by a worker."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _FRESH = timedelta(hours=1)
 @dataclass(frozen=True)
 class Verdict:
     is_whole: bool | None
-    """None until a worker has looked."""
+    """This is None until a worker has verified the chain."""
     message: str
 
 

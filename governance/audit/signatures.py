@@ -1,4 +1,4 @@
-"""The keys that chain events and sign checkpoints, both derived from the installation's audit key."""
+"""Signs events and checkpoints, with keys that are derived from the installation's audit key."""
 
 import hashlib
 import hmac

@@ -17,14 +17,16 @@ Document = dict[str, Any]
 
 
 class BrokenChain(Refusal):
-    pass
+    """The audit trail, or an export of it, does not verify."""
 
 
 class _Follower:
-    """Follows events in order."""
+    """This checks, event by event, that each one follows the one before."""
 
     def __init__(self, *, check_macs: bool = True) -> None:
-        self.count, self.mac, self._check_macs = 0, chain.START, check_macs
+        self.count = 0
+        self.mac = chain.START
+        self._check_macs = check_macs
 
     def follow(self, event: Document) -> None:
         self.count += 1
@@ -36,7 +38,7 @@ class _Follower:
 
 
 def verify_stored() -> int:
-    """Return the number of events."""
+    """Verify the stored chain against its checkpoints, and return the number of events."""
     follower = _Follower()
     for event in chain.in_order(AuditEvent.objects.all()):
         try:
@@ -71,8 +73,13 @@ def _compare_checkpoints(checkpoints: Iterator[Document]) -> None:
 
 
 def verify_export(lines: Iterable[str], *, public_key: str | None = None) -> int:
-    """Return the number of events. With a public key alone, a change shows but cannot be placed."""
-    follower, content, ending = _Follower(check_macs=public_key is None), hashlib.sha256(), None
+    """Verify a JSONL export, and return the number of events.
+
+    With only a public key, a change is detected, but the changed event cannot be named.
+    """
+    follower = _Follower(check_macs=public_key is None)
+    content = hashlib.sha256()
+    ending = None
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue

@@ -1,4 +1,4 @@
-"""An event's details, for people."""
+"""Puts an audit event's details into words."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def in_words(value: Any) -> str:
 
 
 def until_in_words(until: datetime) -> str:
-    """What lasts until midnight is known by its last day, which is the one that was chosen."""
+    """Put an approval's end into words. An end at midnight is shown as the day before, which the officer chose."""
     local = timezone.localtime(until)
     if local.time() == time.min:
         return date_format(local.date() - timedelta(days=1))
@@ -67,7 +67,7 @@ def facts_of(event: AuditEvent) -> dict[str, str]:
 
 
 def details_of(event: AuditEvent, *, leaving_out: tuple[str, ...] = ()) -> str:
-    """A line for each group of changes, such as one table's rules."""
+    """Return a line for each group of changes, such as one table's rules."""
     groups = defaultdict(list)
     for change in changes_of(event):
         group, _, name = change.what.rpartition(" / ")

@@ -1,1 +1,1 @@
-"""Tables for auditors: on a page, as CSV and as PDF."""
+"""Builds the tables for auditors: on a page, as CSV and as PDF."""

@@ -1,4 +1,4 @@
-"""What a document is made of. It needs no PDF library, which is loaded only when one is drawn."""
+"""Defines the blocks of a PDF document, apart from the PDF library, which is loaded only when one is drawn."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Table:
     widths: Sequence[float]
     rows: Iterable[Sequence[object]]
     header: Sequence[str] = ()
-    """Repeated on each page. Without one, the first column holds labels."""
+    """The header is repeated on each page. Without one, the first column holds labels."""
 
 
 Block = Heading | Table | str

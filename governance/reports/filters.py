@@ -1,4 +1,4 @@
-"""The filters that every report has, on its page and in the API."""
+"""Provides the filters that every report has, on its page and in the API."""
 
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
@@ -26,7 +26,7 @@ def end_of(day: date) -> datetime:
 
 
 class Choice(forms.ChoiceField):
-    """A filter with few values, which it takes in any letter case."""
+    """This filter has few values, and takes them in any letter case."""
 
     def __init__(self, choices: Mapping[str, Any]) -> None:
         super().__init__(required=False, choices={"": "Any", **choices})
@@ -44,7 +44,8 @@ class ReportFilter(forms.Form):
     user = forms.CharField(required=False, widget=forms.TextInput({"list": "users"}))
 
     def clean(self) -> None:
-        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        since = self.cleaned_data.get("since")
+        until = self.cleaned_data.get("until")
         if since and until and since > until:
             raise forms.ValidationError("The period ends before it begins. Swap the two dates.")
 
@@ -57,7 +58,10 @@ class ReportFilter(forms.Form):
         return since & (Q(**{f"{field}__lt": end_of(self.given["until"])}) if "until" in self.given else Q())
 
     def equal(self, name: str, *fields: str) -> Q:
-        """Any of the fields has the value that was given, if one was, in any letter case."""
+        """Match the rows where any of `fields` has the filter's value, in any letter case.
+
+        An empty filter matches all.
+        """
         if name not in self.given:
             return Q()
         # The database's own comparison would use no index, and SQLite's knows only ASCII.
@@ -81,5 +85,5 @@ _KNOWN: dict[str, Callable[[], list[str]]] = {
 
 
 def suggestions() -> dict[str, list[str]]:
-    """What the filters' fields offer."""
+    """Return the values that the filters' fields suggest."""
     return {f"{name}s": known() for name, known in _KNOWN.items()}

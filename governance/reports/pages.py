@@ -13,9 +13,16 @@ from reportlab.pdfgen.canvas import Canvas
 
 from governance.reports.blocks import Block, Heading, Table
 
-PLAIN, BOLD = "figo", "figbo"
-_MARGIN, _SIZE, _LEADING, _PADDING = 42, 8.5, 11.5, 3.5
-_INK, _QUIET, _ACCENT, _RULE = "#17212b", "#566372", "#0b6b63", "#d5dce3"
+PLAIN = "figo"
+BOLD = "figbo"
+_MARGIN = 42
+_SIZE = 8.5
+_LEADING = 11.5
+_PADDING = 3.5
+_INK = "#17212b"
+_QUIET = "#566372"
+_ACCENT = "#0b6b63"
+_RULE = "#d5dce3"
 # Spelling each stream in ASCII is slow, and no reader needs it.
 rl_config.useA85 = False  # type: ignore[attr-defined]
 
@@ -35,12 +42,14 @@ def _width(text: str, font: str, size: float) -> float:
 
 
 def wrap(text: str, width: float, font: str = PLAIN, size: float = _SIZE) -> list[str]:
-    """A character that the font lacks is spelt by its number, so that nothing is lost."""
-    known, lines = _known_characters(), []
+    """Break text into lines. A character that the font lacks is spelt by its number, so that nothing is lost."""
+    known = _known_characters()
+    lines = []
     for paragraph in text.splitlines() or [""]:
         if not known.issuperset(paragraph):
             paragraph = "".join(c if c in known else " " if c.isspace() else f"[U+{ord(c):04X}]" for c in paragraph)
-        line, used = "", 0.0
+        line = ""
+        used = 0.0
         for word in paragraph.split(" "):
             fits = _width(word, font, size) <= width
             for number, piece in enumerate([word] if fits else word):
@@ -48,9 +57,11 @@ def wrap(text: str, width: float, font: str = PLAIN, size: float = _SIZE) -> lis
                 needed = _width(gap, font, size) + _width(piece, font, size)
                 if line and used + needed > width:
                     lines.append(line)
-                    line, used = piece, _width(piece, font, size)
+                    line = piece
+                    used = _width(piece, font, size)
                 else:
-                    line, used = line + gap + piece, used + needed
+                    line = line + gap + piece
+                    used = used + needed
         lines.append(line)
     return lines
 
@@ -58,7 +69,8 @@ def wrap(text: str, width: float, font: str = PLAIN, size: float = _SIZE) -> lis
 class Pages:
     def __init__(self, title: str, footer: str, *, wide: bool) -> None:
         self._size = landscape(A4) if wide else A4
-        self._width, self._number = self._size[0] - 2 * _MARGIN, 1
+        self._width = self._size[0] - 2 * _MARGIN
+        self._number = 1
         self._footer = wrap(footer, self._width - 60)[0]
         self._canvas = Canvas(io.BytesIO(), self._size, initialFontName=PLAIN, lang="en")
         self._canvas.setTitle(title)
@@ -94,10 +106,12 @@ class Pages:
 
     def _row(self, table: Table, cells: Sequence[str], *, is_header: bool = False) -> None:
         widths = [self._width * share / sum(table.widths) for share in table.widths]
-        font, has_labels = BOLD if is_header else PLAIN, len(widths) > 1 and not table.header
+        font = BOLD if is_header else PLAIN
+        has_labels = len(widths) > 1 and not table.header
         columns = [wrap(cell, width - 8, font) for cell, width in zip(cells, widths, strict=True)]
         while any(columns):
-            room, height = int((self._y - _MARGIN - 2 * _PADDING) // _LEADING), max(map(len, columns))
+            room = int((self._y - _MARGIN - 2 * _PADDING) // _LEADING)
+            height = max(map(len, columns))
             if room < min(height, 8):  # a taller row is split between pages
                 self._turn()
                 if not is_header:

@@ -14,7 +14,7 @@ _SIGNATURE = re.compile(rb"%maskgov-signature (\{[^\n]*\})\n(startxref\n(\d+)\n%
 
 
 def signed_pdf(title: str, blocks: Iterable[Block], *, footer: str, wide: bool = False) -> bytes:
-    """The signature is a comment before the last three lines, and covers every other byte."""
+    """Draw and sign a PDF. The signature is a comment before the last three lines, and covers every other byte."""
     content = Pages(title, footer, wide=wide).draw(blocks)
     statement = signatures.signed({"pdf_sha256": hashlib.sha256(content).hexdigest()})
     comment = f"%maskgov-signature {canonical_json(statement)}\n".encode()
@@ -23,7 +23,8 @@ def signed_pdf(title: str, blocks: Iterable[Block], *, footer: str, wide: bool =
 
 
 def is_signed_pdf(content: bytes, public_key: str) -> bool:
-    if not (found := _SIGNATURE.search(content, max(len(content) - 1024, 0))):
+    found = _SIGNATURE.search(content, max(len(content) - 1024, 0))
+    if not found:
         return False
     try:
         statement = json.loads(found[1])

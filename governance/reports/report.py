@@ -1,4 +1,4 @@
-"""What a report declares, and its export."""
+"""Defines a report, and exports one as CSV or PDF."""
 
 import csv
 import io
@@ -46,7 +46,7 @@ class Report:
     title: str
     description: str
     columns: Mapping[str, float]
-    """Each heading, with its share of a PDF page's width."""
+    """This maps each heading to its share of a PDF page's width."""
     filters: type[ReportFilter]
     rows: Callable[[Any], Iterable[Row]]
 
@@ -116,7 +116,7 @@ def report_pdf(report: Report, facts: list[Row], rows: Iterable[Row]) -> bytes:
 
 
 def csv_lines(header: Row, rows: Iterable[Row]) -> Iterator[str]:
-    """In chunks, after a byte-order mark, without which Excel misreads accents."""
+    """Yield CSV text in chunks, after a byte-order mark, without which Excel misreads accents."""
     chunk = io.StringIO("\ufeff")
     chunk.seek(1)
     writer = csv.writer(chunk)
@@ -131,6 +131,6 @@ def csv_lines(header: Row, rows: Iterable[Row]) -> Iterator[str]:
 
 
 def _as_text(cell: object) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """Return a cell as text. One that starts like a formula gets an apostrophe, so that no spreadsheet runs it."""
     text = chain.timestamp(cell) if isinstance(cell, datetime) else in_words(cell)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,4 +1,4 @@
-"""Who holds which role."""
+"""Reports who holds which role."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def _way_in(user: User, *, signs_on: bool, has_code: bool) -> str:
 
 
 def _rows(form: RolesFilter) -> Iterator[Row]:
-    """One row for each stretch of time in which an active user held a role, from the audit trail."""
+    """Yield a row for each stretch of time in which an active user held a role, from the audit trail."""
     users = {f"user:{user.username}": user for user in User.objects.filter(form.equal("user", "username"))}
     with_codes = set(Authenticator.objects.values_list("user", flat=True))
     signing_on = set(SocialAccount.objects.values_list("user", flat=True))
@@ -40,12 +40,14 @@ def _rows(form: RolesFilter) -> Iterator[Row]:
             elif given := held.pop((event.subject, role), None):
                 stretches.append((event.subject, role, given, event))
     stretches += [(subject, role, given, None) for (subject, role), given in held.items()]
-    since, until = form.given.get("since"), form.given.get("until")
+    since = form.given.get("since")
+    until = form.given.get("until")
     for subject, role, given, ended in sorted(stretches, key=lambda stretch: stretch[:2]):
         in_period = (not until or given.at < end_of(until)) and (
             not ended or (ended.at >= start_of(since) if since else bool(until))
         )
-        if in_period and (user := users.get(subject)) and form.given.get("role", role) == role:
+        user = users.get(subject)
+        if in_period and user and form.given.get("role", role) == role:
             way_in = _way_in(user, signs_on=user.pk in signing_on, has_code=user.pk in with_codes)
             by = given.actor or ("the sign-on provider" if given.door == "admin" else "the server's shell")
             yield (

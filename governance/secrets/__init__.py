@@ -1,1 +1,1 @@
-"""Passwords and keys: encrypted in the database, or kept in a variable or a vault."""
+"""Keeps passwords and keys, either encrypted in the database or as references to a variable or a vault."""

@@ -1,4 +1,4 @@
-"""Names of secrets that are kept elsewhere: `env:VARIABLE` and `keyvault:URL`."""
+"""Reads references to secrets that are kept elsewhere: `env:VARIABLE` and `keyvault:URL`."""
 
 import os
 import re
@@ -18,28 +18,31 @@ def _parse(reference: str) -> VaultSecret | str:
         if not re.fullmatch(r"MASKGOV_SECRET_[A-Z0-9_]+", rest):
             raise Refusal("A secret may refer only to a variable named like env:MASKGOV_SECRET_PROD.")
         return rest
-    if kind != "keyvault" or not (secret := VaultSecret.at(rest)):
+    secret = VaultSecret.at(rest) if kind == "keyvault" else None
+    if not secret:
         raise Refusal(f"A reference must look like {EXAMPLE}, with or without a version, or env:MASKGOV_SECRET_PROD.")
     return secret
 
 
 def checked(reference: str) -> str:
-    """In its one spelling."""
-    if isinstance(place := _parse(reference), str):
+    """Return the reference in its canonical spelling, or refuse it if it is malformed or its vault is not allowed."""
+    place = _parse(reference)
+    if isinstance(place, str):
         return f"env:{place}"
     place.check_listed()
     return str(place)
 
 
 def secret_named_by(reference: str) -> str:
-    """The same for every version."""
+    """Return the reference without its version, so that all versions of a secret have one name."""
     place = _parse(reference)
     return f"env:{place}" if isinstance(place, str) else str(replace(place, version=""))
 
 
 def fetch(reference: str) -> str:
-    """It asks for no tie. Whatever a user named goes through `sealing.unseal`."""
-    if isinstance(place := _parse(reference), VaultSecret):
+    """Return the secret without checking for a tie. A reference that a user gave must go through `sealing.unseal`."""
+    place = _parse(reference)
+    if isinstance(place, VaultSecret):
         return place.fetch()
     if place not in os.environ:
         raise Refusal(f"{place} is not set where maskgov runs. Set it and restart maskgov.")

@@ -20,11 +20,11 @@ _FORMAT = "v1:"
 _NONCE_BYTES = 12
 _SHORTEST_KEY = 32
 _answers: ContextVar[dict[str, str | Refusal]] = ContextVar("answers")
-"""It holds, by reference, what `fetched_ahead` got."""
+"""This holds, by reference, the secrets and refusals that `fetched_ahead` got."""
 
 
 def seal(secret: str, *, purpose: str, master_key: str = "") -> str:
-    """A reference is stored in place of its secret. A sealed secret opens only for the same purpose."""
+    """Return what to store for a secret: a reference as it is, or else a ciphertext that opens only for `purpose`."""
     if is_reference(secret):
         ties.check_holds_no_key(secret)
         return references.checked(secret)
@@ -36,7 +36,7 @@ def seal(secret: str, *, purpose: str, master_key: str = "") -> str:
 
 
 def unseal(sealed: str, *, purpose: str, server: str = "", master_key: str = "") -> str:
-    """The secret, to be sent to `server`. A reference must be tied to that or, without one, to the purpose."""
+    """Return the secret. A reference must be tied to `server` or, if none is given, to the purpose."""
     if is_reference(sealed):
         ties.check_tie(sealed, server or f"@{purpose}")
         answer = _answers.get({}).get(sealed)
@@ -83,7 +83,7 @@ def _answer_to(reference: str) -> str | Refusal:
 
 
 def reseal(sealed: str, new_key: str, *, purpose: str) -> str:
-    """One that is under the new key already, after an interrupted rotation, stays."""
+    """Seal a secret under the new master key, unless an interrupted rotation has done so already."""
     if is_reference(sealed):
         return sealed
     try:
@@ -100,10 +100,11 @@ def _cipher(master_key: str) -> AESGCM:
 
 @cache
 def _fetched(reference: str) -> str:
-    """Once for each process, so that a vault's outage stops no log-in."""
+    """Fetch the master key from its vault, only once for each process, so that an outage stops no log-in."""
     problems = Problems()
     with collecting(problems, "The master key"):
-        if len(key := references.fetch(reference).strip()) >= _SHORTEST_KEY:
+        key = references.fetch(reference).strip()
+        if len(key) >= _SHORTEST_KEY:
             return key
         raise Refusal(f"Its secret has fewer than {_SHORTEST_KEY} characters. Put a longer one in the vault.")
     raise problems.refusal()

@@ -1,4 +1,7 @@
-"""Who may be sent a referenced secret. Otherwise, naming it on a server of one's own would be a way to read it."""
+"""A tie allows a referenced secret to be sent to one server.
+
+Without ties, a user could read a secret by naming it in a connection to a server of their own.
+"""
 
 import os
 from collections.abc import Iterable
@@ -34,7 +37,8 @@ class Tie(models.Model):
 
 
 def operators_ties() -> set[tuple[str, str]]:
-    ties, problems = set(), Problems()
+    ties = set()
+    problems = Problems()
     for entry in settings.MASKGOV_TIES:
         reference, _, server = entry.rpartition("=")
         with collecting(problems):
@@ -76,13 +80,13 @@ def check_tie(reference: str, server: str) -> None:
 
 
 def untied(references: Iterable[str], server: str, ties: set[tuple[str, str]]) -> list[str]:
-    """Sealed secrets among them need no tie."""
+    """Return the referenced secrets that are not tied to the server. Sealed secrets need no tie."""
     secrets = dict.fromkeys(map(secret_named_by, filter(is_reference, references)))
     return [secret for secret in secrets if (secret, server.lower()) not in ties]
 
 
 def reserve_for_keys(reference: str) -> None:
-    """For good, since a retired key still unmasks old copies."""
+    """Reserve a secret for masking keys. This is permanent, since a retired key still unmasks old copies."""
     secret = secret_named_by(reference)
     if _is_master_key(secret) or any(tied == secret and server != KEYS for tied, server in all_ties()):
         raise Refusal(f"{secret} is the master key, or is tied to a host. Give the masking key a secret of its own.")
@@ -91,7 +95,7 @@ def reserve_for_keys(reference: str) -> None:
 
 @audited()
 def approve_ties(*, actor: User, secrets: Iterable[str], server: str, asked_by: models.Model) -> None:
-    """`asked_by` is what names the secrets and the server, such as a connection."""
+    """Tie the secrets to the server. `asked_by` is the object that names them, such as a connection."""
     require(actor, Permission.DECIDE_RUN)
     if any(map(actor.is_named, edits.Authorship().since_any_approval(subject_of(asked_by)))):
         raise Forbidden(f"You edited {asked_by}, so another officer must approve where its secrets go.")

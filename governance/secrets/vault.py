@@ -25,7 +25,7 @@ _ADDRESS = re.compile(
 
 @dataclass(frozen=True)
 class VaultSecret:
-    """In lower case, since a vault ignores the case of names."""
+    """This is a secret's address in a vault. It is in lower case, since a vault ignores the case of names."""
 
     host: str
     name: str
@@ -109,7 +109,8 @@ class VaultSecret:
         causes = {
             403: f"{place} does not let maskgov read {self.name}. Give maskgov's identity the role Key Vault Secrets "
             "User, and check the vault's firewall and that the secret is enabled.",
-            404: f"{place} has no secret {self.name}{' of that version' * bool(self.version)}. Correct the reference.",
+            404: f"{place} has no secret {self.name}{' of that version' if self.version else ''}. "
+            "Correct the reference.",
         }
         return Refusal(causes.get(status, self._not_a_vault))
 
@@ -119,19 +120,19 @@ def _is_busy(status: int) -> bool:
 
 
 def _no_waiting() -> dict[str, Any]:
-    """Someone is waiting, or a run will try again by itself."""
+    """Return the SDK's options for no retries: someone is waiting, or a run will try again by itself."""
     return {"retry_total": 0, "connection_timeout": socket_seconds(), "read_timeout": socket_seconds()}
 
 
 def _raise_if_busy(exchange: Any) -> None:
-    """The SDK would report a log-in service's outage as a refused log-in, without its status."""
+    """Raise the status of a log-in service's outage, which the SDK would report as a refused log-in."""
     if _is_busy(exchange.http_response.status_code):
         exchange.http_response.raise_for_status()
 
 
 @cache
 def _credential(login: str) -> "TokenCredential":
-    """Never a chain of guesses: the machine's own identity is used only if the operator chose it."""
+    """Return the one credential that the operator chose. The machine's own identity is never tried as a fallback."""
     from azure import identity
 
     try:

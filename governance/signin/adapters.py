@@ -23,7 +23,7 @@ from governance.signin import lockout, provider
 
 @contextmanager
 def guarded(secret: str, name: str) -> Iterator[None]:
-    """Counts a try at a secret, unless the form's check inside passes."""
+    """Count a try at a secret, and clear the count if the check inside the block passes."""
     try:
         lockout.count_attempt(secret, name)
     except LockedOut as refusal:
@@ -40,7 +40,7 @@ class AccountAdapter(DefaultAccountAdapter):
         return False
 
     def add_message(self, *args: Any, **kwargs: Any) -> None:
-        """Each page shows its own state."""
+        """Show none of allauth's messages, because each page shows its own state."""
 
     def authenticate(self, request: HttpRequest, **credentials: Any) -> Any:
         with guarded("password", credentials.get("username", "")):
@@ -66,11 +66,13 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
         if sociallogin.state.get("process", "login") != "login":
             raise Forbidden("Single sign-on cannot be added to an account that has a password.")
         data = sociallogin.account.extra_data
-        token, userinfo = data.get("id_token", {}), data.get("userinfo", {})
+        token = data.get("id_token", {})
+        userinfo = data.get("userinfo", {})
         if token and userinfo and token.get("sub") != userinfo.get("sub"):
             raise Forbidden("The sign-on provider's answers are about two different people. Try again.")
         claims = token | userinfo
-        roles, known = _roles_for(claims), sociallogin.user if sociallogin.is_existing else None
+        roles = _roles_for(claims)
+        known = sociallogin.user if sociallogin.is_existing else None
         email = str(claims.get("email") or "")
         name = known.username if known else str(claims.get("preferred_username") or email or claims["sub"])
         problem = "" if roles else "None of your groups has a role in maskgov. Ask to be added to one."

@@ -1,4 +1,4 @@
-"""The forms that ask for a secret, each behind the lock-out."""
+"""Provides the forms that ask for a secret, each behind the lock-out."""
 
 from allauth.mfa.base import forms as mfa
 from django.contrib.auth import forms as auth

@@ -1,4 +1,4 @@
-"""Stops guessing. The counts are in the database, so they hold across processes and restarts."""
+"""Locks out those who guess secrets. The counts are in the database, so they hold across processes and restarts."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -17,7 +17,7 @@ _USERS_SECRETS = ("password", "code")
 
 
 def _key(secret: str, name: str) -> str:
-    """Hashed, because people type passwords into the name field."""
+    """Return the counter's key, which is hashed because people type passwords into the name field."""
     return salted_hmac("lockout", f"{secret}:{name.casefold()}", algorithm="sha256").hexdigest()
 
 

@@ -17,7 +17,7 @@ _NAME = "The sign-on provider"
 
 
 class Session(requests.Session):
-    """It raises refusals, because allauth would show one page for every error of `requests`."""
+    """This session raises refusals, because allauth would show the same page for every error of `requests`."""
 
     def request(self, *args: Any, **kwargs: Any) -> requests.Response:
         kwargs["timeout"] = socket_seconds()

@@ -18,7 +18,8 @@ class SessionRules(MiddlewareMixin):
         if not request.user.is_authenticated:
             return None
         now = time.time()
-        began, seen = request.session.setdefault("began", now), request.session.setdefault("seen", now)
+        began = request.session.setdefault("began", now)
+        seen = request.session.setdefault("seen", now)
         if now - began > settings.SESSION_COOKIE_AGE or now - seen > settings.MASKGOV_IDLE_MINUTES * 60:
             auth.logout(request)
             messages.info(request, "Your session has ended. Log in again.")

@@ -1,4 +1,4 @@
-"""API tokens: made by their own user, stored hashed, and never without an end."""
+"""Issues, revokes and recognises API tokens. They are made by their own user, stored hashed, and always expire."""
 
 import hashlib
 import hmac
@@ -14,7 +14,8 @@ from governance.models import Token, User
 from governance.roles import Permission, may
 from governance.signin import lockout
 
-USUAL_DAYS, MOST_DAYS = 90, 365
+USUAL_DAYS = 90
+MOST_DAYS = 365
 _FORM = re.compile(r"mg_([0-9a-f]{16})_[0-9a-f]{48}")
 _MOST_UNKNOWN_TOKENS = 20
 
@@ -26,7 +27,8 @@ def issue_token(
     """Return the token's record and its text, which is not stored."""
     if not 1 <= days <= MOST_DAYS:
         raise Refusal(f"A token lasts from 1 to {MOST_DAYS} days.")
-    public_id, expires_at = secrets.token_hex(8), timezone.now() + timedelta(days=days)
+    public_id = secrets.token_hex(8)
+    expires_at = timezone.now() + timedelta(days=days)
     text = f"mg_{public_id}_{secrets.token_hex(24)}"
     token = Token.objects.create(
         user=user,
@@ -41,7 +43,7 @@ def issue_token(
 
 @audited()
 def revoke_token(*, actor: User | None, token: Token, reason: str = "") -> None:
-    """Without an actor, this is the operator at the server's shell."""
+    """Revoke a token. Without an actor, the operator at the server's shell is doing it."""
     if actor and actor != token.user and not may(actor, Permission.MANAGE_USERS):
         raise Forbidden("Only its owner or an admin can revoke a token.")
     deleted, _ = Token.objects.filter(pk=token.pk).delete()
@@ -52,7 +54,10 @@ def revoke_token(*, actor: User | None, token: Token, reason: str = "") -> None:
 
 
 def recognise(text: str, address: str) -> Token:
-    """Guesses lock the token that they aim at. An address, which clients may share, locks no good token."""
+    """Return the token with this text, or refuse.
+
+    Wrong guesses lock the token that they aim at. A locked address, which clients may share, blocks no good token.
+    """
     form = _FORM.fullmatch(text)
     token = Token.objects.select_related("user").filter(public_id=form[1]).first() if form else None
     if token and lockout.is_locked("token", token.public_id):

@@ -1,4 +1,4 @@
-"""Only the parts of django-allauth that maskgov uses: nobody signs up or resets a password by e-mail."""
+"""Routes only the parts of django-allauth that maskgov uses: nobody signs up or resets a password by e-mail."""
 
 from allauth.account import views as account
 from allauth.mfa.base import views as mfa

@@ -1,4 +1,4 @@
-"""Form fields whose value is a list or a mapping."""
+"""Provides form fields whose value is a list or a mapping."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ class ListField(LinesField):
 
 
 class YamlField(forms.CharField):
-    """A mapping, typed as in a policy. With `may_be_none`, an empty field is None, which differs from {}."""
+    """This field takes a mapping, typed as in a policy. With `may_be_none`, an empty field is None rather than {}."""
 
     def __init__(self, *, rows: int = 2, may_be_none: bool = False, **options: Any) -> None:
         super().__init__(required=False, widget=forms.Textarea({"rows": rows, "spellcheck": "false"}), **options)

@@ -1,3 +1,5 @@
+"""Notes the door that each request came through, and shows refusals as pages."""
+
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -16,7 +18,7 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def door_middleware(get_response: View) -> View:
-    """Tells the audit trail which door a change came through."""
+    """Tell the audit trail whether a change came through the API or the admin."""
 
     def respond(request: HttpRequest) -> HttpResponse:
         with through(Door.API if request.path.startswith("/api/") else Door.ADMIN):
@@ -34,10 +36,10 @@ def _page_above(path: str) -> str:
 
 
 class RefusalPages(MiddlewareMixin):
-    """Shows a refusal that no view has handled as a page that gives the reason."""
+    """This shows a refusal that no view has handled as a page that gives the reason."""
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        """A button's address is opened from the history, or after a log-in that came in between."""
+        """Redirect a GET of a button's address, which happens from the browser's history or after a log-in."""
         is_page = request.path.startswith(("/admin/", "/accounts/"))
         if response.status_code != HTTPStatus.METHOD_NOT_ALLOWED or request.method != "GET" or not is_page:
             return response

@@ -1,4 +1,4 @@
-"""What the admin's pages share: permissions from the role table, and changes made only by services."""
+"""Provides the bases of the admin's pages, which take permissions from the role table and save through services."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -29,7 +29,7 @@ from governance.web.typed_secrets import keep_typed_secrets, restore_typed_secre
 
 Shown = TypeVar("Shown", bound=models.Model)
 _NOT_SAVED = "maskgov.not_saved"
-"""In a request's META, the problems with which its form is drawn again."""
+"""Under this key, a request's META holds the problems with which its form is drawn again."""
 
 
 def url_of(instance: models.Model, view: str = "change") -> str:
@@ -78,7 +78,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
         return [url for url in super().get_urls() if str(url.name).rpartition("_")[2] in self.stock_pages]
 
     def route(self, pattern: str, view: Callable[..., HttpResponseBase], *, methods: str = "GET") -> URLPattern:
-        """A page named after its method. Whoever may not see the model may not open it."""
+        """Route a page under its method's name. Only those who may see the model may open it."""
 
         @require_http_methods(methods.split())
         def guarded(request: HttpRequest, pk: int | None = None) -> HttpResponseBase:
@@ -97,7 +97,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
 
 
 class ServiceAdmin(ReadOnlyAdmin[Shown]):
-    """Hands its form to a service, and shows the service's refusal as the form's errors."""
+    """This admin hands its form to a service, and shows the service's refusal as the form's errors."""
 
     change_permission: Permission | None
     permanent_fields: tuple[str, ...] = ("name",)
@@ -118,11 +118,11 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         raise Refusal("This form can only be saved.")
 
     def panel(self, request: HttpRequest, instance: Shown) -> dict[str, Any]:
-        """More context for the page of a saved object."""
+        """Return more context for the page of a saved object."""
         return {}
 
     def unshown(self, instance: Shown) -> State:
-        """What is stored behind each field that is drawn empty, such as a password."""
+        """Return what is stored behind each field that is drawn empty, such as a password."""
         return {}
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -138,7 +138,7 @@ class ServiceAdmin(ReadOnlyAdmin[Shown]):
         return (*self.readonly_fields, *(self.permanent_fields if obj else ()))
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> forms.Field | None:
-        """Plain widgets: the admin's own bring pop-ups and jQuery."""
+        """Use plain widgets, because the admin's own bring pop-ups and jQuery."""
         field: forms.Field | None = db_field.formfield(**kwargs)
         return field
 

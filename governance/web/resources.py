@@ -1,4 +1,4 @@
-"""The bases of the API's resources."""
+"""Provides the base classes of the API's resources."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
@@ -38,7 +38,7 @@ def filter_parameters(filters: type[ReportFilter]) -> list[OpenApiParameter]:
 
 
 def downloads(*formats: str, filters: type[ReportFilter] | None = None, **more: Any) -> Callable[[Any], Any]:
-    """Describes a call that answers with a file."""
+    """Describe, for the schema, a call that answers with a file."""
     parameters = [
         OpenApiParameter("format", enum=formats, default=formats[0]),
         *(filter_parameters(filters) if filters else ()),
@@ -64,7 +64,8 @@ class EditableResource(Resource[Listed]):
 
     spec: ClassVar[type[BaseModel]]
     save: ClassVar[Callable[..., tuple[Any, bool]]]
-    lookup_field, lookup_value_converter = "name", "str"
+    lookup_field = "name"
+    lookup_value_converter = "str"
 
     def __init_subclass__(cls) -> None:
         for name, status in (("create", 201), ("update", 200)) if hasattr(cls, "spec") else ():

@@ -1,4 +1,4 @@
-"""How the REST API authenticates, pages and refuses. Django REST framework's settings name these."""
+"""Sets how the REST API authenticates, pages and refuses. Django REST framework's settings name these classes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -42,7 +42,9 @@ class RolePermission(permissions.IsAuthenticated):
 
 
 class Paging(pagination.PageNumberPagination):
-    page_size, max_page_size, page_size_query_param = 100, 1000, "page_size"
+    page_size = 100
+    max_page_size = 1000
+    page_size_query_param = "page_size"
 
 
 class AlwaysJson(negotiation.DefaultContentNegotiation):

@@ -1,4 +1,4 @@
-"""What the admin, the API and the commands share."""
+"""Provides helpers that the admin, the API and the commands share."""
 
 from contextlib import suppress
 from typing import TypeVar, cast

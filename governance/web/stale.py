@@ -18,7 +18,7 @@ from governance.errors import Conflict, listing
 from governance.models import AuditEvent
 
 FINGERPRINT = "fingerprint"
-"""The name of the hidden input, which `parts/fingerprint.html` draws."""
+"""This is the name of the hidden input that `parts/fingerprint.html` draws."""
 _MOST_NAMED = 20
 
 
@@ -28,7 +28,7 @@ class _Fingerprint(BaseModel):
 
 
 class Stale(Conflict):
-    """Draw the page again from `merged` and `fingerprint`. A save from that page goes through."""
+    """A save came from an outdated page. Draw it again from `merged` and `fingerprint`, and it can be saved."""
 
     def __init__(self, *problems: str, merged: State, fingerprint: str) -> None:
         super().__init__(*problems)
@@ -37,9 +37,9 @@ class Stale(Conflict):
 
 
 def fingerprint_of(stored: State) -> str:
-    """A page that is drawn again after any other refusal keeps the fingerprint that was posted."""
+    """Return the fingerprint of the stored values. A page that is redrawn after another refusal keeps its old one."""
     last_event = AuditEvent.objects.values_list("sequence", flat=True).first() or 0
-    digests = {name: digest for name, value in stored.items() if (digest := _digest(name, value))}
+    digests = {name: _digest(name, value) for name, value in stored.items() if value is not None}
     return _Fingerprint(last_event=last_event, digests=digests).model_dump_json()
 
 
@@ -74,7 +74,8 @@ def refuse_if_stale(
     except ValidationError:
         raise Conflict("This page is damaged. Open it again.") from None
     merged = dict(typed)
-    clashes, taken = [], []
+    clashes = []
+    taken = []
     for name in stored | typed:
         before = drawn.digests.get(name)
         theirs = _digest(name, stored.get(name))

@@ -14,7 +14,7 @@ from governance.web.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_s
 
 
 def _plain(field: forms.BoundField, value: Any) -> str | None:
-    """A value reads the same whether it was drawn or posted."""
+    """Return a field's value as text that is the same whether it was drawn or posted."""
     if field.widget_type == "checkbox":
         return "on" if value else None
     return None if value is None else str(value).replace("\r\n", "\n").strip(" \n") or None
@@ -40,7 +40,7 @@ def _put(data: QueryDict, name: str, value: str | None) -> None:
 
 
 class _Control(ABC):
-    """A part of a form, as entries that two people can change apart from each other."""
+    """A control presents a part of a form as entries, which two people can change independently."""
 
     @abstractmethod
     def stored(self) -> State: ...
@@ -152,7 +152,10 @@ def _control_of(field: forms.BoundField, unshown: State) -> _Control:
 
 
 class FormGuard:
-    """Takes unbound forms, drawn from what is stored. `unshown` has what lies behind fields that are drawn empty."""
+    """This guards a page against stale saves.
+
+    It takes unbound forms, drawn from what is stored. `unshown` has what lies behind fields that are drawn empty.
+    """
 
     def __init__(
         self,

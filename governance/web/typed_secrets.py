@@ -9,11 +9,11 @@ from governance.errors import Refusal
 from governance.secrets.sealing import seal, unseal
 
 _PREFIX = "kept-"
-"""Of the tick box that `parts/field.html` draws."""
+"""The name of the tick box that `parts/field.html` draws starts with this."""
 
 
 def _purpose(request: HttpRequest, name: str) -> str:
-    """It opens only in the same log-in, on the same page and for the same field."""
+    """Return a purpose under which the secret opens only in the same session, page and field."""
     return f"typed {request.session.session_key} {request.path} {name}"
 
 
@@ -26,7 +26,7 @@ def keep_typed_secrets(request: HttpRequest, form: forms.BaseForm) -> None:
 
 
 def restore_typed_secrets(request: HttpRequest) -> None:
-    """Put each into `request.POST`, unless another was typed in its place."""
+    """Put each kept secret back into `request.POST`, unless another was typed in its place."""
     data = request.POST.copy()
     for kept in request.POST:
         name = kept.removeprefix(_PREFIX)

@@ -1,1 +1,1 @@
-"""The home page."""
+"""Builds the home page."""

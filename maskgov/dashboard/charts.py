@@ -1,4 +1,4 @@
-"""Charts as tables of bars, which read as well aloud as they look."""
+"""Builds the home page's charts as tables of bars, which a screen reader can read too."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -13,7 +13,8 @@ from governance.reports.filters import start_of
 from rules.discovery.demands import keeps_unexamined
 from runs.models import Run, State
 
-_WEEKS, _MOST_SOURCES = 8, 12
+_WEEKS = 8
+_MOST_SOURCES = 12
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ class Chart:
 
     @property
     def bars(self) -> list[tuple[str, str, list[tuple[Series, int, int]]]]:
-        """Each label, its figures in words, and its segments with their start and width in thousandths."""
-        longest, bars = max(map(sum, self.counts.values()), default=0) or 1, []
+        """Return each bar's label, its figures in words, and its segments with their start and width in thousandths."""
+        longest = max(map(sum, self.counts.values()), default=0) or 1
+        bars = []
         for label, counts in self.counts.items():
             edges = [1000 * sum(counts[:number]) // longest for number in range(len(counts) + 1)]
             segments = [

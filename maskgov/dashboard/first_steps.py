@@ -1,4 +1,4 @@
-"""What a new installation shows until its first run is requested."""
+"""Lists the steps that a new installation shows until its first run is requested."""
 
 from dataclasses import dataclass
 
@@ -18,9 +18,17 @@ class Step:
 
 
 def first_steps() -> list[Step]:
-    source, job = Connection.objects.filter(role=Side.SOURCE).first(), Job.objects.first()
-    add_connection, add_job = reverse("admin:connections_connection_add"), reverse("admin:runs_job_add")
+    source = Connection.objects.filter(role=Side.SOURCE).first()
+    job = Job.objects.first()
+    add_connection = reverse("admin:connections_connection_add")
+    add_job = reverse("admin:runs_job_add")
     ruleset = Ruleset.objects.only("pk").first()
+    if ruleset:
+        rules_page = url_of(ruleset)
+    elif source:
+        rules_page = url_of(source, "inventory")
+    else:
+        rules_page = reverse("admin:rules_ruleset_add")
     return [
         Step("Add the source that you want to copy", f"{add_connection}?role=source", source is not None),
         Step(
@@ -33,15 +41,7 @@ def first_steps() -> list[Step]:
             f"{add_connection}?role=target",
             Connection.objects.filter(role=Side.TARGET).exists(),
         ),
-        Step(
-            "Give each column a rule",
-            url_of(ruleset)
-            if ruleset
-            else url_of(source, "inventory")
-            if source
-            else reverse("admin:rules_ruleset_add"),
-            Ruleset.objects.exclude(tables={}).exists(),
-        ),
+        Step("Give each column a rule", rules_page, Ruleset.objects.exclude(tables={}).exists()),
         Step("Create a job", add_job, job is not None),
         Step("Request a run, for an officer to approve", url_of(job) if job else add_job, is_done=False),
     ]

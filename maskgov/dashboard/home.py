@@ -1,4 +1,4 @@
-"""What each role needs to see first. Someone with two roles sees both."""
+"""Gathers what each role needs to see first. Someone with two roles sees what both do."""
 
 from datetime import timedelta
 from itertools import islice
@@ -28,7 +28,8 @@ from runs.scheduling.obstacles import obstructed
 from runs.workers.sweeper import can_take_work
 
 SOON = timedelta(days=14)
-_MOST_WAITING, _MOST_LISTED = 50, 10
+_MOST_WAITING = 50
+_MOST_LISTED = 10
 
 
 def home_of(user: User) -> dict[str, Any]:
@@ -41,7 +42,8 @@ def home_of(user: User) -> dict[str, Any]:
     if not Run.objects.exists():
         steps = first_steps()
         return shown | {"steps": steps, "next_step": next(step for step in steps if not step.is_done)}
-    runs, now = Run.objects.requested().listed(), timezone.now()
+    runs = Run.objects.requested().listed()
+    now = timezone.now()
     shown |= {
         "has_runs": True,
         "running": _first(runs.filter(state__in=[State.APPROVED, State.RUNNING]), 2 * _MOST_LISTED),
@@ -64,7 +66,7 @@ def home_of(user: User) -> dict[str, Any]:
 
 
 def _first(found: QuerySet[Any], most: int = _MOST_LISTED) -> Page[Any]:
-    """A page knows how many it leaves out."""
+    """Return the first rows as a page, which knows how many it leaves out."""
     return Paginator(found, most).page(1)
 
 

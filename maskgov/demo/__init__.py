@@ -1,1 +1,1 @@
-"""Invented data, users and runs for a first look."""
+"""Provides invented data, users and runs for a first look."""

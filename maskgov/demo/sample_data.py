@@ -1,4 +1,4 @@
-"""A small invented shop, as three CSV files that refer to each other, a call centre's notes, and a staff database."""
+"""Writes the demo's sources: a shop as three related CSV files, a call centre's notes, and a staff database."""
 
 import csv
 import sqlite3
@@ -10,7 +10,10 @@ from random import Random
 
 from masking.words import words
 
-CUSTOMERS, ORDERS, CALLS, EMPLOYEES = 500, 2000, 150, 60
+CUSTOMERS = 500
+ORDERS = 2000
+CALLS = 150
+EMPLOYEES = 60
 _CITIES = [("Boston", "02108"), ("Denver", "80202"), ("Omaha", "68102"), ("Portland", "04101"), ("Tucson", "85701")]
 _STATES = [("MA", "02155"), ("KS", "66044"), ("OR", "97401"), ("TX", "78701")]
 _BANKS = ["First Harbor", "Prairie Trust", "Cascade Mutual"]
@@ -37,19 +40,22 @@ def write_shop(folder: Path) -> None:
         return date(since, 1, 1) + timedelta(days=chance.randrange(365 * years))
 
     def customer(number: int) -> dict[str, object]:
-        first, last = chance.choice(words("first_names")), chance.choice(words("last_names"))
+        first = chance.choice(words("first_names"))
+        last = chance.choice(words("last_names"))
         city, zip_code = chance.choice(_CITIES)
+        phone = f"({chance.randint(201, 989)}) 555-01{chance.randrange(100):02}"
+        ssn = f"9{chance.randrange(100):02}-{chance.randint(10, 49)}-{chance.randint(1000, 9999)}"
+        id_type = chance.choice(["SSN", "SSN", "DL", "PASSPORT"])
+        id_format = {"SSN": "9{:02}-00-{}", "DL": "D{:02} 10 {}", "PASSPORT": "K{:02}0{}"}[id_type]
         return {
             "customer_id": 10_000 + number,
             "first_name": first,
             "last_name": last,
             "email": f"{first}.{last}{number}@mail.test".lower(),
-            "phone": f"({chance.randint(201, 989)}) 555-01{chance.randrange(100):02}",
-            "ssn": f"9{chance.randrange(100):02}-{chance.randint(10, 49)}-{chance.randint(1000, 9999)}",
-            "id_type": (id_type := chance.choice(["SSN", "SSN", "DL", "PASSPORT"])),
-            "id_number": {"SSN": "9{:02}-00-{}", "DL": "D{:02} 10 {}", "PASSPORT": "K{:02}0{}"}[id_type].format(
-                chance.randrange(100), chance.randint(1000, 9999)
-            ),
+            "phone": phone,
+            "ssn": ssn,
+            "id_type": id_type,
+            "id_number": id_format.format(chance.randrange(100), chance.randint(1000, 9999)),
             "born": day(1950, 55),
             "street": f"{chance.randint(1, 400)} {chance.choice(words('streets'))} Street",
             "city": city,
@@ -109,7 +115,8 @@ def write_staff(path: Path) -> None:
     with closing(sqlite3.connect(path)) as database, database:
         database.executescript(_STAFF)
         for number in range(7000, 7000 + EMPLOYEES):
-            first, last = chance.choice(words("first_names")), chance.choice(words("last_names"))
+            first = chance.choice(words("first_names"))
+            last = chance.choice(words("last_names"))
             born = date(1960, 1, 1) + timedelta(days=chance.randrange(365 * 45))
             manager = chance.randrange(7000, number) if number > 7000 else None
             employee = (number, first, last, f"{first}.{last}@shop.test".lower(), born.isoformat(), manager)

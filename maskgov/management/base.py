@@ -1,4 +1,4 @@
-"""What maskgov's commands share."""
+"""Provides the base classes of maskgov's commands."""
 
 import os
 from argparse import ArgumentParser
@@ -48,7 +48,7 @@ class Command(BaseCommand):
 
 
 class ActingCommand(Command):
-    """Acts in a user's name. The audit trail shows that it came from the server's shell."""
+    """This command acts in a user's name. The audit trail shows that it came from the server's shell."""
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--as", dest="username", required=True, metavar="USER", help="who is doing this")

@@ -1,1 +1,1 @@
-"""Working with, or in place of, a Delphix masking engine."""
+"""Works with a Delphix masking engine, or in place of one."""

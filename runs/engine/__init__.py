@@ -1,1 +1,1 @@
-"""Carries out a plan between two stores. It knows nothing of Django, Celery or any one store."""
+"""The engine carries out a plan between two stores. It knows nothing of Django, Celery or any one store."""

@@ -1,4 +1,4 @@
-"""Gives each original a dictionary entry of its own, and remembers it. Both are known only by keyed digests."""
+"""Gives each original value a dictionary entry of its own, and remembers the pair as two keyed digests."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -12,14 +12,16 @@ from masking.errors import Unmaskable
 
 
 class _Scope:
-    """One dictionary under one key."""
+    """A scope holds the assignments from one dictionary under one masking key."""
 
     def __init__(self, stored: pl.DataFrame, entries: pl.Series) -> None:
         rows = entries.to_frame("entry").with_row_index("row")
         # An original whose entry has left the dictionary gets a new one, and keeps the lowest if the old comes back.
         known = stored.join(rows, on="entry").sort("original", "entry")
-        self._originals, self._rows = _searchable(known["original"]), known["row"].to_numpy()
-        self._free, self._size = rows.join(stored, on="entry", how="anti").sort("entry"), len(entries)
+        self._originals = _searchable(known["original"])
+        self._rows = known["row"].to_numpy()
+        self._free = rows.join(stored, on="entry", how="anti").sort("entry")
+        self._size = len(entries)
         self._new = pl.Series(dtype=pl.String)
 
     def rows_for(self, originals: pl.Series) -> pl.Series:
@@ -28,7 +30,8 @@ class _Scope:
         places = np.searchsorted(self._originals, wanted)
         is_new = self._originals.take(places, mode="clip") != wanted if len(self._rows) else np.ones(len(wanted), bool)
         new = distinct.filter(pl.Series(is_new))
-        if len(taken := self._free["row"].slice(len(self._new), len(new))) < len(new):
+        taken = self._free["row"].slice(len(self._new), len(new))
+        if len(taken) < len(new):
             raise Unmaskable(
                 f"has more distinct values than its dictionary has free entries: it is too small, at {self._size:,}. "
                 "Add entries to it."
@@ -49,8 +52,11 @@ def _searchable(digests: pl.Series) -> Array:
 
 
 class Assignments:
+    """This holds a run's unique substitutions in memory until they are saved. Several threads may use it."""
+
     def __init__(self, storages: Mapping[str, Storage]) -> None:
-        self._storages, self._lock = storages, threading.Lock()
+        self._storages = storages
+        self._lock = threading.Lock()
         self._scopes: dict[tuple[str, str], _Scope] = {}
 
     def assign(self, storage: str, scope: str, originals: pl.Series, entries: Callable[[], pl.Series]) -> pl.Series:
@@ -60,7 +66,8 @@ class Assignments:
             return self._scopes[storage, scope].rows_for(originals)
 
     def save(self) -> None:
-        """Before the copy is published: a copy must never hold an entry that could be given again."""
+        """Store the new assignments. Call it before publishing, so that no entry in a copy can be given out again."""
         for (storage, name), scope in self._scopes.items():
-            if len(added := scope.added):
+            added = scope.added
+            if len(added):
                 self._storages[storage].add(name, added)

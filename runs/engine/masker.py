@@ -35,8 +35,10 @@ class Masker:
     keeps_order: bool = False
 
     def mask(self, cells: pl.DataFrame, scan: LeakScan) -> MaskedBatch:
-        """The result may be written only if the scan then has no leaks."""
-        batch, written, keys = self._batch(cells), [], {}
+        """Mask a batch and scan it. The result may be written only if the scan then has no leaks."""
+        batch = self._batch(cells)
+        written = []
+        keys = {}
         column_stats: dict[Place, MaskingStats] = {}
         for column, treatment in self.treated.columns:
             written.append(self._written(batch, column))
@@ -58,8 +60,9 @@ class Masker:
         )
 
     def mask_only(self, cells: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
-        """The other columns come out null. With no names, all are masked."""
-        batch, nothing = self._batch(cells), pl.Series(dtype=pl.String).clear(cells.height)
+        """Mask the named columns, and return NULL in the others. With no names, mask all of them."""
+        batch = self._batch(cells)
+        nothing = pl.Series(dtype=pl.String).clear(cells.height)
         columns = (
             self._written(batch, c) if c.name in names or not names else nothing for c, _ in self.treated.columns
         )
@@ -71,7 +74,8 @@ class Masker:
         return Batch(self.treated, dict(zip(names, columns, strict=True)), self.reader, self.masking_context)
 
     def _written(self, batch: Batch, column: Column) -> pl.Series:
-        cells, passes = batch.cells[column.name], self.writer.passes(self.treated.table, column)
+        cells = batch.cells[column.name]
+        passes = self.writer.passes(self.treated.table, column)
         if passes and not self.treated.treatments[column.name].masks:
             return cells
         values = batch.masked(column.name)
@@ -81,10 +85,13 @@ class Masker:
 
 
 def _order_of(masked_keys: pl.Series) -> pl.Series:
-    """Sorting by the masked key forgets the original's order, and gives the same file on every run."""
+    """Return the row order by masked key, which hides the original order and is the same on every run."""
     numbers = masked_keys.cast(pl.Int64, strict=False)
     if numbers.null_count() != masked_keys.null_count():
         return masked_keys.arg_sort()
-    if numbers.has_nulls() or len(numbers) > 2**24 or (np.abs(found := numbers.to_numpy()) >> 38).any():
+    if numbers.has_nulls() or len(numbers) > 2**24:
+        return numbers.arg_sort()
+    found = numbers.to_numpy()
+    if (np.abs(found) >> 38).any():
         return numbers.arg_sort()
     return pl.Series(np.sort(found << 24 | np.arange(len(found))) & (2**24 - 1))  # twice as fast as sorting positions

@@ -1,4 +1,4 @@
-"""What the engine shares with the thread that supervises it."""
+"""Holds the state that the engine shares with the thread that supervises it."""
 
 import threading
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class Progress:
     checks: list[Check] = field(default_factory=list)
     interruptions: list[Callable[[], None]] = field(default_factory=list)
     ticks: int = 0
-    """It grows as long as the engine gets from one batch or stage to the next."""
+    """This count grows as long as the engine gets from one batch or stage to the next."""
     _stop: threading.Event = field(default_factory=threading.Event)
 
     def enter(self, stage: str) -> None:
@@ -38,7 +38,7 @@ class Progress:
         self.stage = stage
 
     def record(self, check: Check) -> None:
-        """In place of any earlier one of its name."""
+        """Record a check, in place of any earlier one with the same name."""
         self.checks = [*(other for other in self.checks if other.name != check.name), check]
 
     def raise_if_stopped(self) -> None:
@@ -51,7 +51,7 @@ class Progress:
         self.raise_if_stopped()
 
     def stop(self) -> None:
-        """Call it until the engine ends: an interruption that falls between two statements is lost."""
+        """Tell the engine to stop. Repeat this until it ends: an interruption between two statements is lost."""
         self._stop.set()
         for interrupt in list(self.interruptions):
             interrupt()

@@ -1,1 +1,1 @@
-"""Every change of a run's state, from its request to its end."""
+"""Makes every change of a run's state, from its request to its end."""

@@ -1,4 +1,4 @@
-"""Officers' decisions, and the standing approvals that come of them."""
+"""Records officers' decisions, and the standing approvals that come of them."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -24,14 +24,17 @@ LONGEST_STANDING = timedelta(days=366)
 
 
 def officers_needed(plan: Plan, source_identity: str) -> int:
-    """An engineer cannot lower the number alone: that takes as many officers as the last approved plan did."""
+    """Return how many officers must approve. Lowering the number takes as many as the last approved plan did."""
     last = Run.objects.filter(source_identity=source_identity).exclude(approved_at=None).order_by("approved_at").last()
     return max(plan.officers, last.plan.content.officers if last else 1)
 
 
 @audited()
 def approve_run(*, actor: User, run: Run, plan_digest: str, comment: str, until: datetime | None = None) -> None:
-    """With `until`, later runs of the same plan are approved too. Where two officers are needed, both must say so."""
+    """Record an officer's approval.
+
+    With `until`, later runs of the same plan are approved too. Where two officers are needed, both must give it.
+    """
     require(actor, Permission.DECIDE_RUN)
     run.refresh_from_db()
     if reason := conflict_of_interest(actor, run):
@@ -135,7 +138,7 @@ def apply_standing_approval(run: Run) -> None:
 
 
 def check_approved(run: Run) -> None:
-    """The worker's own look at the decisions, whatever the run's state says."""
+    """Refuse a run whose approval is not on record or no longer holds. The worker does not trust the state alone."""
     whole = run.whole
     is_planned = not run.parent or run.plan_id in (step.digest for step in whole.plan.pipeline.steps)
     approvals = run.deciding_run.decisions.filter(approved=True, plan=whole.plan_id).count()

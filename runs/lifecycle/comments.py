@@ -1,3 +1,5 @@
+"""Checks the comments that users give with their decisions."""
+
 from governance.errors import Refusal
 
 LONGEST_COMMENT = 2000

@@ -1,4 +1,4 @@
-"""The register of copies: where each lives, and what became of it."""
+"""Keeps the register of copies: where each lives, and what became of it."""
 
 from datetime import timedelta
 
@@ -21,8 +21,9 @@ from runs.planning.history import written_by
 
 
 def register_copy(run: Run) -> None:
-    """An earlier copy counts as replaced only if none of its tables is left."""
-    plan, now = run.plan.content, timezone.now()
+    """Register a run's copy. An earlier copy counts as replaced only if none of its tables is left."""
+    plan = run.plan.content
+    now = timezone.now()
     written = set() if plan.load.keeps_rows else written_by(run.notes)
     for earlier in Copy.objects.live().filter(run__target_identity=run.target_identity).select_related("run"):
         if written_by(earlier.run.notes) <= written:
@@ -34,7 +35,7 @@ def register_copy(run: Run) -> None:
 
 @audited()
 def record_destruction(*, actor: User, copy: Copy, comment: str) -> None:
-    """It records a person's word. maskgov itself deletes nothing."""
+    """Record a person's word that a copy was destroyed. maskgov itself deletes nothing."""
     require(actor, Permission.RECORD_DESTRUCTION)
     note = checked_comment(comment, needed_to="say how the copy was destroyed")
     if Run.objects.following().filter(pk=copy.pk).exists():
@@ -50,7 +51,7 @@ def record_destruction(*, actor: User, copy: Copy, comment: str) -> None:
 
 
 def downloadable(run: Run) -> list[str]:
-    """The files of a copy that is still kept."""
+    """Return the names of a copy's files, or none if it was replaced or destroyed."""
     return list((run.receipt or {}).get("files", ())) if Copy.objects.live().filter(run=run).exists() else []
 
 
@@ -58,7 +59,8 @@ def download_file(*, actor: User, run: Run, name: str) -> Export:
     require(actor, Permission.DOWNLOAD_COPY)
     if name not in downloadable(run):
         raise NotFound(f"{run} has no file {name} to download: it wrote none, or its copy was replaced or destroyed.")
-    run.plan.content.target.refuse_if_changed(target := run.ends[1])
+    target = run.ends[1]
+    run.plan.content.target.refuse_if_changed(target)
     with open_store(target, DownloadableTarget) as store:
         chunks = store.published_file(run.receipt or {}, name)
     record("copy.downloaded", actor=actor, subject=run.copy, file=name)

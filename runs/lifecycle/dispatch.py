@@ -12,5 +12,7 @@ def enqueue(run_id: int, task: str = "execute_run", expires: int = 60) -> None:
     waiting = Run.objects.filter(Q(state=State.APPROVED) | Q(state=State.RUNNING, is_following=True), pk=run_id)
     if not queues.send(f"runs.tasks.{task}", run_id, queue, expires):
         waiting.update(stage=queues.no_worker(queue))
-    elif (outdated := waiting.filter(stage__startswith=queues.NO_WORKER)).exists():
+        return
+    outdated = waiting.filter(stage__startswith=queues.NO_WORKER)
+    if outdated.exists():
         outdated.update(stage="")

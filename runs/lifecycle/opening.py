@@ -29,12 +29,13 @@ class Opened:
     known: KnownSource
     assignments: Assignments
     until_checked: ExitStack
-    """Holds the storages, which may be let go as soon as the copy has been checked."""
+    """This stack holds the dictionary storages, which may be closed as soon as the copy has been checked."""
 
 
 def open_for(run: Run, stack: ExitStack) -> Opened:
-    """Refuses unless everything is still as it was approved."""
-    plan, (source, target) = run.plan.content, run.ends
+    """Open what a run needs, or refuse if anything differs from what was approved."""
+    plan = run.plan.content
+    source, target = run.ends
     check_approved(run)
     plan.source.refuse_if_changed(source)
     plan.target.refuse_if_changed(target)
@@ -61,7 +62,7 @@ def open_for(run: Run, stack: ExitStack) -> Opened:
 
 
 def _known_source(run: Run) -> KnownSource:
-    """A stream goes on with those that it has, so that it knows the values that have changed since."""
+    """Return the run's known values. A stream keeps those that it has, including any that have left the source."""
     plan = run.plan.content
     tables = with_emptied(plan.tables, run.notes.emptied)
     if not plan.follow:

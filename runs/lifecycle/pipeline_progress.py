@@ -1,4 +1,4 @@
-"""What a pipeline's jobs know of each other. No process leads them: each reads the others' rows."""
+"""Keeps a pipeline's jobs in step. No process leads them: each job reads the others' rows in the database."""
 
 from django.db.models import Q
 from django.utils import timezone
@@ -9,7 +9,10 @@ from runs.models import Readiness, Run, State
 
 
 def may_start(run: Run) -> bool:
-    """Call it under the audit lock. A pipeline takes all its targets at once, so two never wait for each other."""
+    """Tell whether it is the run's turn and its targets are free. Call it under the audit lock.
+
+    A pipeline takes all its targets at once, so two pipelines never wait for each other.
+    """
     if run.parent:
         earlier = run.parent.steps.filter(pk__lt=run.pk, readiness=Readiness.WORKING)
         waits = run.parent.plan.pipeline.in_turn and not run.parent.receipt and earlier.exists()
@@ -27,7 +30,10 @@ def have_reached(pipeline_id: int, readiness: Readiness) -> bool:
 
 @audited()
 def decide_to_publish(pipeline: Run) -> bool:
-    """From then on nothing is cancelled, and a job that fails to publish is done again."""
+    """Commit the pipeline to publishing, if all its jobs are prepared.
+
+    From then on nothing is cancelled, and a job that fails to publish is done again.
+    """
     if not have_reached(pipeline.pk, Readiness.PREPARED):
         return False
     undecided = Run.objects.filter(pk=pipeline.pk, receipt__isnull=True)
@@ -37,7 +43,7 @@ def decide_to_publish(pipeline: Run) -> bool:
 
 
 def outcome_of(pipeline: Run) -> tuple[State, list[str]]:
-    """Once all its jobs have ended."""
+    """Return the final state and the problems of a pipeline whose jobs have all ended."""
     steps = pipeline.parts
     published = [step.name for step in steps if step.state == State.SUCCEEDED]
     if len(published) == len(steps):

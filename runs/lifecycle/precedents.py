@@ -1,4 +1,4 @@
-"""What officers have decided about a job's other requests, and what that means for one that waits."""
+"""Finds what officers decided about a job's other requests, and what that means for a request that waits."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from runs.planning.history import last_approved_run, written_by
 
 
 def _approved_by_officers(runs: RunQuerySet) -> RunQuerySet:
-    """A run under a standing approval is no new word of theirs."""
+    """Keep the runs that officers approved themselves, and not those that a standing approval covered."""
     return runs.filter(approved_at__isnull=False, standing_approval=None, parent__standing_approval=None)
 
 
@@ -19,7 +19,7 @@ def _of_same_work(run: Run) -> RunQuerySet:
 
 
 def _last_refused(runs: RunQuerySet) -> Run | None:
-    """Return the one that was last rejected or had its approval revoked, unless officers have approved one since."""
+    """Return the last run that was rejected or had its approval revoked, unless officers have approved one since."""
     is_revoked = Q(granted__revoked_by__isnull=False) | Q(parent__granted__revoked_by__isnull=False)
     refused_at = Case(
         When(state=State.REJECTED, then=F("ended_at")),
@@ -60,7 +60,10 @@ def waiting_beside(run: Run) -> list[Run]:
 
 
 def _takes_place_of(newer: Run, older: Run) -> bool:
-    """A job that is given other values makes another copy, unless that goes over the same tables."""
+    """Tell whether the newer run supersedes the older.
+
+    A job that is given other values makes another copy, and supersedes nothing unless it writes the same tables.
+    """
     if newer.work != older.work or newer.plan_id == older.plan_id or newer.notes.ahead_like != older.notes.ahead_like:
         return False
     if newer.terms.parameters == older.terms.parameters:

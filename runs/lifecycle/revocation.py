@@ -1,4 +1,4 @@
-"""How approvals end early: an officer revokes one, or its masking key is rotated."""
+"""Ends approvals early, when an officer revokes one or its masking key is rotated."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,15 +22,15 @@ from runs.models import UNDER_WAY, Run, RunQuerySet, StandingApproval, State
 
 @dataclass(frozen=True)
 class Revocation:
-    """What revoking a standing approval does."""
+    """This lists what revoking a standing approval affects."""
 
     approvals: list[StandingApproval]
-    """All those of its plan end, or the next run would still start unasked."""
+    """Every approval of the same plan ends, or the next run would still start without an officer."""
     stopped: list[Run]
     publishing: list[Run]
-    """It is too late to stop these."""
+    """It is too late to stop these runs."""
     remaining: list[StandingApproval]
-    """These are of other plans with the same jobs, and stay in force."""
+    """These approvals are of other plans with the same jobs, and stay in force."""
 
 
 def revocation_of(standing: StandingApproval) -> Revocation:
@@ -79,7 +79,7 @@ def _planned_with(key: MaskingKey) -> RunQuerySet:
 @receiver(key_retired)
 @audited()
 def end_plans_of_key(*, key: MaskingKey, actor: User | None, **signal: Any) -> None:
-    """Nothing that was planned with a retired key goes on. Its streams wait for a new plan."""
+    """End the approvals and runs that were planned with a retired key. Its streams wait for a new plan."""
     why = f"The masking key {key} was rotated."
     planned = _planned_with(key)
     may_be_a_slip = bool(key.reference and not actor)
@@ -106,7 +106,7 @@ def restore_approvals_of_key(*, key: MaskingKey, actor: User | None, **signal: A
 
 
 def end_plans_of_retired_keys() -> None:
-    """An earlier release left them as they were."""
+    """End what is still planned with a retired key, because an earlier release did not do so on rotation."""
     granting = StandingApproval.objects.in_force().values("run")
     live = Run.objects.filter(Q(state=State.PENDING_APPROVAL) | Q(pk__in=granting) | Q(parent__in=granting))
     for key in MaskingKey.objects.filter(retired_at__isnull=False, runs__in=live).distinct():

@@ -1,4 +1,4 @@
-"""Requesting and cancelling runs."""
+"""Requests and cancels runs."""
 
 from typing import Any, overload
 
@@ -69,7 +69,7 @@ def request_run(*, actor: User, job: Work, spec: RunSpec | None = None, task: Ta
 
 
 def run_again(*, actor: User, run: Run, idempotency_key: str = "") -> Run:
-    """Request it with the same values and a new plan. A request that copied nothing again copies nothing."""
+    """Request a run again, with the same values and a new plan. A request for approval ahead stays one."""
     run = run.whole
     with validating():
         spec = RunSpec(
@@ -84,7 +84,8 @@ def run_again(*, actor: User, run: Run, idempotency_key: str = "") -> Run:
 
 def _earlier_run(actor: User, job: Work, spec: RunSpec, task: Task | None) -> Run | None:
     earlier = Run.objects.filter(requested_by=actor, idempotency_key=spec.idempotency_key)
-    if not (run := earlier.first() if spec.idempotency_key else None):
+    run = earlier.first() if spec.idempotency_key else None
+    if not run:
         return None
     asked = job, spec.ticket, spec.ahead_like, checked_values(job, spec.values_for(task))
     if (run.work, run.ticket, run.notes.ahead_like, run.terms.parameters) != asked:
@@ -122,7 +123,8 @@ def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSp
 
 
 def _job_fields(proposal: Proposal) -> dict[str, Any]:
-    plan, bound = proposal.plan, proposal.bound
+    plan = proposal.plan
+    bound = proposal.bound
     sensitive = [how for how in plan.treatments.values() if how.info_type]
     return {
         "job": bound.job,
@@ -139,7 +141,8 @@ def _job_fields(proposal: Proposal) -> dict[str, Any]:
 
 
 def _create(proposal: Proposal | PipelineProposal, **fields: Any) -> Run:
-    plan, notes = proposal.plan, proposal.notes
+    plan = proposal.plan
+    notes = proposal.notes
     frozen = FrozenPlan.objects.get_or_create(digest=plan.digest, defaults={"text": plan.text})[0]
     run = Run.objects.create(plan=frozen, plan_notes=notes.model_dump(mode="json"), **fields)
     details = {

@@ -36,7 +36,10 @@ def move(
     fields: dict[str, Any] | None = None,
     **details: Any,
 ) -> bool:
-    """Return False if the run was not in the old state. `run` may be stale; only the database picks a winner."""
+    """Change a run's state and record the event. Return False if the run was not in the old state.
+
+    `run` may be stale: only the database picks a winner.
+    """
     if new not in _NEXT[old]:
         raise ValueError(f"A run cannot go from {old} to {new}.")
     now = timezone.now()
@@ -90,7 +93,10 @@ def _end_if_done(pipeline: Run) -> None:
 
 @audited()
 def stop(run: Run, *, actor: User | None, comment: str) -> bool:
-    """Return False if it is too late. A running run stays so until its worker has put the target back."""
+    """Cancel a run, or return False if it is too late.
+
+    A running run keeps its state until its worker has put the target back.
+    """
     run = run.whole
     is_stopped = _cancel_waiting(run, actor, comment) or _ask_worker_to_stop(run, actor, comment)
     if is_stopped and actor != run.requested_by:
@@ -106,7 +112,7 @@ def _cancel_waiting(run: Run, actor: User | None, comment: str) -> bool:
 
 
 def _ask_worker_to_stop(run: Run, actor: User | None, comment: str) -> bool:
-    """Whoever asked first is the one who cancelled it."""
+    """Mark a running run as cancelled, in the name of whoever asked first. Return False if it is too late."""
     running = Run.objects.filter(pk=run.pk, state=State.RUNNING, receipt__isnull=True)
     asked = {"cancelled_by": actor} if actor else {"is_called_off": True}
     is_first = running.filter(cancelled_by=None).update(cancellation_comment=comment, **asked)

@@ -13,7 +13,7 @@ from governance.time_limit import in_time, socket_seconds, too_slow
 
 
 class Unwanted(Refusal):
-    """The trouble is with one reader, so mail to the others can still go."""
+    """One recipient cannot get mail, which does not stop the mail to others."""
 
 
 def send(user: User, message: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Decides who hears what, and leaves it in the outbox."""
+"""Decides who is told of each event, and puts the messages in the outbox."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -25,11 +25,13 @@ from runs.review.decisions import last_decision_on
 
 logger = logging.getLogger(__name__)
 Given = ParamSpec("Given")
-_REMIND_AFTER_DAYS, _WARN_BEFORE_DAYS, _MOST_LINES = (1, 3, 7), (14, 3), 15
+_REMIND_AFTER_DAYS = (1, 3, 7)
+_WARN_BEFORE_DAYS = (14, 3)
+_MOST_LINES = 15
 
 
 def _harmless(tell: Callable[Given, None]) -> Callable[Given, None]:
-    """No fault in telling of a change may undo it."""
+    """Log a fault in preparing a notification instead of raising it, so that it cannot undo the change."""
 
     @wraps(tell)
     def guarded(*args: Given.args, **kwargs: Given.kwargs) -> None:
@@ -60,7 +62,8 @@ def _post(
     people: Iterable[User],
     **facts: Any,
 ) -> None:
-    lines = [*lines[:_MOST_LINES], *([f"And {len(lines) - _MOST_LINES} more."] if lines[_MOST_LINES:] else [])]
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[:_MOST_LINES], f"And {len(lines) - _MOST_LINES} more."]
     url = settings.MASKGOV_URL + page if settings.MASKGOV_URL else None
     message = {
         "event": event.value,
@@ -164,7 +167,8 @@ def tell_of_stream(run: Run, what: str, lines: list[str], occasion: int) -> None
 
 @_harmless
 def tell_not_started(task: Task, due_at: datetime, problems: list[str]) -> None:
-    page, people = reverse("admin:runs_task_change", args=[task.pk]), [task.owner, *task.notify.all()]
+    page = reverse("admin:runs_task_change", args=[task.pk])
+    people = [task.owner, *task.notify.all()]
     _post(
         Event.FAILED,
         f"task:{task.pk}:{timestamp(due_at)}",
@@ -186,11 +190,11 @@ def remind() -> None:
         _about_run(Event.REMINDER, run, "still needs approval", lines, _officers_for(run), str(days))
     in_force = StandingApproval.objects.in_force()
     for standing in in_force.filter(until__lte=now + timedelta(days=max(_WARN_BEFORE_DAYS))):
-        run, days = standing.run, min(day for day in _WARN_BEFORE_DAYS if standing.until <= now + timedelta(days=day))
+        run = standing.run
+        days = min(day for day in _WARN_BEFORE_DAYS if standing.until <= now + timedelta(days=day))
         # Nobody needs a warning of an end that they have only just chosen, or that a later approval outlasts.
-        was_short = (run.approved_at or now) > standing.until - timedelta(
-            days=days
-        ) and standing.until > now + timedelta(days=1)
+        began_within_warning = (run.approved_at or now) > standing.until - timedelta(days=days)
+        was_short = began_within_warning and standing.until > now + timedelta(days=1)
         if not was_short and not in_force.filter(run__plan_id=run.plan_id, until__gt=standing.until).exists():
             people = [*_concerned(run), *(decision.officer for decision in run.decisions.all())]
             title = (

@@ -1,4 +1,4 @@
-"""Changes to webhooks, and posting to them."""
+"""Saves and deletes webhooks, and posts to them."""
 
 import hmac
 import json
@@ -51,7 +51,10 @@ class WebhookSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=
 
 
 def allowed_host(url: str) -> str:
-    """Read by the parser that the request will use, so that the two cannot disagree."""
+    """Return the address's host, or refuse it if the operator has not allowed it.
+
+    The address is read by the parser that the request will use, so that the two cannot disagree.
+    """
     try:
         parts = parse_url(requests.Request("POST", url).prepare().url or "")
     except ValueError:
@@ -99,22 +102,23 @@ def save_webhook(*, actor: User, spec: WebhookSpec) -> tuple[Webhook, bool]:
 def _save(actor: User, spec: WebhookSpec) -> tuple[Webhook, bool]:
     refuse_if(unknown_jobs(spec.jobs))
     hook = Webhook.objects.filter(name=spec.name).first() or Webhook(name=spec.name)
-    before, changed = _state(hook) if hook.pk else None, {}
+    before = _state(hook) if hook.pk else None
+    changed = {}
     for name in ("url", "secret"):
-        given, sealed = getattr(spec, name), getattr(hook, f"sealed_{name}")
+        given = getattr(spec, name)
+        sealed = getattr(hook, f"sealed_{name}")
         stored = unseal(sealed, purpose=WEBHOOK_PURPOSE) if sealed and not is_reference(sealed) else sealed
-        if given and (text := given.get_secret_value().strip()) and text != stored:
+        text = given.get_secret_value().strip() if given else ""
+        if text and text != stored:
             setattr(hook, f"sealed_{name}", seal(text, purpose=WEBHOOK_PURPOSE))
             changed[name] = text if is_reference(text) else "(changed)"
     if not hook.sealed_url:
         raise Refusal("A webhook needs a url.")
     hook.host = allowed_host(unseal(hook.sealed_url, purpose=WEBHOOK_PURPOSE))
     suggested = next((found for pattern, found in _FORMATS.items() if fnmatchcase(hook.host, pattern)), Format.JSON)
-    hook.format, hook.events, hook.jobs = (
-        (spec.format or suggested).value,
-        sorted({e.value for e in spec.events}),
-        spec.jobs,
-    )
+    hook.format = (spec.format or suggested).value
+    hook.events = sorted({e.value for e in spec.events})
+    hook.jobs = spec.jobs
     if not hook.sealed_secret and hook.format == Format.JSON:
         raise Refusal("A webhook needs a secret, with which its receiver can check each message's signature.")
     hook.sealed_secret = hook.sealed_secret or seal(secrets.token_hex(), purpose=WEBHOOK_PURPOSE)
@@ -150,9 +154,8 @@ def _body(message: dict[str, Any], form: str) -> dict[str, Any]:
             "type": "message",
             "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}],
         }
-    text = escape(
-        "\n".join([*lines, *filter(None, [message["url"]])]), quote=False
-    )  # or <!channel> would ping everyone
+    text = "\n".join([*lines, *filter(None, [message["url"]])])
+    text = escape(text, quote=False)  # or <!channel> would ping everyone
     return {"text": text, "mrkdwn": False} if form == Format.SLACK else message | {"text": text}
 
 

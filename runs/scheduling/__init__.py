@@ -1,1 +1,1 @@
-"""Tasks: jobs with saved values, and their schedules."""
+"""A task is a job with saved values, and may have a schedule."""

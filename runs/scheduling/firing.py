@@ -25,8 +25,9 @@ from runs.scheduling.obstacles import obstacles_of
 
 logger = logging.getLogger(__name__)
 LATEST = timedelta(hours=1)
-"""Later than this, a nightly run would load the source in the daytime, so it counts as missed."""
-_LONGEST_PLANNING, _MOST_MISSED = timedelta(minutes=15), 1000
+"""A firing later than this counts as missed, or a nightly run could load the source in the daytime."""
+_LONGEST_PLANNING = timedelta(minutes=15)
+_MOST_MISSED = 1000
 
 
 def note_due() -> list[int]:
@@ -38,7 +39,10 @@ def note_due() -> list[int]:
 
 
 def enqueue(firing_id: int) -> None:
-    """If its queue has no worker, another finds that out, tries again later, and in the end tells the owner."""
+    """Send a firing to its queue.
+
+    If that queue has no worker, a default worker gets it, retries later, and in the end tells the task's owner.
+    """
     task = Task.objects.filter(firings=firing_id).first()
     if task and not queues.send("runs.tasks.fire", firing_id, planning_queue(task)):
         queues.send("runs.tasks.fire", firing_id, "")
@@ -76,7 +80,8 @@ def fire(firing_id: int) -> None:
     if not take_lease(due.filter(try_at__lte=timezone.now()), _LONGEST_PLANNING):
         return None
     firing = Firing.objects.select_related("task__job", "task__owner").get(pk=firing_id)
-    task, context = firing.task, PlanningContext(firing.task, is_scheduled=True)
+    task = firing.task
+    context = PlanningContext(firing.task, is_scheduled=True)
     try:
         if task.paused or not task.cron:
             return _settle(firing, Outcome.SKIPPED, problems=["The schedule was paused."])

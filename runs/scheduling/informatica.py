@@ -17,11 +17,14 @@ _GLOBAL = "global"
 class Values:
     given: dict[str, Any] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list)
-    """Global parameters that the job lacks: they are other tasks'."""
+    """The job lacks these global parameters, which are meant for other tasks."""
 
 
 def read_parameter_file(content: bytes, kinds: Mapping[str, str], names: Sequence[str]) -> Values:
-    """`kinds` are the job's parameters. The section of the first of `names` that has one overrules [Global]."""
+    """Return the file's values for the job's parameters, which `kinds` lists.
+
+    The section of the first of `names` that has one overrules [Global].
+    """
     if len(content) > _LARGEST:
         raise Refusal("The parameter file is larger than 1 MB. Remove the other tasks' sections.")
     sections, uses_sections = _sections(text_of(content))
@@ -31,10 +34,12 @@ def read_parameter_file(content: bytes, kinds: Mapping[str, str], names: Sequenc
             f"The file has a section for {own}, which Informatica reads only if the first line is #USE_SECTIONS. "
             "Add that line, or remove the section."
         )
-    spelt, values = {name.lower(): name for name in kinds}, Values()
+    spelt = {name.lower(): name for name in kinds}
+    values = Values()
     for section in filter(None, (_GLOBAL, own)):
         for written, value in sections.get(section, {}).items():
-            if (name := spelt.get(written.lower())) or section != _GLOBAL:
+            name = spelt.get(written.lower())
+            if name or section != _GLOBAL:
                 values.given[name or written] = typed_value(value, kinds.get(name or "", ""))
             else:
                 values.unused.append(written)
@@ -50,7 +55,8 @@ def typed_value(text: str, kind: str) -> Any:
 def _sections(text: str) -> tuple[dict[str, dict[str, str]], bool]:
     sections: dict[str, dict[str, str]] = {_GLOBAL: {}}
     lines = [(number, line.strip()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
-    current, problems = sections[_GLOBAL], []
+    current = sections[_GLOBAL]
+    problems = []
     for number, line in lines:
         if re.fullmatch(r"\[[^\]]*\](?:\s*\.\s*\[[^\]]*\])*", line):
             current = sections.setdefault(

@@ -1,4 +1,4 @@
-"""What would refuse a task's next run, as far as can be told without reaching a source."""
+"""Finds what would refuse a task's next run, as far as that can be told without reaching a source."""
 
 from django.db.models import QuerySet
 

@@ -1,4 +1,4 @@
-"""Changes to tasks."""
+"""Saves, deletes and imports tasks."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -50,7 +50,8 @@ class TaskSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     @classmethod
     def _is_zone(cls, name: str) -> str:
         known = {zone.lower(): zone for zone in available_timezones()} if name else {"": ""}
-        if (found := known.get(name.strip().lower().replace(" ", "_"))) is None:
+        found = known.get(name.strip().lower().replace(" ", "_"))
+        if found is None:
             raise ValueError("it must be a name such as Europe/Paris or UTC")
         return found
 
@@ -76,8 +77,10 @@ def save_task(*, actor: User, spec: TaskSpec) -> tuple[Task, bool]:
     told = [user for user in named if user in listed or may(user, Permission.VIEW_RUNS)]
     if unknown := sorted(set(spec.notify) - {user.username for user in told}):
         raise Refusal(f"notify names {listing(unknown)}, but no such user may see runs. Correct it.")
-    task.cron, task.time_zone = spec.cron, spec.time_zone or settings.TIME_ZONE
-    task.paused, task.mail_success = spec.paused, spec.mail_success
+    task.cron = spec.cron
+    task.time_zone = spec.time_zone or settings.TIME_ZONE
+    task.paused = spec.paused
+    task.mail_success = spec.mail_success
     if timing != (task.cron, task.time_zone, task.paused):
         task.due_at = next(task.times_after(timezone.now()), None) if task.cron and not task.paused else None
     task.save()
@@ -107,7 +110,8 @@ class ImportSpec(BaseModel, frozen=True, extra="forbid"):
 def import_task(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Task, list[str]]:
     """Return the task, and the file's global parameters that it has no use for."""
     require(actor, Permission.EDIT_SETUP)
-    job, saved = find(Job.objects.all(), name=spec.job), Task.objects.filter(name=spec.name).first()
+    job = find(Job.objects.all(), name=spec.job)
+    saved = Task.objects.filter(name=spec.name).first()
     values = read_parameter_file(content, job.parameters, [spec.section, spec.name, job.name])
     # Informatica keeps mask rules in the task, not in the file.
     rules = {

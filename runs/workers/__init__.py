@@ -1,1 +1,1 @@
-"""What a Celery worker does with a run: claims it, supervises it, and settles it after a crash."""
+"""A Celery worker claims a run, supervises it, and settles it after a crash."""

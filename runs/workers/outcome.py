@@ -1,4 +1,4 @@
-"""Records how a try at a run ended."""
+"""Records how an attempt at a run ended."""
 
 from dataclasses import asdict
 from typing import Any
@@ -21,7 +21,7 @@ from runs.models import Chunk, Readiness, Run, State
 
 
 def ask_target(target: Target, receipt: Receipt | None) -> bool | None:
-    """Whether the copy was published; None while that cannot be known."""
+    """Return whether the copy was published, or None while that cannot be known."""
     try:
         return target.settle(receipt)
     except Refusal:
@@ -29,7 +29,11 @@ def ask_target(target: Target, receipt: Receipt | None) -> bool | None:
 
 
 def worker_lost(run: Run, how: str) -> Problems:
-    """Nobody is there to request a scheduled run again. With a broker, other workers stand ready to do it."""
+    """Return the problem of a run whose worker died or was stopped.
+
+    It is transient for a scheduled run or a stream, which nobody is there to request again, and with a broker, where
+    other workers stand ready.
+    """
     problem = f"The worker {how}. The target is as it was; request the run again."
     return Problems([problem], is_transient=bool(run.is_scheduled or run.stream_id or settings.CELERY_BROKER_URL))
 
@@ -38,6 +42,7 @@ def worker_lost(run: Run, how: str) -> Problems:
 def conclude(
     run: Run, *, published: bool, problems: Problems, fields: dict[str, Any] | None = None, only_if: Q | None = None
 ) -> None:
+    """End the attempt: the run succeeds, starts to follow, waits for a retry, is cancelled or fails."""
     run.refresh_from_db(fields=["cancelled_by", "is_called_off", "readiness", "problems"])
     Chunk.objects.filter(run__in=Run.objects.filter(only_if or Q(), pk=run.pk)).delete()
     has_begun = not fields or fields["stage"]  # of a worker that died, nobody can tell
@@ -66,6 +71,11 @@ def conclude(
         move(run, State.RUNNING, State.APPROVED, fields=again, only_if=only_if, problems=problems)
         return
     causes = run.problems or problems  # of whatever called it off
-    state = State.SUCCEEDED if published else State.CANCELLED if is_stopped and not run.problems else State.FAILED
+    if published:
+        state = State.SUCCEEDED
+    elif is_stopped and not run.problems:
+        state = State.CANCELLED
+    else:
+        state = State.FAILED
     fields = {**(fields or {}), "problems": causes if state == State.FAILED else []}
     move(run, State.RUNNING, state, actor=run.cancelled_by, fields=fields, only_if=only_if)

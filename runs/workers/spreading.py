@@ -1,4 +1,4 @@
-"""Spreads a run's chunks over workers. The database says who has which; messages only invite."""
+"""Spreads a run's chunks over workers. The database says who holds each chunk; a message only asks for help."""
 
 import logging
 import threading
@@ -34,10 +34,12 @@ from runs.models import Chunk, Run, State
 from runs.workers.supervision import HEARTBEAT_SECONDS, shutting_down
 
 logger = logging.getLogger(__name__)
-_OWN, _PURPOSE = "own", "chunk outcome"
-SILENCE, _INVITE_SECONDS = timedelta(seconds=10), 3
+_OWN = "own"
+_PURPOSE = "chunk outcome"
+SILENCE = timedelta(seconds=10)
+_INVITE_SECONDS = 3
 _busy_with: set[int] = set()
-"""The runs that this process works on, which it would gain nothing by helping."""
+"""This process is working on these runs, so it would gain nothing by helping with them."""
 
 
 def _most_readers(run: Run) -> int:
@@ -63,8 +65,12 @@ def _claim(run: Run, holder: str, most_readers: int, among: Q) -> Chunk | None:
 
 
 class SharedChunkQueue(ChunkQueue):
+    """This queue keeps a run's chunks in the database, where other workers can claim them."""
+
     def __init__(self, run: Run, stack: ExitStack) -> None:
-        self._run, self.most_readers, self._is_over = run, _most_readers(run), threading.Event()
+        self._run = run
+        self.most_readers = _most_readers(run)
+        self._is_over = threading.Event()
         _busy_with.add(run.pk)
         stack.callback(self._is_over.set)
         stack.callback(_busy_with.discard, run.pk)
@@ -125,7 +131,10 @@ def help_run(run_id: int) -> None:
 
 
 class _Helper:
-    """Whatever goes wrong here, the run's own worker does the chunk, and so reports any real fault."""
+    """This copies chunks of another worker's run.
+
+    If anything goes wrong here, the run's own worker does the chunk again, and reports any real fault.
+    """
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -146,7 +155,8 @@ class _Helper:
         )
 
     def help(self) -> None:
-        if not (chunk := self._claim()):
+        chunk = self._claim()
+        if not chunk:
             return
         with heartbeat_thread(self._beat, HEARTBEAT_SECONDS):
             try:
@@ -158,11 +168,9 @@ class _Helper:
                 self._held.update(holder="", heartbeat_at=None, invitation=None)
 
     def _work(self, first: Chunk, stack: ExitStack) -> None:
-        plan, opened, invitation = (
-            self._run.plan.content,
-            open_for(self._run, stack),
-            Invitation(**first.invitation or {}),
-        )
+        plan = self._run.plan.content
+        opened = open_for(self._run, stack)
+        invitation = Invitation(**first.invitation or {})
         source = use_as(opened.source, JoinableSource)
         target = use_as(opened.target, JoinableTarget)
         reader = stack.enter_context(source.join_reading(selection(plan.selection), invitation.source))

@@ -1,4 +1,4 @@
-"""What every run has round its engine: a thread, a heartbeat, and a last look at its approval."""
+"""Runs the engine on a thread, with a heartbeat that saves its progress and stops it when it is cancelled."""
 
 import logging
 import threading
@@ -35,7 +35,7 @@ class Supervisor(ABC):
         self._needs_no_slot = threading.Event()
 
     def start(self) -> None:
-        """Returns once the run has ended, or only waits: then it goes on in its own thread."""
+        """Start the run's thread. Return when the run has ended, or when it only waits and so needs no worker slot."""
         threading.Thread(target=copy_context().run, args=[self._live], name=str(self._run)).start()
         self._needs_no_slot.wait()
 
@@ -74,7 +74,7 @@ class Supervisor(ABC):
         return f"{stage} failed unexpectedly ({type(error).__name__}). The worker's log says where."
 
     def _this_try(self) -> QuerySet[Run]:
-        """A worker that was given up must not take a later try for its own."""
+        """Match the run only during this attempt, so that a worker that was given up cannot touch a later one."""
         return Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt)
 
     def _still_wanted(self) -> QuerySet[Run]:

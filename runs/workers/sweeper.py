@@ -1,4 +1,4 @@
-"""Makes the database the queue's truth: nothing depends on a message arriving or a worker surviving."""
+"""Resends approved runs and settles abandoned ones, so that no run depends on a message or a worker surviving."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -30,7 +30,8 @@ from runs.workers.outcome import ask_target, conclude, worker_lost
 from runs.workers.streams.follower import unattended
 from runs.workers.supervision import SILENCE
 
-_SHORTEST_WAIT, _LONGEST_WAIT = timedelta(seconds=10), timedelta(minutes=10)
+_SHORTEST_WAIT = timedelta(seconds=10)
+_LONGEST_WAIT = timedelta(minutes=10)
 
 
 def sweep() -> None:
@@ -61,14 +62,15 @@ def _uncleared() -> QuerySet[Run]:
 
 
 def _with_leftovers() -> QuerySet[Run]:
-    """A run that is writing the same target has shadows of its own, so its end is awaited."""
+    """Return the runs that may have left shadow tables or files in a target that no other run is writing now."""
     busy = Run.objects.filter(state=State.RUNNING, is_following=False).values("target_identity")
     return Run.objects.filter(clear_at__lte=timezone.now()).exclude(target_identity__in=busy)
 
 
 def _settle_on_its_queue(run: Run) -> bool:
-    """False if that has no worker."""
-    if not queues.is_in_reach(queue := queue_of(run.pk)):
+    """Settle the run here, or send it to its queue. Return False if that queue has no worker."""
+    queue = queue_of(run.pk)
+    if not queues.is_in_reach(queue):
         return queues.send("runs.tasks.settle_run", run.pk, queue, queues.PULSE_SECONDS)
     settle(run.pk)
     return True
@@ -86,7 +88,7 @@ def settle(run_id: int) -> None:
 
 
 def _remove_leftovers(run: Run) -> None:
-    """It is tried until they are gone, less and less often."""
+    """Remove what a run left in its target. This is tried less and less often, until it is gone."""
     now = timezone.now()
     wait = min(max((now - (run.ended_at or now)) / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
     next_try = now + wait
@@ -106,7 +108,7 @@ def _remove_leftovers(run: Run) -> None:
 
 
 def _await_worker(run: Run, queue: str) -> None:
-    """Only there can the target be cleared up. Whoever cancels the run does without that."""
+    """Leave the run for a worker of its queue, which alone can clear up its target. A cancelled run ends now."""
     if (run.cancelled_by or run.is_called_off) and not run.receipt:
         _conclude(run, published=False)
     else:
@@ -115,7 +117,7 @@ def _await_worker(run: Run, queue: str) -> None:
 
 
 def resend_approved() -> None:
-    """The oldest for each free target, so that runs on one target keep their order."""
+    """Send again the unclaimed streams, and the oldest approved run for each free target, which keeps their order."""
     for run in unattended().only("pk"):
         enqueue(run.pk, "follow_stream")
     busy = set(Run.objects.filter(state=State.RUNNING, is_following=False).values_list("target_identity", flat=True))
@@ -130,7 +132,8 @@ def resend_approved() -> None:
 def _settle(run: Run) -> None:
     published: bool | None = None
     try:
-        if Endpoint.of(target := run.ends[1]) == run.plan.content.target:
+        target = run.ends[1]
+        if Endpoint.of(target) == run.plan.content.target:
             with open_store(target, Target) as store:
                 published = ask_target(store, run.receipt)
     except Refusal:

@@ -67,7 +67,10 @@ class _Copier(Supervisor):
         return partial(self._conclude, problems)
 
     def _is_last_try(self, problems: Problems) -> bool:
-        """If not sure, the engine's files stay for the next one, and the sweeper clears up once the run has ended."""
+        """Tell whether no retry will follow.
+
+        When in doubt, Delphix's files stay for the next attempt, and the sweeper clears them up after the run.
+        """
         is_owed = Run.objects.filter(steps=self._run, receipt__isnull=False).exists()
         may_go_on = problems and (problems.is_transient or is_owed)
         return self._this_try().exists() and not (may_go_on and self._still_wanted().exists())
@@ -98,11 +101,14 @@ class _Copier(Supervisor):
         return Problems()
 
     def _copy(self) -> None:
-        run, plan, progress = self._run, self._run.plan.content, self._progress
+        run = self._run
+        plan = self._run.plan.content
+        progress = self._progress
         refuse_if(target_conflicts(plan, run.notes, run.target_identity))
         with ExitStack() as stack:
             opened = open_for(run, stack)
-            self._target, source = opened.target, opened.source
+            self._target = opened.target
+            source = opened.source
 
             def once_checked() -> None:
                 opened.assignments.save()
@@ -112,7 +118,8 @@ class _Copier(Supervisor):
             if plan.delphix:
                 staging = Driver(run, plan.delphix, opened, progress).staged(once_checked)
             else:
-                selected, chunk_queue = selection(plan.selection), SharedChunkQueue(run, opened.until_checked)
+                selected = selection(plan.selection)
+                chunk_queue = SharedChunkQueue(run, opened.until_checked)
                 reading = first_snapshot(run, source, progress) if plan.follow else source.read(selected)
                 staging = staged(
                     plan,
@@ -141,8 +148,12 @@ class _Copier(Supervisor):
         writer.publish()
 
     def _wait_for_pipeline(self, readiness: Readiness) -> None:
-        """Twice, so that no job locks its target's readers out while another is still copying."""
-        if not (pipeline := self._run.parent):
+        """Wait until the pipeline's other jobs have come as far.
+
+        Each job waits twice, so that none locks out its target's readers while another is still copying.
+        """
+        pipeline = self._run.parent
+        if not pipeline:
             return
         checked = {"checked_at": timezone.now()} if readiness == Readiness.CHECKED else {}
         if checked:

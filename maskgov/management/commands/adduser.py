@@ -1,3 +1,5 @@
+"""The `adduser` command adds a user, or resets one."""
+
 import sys
 from argparse import ArgumentParser
 from typing import Any

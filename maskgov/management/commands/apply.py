@@ -1,3 +1,5 @@
+"""The `apply` command applies a policy document."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

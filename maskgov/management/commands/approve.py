@@ -1,3 +1,5 @@
+"""The `approve` command approves a run."""
+
 from argparse import ArgumentParser
 from datetime import date
 from typing import Any

@@ -1,3 +1,5 @@
+"""The `backup_keys` command writes the masking keys to an encrypted file."""
+
 import os
 from argparse import ArgumentParser
 from functools import partial

@@ -1,3 +1,5 @@
+"""Switches off Django's `createsuperuser`, since maskgov has no superusers."""
+
 from argparse import ArgumentParser
 from typing import Any
 

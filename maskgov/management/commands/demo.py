@@ -1,3 +1,5 @@
+"""The `demo` command serves a separate installation with invented data."""
+
 from datetime import timedelta
 from importlib.resources import files
 from string import Template

@@ -1,3 +1,5 @@
+"""The `import_rules` command drafts a ruleset from another product's file."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

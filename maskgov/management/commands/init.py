@@ -1,3 +1,5 @@
+"""The `init` command drafts a policy for a source and a target."""
+
 import re
 import shlex
 import sys
@@ -45,7 +47,8 @@ class Command(base.Command):
             raise Refusal(f"{out} exists already, or its folder does not. Name another file with --out.")
         source, target = self._connect(source_url, target_url, name)
         self.stdout.write("Sampling every column…")
-        perform_scan((scan := request_scan(actor=None, source=source)).pk)
+        scan = request_scan(actor=None, source=source)
+        perform_scan(scan.pk)
         scan.refresh_from_db()
         while scan.state == ScanState.DISCOVERING:  # a worker was quicker
             time.sleep(0.5)
@@ -65,7 +68,10 @@ class Command(base.Command):
         self.stdout.write("".join(f"  {line}\n" for line in _next_commands(source.name, out)))
 
     def _connect(self, source_url: str, target_url: str, name: str | None) -> list[Connection]:
-        """They are saved, so that their passwords need not be in the file. If either fails, neither stays."""
+        """Save and test both connections, so that their passwords need not be in the file.
+
+        If either fails, neither stays.
+        """
         problems = Problems()
         with transaction.atomic():
             connections = []
@@ -100,7 +106,8 @@ def _summary(advice: Advice, draft: Draft) -> Iterator[str]:
 
 def _next_commands(job: str, policy: Path) -> Iterator[str]:
     program = f"{shlex.quote(sys.executable)} {shlex.quote(sys.argv[0])}" if sys.argv[0].endswith(".py") else "maskgov"
-    users, names = list(User.objects.filter(is_active=True)), dict[Role, str]()
+    users = list(User.objects.filter(is_active=True))
+    names = dict[Role, str]()
     for role in (Role.ENGINEER, Role.OFFICER):
         holder = next(
             (user.username for user in users if role in user.roles and user.username not in names.values()), None

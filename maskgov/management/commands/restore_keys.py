@@ -1,3 +1,5 @@
+"""The `restore_keys` command adds the masking keys of a backup."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

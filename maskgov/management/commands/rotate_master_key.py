@@ -1,3 +1,5 @@
+"""The `rotate_master_key` command seals all secrets under a new master key."""
+
 import os
 from typing import Any
 
@@ -17,7 +19,8 @@ class Command(base.ActingCommand):
     help = "Seals all secrets under a new master key. Stop maskgov first. If it is interrupted, run it again."
 
     def handle(self, *, username: str, **_: Any) -> None:
-        actor, is_in_file = self.actor(username), "MASKGOV_NEW_MASTER_KEY" not in os.environ
+        actor = self.actor(username)
+        is_in_file = "MASKGOV_NEW_MASTER_KEY" not in os.environ
         require(actor, Permission.MANAGE_KEYS)
         if Pulse.objects.filter(at__gte=timezone.now() - SILENCE).exists():
             raise Refusal(

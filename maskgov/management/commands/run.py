@@ -1,3 +1,5 @@
+"""The `run` command requests a run on this installation. `maskgov.remote` does so on another."""
+
 from argparse import ArgumentParser
 from typing import Any
 

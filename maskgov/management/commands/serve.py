@@ -1,3 +1,5 @@
+"""The `serve` command runs the web server, a worker and the scheduler."""
+
 import socket
 from argparse import ArgumentParser
 from typing import Any

@@ -1,3 +1,5 @@
+"""The `techniques` command prints the reference page of the techniques."""
+
 from typing import Any
 
 from django.core.management import BaseCommand

@@ -1,3 +1,5 @@
+"""The `verify_audit` command verifies the audit trail or an export of it."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

@@ -1,3 +1,5 @@
+"""The `verify_evidence` command verifies a signed evidence pack or report."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

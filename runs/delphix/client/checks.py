@@ -19,13 +19,15 @@ from runs.engine.progress import Check, Progress
 from runs.handover.expectations import Expectation, expectation_of, kept
 from runs.plan import Plan
 
-_ROWS, _KEPT, _MASKED = "Rows from the engine", "Kept columns", "Masking by the engine"
+_ROWS = "Rows from the engine"
+_KEPT = "Kept columns"
+_MASKED = "Masking by the engine"
 
 
 def _as_scanned(treated: TreatedTable) -> TreatedTable:
-    """The engine's own values are not trusted, so the leak scan reads them as it does kept ones.
+    """Return the table's masked columns as if they were kept, so that the leak scan searches the engine's values.
 
-    An invented street is too often somebody's real one.
+    Streets are left out, because an invented street is too often somebody's real one.
     """
     columns = [c for c, how in treated.columns if how.masks and how.info_type != InfoType.STREET_ADDRESS]
     return TreatedTable(
@@ -45,12 +47,10 @@ class OutputChecks:
         progress: Progress,
     ) -> None:
         """`removed` has the values of the tables that are copied empty, which are in no extract."""
-        self._masking_context, self._extracts, self._output, self._progress = (
-            masking_context,
-            extracts,
-            output,
-            progress,
-        )
+        self._masking_context = masking_context
+        self._extracts = extracts
+        self._output = output
+        self._progress = progress
         self._tables = [treated for treated in plan.tables if not treated.empty]
         self._scanned = {treated.name: _as_scanned(treated) for treated in self._tables}
         known = KnownSource(self._tables, removed.values)
@@ -69,15 +69,17 @@ class OutputChecks:
             self._progress.enter(f"Checking the engine's {treated.name}")
             self._compare(treated, *self._read(treated))
         masks = [how.masks for treated in self._tables for _, how in treated.columns]
-        unpaired = (
-            f" The kept columns of {listing(self._unpaired)} do not tell its rows apart, so a column that changed in "
-            "only some rows could go unseen there."
-        )
+        unpaired = ""
+        if self._unpaired:
+            unpaired = (
+                f" The kept columns of {listing(self._unpaired)} do not tell its rows apart, so a column that changed "
+                "in only some rows could go unseen there."
+            )
         details = {
             _ROWS: f"The files hold as many rows as were extracted, table by table: {self._rows:,}.",
             _KEPT: f"All values of {masks.count(False)} kept columns are as they were, row by row.",
             _MASKED: f"Compared {self._filled:,} values of {sum(masks)} masked columns with the extracts. "
-            f"Unchanged: {self._unchanged:,}." + unpaired * bool(self._unpaired),
+            f"Unchanged: {self._unchanged:,}.{unpaired}",
         }
         for name, detail in details.items():
             if name == _ROWS or not self._problems[_ROWS]:  # such a table was not compared
@@ -95,7 +97,9 @@ class OutputChecks:
             yield dict(zip((column.name for column in columns), frame.iter_columns(), strict=True))
 
     def _read(self, treated: TreatedTable) -> tuple[Prints, Prints]:
-        before, after, scanned = Prints(treated), Prints(treated), self._scanned[treated.name]
+        before = Prints(treated)
+        after = Prints(treated)
+        scanned = self._scanned[treated.name]
         for cells in self._batches(self._extracts, treated, before):
             self._scan.observe(Batch(treated, cells, self._extracts, self._masking_context))
         for cells in self._batches(self._output, treated, after):
@@ -111,9 +115,11 @@ class OutputChecks:
                 f"{treated.name}: {before.rows:,} rows were extracted, but the engine's file holds {after.rows:,}."
             )
             return
-        comparison, altered = Comparison(before, after), []
+        comparison = Comparison(before, after)
+        altered = []
         for column, how in treated.columns:
-            name, place = column.name, Place(treated.name, column.name)
+            name = column.name
+            place = Place(treated.name, column.name)
             if not before.empties[name] and (before.nulls[name] or how.masks) and column.nullable:
                 self._blanks[place] = None
             elif not before.nulls[name] and not how.declaration.gives_null:
@@ -135,8 +141,10 @@ class OutputChecks:
     def _unmasked(
         self, place: Place, expectation: Expectation, holds: InfoType | None, comparison: Comparison, after: Prints
     ) -> Iterator[str]:
-        name, advice = place.column, "Have one of the engine's jobs mask it"
-        self._filled += (filled := comparison.filled(name))
+        name = place.column
+        advice = "Have one of the engine's jobs mask it"
+        filled = comparison.filled(name)
+        self._filled += filled
         if expectation == Expectation.REMOVE:
             if left := after.rows - after.nulls[name] - after.empties[name]:
                 yield f"{place} is ruled nullify, but the engine left {left:,} values. Have it empty the column."

@@ -1,4 +1,4 @@
-"""Cancels what a run started on the engine, and deletes what it wrote. It needs only the record, so anyone can."""
+"""Cancels what a run started on the engine, and deletes what it wrote. Any worker can, from the handover record."""
 
 import logging
 from collections.abc import Iterable
@@ -21,17 +21,22 @@ from runs.models import Handover, Run
 from runs.planning.delphix_folders import EngineFolders
 
 logger = logging.getLogger(__name__)
-_BETWEEN_TRIES, _SECONDS_TO_CANCEL = timedelta(minutes=1), 10
+_BETWEEN_TRIES = timedelta(minutes=1)
+_SECONDS_TO_CANCEL = 10
 
 
 def clear_up(run: Run) -> Check | None:
-    """None if there is nothing to do, or someone else is at it."""
-    now, plan = timezone.now(), run.plan.content
+    """Clear up after a run, and return the check. Return None if nothing is left, or another worker is doing it."""
+    now = timezone.now()
+    plan = run.plan.content
     due = Handover.objects.filter(Q(tried_at=None) | Q(tried_at__lt=now - _BETWEEN_TRIES), run=run, cleared_at=None)
     if not plan.delphix or not due.update(tried_at=now):
         return None
-    handover, settings = Handover.objects.get(run=run), plan.delphix.settings
-    folders, problems, deleted = EngineFolders(plan.delphix, plan.source, run.pk), Problems(), 0
+    handover = Handover.objects.get(run=run)
+    settings = plan.delphix.settings
+    folders = EngineFolders(plan.delphix, plan.source, run.pk)
+    problems = Problems()
+    deleted = 0
     # The extracts go even if the engine cannot be stopped. It may still write, so the sweeper looks again.
     is_given_up = run.ended_at and now > run.ended_at + timedelta(minutes=max(settings.timeout_minutes, 60))
     with collecting(Problems() if is_given_up else problems), closing(engine_of(settings)) as engine:
@@ -49,7 +54,8 @@ def clear_up(run: Run) -> Check | None:
         if handover.has_staged and folders.container:
             _settle(folders.container)
             deleted += _delete(folders.container, plan.delphix.files.values())
-            if isinstance(place := folders.container.place, Folder):
+            place = folders.container.place
+            if isinstance(place, Folder):
                 with suppress(OSError):
                     place.path.rmdir()
     _note(run, handover, problems)
@@ -59,7 +65,7 @@ def clear_up(run: Run) -> Check | None:
 
 
 def _settle(store: FileStore) -> None:
-    """A worker that was killed while writing has left hidden files."""
+    """Remove the hidden files that a worker leaves when it is killed while writing."""
     if store.settle(None) is None:
         raise Refusal(f"Another process still holds {store.place}.")
 
@@ -80,5 +86,6 @@ def _note(run: Run, handover: Handover, problems: list[str]) -> None:
     elif problems != handover.problems:
         logger.warning("%s is not cleared up: %s", run, " ".join(problems))
         record("run.clear_up_failed", actor=None, subject=run, problems=problems)
-    handover.problems, handover.cleared_at = problems, None if problems else timezone.now()
+    handover.problems = problems
+    handover.cleared_at = None if problems else timezone.now()
     handover.save()

@@ -20,11 +20,14 @@ _FEWEST_NUMBERS = 5_000_000
 
 
 class Prints:
-    """Of one side of a table."""
+    """This holds the hashes of one table's rows, either as extracted or as the engine returned them."""
 
     def __init__(self, treated: TreatedTable) -> None:
-        self._treated, self.rows = treated, 0
-        self.nulls, self.empties, self.sums = Counter[str](), Counter[str](), Counter[str]()
+        self._treated = treated
+        self.rows = 0
+        self.nulls = Counter[str]()
+        self.empties = Counter[str]()
+        self.sums = Counter[str]()
         self._kept: list[Array] = [np.zeros(0, np.uint64)]
         self._masked: dict[str, list[Array]] = defaultdict(lambda: [np.zeros(0, np.uint64)])
 
@@ -45,12 +48,12 @@ class Prints:
 
     @property
     def kept(self) -> Array:
-        """Each row's kept values, as one hash."""
+        """Return one hash for each row, of all its kept values."""
         self._kept = self._kept if len(self._kept) == 1 else [np.concatenate(self._kept)]
         return self._kept[0]
 
     def masked(self, name: str) -> Array:
-        """0 where there is nothing to mask."""
+        """Return the hashes of a masked column, with 0 where there is nothing to mask."""
         return np.concatenate(self._masked[name])
 
     def whole_rows(self) -> Array:
@@ -58,7 +61,7 @@ class Prints:
 
 
 def _gist(values: pl.Series, column: Column) -> pl.Series:
-    """A value that is only spelt another way has not changed."""
+    """Normalise values, so that one that is only spelt another way does not count as changed."""
     if column.kind != ColumnKind.TEXT:
         values = values.str.replace(r"(?:[ T]00:00:00)?(?:\.0+)?$", "").str.replace(r"(\.[0-9]*[1-9])0+$", "${1}")
     return values.fill_null("").str.to_lowercase().str.replace_all(r"[^\pL\pN]+", "").str.replace("^0+$", "")
@@ -78,14 +81,15 @@ def _alone(hashes: Array) -> tuple[Array, Array]:
 
 
 def _pairs(before: Array, after: Array) -> tuple[Array, Array]:
-    """The rows of each side that a hash singles out on both."""
-    (ours, our_rows), (theirs, their_rows) = _alone(before), _alone(after)
+    """Pair the rows whose hash occurs exactly once on each side. Return their positions on both."""
+    ours, our_rows = _alone(before)
+    theirs, their_rows = _alone(after)
     _, in_ours, in_theirs = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
     return our_rows[in_ours], their_rows[in_theirs]
 
 
 def _beyond_chance(before: Array, after: Array) -> tuple[int, float]:
-    """How many pairs are equal, and how many may be: a state drawn from fifty is now and then the real one."""
+    """Return how many pairs are equal, and how many may be by chance, as when a state is drawn from fifty."""
     before, after = before[before != 0], after[before != 0]
     same = int((before == after).sum())
     if not same:
@@ -97,10 +101,11 @@ def _beyond_chance(before: Array, after: Array) -> tuple[int, float]:
 
 
 class Comparison:
-    """Of two sides with the same number of rows."""
+    """This compares a table before and after the engine. Both sides must have the same number of rows."""
 
     def __init__(self, before: Prints, after: Prints) -> None:
-        self._before, self._after = before, after
+        self._before = before
+        self._after = after
         self._rows = before.whole_rows(), after.whole_rows()
         self._by_kept = _pairs(before.kept, after.kept)
         self._is_in_order = np.array_equal(before.kept, after.kept)
@@ -113,18 +118,20 @@ class Comparison:
         return int(np.count_nonzero(self._before.masked(name)))
 
     def is_same(self, name: str) -> bool:
-        """Every value is still there, beside the same kept ones."""
+        """Tell whether every value of the column is still there, beside the same kept values."""
         before, after = (np.sort(side.kept + side.masked(name)) for side in (self._before, self._after))
         return bool(self.filled(name)) and np.array_equal(before, after)
 
     def unchanged(self, name: str, holds: InfoType | None) -> tuple[int, bool]:
-        """The most values that any way of looking finds unchanged, and whether they are too many."""
-        found, allowed = list(self._looks(name, holds)), MOST_UNCHANGED * self.filled(name)
+        """Return the most values that any way of pairing rows finds unchanged, and whether they are too many."""
+        found = list(self._looks(name, holds))
+        allowed = MOST_UNCHANGED * self.filled(name)
         too_many = [same for same, by_chance in found if same > allowed + by_chance]
         return max(too_many or [same for same, _ in found]), bool(too_many)
 
     def _looks(self, name: str, holds: InfoType | None) -> Iterator[tuple[int, float]]:
-        before, after = self._before.masked(name), self._after.masked(name)
+        before = self._before.masked(name)
+        after = self._after.masked(name)
         by_all_others = _pairs(self._rows[0] - _apart(before, name), self._rows[1] - _apart(after, name))
         for ours, theirs in (self._by_kept, by_all_others):
             yield _beyond_chance(before[ours], after[theirs])

@@ -1,4 +1,4 @@
-"""The calls to an engine. Its own words may quote rows or a user's name, so only status codes are passed on."""
+"""Calls a Delphix engine. Its messages may quote rows or a user's name, so only status codes are passed on."""
 
 import re
 from collections.abc import Callable
@@ -14,13 +14,15 @@ from governance.secrets.sealing import unseal
 from runs.handover.settings import Settings
 
 SUCCEEDED = "SUCCEEDED"
-_BASE, _PAGE_SIZE, _MOST_PAGES = "/masking/api/v5.1.11", 1000, 200
+_BASE = "/masking/api/v5.1.11"
+_PAGE_SIZE = 1000
+_MOST_PAGES = 200
 _UNDER_WAY = ("QUEUED", "WAITING", "RUNNING", "CANCELLING")
 Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class Declined(Refusal):
-    """The engine certainly did not do it."""
+    """The engine certainly did not carry out the call."""
 
     def __init__(self, *problems: str, code: int = 0) -> None:
         super().__init__(*problems)
@@ -28,7 +30,7 @@ class Declined(Refusal):
 
 
 class DeclinedForNow(Declined, TransientRefusal):
-    """The engine certainly did not do it, but may on another try."""
+    """The engine certainly did not carry out the call, but may on another try."""
 
 
 class Execution(BaseModel):
@@ -56,7 +58,9 @@ def is_under_way(status: str) -> bool:
 
 class Engine:
     def __init__(self, settings: Settings, credentials: Callable[[], tuple[str, str]]) -> None:
-        self._settings, self._credentials, self._token = settings, credentials, ""
+        self._settings = settings
+        self._credentials = credentials
+        self._token = ""
         self._session = requests.Session()
         self._session.auth = lambda request: request  # or a .netrc would replace the token
 
@@ -82,14 +86,14 @@ class Engine:
             raise kind(*refusal.problems) from None
 
     def start(self, job: int) -> Execution:
-        """After any refusal but `Declined`, the job may have started."""
+        """Start a job. After any refusal but `Declined`, the job may have started all the same."""
         return self._read(self._call("POST", "executions", json={"jobId": job}), Execution, f"the start of job {job}")
 
     def execution(self, number: int) -> Execution:
         return self._read(self._call("GET", f"executions/{number}"), Execution, f"a look at execution {number}")
 
     def cancel(self, number: int) -> None:
-        """One that has just ended is refused, so only its status tells."""
+        """Ask the engine to cancel an execution. Its answer is ignored, since it refuses one that has just ended."""
         self._call("POST", f"executions/{number}/cancel")
 
     def executions_of(self, job: int) -> list[Execution]:
@@ -107,8 +111,10 @@ class Engine:
         return [execution for execution in found if execution.job == job]
 
     def _call(self, method: str, path: str, **more: Any) -> requests.Response:
-        if self._token and (answer := self._send(method, path, **more)).status_code != 401:
-            return answer
+        if self._token:
+            answer = self._send(method, path, **more)
+            if answer.status_code != 401:
+                return answer
         self.log_in()
         return self._send(method, path, **more)
 

@@ -1,4 +1,4 @@
-"""Starts each of the engine's jobs once, and follows them. The intention is on record before the call is made."""
+"""Starts each of the engine's jobs once, and waits for them. Each start is recorded before the call is made."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +14,8 @@ from runs.handover.settings import Settings
 from runs.models import Handover
 
 _CHECK = "The engine's jobs"
-_LONGEST_PAUSE, _LONGEST_OUTAGE = 15, 300
+_LONGEST_PAUSE = 15
+_LONGEST_OUTAGE = 300
 
 
 def pauses() -> Iterator[float]:
@@ -25,10 +26,17 @@ def pauses() -> Iterator[float]:
 
 
 class Executions:
-    """`Handover.executions` has, by job, the last execution `before` ours, and then our `id` and `status`."""
+    """This starts, polls and cancels the executions of one run.
+
+    For each job, `Handover.executions` stores the last execution `before` the run's, and then the `id` and `status` of
+    the run's own.
+    """
 
     def __init__(self, engine: Engine, settings: Settings, handover: Handover, save: Callable[[], None]) -> None:
-        self._engine, self._settings, self._handover, self._save = engine, settings, handover, save
+        self._engine = engine
+        self._settings = settings
+        self._handover = handover
+        self._save = save
         self._known: dict[str, dict[str, Any]] = handover.executions
 
     def run(self, progress: Progress) -> None:
@@ -51,7 +59,8 @@ class Executions:
                 for job, entry in self._known.items()
                 if entry["status"] != SUCCEEDED and not is_under_way(entry["status"])
             ]
-            if (left := len(self._under_way())) and timezone.now() > deadline:
+            left = len(self._under_way())
+            if left and timezone.now() > deadline:
                 problems.append(
                     f"The engine had not finished after {self._settings.timeout_minutes:g} minutes. "
                     "Look at it, or raise timeout_minutes."
@@ -92,7 +101,8 @@ class Executions:
             progress.wait(pause)
 
     def _find(self, job: str) -> bool:
-        if "id" not in (entry := self._known[job]):
+        entry = self._known[job]
+        if "id" not in entry:
             new = [found for found in self._engine.executions_of(int(job)) if found.id > entry["before"]]
             if len(new) == 1:
                 self._note(entry, id=new[0].id, status=new[0].status)
@@ -107,7 +117,7 @@ class Executions:
         return [entry for entry in self._known.values() if is_under_way(entry.get("status", ""))]
 
     def cancel(self, seconds: float) -> None:
-        """Refuses unless all have ended within this time."""
+        """Cancel the executions that are under way, and refuse unless all have ended within `seconds`."""
         for job in self._known:
             self._find(job)
         for entry in self._under_way():
@@ -116,7 +126,8 @@ class Executions:
         for pause in pauses():
             for entry in self._under_way():
                 self._note(entry, status=self._status_of(entry["id"]))
-            if not (left := [str(entry["id"]) for entry in self._under_way()]):
+            left = [str(entry["id"]) for entry in self._under_way()]
+            if not left:
                 return
             if time.monotonic() > deadline:
                 raise Refusal(f"{self._engine} was asked to cancel execution {listing(left)}, which has not ended.")

@@ -1,4 +1,4 @@
-"""One try at a run: extract, have the engine mask, check, stage and load. A later one goes on from there."""
+"""Makes one attempt at a Delphix run: extract, have the engine mask, check, stage and load. A retry resumes it."""
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -41,21 +41,26 @@ def stamps_of(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | N
 
 
 def _as_it_is(plan: Plan) -> Plan:
-    """Nothing is masked under it, so what its copying says of masking and leaks is no evidence."""
+    """Return the plan with every column kept. Its masking check and leak scan are therefore no evidence."""
     return plan.model_copy(update={"tables": tuple(map(all_kept, plan.tables))})
 
 
 class Driver:
     def __init__(self, run: Run, delphix: Delphix, opened: Opened, progress: Progress) -> None:
-        self._run, self._plan, self._opened, self._progress = run, run.plan.content, opened, progress
-        self._delphix, self._settings, self._names = delphix, delphix.settings, list(delphix.files.values())
+        self._run = run
+        self._plan = run.plan.content
+        self._opened = opened
+        self._progress = progress
+        self._delphix = delphix
+        self._settings = delphix.settings
+        self._names = list(delphix.files.values())
         self._folders = EngineFolders(delphix, self._plan.source, run.pk)
         self._filled = {t.name: delphix.files[t.name] for t in self._plan.tables if not t.empty}
         self._catalogue = as_returned((treated.table for treated in self._plan.tables), delphix)
 
     @contextmanager
     def staged(self, before_swap: Callable[[], None]) -> Iterator[Writer]:
-        """As `execution.staged`. What it leaves on the share and on the engine is for `clear_up`."""
+        """Yield the writer of a checked copy, as `execution.staged` does. `clear_up` removes what is left behind."""
         for planned in filter(None, (self._delphix.share, self._delphix.container)):
             planned.refuse_if_changed(named_connection(planned.name, Side.STORAGE))
         self._handover = self._take(self._folders.check(self._run.source_identity, self._run.target_identity))
@@ -72,7 +77,10 @@ class Driver:
 
     @transaction.atomic
     def _take(self, folder: str) -> Handover:
-        """One run has a folder at a time: the names of its files are the engine's to choose."""
+        """Reserve the share's folder.
+
+        Only one run may use it at a time, because the engine chooses the files' names.
+        """
         holder = Handover.objects.filter(folder=folder, cleared_at=None).exclude(run=self._run).first()
         if holder and self._run.parent_id and holder.run.parent_id == self._run.parent_id:
             raise Refusal(f"{holder.run.name} uses the same FileShareRootFolder. Give each job of a pipeline its own.")
@@ -86,18 +94,20 @@ class Driver:
 
     @transaction.atomic
     def _save(self) -> None:
-        """A worker that was given up writes nothing, and so starts nothing."""
+        """Save the handover, or raise `Stopped` if this worker was given up, so that it starts nothing more."""
         this_try = Run.objects.select_for_update().filter(pk=self._run.pk, state=State.RUNNING)
         if not this_try.filter(attempt=self._run.attempt).values_list("pk").first():
             raise Stopped
         self._handover.save()
 
     def _prepare(self) -> None:
-        handover, source = self._handover, self._opened.source
+        handover = self._handover
+        source = self._opened.source
         if self._settings.ExtractData:
             if fetched := fetch_tables(self._run.ends[0], self._settings):
                 planned = self._delphix.files.keys()
-                new, gone = sorted(fetched.keys() - planned), sorted(planned - fetched.keys())
+                new = sorted(fetched.keys() - planned)
+                gone = sorted(planned - fetched.keys())
                 refuse_drift([f"table {name} is new" for name in new] + [f"table {name} is gone" for name in gone])
             if not handover.extracts or not all(handover.extracts.values()):
                 self._extract()
@@ -109,10 +119,10 @@ class Driver:
         self._save()
 
     def _extract(self) -> None:
-        handover, folder = self._handover, self._folders.source
-        if not handover.extracts and (
-            taken := [name for name, found in stamps_of(folder, self._names).items() if found]
-        ):
+        handover = self._handover
+        folder = self._folders.source
+        taken = [] if handover.extracts else [name for name, found in stamps_of(folder, self._names).items() if found]
+        if taken:
             raise Refusal(
                 f"{folder.place} already has {listing(taken)}, which this run did not write. Remove these, or set "
                 "ExtractData to false to mask them."
@@ -139,7 +149,8 @@ class Driver:
 
     @contextmanager
     def _loaded(self, output: Reader, before_swap: Callable[[], None]) -> Iterator[Writer]:
-        opened, aside = self._opened, replace(self._progress, checks=[])
+        opened = self._opened
+        aside = replace(self._progress, checks=[])
         staging = execution.staged(
             _as_it_is(self._plan),
             nullcontext(output),
@@ -159,7 +170,8 @@ class Driver:
             yield writer
 
     def _checked_output(self, stack: ExitStack) -> Reader:
-        folders, handover = self._folders, self._handover
+        folders = self._folders
+        handover = self._handover
         now = stamps_of(folders.target, self._filled.values())
         written = {name: stamp for name, stamp in now.items() if stamp and stamp != handover.earlier_output[name]}
         refuse_if(

@@ -10,17 +10,23 @@ from connections.stores.reading import Reader, TableScan, positional
 from governance.errors import Refusal
 
 Blanks = Mapping[Place, str | None]
-"""What an empty cell is, in the columns where the extract leaves no doubt. An engine may write NULL and "" alike."""
+"""This says whether an empty cell is NULL or "", in the columns where the extract leaves no doubt.
+
+An engine may write the two alike.
+"""
 
 
 class TableFiles(Reader):
-    """Its cells are values already."""
+    """This reader presents files as tables. The cells that it yields are already decoded."""
 
     def __init__(self, catalogue: Catalogue, files: Mapping[str, tuple[Reader, str]], blanks: Blanks) -> None:
-        self.catalogue, self._files, self._blanks = catalogue, files, blanks
+        self.catalogue = catalogue
+        self._files = files
+        self._blanks = blanks
 
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
-        table, columns = scan.table, scan.columns
+        table = scan.table
+        columns = scan.columns
         reader, name = self._files[table.name]
         file = next(found for found in reader.catalogue.tables if found.name == name)
         theirs = {column.name: column for column in file.columns}
@@ -34,7 +40,8 @@ class TableFiles(Reader):
         for frame in reader.read(TableScan(file, [found[column.name] for column in columns])):
             values = []
             for column, cells in zip(columns, frame.iter_columns(), strict=True):
-                read, place = reader.decode(cells, found[column.name]), Place(table.name, column.name)
+                read = reader.decode(cells, found[column.name])
+                place = Place(table.name, column.name)
                 read = read.set(reader.is_null(cells), None)
                 values.append(
                     read.set(read.fill_null("") == "", self._blanks[place]) if place in self._blanks else read

@@ -1,5 +1,8 @@
+"""Declares the Django app that stores the sessions of Delphix clients."""
+
 from django.apps import AppConfig
 
 
 class ServerConfig(AppConfig):
-    name, label = "runs.delphix.server", "delphix_serving"
+    name = "runs.delphix.server"
+    label = "delphix_serving"

@@ -1,4 +1,4 @@
-"""Jobs and runs in the engine's words."""
+"""Describes jobs and runs as the JSON documents of Delphix's API."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -35,7 +35,7 @@ def _time(moment: datetime) -> str:
 
 
 def masking_job(job: Job) -> Document:
-    """Every job is on the fly: none masks its source in place."""
+    """Describe a job. Every job masks "on the fly", since none masks its source in place."""
     kind = job.source and ("FILE" if holds_files(job.source) else "DATABASE")
     return _present(
         maskingJobId=job.pk,
@@ -67,18 +67,20 @@ def execution(run: Run) -> Document:
 
 
 def components(run: Run) -> list[Document]:
-    """All tables are published together or not at all, so none ends before its run."""
+    """Describe a run's tables. They are published together or not at all, so none ends before its run."""
     reached = sum(table["done"] for table in run.tables) if run.state == State.RUNNING else -1
-    return [
-        _present(
+    documents = []
+    for number, table in enumerate(run.tables):
+        is_waiting = run.is_under_way and number > reached
+        document = _present(
             executionComponentId=run.pk * _MOST_TABLES + number,
             componentName=table["name"],
             executionId=run.pk,
-            status="WAITING" if (is_waiting := run.is_under_way and number > reached) else STATUSES[run.state],
+            status="WAITING" if is_waiting else STATUSES[run.state],
             rowsMasked=table["rows"],
             rowsTotal=table["rows"] if table["done"] else -1,
             startTime=None if is_waiting else run.started_at,
             endTime=run.ended_at,
         )
-        for number, table in enumerate(run.tables)
-    ]
+        documents.append(document)
+    return documents

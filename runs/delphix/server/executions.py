@@ -64,7 +64,7 @@ def _unapproved(cause: str) -> Conflict:
 
 
 def _parameters(job: Job, spec: ExecutionSpec) -> dict[str, str]:
-    """A job whose connections are parameters is what the engine calls multi-tenant."""
+    """Return the values of the job's connection parameters. Delphix calls a job that has any "multi-tenant"."""
     values = {}
     for side, fixed, written, number in (
         ("source", job.source, job.source_parameter, spec.source_connector_id),
@@ -80,8 +80,13 @@ def _parameters(job: Job, spec: ExecutionSpec) -> dict[str, str]:
 
 
 def _check_files(proposal: Proposal) -> None:
-    """Data Factory's template overwrites each target file that is older than its trigger with the unmasked source."""
-    plan, source, target = proposal.plan, proposal.bound.source, proposal.bound.target
+    """Refuse unless approved jobs rewrite every file of the source.
+
+    Data Factory's template overwrites each target file that is older than its trigger with the unmasked source.
+    """
+    plan = proposal.plan
+    source = proposal.bound.source
+    target = proposal.bound.target
     if not holds_files(source):
         return
     if not holds_files(target):

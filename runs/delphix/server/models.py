@@ -1,3 +1,5 @@
+"""Stores the sessions of clients that log in as they would to a Delphix engine."""
+
 from django.db import models
 
 from governance.models import Token

@@ -30,7 +30,8 @@ def log_in(username: str, password: str, address: str) -> str:
     if not username.strip() or not token.user.is_named(username.strip()):
         record("token.refused", actor=None, subject=token, address=address)
         raise NotLoggedIn("This API token belongs to another user. Correct the user name.")
-    text, now = secrets.token_hex(32), timezone.now()
+    text = secrets.token_hex(32)
+    now = timezone.now()
     with audited():
         EngineSession.objects.filter(expires_at__lte=now).delete()
         EngineSession.objects.create(
@@ -41,7 +42,10 @@ def log_in(username: str, password: str, address: str) -> str:
 
 
 def session_of(text: str) -> EngineSession:
-    """One read, and no count of tries: a session cannot be guessed, and polling must never be locked out."""
+    """Return the live session with this text.
+
+    Tries are not counted: a session cannot be guessed, and polling must never be locked out.
+    """
     now = timezone.now()
     live = EngineSession.objects.filter(expires_at__gt=now, token__expires_at__gt=now, token__user__is_active=True)
     if session := live.select_related("token__user").filter(digest=_digest(text)).first():

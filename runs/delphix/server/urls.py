@@ -1,3 +1,5 @@
+"""Routes the calls of Delphix's API to their views."""
+
 from django.urls import include, path, re_path
 
 from runs.delphix.server import views

@@ -1,4 +1,4 @@
-"""The engine's calls. They have their own log-in, paging and errors, so they stand beside the REST API."""
+"""Serves Delphix's API. It has its own log-in, paging and errors, so it stands beside the REST API."""
 
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +44,7 @@ def _error(message: str, status: int) -> HttpResponse:
 
 
 def _runs() -> QuerySet[Run]:
-    """A pipeline's jobs are executions, but its own run is none."""
+    """Return the runs that count as executions: those of jobs, but not a pipeline's own."""
     return (
         Run.objects.filter(state__in=STATUSES).exclude(job=None).defer("plan_notes", "checks", "receipt").order_by("id")
     )
@@ -84,7 +84,8 @@ class LogIn(_Call):
     is_open = True
 
     def post(self, request: HttpRequest) -> HttpResponse:
-        given, address = _LogIn.model_validate_json(request.body), request.META.get("REMOTE_ADDR", "")
+        given = _LogIn.model_validate_json(request.body)
+        address = request.META.get("REMOTE_ADDR", "")
         text = sessions.log_in(given.username, given.password.get_secret_value(), address)
         return JsonResponse({"Authorization": text}, status=201, headers={"Cache-Control": "no-store"})
 
@@ -97,7 +98,7 @@ class LogOut(_Call):
 
 class Applications(_Call):
     def get(self, request: HttpRequest) -> HttpResponse:
-        """Scripts call it to learn whether they must log in."""
+        """List one application. Scripts call this to learn whether they must log in."""
         return self.page([{"applicationId": 1, "applicationName": "maskgov"}])
 
 
@@ -105,7 +106,7 @@ class MaskingJobs(_Call):
     needs = Permission.VIEW_SETUP
 
     def get(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
-        """There are no environments, so `environment_id` narrows nothing."""
+        """List the jobs, or show one. maskgov has no environments, so `environment_id` is ignored."""
         jobs = Job.objects.select_related("source").order_by("id")
         if pk is None:
             return self.page(jobs, documents.masking_job)
@@ -138,7 +139,8 @@ class Cancel(_Call):
 
     def post(self, request: HttpRequest, pk: int) -> HttpResponse:
         run = find(_runs(), pk=pk)
-        if self.query.expected_status.upper() not in ("", status := STATUSES[run.state]):
+        status = STATUSES[run.state]
+        if self.query.expected_status.upper() not in ("", status):
             raise Conflict(f"The execution is {status}, which is not expectedStatus. It was not cancelled.")
         cancel_run(actor=self.actor, run=run, comment="")
         return JsonResponse(documents.execution(run))

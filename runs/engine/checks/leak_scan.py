@@ -30,7 +30,7 @@ _HAS_BODY = r"\$\w*\$|--|/\*"
 
 
 class ScanResults(BaseModel, frozen=True):
-    """What a helping worker's scan found."""
+    """These are the counts and hits of one worker's leak scan, in a form that can be stored and merged."""
 
     cells: int
     known: int
@@ -41,16 +41,19 @@ class ScanResults(BaseModel, frozen=True):
 
 class LeakScan:
     def __init__(self, tables: Iterable[TreatedTable], masking_context: MaskingContext, known: KnownSource) -> None:
-        """`means` must be served by `known`."""
-        self._tables, self._masking_context, self._known = list(tables), masking_context, known
+        """`masking_context` must take its known values from `known`."""
+        self._tables = list(tables)
+        self._masking_context = masking_context
+        self._known = known
         self._treatments = {Place(t.name, column.name): how for t in self._tables for column, how in t.columns}
         self._search = LeakSearch(masking_context.resources.known_values, with_uuids=known.may_be_uuids)
-        self._lock, self._others = threading.Lock(), list[ScanResults]()
+        self._lock = threading.Lock()
+        self._others = list[ScanResults]()
         self._definitions = 0
         self.has_leaks = False
 
     def observe(self, batch: Batch) -> None:
-        """Several threads call it, once for each batch, before the batch is written."""
+        """Search a batch before it is written. Several threads may call this at once."""
         self._search.observe(batch)
         self._note(self._search.hits())
 
@@ -98,7 +101,7 @@ class LeakScan:
         self._note(results.hits)
 
     def conclude(self, progress: Progress) -> Check:
-        """A failed check is recorded, and raised."""
+        """Return the passed check. If there are leaks, record a failed check and raise `NeedsResync`."""
         everyones = [self.results(), *self._others]
         counts = Counter[Hit]()
         for hit in (hit for results in everyones for hit in results.hits):
@@ -117,7 +120,8 @@ class LeakScan:
         searched = [
             place for place, column, how in pairs if is_searched(column, how, with_uuids=self._known.may_be_uuids)
         ]
-        cells, known = sum(one.cells for one in everyones), max(one.known for one in everyones)
+        cells = sum(one.cells for one in everyones)
+        known = max(one.known for one in everyones)
         definitions = f" and {self._definitions:,} definitions" if self._definitions else ""
         columns = f"{len(searched):,} kept or partly kept columns{definitions}"
         said = [f"Searched all {cells:,} cells of {columns}, before they were written."]
@@ -154,7 +158,7 @@ def _has_exempt_branch(how: Treatment) -> bool:
 
 
 def _by_column(hits: list[Hit]) -> list[Hit]:
-    """One line is enough for a column and an info type. The origin with the most matches stands for the others."""
+    """Keep one hit for each column and info type: the one whose origin has the most matches."""
     largest: dict[object, Hit] = {}
     for hit in hits:
         cause = (hit.place, hit.info_type) if isinstance(hit.place, Place) else hit
@@ -184,7 +188,7 @@ def needs_known_values(
     masking_context: MaskingContext,
     tick: Callable[[], None],
 ) -> bool:
-    """Read the kept cells ahead, small tables first, until one could hold a known value."""
+    """Tell whether any kept cell could hold a known value, by reading the tables ahead, the smallest first."""
     for treated in sorted(tables, key=lambda treated: reader.catalogue.row_estimates.get(treated.name, 0)):
         searched = [pair for pair in treated.columns if is_searched(*pair, with_uuids=known.may_be_uuids)]
         if any(how.masks for _, how in searched):
@@ -202,6 +206,9 @@ def needs_known_values(
 
 
 def may_need_known_values(plan: Plan, known: KnownSource) -> bool:
-    """Tell from the plan alone, since by the time that a stream sees a text, the source may have lost an old value."""
+    """Tell from the plan alone whether known values may be needed.
+
+    A stream cannot wait until it sees a text, because the source may have lost an old value by then.
+    """
     pairs = (pair for treated in plan.tables for pair in treated.columns)
     return bool(known.tables) and any(is_searched(*pair, with_uuids=known.may_be_uuids) for pair in pairs)

@@ -1,4 +1,4 @@
-"""Cuts a copy into chunks, and masks and loads one."""
+"""Cuts a copy into chunks, and masks and loads the pieces of a chunk."""
 
 import threading
 from collections import Counter
@@ -19,20 +19,20 @@ from runs.engine.checks.leak_scan import LeakScan
 from runs.engine.copy.thread_pool import in_parallel, without_small_end
 from runs.engine.masker import MaskedBatch, Masker
 from runs.engine.progress import Progress
-from runs.plan import Plan
 
 Chunk = list[TablePiece]
 # A permutation leaves about one value in a million where it was.
 _MOST_UNCHANGED = 0.01
-_SMALL, _MOST_PIECES = 8 * 2**20, 100
+_SMALL = 8 * 2**20
+_MOST_PIECES = 100
 
 
 class Miscounted(Refusal):
-    pass
+    """The target holds another number of rows than were read."""
 
 
 def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[Chunk]:
-    """A large table is several, and small tables share one."""
+    """Cut the tables into chunks. A large table becomes several, and small tables share one."""
     chunks: list[Chunk] = []
     # Those that refer to others go first: their indexes are then built, and only the keys' check is left at the end.
     for treated in sorted(tables, key=lambda treated: not treated.table.foreign_keys):
@@ -51,7 +51,7 @@ def _removed(treated: TreatedTable) -> set[str]:
 
 
 class Unchanged:
-    """Counts the values that masking left as they were."""
+    """This counts, by column, the values that were masked and those that came through unchanged."""
 
     def __init__(self) -> None:
         self.filled: Counter[Place] = Counter()
@@ -75,11 +75,11 @@ class Unchanged:
 
 
 class Mover:
-    """Keeps what the checks need of all that it has moved. Several threads may use it."""
+    """This masks and loads pieces of tables, and keeps the counts for the checks. Several threads may use it."""
 
     def __init__(
         self,
-        plan: Plan,
+        tables: Sequence[TreatedTable],
         masking_context: MaskingContext,
         known: KnownSource,
         reader: Reader,
@@ -87,12 +87,16 @@ class Mover:
         threads: int,
     ) -> None:
         self._masking_context = known.serving(masking_context, reader, progress.raise_if_stopped)
-        self._reader, self._progress, self._threads = reader, progress, threads
-        self._tables = {treated.name: treated for treated in plan.tables}
-        self.scan, self.unchanged = LeakScan(plan.tables, self._masking_context, known), Unchanged()
+        self._reader = reader
+        self._progress = progress
+        self._threads = threads
+        self._tables = {treated.name: treated for treated in tables}
+        self.scan = LeakScan(tables, self._masking_context, known)
+        self.unchanged = Unchanged()
 
     def move(self, piece: TablePiece, loader: Loader, count: Callable[[str, int], None]) -> None:
-        treated, read = self._tables[piece.table], 0
+        treated = self._tables[piece.table]
+        read = 0
 
         def batches() -> Generator[pl.DataFrame, None, None]:
             nonlocal read

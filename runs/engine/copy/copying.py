@@ -32,17 +32,23 @@ class Copying:
         progress: Progress,
         chunk_queue: ChunkQueue | None = None,
     ) -> None:
-        self._plan, self._masking_context, self._known = plan, masking_context, known
-        self._reader, self._writer, self._progress = reader, writer, progress
-        self._chunk_queue, self._lock = chunk_queue or ChunkQueue(), threading.Lock()
+        self._plan = plan
+        self._masking_context = masking_context
+        self._known = known
+        self._reader = reader
+        self._writer = writer
+        self._progress = progress
+        self._chunk_queue = chunk_queue or ChunkQueue()
+        self._lock = threading.Lock()
         self._counters = {counted.name: counted for counted in progress.tables}
         self._over = threading.Event()
 
     def fill(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> None:
-        """Loads these tables, and checks their rows and the definitions that go with them."""
+        """Load these tables, and check their rows and the definitions that go with them."""
         progress = self._progress
         for treated in tables:
-            self._counters[treated.name].rows, self._counters[treated.name].done = 0, False
+            self._counters[treated.name].rows = 0
+            self._counters[treated.name].done = False
         try:
             mover = self._load(tables, definitions)
         except Miscounted as miscounted:
@@ -59,8 +65,10 @@ class Copying:
         progress.record(scanned)
 
     def _gather_ahead(self, tables: Sequence[TreatedTable]) -> None:
-        """Otherwise the known values are gathered in the middle of the first table that needs them."""
-        known, reader, tick = self._known, self._reader, self._progress.raise_if_stopped
+        """Gather the known values now if they will be needed, rather than in the middle of reading a table."""
+        known = self._known
+        reader = self._reader
+        tick = self._progress.raise_if_stopped
         if self._plan.follow:
             is_needed = may_need_known_values(self._plan, known)
         else:
@@ -71,7 +79,8 @@ class Copying:
             known.gather(reader, self._masking_context.key, tick)
 
     def _load(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> Mover:
-        reader, writer = self._reader, self._writer
+        reader = self._reader
+        writer = self._writer
         is_shared = bool(reader.join_token and writer.join_token)
         self._chunks = (
             chunks_of(tables, reader) if is_shared else [[TablePiece(table=treated.name) for treated in tables]]
@@ -81,14 +90,14 @@ class Copying:
         lanes = min(len(self._chunks), self._chunk_queue.most_readers, THREADS)
         reader.widen(lanes + bool(self._known.tables))
         self._gather_ahead(tables)
-        mover = Mover(self._plan, self._masking_context, self._known, reader, self._progress, THREADS // lanes)
+        mover = Mover(self._plan.tables, self._masking_context, self._known, reader, self._progress, THREADS // lanes)
         files = [treated.name for treated in tables] if reader.catalogue.has_files else []
         mover.scan.observe_definitions(definitions, files)
         # Unique substitutions are given out in one worker's memory.
-        invites = len(self._chunks) > 1 and not self._plan.storages
-        self._chunk_queue.post(
-            self._chunks, Invitation(source=reader.join_token, target=writer.join_token) if invites else None
-        )
+        # Unique substitutions are given out in one worker's memory.
+        may_be_helped = len(self._chunks) > 1 and not self._plan.storages
+        tokens = Invitation(source=reader.join_token, target=writer.join_token) if may_be_helped else None
+        self._chunk_queue.post(self._chunks, tokens)
         self._progress.enter("Waiting for a turn to read the source")
         if not is_shared:  # some drivers serve only the thread that opened them
             self._work(mover)

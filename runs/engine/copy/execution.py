@@ -1,4 +1,4 @@
-"""One run, from the snapshot to the last check."""
+"""Takes one run from the source's snapshot to the last check."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -34,7 +34,10 @@ def staged(
     chunk_queue: ChunkQueue | None = None,
     before_swap: Callable[[], None] = lambda: None,
 ) -> Iterator[Writer]:
-    """A copy that has passed its checks. The source is let go, and the copy is discarded unless it is published."""
+    """Yield the writer of a copy that has passed its checks.
+
+    The source is closed by then. The copy is discarded unless the caller publishes it.
+    """
     progress.enter("Opening the source")
     with ExitStack() as held:
         with reading as reader:

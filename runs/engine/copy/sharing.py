@@ -1,4 +1,4 @@
-"""How the threads of one worker, and other workers, share a copy's chunks."""
+"""Shares a copy's chunks among the threads of one worker, and with other workers."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,14 +18,14 @@ from runs.plan import Plan
 
 
 class Invitation(BaseModel, frozen=True):
-    """With which another worker reads the same snapshot, and writes to the same unpublished tables."""
+    """With these tokens, another worker reads the same snapshot and writes to the same unpublished tables."""
 
     source: JoinToken
     target: JoinToken
 
 
 class Outcome(BaseModel, frozen=True):
-    """What the checks need of a chunk that another worker did."""
+    """A helping worker returns this for each chunk: the counts and hits that the checks need."""
 
     rows: dict[str, int]
     filled: list[tuple[Place, int]]
@@ -43,7 +43,7 @@ class Outcome(BaseModel, frozen=True):
 
 
 class ChunkQueue:
-    """This one is for a worker alone."""
+    """This queue hands out chunks within one worker. A subclass shares them with other workers."""
 
     most_readers = THREADS
 
@@ -51,18 +51,18 @@ class ChunkQueue:
         self._waiting = iter(range(len(chunks)))
 
     def claim(self) -> int | None:
-        """None if no chunk is free now."""
+        """Return the number of a free chunk, or None if none is free now."""
         return next(self._waiting, None)
 
     def finish(self, number: int) -> None:
-        """Of one that this worker claimed."""
+        """Mark as done a chunk that this worker claimed."""
 
     def collect(self) -> Iterator[tuple[int, Outcome]]:
-        """Those that others have done since it was last asked."""
+        """Yield the chunks that other workers have finished since the last call, each with its result."""
         return iter(())
 
     def leave(self) -> None:
-        """Each thread calls it last."""
+        """Release what the calling thread holds. Each reader thread calls this last."""
 
 
 def help_with(
@@ -75,7 +75,9 @@ def help_with(
     loader: Loader,
     progress: Progress,
 ) -> Outcome:
-    mover, rows = Mover(plan, masking_context, known, reader, progress, THREADS), Counter[str]()
+    """Mask and load one chunk of another worker's run."""
+    mover = Mover(plan.tables, masking_context, known, reader, progress, THREADS)
+    rows = Counter[str]()
     with loader.chunk(number) as into:
         for piece in chunk:
             mover.move(piece, into, lambda table, count: rows.update({table: count}))

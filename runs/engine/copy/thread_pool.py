@@ -17,7 +17,10 @@ THREADS = min(os.cpu_count() or 1, 4) + 1
 
 
 def without_small_end(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Rows are reordered within a batch, so a last batch of a few rows would show where they came from."""
+    """Yield the batches, with a small last one joined to the one before it.
+
+    Rows are reordered within a batch, so a last batch of a few rows would show where they came from.
+    """
     held: list[pl.DataFrame] = []
     for batch in batches:
         if len(held) == 2 or (held and 2 * batch.height > held[0].height + 1):
@@ -30,8 +33,9 @@ def without_small_end(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]
 def in_parallel(
     work: Callable[[Item], Result], items: Iterator[Item], abandon: Callable[[], None], width: int
 ) -> Generator[Result, None, None]:
-    """Results in the items' order. `abandon` must release a thread that is waiting for the next item."""
-    turn, taken = threading.Condition(), 0
+    """Yield the results in the items' order. `abandon` must release a thread that is waiting for the next item."""
+    turn = threading.Condition()
+    taken = 0
 
     def step(number: int) -> list[Result]:
         nonlocal taken
@@ -48,7 +52,8 @@ def in_parallel(
         ahead: deque[Future[list[Result]]] = deque(threads.submit(step, number) for number in range(width))
         try:
             for number in count(width):
-                if not (results := ahead.popleft().result()):
+                results = ahead.popleft().result()
+                if not results:
                     return
                 ahead.append(threads.submit(step, number))
                 yield results[0]

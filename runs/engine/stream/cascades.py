@@ -1,4 +1,4 @@
-"""Does in the target what the source's foreign keys did there unseen, each at its place among the changes."""
+"""Replays in the target the foreign-key cascades that the source's log leaves out, in order among the changes."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -26,21 +26,24 @@ from rules.treatment import TreatedTable
 from runs.engine.masker import Masker
 from runs.plan import Plan
 
-_END, _LABELS = 2**62, {"follows", "info_type", "allow", "reason"}
+_END = 2**62
+_LABELS = {"follows", "info_type", "allow", "reason"}
 
 
 class _Remainder:
-    """One table's changes, handed out in order."""
+    """This hands out one table's changes in order, up to a given position each time."""
 
     def __init__(self, changes: Changes) -> None:
-        self._changes, self._taken = changes, 0
+        self._changes = changes
+        self._taken = 0
         self._olds, self._news = (
             [0, *accumulate(operation in (Operation.UPDATE, other) for operation in changes.operations)]
             for other in (Operation.DELETE, Operation.INSERT)
         )
 
     def up_to(self, order: int) -> Iterator[Changes]:
-        changes, start = self._changes, self._taken
+        changes = self._changes
+        start = self._taken
         self._taken = stop = bisect_right(changes.order, order)
         if start < stop:
             before = changes.before[self._olds[start] : self._olds[stop]]
@@ -50,7 +53,10 @@ class _Remainder:
 
 @dataclass
 class Cascading:
-    """Where the masked rows cannot show which of them a cascade reached, their tables are copied again."""
+    """This applies a chunk of changes together with its cascades.
+
+    Where the masked rows cannot show which of them a cascade reached, their tables are copied again.
+    """
 
     plan: Plan
     masking_context: MaskingContext
@@ -60,7 +66,8 @@ class Cascading:
     chunk: Chunk
 
     def apply(self, tick: Callable[[], None]) -> None:
-        chunk, self._tables = self.chunk, {treated.name: treated for treated in self.plan.tables}
+        chunk = self.chunk
+        self._tables = {treated.name: treated for treated in self.plan.tables}
         cascades = [*map(self._masked, chunk.cascades)]
         reached = {other.child for one in cascades for other in onward(chunk.references, one.reference)}
         ordered = [changes for changes in chunk.changes if changes.table.name in reached]
@@ -81,7 +88,10 @@ class Cascading:
     def _steps(
         self, cascades: Sequence[Cascade], ordered: Sequence[Changes]
     ) -> Iterator[tuple[int, dict[int, list[int]]]]:
-        """Deletions go together, unless a change between them could bring a row into their way, or out of it."""
+        """Yield the cascades' rows in groups that can be applied at once, each with its position among the changes.
+
+        Deletions form one group, unless a change between them could add or remove a row that they reach.
+        """
         barriers = sorted(
             order
             for changes in ordered
@@ -93,7 +103,8 @@ class Cascading:
             one.on_delete == Action.SET_NULL and _is_set_off(other, one) for one in references for other in references
         )
         rows: dict[int, list[int]] = {}
-        last, last_group = 0, None
+        last = 0
+        last_group = None
         for order, number, row in sorted(
             (order, number, row) for number, one in enumerate(cascades) for row, order in enumerate(one.order)
         ):
@@ -105,7 +116,8 @@ class Cascading:
                 yield last, rows
                 rows = {}
             rows.setdefault(number, []).append(row)
-            last, last_group = order, group
+            last = order
+            last_group = group
         yield last, rows
 
     def _masked(self, cascade: Cascade) -> Cascade:
@@ -116,14 +128,15 @@ class Cascading:
         names = [column.name for column in treated.table.stored_columns]
 
         def masked(keys: pl.DataFrame) -> pl.DataFrame:
-            given, nothing = dict(zip(reference.columns, keys, strict=True)), keys[:, 0].clear(keys.height)
+            given = dict(zip(reference.columns, keys, strict=True))
+            nothing = keys[:, 0].clear(keys.height)
             whole = masker.mask_only(positional((given.get(n, nothing) for n in names), keys.height), given)
             return positional((whole[:, names.index(name)] for name in given), keys.height)
 
         return replace(cascade, old=masked(cascade.old), new=None if cascade.new is None else masked(cascade.new))
 
     def _check(self, reference: Reference) -> None:
-        """Both ends must be masked alike, one to one, and by their own values alone."""
+        """Raise `SchemaChanged` unless both ends are masked alike, one to one, and by their own values alone."""
         child, parent = (self._tables[name].treatments for name in (reference.child, reference.parent))
         for ours, theirs in zip(reference.columns, reference.parent_columns, strict=True):
             how = child[ours]
@@ -135,7 +148,8 @@ class Cascading:
         return SchemaChanged(*(other.child for other in onward(self.chunk.references, reference)))
 
     def _follow(self, reference: Reference, old: pl.DataFrame, new: pl.DataFrame | None) -> None:
-        treated, columns = self._tables[reference.child], reference.columns
+        treated = self._tables[reference.child]
+        columns = reference.columns
         if (reference.on_delete if new is None else reference.on_update) == Action.SET_NULL:
             new = old.clear(1)
         if new is not None and _is_read(treated, columns):
@@ -160,14 +174,17 @@ class Cascading:
 
 
 def _is_set_off(reference: Reference, first: Reference) -> bool:
-    """When `first` changes its columns."""
+    """Tell whether `reference` cascades an update when `first` changes its child's columns."""
     return bool(
         reference.parent == first.child and reference.on_update and {*reference.parent_columns} & {*first.columns}
     )
 
 
 def _is_read(treated: TreatedTable, names: Sequence[str]) -> bool:
-    """By another column's rule. One that finds values in text looks for the row's own masked ones."""
+    """Tell whether another column's rule reads one of these columns.
+
+    A rule that finds values in text reads all the masked columns of its row.
+    """
     is_masked = any(treated.treatments[name].masks for name in names)
     return any(
         {*how.subject, *how.columns_read.values()} & {*names}

@@ -26,18 +26,21 @@ from runs.engine.stream.emptied import EmptiedTables
 from runs.engine.stream.known_values import StreamValues
 from runs.plan import Plan
 
-_SCAN, _MASKING = "Leak scan of changes", "Masking of changes"
-_MOST_WAITING_FRAMES, _MOST_WAITING_BYTES = 200, 8 * 2**20
+_SCAN = "Leak scan of changes"
+_MASKING = "Masking of changes"
+_MOST_WAITING_FRAMES = 200
+_MOST_WAITING_BYTES = 8 * 2**20
 
 
 class _Learner:
-    """Adds changed rows' values to the known ones.
+    """This adds the values of changed rows to the known values.
 
-    That costs as much for ten rows as for thousands, so rows wait until a text is about to be searched.
+    Adding costs as much for ten rows as for thousands, so rows wait until a text is about to be searched.
     """
 
     def __init__(self, known: KnownSource, masking_context: MaskingContext) -> None:
-        self._known, self._masking_context = known, masking_context
+        self._known = known
+        self._masking_context = masking_context
         self._tables = {treated.name: treated for treated in known.tables}
         self._needed = {name: columns_needed(treated) for name, treated in self._tables.items()}
         self._waiting = defaultdict[tuple[str, Listener], list[pl.DataFrame]](list)
@@ -74,7 +77,7 @@ class _Learner:
 
 
 def _telling_old_rows(treated: TreatedTable, before: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
-    """An old row may have only its key, and then cannot say which of a rule's conditions it met."""
+    """Leave out the old rows that hold only their key, since they cannot show which of a rule's conditions they met."""
     if not before.height or not key or not any(how.columns_read for _, how in treated.columns):
         return before
     others = [place for place, column in enumerate(treated.table.stored_columns) if column.name not in key]
@@ -92,7 +95,10 @@ class ChangeChecks:
         earlier: ScanResults | None,
     ) -> None:
         """`earlier` is what the scan has covered of the changes that this run has committed."""
-        self._plan, self._known, self._progress, self._earlier = plan, known, progress, earlier
+        self._plan = plan
+        self._known = known
+        self._progress = progress
+        self._earlier = earlier
         self._source = source
         self._learner = _Learner(known, masking_context)
         self.emptied = EmptiedTables(plan, known, masking_context.key, source, progress)
@@ -133,7 +139,7 @@ class ChangeChecks:
                 self.record(self.results())
 
     def masked(self, chunk: Sequence[Changes], listener: Listener, sink: Sink, keys: Keys) -> list[Changes]:
-        """The values of all the chunk's rows are known before any of them is searched."""
+        """Mask and check a chunk's changes. The values of all its rows are learnt before any row is searched."""
         if not chunk:
             return []
         self.learn(chunk, listener, keys)
@@ -149,7 +155,8 @@ class ChangeChecks:
     def results(self) -> ScanResults:
         """Return what the scan has covered and found in this run, also on other workers."""
         own = self._scan.results()
-        if not (earlier := self._earlier):
+        earlier = self._earlier
+        if not earlier:
             return own
         counts = defaultdict[Hit, int](int)
         for hit in (*earlier.hits, *own.hits):
@@ -163,7 +170,7 @@ class ChangeChecks:
         )
 
     def record(self, results: ScanResults) -> None:
-        """Record them as a check beside those of the first copy. A failed one is raised too."""
+        """Record the scan's results as a check beside those of the first copy. Raise if there are leaks."""
         whole = LeakScan(self._plan.tables, self.masking_context, self._known)
         whole.take_in(results)
         aside = Progress([])
@@ -184,7 +191,8 @@ class ChangeChecks:
 
     def _masked(self, changes: Changes, listener: Listener, sink: Sink, keys: Keys) -> Changes:
         masker = Masker(self._tables[changes.table.name], self.masking_context, listener, sink, keeps_order=True)
-        after, before = changes.after, changes.before
+        after = changes.after
+        before = changes.before
         if after.height:
             done = masker.mask(after, self._scan)
             self._unchanged.add(done)

@@ -24,7 +24,7 @@ def only(catalogue: Catalogue, names: Collection[str]) -> Catalogue:
 
 
 class EmptiedTables:
-    """Those whose changes the source sends are watched. The others are read again before a text is searched."""
+    """This watches the emptied tables whose changes the source sends, and rereads the others before a search."""
 
     def __init__(self, plan: Plan, known: KnownSource, key: KeyMaterial, source: Source, progress: Progress) -> None:
         self._plan = plan
@@ -35,7 +35,7 @@ class EmptiedTables:
         self._unsent = set[str]()
         self._rested_at = 0.0
         self.may_have_news = False
-        """Changes have come since the tables that are not watched were last read."""
+        """This is true if changes have come since the tables that are not watched were last read."""
 
     def watch(self, catalogue: Catalogue, feed: Feed) -> Catalogue:
         """Return the tables to listen to for their values alone."""
@@ -47,7 +47,10 @@ class EmptiedTables:
         self.may_have_news = bool(self._unsent)
 
     def read_unsent(self) -> None:
-        """Rest as long as the last reading took, so that a large table does not keep the source busy."""
+        """Reread the tables that are not watched.
+
+        It first waits as long as the last reading took, so that a large table does not keep the source busy.
+        """
         self._progress.wait(max(self._rested_at - time.monotonic(), 0))
         began = time.monotonic()
         with self._source.read(Selection.only(self._unsent)) as reader:

@@ -25,23 +25,28 @@ from runs.engine.stream.known_values import StreamValues
 from runs.engine.stream.whole_rows import followed_part, whole_rows_of
 from runs.plan import Plan
 
-_LOOK_SECONDS, _RECORD_SECONDS = 2, 0.5
+_LOOK_SECONDS = 2
+_RECORD_SECONDS = 0.5
 
 
 @dataclass
 class StreamState:
-    """What the target holds. Only its bookmark is in the target too: the rest may be done twice."""
+    """This says what a stream's target holds.
+
+    Only the bookmark is also stored in the target. The rest may lag behind, so the work that it records may be done
+    twice.
+    """
 
     bookmark: Bookmark
     shapes: Shapes
     filled: Plan
-    """Under which plan its tables were filled."""
+    """The target's tables were filled under this plan."""
     stale: set[str] = field(default_factory=set)
     scanned: ScanResults | None = None
-    """What the leak scan has covered of this run's changes."""
+    """The leak scan has covered this much of the run's changes."""
     lag: float = 0
     measured_at: datetime | None = None
-    """When the lag was that."""
+    """The lag was measured at this time."""
 
 
 @dataclass
@@ -55,11 +60,12 @@ class Following:
     state: StreamState
     progress: Progress
     report: Callable[[], None]
-    """Called after each chunk. It may raise."""
+    """This is called after each chunk, and may raise to stop the stream."""
 
     def run(self) -> None:
-        """Until something raises."""
-        state, self._selected = self.state, selection(self.plan.selection)
+        """Follow the source until an exception ends it, as when the run is stopped or paused."""
+        state = self.state
+        self._selected = selection(self.plan.selection)
         found = self.sink.bookmark() or state.bookmark.model_copy(update={"commits": 0})
         if found.commits < state.bookmark.commits:
             raise Refusal(
@@ -87,11 +93,15 @@ class Following:
         must_realign = bool(state.stale) or state.filled.digest != self.plan.digest
         while True:
             try:
-                self._realign() if must_realign else self._listen()
+                if must_realign:
+                    self._realign()
+                else:
+                    self._listen()
                 must_realign = False
             except SchemaChanged as changed:
                 self.sink.discard()
-                state.stale, must_realign = state.stale | changed.tables, True
+                state.stale = state.stale | changed.tables
+                must_realign = True
             except NeedsResync as refusal:
                 state.stale |= refusal.tables
                 raise
@@ -108,7 +118,8 @@ class Following:
             raise SchemaChanged
 
     def _listen(self) -> None:
-        keys = self._keys(catalogue := self.source.catalogue(self._selected))
+        catalogue = self.source.catalogue(self._selected)
+        keys = self._keys(catalogue)
         followed = self._listened_part(catalogue)
         if self._lacks_values():
             self._checks.gather()
@@ -146,13 +157,15 @@ class Following:
         self.known.complete_at = ""
 
     def _apply_as_they_come(self, followed: Catalogue, keys: Keys) -> Chunk:
-        """Go on until a transaction fills several chunks. Only learn its values, and return the chunk that ends it.
+        """Apply changes until one transaction fills several chunks, and return the chunk that ends it.
 
-        Its first row may hold a value that only its last makes known.
+        That transaction is not applied; only its values are learnt. Its first row may hold a value that only its last
+        row makes known.
         """
         with self.feed.listen(followed, keys, self.state.bookmark.position) as listener:
             self.progress.enter("Following changes")
-            counts, next_look = Counter[str](), 0.0
+            counts = Counter[str]()
+            next_look = 0.0
             while True:
                 chunk = listener.take()
                 if chunk.has_definitions or time.monotonic() > next_look:
@@ -244,8 +257,9 @@ class Following:
             self.state.scanned = self._checks.results()
 
     def _realign(self) -> None:
-        """In one transaction: copies the tables that changed, and brings the others up to the same moment."""
-        state, plan = self.state, self.plan
+        """Copy again the tables that changed, and bring the others up to the same moment, in one transaction."""
+        state = self.state
+        plan = self.plan
         self.progress.enter("Comparing the source with the plan")
         self._keys(self.source.catalogue(self._selected))  # a snapshot may have to wait for long transactions
         if self._lacks_values():
@@ -253,8 +267,10 @@ class Following:
         began = datetime.now(UTC)
         with self.feed.snapshot(self._selected, is_first=False) as snapshot:
             self.progress.interruptions.append(snapshot.reader.interrupt)
-            catalogue, shapes = snapshot.reader.catalogue, snapshot.shapes
-            keys, before = self._keys(catalogue), {treated.name: treated for treated in state.filled.tables}
+            catalogue = snapshot.reader.catalogue
+            shapes = snapshot.shapes
+            keys = self._keys(catalogue)
+            before = {treated.name: treated for treated in state.filled.tables}
             anew = [
                 treated
                 for treated in plan.tables
@@ -280,7 +296,9 @@ class Following:
         if start:
             self._catch_up(followed_part(plan, catalogue, but_not={t.name for t in others.tables}), keys, start, goal)
         self._commit(goal, self._catch_up(others, keys, state.bookmark.position, goal))
-        state.shapes, state.filled, state.stale = shapes, plan, set()
+        state.shapes = shapes
+        state.filled = plan
+        state.stale = set()
         self._measure_lag(began)
         self._report()
 
@@ -288,14 +306,15 @@ class Following:
         counts = Counter[str]()
         with self.feed.listen(catalogue, keys, since, until) as listener:
             while True:
-                counts += self._apply(chunk := listener.take(), listener, keys)
+                chunk = listener.take()
+                counts += self._apply(chunk, listener, keys)
                 self._report()
                 if chunk.position == until:
                     return counts
 
 
 def _masks_otherwise(before: Plan, now: Plan) -> bool:
-    """Of what both use."""
+    """Tell whether the key, the name model, or a dictionary or template that both plans use has changed."""
     old, new = (one.model_dump(include={"dictionaries", "templates"}) for one in (before, now))
     is_repinned = any(
         old[kind][name] != new[kind][name] for kind in old for name in old[kind].keys() & new[kind].keys()

@@ -1,4 +1,4 @@
-"""A stream's known values, which outlive its pauses, faults and plans in one worker's memory."""
+"""Keeps a stream's known values in one worker's memory, through its pauses, faults and new plans."""
 
 import threading
 from collections.abc import Iterable
@@ -16,14 +16,14 @@ class StreamValues(KnownSource):
         super().__init__(tables)
         self.key_id = key_id
         self.since = datetime.now(UTC)
-        """A value that has left the source since then is still known."""
+        """A value that has left the source since this time is still known."""
         self.commits: int | None = None
-        """Up to which of the stream's commits no value was missed. None means that they must be gathered."""
+        """No value was missed up to this commit of the stream. None means that the values must be gathered."""
         self.complete_at = ""
-        """The source's position when they were gathered, until the stream has come so far."""
+        """This is the source's position when the values were gathered. It is emptied once the stream gets there."""
 
     def hold(self, period: timedelta) -> None:
-        """Keep them in memory for so long, though nothing uses them."""
+        """Keep the values in memory for `period`, even if nothing uses them."""
         timer = threading.Timer(period.total_seconds(), lambda: self)
         timer.daemon = True
         timer.start()
@@ -43,7 +43,10 @@ def remembered(stream: object, fresh: StreamValues) -> StreamValues:
 
 
 def _are_still_replaced(earlier: StreamValues, fresh: StreamValues) -> bool:
-    """A value that is now kept is no leak, and one that is masked in another way has another fake."""
+    """Tell whether the new plan masks the known values as the old one did.
+
+    A value that is now kept is no leak, and one that is masked in another way has another replacement.
+    """
     labels = {"allow", "reason"}
     rules = {treated.name: treated.treatments for treated in fresh.tables}
     for treated in earlier.tables:

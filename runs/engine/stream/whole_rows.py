@@ -1,4 +1,4 @@
-"""What a plan's rules need of the changes that a source sends."""
+"""Works out which tables a stream follows, and for which of them its rules need whole rows."""
 
 from collections.abc import Collection
 
@@ -13,7 +13,10 @@ def followed_part(plan: Plan, catalogue: Catalogue, but_not: Collection[str] = (
 
 
 def whole_rows_of(plan: Plan) -> dict[str, str]:
-    """By table, why. A change may leave out a long value that stays the same, and has only the old row's key."""
+    """Return the tables whose changes must carry whole rows, each with the reason.
+
+    Otherwise a change may leave out a long value that stays the same, and has only the old row's key.
+    """
     reasons = {}
     for treated in plan.tables:
         key = set(treated.table.primary_key)

@@ -1,1 +1,1 @@
-"""How a stream starts, pauses, resumes and ends."""
+"""Starts, pauses, resumes and ends streams."""

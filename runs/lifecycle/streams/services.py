@@ -1,4 +1,4 @@
-"""Pausing, resuming and ending streams."""
+"""Pauses, resumes and ends streams."""
 
 from contextlib import suppress
 
@@ -53,6 +53,7 @@ def resume_run(*, actor: User, run: Run, comment: str = "") -> None:
 
 @audited()
 def hold(run: Run, why: Pause, problems: list[str]) -> bool:
+    """Pause a stream because of a fault or an outdated plan, and tell its users. Return False if nothing changed."""
     if not Stream.objects.filter(_stream_of(run)).exclude(pause=Pause.PLAN).update(pause=why):
         return False
     Run.objects.filter(pk=run.pk).update(problems=problems)
@@ -66,7 +67,7 @@ def hold_for_rotation(run: Run) -> None:
 
 
 def request_next_plan(run: Run) -> None:
-    """With discovery's rules for what is new."""
+    """Request a new plan for a stream whose source has changed, with discovery's rules for the new columns."""
     run.refresh_from_db()
     context = PlanningContext(run.task, has_drifted=True)
     try:
@@ -82,7 +83,7 @@ def request_next_plan(run: Run) -> None:
 
 @audited()
 def call_off(run: Run, problem: str) -> None:
-    """Its worker ends it."""
+    """Tell a stream's worker to end the run as failed, with this problem."""
     if Run.objects.filter(pk=run.pk, state=State.RUNNING, is_called_off=False).update(
         is_called_off=True, problems=[problem]
     ):
@@ -103,7 +104,9 @@ def end(run: Run) -> None:
 
 
 def release(run: Run) -> None:
-    if identify(source := run.ends[0]).identity != run.source_identity:
+    """Tell the source that it need keep no more log for an ended stream."""
+    source = run.ends[0]
+    if identify(source).identity != run.source_identity:
         raise Refusal(f"{source} now leads to another place.")
     with open_store(source, Source) as store:
         feed_for(run, store).release()

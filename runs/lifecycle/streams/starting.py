@@ -1,4 +1,4 @@
-"""How a run comes to follow a stream: by making its first copy, or by taking it over from another."""
+"""Starts a run's stream, either with a first copy or by taking the stream over from an earlier run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,8 @@ def first_snapshot(run: Run, source: Source, progress: Progress) -> Iterator[Rea
         with audited():  # before the slot is made, so that there is never one that nobody would drop
             run.stream = Stream.objects.create()
             run.save(update_fields=["stream"])
-    plan, feed = run.plan.content, feed_for(run, source)
+    plan = run.plan.content
+    feed = feed_for(run, source)
     progress.interruptions.append(feed.interrupt)
     Stream.objects.filter(runs=run).update(released_at=None)
     with feed.snapshot(selection(plan.selection), is_first=True) as snapshot:
@@ -46,7 +47,7 @@ def first_snapshot(run: Run, source: Source, progress: Progress) -> Iterator[Rea
 
 
 def begin_following(run: Run) -> None:
-    """Without a heartbeat, it is taken up by the next free worker."""
+    """Mark a run as following. It is left without a heartbeat, so the next free worker claims it."""
     Run.objects.filter(pk=run.pk).update(is_following=True, receipt=None, heartbeat_at=None, stage="Starting to follow")
     Stream.objects.filter(runs=run, filled=None).update(filled=run.plan_id)
     Stream.objects.filter(runs=run).update(moved_at=timezone.now(), scanned={})

@@ -1,1 +1,1 @@
-"""What a Celery worker does for a stream: follows its source, and watches for stalls."""
+"""A Celery worker follows a stream's source, and watches the stream for stalls."""

@@ -1,4 +1,4 @@
-"""Takes up a stream that no worker has, and keeps it going through faults and pauses."""
+"""Claims a stream that no worker has, and keeps it going through faults and pauses."""
 
 import time
 from collections.abc import Callable
@@ -28,7 +28,9 @@ from runs.lifecycle.streams.starting import feed_for
 from runs.models import Pause, Run, Stream
 from runs.workers.supervision import SILENCE, Supervisor, shutting_down
 
-_WAITS, _LONGEST_WAIT, _REPORT_SECONDS = (0.5, 1, 2, 4, 8), 15, 0.5
+_WAITS = (0.5, 1, 2, 4, 8)
+_LONGEST_WAIT = 15
+_REPORT_SECONDS = 0.5
 
 
 def unattended() -> QuerySet[Run]:
@@ -48,13 +50,14 @@ class _Paused(Exception):
 
 class _Follower(Supervisor):
     _known: StreamValues | None = None
-    """They outlive pauses and faults."""
+    """The worker holds on to the known values through pauses and faults."""
     _ticks = 0
     _is_failing = False
 
     def _work(self) -> Callable[[], None]:
         self._needs_no_slot.set()
-        self._waits, self._reported_at = iter(_WAITS), 0.0
+        self._waits = iter(_WAITS)
+        self._reported_at = 0.0
         try:
             while True:
                 try:
@@ -85,7 +88,8 @@ class _Follower(Supervisor):
 
     def _try_following(self) -> float:
         """Return how long to wait before the next try."""
-        if not (stream := Stream.objects.filter(runs__in=self._still_wanted()).defer("shapes", "samples").first()):
+        stream = Stream.objects.filter(runs__in=self._still_wanted()).defer("shapes", "samples").first()
+        if not stream:
             raise Stopped
         if stream.pause:
             self._progress.stage = "Paused"
@@ -116,7 +120,8 @@ class _Follower(Supervisor):
             services.request_next_plan(self._run)
 
     def _follow(self, stream: Stream) -> None:
-        self._run, progress = Run.objects.get(pk=self._run.pk, attempt=self._run.attempt), self._progress
+        self._run = Run.objects.get(pk=self._run.pk, attempt=self._run.attempt)
+        progress = self._progress
         plan = self._run.plan.content
         filled = stream.filled.content if stream.filled else plan
         scanned = ScanResults.model_validate(stream.scanned) if stream.scanned else None
@@ -144,7 +149,8 @@ class _Follower(Supervisor):
     def _report(self) -> None:
         self._is_failing = False
         if time.monotonic() > self._reported_at + _REPORT_SECONDS:
-            self._waits, self._reported_at = iter(_WAITS), time.monotonic()
+            self._waits = iter(_WAITS)
+            self._reported_at = time.monotonic()
             self._save()
             if self._stream().exclude(pause="").exists():
                 raise _Paused

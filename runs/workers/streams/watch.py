@@ -23,17 +23,17 @@ from runs.review.stream import lag_of, stall_in_words
 
 MOST_SAMPLES = 180
 _LONG_STALL = timedelta(seconds=60)
-"""It is longer than another worker needs to take a stream up."""
+"""This is longer than another worker needs to claim a stream."""
 
 
 def watched() -> list[Run]:
-    """The last run of each stream that may still have a hold on its source."""
+    """Return the last run of each stream for which the source may still be keeping its log."""
     last = Stream.objects.filter(released_at=None).annotate(last=Max("runs")).values("last")
     return list(Run.objects.filter(pk__in=last).select_related("stream", "source", "key"))
 
 
 def tell_of_stalls() -> None:
-    """Tell once of each. It needs no connection, so a worker of any queue can do it."""
+    """Report each stall once. This opens no source, so a worker of any queue can do it."""
     stalled = Stream.objects.filter(pause="", moved_at__lt=timezone.now() - _LONG_STALL)
     untold = stalled.exclude(told_of_stall_at__gt=F("moved_at"))
     for run in Run.objects.following().filter(stream__in=untold):
@@ -72,10 +72,12 @@ def _check_approval(run: Run) -> None:
 
 
 def _measure(run: Run) -> None:
-    stream, follow = run.stream, run.plan.content.follow
+    stream = run.stream
+    follow = run.plan.content.follow
     if not stream or not follow:
         return
-    run.plan.content.source.refuse_if_changed(source := run.ends[0])
+    source = run.ends[0]
+    run.plan.content.source.refuse_if_changed(source)
     with open_store(source, Source) as store:
         retained = feed_for(run, store).behind(stream.bookmark.get("position", ""))
     limit = follow.most_retained_mb * 2**20
