@@ -10,7 +10,6 @@ from django.db.models import F
 from connections.stores.sql.mysql import listener
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.loose_keys import LooseKeys
-from connections.stores.sql.postgres.sink import PostgresSink
 from connections.stores.sql.sink import SqlSink
 from governance.errors import TransientRefusal
 from runs.lifecycle.streams import services
@@ -108,8 +107,7 @@ def test_random_transactions_and_kills_end_as_a_fresh_copy(follow, mariadb, monk
     rng, commit, faults, refills = random.Random(seed), SqlSink.commit, random.Random(seed), []
     monkeypatch.setattr(listener, "_MOST_CHANGES", 20)  # so that transactions are cut into chunks
     monkeypatch.setattr(follower, "_WAITS", [0.01] * 100)
-    for sink in (SqlSink, PostgresSink):
-        monkeypatch.setattr(sink, "reshape", lambda *arguments: refills.append(arguments))
+    monkeypatch.setattr(SqlSink, "reshape", lambda *arguments: refills.append(arguments))
 
     def unsure_commit(sink, bookmark):
         commit(sink, bookmark)

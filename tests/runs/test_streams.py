@@ -312,18 +312,6 @@ def test_a_first_copy_that_fails_leaves_no_slot(world, postgres):
     assert (source.value(SLOTS), watch.watched()) == (0, [])
 
 
-def test_a_table_that_the_target_spells_in_lower_case_is_the_one_that_is_altered(world, postgres):
-    source = postgres.database('CREATE TABLE "Pet" ("Id" int PRIMARY KEY); CREATE PUBLICATION maskgov FOR ALL TABLES')
-    target = postgres.database("CREATE TABLE pet (id int PRIMARY KEY)")
-    live = Live(world, source, target, {"public.Pet": kept("Id")}, fresh=None, content=None, load="truncate")
-    source.run('ALTER TABLE "Pet" ADD legs int; INSERT INTO "Pet" VALUES (1, 4)')
-
-    live.start(live.next_request())
-
-    wait_for(lambda: live.look().problems or target.rows("TABLE pet"), 20)
-    assert content(target) == {"pet": ['{"id": 1, "legs": 4}']}
-
-
 @pytest.mark.parametrize("moment", ["assess", "listen"])
 @pytest.mark.parametrize(("alteration", "named"), ALTERATIONS.items())
 def test_a_table_that_is_altered_just_as_listening_begins_is_named(follow, monkeypatch, moment, alteration, named):

@@ -32,6 +32,7 @@ class Dialect(Connection):
     """Whether the database always refuses NULL in a NOT NULL column. Some make a value up instead."""
     merges_at_once: ClassVar[bool] = False
     """Whether `merge` is one statement, so that the rows of its tables may refer to each other in any order."""
+    columns_ignore_case: ClassVar[bool] = True
     checks_references = True
     """Whether the database checks foreign keys during a load. If not, the writer does so afterwards."""
     nulls_collide = False
@@ -135,6 +136,10 @@ class Dialect(Connection):
     @abstractmethod
     def insert_atomically(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:
         """Insert all rows or none, and commit them."""
+
+    @abstractmethod
+    def insert_statement(self, name: str, columns: Sequence[str], query: str) -> str:
+        """Return the statement that inserts a query's rows as they are, whatever the table would do by default."""
 
     @abstractmethod
     def look_up(self, name: str, wanted: Sequence[str], column: str, value: str) -> pl.DataFrame:

@@ -119,6 +119,9 @@ class Session(Reflection, Fetching, Dialect):
         with self.transaction():
             self.insert(name, columns, batch)
 
+    def insert_statement(self, name: str, columns: Sequence[str], query: str) -> str:
+        return f"{self.insert_into} {self.table(name)} ({self.quote_all(columns)}) {query}"
+
     def look_up(self, name: str, wanted: Sequence[str], column: str, value: str) -> pl.DataFrame:
         table = self.clause(name, [*wanted, column]).c
         rows = self.connection.execute(sa.select(*(table[one] for one in wanted)).where(table[column] == value))
@@ -148,7 +151,7 @@ class Session(Reflection, Fetching, Dialect):
         return self.count(merge.target) - before
 
     def insert_staged(self, merge: Merge) -> None:
-        self.change(f"{self.insert_into} {merge.target} ({merge.columns}) {merge.new_rows}")
+        self.change(self.insert_statement(merge.mapped.name, merge.mapped.columns, merge.new_rows))
 
     def update_statement(self, merge: Merge, changed: Sequence[str]) -> str:
         assignments = ", ".join(f"{name} = s.{name}" for name in changed)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
-from connections.stores.sql.alter import Alteration, Link
+from connections.stores.sql.alter import Link, Reshaping
 from connections.stores.sql.connection import BOOKMARKS
 from connections.stores.sql.mysql.session import MysqlSession
 from governance.errors import Refusal, listing
@@ -39,8 +39,10 @@ class LooseKeys:
         self._row = f"{stream} foreign keys"
         self._notes = session.clause(BOOKMARKS, ["stream", "bookmark"])
 
-    def take_off(self, changes: Sequence[Alteration], followed: Collection[str], given_up: Collection[Link]) -> None:
+    def take_off(self, reshaping: Reshaping) -> None:
         """Drop each key that has a column which is dropped or retyped, or which loses its index."""
+        changes = reshaping.alterations
+        followed = {one.name for one in reshaping.followed}
         changed = {change.one.name: change.disturbed for change in changes if change.disturbed}
         if not changed:
             return
@@ -53,7 +55,7 @@ class LooseKeys:
         wanted = [
             key
             for key in keys
-            if Link(key.table, key.columns, key.parent) not in given_up
+            if Link(key.table, key.columns, key.parent) not in reshaping.given_up
             if not any(key.uses(change.one.name, change.dropped) for change in changes)
         ]
         self._note([*self._noted(), *wanted])

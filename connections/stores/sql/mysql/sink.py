@@ -1,18 +1,20 @@
 """What a sink does in MySQL's own way."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+
+import polars as pl
 
 from connections.catalogue import Column
 from connections.stores.errors import BrokenConstraint
-from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
-from connections.stores.sql.alter import Alteration, Link
+from connections.stores.sql.alter import Alteration, Reshaping
 from connections.stores.sql.errors import Cause
 from connections.stores.sql.mysql.attributes import lasting_attributes
 from connections.stores.sql.mysql.loose_keys import LooseKeys
 from connections.stores.sql.mysql.session import ROW_KEY, MysqlSession
 from connections.stores.sql.reader import SqlReader
-from connections.stores.sql.sink import SqlSink
+from connections.stores.sql.sink import NEW_ROWS, Match
+from connections.stores.sql.staging_sink import StagingSink
 from governance.errors import Refusal
 from masking.columns import ColumnKind
 
@@ -20,44 +22,48 @@ _COLLATIONS = """SELECT column_name, collation_name FROM information_schema.colu
 WHERE table_schema = DATABASE() AND table_name = :name"""
 
 
-class MysqlSink(SqlSink):
+class MysqlSink(StagingSink):
     """Its session has foreign keys off, so the target's own do not cascade."""
 
-    _session: MysqlSession
-    alters_in_transaction, join, dropping = False, "STRAIGHT_JOIN", "DROP TEMPORARY TABLE IF EXISTS "
-    numbered = f"({ROW_KEY}, KEY (maskgov_n))"
-    keyed = f"({ROW_KEY})"
+    _dialect: MysqlSession
+    alters_in_transaction = False
+    join = "STRAIGHT_JOIN"
+    drop_temporary = "DROP TEMPORARY TABLE IF EXISTS "
+    row_key = f"({ROW_KEY})"
+    number_index = f"({ROW_KEY}, KEY (maskgov_n))"
 
-    def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int:
-        return self._session.run(f"DELETE t FROM {self._joined(table, stage, columns)}").rowcount
+    def _delete(self, match: Match) -> int:
+        return self._dialect.run(f"DELETE t FROM {self._joined(match)}").rowcount
 
-    def _update(self, one: Mapped, stage: str, columns: Sequence[str], new: str) -> None:
+    def _update(self, match: Match, new: pl.DataFrame) -> None:
         """A cascade leaves ON UPDATE CURRENT_TIMESTAMP alone, and so does an update that sets the column."""
-        session = self._session
-        moments = (session.quote(column.name) for column in one.pairs.values() if column.kind == ColumnKind.DATE)
-        sides = dict.fromkeys(moments, "t") | dict.fromkeys(columns, "n")
-        assignments = ", ".join(f"t.{name} = {side}.{name}" for name, side in sides.items())
-        session.change(f"UPDATE {self._joined(session.table(one.name), stage, columns)} JOIN {new} n SET {assignments}")
+        session = self._dialect
+        self._stage_columns(NEW_ROWS, match.one, match.columns, [], new)
+        moments = [column.name for column in match.one.pairs.values() if column.kind == ColumnKind.DATE]
+        sides = dict.fromkeys(moments, "t") | {column.name: "n" for column in match.columns}
+        assignments = ", ".join(
+            f"t.{session.quote(name)} = {side}.{session.quote(name)}" for name, side in sides.items()
+        )
+        session.change(f"UPDATE {self._joined(match)} JOIN {NEW_ROWS} n SET {assignments}")
 
     def _digest(self, columns: Sequence[Column]) -> str:
-        cells = (f"IFNULL(SHA2({self._session.selected(column)}, 256), '')" for column in columns)
+        cells = (f"IFNULL(SHA2({self._dialect.selected(column)}, 256), '')" for column in columns)
         return f"SHA2(CONCAT_WS(',', {', '.join(cells)}), 256)"
 
-    def _delete_some(self, table: str, condition: str, count: int) -> int:
-        return self._session.run(f"DELETE FROM {table} WHERE {condition} LIMIT {count}").rowcount
+    def _delete_some(self, quoted_table: str, condition: str, count: int) -> int:
+        return self._dialect.run(f"DELETE FROM {quoted_table} WHERE {condition} LIMIT {count}").rowcount
 
-    def _alter(
-        self, changes: Sequence[Alteration], reader: Reader, followed: Collection[str], given_up: Collection[Link]
-    ) -> None:
-        keys = LooseKeys(self._session, self._name)
-        keys.take_off(changes, followed, given_up)
-        for change in changes:
+    def _alter(self, reshaping: Reshaping, reader: Reader) -> None:
+        keys = LooseKeys(self._dialect, self._name)
+        keys.take_off(reshaping)
+        for change in reshaping.alterations:
             self._alter_table(change, reader)
         keys.put_back()
 
     def _alter_table(self, change: Alteration, reader: Reader) -> None:
         """In one statement. The old rows stay, unless they do not fit what the table becomes."""
-        session, table = self._session, self._session.table(change.one.name)
+        session = self._dialect
+        table = session.table(change.one.name)
         statement = f"ALTER TABLE {table} {', '.join(self._clauses(change, reader))}"
         try:
             with session.explaining(f"Altering {change.one.name}"):
@@ -69,7 +75,8 @@ class MysqlSink(SqlSink):
             session.run(statement)
 
     def _clauses(self, change: Alteration, reader: Reader) -> Iterator[str]:
-        session, one = self._session, change.one
+        session = self._dialect
+        one = change.one
         collations = {}
         if isinstance(reader, SqlReader) and isinstance(reader.session, MysqlSession):
             theirs = dict(reader.session.rows(_COLLATIONS, name=one.source.name))
@@ -84,7 +91,8 @@ class MysqlSink(SqlSink):
             indexes.setdefault(row.Key_name, []).append(row.Column_name)
         yield from (f"DROP INDEX {session.quote(name)}" for name, on in indexes.items() if set(on) in change.lost_keys)
         yield from (f"DROP COLUMN {session.quote(name)}" for name in change.dropped)
-        for column in (*change.retyped, *change.loosened):
+        modified = {column.name.lower(): column for column in (*change.loosened, *change.retyped)}
+        for column in modified.values():
             yield f"MODIFY {defined(column)}{lasting_attributes(session, one.name, column)}"
         yield from (f"ADD {defined(column)}" for column in change.added)
         yield from (f"ADD {key}" for key in change.new_keys)

@@ -65,6 +65,7 @@ class PostgresDialect(Dialect):
     longest_name = LONGEST_NAME
     name_unit = "bytes"
     equal_nulls_key = "UNIQUE NULLS NOT DISTINCT"
+    columns_ignore_case = False
     checks_nulls = True
     merges_at_once = True
     types = TypeMap(
@@ -204,6 +205,9 @@ class PostgresDialect(Dialect):
         """COPY is one statement, and so needs no transaction around it."""
         self.insert(name, columns, batch)
 
+    def insert_statement(self, name: str, columns: Sequence[str], query: str) -> str:
+        return f"INSERT INTO {self.table(name)} ({self.quote_all(columns)}) OVERRIDING SYSTEM VALUE {query}"
+
     def look_up(self, name: str, wanted: Sequence[str], column: str, value: str) -> pl.DataFrame:
         condition = f"{self.quote(column)} = {sql.quote(value)}"
         query = f"SELECT {self.quote_all(wanted)} FROM {self.table(name)} WHERE {condition}"
@@ -235,8 +239,7 @@ class PostgresDialect(Dialect):
                 assignments = ", ".join(f"{name} = s.{name}" for name in merge.changed)
                 update = f"UPDATE {merge.target} t SET {assignments} FROM {merge.stage} s WHERE {merge.matching}"
                 steps.append(f"u{number} AS ({update})")
-            into = f"{self.table(merge.mapped.name)} ({merge.columns})"
-            insert = f"INSERT INTO {into} OVERRIDING SYSTEM VALUE {merge.new_rows} RETURNING 1"
+            insert = f"{self.insert_statement(merge.mapped.name, merge.mapped.columns, merge.new_rows)} RETURNING 1"
             steps.append(f"i{number} AS ({insert if merge.inserts else 'SELECT LIMIT 0'})")
         counts = ", ".join(f"(SELECT count(*) FROM i{number}) AS n{number}" for number in range(len(merges)))
         [inserted] = self.rows(f"WITH {', '.join(steps)} SELECT {counts}")

@@ -1,60 +1,53 @@
-"""Applies a stream's changes, each batch in one transaction with its bookmark."""
+"""What a sink does in PostgreSQL's own way. Keys travel as arrays, and rows by COPY."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
-from psycopg import RawCursor, sql
+from psycopg import sql
 
-from connections.catalogue import Catalogue, Table
-from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Feed, Keys, SchemaChanged, Sink
-from connections.stores.cdc.compaction import Net, check_removed, key_places, net_effect
+from connections.catalogue import Catalogue, Column, Table
+from connections.stores.cdc.changes import Changes, Chunk, Feed, Keys, SchemaChanged
+from connections.stores.cdc.compaction import Net
 from connections.stores.errors import TargetBusy
 from connections.stores.findings import Findings
-from connections.stores.loading import Load, Loading
+from connections.stores.loading import Loading
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader, positional
+from connections.stores.sql.alter import Reshaping
 from connections.stores.sql.postgres import copy_text
-from connections.stores.sql.postgres.alter import reshape
+from connections.stores.sql.postgres.alter import altering, repartitioning
+from connections.stores.sql.postgres.dialect import PostgresDialect
 from connections.stores.sql.postgres.errors import UnknownValue, explaining
-from connections.stores.sql.postgres.mapped_loader import CopyTextLoader
-from connections.stores.sql.postgres.quoting import identifier_of, quote, quoted_table
+from connections.stores.sql.postgres.quoting import quote, quoted_table
 from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.replication.enums import align_labels
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sequences import FollowedSequences
-from connections.stores.sql.postgres.server import LABEL, Session, is_allowed, major_version, value_of
-from connections.stores.sql.postgres.table_assessment import assess_tables
-from connections.stores.sql.postgres.transaction import cancel, copy_rows, use_search_path
-from governance.errors import Refusal, listing, refuse_if
+from connections.stores.sql.postgres.server import Session, is_allowed, major_version, value_of
+from connections.stores.sql.postgres.transaction import use_search_path
+from connections.stores.sql.sink import NEW_ROWS, OLD_ROWS, Match, SqlSink
+from governance.errors import refuse_if
 
-_STILL_FIRING = """
-SELECT format('ALTER TABLE %%s ENABLE TRIGGER %%I;', tgrelid::regclass, tgname) FROM pg_trigger
-WHERE tgrelid = ANY (%s::oid[]) AND tgenabled IN ('A', 'R') AND NOT tgisinternal
-"""
+_SETTINGS = "SET session_replication_role = replica; SET synchronous_commit = on; SET tcp_keepalives_idle = 30"
+_MAY_CREATE = "SELECT bool_and(has_schema_privilege(oid, 'CREATE')) FROM pg_namespace WHERE nspname = %s"
 _STORED = """
 SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
 """
 
 
-def _bookmarks(loading: Loading) -> str:
-    return f"{quote(loading.target_schema or 'public')}.maskgov_streams"
-
-
 def assess_following(session: Session, loading: Loading) -> Findings:
-    findings, user, is_recent = Findings(), quote(session.info.user), major_version(session) >= 15
+    findings = Findings()
+    user = quote(session.info.user)
     if not is_allowed(session, "SET LOCAL session_replication_role = replica"):
-        grant = (
-            f"GRANT SET ON PARAMETER session_replication_role TO {user}"
-            if is_recent
-            else f"ALTER ROLE {user} SUPERUSER"
-        )
+        grant = f"GRANT SET ON PARAMETER session_replication_role TO {user}"
+        if major_version(session) < 15:
+            grant = f"ALTER ROLE {user} SUPERUSER"
         findings.problems.append(
             f"The target's triggers and cascades would apply changes twice, and {user} may not hold them back. "
             f"Run: {grant};"
         )
     schema = loading.target_schema or "public"
-    query = "SELECT bool_and(has_schema_privilege(oid, 'CREATE')) FROM pg_namespace WHERE nspname = %s"
-    if value_of(session, query, [schema]) is False:
+    if value_of(session, _MAY_CREATE, [schema]) is False:
         findings.problems.append(
             f"The stream keeps its position in {schema}.maskgov_streams. "
             f"Run: GRANT ALL ON SCHEMA {quote(schema)} TO {user};"
@@ -62,205 +55,155 @@ def assess_following(session: Session, loading: Loading) -> Findings:
     return findings
 
 
-class PostgresSink(CopyTextLoader, Sink):
+class PostgresSink(SqlSink):
+    """Its session has the replica's role, so the target's own triggers and cascades do not fire."""
+
+    _dialect: PostgresDialect
+    alters_in_transaction = True
+    temporary_prefix = "pg_temp."
+
     def __init__(self, session: Session, loading: Loading, name: str) -> None:
-        self._session, self._name, self._bookmarks = session, name, _bookmarks(loading)
-        self._has_own_types = loading.load.rebuilds and not loading.renames
-        self._loading = loading.model_copy(update={"load": Load.APPEND})
         if not value_of(session, "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", [name]):
             raise TargetBusy
         refuse_if(assess_following(session, loading).problems)
-        self._run("SET session_replication_role = replica; SET synchronous_commit = on; SET tcp_keepalives_idle = 30")
-        if not value_of(session, "SELECT to_regnamespace(%s)", [schema := self._bookmarks.rpartition(".")[0]]):
-            self._run(f"CREATE SCHEMA {schema}")
-        self._run(f"CREATE TABLE IF NOT EXISTS {self._bookmarks} (stream text PRIMARY KEY, bookmark text NOT NULL)")
-        self._is_open = False
-        self._is_aligned = False
+        session.execute(_SETTINGS)
+        super().__init__(PostgresDialect(session), loading, name)
+        self._session = session
+        self._has_source_labels = False
+        """Whether this transaction began by giving the target's enums the source's labels."""
 
-    def _run(self, statement: str, values: Sequence[object] = ()) -> int:
-        """Values are $1, $2 and so on, so that a % in a name is only itself."""
-        with RawCursor(self._session) as cursor:
-            return cursor.execute(statement.encode(), values or None).rowcount
-
-    def _begin(self) -> None:
-        if not self._is_open:
-            self._run("BEGIN")
-            self._is_open = True
-
-    def bookmark(self) -> Bookmark | None:
-        with explaining("Reading the stream's position"):
-            query = sql.SQL(f"SELECT bookmark FROM {self._bookmarks} WHERE stream = ") + sql.Literal(self._name)
-            found = self._session.execute(query).fetchone()
-        return Bookmark.model_validate_json(found[0]) if found else None
+    # Tables
 
     def prepare(self, catalogue: Catalogue) -> None:
         with explaining("Inspecting the target"):
-            self._run("SET search_path = ''")
-            self._plan = plan = assess_tables(self._session, catalogue, self._loading)
-            members = [member.oid for relation in plan.relations.values() for member in relation.members]
-            firing = [row[0] for row in self._session.execute(_STILL_FIRING, [members])]
-            self._sequences = FollowedSequences(self._session, set(plan.relations))
+            self._dialect.run("SET search_path = ''")  # so that types are spelt in full
+            super().prepare(catalogue)
+            self._sequences = FollowedSequences(self._session, {one.name for one in self._mapped.values()})
             use_search_path(self._session, self._session, is_local=False)
-        if missing := [one.name for one in plan.mapped if one.is_new]:
-            raise Refusal(f"The target no longer has {listing(missing)}. Cancel the run, and request it again.")
-        if firing:
-            raise Refusal(f"Triggers in the target would apply changes twice. Run there: {' '.join(firing)}")
-        refuse_if(plan.findings.problems)
-        self._mapped, self._is_native = {one.source.name: one for one in plan.mapped}, catalogue.store == LABEL
 
     def reshape(self, reader: Reader, emptied: Sequence[Table], before: Mapping[str, Table]) -> None:
         with explaining("Altering the target"):
-            self._run("SET search_path = ''")
+            self._dialect.run("SET search_path = ''")
             if isinstance(reader, PostgresReader):
-                recopied = {table.name for table in emptied} if self._has_own_types else set()
+                has_own_types = self._loading.load.rebuilds and not self._loading.renames
+                recopied = {table.name for table in emptied} if has_own_types else set()
                 align_labels(reader.session, self._session, reader.survey.relations, recopied)
-            self._is_aligned = True
-            self._begin()
-            reshape(self._session, reader, self._loading, emptied, before)
-        self.prepare(reader.catalogue)
+        self._has_source_labels = True
+        super().reshape(reader, emptied, before)
 
-    def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
-        one = self._mapped[table.name]
-        rows = (batch[:, one.positions] for batch in batches)
-        return copy_rows(self._session, one.name, identifier_of(one.name), one.columns, rows, freeze=False)
-
-    def apply(self, chunk: Chunk, keys: Keys) -> None:
-        for changes in chunk.changes:
-            one, key = self._mapped[changes.table.name], keys[changes.table.name]
-            net = net_effect(changes, key)
-            try:
-                with explaining(f"Applying changes to {one.name}"):
-                    self._begin()
-                    self._apply(changes, one, key, net)
-                    if net.come.height:
-                        self._sequences.pass_rows(one.name, one.columns, net.come[:, one.positions])
-            except UnknownValue:
-                if self._is_aligned or not self._is_native:
-                    raise
-                raise SchemaChanged from None  # it may be an enum's new label, of which the source sends no notice
-
-    def _apply(self, changes: Changes, one: Mapped, key: Sequence[str], net: Net) -> None:
-        table = self._plan.relations[one.name].own_rows.as_string()
-        if net.is_emptied:
-            self._run(f"DELETE FROM {table}")  # TRUNCATE would lock readers out
-        stored = changes.table.stored_columns
-        matched = [
-            (one.pairs.get(stored[p].name), cells) for p, cells in zip(key_places(changes, key), net.gone, strict=True)
-        ]
-        columns = [column for column, _ in matched if column]
-        values = [copy_text.unescape(cells).to_list() for column, cells in matched if column]
-        arrays = ", ".join(f"${number + 1}::text[]" for number in range(len(columns)))
-        given = f"unnest({arrays}) WITH ORDINALITY k ({', '.join(f'k{n}' for n in range(len(columns)))}, n)"
-        ours = ", ".join(f"t.{quote(column.name)}" for column in columns)
-        theirs = ", ".join(f"k{number}::{column.type}" for number, column in enumerate(columns))
-        delete = f"DELETE FROM {table} t USING {given} WHERE ({ours}) = ({theirs})"
-        own = [name for name in self._stored_columns(one) if name not in one.columns] if net.gone.height else []
-        if key and net.gone.height and (net.inherited or own):
-            return self._carry_over(changes, one, net, own, delete, values)
-        if not key:  # of rows that are alike, only so many go
-            delete = f"""DELETE FROM {table} WHERE (tableoid, ctid) IN (SELECT part, place FROM (
-                SELECT t.tableoid AS part, t.ctid AS place, k.n, row_number() OVER (PARTITION BY k.whole) AS nth
-                FROM {table} t
-                JOIN (SELECT ROW({theirs})::text AS whole, count(*) AS n FROM {given} GROUP BY 1) k
-                ON ROW({ours})::text = k.whole) alike WHERE nth <= n)"""
-        if net.gone.height:
-            check_removed(changes, net, self._run(delete, values), one.name)
-        if net.come.height:
-            self.load(changes.table, [net.come])
-        return None
+    def _alter(self, reshaping: Reshaping, reader: Reader) -> None:
+        dialect = self._dialect
+        for change in reshaping.alterations:
+            for statement in altering(self._session, change):
+                dialect.run(statement)
+        if not isinstance(reader, PostgresReader) or self._loading.renames:
+            return
+        emptied = {one.name for one in reshaping.emptied}
+        for one in reshaping.followed:
+            if one.name in dialect.relations and dialect.relations[one.name].is_partitioned:
+                for statement in repartitioning(reader.session, self._session, one.name, may_drop=one.name in emptied):
+                    dialect.run(statement)
 
     def _stored_columns(self, one: Mapped) -> list[str]:
-        """Asked each time, under a lock: the target's owners may add their own at any moment."""
-        self._run(f"LOCK {quoted_table(one.name)} IN ROW EXCLUSIVE MODE")
+        self._dialect.run(f"LOCK {quoted_table(one.name)} IN ROW EXCLUSIVE MODE")
         return [row[0] for row in self._session.execute(_STORED, [quoted_table(one.name)])]
 
-    def _carry_over(
-        self, changes: Changes, one: Mapped, net: Net, own: list[str], delete: str, values: Sequence[object]
-    ) -> None:
-        """Cells that were not sent, and the target's own columns, go from each old row to its heir."""
-        target, stored = identifier_of(one.name).as_string(), changes.table.stored_columns
-        unsent = {
-            one.pairs[stored[p].name].name: flags for p, flags in net.inherited.items() if stored[p].name in one.pairs
-        }
-        carried, listed = [quote(name) for name in (*unsent, *own)], ", ".join(map(quote, one.columns))
-        self._run(f"""
-            CREATE TEMP TABLE maskgov_old AS SELECT {", ".join(["0::bigint AS maskgov_n", *carried])}
-            FROM {target} LIMIT 0;
-            CREATE TEMP TABLE maskgov_new AS SELECT {listed}, 0::bigint AS maskgov_n, ''::text AS maskgov_unsent
-            FROM {target} LIMIT 0""")
-        returned = ", ".join(["k.n", *(f"t.{name}" for name in carried)])
-        removed = self._run(
-            f"WITH old AS ({delete} RETURNING {returned}) INSERT INTO pg_temp.maskgov_old TABLE old", values
-        )
-        check_removed(changes, net, removed, one.name)
-        marks = ["".join("01"[flags[row]] for flags in unsent.values()) for row in range(net.come.height)]
-        rows = net.come[:, one.positions].with_columns(
-            n=pl.Series(net.heirs_of, dtype=pl.Int64) + 1, unsent=pl.Series(marks, dtype=pl.String)
-        )
-        names = [*one.columns, "maskgov_n", "maskgov_unsent"]
-        copy_rows(self._session, one.name, sql.SQL("pg_temp.maskgov_new"), names, [rows], freeze=False)
-        cells = {name: f"n.{quote(name)}" for name in one.columns}
-        for at, name in enumerate(unsent, 1):
-            cells[name] = f"CASE substr(maskgov_unsent, {at}, 1) WHEN '1' THEN o.{quote(name)} ELSE {cells[name]} END"
-        cells |= {name: f"o.{quote(name)}" for name in own}
-        self._run(f"""
-            INSERT INTO {target} ({", ".join(map(quote, cells))}) OVERRIDING SYSTEM VALUE
-            SELECT {", ".join(cells.values())} FROM pg_temp.maskgov_new n JOIN pg_temp.maskgov_old o USING (maskgov_n);
-            INSERT INTO {target} ({listed}) OVERRIDING SYSTEM VALUE SELECT {listed} FROM pg_temp.maskgov_new n
-            WHERE NOT EXISTS (SELECT FROM pg_temp.maskgov_old o WHERE o.maskgov_n = n.maskgov_n);
-            DROP TABLE pg_temp.maskgov_old, pg_temp.maskgov_new""")
+    # Changes
 
-    def _among(self, table: Table, columns: Sequence[str], keys: pl.DataFrame) -> tuple[Mapped, str, list[object]]:
-        if not (one := self._mapped[table.name]).renamed(columns):
-            raise SchemaChanged(table.name)
-        self._begin()
-        found = [one.pairs[name] for name in columns]
-        given = ", ".join(f"unnest(${number}::text[])::{column.type}" for number, column in enumerate(found, 1))
-        condition = f"({', '.join(quote(column.name) for column in found)}) IN (SELECT {given})"
-        return one, condition, [copy_text.unescape(cells).to_list() for cells in keys]
+    def apply(self, chunk: Chunk, keys: Keys) -> None:
+        try:
+            super().apply(chunk, keys)
+        except UnknownValue:
+            if self._has_source_labels or not self._is_native:
+                raise
+            raise SchemaChanged from None  # it may be an enum's new label, of which the source sends no notice
 
-    def find(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:
-        with explaining(f"Following a cascade into {table.name}"), RawCursor(self._session) as cursor:
-            one, condition, values = self._among(table, columns, keys)
-            if not (names := one.renamed(wanted)):
-                raise SchemaChanged(table.name)
-            listed = ", ".join(f"{quote(name)}::text AS c{number}" for number, name in enumerate(names))
-            query = f"SELECT DISTINCT {listed} FROM {quoted_table(one.name)} WHERE {condition}"
-            rows = cursor.execute(query.encode(), values).fetchall()
-        cells = (pl.Series([row[at] for row in rows], dtype=pl.String) for at in range(len(names)))
-        return positional(map(copy_text.escape, cells), len(rows))
-
-    def overwrite(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, new: pl.DataFrame | None) -> None:
-        with explaining(f"Following a cascade into {table.name}"):
-            one, condition, values = self._among(table, columns, keys)
-            statement = f"DELETE FROM {quoted_table(one.name)}"
-            if new is not None:
-                numbered = enumerate((one.pairs[name] for name in columns), len(values) + 1)
-                assignments = ", ".join(f"{quote(c.name)} = ${number}::text::{c.type}" for number, c in numbered)
-                statement = f"UPDATE {quoted_table(one.name)} SET {assignments}"
-                values += [copy_text.unescape(cells).item() for cells in new]
-            self._run(f"{statement} WHERE {condition}", values)
+    def _apply(self, changes: Changes, one: Mapped, key: Sequence[str], net: Net) -> None:
+        super()._apply(changes, one, key, net)
+        if net.come.height:
+            self._sequences.pass_rows(one.name, one.columns, net.come[:, one.positions])
 
     def follow_sequences(self, feed: Feed) -> None:
         if isinstance(feed, PostgresFeed) and self._sequences.has_free:
             with feed.session("Following the source's sequences") as source:
                 self._sequences.follow_free(source)
 
-    def commit(self, bookmark: Bookmark) -> None:
-        with explaining("Committing changes"):
-            self._begin()
-            self._run(
-                f"INSERT INTO {self._bookmarks} VALUES ($1, $2) ON CONFLICT (stream) DO UPDATE SET bookmark = $2",
-                [self._name, bookmark.model_dump_json()],
-            )
-            self._run("COMMIT")
-        self._is_aligned = False
-        self._is_open = False
+    def _deleting(self, match: Match) -> str:
+        table = self._dialect.own_rows(match.one.name)
+        return f"DELETE FROM {table} t USING {_keys(match)} WHERE ({_ours(match)}) = ({_theirs(match)})"
 
-    def discard(self) -> None:
-        with explaining("Rolling changes back"):
-            self._run("ROLLBACK")
-        self._is_open = False
+    def _delete(self, match: Match) -> int:
+        return self._dialect.run(self._deleting(match), _arrays(match.keys)).rowcount
 
-    def interrupt(self) -> None:
-        cancel(self._session)
+    def _delete_alike(self, match: Match) -> int:
+        table = self._dialect.own_rows(match.one.name)
+        statement = f"""
+            DELETE FROM {table} WHERE (tableoid, ctid) IN (SELECT part, place FROM (
+                SELECT t.tableoid AS part, t.ctid AS place, k.n, row_number() OVER (PARTITION BY k.whole) AS nth
+                FROM {table} t
+                JOIN (SELECT ROW({_theirs(match)})::text AS whole, count(*) AS n FROM {_keys(match)} GROUP BY 1) k
+                ON ROW({_ours(match)})::text = k.whole) alike WHERE nth <= n)"""
+        return self._dialect.run(statement, _arrays(match.keys)).rowcount
+
+    def _delete_keeping(self, match: Match, kept: Sequence[str]) -> int:
+        cells = ", ".join(f"t.{quote(name)}" for name in kept)
+        deleting = f"{self._deleting(match)} RETURNING k.n - 1 AS maskgov_n, {cells}"
+        statement = f"CREATE TEMP TABLE {OLD_ROWS} AS WITH old AS ({deleting}) TABLE old"
+        return self._dialect.run(statement, _arrays(match.keys)).rowcount
+
+    def _stage(self, name: str, one: Mapped, counters: Sequence[Column], cells: pl.DataFrame) -> None:
+        listed = [*map(quote, one.columns), *(f"0::bigint AS {counter.name}" for counter in counters)]
+        query = f"SELECT {', '.join(listed)} FROM {quoted_table(one.name)}"
+        self._dialect.run(f"CREATE TEMP TABLE {name} AS {query} WITH NO DATA")
+        self._dialect.insert(f"pg_temp.{name}", [*one.pairs.values(), *counters], cells)
+
+    def _insert_staged(self, statements: Sequence[str]) -> None:
+        self._dialect.run("; ".join([*statements, f"DROP TABLE pg_temp.{OLD_ROWS}, pg_temp.{NEW_ROWS}"]))
+
+    def _select(self, match: Match, wanted: Sequence[Column]) -> pl.DataFrame:
+        table = self._dialect.own_rows(match.one.name)
+        listed = ", ".join(f"t.{quote(column.name)}::text AS c{number}" for number, column in enumerate(wanted))
+        query = f"SELECT DISTINCT {listed} FROM {table} t WHERE {_is_matched(match)}"
+        rows = self._dialect.run(query, _arrays(match.keys)).fetchall()
+        cells = (pl.Series([row[at] for row in rows], dtype=pl.String) for at in range(len(wanted)))
+        return positional(map(copy_text.escape, cells), len(rows))
+
+    def _update(self, match: Match, new: pl.DataFrame) -> None:
+        table = self._dialect.own_rows(match.one.name)
+        numbered = enumerate(match.columns, len(match.columns) + 1)
+        assignments = ", ".join(f"{quote(column.name)} = ${number}::text::{column.type}" for number, column in numbered)
+        values = [*_arrays(match.keys), *(copy_text.unescape(cells).item() for cells in new)]
+        self._dialect.run(f"UPDATE {table} t SET {assignments} WHERE {_is_matched(match)}", values)
+
+    def _commit_with(self, bookmark: str) -> None:
+        """Both go in one round trip. If the first fails, the server skips the second."""
+        self._dialect.run(
+            f"INSERT INTO {quoted_table(self._bookmarks)} VALUES ({sql.quote(self._name)}, {sql.quote(bookmark)}) "
+            "ON CONFLICT (stream) DO UPDATE SET bookmark = excluded.bookmark; COMMIT"
+        )
+        self._has_source_labels = False
+
+
+def _arrays(keys: pl.DataFrame) -> list[object]:
+    """Return the values of the parameters that `_keys` names."""
+    return [copy_text.unescape(cells).to_list() for cells in keys]
+
+
+def _keys(match: Match) -> str:
+    """Return the keys as a table `k`, with the text columns k0, k1 and so on, and each key's number from 1 in `n`."""
+    numbers = range(len(match.columns))
+    arrays = ", ".join(f"${number + 1}::text[]" for number in numbers)
+    names = ", ".join(f"k{number}" for number in numbers)
+    return f"unnest({arrays}) WITH ORDINALITY k ({names}, n)"
+
+
+def _ours(match: Match) -> str:
+    return ", ".join(f"t.{quote(column.name)}" for column in match.columns)
+
+
+def _theirs(match: Match) -> str:
+    return ", ".join(f"k.k{number}::{column.type}" for number, column in enumerate(match.columns))
+
+
+def _is_matched(match: Match) -> str:
+    return f"({_ours(match)}) IN (SELECT {_theirs(match)} FROM {_keys(match)})"

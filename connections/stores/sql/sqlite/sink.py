@@ -4,13 +4,15 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
+import polars as pl
+
 from connections.catalogue import Column
-from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
-from connections.stores.sql.alter import Alteration, Link
+from connections.stores.sql.alter import Alteration, Link, Reshaping
 from connections.stores.sql.definitions import words_of
 from connections.stores.sql.keys import unique_clauses
-from connections.stores.sql.sink import SqlSink
+from connections.stores.sql.sink import NEW_ROWS, Match
+from connections.stores.sql.staging_sink import KEYS, StagingSink
 from governance.errors import Refusal
 
 _STATEMENT = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = :name COLLATE NOCASE"
@@ -21,40 +23,46 @@ _QUOTED_NAME = r'"[^"]*"|`[^`]*`'
 _ONLY_IN_THE_STATEMENT = {"check", "collate", "as"}
 
 
-class SqliteSink(SqlSink):
+class SqliteSink(StagingSink):
     """Its session has foreign keys off, so the target's own do not cascade."""
 
-    alters_in_transaction, join, dropping = True, "JOIN", "DROP TABLE IF EXISTS temp."
+    alters_in_transaction = True
+    join = "JOIN"
+    drop_temporary = "DROP TABLE IF EXISTS temp."
 
-    def _among(self, stage: str, columns: Sequence[str]) -> str:
-        return f"({', '.join(columns)}) IN (SELECT {', '.join(columns)} FROM {stage})"
+    def _listed(self, match: Match) -> str:
+        return self._dialect.quote_all([column.name for column in match.columns])
 
-    def _delete(self, table: str, stage: str, columns: Sequence[str]) -> int:
-        return self._session.run(f"DELETE FROM {table} WHERE {self._among(stage, columns)}").rowcount
+    def _is_matched(self, match: Match) -> str:
+        return f"({self._listed(match)}) IN (SELECT {self._listed(match)} FROM {KEYS})"
 
-    def _update(self, one: Mapped, stage: str, columns: Sequence[str], new: str) -> None:
-        table = self._session.table(one.name)
-        assignment = f"({', '.join(columns)}) = (SELECT {', '.join(columns)} FROM {new})"
-        self._session.run(f"UPDATE OR ABORT {table} SET {assignment} WHERE {self._among(stage, columns)}")
+    def _delete(self, match: Match) -> int:
+        table = self._dialect.table(match.one.name)
+        return self._dialect.run(f"DELETE FROM {table} WHERE {self._is_matched(match)}").rowcount
+
+    def _update(self, match: Match, new: pl.DataFrame) -> None:
+        self._stage_columns(NEW_ROWS, match.one, match.columns, [], new)
+        table = self._dialect.table(match.one.name)
+        assignment = f"({self._listed(match)}) = (SELECT {self._listed(match)} FROM {NEW_ROWS})"
+        self._dialect.run(f"UPDATE OR ABORT {table} SET {assignment} WHERE {self._is_matched(match)}")
 
     def _digest(self, columns: Sequence[Column]) -> str:
         """quote() stops at a zero byte, and hex() rounds a float."""
-        names = (self._session.quote(column.name) for column in columns)
+        names = (self._dialect.quote(column.name) for column in columns)
         return " || ',' || ".join(f"hex(iif(typeof({name}) = 'text', 't' || {name}, quote({name})))" for name in names)
 
-    def _delete_some(self, table: str, condition: str, count: int) -> int:
-        some = f"SELECT _rowid_ FROM {table} WHERE {condition} LIMIT {count}"
-        return self._session.run(f"DELETE FROM {table} WHERE _rowid_ IN ({some})").rowcount
+    def _delete_some(self, quoted_table: str, condition: str, count: int) -> int:
+        some = f"SELECT _rowid_ FROM {quoted_table} WHERE {condition} LIMIT {count}"
+        return self._dialect.run(f"DELETE FROM {quoted_table} WHERE _rowid_ IN ({some})").rowcount
 
-    def _alter(
-        self, changes: Sequence[Alteration], reader: Reader, followed: Collection[str], given_up: Collection[Link]
-    ) -> None:
-        for change in changes:
-            self._alter_table(change, given_up)
+    def _alter(self, reshaping: Reshaping, reader: Reader) -> None:
+        for change in reshaping.alterations:
+            self._alter_table(change, reshaping.given_up)
 
     def _alter_table(self, change: Alteration, given_up: Collection[Link]) -> None:
         """SQLite can add a column. For anything else the table is made anew, with the indexes that still fit."""
-        session, one = self._session, change.one
+        session = self._dialect
+        one = change.one
         if not (change.dropped or change.retyped or change.loosened or change.lost_keys or change.new_keys):
             for column in change.added:
                 session.run(f"ALTER TABLE {session.table(one.name)} ADD {session.quote(column.name)} {column.type}")
@@ -67,7 +75,7 @@ class SqliteSink(SqlSink):
             )
         columns = {c.name: c.model_copy(update={"nullable": True}) for c in change.present.stored_columns}
         columns |= {c.name: c for c in change.present.stored_columns if c.name in one.columns}
-        columns |= {c.name: c for c in (*change.retyped, *change.loosened, *change.added)}
+        columns |= {c.name: c for c in (*change.loosened, *change.retyped, *change.added)}
         gone = {name.lower() for name in change.dropped}
         indexes = [d for d in session.definitions() if d.kind == "index" and d.table == one.name and not d.uses & gone]
         for name, default in session.rows(_DEFAULTS, name=one.name):
@@ -81,8 +89,9 @@ class SqliteSink(SqlSink):
 
     def _references(self, change: Alteration, given_up: Collection[Link]) -> Iterator[str]:
         """Yield the table's foreign keys that outlast the change."""
-        quote, name = self._session.quote, change.one.name
-        for _, group in groupby(self._session.rows(_REFERENCES, name=name), key=lambda row: row.id):
+        quote = self._dialect.quote
+        name = change.one.name
+        for _, group in groupby(self._dialect.rows(_REFERENCES, name=name), key=lambda row: row.id):
             rows = list(group)
             key = rows[0]
             ours = tuple(row.ours for row in rows)
