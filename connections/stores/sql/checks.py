@@ -3,17 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from connections.catalogue import Table, TableCheck
 from connections.stores.reading import positional
 from connections.stores.sql.definitions import NAME, unquoted
+from connections.stores.sql.fetching import Fetching
 from governance.errors import Refusal
-
-if TYPE_CHECKING:
-    from connections.stores.sql.session import Session
 
 _ROWS_IN_A_QUERY = 200  # SQLite joins at most 500 SELECTs
 _NOT_ENFORCED = re.compile(r"\s*/\*!\d+ NOT ENFORCED")
@@ -53,7 +50,7 @@ def _closing(words: list[str], opening: int) -> int:
     return len(words) - 1
 
 
-def is_broken(session: "Session", table: Table, condition: Condition, rows: Mapping[str, pl.Series]) -> bool:
+def is_broken(session: Fetching, table: Table, condition: Condition, rows: Mapping[str, pl.Series]) -> bool:
     columns = [column for column in table.columns if column.name in condition.check.columns]
     given = positional((rows[column.name] for column in columns), 0).unique()
     try:

@@ -1,10 +1,9 @@
 """The character sets of a database's columns."""
 
 import codecs
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from connections.stores.sql.mysql.session import MysqlSession
+from connections.stores.sql.mysql.connection import MysqlConnection
 
 _COLUMNS = """SELECT table_name, column_name, character_set_name, collation_name FROM information_schema.columns
 WHERE table_schema = DATABASE() AND character_set_name IS NOT NULL"""
@@ -33,5 +32,5 @@ class Charset(NamedTuple):
             return ""
 
 
-def read_charsets(session: "MysqlSession") -> dict[tuple[str, str], Charset]:
+def read_charsets(session: MysqlConnection) -> dict[tuple[str, str], Charset]:
     return {(table, column): Charset(name, collation) for table, column, name, collation in session.rows(_COLUMNS)}

@@ -1,19 +1,15 @@
 """The source's own definitions, without whatever would tie a copy to the source."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
 
 from connections.catalogue import Table
 from connections.stores.sql.definitions import NAME, Definition, Schema, unquoted
+from connections.stores.sql.mysql.reflection import MysqlReflection
 from connections.stores.sql.mysql.rows import labels_of
-from governance.errors import Refusal, listing
-
-if TYPE_CHECKING:
-    from connections.stores.sql.mysql.session import MysqlSession
+from governance.errors import listing
 
 _LOCAL_ENGINES = ("innodb", "rocksdb", "myisam", "aria", "memory", "archive", "csv")
-_DEFINER = re.compile(rf" DEFINER=(?:{NAME})(?:@(?:{NAME}))?")
 _QUALIFIER = re.compile(
     rf"'(?:[^'\\]|\\.)*'|-- [^\n]*|#[^\n]*|/\*.*?\*/|({NAME})\s*\.\s*(?=({NAME}))|{NAME}", re.DOTALL
 )
@@ -21,30 +17,6 @@ _TIES = re.compile(r" AUTO_INCREMENT=\d+| (?:DATA|INDEX) DIRECTORY ?= ?'[^']*'| 
 _SEQUENCE = re.compile(rf" DEFAULT \(?nextval\((?:{NAME})\.(?:{NAME})\)\)?")
 _NAMES_IN = """SELECT table_name FROM information_schema.tables WHERE table_schema = :home
 UNION SELECT routine_name FROM information_schema.routines WHERE routine_schema = :home"""
-_DEFINED = """
-SELECT LOWER(routine_type), routine_name, '', '', 0 FROM information_schema.routines
-WHERE routine_schema = DATABASE() AND routine_type IN ('FUNCTION', 'PROCEDURE')
-UNION ALL SELECT 'view', table_name, '', '', 0 FROM information_schema.tables
-WHERE table_schema = DATABASE() AND table_type = 'VIEW'
-UNION ALL SELECT 'trigger', trigger_name, event_object_table, event_manipulation, action_order
-FROM information_schema.triggers WHERE trigger_schema = DATABASE()
-ORDER BY 1, 3, 4, 5, 2
-"""
-
-
-def read_definitions(session: "MysqlSession") -> Iterator[Definition]:
-    for kind, name, table, *_ in session.rows(_DEFINED):
-        try:
-            with session.explaining(f"Reading {kind} {name}"):
-                [row] = session.rows(f"SHOW CREATE {kind} {session.quote(name)}")
-                if kind == "view":  # a broken one could not be created again
-                    session.rows(f"SHOW COLUMNS FROM {session.quote(name)}")
-        except Refusal as refusal:
-            if refusal.is_transient:
-                raise
-            row = (name, "", "")
-        mode, sql = ("", row[1]) if kind == "view" else row[1:3]
-        yield Definition(kind=kind, name=name, sql=_DEFINER.sub("", sql or "", count=1), table=table, mode=mode)
 
 
 def _at_home(one: Definition, database: str, own: Collection[str], foreign: Collection[tuple[str, str]]) -> Definition:
@@ -61,7 +33,7 @@ def _at_home(one: Definition, database: str, own: Collection[str], foreign: Coll
     return one.model_copy(update={"sql": "" if is_tied else sql})
 
 
-def read_schema(session: "MysqlSession", tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
+def read_schema(session: MysqlReflection, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
     schema, definitions = Schema(), session.definitions()
     statements = {table.name: session.create_statement(table.name) for table in tables}
     for name, sql in statements.items():
