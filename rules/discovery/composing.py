@@ -18,7 +18,8 @@ from rules.discovery.judging import Verdict, judge
 from rules.discovery.link_pairs import condition
 
 _SECRETS = (InfoType.PASSWORD, InfoType.AUTH_TOKEN)
-_MOST_BRANCHES, _MOST_SAID = 100, 8
+_MOST_BRANCHES = 100
+_MOST_SAID = 8
 _ORDER = list(Review)
 
 
@@ -59,7 +60,8 @@ def _of_group(group: Group, study: Study) -> Decision:
     unnamed = [field.decision for field in fields if not field.key and not field.are_keys]
     rest: WrittenRule = redaction(widest("patterns", *(decision.scope for decision in unnamed)))
     if masks := [decision.rule for decision in unnamed if decision.is_whole_mask]:
-        rest = masks[0] if len(unnamed) == 1 and not any(field.key for field in fields) else redaction("prose")
+        is_only_leaf = len(unnamed) == 1 and not any(field.key for field in fields)
+        rest = masks[0] if is_only_leaf else redaction("prose")
     paths = {
         _path(field.key): field.decision.rule
         for field in fields
@@ -67,7 +69,8 @@ def _of_group(group: Group, study: Study) -> Decision:
         and (field.decision.is_whole_mask or field.decision.scope == "prose" or "distinct" in field.decision.rule)
         and field.decision.rule != rest
     }
-    paths |= {} if named else {"$": rest}
+    if not named:
+        paths["$"] = rest
     is_blob = column.is_binary and not column.max_length
     is_only_searched = list(paths) == ["$"] and rest in [redaction("patterns"), redaction("prose")]
     rule = rest if is_only_searched and not is_blob else _as_document(paths)
@@ -79,7 +82,8 @@ def _of_group(group: Group, study: Study) -> Decision:
 
 
 def _of_plain(group: Group, study: Study) -> Decision:
-    decision, column = group.fields[0].decision, study.column
+    decision = group.fields[0].decision
+    column = study.column
     if decision.rule == "scramble" and study.keys:  # its later values may be documents
         return replace(decision, rule="document")
     is_structured = column.kind in (ColumnKind.JSON, ColumnKind.DOCUMENT)
@@ -94,7 +98,7 @@ def _of_plain(group: Group, study: Study) -> Decision:
 
 
 def _named(group: Group) -> Verdict | None:
-    """Return what the name says that the documents are as a whole, such as an address."""
+    """Return what the name alone says that the documents hold as a whole, such as an address."""
     verdict = judge("", group.name, ColumnKind.TEXT, Evidence(0))
     return verdict if verdict and verdict.technique != "redact" else None
 

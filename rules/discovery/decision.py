@@ -1,4 +1,4 @@
-"""What a draft does with some values, and why."""
+"""Defines the decision that a draft makes about some values: their rule, and the reason for it."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,18 +9,20 @@ from masking.step import WrittenRule, spelt_out
 from rules.discovery.judging import Verdict
 
 SCOPES = ("known", "patterns", "prose")
-"""Those of `redact`, from the one that replaces least."""
+"""These are the scopes of `redact`, starting with the one that replaces least."""
 
 
 class Review(StrEnum):
-    """The groups in which a draft is shown, from the one that most needs a person's eye."""
+    """A draft's columns are shown in these groups, starting with the one that most needs a person's review."""
 
     title_text: str
     advice: str
 
     def __new__(cls, name: str, title: str = "", advice: str = "") -> Self:
         member = str.__new__(cls, name)
-        member._value_, member.title_text, member.advice = name, title, advice
+        member._value_ = name
+        member.title_text = title
+        member.advice = advice
         return member
 
     UNEXPLAINED = (
@@ -41,6 +43,8 @@ class Review(StrEnum):
 
 @dataclass(frozen=True)
 class Decision:
+    """This is the rule that discovery proposes for some values, with its reason and its group in the review."""
+
     rule: WrittenRule = "keep"
     reason: str = ""
     review: Review = Review.PLAIN
@@ -48,7 +52,7 @@ class Decision:
 
     @property
     def label(self) -> InfoType | None:
-        """What the values are as a whole."""
+        """Return the info type of the values as a whole."""
         if self.verdict is None:
             return None
         return InfoType.FREE_TEXT if self.verdict.inside else self.verdict.info_type

@@ -1,4 +1,4 @@
-"""What a plan owes to the findings of discovery, once it has run."""
+"""Checks a plan against the findings of discovery, and gives the problems and warnings that follow."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -33,7 +33,10 @@ def keeps_unexamined(warnings: Iterable[str]) -> bool:
 
 
 class Discovered:
-    """From every connection to the source, so that a second name escapes nothing."""
+    """This holds what discovery found in a source.
+
+    It reads the scans of every connection to the source, so that a second connection cannot escape a finding.
+    """
 
     def __init__(self, aliases: Sequence[Connection], catalogue: Catalogue) -> None:
         scans = list(Scan.objects.filter(source__in=aliases).exclude(scanned_at=None).order_by("scanned_at"))
@@ -96,7 +99,10 @@ def _broken_join(reference: Reference) -> str:
 
 
 def _kept(resolution: Resolution) -> Iterator[tuple[Place, str]]:
-    """Yield each column that is kept, with its reason. Anyone can write a reference, so one excuses no column."""
+    """Yield each column that is kept, with its reason.
+
+    A column that follows a ruleset's reference still counts, because anyone can write a reference.
+    """
     referring = {child for reference in resolution.references for child, _ in reference.pairs}
     for table in resolution.tables:
         for name, how in table.treatments.items():

@@ -30,17 +30,19 @@ Tables = dict[str, WrittenTable]
 
 @dataclass(frozen=True)
 class Draft:
+    """This holds the rules and references that discovery proposes for a ruleset."""
+
     tables: Tables
-    """The whole of each table that gains a rule, as the ruleset spells it. Its other rules stay."""
+    """These are the tables that gain a rule, each whole and named as in the ruleset. Their other rules stay."""
     references: list[Reference]
-    """All that the ruleset is to have, its own first."""
+    """These are all the references that the ruleset is to have, with its existing ones first."""
 
     def as_written(self) -> dict[str, Any]:
         return {"tables": self.tables, "references": [reference.as_written() for reference in self.references]}
 
 
 class Advice:
-    """What is known of a source's columns, as its inventory last saw them."""
+    """This suggests rules for a source's columns, from its inventory, its findings and its engineers' corrections."""
 
     def __init__(
         self,
@@ -52,12 +54,13 @@ class Advice:
         masks_keys: bool = False,
         forbids_keeping: Callable[[Place], bool] | None = None,
     ) -> None:
-        """`fresh` is a scan that was not stored, and `references` are the ruleset's own."""
+        """Use the stored scan, or else `fresh`, a scan that was not stored. `references` are the ruleset's own."""
         self._forbids_keeping = forbids_keeping
         self.masks_keys = masks_keys or bool(source.profiles)
-        """Whether the keys of people are masked, as they always are under a profile."""
+        """If this is true, the keys of people are masked, as they always are under a profile."""
         self._own_references = list(references)
-        self.source, self._ruleset = source, ruleset or {}
+        self.source = source
+        self._ruleset = ruleset or {}
         self.inventory = Inventory.objects.filter(connection=source).first()
         self.scan = Scan.objects.filter(source=source).first()
         stored = (
@@ -93,11 +96,14 @@ class Advice:
         return None if self._refers_to_no_rows(place) else self._followers.get(place)
 
     def suggestion(self, place: Place) -> WrittenRule | None:
-        """None for a column that needs no rule, that was not scanned, that no technique suits, or that is withheld."""
+        """Return the rule to suggest for a column.
+
+        Return None if the column needs no rule, was not scanned, suits no technique, or `is_withheld`.
+        """
         return None if self.is_withheld(place) else self._suggestion(place, ())
 
     def is_withheld(self, place: Place) -> bool:
-        """Whether discovery would keep values that only a person may keep."""
+        """Return whether discovery would suggest keeping values that only a person may decide to keep."""
         if not (self._forbids_keeping and self._forbids_keeping(place)):
             return False
         rule = self._suggestion(place, ())
@@ -140,7 +146,8 @@ class Advice:
             return Review.EMPTIED
         if column.is_generated:
             return Review.PLAIN
-        if not (found := self.findings.get(place)):
+        found = self.findings.get(place)
+        if not found:
             return None
         if leader := self.follows(place):
             return Review.MASKED if _masks(self._rule_in_force(leader)) else Review.PLAIN
@@ -155,7 +162,10 @@ class Advice:
 
     @cached_property
     def emptied(self) -> dict[str, str]:
-        """What each table holds that a draft copies without its rows. The ruleset's own rules come first."""
+        """Return the tables that a draft copies empty, each with what it holds.
+
+        The ruleset's own rules overrule this.
+        """
         matched = self.resolution.matched
         holding = {place.table: found.table_holds for place, found in self.findings.items() if found.table_holds}
         spoken_for = set(matched.written_names) - set(matched.empty)
@@ -209,8 +219,9 @@ class Advice:
         found = self.findings.get(place) or Finding(type="")
         label = found.label
         wish = self._with_masked_keys(found, self.columns[place][1])
-        if place in self.corrections and (corrected := self.corrections[place]) != found.info_type:
-            label, wish = corrected, usual_rule(corrected) if corrected else "keep"
+        if place in self.corrections and self.corrections[place] != found.info_type:
+            label = self.corrections[place]
+            wish = usual_rule(label) if label else "keep"
         elif place in self.corrections and not wish:
             wish = "keep"
         if wish in (None, "keep") or not label:
@@ -218,7 +229,7 @@ class Advice:
         return self.suggester.first_that_works(*self.columns[place], label, wish or "")
 
     def proposed_references(self) -> list[Reference]:
-        """Return those that discovery found between the source's present columns, and that the ruleset lacks."""
+        """Return the references that discovery found between present columns, and that the ruleset lacks."""
         present = set(self.resolution.matched_references.references)
         whole = {child for found in present if not found.when for child, _ in found.pairs}
         likely = (found for place, finding in self.findings.items() for found in finding.likely_references(place))
@@ -268,7 +279,10 @@ class Advice:
         return [place for place in places if place not in self.resolution.matched.rules]
 
     def _goes_with(self, reference: Reference, rules: Mapping[Place, WrittenRule]) -> bool:
-        """A reference between two columns that had their rules already was left out by a person."""
+        """Return whether to propose a reference along with these rules.
+
+        If both of its columns had their rules already, a person chose to leave it out.
+        """
         child, parent = reference.pairs[0]
         if child.table in self._without_rows or parent.table in self._without_rows:
             return False
@@ -279,7 +293,8 @@ class Advice:
         tables: dict[str, dict[str, WrittenRule]] = {}
         for place, rule in rules.items():
             name = self.resolution.matched.written_names.get(place.table, place.table)
-            if (written := self._ruleset.get(name, {})) != EMPTY:
+            written = self._ruleset.get(name, {})
+            if written != EMPTY:
                 table = tables.setdefault(name, dict(written))
                 table[Names(table, ignore_case=self.catalogue.ignores_case).find(place.column) or place.column] = rule
         return dict(tables)

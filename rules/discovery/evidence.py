@@ -16,7 +16,9 @@ from masking.inspection.findings import find, merged
 from masking.inspection.template import Template
 from masking.lexicon import PLACE, WORD, WordFlags, is_known_as, look_up
 
-_MOST_VALUES, _MOST_BYTES, _LONGEST_WHOLE = 500, 150_000, 300
+_MOST_VALUES = 500
+_MOST_BYTES = 150_000
+_LONGEST_WHOLE = 300
 _SHORTEST_RANDOM = 16
 _SHAPES = {
     "flag": r"^(?:-?[0-9]{1,4}|(?i:true|false|yes|no|on|off|[tfyn]))$",
@@ -48,18 +50,18 @@ _INSIDE = Template(info_types=[name for name in BY_DEFAULT if name not in (InfoT
 
 @dataclass
 class Evidence:
-    """Each figure counts distinct values."""
+    """This counts what a field's sampled values look like. Each figure counts distinct values."""
 
     values: int
     words: float = 0
-    """The mean number in a value."""
+    """This is the mean number of words in a value."""
     longest: int = 0
     fits: Counter[tuple[str, int]] = field(default_factory=Counter)
-    """By detector and likelihood: the values that as a whole have one of its forms, at least that likely."""
+    """This counts, by detector and least likelihood, the values that as a whole match one of its patterns."""
     holds: Counter[tuple[str, int]] = field(default_factory=Counter)
-    """Likewise, the values in which it finds something."""
+    """This counts, by detector and least likelihood, the values inside which it finds something."""
     kinds: Counter[str] = field(default_factory=Counter)
-    """By the names that `_word_lists` and `_shapes` give."""
+    """This counts the values of each kind that `_word_lists` and `_shapes` name."""
 
     def share(self, count: int) -> float:
         return count / max(self.values, 1)
@@ -69,7 +71,7 @@ class Evidence:
 
 
 def measure(fields: Sequence[tuple[pl.Series, bool]]) -> list[Evidence]:
-    """Each field is its values, and whether they are text."""
+    """Return the evidence for each field, which is given as its values and whether they are text."""
     distinct = [distinct_of(values) for values, _ in fields]
     evidence = [Evidence(len(values)) for values in distinct]
     if not any(map(len, distinct)):
@@ -84,10 +86,12 @@ def measure(fields: Sequence[tuple[pl.Series, bool]]) -> list[Evidence]:
     texts = frame.filter(pl.Series(np.array([is_text for _, is_text in fields])[owners]))
     for number, words in texts.group_by("field").agg((pl.col("value").str.count_matches(r"\s+\pL") + 1).mean()).rows():
         evidence[number].words = words
-    if len(short := texts.filter(pl.col("value").str.len_bytes() <= _LONGEST_WHOLE)):
+    short = texts.filter(pl.col("value").str.len_bytes() <= _LONGEST_WHOLE)
+    if len(short):
         for counts in _word_lists(short).group_by("field").sum().to_dicts():
             evidence[counts.pop("field")].kinds.update(counts)
-    if len(texts := texts.filter(pl.col("value").str.contains(r"[\s@:=$_]|[0-9]{3}"))):
+    texts = texts.filter(pl.col("value").str.contains(r"[\s@:=$_]|[0-9]{3}"))
+    if len(texts):
         _count_inside(texts, evidence)
     return evidence
 
@@ -106,9 +110,8 @@ def _count_forms(frame: pl.DataFrame, evidence: list[Evidence]) -> None:
             # Without the word that leads to it, a form only supports a column's name.
             likelihood = Likelihood.VERY_UNLIKELY if pattern.preceded_by else pattern.likelihood
             best = np.maximum(best, pattern.fits(frame["value"]).to_numpy() * np.int8(likelihood))
-        for number, level, count in (
-            frame.select("field", best=best).filter(pl.col("best") > 0).group_by(pl.all()).len().rows()
-        ):
+        matching = frame.select("field", best=best).filter(pl.col("best") > 0)
+        for number, level, count in matching.group_by(pl.all()).len().rows():
             evidence[number].fits.update({(name, lower): count for lower in range(1, level + 1)})
 
 
@@ -140,7 +143,8 @@ def _word_lists(frame: pl.DataFrame) -> pl.DataFrame:
     words = text.str.extract_all(r"\p{L}{2,}")
     is_namelike = text.str.contains(r"^(?:\p{L}[\p{L}'\x{2019}.-]*[0-9]{0,3},? ?){1,5}$")
     is_namelike &= ~text.str.contains(_CALENDAR) & ~frame["value"].str.contains(_REGION_CODE)
-    c, names = pl.col, WordFlags.FIRST_NAME | WordFlags.LAST_NAME | WordFlags.RARE_LAST_NAME
+    c = pl.col
+    names = WordFlags.FIRST_NAME | WordFlags.LAST_NAME | WordFlags.RARE_LAST_NAME
 
     def read(parts: pl.Series) -> pl.DataFrame:
         is_popular = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME)
@@ -157,8 +161,10 @@ def _word_lists(frame: pl.DataFrame) -> pl.DataFrame:
             )
         )
 
-    head, tail = read(words.list.first()), read(words.list.last())
-    one, several = is_namelike & (words.list.len() == 1), is_namelike & (words.list.len() > 1)
+    head = read(words.list.first())
+    tail = read(words.list.last())
+    one = is_namelike & (words.list.len() == 1)
+    several = is_namelike & (words.list.len() > 1)
     in_order = head["first"] & (tail["last"] | tail["unknown"])
     is_double = several & ~head["first"] & (words.list.len() <= 3) & ~head["plain"]
     return frame.select(

@@ -50,14 +50,14 @@ _FEW = 25
 
 @dataclass(frozen=True)
 class Setting:
-    """What the table says about one of its fields."""
+    """This says what a field's table implies about the field."""
 
     is_of_people: bool
-    """Its rows are people, or their addresses or attributes."""
+    """The table's rows are people, or their addresses or attributes."""
     is_catalogue: bool
-    """Its rows are named things. Nobody in it is named, and nobody wrote it but as a clerk."""
+    """The table's rows are named things. It names nobody, and refers to people only in columns such as created_by."""
     is_of_things: bool
-    """Its own name says that its rows are no people."""
+    """The table's own name says that its rows are not people."""
     is_whole: bool
     """The sample has every row."""
     is_key: bool
@@ -93,7 +93,7 @@ def is_gazetteer(table: str) -> bool:
 def explain_table(
     studies: Sequence[Study], *, is_of_people: bool, referring: Collection[Place], to_people: Collection[Place]
 ) -> None:
-    """Decide on each of a table's fields that has no finding, or one that its table belies."""
+    """Decide on each of a table's fields that has no finding, or whose finding the table contradicts."""
     authors = [s for s in studies if s.place in to_people and not is_clerk(s.column.name)]
     verdicts = [field.decision.verdict for study in studies for field in study.fields if field.decision.verdict]
     is_of_places = any(is_gazetteer(study.table.name) for study in studies[:1])
@@ -235,7 +235,10 @@ def _as_text(field: Field, words: str, setting: Setting) -> Decision:
 
 
 def _as_someones_name(field: Field, words: str, setting: Setting) -> Decision | None:
-    """No list has every name, and a few clerks' log-ins look like a few categories."""
+    """Return a decision for values that look like names or logins although no word list has them.
+
+    No list has every name, and the logins of a few members of staff look like a few categories.
+    """
     evidence = field.evidence
     if evidence.share(evidence.kinds["wordy"]) >= 0.3 or field.key is not None:
         return None
@@ -263,7 +266,10 @@ def _is_catalogues(field: Field, setting: Setting) -> bool:
 
 
 def _catalogue(setting: Setting, why: str, scope: str, review: Review = Review.KEPT_TEXT) -> Decision:
-    """Rows that the sample lacks may hold someone's values, which would stop the run."""
+    """Keep a catalogue's text if the sample has every row, and otherwise redact it.
+
+    Rows that the sample lacks may hold someone's values, which would stop the run.
+    """
     if setting.is_whole:
         return _kept(why, review)
     return Decision(redaction(scope), f"{why} Rows beyond the sample may hold masked values.", review)

@@ -24,7 +24,8 @@ from rules.discovery.sampling import Sample
 
 TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT)
 OTHER_KEYS = ""
-_MOST_DOCUMENT_KEYS, _MOST_DOCUMENT_BYTES = 200, 2**20
+_MOST_DOCUMENT_KEYS = 200
+_MOST_DOCUMENT_BYTES = 2**20
 _FEWEST_ROWS_FOR_A_SECOND_KEY = 3
 _DOCUMENT_KEY = r"^[\pL0-9_:@-]{0,4}\pL[\pL_ :-]{0,40}[0-9]?$"
 _IS_NAME = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME) & ~is_known_as(
@@ -35,41 +36,43 @@ _ROW_KEY = r"^[\w .:/-]{1,100}$"
 
 @dataclass(eq=False)
 class Field:
+    """This holds values that share one meaning: a whole column's, or those under one key."""
+
     name: str
-    """What says what its values are: the name of its column, or a key."""
+    """This is the name of the column or the key, which hints at what the values are."""
     kind: ColumnKind
     values: pl.Series
     key: str | None = None
-    """Its key in the documents, or `OTHER_KEYS`. None for whole cells."""
+    """This is the field's key in the documents, or `OTHER_KEYS`. It is None for whole cells."""
     are_keys: bool = False
-    """Its values are the documents' own keys."""
+    """If this is true, the values are the documents' own keys."""
     evidence: Evidence = field(default_factory=lambda: Evidence(0))
     decision: Decision = field(default_factory=Decision)
 
 
 @dataclass(eq=False)
 class Group:
-    """A column's rows, or in a table of keys and values those of one key."""
+    """This holds a column's rows or, in a table of keys and values, the rows of one key."""
 
     name: str
     selected: tuple[str, ...]
-    """The values of the first of the column's `keys`, or of both."""
+    """These rows have these values in the first of the column's `keys`, or in both."""
     fields: list[Field]
     formats: set[str]
     opaque_share: float = 0
-    """Of the cells that are bytes which cannot be read, or documents past the limits."""
+    """This is the share of cells that are unreadable bytes, or documents beyond the reader's limits."""
 
 
 @dataclass(eq=False)
 class Study:
-    """One column while it is being judged."""
+    """This holds one column's sample and fields while discovery decides on them."""
 
     sample: Sample
     column: Column
     keys: tuple[Column, ...]
     groups: list[Group]
     override: Decision | None = None
-    """What its neighbours or the rehearsal call for, whatever its fields say."""
+    """This decision, made for the neighbouring columns' sake or after the rehearsal, overrules the fields' own."""
 
     @property
     def table(self) -> Table:
@@ -89,13 +92,13 @@ class Study:
 
     @property
     def whole(self) -> Field | None:
-        """Its one field, if it holds neither documents nor keys' values."""
+        """Return the column's only field, or None if it holds documents or the values of several keys."""
         fields = self.fields
         return fields[0] if not self.keys and len(fields) == 1 and fields[0].key is None else None
 
 
 def study_of(sample: Sample, column: Column, labels: Mapping[Place, Mapping[str, str]]) -> Study:
-    """`labels` has, for each column that holds the ids of attributes, their names."""
+    """Take a sampled column apart. `labels` gives the names of attributes, for each column that holds their ids."""
     values = sample.texts[column.name]
     for keys in possible_keys(sample.table, column):
         if names_values(sample.texts[keys[-1].name], values):
@@ -115,7 +118,10 @@ def plain_study_of(sample: Sample, column: Column) -> Study:
 
 
 def _by_key(values: pl.Series, keys: list[pl.Series]) -> Iterator[tuple[tuple[str, ...], pl.Series]]:
-    """A key that could be someone's data is not named, so its rows take the rule for keys that come later."""
+    """Yield the values under each key.
+
+    A key that could be someone's data is left out, so its rows take the rule for keys that come later.
+    """
     rows = pl.DataFrame({"value": values, "first": keys[0], "second": keys[-1]})
     rows = rows.filter(_may_be_named(keys[0]))
     for (first,), some in sorted(rows.partition_by("first", as_dict=True).items()):
@@ -134,7 +140,7 @@ def _may_be_named(keys: pl.Series) -> pl.Series:
 
 
 def _has_name(words: pl.Series) -> pl.Series:
-    """Return which of these lists of words have a name that is nothing else."""
+    """Return which of these lists of words have a popular name that is no everyday word."""
     frame = pl.DataFrame({"word": words}).with_row_index().explode("word").drop_nulls()
     frame = frame.with_columns(known=look_up(folded(frame["word"]))).filter(_IS_NAME)
     return pl.int_range(len(words), dtype=pl.UInt32, eager=True).is_in(frame["index"].implode())
@@ -173,7 +179,8 @@ def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Colu
 
 def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[Field]:
     is_key = pl.col("role") == PartRole.KEY
-    if len(keys := leaves.filter(is_key)["text"]):
+    keys = leaves.filter(is_key)["text"]
+    if len(keys):
         yield Field("", ColumnKind.TEXT, keys, OTHER_KEYS, are_keys=True)
     leaves = leaves.filter(~is_key)
     yield Field(name, ColumnKind.TEXT, leaves.filter(path="")["text"])
@@ -196,7 +203,7 @@ def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[Field]:
 
 
 def _storable(keys: pl.Series) -> pl.Series:
-    """A key may itself be a value, such as a person's name. Only those that read like code go into a rule."""
+    """Return the keys that read like code, and so may be written into a rule. Others may be someone's data."""
     keys = keys.filter(keys.str.contains(_DOCUMENT_KEY) & ~looks_random(keys))
     words = pl.Series([word for key in keys for word in words_of(key).split()], dtype=pl.String)
     known = look_up(folded(words)).to_frame("known")

@@ -1,4 +1,4 @@
-"""What discovery says of one column."""
+"""Defines what discovery stores about one column, and how two scans differ."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,18 +18,18 @@ class Finding(BaseModel, frozen=True):
     reason: str = ""
     suggestion: WrittenRule | None = None
     review: Review | None = None
-    """Scans of earlier releases have none."""
+    """This is None in the scans of earlier releases."""
     table_holds: str = ""
-    """Why the table is better copied empty: it holds sessions, say."""
+    """If the table is better copied empty, this says what it holds, such as sessions."""
     is_key_of_people: bool = False
     typed_references: dict[str, Place] = {}
-    """For cells such as crm.person/17: the key that each prefix refers to."""
+    """For cells such as crm.person/17, this gives the key that each prefix refers to."""
     inside: tuple[InfoType, ...] = ()
-    """For prose and documents: all that was found in them. `info_type` is the first."""
+    """For prose and documents, these are all the info types found in them. `info_type` is the first."""
     refers_to: Place | None = None
-    """A likely foreign key that the source does not declare."""
+    """This is the parent of a likely foreign key that the source does not declare."""
     references: tuple[Reference, ...] = ()
-    """All that it likely refers to, in some rows or in all. Scans of earlier releases have only `refers_to`."""
+    """These are the column's likely references, for some rows or all. Earlier releases stored only `refers_to`."""
 
     def with_reference(self, reference: Reference) -> "Finding":
         parent = reference.pairs[0][1]
@@ -48,7 +48,7 @@ class Finding(BaseModel, frozen=True):
 
     @property
     def label(self) -> InfoType | None:
-        """What the column as a whole is, for a plan."""
+        """Return the info type that a plan gives the column as a whole."""
         return InfoType.FREE_TEXT if self.inside else self.info_type
 
     @property
@@ -70,11 +70,15 @@ def changes(before: Mapping[Place, Finding], now: Mapping[Place, Finding]) -> It
     yield from (Change(table=table, column=None, what="is gone") for table in sorted(old_tables - new_tables))
     for place, found in now.items():
         said = []
-        if not (old := before.get(place)):
-            said += [f"is new, and holds {found.in_words}"] if found.info_type or place.table in old_tables else []
+        old = before.get(place)
+        if not old:
+            if found.info_type or place.table in old_tables:
+                said.append(f"is new, and holds {found.in_words}")
         else:
-            said += [f"was {old.type} and is now {found.type}"] if old.type != found.type else []
-            said += [f"held {old.in_words} and now holds {found.in_words}"] if old.in_words != found.in_words else []
+            if old.type != found.type:
+                said.append(f"was {old.type} and is now {found.type}")
+            if old.in_words != found.in_words:
+                said.append(f"held {old.in_words} and now holds {found.in_words}")
             known = old.likely_references(place)
             new = [reference for reference in found.likely_references(place) if reference not in known]
             said += [f"now seems to refer to {reference.parent_in_words}" for reference in new]

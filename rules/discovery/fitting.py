@@ -31,7 +31,10 @@ def decision_for(verdict: Verdict, field: Field, study: Study) -> Decision:
 
 
 def _is_mixed_with_prose(verdict: Verdict, field: Field) -> bool:
-    """A few sentences that recur count for little among distinct values, but may fill half of the rows."""
+    """Return whether a field of addresses or numbers also has many rows of prose.
+
+    A few sentences that recur count for little among distinct values, but may fill half of the rows.
+    """
     has_no_words = verdict.info_type in SHAPES or verdict.info_type in (InfoType.IP_ADDRESS, InfoType.IBAN_CODE)
     sentences = field.values.str.contains(r"\pL{2} \pL+ \pL{2}").sum()
     return has_no_words and not named_by(field.name) and sentences > 0.05 * len(field.values)
@@ -53,11 +56,8 @@ def _rule_for(verdict: Verdict, field: Field, study: Study) -> WrittenRule:
         return _password_rule(field, study)
     if verdict.technique == "email" and values.str.contains(r"<\S+@\S+>").any():  # each with its owner's name
         return redaction("prose")
-    if (
-        verdict.technique != "redact"
-        and (listed := _LISTED.get(verdict.info_type))
-        and values.str.contains(listed).any()
-    ):
+    listed = _LISTED.get(verdict.info_type)
+    if verdict.technique != "redact" and listed and values.str.contains(listed).any():
         return {"technique": "document", "paths": {"$[*]": verdict.technique}}
     return with_usual_options(verdict.technique)
 

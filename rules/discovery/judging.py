@@ -22,7 +22,7 @@ _ABOUT = re.compile(
     r"|authenticated)$"
 )
 MIXED_NAMES = re.compile(r"\b(?:title|slug|path|repr|label|subject|sortkey|state key|target|reason|message|body)\b")
-"""Such a column may name people in most rows, and other things in the rest."""
+"""A column with such a name may name people in most rows, and other things in the rest."""
 ID_NAMES = re.compile(r"(?:.* )?(?:ids?|uuid|guid|pk|fk|ref|reference|oid)")
 # Long ids and product codes pass a card's checksum one time in ten.
 _CODES = re.compile(
@@ -39,30 +39,33 @@ _PEOPLE = re.compile(
 
 @dataclass(frozen=True)
 class Verdict:
+    """This says which info type a field seems to hold, how sure that is, and why."""
+
     info_type: InfoType
     confidence: float
     reason: str
     technique: str
     inside: tuple[InfoType, ...] = ()
     is_guess: bool = False
-    """Nothing but the look of randomness speaks for it."""
+    """If this is true, the only evidence is that the values look random."""
 
     @property
     def is_only_names(self) -> bool:
-        """Whether all that was found is names inside text, of which any catalogue has some."""
+        """Return whether nothing was found but names inside text, of which any catalogue has some."""
         return self.inside == (InfoType.PERSON_NAME,)
 
 
 @lru_cache(maxsize=10_000)
 def words_of(name: str) -> str:
-    """billingAddress2 gives "billing address 2"."""
+    """Split a name into words in small letters, so that billingAddress2 gives "billing address 2"."""
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^\W\d_]+", name)).lower()
 
 
 @lru_cache(maxsize=10_000)
 def named_by(name: str) -> tuple[Detector, ...]:
-    """The detectors that a column's name points to. The one whose words come last, and then the longest, is first."""
-    words, found = words_of(name), []
+    """Return the detectors that a column's name points to, starting with the latest and then longest match."""
+    words = words_of(name)
+    found = []
     for detector in DETECTORS.values():
         matches = list(re.finditer(rf"\b(?:{detector.column_names})\b", words)) if detector.column_names else []
         if (
@@ -100,7 +103,10 @@ def _seen(evidence: Evidence, count: int, what: str, *, is_named: bool) -> str:
 
 
 def _confidence(share: float, *, is_named: bool, values: int) -> float:
-    return round((0.85 + 0.14 * share if is_named else 0.7 + 0.2 * share) - 0.1 * (values < 5), 2)
+    confidence = 0.85 + 0.14 * share if is_named else 0.7 + 0.2 * share
+    if values < 5:
+        confidence -= 0.1
+    return round(confidence, 2)
 
 
 def _is_code(column: str, evidence: Evidence) -> bool:
@@ -115,22 +121,27 @@ def _by_form(column: str, named: list[Detector], kind: ColumnKind, evidence: Evi
         yield Verdict(InfoType.USER_NAME, 0.95, reason, "username")
     is_code = _is_code(column, evidence)
     for name, detector in DETECTORS.items():
-        if is_named := detector in named:
-            count, needed = evidence.fits[name, Likelihood.VERY_UNLIKELY], 0.5
+        is_named = detector in named
+        if is_named:
+            count = evidence.fits[name, Likelihood.VERY_UNLIKELY]
+            needed = 0.5
         elif detector.info_type in _NEEDS_A_NAME or kind not in detector.kinds or is_code:
             continue
         elif evidence.share(evidence.fits[name, Likelihood.VERY_UNLIKELY]) < 0.8:
             continue  # among other text, only what is found is replaced
         else:
-            count, needed = evidence.fits[name, Likelihood.LIKELY], 0.9 if evidence.mostly("number") else 0.5
+            count = evidence.fits[name, Likelihood.LIKELY]
+            needed = 0.9 if evidence.mostly("number") else 0.5
             if evidence.share(count) < needed and (kind == ColumnKind.TEXT or evidence.values >= 20):
-                count, needed = evidence.fits[name, Likelihood.POSSIBLE], 0.9
-        if (share := evidence.share(count)) >= needed:
+                count = evidence.fits[name, Likelihood.POSSIBLE]
+                needed = 0.9
+        share = evidence.share(count)
+        if share >= needed:
             # A column named pan that holds e-mail addresses is a column of e-mail addresses.
             is_telling = is_named and evidence.share(evidence.fits[name, Likelihood.UNLIKELY]) >= needed
-            confidence = _confidence(share, is_named=is_telling, values=evidence.values) - 0.11 * (
-                is_named and not is_telling
-            )
+            confidence = _confidence(share, is_named=is_telling, values=evidence.values)
+            if is_named and not is_telling:
+                confidence -= 0.11
             reason = _seen(evidence, count, f"look like {detector.label}", is_named=is_named)
             yield Verdict(detector.info_type, round(confidence, 2), reason, detector.technique)
 
@@ -152,7 +163,8 @@ def _by_word_lists(table: str, name: str, named: list[Detector], evidence: Evide
         confidence = _confidence(evidence.share(count), is_named=is_named, values=evidence.values)
         return Verdict(info_type, confidence, _seen(evidence, count, what, is_named=is_named), technique)
 
-    kinds, types = evidence.kinds, [detector.info_type for detector in named]
+    kinds = evidence.kinds
+    types = [detector.info_type for detector in named]
     is_bare = words_of(name) in ("name", "nom", "nombre", "nome", "naam")
     is_named = InfoType.PERSON_NAME in types or (is_bare and bool(_PEOPLE.search(words_of(table))))
     count = max(kinds["first_name"], kinds["last_name"]) + kinds["full_name"]
@@ -168,7 +180,8 @@ def _by_word_lists(table: str, name: str, named: list[Detector], evidence: Evide
             InfoType.PERSON_NAME, 0.5, "It is the name in a table of people.", _name_technique(name, evidence)
         )
 
-    count, is_named = evidence.holds[InfoType.STREET_ADDRESS, Likelihood.POSSIBLE], InfoType.STREET_ADDRESS in types
+    count = evidence.holds[InfoType.STREET_ADDRESS, Likelihood.POSSIBLE]
+    is_named = InfoType.STREET_ADDRESS in types
     count = max(count, kinds["numbered"] if evidence.share(kinds["numbered"]) >= 0.8 and evidence.values > 5 else 0)
     stands_alone = evidence.words < PROSE_WORDS and not evidence.kinds["markup"] and evidence.longest < 100
     if evidence.share(count) >= (0.3 if is_named else 0.8) and (is_named or stands_alone):
@@ -177,7 +190,8 @@ def _by_word_lists(table: str, name: str, named: list[Detector], evidence: Evide
     if kinds["gender"] == 2 and evidence.values <= 3:
         yield verdict(InfoType.GENDER, kinds["gender"], "are M or F", "nullify", is_named=InfoType.GENDER in types)
 
-    count, is_named = kinds["place"], InfoType.LOCATION in types
+    count = kinds["place"]
+    is_named = InfoType.LOCATION in types
     are_towns = evidence.values >= 10 and evidence.share(count - kinds["major_place"]) >= 0.3
     if evidence.share(count) >= 0.3 if is_named else (evidence.share(count) >= 0.7 and are_towns):
         yield verdict(InfoType.LOCATION, count, "are the names of places", "city", is_named=is_named)
@@ -213,7 +227,8 @@ def _is_belied(detector: Detector, evidence: Evidence) -> bool:
 
 
 def _by_content(evidence: Evidence) -> Iterator[Verdict]:
-    is_prose, counts = evidence.words >= PROSE_WORDS, {}
+    is_prose = evidence.words >= PROSE_WORDS
+    counts = {}
     for name in {name for name, _ in evidence.holds}:
         likely, possible = (evidence.holds[name, level] for level in (Likelihood.LIKELY, Likelihood.POSSIBLE))
         # Titles of songs and films are full of names and streets.

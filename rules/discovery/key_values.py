@@ -1,4 +1,4 @@
-"""Finds the tables that lay a document out in rows: a key, or the row that its id points at, names each value."""
+"""Finds the tables of keys and values, in which a key, or the row that its id points to, names each value."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ MOST_KEYS = 2000
 """A table with more distinct keys is no table of keys and values."""
 _VALUE = re.compile(r"(?:\w+ )?(?:value|val)(?: (?:text|string|str|json|compact|raw|date|datetime|int|blob))?|answer")
 _TYPED_VALUE = re.compile(r"address|code|number|identifier|detail")
-"""Beside a bare `type`, such a column holds what the type says."""
+"""Beside a column named `type`, a column with such a name holds whatever the type says."""
 _KEYS = [
     re.compile(r"(?:\w+ )?(?:key|property|prop ?name|attribute|attr|setting|option|field|variable|param|parameter)"),
     re.compile(r"(?:\w+ )?(?:attribute|attr|field|property|setting|option|key|question|variable)(?: definition)? id"),
@@ -29,7 +29,12 @@ def possible_keys(table: Table, column: Column) -> list[tuple[Column, ...]]:
     words = words_of(column.name)
     if column.is_array or column.name in table.primary_key[:1] or words.startswith("default "):
         return []
-    patterns = _KEYS if _VALUE.fullmatch(words) else _KEYS[-1:] if _TYPED_VALUE.fullmatch(words) else []
+    if _VALUE.fullmatch(words):
+        patterns = _KEYS
+    elif _TYPED_VALUE.fullmatch(words):
+        patterns = _KEYS[-1:]
+    else:
+        return []
     others = [c for c in table.stored_columns if c != column and c.kind in _KEY_KINDS and not c.is_array]
     others = [other for other in others if other.kind != ColumnKind.INTEGER or table.primary_key != (other.name,)]
     possible: list[tuple[Column, ...]] = []
@@ -40,12 +45,12 @@ def possible_keys(table: Table, column: Column) -> list[tuple[Column, ...]]:
 
 
 def is_only_typed(keys: tuple[Column, ...]) -> bool:
-    """Return whether the key is a mere type, which often says nothing of the value: an account's, say, of its code."""
+    """Return whether the key is only a type, which may say nothing of the value, as an account's does of its code."""
     return bool(_KEYS[-1].fullmatch(words_of(keys[0].name)))
 
 
 def names_values(keys: pl.Series, values: pl.Series) -> bool:
-    """Return whether most values have a key, and the keys read like code or recur, as typed labels do not."""
+    """Return whether most values have a key, and the keys read like code or recur, unlike labels that people type."""
     keys = keys.filter(values.is_not_null())
     if keys.null_count() > 0.5 * len(keys) or keys.n_unique() > MOST_KEYS:
         return False

@@ -24,16 +24,16 @@ _NO_PARENT = ["0", "-1", "00000000-0000-0000-0000-000000000000"]
 
 @dataclass(eq=False)
 class Candidate:
-    """The values of a column, or of some of its rows, which may be another table's keys."""
+    """This holds the values of a column, or of some of its rows, which may be another table's keys."""
 
     place: Place
     values: pl.Series
     selector: Column | None = None
     selected: str = ""
-    """The selector's value in these rows, or the prefix of a typed reference."""
+    """This is the selector's value in these rows, or the prefix of a typed reference."""
     clues: dict[Place, Clue] = field(default_factory=dict)
     may_guess: bool = False
-    """Its name says that it refers, but not to what, so its values alone may decide."""
+    """If this is true, the name says that the column refers but not to what, so its values alone may decide."""
     shares: dict[Place, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -42,7 +42,7 @@ class Candidate:
 
 
 class Wanted:
-    """The values of several candidates, to be looked up in a key at once."""
+    """This joins the values of several candidates, so that they can be looked up in a key at once."""
 
     def __init__(self, candidates: Iterable[Candidate]) -> None:
         self.candidates = list(candidates)
@@ -97,7 +97,10 @@ def groups_of(selectors: pl.Series, values: pl.Series) -> dict[str, pl.Series]:
 
 
 def read_groups(reader: Reader, table: Table, pair: Pair, tick: Callable[[], None]) -> dict[str, pl.Series]:
-    """A sample of these two columns alone holds the rare keys that a sample of whole rows misses."""
+    """Read the values beside each selector.
+
+    A sample of just two columns has rare keys that one of whole rows misses.
+    """
     groups: dict[str, pl.Series] = {}
     for batch in reader.read(TableScan(table, [pair.selector, pair.column], RowSample())):
         tick()

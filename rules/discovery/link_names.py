@@ -37,12 +37,12 @@ _CONVENTIONS = {
     ("categorylink", "cl from"): "page",
     ("pagelink", "pl from"): "page",
 }
-"""What WordPress and MediaWiki mean by names that do not say: (a table's ending, a name) -> the parent."""
+"""This maps a table's ending and a name to the parent table, for the unclear names of WordPress and MediaWiki."""
 
 
 class Strength(IntEnum):
     ROLE = 1
-    """The name is of a part that people play, such as an author."""
+    """The name is that of a role that people have, such as author."""
     CLASS = 2
     """The name is that of a class whose rows the table holds."""
     TABLE = 3
@@ -50,13 +50,13 @@ class Strength(IntEnum):
 
 
 class Clue(NamedTuple):
-    """How well a name fits a key. The greater fits better."""
+    """This scores how well a name fits a key. A greater score is a better fit."""
 
     strength: Strength
     words_matched: int = 0
     is_whole_name: bool = False
     words_shared: int = 0
-    """Between the two tables' names."""
+    """This counts the words that the two tables' names share."""
     is_primary: bool = False
 
 
@@ -88,8 +88,10 @@ def _endings(words: Words) -> list[str]:
 
 
 class KeyNames:
+    """This indexes a source's tables and keys by name, and finds the keys that another name points to."""
+
     def __init__(self, tables: Sequence[Table], keys: Mapping[Place, bool], classes: Mapping[str, set[str]]) -> None:
-        """`keys` says of each whether it is primary. `classes` has the names in each table's own column of types."""
+        """Index the keys. `keys` says of each whether it is primary, and `classes` has each table's own type names."""
         self._tables = {table.name: table for table in tables}
         self._is_primary = keys
         self._words = {table.name: table_words(table.name) for table in tables}
@@ -111,7 +113,7 @@ class KeyNames:
         self._vocabulary |= {word for table in tables for column in table.columns for word in split(column.name)}
 
     def _is_link_table(self, table: str, ending: str) -> bool:
-        """group_permissions, with its permission_id, lists permissions but does not hold them."""
+        """Return whether the table only links to such rows, as group_permissions does with its permission_id."""
         others = (
             column.name for column in self._tables[table].columns if not self._is_primary.get(Place(table, column.name))
         )
@@ -131,7 +133,10 @@ class KeyNames:
         return found
 
     def of_key(self, table: str, name: str) -> dict[Place, Clue]:
-        """For the key of a key/value row. A name with a word that the schema lacks might be a person's."""
+        """Return the keys that a key/value row's key points to.
+
+        A name with a word that the schema lacks points to none, since it might be a person's.
+        """
         words = split(name)
         if found := self._by_convention(table, words):
             return found
@@ -143,7 +148,7 @@ class KeyNames:
         return self._named(table, words, is_bare=False)
 
     def of_class(self, table: str, name: str) -> dict[Place, Clue]:
-        """For a type's name, such as WikiPage, App\\Models\\User or crm.person."""
+        """Return the keys that a type's name points to, such as WikiPage, App\\Models\\User or crm.person."""
         words = table_words(name.replace(".", " ").replace("/", " "))
         found = self._named(table, words, is_bare=False)
         if not found and words:
@@ -152,7 +157,7 @@ class KeyNames:
         return found
 
     def is_plain(self, name: str) -> bool:
-        """Whether a type's name is made of words that the schema uses, so that it is nobody's data."""
+        """Return whether a type's name is made of words that the schema uses, so that it is nobody's data."""
         words = split(name)
         if "".join(map(singular, words)) in self._by_ending or len(name) <= 2:
             return True
@@ -184,13 +189,13 @@ class KeyNames:
         return found
 
     def _is_short_for(self, short: str, table: str) -> bool:
-        """cust is short for customer, and account for socialaccount."""
+        """Return whether a word abbreviates a table's name, as cust does customer, or account socialaccount."""
         last = "".join(self._words[table][-1:])
         is_start = len(short) > 3 and last == self._own_name(table) and last.startswith(short)
         return is_start or (len(short) > 2 and last != short and last.endswith(short))
 
     def _by_key(self, child: Place, words: Words) -> dict[Place, Clue]:
-        """A key with a telling name, such as rev_id, lends it to the columns that refer to it."""
+        """Return the keys whose own distinctive name, such as rev_id, ends the column's name."""
         found = {}
         for count, ending in enumerate(reversed(_endings(words)), 1):
             for key in self._by_key_name.get(ending, []) if count > 1 else ():
@@ -217,7 +222,10 @@ class KeyNames:
         return {}
 
     def _originals(self, child: Place) -> dict[Place, Clue]:
-        """A history table repeats its original's name and columns, the key among them."""
+        """Return the keys that a history table's column copies.
+
+        Such a table repeats its original's name and columns.
+        """
         own_name = "".join(self._words[child.table])
         if not _HISTORY.search(own_name):
             return {}
@@ -253,7 +261,7 @@ class KeyNames:
         }
 
     def _words_shared(self, child: str, parent: str) -> int:
-        """A schema or a folder counts as a word."""
+        """Count the words that two tables' names share. Being in one schema or folder counts as a word."""
         homes = {
             re.sub(r"[^./]*$", "", re.sub(r"\.\w+$", "", name) if "/" in name else name) for name in (child, parent)
         }

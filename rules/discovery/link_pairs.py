@@ -32,9 +32,11 @@ _KINDS = (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.UUID)
 
 @dataclass(frozen=True)
 class Pair:
+    """This pairs a column with the neighbour that says what it holds."""
+
     column: Column
     selector: Column
-    """The neighbour whose value says what the column holds in that row."""
+    """This is the neighbour whose value says what the column holds in that row."""
     is_key_value: bool = False
 
 
@@ -75,7 +77,7 @@ def _type_of(stem: Words, types: dict[Column, Words]) -> Column | None:
 
 
 def _abbreviated(stem: Words, column: Column, columns: list[Column]) -> Column | None:
-    """Return `property` for prop_key."""
+    """Return the column whose name the stem abbreviates, such as `property` for prop_key."""
     if len(stem) != 1 or len(stem[0]) < 3:
         return None
     texts = (other for other in columns if other != column and other.kind == ColumnKind.TEXT)

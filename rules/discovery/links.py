@@ -33,7 +33,7 @@ from rules.references import Reference
 _MOST_CLASSES = 30
 _VALUES_IN_A_CONDITION = 40
 _LEAST_SHARE_IF_NAMED = 0.5
-"""Without a constraint, rows outlive their parents."""
+"""A well-named column needs only this share of matches, since without a constraint rows outlive their parents."""
 _LEAST_VALUES_IF_UNNAMED = 10
 _KINDS = (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.UUID)
 _TYPE_NAME = r"^[A-Za-z_][A-Za-z_:.\\/ -]{0,63}$"
@@ -47,11 +47,11 @@ class _Key:
     is_primary: bool
     is_number: bool
     is_distinctive: bool
-    """Its values are not shared by chance, as small numbers are."""
+    """If this is true, no other column shares the key's values by chance, as it might small numbers."""
 
 
 class _Labels:
-    """The names in the rows of a small table, which may be a table of types."""
+    """This holds the names in the rows of a small table, which may be a table of types."""
 
     def __init__(self, sample: Sample, key: Column) -> None:
         self._keys = sample.columns[key.name]
@@ -67,13 +67,15 @@ class _Labels:
 
 
 class Links:
+    """This takes note of each table's sample, and then finds the references between the tables."""
+
     def __init__(self) -> None:
         self._tables: dict[str, Table] = {}
         self._keys: dict[Place, _Key] = {}
         self._columns: list[Candidate] = []
         self._prefixed: list[Candidate] = []
         self._pairs: list[tuple[Table, Pair, dict[str, pl.Series] | None]] = []
-        """With the values in each group of rows, unless the sample was too thin to show every group."""
+        """Each pair comes with the values in each group of rows, or None if the sample may have missed a group."""
         self._classes: dict[str, set[str]] = defaultdict(set)
         self._labels: dict[Place, _Labels] = {}
         self._typed_references: dict[Place, dict[str, Place]] = {}
@@ -116,7 +118,7 @@ class Links:
         return [*whole, *partial]
 
     def typed_references(self) -> dict[Place, dict[str, Place]]:
-        """Return, once settled, the parent key for each prefix in the columns of cells such as crm.person/17."""
+        """Return the parent key for each prefix in cells such as crm.person/17. Call `settle` first."""
         return self._typed_references
 
     def _note_column(self, sample: Sample, column: Column) -> None:
@@ -246,11 +248,11 @@ class Links:
         return sure[0] if len(sure) == 1 and place not in self._keys else None
 
     def _whole_references(self, candidates: list[Candidate]) -> list[Reference]:
-        parents = {
-            candidate: parent
-            for candidate in candidates
-            if (parent := self._parent_of(candidate) if len(candidate.values) else self._parent_by_name(candidate))
-        }
+        parents: dict[Candidate, Place] = {}
+        for candidate in candidates:
+            parent = self._parent_of(candidate) if len(candidate.values) else self._parent_by_name(candidate)
+            if parent:
+                parents[candidate] = parent
         links: dict[Place, Place] = {}
         # Two keys with the same values refer to each other: the names, then the better match, say which way.
         for candidate in sorted(parents, key=lambda found: _certainty(found, parents[found]), reverse=True):
@@ -313,5 +315,5 @@ def _clues_of_labels(names: KeyNames, table: str, labels: list[str], pair: Pair)
 
 
 def _of_other_tables(clues: dict[Place, Clue]) -> dict[Place, Clue]:
-    """A key that is a column's name refers to what that column does. If several differ, it cannot be told which."""
+    """Return the clues of the columns that are named like a key, unless they point to several tables."""
     return clues if len({key.table for key in clues}) == 1 else {}

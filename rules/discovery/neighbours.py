@@ -1,4 +1,4 @@
-"""What a column's neighbours, in its table and in its keys and checks, call for."""
+"""Adjusts a column's decision to its neighbours: the other columns of its table, its keys and its checks."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ def _whole_type(study: Study) -> InfoType | None:
 
 
 def is_of_people(studies: Sequence[Study]) -> bool:
-    """A log-in alone makes a table one of people only where no two rows share it."""
+    """Return whether a table's rows are people. A login alone shows that only if no two rows may share it."""
     for study in studies:
         is_unique = any(key.columns == (study.column.name,) for key in study.table.unique_keys)
         if _whole_type(study) in _OF_A_PERSON or (_whole_type(study) == InfoType.USER_NAME and is_unique):
@@ -47,7 +47,9 @@ def note_own_names(studies: Sequence[Study]) -> None:
     for study in studies if names else ():
         field = study.whole
         is_text = study.column.kind in TEXTS or study.column.is_binary
-        if field and is_text and not field.decision.verdict and (count := rows_with_own_name(study.values, names)):
+        if not field or not is_text or field.decision.verdict:
+            continue
+        if count := rows_with_own_name(study.values, names):
             reason = f"In {count:,} sampled rows, it holds the row's own name."
             verdict = Verdict(InfoType.PERSON_NAME, 0.8, reason, "redact", (InfoType.PERSON_NAME,))
             scope = "prose" if field.evidence.words >= 2 else "known"
@@ -55,7 +57,7 @@ def note_own_names(studies: Sequence[Study]) -> None:
 
 
 def remove_search_index(study: Study) -> None:
-    """Its words are cut to their stems or respelt, so no name in them is found for sure."""
+    """Empty a column that is a search index. Its words are stemmed or respelt, so a name in it could be missed."""
     field = study.whole
     is_indexed_text = field and (field.decision.review != Review.PLAIN) and field.evidence.kinds["spaced"]
     is_in_index = is_indexed_text and _SEARCH_TABLE.search(words_of(study.table.name))
@@ -67,7 +69,7 @@ def remove_search_index(study: Study) -> None:
 
 
 def align_dates(studies: Sequence[Study], catalogue: Catalogue) -> None:
-    """A birth date that stands in several places must move alike in all, and dates under one check move together."""
+    """Make a birth date move alike wherever it stands, and make the dates under one check move together."""
     shifted = [
         (study, field) for study in studies for field in study.fields if field.decision.technique == "date_shift"
     ]
@@ -79,7 +81,8 @@ def align_dates(studies: Sequence[Study], catalogue: Catalogue) -> None:
     for study in studies:
         by_table.setdefault(study.table.name, {})[study.column.name] = study
     for name, own in by_table.items():
-        for _ in range(len(checks := catalogue.checks.get(name, ()))):  # one check may bring in another's dates
+        checks = catalogue.checks.get(name, ())
+        for _ in range(len(checks)):  # one check may bring in another's dates
             for check in checks:
                 _shift_together([own[column] for column in check.columns if column in own], check.name)
 
@@ -111,7 +114,7 @@ def _with(rule: WrittenRule, **options: object) -> WrittenRule:
 
 
 def align_with_unique(studies: Sequence[Study], fitted: Mapping[Study, WrittenRule | None]) -> None:
-    """A column in a unique key cannot take fakes from a list. Its twins must then be masked as it is."""
+    """Give the fields that repeat a unique column the one-to-one rule that it had to take, so that they agree."""
     fields = [field for study in studies for field in study.fields]
     for study, rule in fitted.items():
         field = study.whole
@@ -120,7 +123,8 @@ def align_with_unique(studies: Sequence[Study], fitted: Mapping[Study, WrittenRu
         is_name = field.decision.rule in _NAME_TECHNIQUES and rule == "key"
         is_redacted = field.decision.scope == "known" and isinstance(rule, dict) and rule.get("distinct")
         if is_name or is_redacted:
-            wanted, values = field.decision.rule, field.values.unique().implode()
+            wanted = field.decision.rule
+            values = field.values.unique().implode()
             for other in (other for other in fields if other.decision.rule == wanted):
                 if 2 * other.values.is_in(values).sum() >= len(other.values) > 0:
                     other.decision = replace(other.decision, rule=rule)

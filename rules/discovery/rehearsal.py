@@ -28,15 +28,17 @@ _KEYS_TRIED = 3
 
 @dataclass(frozen=True)
 class Fault:
+    """This is a column on which a run would fail, because it leaks a value or breaks a check."""
+
     place: Place
     leaked: InfoType | None = None
     check: TableCheck | None = None
-    """With neither, the rule cannot mask the column's values."""
+    """If neither `leaked` nor `check` is set, the rule cannot mask the column's values."""
 
 
 @dataclass(frozen=True)
 class _Decoded:
-    """A sample's cells are values already."""
+    """This stands in for a reader's decoding, since a sample's cells are decoded already."""
 
     source: Reader
 
@@ -49,14 +51,16 @@ class _Decoded:
 
 class Rehearsal:
     def __init__(self, reader: Reader, samples: Mapping[str, Sample], tick: Callable[[], None]) -> None:
-        self._reader, self._samples, self._tick = reader, samples, tick
+        self._reader = reader
+        self._samples = samples
+        self._tick = tick
         self._key = KeyMaterial(secrets.token_bytes(KEY_BYTES))
         self.known = KnownValues()
         self._learnt: dict[str, TreatedTable] = {}
         self._passed: dict[str, TreatedTable] = {}
 
     def learn(self, tables: Sequence[TreatedTable]) -> None:
-        """Make known the values that these rules replace: a large table's too, since its sample has few of them."""
+        """Add the values that these rules replace to the known ones. A large table is read again, beyond its sample."""
         for treated in KnownSource(tables).tables:
             if self._learnt.get(treated.name) == treated:
                 continue
@@ -102,7 +106,10 @@ class Rehearsal:
             yield from (Fault(Place(treated.name, name), check=check) for name in masked)
 
     def _broken_checks(self, treated: TreatedTable) -> list[TableCheck]:
-        """Several keys are tried, since a value near a bound breaks it only under some."""
+        """Return the checks that masking breaks.
+
+        Several keys are tried, since a value near a bound fails under some.
+        """
         masked = {name for name, how in treated.treatments.items() if how.masks}
         checks = [c for c in self._reader.catalogue.checks.get(treated.name, ()) if masked.intersection(c.columns)]
         names = {name for check in checks for name in check.columns if name in treated.treatments}
@@ -123,14 +130,14 @@ def _is_masked(batch: Batch, name: str) -> bool:
 
 
 def _known_only(treated: TreatedTable) -> TreatedTable:
-    """Leave the detectors out, which take most of the time and can only remove more."""
+    """Return the table with `redact` limited to known values. The detectors are slow, and can only remove more."""
     treatments = {}
     for name, how in treated.treatments.items():
         options = json.dumps(how.options)
-        narrowed = options.replace('"scope": "prose"', '"scope": "known"').replace(
-            '"scope": "patterns"', '"scope": "known"'
-        )
-        treatments[name] = (
-            how if narrowed == options else Treatment(**how.model_dump() | {"options": json.loads(narrowed)})
-        )
+        narrowed = options.replace('"scope": "prose"', '"scope": "known"')
+        narrowed = narrowed.replace('"scope": "patterns"', '"scope": "known"')
+        if narrowed == options:
+            treatments[name] = how
+        else:
+            treatments[name] = Treatment(**how.model_dump() | {"options": json.loads(narrowed)})
     return treated.model_copy(update={"treatments": treatments})

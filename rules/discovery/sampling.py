@@ -14,22 +14,26 @@ from masking.binary import texts_in
 from rules.discovery.key_values import MOST_KEYS, possible_keys
 
 ROWS = 1000
-_ROWS_FOR_A_COLUMN, _ROWS_FOR_A_KEY, _FEWEST_ROWS = 100, 60, 20
-_LONGEST_CELL, _MOST_CELLS = 500_000, 2_000_000
-_ALL_SAMPLES_BYTES, _ONE_SAMPLE_BYTES = 400 * 2**20, 8 * 2**20
+_ROWS_FOR_A_COLUMN = 100
+_ROWS_FOR_A_KEY = 60
+_FEWEST_ROWS = 20
+_LONGEST_CELL = 500_000
+_MOST_CELLS = 2_000_000
+_ALL_SAMPLES_BYTES = 400 * 2**20
+_ONE_SAMPLE_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
 class Sample:
     table: Table
     columns: dict[str, pl.Series]
-    """Row by row, in canonical form. An empty cell is NULL."""
+    """The columns are aligned row by row, and are in canonical form. An empty cell is NULL."""
     is_whole: bool = False
-    """It has all the table's rows."""
+    """If this is true, the sample has all the table's rows."""
 
     @cached_property
     def texts(self) -> dict[str, pl.Series]:
-        """The same, but with the text that binary cells hold."""
+        """Return the columns, with each binary cell replaced by the text that it holds."""
         texts = dict(self.columns)
         for column in self.table.stored_columns:
             if column.is_binary and not column.is_array:
@@ -43,8 +47,12 @@ def _without_blanks(values: pl.Series) -> pl.Series:
 
 
 def sample_of(reader: Reader, table: Table, tick: Callable[[], None]) -> Sample:
-    """Each row draws a lot, and the lowest lots stay: overall, among those that fill each column, and for each key."""
-    columns, chance = table.stored_columns, np.random.default_rng(0)
+    """Sample a table.
+
+    Each row draws a random number, and the lowest stay: overall, among those that fill each column, and for each key.
+    """
+    columns = table.stored_columns
+    chance = np.random.default_rng(0)
     kept = pl.DataFrame(schema={**{f"c{number}": pl.String for number in range(len(columns))}, "lot": pl.Float64})
     read = 0
     for batch in reader.read(TableScan(table, columns, RowSample())) if columns else ():
@@ -83,7 +91,7 @@ def _for_keys(rows: pl.DataFrame, table: Table) -> list[Array]:
 
 
 def _within_room(rows: pl.DataFrame, reader: Reader) -> pl.DataFrame:
-    """All samples are held at once, for the rehearsal."""
+    """Cut a sample down to its share of memory, since all samples are held at once for the rehearsal."""
     room = min(_ALL_SAMPLES_BYTES // len(reader.catalogue.tables), _ONE_SAMPLE_BYTES)
     sizes = rows.select(pl.sum_horizontal(pl.exclude("lot").str.len_bytes().cast(pl.Int64)).cum_sum()).to_series()
     return rows.head(max(int((sizes <= room).sum()), _FEWEST_ROWS))

@@ -31,9 +31,12 @@ _GROUP_BYTES = 6 * 2**20
 
 class Scanner:
     def __init__(self, reader: Reader, profiles: Sequence[str], tick: Callable[[int], None]) -> None:
-        self._reader, self._report, self._done = reader, tick, 0
+        self._reader = reader
+        self._report = tick
+        self._done = 0
         self._catalogue = reader.catalogue
-        self._suggester, self._links = Suggester(reader.catalogue, profiles), Links()
+        self._suggester = Suggester(reader.catalogue, profiles)
+        self._links = Links()
         self._samples: dict[str, Sample] = {}
         self._studies: dict[str, list[Study]] = {}
         self._references: list[Reference] = []
@@ -152,7 +155,9 @@ class Scanner:
             neighbours.remove_search_index(study)
 
     def _finding(self, study: Study, draft: Draft) -> Finding:
-        decision, table, column = composed(study), study.table, study.column
+        decision = composed(study)
+        table = study.table
+        column = study.column
         partition_keys = self._catalogue.partition_keys.get(table.name, ())
         is_key = study.place in self._links.keys and column.name not in partition_keys
         found = Finding(
@@ -183,13 +188,15 @@ def _is_told_by_type(study: Study, of_someone: set[str]) -> bool:
 
 def _in_groups(pairs: list[tuple[Study, Field]]) -> Iterator[list[tuple[Study, Field]]]:
     """Compiling a pattern costs more than running it on one column, so many are measured at once."""
-    group, size = [], 0.0
+    group = []
+    size = 0.0
     for pair in pairs:
         group.append(pair)
         size += min(pair[1].values.estimated_size(), _GROUP_BYTES // 40)
         if size > _GROUP_BYTES:
             yield group
-            group, size = [], 0
+            group = []
+            size = 0
     yield group
 
 

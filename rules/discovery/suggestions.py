@@ -47,7 +47,7 @@ class Suggester:
         wish: WrittenRule,
         failed: Collection[WrittenRule] = (),
     ) -> WrittenRule | None:
-        """Return the wish, or the nearest rule that masks and has not failed."""
+        """Return the wanted rule if it works, or else the nearest rule that masks and has not failed."""
         keyed = {name: _KEPT for key in table.unique_keys for name in key.columns}
         for written in self._candidates(table, column, _widened(wish) if self.profiles else wish):
             if written in failed:
@@ -85,7 +85,10 @@ class Suggester:
 
 
 def _other_shifts(table: Table, column: Column, options: dict[str, object]) -> Iterator[WrittenRule]:
-    """In a unique key, dates stay apart if those of one subject move alike. Near a check's bound, they move less."""
+    """Yield other rules for a date that cannot be shifted as wanted.
+
+    In a unique key, dates stay apart if those of one subject move alike. Near a check's bound, they must move less.
+    """
     plain = {name: value for name, value in options.items() if name != "by_value"}
     for key in table.unique_keys:
         if column.name in key.columns:
@@ -117,7 +120,7 @@ def _one_to_one(rule: WrittenRule) -> WrittenRule:
 
 
 def _widened(rule: WrittenRule) -> WrittenRule:
-    """A profile asks that text be searched for everything that discovery may have found in it."""
+    """Return the rule with its widest scope, since a profile asks that text be searched for all that it may hold."""
     options = spelt_out(rule)
     if options["technique"] == "redact" and "scope" in options:
         return options | {"scope": "prose"}

@@ -32,12 +32,14 @@ class Draft:
         suggester: Suggester,
     ) -> None:
         self._studies = {study.place: study for study in studies}
-        self._emptied, self._references, self._suggester = emptied, references, suggester
+        self._emptied = emptied
+        self._references = references
+        self._suggester = suggester
         self._failed: dict[Place, list[WrittenRule]] = defaultdict(list)
         self._fitted: dict[Place, tuple[Decision, WrittenRule | None]] = {}
 
     def rule(self, study: Study) -> WrittenRule | None:
-        """Return None if no technique suits a column that may not be kept."""
+        """Return the column's present rule, or None if it may not be kept and no technique suits it."""
         if self._parents_of(study) & set(self._emptied):
             return "nullify" if study.column.nullable else "keep"
         decision = composed(study)
@@ -88,13 +90,14 @@ class Draft:
         return sorted(by_leader)
 
     def _leader_of(self, place: Place, tables: Sequence[TreatedTable]) -> Place:
-        """A foreign key has no rule of its own to tighten."""
+        """Return the column whose rule this one follows, since a foreign key has no rule of its own to tighten."""
         follows = next(treated for treated in tables if treated.name == place.table).treatments[place.column].follows
         leader = next((other for other in self._studies if str(other) == follows), None) if follows else None
         return self._leader_of(leader, tables) if leader else place
 
     def _tighten(self, study: Study, fault: Fault) -> None:
-        decision, rule = composed(study), self.rule(study)
+        decision = composed(study)
+        rule = self.rule(study)
         if fault.leaked and _redact_kept_keys(study):
             return
         if fault.leaked:
@@ -103,12 +106,13 @@ class Draft:
             cause = f"broke the check {fault.check.name}" if fault.check else "could not mask its values"
             reason = f"{decision.reason} In the rehearsal, {decision.technique} {cause}.".strip()
             study.override = replace(decision, reason=reason, review=Review.UNEXPLAINED)
-        self._failed[study.place] += [rule] if rule else []
+        if rule:
+            self._failed[study.place].append(rule)
         self._fitted.pop(study.place, None)
 
 
 def _redact_kept_keys(study: Study) -> bool:
-    """Return whether a column of keys and values had kept rows, which now lose their masked values."""
+    """Redact known values in the kept rows of a column of keys and values. Return whether that changed its rule."""
     kept = [field for field in study.fields if field.decision.rule == "keep"] if study.keys else []
     for field in kept:
         field.decision = Decision(redaction("known"), field.decision.reason, Review.PARTLY)

@@ -1,4 +1,4 @@
-"""Tells the tables of sessions, caches, tokens and queues, which a copy is better without."""
+"""Recognises the tables of sessions, caches, tokens and queues, whose rows a copy is better without."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -21,7 +21,10 @@ _KINDS = {
 
 
 def kind_of(table: Table, studies: Sequence[Study]) -> str | None:
-    """A conference has sessions and an agency has jobs, so the columns must say so too."""
+    """Return which kind of transient data a table holds, if any.
+
+    Its columns must say so as well as its name, since a conference has sessions and an agency has jobs.
+    """
     name = words_of(re.sub(r"(?i)\.(?:[ct]sv|jsonl|parquet)$", "", table.name).replace("/", ".").rpartition(".")[2])
     for kind, (names, columns) in _KINDS.items():
         if re.search(names, name) and any(re.search(columns, words_of(column.name)) for column in table.columns):
@@ -37,7 +40,7 @@ def _holds_secrets(studies: Sequence[Study]) -> bool:
 
 
 def without_needed(transient: Mapping[str, str], tables: Collection[Table]) -> dict[str, str]:
-    """Leave out the tables without whose rows another's could not stand."""
+    """Return the transient tables, less those to which a filled table has a foreign key that cannot be NULL."""
     emptied = dict(transient)
     while True:
         needed = {

@@ -28,7 +28,10 @@ _FEWEST_COMPARED = 5
 
 
 def keep_shared_ids(fields: Sequence[Field]) -> None:
-    """A random-looking value that a column of ids also has is no secret: rows and documents join on it."""
+    """Keep random-looking values that a column of ids also has.
+
+    They are no secrets: rows and documents join on them.
+    """
     is_random = [one for one in fields if one.evidence.kinds["random"]]
     named = [one.values.alias("") for one in is_random if is_named_as_id(one.name) and one.decision.rule == "keep"]
     if not named:
@@ -43,7 +46,10 @@ def keep_shared_ids(fields: Sequence[Field]) -> None:
 
 
 def match_by_value(fields: Sequence[Field]) -> None:
-    """Birth dates, postcodes and common names are not known values, but a column that repeats them is a twin too."""
+    """Give a field that repeats masked birth dates, postcodes, places or names their rule.
+
+    Such values are too common to be known values, so the samples are compared directly.
+    """
     masked: dict[str, list[Field]] = defaultdict(list)
     for field in fields:
         verdict = field.decision.verdict
@@ -64,7 +70,10 @@ def match_by_value(fields: Sequence[Field]) -> None:
 
 
 def match_known(studies: Sequence[Study], known: KnownValues) -> bool:
-    """Return whether any field became a twin, whose other values are now to be known too."""
+    """Decide on the fields that hold known values.
+
+    Return whether any was given another column's rule, in which case its other values must become known too.
+    """
     pairs = [(study, field) for study in studies for field in study.fields if _is_open(field)]
     values = [distinct_of(field.values) for _, field in pairs]
     if not any(map(len, values)):
@@ -86,7 +95,10 @@ def match_known(studies: Sequence[Study], known: KnownValues) -> bool:
 
 
 def _is_open(field: Field) -> bool:
-    """A name that says what a field holds settles it. Word lists do not: a wiki's log-ins look like names."""
+    """Return whether known values may still change a field's decision.
+
+    A name that says what the field holds settles it. Word lists do not, since a wiki's logins look like names.
+    """
     verdict = field.decision.verdict
     is_guessed_name = verdict and verdict.info_type == InfoType.PERSON_NAME and not is_named_as_person(field.name)
     is_settled = verdict and field.decision.is_whole_mask and not is_guessed_name and not verdict.is_guess
@@ -98,7 +110,8 @@ def _as_twin(field: Field, whole: pl.DataFrame, count: int, known: KnownValues) 
         return None
     kinds = whole.group_by("info_type").agg(pl.col("row").n_unique(), pl.col("origin").mode().min())
     kind, matched, number = kinds.sort("row", "info_type", descending=True).row(0)
-    origin, words = known.origins[number], words_of(field.name)
+    origin = known.origins[number]
+    words = words_of(field.name)
     needed = 0.5 if kind == InfoType.USER_NAME and _OF_SOMEONE.search(words) else 0.9
     is_common = (whole["rarity"] == Rarity.COMMON_LOGIN).all()
     if matched < needed * count or MIXED_NAMES.search(words) or (is_common and count < _FEWEST_COMPARED):
@@ -112,7 +125,7 @@ def _as_twin(field: Field, whole: pl.DataFrame, count: int, known: KnownValues) 
 
 
 def _as_holder(field: Field, matches: pl.DataFrame, count: int) -> Decision:
-    """Return the decision for a field in some of whose values known ones stand."""
+    """Return the decision for a field that has known values inside some of its own."""
     decision = field.decision
     if field.kind != ColumnKind.TEXT and field.key is None:
         return decision  # the rehearsal tells a leak from numbers that meet by chance
@@ -132,7 +145,7 @@ def _as_holder(field: Field, matches: pl.DataFrame, count: int) -> Decision:
 
 
 def drop_personal_keys(studies: Sequence[Study], known: KnownValues) -> None:
-    """A key that is someone's value may not be written into a rule."""
+    """Forget the keys that are someone's known value, since those may not be written into a rule."""
     keys = {key for study in studies for group in study.groups for key in group.selected}
     keys |= {field.key for study in studies for field in study.fields if field.key}
     corpus = Corpus(pl.Series(sorted(keys), dtype=pl.String))
