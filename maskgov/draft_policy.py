@@ -14,7 +14,7 @@ from governance.errors import listing
 from masking.step import WrittenRule
 from masking.techniques.password import PasswordOptions
 from rules.discovery.decision import Review
-from rules.discovery.drafts import Advice, Draft
+from rules.discovery.drafts import Advice, RulesetDraft
 from rules.rule import EMPTY, Rule
 
 _WIDTH = 120
@@ -22,7 +22,7 @@ _MOST_LISTED = 15
 _NOT_LISTED = (Review.MASKED, Review.PLAIN)
 
 
-def policy_text(advice: Advice, draft: Draft, target: Connection) -> str:
+def policy_text(advice: Advice, draft: RulesetDraft, target: Connection) -> str:
     name = advice.source.name
     lines = [*_review_list(advice, draft), "", "connections:"]
     lines += [f"  - {_flow({'name': end.name, 'role': end.role, 'url': end.url})}" for end in (advice.source, target)]
@@ -67,7 +67,7 @@ def count_in_words(review: Review, places: list[Place]) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def notes_on(advice: Advice, draft: Draft) -> Iterator[str]:
+def notes_on(advice: Advice, draft: RulesetDraft) -> Iterator[str]:
     rules = (rule for table in draft.tables.values() if table != EMPTY for rule in table.values())
     settings = (step.settings for rule in rules for step in Rule.parse(rule).walk())
     if passwords := sorted({found.password for found in settings if isinstance(found, PasswordOptions)}):
@@ -76,7 +76,7 @@ def notes_on(advice: Advice, draft: Draft) -> Iterator[str]:
         yield "The keys of people are kept, so they match production's. To mask them, run init with --mask-keys."
 
 
-def _review_list(advice: Advice, draft: Draft) -> Iterator[str]:
+def _review_list(advice: Advice, draft: RulesetDraft) -> Iterator[str]:
     yield "# A draft. Discovery saw only a sample, so review these first. Below, each has its [group] in its comment."
     groups = by_review(advice)
     for review, places in groups.items():

@@ -10,7 +10,7 @@ from django.db.models.functions import TruncDate
 from django.utils import formats, timezone
 
 from governance.reports.filters import start_of
-from rules.discovery.demands import keeps_unexamined
+from rules.discovery.plan_checks import keeps_unexamined
 from runs.models import Run, State
 
 _WEEKS = 8

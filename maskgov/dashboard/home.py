@@ -20,7 +20,7 @@ from governance.signin import lockout
 from governance.web.pages import url_of
 from maskgov.dashboard import charts
 from maskgov.dashboard.first_steps import first_steps
-from rules.discovery.demands import keeps_unexamined
+from rules.discovery.plan_checks import keeps_unexamined
 from runs.jobs.delphix_ties import wanted_tie
 from runs.models import Copy, Job, Run, StandingApproval, State, Task
 from runs.planning.authorship import conflict_of_interest

@@ -6,7 +6,7 @@ from typing import Self
 
 from masking.info_types import InfoType
 from masking.step import WrittenRule, spelt_out
-from rules.discovery.judging import Verdict
+from rules.discovery.classifying import Classification
 
 SCOPES = ("known", "patterns", "prose")
 """These are the scopes of `redact`, starting with the one that replaces least."""
@@ -42,20 +42,20 @@ class Review(StrEnum):
 
 
 @dataclass(frozen=True)
-class Decision:
+class RuleDecision:
     """This is the rule that discovery proposes for some values, with its reason and its group in the review."""
 
     rule: WrittenRule = "keep"
     reason: str = ""
     review: Review = Review.PLAIN
-    verdict: Verdict | None = None
+    classification: Classification | None = None
 
     @property
     def label(self) -> InfoType | None:
         """Return the info type of the values as a whole."""
-        if self.verdict is None:
+        if self.classification is None:
             return None
-        return InfoType.FREE_TEXT if self.verdict.inside else self.verdict.info_type
+        return InfoType.FREE_TEXT if self.classification.inside else self.classification.info_type
 
     @property
     def technique(self) -> str:

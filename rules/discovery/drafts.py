@@ -16,10 +16,10 @@ from masking.info_types import InfoType
 from masking.step import WrittenRule
 from rules.discovery.decision import Review
 from rules.discovery.finding import Finding
+from rules.discovery.followable_references import followable
 from rules.discovery.links import root_of
-from rules.discovery.settling import followable
 from rules.discovery.suggestions import Suggester, usual_rule
-from rules.discovery.transient import without_needed
+from rules.discovery.transient_tables import without_needed
 from rules.models import Scan
 from rules.references import Reference
 from rules.resolution.resolver import Resolution
@@ -29,7 +29,7 @@ Tables = dict[str, WrittenTable]
 
 
 @dataclass(frozen=True)
-class Draft:
+class RulesetDraft:
     """This holds the rules and references that discovery proposes for a ruleset."""
 
     tables: Tables
@@ -244,7 +244,7 @@ class Advice:
             Place(table.name, name) for table in self.catalogue.tables for name in self.resolution.undecided(table.name)
         ]
 
-    def draft(self) -> Draft:
+    def draft(self) -> RulesetDraft:
         """Decide all that the ruleset leaves undecided. A table that could not be read is copied empty."""
         if not (self.scan and self.scan.scanned_at and self.inventory):
             raise Conflict(f"Discovery has not run on {self.source} yet. Run it first.")
@@ -254,9 +254,9 @@ class Advice:
             raise Conflict(f"{unseen[0]} is new since discovery last ran on {self.source}. Run it again.")
         draft = self.draft_of([*undecided, *self._orphans(self._without_rows)])
         rowless = sorted({*self.emptied, *self._unread} - set(self.resolution.matched.empty))
-        return Draft(draft.tables | dict.fromkeys(rowless, EMPTY), draft.references)
+        return RulesetDraft(draft.tables | dict.fromkeys(rowless, EMPTY), draft.references)
 
-    def draft_of(self, places: Iterable[Place]) -> Draft:
+    def draft_of(self, places: Iterable[Place]) -> RulesetDraft:
         """Take the suggestions for these columns, with the references and the empty tables that go with them."""
         places = list(places)
         emptied = {place.table for place in places} & set(self.emptied) - set(self.resolution.matched.empty)
@@ -270,7 +270,7 @@ class Advice:
             # It cannot follow its parent, and kept it would point at the wrong rows.
             if rules.get(child) == "keep" and _masks(self._rule_in_force(parent)):
                 rules[child] = self.suggester.first_that_works(*self.columns[child], None, "key") or "keep"
-        return Draft(self._tables_with(rules) | empty, [*self._own_references, *accepted])
+        return RulesetDraft(self._tables_with(rules) | empty, [*self._own_references, *accepted])
 
     def _orphans(self, parents: set[str]) -> list[Place]:
         """Return the columns that would have followed these tables, and need a rule once those have no rows."""

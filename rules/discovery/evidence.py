@@ -49,7 +49,7 @@ _INSIDE = Template(info_types=[name for name in BY_DEFAULT if name not in (InfoT
 
 
 @dataclass
-class Evidence:
+class ValueEvidence:
     """This counts what a field's sampled values look like. Each figure counts distinct values."""
 
     values: int
@@ -70,10 +70,10 @@ class Evidence:
         return self.share(self.kinds[kind]) >= 0.9
 
 
-def measure(fields: Sequence[tuple[pl.Series, bool]]) -> list[Evidence]:
+def measure(fields: Sequence[tuple[pl.Series, bool]]) -> list[ValueEvidence]:
     """Return the evidence for each field, which is given as its values and whether they are text."""
     distinct = [distinct_of(values) for values, _ in fields]
-    evidence = [Evidence(len(values)) for values in distinct]
+    evidence = [ValueEvidence(len(values)) for values in distinct]
     if not any(map(len, distinct)):
         return evidence
     owners = np.repeat(np.arange(len(fields)), [len(values) for values in distinct])
@@ -103,7 +103,7 @@ def distinct_of(values: pl.Series) -> pl.Series:
     return some.head(max(int((some.str.len_bytes().cum_sum() <= _MOST_BYTES).sum()), 3))
 
 
-def _count_forms(frame: pl.DataFrame, evidence: list[Evidence]) -> None:
+def _count_forms(frame: pl.DataFrame, evidence: list[ValueEvidence]) -> None:
     for name, detector in DETECTORS.items():
         best = np.zeros(len(frame), np.int8)
         for pattern in detector.patterns:
@@ -115,7 +115,7 @@ def _count_forms(frame: pl.DataFrame, evidence: list[Evidence]) -> None:
             evidence[number].fits.update({(name, lower): count for lower in range(1, level + 1)})
 
 
-def _count_inside(texts: pl.DataFrame, evidence: list[Evidence]) -> None:
+def _count_inside(texts: pl.DataFrame, evidence: list[ValueEvidence]) -> None:
     corpus = Corpus(texts["value"])
     found = merged(find(corpus, _INSIDE))
     found = found.with_columns(row=corpus.rows_of(found["start"]))

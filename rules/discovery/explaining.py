@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from connections.names import Place
 from masking.columns import NUMBERS, ColumnKind
 from masking.info_types import InfoType
-from rules.discovery.decision import Decision, Review, redaction
-from rules.discovery.fields import OTHER_KEYS, Field, Study
-from rules.discovery.fitting import with_usual_options
-from rules.discovery.judging import ID_NAMES, PROSE_WORDS, Verdict, named_by, words_of
+from rules.discovery.classifying import ID_NAMES, PROSE_WORDS, Classification, named_by, words_of
+from rules.discovery.decision import Review, RuleDecision, redaction
+from rules.discovery.field_rules import with_usual_options
+from rules.discovery.fields import OTHER_KEYS, ColumnAnalysis, SampledField
 
 _SECRET = re.compile(r"(?:.* )?(?:\w*key|cookie|\w*hash|digest|nonce|seed|sid|signature|sig|verifier|challenge|ticket)")
 _STRUCTURE = re.compile(
@@ -34,7 +34,7 @@ _AMOUNT_OR_TIME = re.compile(
     r"\b(?:amount|total|price|cost|balance|count|size|bytes|length|quantity|qty|sum|rate|order|ordering|position|depth"
     r"|time\w*|ts|at|on|date|created|updated|modified|expir\w+|until|since|seen|touched|last|ms|version|sequence)\b"
 )
-_CLERK = re.compile(r"(?:create|write|update|modif|change|edit|delete)\w* (?:by|uid|user)(?: id)?")
+_AUDIT_COLUMN = re.compile(r"(?:create|write|update|modif|change|edit|delete)\w* (?:by|uid|user)(?: id)?")
 _DOER = re.compile(r"\w+ed by|author|owner|assignee|committer|creator|editor|approver|operator id|user")
 _NAME = re.compile(r"name|nom|nome|nombre|naam")
 _THINGS = re.compile(
@@ -49,7 +49,7 @@ _FEW = 25
 
 
 @dataclass(frozen=True)
-class Setting:
+class TableTraits:
     """This says what a field's table implies about the field."""
 
     is_of_people: bool
@@ -66,24 +66,26 @@ class Setting:
     """The field holds another table's keys, and so takes their rule."""
 
 
-def _kept(why: str, review: Review = Review.PLAIN) -> Decision:
-    return Decision("keep", why, review)
+def _kept(why: str, review: Review = Review.PLAIN) -> RuleDecision:
+    return RuleDecision("keep", why, review)
 
 
-def _unexplained(rule: str, why: str) -> Decision:
-    return Decision(rule, f"Nothing explains it: {why}", Review.UNEXPLAINED)
+def _unexplained(rule: str, why: str) -> RuleDecision:
+    return RuleDecision(rule, f"Nothing explains it: {why}", Review.UNEXPLAINED)
 
 
-def _secret(why: str) -> Decision:
-    return Decision("token", why, Review.MASKED, Verdict(InfoType.AUTH_TOKEN, 0.6, why, "token", is_guess=True))
+def _secret(why: str) -> RuleDecision:
+    return RuleDecision(
+        "token", why, Review.MASKED, Classification(InfoType.AUTH_TOKEN, 0.6, why, "token", is_guess=True)
+    )
 
 
 def is_named_as_id(name: str) -> bool:
     return bool(ID_NAMES.fullmatch(words_of(name)))
 
 
-def is_clerk(column: str) -> bool:
-    return bool(_CLERK.fullmatch(words_of(column)))
+def is_audit_column(column: str) -> bool:
+    return bool(_AUDIT_COLUMN.fullmatch(words_of(column)))
 
 
 def is_gazetteer(table: str) -> bool:
@@ -91,95 +93,110 @@ def is_gazetteer(table: str) -> bool:
 
 
 def explain_table(
-    studies: Sequence[Study], *, is_of_people: bool, referring: Collection[Place], to_people: Collection[Place]
+    analyses: Sequence[ColumnAnalysis],
+    *,
+    is_of_people: bool,
+    referring: Collection[Place],
+    to_people: Collection[Place],
 ) -> None:
     """Decide on each of a table's fields that has no finding, or whose finding the table contradicts."""
-    authors = [s for s in studies if s.place in to_people and not is_clerk(s.column.name)]
-    verdicts = [field.decision.verdict for study in studies for field in study.fields if field.decision.verdict]
-    is_of_places = any(is_gazetteer(study.table.name) for study in studies[:1])
-    personal = [one for one in verdicts if not one.is_only_names and not (is_of_places and one.info_type in _PLACES)]
+    authors = [s for s in analyses if s.place in to_people and not is_audit_column(s.column.name)]
+    classifications = [
+        field.decision.classification
+        for analysis in analyses
+        for field in analysis.fields
+        if field.decision.classification
+    ]
+    is_of_places = any(is_gazetteer(analysis.table.name) for analysis in analyses[:1])
+    personal = [
+        one for one in classifications if not one.is_only_names and not (is_of_places and one.info_type in _PLACES)
+    ]
     personal = [one for one in personal if one.info_type != InfoType.FREE_TEXT]
-    has_names = any(_CATALOGUE.fullmatch(words_of(study.column.name)) for study in studies)
-    keys = {key for study in studies for key in study.keys}
-    for study in studies:
-        is_whole_cell = study.whole is not None
-        setting = Setting(
-            is_of_people=is_of_people or bool(study.keys and authors),
+    has_names = any(_CATALOGUE.fullmatch(words_of(analysis.column.name)) for analysis in analyses)
+    keys = {key for analysis in analyses for key in analysis.keys}
+    for analysis in analyses:
+        is_whole_cell = analysis.whole is not None
+        traits = TableTraits(
+            is_of_people=is_of_people or bool(analysis.keys and authors),
             is_catalogue=has_names and not (is_of_people or authors or personal),
-            is_of_things=is_of_places or bool(_THINGS.search(words_of(study.table.name))),
-            is_whole=study.sample.is_whole,
-            is_key=is_whole_cell and (study.table.primary_key == (study.column.name,) or study.column in keys),
-            refers=is_whole_cell and study.place in referring,
+            is_of_things=is_of_places or bool(_THINGS.search(words_of(analysis.table.name))),
+            is_whole=analysis.sample.is_whole,
+            is_key=is_whole_cell and (analysis.table.primary_key == (analysis.column.name,) or analysis.column in keys),
+            refers=is_whole_cell and analysis.place in referring,
         )
-        for field in study.fields:
-            verdict = field.decision.verdict
-            is_belied = verdict and (verdict.is_only_names or verdict.info_type in _PLACES) and len(field.values)
-            if not verdict or (is_belied and _is_catalogues(field, setting)):
-                field.decision = _explain(field, setting)
+        for field in analysis.fields:
+            classification = field.decision.classification
+            is_contradicted = (
+                classification
+                and (classification.is_only_names or classification.info_type in _PLACES)
+                and len(field.values)
+            )
+            if not classification or (is_contradicted and _describes_things(field, traits)):
+                field.decision = _explain(field, traits)
 
 
-def _explain(field: Field, setting: Setting) -> Decision:
+def _explain(field: SampledField, traits: TableTraits) -> RuleDecision:
     words = words_of(field.name)
     if field.are_keys:
         return _kept("They are the keys of documents.")
-    if setting.refers:
+    if traits.refers:
         return _kept("It is a reference.")
     if field.kind != ColumnKind.TEXT:
-        return _by_type(field, words, setting)
+        return _by_type(field, words, traits)
     if not field.evidence.values:
-        return _by_name_alone(words, setting)
-    return _by_form(field, words, setting) or _as_text(field, words, setting)
+        return _by_name_alone(words, traits)
+    return _by_form(field, words, traits) or _as_text(field, words, traits)
 
 
-def _by_type(field: Field, words: str, setting: Setting) -> Decision:
-    if field.kind == ColumnKind.UUID and _SECRET.fullmatch(words) and words.count(" ") == 0 and not setting.is_key:
+def _by_type(field: SampledField, words: str, traits: TableTraits) -> RuleDecision:
+    if field.kind == ColumnKind.UUID and _SECRET.fullmatch(words) and words.count(" ") == 0 and not traits.is_key:
         return _secret("It is a random value under a name that a secret may have.")
-    if field.kind == ColumnKind.UUID or setting.is_key:
+    if field.kind == ColumnKind.UUID or traits.is_key:
         return _kept("It is a key.")
     if field.kind in NUMBERS:
-        return _as_numbers(field, words, setting)
+        return _as_numbers(field, words, traits)
     if field.kind == ColumnKind.DATE:
         return _kept("It is a time of record.")
     if field.kind == ColumnKind.IP_ADDRESS:
-        return Decision(
-            "ip", "Its type is for IP addresses.", Review.MASKED, Verdict(InfoType.IP_ADDRESS, 0.9, "", "ip")
+        return RuleDecision(
+            "ip", "Its type is for IP addresses.", Review.MASKED, Classification(InfoType.IP_ADDRESS, 0.9, "", "ip")
         )
-    if field.kind == ColumnKind.OTHER and setting.is_of_people and field.evidence.mostly("point"):
+    if field.kind == ColumnKind.OTHER and traits.is_of_people and field.evidence.mostly("point"):
         return _unexplained("nullify", "it may be where a person is.")
     return _kept("It is a flag." if field.kind == ColumnKind.BOOLEAN else "It is a category or a measure.")
 
 
-def _as_numbers(field: Field, words: str, setting: Setting) -> Decision:
+def _as_numbers(field: SampledField, words: str, traits: TableTraits) -> RuleDecision:
     evidence = field.evidence
     is_explained = _AMOUNT_OR_TIME.search(words) or is_named_as_id(field.name) or _STRUCTURE.fullmatch(words)
     is_each_ones_own = evidence.mostly("long_number") and not evidence.mostly("timestamp") and not _is_few(field)
-    if setting.is_of_people and is_each_ones_own and not is_explained:
+    if traits.is_of_people and is_each_ones_own and not is_explained:
         return _unexplained("key", "each person has a long number of their own.")
     return _kept("It is an amount, a count or a number of record.")
 
 
-def _by_name_alone(words: str, setting: Setting) -> Decision:
-    if setting.is_key or ID_NAMES.fullmatch(words):
+def _by_name_alone(words: str, traits: TableTraits) -> RuleDecision:
+    if traits.is_key or ID_NAMES.fullmatch(words):
         return _kept("It has no values yet, and is named like a key.")
     if _STRUCTURE.fullmatch(words) or _AMOUNT_OR_TIME.search(words):
         return _kept("It has no values yet, and is named like a category or a measure.")
     if _SECRET.fullmatch(words):
-        return Decision("token", "It has no values yet, and may come to hold a secret.", Review.MASKED)
+        return RuleDecision("token", "It has no values yet, and may come to hold a secret.", Review.MASKED)
     if _PROSE.fullmatch(words):
-        return Decision(redaction("prose"), "It has no values yet, and is named like free text.", Review.MASKED)
+        return RuleDecision(redaction("prose"), "It has no values yet, and is named like free text.", Review.MASKED)
     if _CATALOGUE.fullmatch(words):
-        if not setting.is_catalogue:
-            return Decision(redaction("prose"), "It has no values yet, and people may fill it in.", Review.MASKED)
+        if not traits.is_catalogue:
+            return RuleDecision(redaction("prose"), "It has no values yet, and people may fill it in.", Review.MASKED)
         return _kept("It has no values yet, and is named like a catalogue's text.")
-    return Decision("scramble", "It has no values yet, and its name does not say what it will hold.", Review.MASKED)
+    return RuleDecision("scramble", "It has no values yet, and its name does not say what it will hold.", Review.MASKED)
 
 
-def _by_form(field: Field, words: str, setting: Setting) -> Decision | None:
+def _by_form(field: SampledField, words: str, traits: TableTraits) -> RuleDecision | None:
     evidence = field.evidence
     if evidence.mostly("flag") or evidence.mostly("time"):
         return _kept("It is a time of record." if evidence.mostly("time") else "It is a flag or a small number.")
     if evidence.mostly("number"):
-        return _kept("It is a key.") if setting.is_key else _as_numbers(field, words, setting)
+        return _kept("It is a key.") if traits.is_key else _as_numbers(field, words, traits)
     is_secret_name = bool(_SECRET.fullmatch(words))
     if evidence.mostly("uuid"):
         return _secret("It is a random value named key.") if words == "key" else _kept("It is a key.")
@@ -193,48 +210,48 @@ def _by_form(field: Field, words: str, setting: Setting) -> Decision | None:
         rule = {"technique": "regex", "pattern": "^[A-Za-z0-9+/=_-]{20,}$", "then": "token"}
         if field.values.str.contains(rule["pattern"]).any() and evidence.share(evidence.kinds["random"]) >= 0.02:
             why = "Some of its values look random, and may be secrets."
-            return Decision(rule | {"otherwise": redaction("patterns")}, why, Review.UNEXPLAINED)
+            return RuleDecision(rule | {"otherwise": redaction("patterns")}, why, Review.UNEXPLAINED)
     return None
 
 
-def _is_few(field: Field) -> bool:
+def _is_few(field: SampledField) -> bool:
     distinct = field.values.n_unique()
     return distinct <= max(_FEW, len(field.values) / 10) and len(field.values) >= 3 * distinct
 
 
-def _as_text(field: Field, words: str, setting: Setting) -> Decision:
+def _as_text(field: SampledField, words: str, traits: TableTraits) -> RuleDecision:
     evidence = field.evidence
     is_prose = evidence.words >= PROSE_WORDS or (evidence.words >= 2 and bool(_PROSE.fullmatch(words)))
-    if is_prose and not _is_catalogues(field, setting):
-        return Decision(redaction("prose"), "It is prose, in which anyone may be named.", Review.PARTLY)
+    if is_prose and not _describes_things(field, traits):
+        return RuleDecision(redaction("prose"), "It is prose, in which anyone may be named.", Review.PARTLY)
     if is_prose:
-        return _catalogue(setting, "It is a catalogue's text.", "patterns")
-    if name := _as_someones_name(field, words, setting):
+        return _catalogue(traits, "It is a catalogue's text.", "patterns")
+    if name := _as_someones_name(field, words, traits):
         return name
     if _is_few(field):
         return _kept("It has few distinct values.")
-    if _STRUCTURE.fullmatch(words) or evidence.mostly("typed_id") or setting.is_key or is_named_as_id(field.name):
-        return _catalogue(setting, "It is structure that the application computes with.", "known", Review.PLAIN)
+    if _STRUCTURE.fullmatch(words) or evidence.mostly("typed_id") or traits.is_key or is_named_as_id(field.name):
+        return _catalogue(traits, "It is structure that the application computes with.", "known", Review.PLAIN)
     wordy = evidence.share(evidence.kinds["wordy"])
     if evidence.mostly("internal"):
-        return _catalogue(setting, "It is an address inside the application.", "known", Review.PLAIN)
+        return _catalogue(traits, "It is an address inside the application.", "known", Review.PLAIN)
     is_listed = field.key == OTHER_KEYS  # as in a list, whose items may be anything
-    if setting.is_of_people and wordy < 0.7 and evidence.values > 3 and not is_listed:
+    if traits.is_of_people and wordy < 0.7 and evidence.values > 3 and not is_listed:
         return _unexplained("scramble", "it differs from person to person.")
-    is_named = _CATALOGUE.fullmatch(words) or wordy >= (0.3 if setting.is_catalogue else 0.7)
+    is_named = _CATALOGUE.fullmatch(words) or wordy >= (0.3 if traits.is_catalogue else 0.7)
     if is_named or evidence.share(evidence.kinds["code"] + evidence.kinds["link"]) >= 0.7:
-        scope = "known" if setting.is_catalogue else "patterns"
-        return _catalogue(setting, "It is a name or a code from a catalogue.", scope)
+        scope = "known" if traits.is_catalogue else "patterns"
+        return _catalogue(traits, "It is a name or a code from a catalogue.", scope)
     if evidence.values <= 3 and evidence.longest < 200:
-        return _catalogue(setting, "It is a setting.", "known")
-    if setting.is_catalogue and (field.key is not None or _PROSE.fullmatch(words)):
-        return _catalogue(setting, "It is a catalogue's text.", "patterns")
+        return _catalogue(traits, "It is a setting.", "known")
+    if traits.is_catalogue and (field.key is not None or _PROSE.fullmatch(words)):
+        return _catalogue(traits, "It is a catalogue's text.", "patterns")
     if _PROSE.fullmatch(words) or evidence.words >= 3 or is_listed:
-        return Decision(redaction("prose"), "It is text that may name people.", Review.PARTLY)
+        return RuleDecision(redaction("prose"), "It is text that may name people.", Review.PARTLY)
     return _unexplained("scramble", "its values are no known words.")
 
 
-def _as_someones_name(field: Field, words: str, setting: Setting) -> Decision | None:
+def _as_someones_name(field: SampledField, words: str, traits: TableTraits) -> RuleDecision | None:
     """Return a decision for values that look like names or logins although no word list has them.
 
     No list has every name, and the logins of a few members of staff look like a few categories.
@@ -242,34 +259,29 @@ def _as_someones_name(field: Field, words: str, setting: Setting) -> Decision | 
     evidence = field.evidence
     if evidence.share(evidence.kinds["wordy"]) >= 0.3 or field.key is not None:
         return None
-    if (_CLERK.fullmatch(words) or _DOER.fullmatch(words)) and not evidence.kinds["spaced"]:
+    if (_AUDIT_COLUMN.fullmatch(words) or _DOER.fullmatch(words)) and not evidence.kinds["spaced"]:
         why = "It says who did something, and its values are no known words."
-        verdict = Verdict(InfoType.USER_NAME, 0.5, why, "username")
-        return Decision(with_usual_options("username"), why, Review.UNEXPLAINED, verdict)
-    is_named = _NAME.fullmatch(words) or _CLERK.fullmatch(words) or _DOER.fullmatch(words)
-    if (
-        is_named
-        and evidence.share(evidence.kinds["titled"]) >= 0.8
-        and evidence.values > 3
-        and not setting.is_of_things
-    ):
+        classification = Classification(InfoType.USER_NAME, 0.5, why, "username")
+        return RuleDecision(with_usual_options("username"), why, Review.UNEXPLAINED, classification)
+    is_named = _NAME.fullmatch(words) or _AUDIT_COLUMN.fullmatch(words) or _DOER.fullmatch(words)
+    if is_named and evidence.share(evidence.kinds["titled"]) >= 0.8 and evidence.values > 3 and not traits.is_of_things:
         return _unexplained("full_name", "its values are written like names, and are no known words.")
     return None
 
 
-def _is_catalogues(field: Field, setting: Setting) -> bool:
+def _describes_things(field: SampledField, traits: TableTraits) -> bool:
     """Return whether the text names or describes things, so that a name in it is a song's or an author's."""
     words = words_of(field.name)
     is_free_text = any(detector.info_type == InfoType.FREE_TEXT for detector in named_by(field.name))
     is_written = field.evidence.words >= PROSE_WORDS and _WRITTEN.fullmatch(words)
-    return setting.is_catalogue and not is_free_text and not is_written
+    return traits.is_catalogue and not is_free_text and not is_written
 
 
-def _catalogue(setting: Setting, why: str, scope: str, review: Review = Review.KEPT_TEXT) -> Decision:
+def _catalogue(traits: TableTraits, why: str, scope: str, review: Review = Review.KEPT_TEXT) -> RuleDecision:
     """Keep a catalogue's text if the sample has every row, and otherwise redact it.
 
     Rows that the sample lacks may hold someone's values, which would stop the run.
     """
-    if setting.is_whole:
+    if traits.is_whole:
         return _kept(why, review)
-    return Decision(redaction(scope), f"{why} Rows beyond the sample may hold masked values.", review)
+    return RuleDecision(redaction(scope), f"{why} Rows beyond the sample may hold masked values.", review)

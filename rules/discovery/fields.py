@@ -16,11 +16,11 @@ from masking.errors import Unmaskable
 from masking.inspection.corpus import folded
 from masking.lexicon import WORD, WordFlags, is_known_as, look_up
 from masking.tokens import elements_of
-from rules.discovery.decision import Decision
-from rules.discovery.evidence import Evidence
-from rules.discovery.judging import named_by, words_of
+from rules.discovery.classifying import named_by, words_of
+from rules.discovery.decision import RuleDecision
+from rules.discovery.evidence import ValueEvidence
 from rules.discovery.key_values import names_values, possible_keys
-from rules.discovery.sampling import Sample
+from rules.discovery.sampling import TableSample
 
 TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT)
 OTHER_KEYS = ""
@@ -35,7 +35,7 @@ _ROW_KEY = r"^[\w .:/-]{1,100}$"
 
 
 @dataclass(eq=False)
-class Field:
+class SampledField:
     """This holds values that share one meaning: a whole column's, or those under one key."""
 
     name: str
@@ -46,32 +46,32 @@ class Field:
     """This is the field's key in the documents, or `OTHER_KEYS`. It is None for whole cells."""
     are_keys: bool = False
     """If this is true, the values are the documents' own keys."""
-    evidence: Evidence = field(default_factory=lambda: Evidence(0))
-    decision: Decision = field(default_factory=Decision)
+    evidence: ValueEvidence = field(default_factory=lambda: ValueEvidence(0))
+    decision: RuleDecision = field(default_factory=RuleDecision)
 
 
 @dataclass(eq=False)
-class Group:
+class RowGroup:
     """This holds a column's rows or, in a table of keys and values, the rows of one key."""
 
     name: str
     selected: tuple[str, ...]
     """These rows have these values in the first of the column's `keys`, or in both."""
-    fields: list[Field]
+    fields: list[SampledField]
     formats: set[str]
     opaque_share: float = 0
     """This is the share of cells that are unreadable bytes, or documents beyond the reader's limits."""
 
 
 @dataclass(eq=False)
-class Study:
+class ColumnAnalysis:
     """This holds one column's sample and fields while discovery decides on them."""
 
-    sample: Sample
+    sample: TableSample
     column: Column
     keys: tuple[Column, ...]
-    groups: list[Group]
-    override: Decision | None = None
+    groups: list[RowGroup]
+    override: RuleDecision | None = None
     """This decision, made for the neighbouring columns' sake or after the rehearsal, overrules the fields' own."""
 
     @property
@@ -87,17 +87,17 @@ class Study:
         return self.sample.texts[self.column.name]
 
     @property
-    def fields(self) -> list[Field]:
+    def fields(self) -> list[SampledField]:
         return [one for group in self.groups for one in group.fields]
 
     @property
-    def whole(self) -> Field | None:
+    def whole(self) -> SampledField | None:
         """Return the column's only field, or None if it holds documents or the values of several keys."""
         fields = self.fields
         return fields[0] if not self.keys and len(fields) == 1 and fields[0].key is None else None
 
 
-def study_of(sample: Sample, column: Column, labels: Mapping[Place, Mapping[str, str]]) -> Study:
+def analysis_of(sample: TableSample, column: Column, labels: Mapping[Place, Mapping[str, str]]) -> ColumnAnalysis:
     """Take a sampled column apart. `labels` gives the names of attributes, for each column that holds their ids."""
     values = sample.texts[column.name]
     for keys in possible_keys(sample.table, column):
@@ -107,14 +107,14 @@ def study_of(sample: Sample, column: Column, labels: Mapping[Place, Mapping[str,
                 for selected, some in _by_key(values, [sample.texts[key.name] for key in keys])
             ]
             if groups or not values.count():
-                return Study(sample, column, keys, groups)
-    return plain_study_of(sample, column)
+                return ColumnAnalysis(sample, column, keys, groups)
+    return plain_analysis_of(sample, column)
 
 
-def plain_study_of(sample: Sample, column: Column) -> Study:
+def plain_analysis_of(sample: TableSample, column: Column) -> ColumnAnalysis:
     values = sample.texts[column.name]
     values = elements_of(values.drop_nulls()) if column.is_array else values
-    return Study(sample, column, (), [_group(column.name, (), values.drop_nulls(), column)])
+    return ColumnAnalysis(sample, column, (), [_group(column.name, (), values.drop_nulls(), column)])
 
 
 def _by_key(values: pl.Series, keys: list[pl.Series]) -> Iterator[tuple[tuple[str, ...], pl.Series]]:
@@ -153,10 +153,10 @@ def _name_of(
     return labels.get(Place(table.name, key.name), {}).get(selected[-1], selected[-1])
 
 
-def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Column) -> Group:
+def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Column) -> RowGroup:
     if column.kind not in TEXTS and not column.is_binary:
-        return Group(name, selected, [Field(name, column.kind, values)], set())
-    plain = Group(name, selected, [Field(name, ColumnKind.TEXT, values)], set())
+        return RowGroup(name, selected, [SampledField(name, column.kind, values)], set())
+    plain = RowGroup(name, selected, [SampledField(name, ColumnKind.TEXT, values)], set())
     if values.is_empty():
         return plain
     distinct = values.unique(maintain_order=True)
@@ -164,7 +164,9 @@ def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Colu
     try:
         documents = Documents(distinct, EVERY_FORMAT)
     except Unmaskable:
-        return Group(name, selected, [Field(name, ColumnKind.TEXT, values.clear())], {"bytes"}, opaque_share=1)
+        return RowGroup(
+            name, selected, [SampledField(name, ColumnKind.TEXT, values.clear())], {"bytes"}, opaque_share=1
+        )
     if not documents.has_documents:
         return plain
     leaves = documents.leaves
@@ -174,16 +176,16 @@ def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Colu
     # A token may hold base64, and is a token all the same.
     if formats == {"base64 or hex"} and (leaves["path"] == "").all() and distinct.str.contains(r"^\S{1,100}$").all():
         return plain
-    return Group(name, selected, list(_fields_of(leaves, name)), formats, opaque / len(distinct))
+    return RowGroup(name, selected, list(_fields_of(leaves, name)), formats, opaque / len(distinct))
 
 
-def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[Field]:
+def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[SampledField]:
     is_key = pl.col("role") == PartRole.KEY
     keys = leaves.filter(is_key)["text"]
     if len(keys):
-        yield Field("", ColumnKind.TEXT, keys, OTHER_KEYS, are_keys=True)
+        yield SampledField("", ColumnKind.TEXT, keys, OTHER_KEYS, are_keys=True)
     leaves = leaves.filter(~is_key)
-    yield Field(name, ColumnKind.TEXT, leaves.filter(path="")["text"])
+    yield SampledField(name, ColumnKind.TEXT, leaves.filter(path="")["text"])
     leaves = leaves.filter(pl.col("path") != "")
     if leaves.is_empty():
         return
@@ -199,7 +201,7 @@ def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[Field]:
         if (some["role"] == PartRole.BARE).all():
             kind = ColumnKind.INTEGER if some["text"].str.contains("^-?[0-9]+$").all() else ColumnKind.DECIMAL
             kind = ColumnKind.BOOLEAN if some["text"].str.contains("^(?i:true|false|yes|no)$").all() else kind
-        yield Field(key, kind, some["text"], key)
+        yield SampledField(key, kind, some["text"], key)
 
 
 def _storable(keys: pl.Series) -> pl.Series:

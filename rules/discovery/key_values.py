@@ -7,7 +7,7 @@ import polars as pl
 
 from connections.catalogue import Column, Table
 from masking.columns import ColumnKind
-from rules.discovery.judging import words_of
+from rules.discovery.classifying import words_of
 
 MOST_KEYS = 2000
 """A table with more distinct keys is no table of keys and values."""

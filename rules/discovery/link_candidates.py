@@ -9,8 +9,8 @@ import polars as pl
 from connections.catalogue import Column, Table
 from connections.names import Place
 from connections.stores.reading import Reader, RowSample, TableScan
-from rules.discovery.link_names import Clue
-from rules.discovery.link_pairs import Pair
+from rules.discovery.link_names import NameMatch
+from rules.discovery.link_pairs import ColumnPair
 
 _MOST_VALUES = 200
 _MOST_KEYS = 5_000_000
@@ -31,7 +31,7 @@ class Candidate:
     selector: Column | None = None
     selected: str = ""
     """This is the selector's value in these rows, or the prefix of a typed reference."""
-    clues: dict[Place, Clue] = field(default_factory=dict)
+    name_matches: dict[Place, NameMatch] = field(default_factory=dict)
     may_guess: bool = False
     """If this is true, the name says that the column refers but not to what, so its values alone may decide."""
     shares: dict[Place, float] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Candidate:
         self.is_distinctive = are_distinctive(self.values)
 
 
-class Wanted:
+class LookupBatch:
     """This joins the values of several candidates, so that they can be looked up in a key at once."""
 
     def __init__(self, candidates: Iterable[Candidate]) -> None:
@@ -96,7 +96,7 @@ def groups_of(selectors: pl.Series, values: pl.Series) -> dict[str, pl.Series]:
     }
 
 
-def read_groups(reader: Reader, table: Table, pair: Pair, tick: Callable[[], None]) -> dict[str, pl.Series]:
+def read_groups(reader: Reader, table: Table, pair: ColumnPair, tick: Callable[[], None]) -> dict[str, pl.Series]:
     """Read the values beside each selector.
 
     A sample of just two columns has rare keys that one of whole rows misses.
@@ -111,7 +111,9 @@ def read_groups(reader: Reader, table: Table, pair: Pair, tick: Callable[[], Non
     return groups
 
 
-def measure_shares(reader: Reader, table: Table, key: Place, wanted: list[Wanted], tick: Callable[[], None]) -> None:
+def measure_shares(
+    reader: Reader, table: Table, key: Place, wanted: list[LookupBatch], tick: Callable[[], None]
+) -> None:
     """Tell each candidate what share of its sampled values the key has."""
     if not wanted:
         return

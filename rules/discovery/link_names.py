@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from connections.catalogue import Table
 from connections.names import Place
-from rules.discovery.judging import words_of
+from rules.discovery.classifying import words_of
 
 Words = tuple[str, ...]
 
@@ -40,7 +40,7 @@ _CONVENTIONS = {
 """This maps a table's ending and a name to the parent table, for the unclear names of WordPress and MediaWiki."""
 
 
-class Strength(IntEnum):
+class MatchStrength(IntEnum):
     ROLE = 1
     """The name is that of a role that people have, such as author."""
     CLASS = 2
@@ -49,10 +49,10 @@ class Strength(IntEnum):
     CONVENTION = 4
 
 
-class Clue(NamedTuple):
+class NameMatch(NamedTuple):
     """This scores how well a name fits a key. A greater score is a better fit."""
 
-    strength: Strength
+    strength: MatchStrength
     words_matched: int = 0
     is_whole_name: bool = False
     words_shared: int = 0
@@ -119,7 +119,7 @@ class KeyNames:
         )
         return ending != self._own_name(table) and any("".join(split(name)) == f"{ending}id" for name in others)
 
-    def of_column(self, child: Place, *, is_number: bool) -> dict[Place, Clue]:
+    def of_column(self, child: Place, *, is_number: bool) -> dict[Place, NameMatch]:
         words = split(child.column)
         found = self._by_convention(child.table, words) or self._own_rows(child.table, words)
         if not found:
@@ -132,7 +132,7 @@ class KeyNames:
         found.pop(child, None)
         return found
 
-    def of_key(self, table: str, name: str) -> dict[Place, Clue]:
+    def of_key(self, table: str, name: str) -> dict[Place, NameMatch]:
         """Return the keys that a key/value row's key points to.
 
         A name with a word that the schema lacks points to none, since it might be a person's.
@@ -147,13 +147,15 @@ class KeyNames:
             return {}
         return self._named(table, words, is_bare=False)
 
-    def of_class(self, table: str, name: str) -> dict[Place, Clue]:
+    def of_class(self, table: str, name: str) -> dict[Place, NameMatch]:
         """Return the keys that a type's name points to, such as WikiPage, App\\Models\\User or crm.person."""
         words = table_words(name.replace(".", " ").replace("/", " "))
         found = self._named(table, words, is_bare=False)
         if not found and words:
             initialled = (other for other in self._keys if "".join(w[0] for w in self._words[other]) == name)
-            found = self._clues(table, [other for other in initialled if len(name) > 1], Clue(Strength.ROLE))
+            found = self._name_matches(
+                table, [other for other in initialled if len(name) > 1], NameMatch(MatchStrength.ROLE)
+            )
         return found
 
     def is_plain(self, name: str) -> bool:
@@ -163,29 +165,36 @@ class KeyNames:
             return True
         return all({word, singular(word)} & self._vocabulary or _ACTORS.fullmatch(word) for word in words)
 
-    def _named(self, child: str, words: Words, *, is_bare: bool) -> dict[Place, Clue]:
+    def _named(self, child: str, words: Words, *, is_bare: bool) -> dict[Place, NameMatch]:
         stem = without_id(words)
         if words[-1:] == ("ids",) or not is_bare:
             stem = (*stem[:-1], *map(singular, stem[-1:]))
         stems = [stem]
         if is_bare and stem and (joined := _JOINED_ID.fullmatch(stem[-1])):
             stems.append((*stem[:-1], joined[1]))
-        found: dict[Place, Clue] = {}
+        found: dict[Place, NameMatch] = {}
         if _ACTORS.fullmatch(" ".join(stem)) or _OTHER_PEOPLE.fullmatch(" ".join(stem)):
             for rank, people in enumerate(_PEOPLE):
-                found = self._clues(child, self._by_ending.get(people, []), Clue(Strength.ROLE, -rank), people) | found
+                found = (
+                    self._name_matches(
+                        child, self._by_ending.get(people, []), NameMatch(MatchStrength.ROLE, -rank), people
+                    )
+                    | found
+                )
         for some in stems:
             for count, ending in enumerate(reversed(_endings(some)), 1):
                 if not is_bare:
-                    found |= self._clues(child, self._by_class.get(ending, []), Clue(Strength.CLASS, count))
+                    found |= self._name_matches(
+                        child, self._by_class.get(ending, []), NameMatch(MatchStrength.CLASS, count)
+                    )
             for count, ending in enumerate(reversed(_endings(some)), 1):
                 tables = self._by_ending.get(ending, [])
                 if is_bare and some == stem:
                     tables = [table for table in tables if table != child]
-                found |= self._clues(child, tables, Clue(Strength.TABLE, count), ending)
+                found |= self._name_matches(child, tables, NameMatch(MatchStrength.TABLE, count), ending)
         if not found and not is_bare and not self._is_short_for("".join(stem), child):
             longer = [table for table in self._keys if self._is_short_for("".join(stem), table)]
-            found = self._clues(child, longer, Clue(Strength.ROLE))
+            found = self._name_matches(child, longer, NameMatch(MatchStrength.ROLE))
         return found
 
     def _is_short_for(self, short: str, table: str) -> bool:
@@ -194,7 +203,7 @@ class KeyNames:
         is_start = len(short) > 3 and last == self._own_name(table) and last.startswith(short)
         return is_start or (len(short) > 2 and last != short and last.endswith(short))
 
-    def _by_key(self, child: Place, words: Words) -> dict[Place, Clue]:
+    def _by_key(self, child: Place, words: Words) -> dict[Place, NameMatch]:
         """Return the keys whose own distinctive name, such as rev_id, ends the column's name."""
         found = {}
         for count, ending in enumerate(reversed(_endings(words)), 1):
@@ -202,7 +211,7 @@ class KeyNames:
                 is_named_for_table = self._is_named_for(key)
                 is_as_good = child in self._is_primary and (self._is_named_for(child) or not is_named_for_table)
                 if self._is_primary[key] and not is_as_good:
-                    found[key] = Clue(Strength.TABLE, count - 1, is_named_for_table, is_primary=True)
+                    found[key] = NameMatch(MatchStrength.TABLE, count - 1, is_named_for_table, is_primary=True)
         return found
 
     def _is_named_for(self, key: Place) -> bool:
@@ -210,7 +219,7 @@ class KeyNames:
         own = self._own_name(key.table)
         return bool(stem) and (own == stem or (own.startswith(stem) and stem not in self._by_ending))
 
-    def _own_rows(self, table: str, words: Words) -> dict[Place, Clue]:
+    def _own_rows(self, table: str, words: Words) -> dict[Place, NameMatch]:
         stem = without_id(words)
         is_about_people = self._words[table][-1:] in [(people,) for people in _PEOPLE]
         has_people = any(people in self._by_ending for people in _PEOPLE)
@@ -218,10 +227,10 @@ class KeyNames:
         # A table may open each of its columns with its own name, or with a short form of that.
         is_prefixed = len(stem) > 1 and self._own_name(table).startswith(stem[0])
         if is_colleague or _OWN_ROWS.fullmatch(" ".join(stem[1:] if is_prefixed else stem)):
-            return self._clues(table, [table], Clue(Strength.TABLE))
+            return self._name_matches(table, [table], NameMatch(MatchStrength.TABLE))
         return {}
 
-    def _originals(self, child: Place) -> dict[Place, Clue]:
+    def _originals(self, child: Place) -> dict[Place, NameMatch]:
         """Return the keys that a history table's column copies.
 
         Such a table repeats its original's name and columns.
@@ -236,22 +245,26 @@ class KeyNames:
             shared = len(columns & own_columns)
             is_named = any(word in own_name for word in self._words[key.table][-1:])
             if key.table != child.table and is_named and shared >= max(len(columns) / 2, 2):
-                found[key] = Clue(Strength.TABLE, shared, is_primary=self._is_primary[key])
+                found[key] = NameMatch(MatchStrength.TABLE, shared, is_primary=self._is_primary[key])
         return found
 
-    def _by_convention(self, table: str, words: Words) -> dict[Place, Clue]:
+    def _by_convention(self, table: str, words: Words) -> dict[Place, NameMatch]:
         for ending in _endings(self._words[table]):
             if parent := _CONVENTIONS.get((ending, " ".join(words))):
-                return self._clues(table, self._by_ending.get(parent, []), Clue(Strength.CONVENTION), parent)
+                return self._name_matches(
+                    table, self._by_ending.get(parent, []), NameMatch(MatchStrength.CONVENTION), parent
+                )
         return {}
 
     def _own_name(self, table: str) -> str:
         words = self._words[table]
         return "".join(words[1:] if len(words) > 1 and words[0] == self._prefix else words)
 
-    def _clues(self, child: str, tables: list[str], clue: Clue, matched: str = "") -> dict[Place, Clue]:
+    def _name_matches(
+        self, child: str, tables: list[str], match: NameMatch, matched: str = ""
+    ) -> dict[Place, NameMatch]:
         return {
-            key: clue._replace(
+            key: match._replace(
                 is_whole_name=matched in (self._own_name(table), "".join(self._words[table])),
                 words_shared=self._words_shared(child, table),
                 is_primary=self._is_primary[key],

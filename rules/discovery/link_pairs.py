@@ -31,7 +31,7 @@ _KINDS = (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.UUID)
 
 
 @dataclass(frozen=True)
-class Pair:
+class ColumnPair:
     """This pairs a column with the neighbour that says what it holds."""
 
     column: Column
@@ -40,7 +40,7 @@ class Pair:
     is_key_value: bool = False
 
 
-def pairs_of(table: Table) -> list[Pair]:
+def pairs_of(table: Table) -> list[ColumnPair]:
     columns = [column for column in table.stored_columns if column.kind in _KINDS and not column.is_array]
     types = {column: stem for column in columns if (stem := _type_stem(split(column.name))) is not None}
     keys = [
@@ -50,10 +50,10 @@ def pairs_of(table: Table) -> list[Pair]:
     for column in columns:
         words = split(column.name)
         if set(words[-1:] + words[:1]) & _VALUE_WORDS:
-            pairs += [Pair(column, key, is_key_value=True) for key in keys if key != column]
+            pairs += [ColumnPair(column, key, is_key_value=True) for key in keys if key != column]
         elif column not in types and words != without_id(words):
             selector = _type_of(without_id(words), types) or _abbreviated(without_id(words), column, columns)
-            pairs += [Pair(column, selector)] if selector else []
+            pairs += [ColumnPair(column, selector)] if selector else []
     return pairs
 
 

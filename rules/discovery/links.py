@@ -17,7 +17,7 @@ from rules.discovery.link_candidates import (
     LEAST_SHARE,
     NUMBER,
     Candidate,
-    Wanted,
+    LookupBatch,
     are_distinctive,
     are_numbers,
     distinct_ids,
@@ -25,9 +25,9 @@ from rules.discovery.link_candidates import (
     measure_shares,
     read_groups,
 )
-from rules.discovery.link_names import ID_WORDS, Clue, KeyNames, Strength, split, table_words, without_id
-from rules.discovery.link_pairs import ANY_ROW, Pair, condition, pairs_of
-from rules.discovery.sampling import ROWS, Sample
+from rules.discovery.link_names import ID_WORDS, KeyNames, MatchStrength, NameMatch, split, table_words, without_id
+from rules.discovery.link_pairs import ANY_ROW, ColumnPair, condition, pairs_of
+from rules.discovery.sampling import ROWS, TableSample
 from rules.references import Reference
 
 _MOST_CLASSES = 30
@@ -42,7 +42,7 @@ _LABEL_WORDS = {"model", "name", "type", "class", "table", "format", "label", "c
 
 
 @dataclass(frozen=True)
-class _Key:
+class _ParentKey:
     kind: ColumnKind
     is_primary: bool
     is_number: bool
@@ -53,7 +53,7 @@ class _Key:
 class _Labels:
     """This holds the names in the rows of a small table, which may be a table of types."""
 
-    def __init__(self, sample: Sample, key: Column) -> None:
+    def __init__(self, sample: TableSample, key: Column) -> None:
         self._keys = sample.columns[key.name]
         texts = (column.name for column in sample.table.stored_columns if column.kind == ColumnKind.TEXT)
         self._names = {name: sample.columns[name] for name in texts if set(split(name)[-1:]) & _LABEL_WORDS}
@@ -66,21 +66,21 @@ class _Labels:
         return [label for label in labels.values() if re.fullmatch(_TYPE_NAME, label)]
 
 
-class Links:
+class ReferenceFinder:
     """This takes note of each table's sample, and then finds the references between the tables."""
 
     def __init__(self) -> None:
         self._tables: dict[str, Table] = {}
-        self._keys: dict[Place, _Key] = {}
+        self._keys: dict[Place, _ParentKey] = {}
         self._columns: list[Candidate] = []
         self._prefixed: list[Candidate] = []
-        self._pairs: list[tuple[Table, Pair, dict[str, pl.Series] | None]] = []
+        self._pairs: list[tuple[Table, ColumnPair, dict[str, pl.Series] | None]] = []
         """Each pair comes with the values in each group of rows, or None if the sample may have missed a group."""
         self._classes: dict[str, set[str]] = defaultdict(set)
         self._labels: dict[Place, _Labels] = {}
         self._typed_references: dict[Place, dict[str, Place]] = {}
 
-    def note(self, sample: Sample) -> None:
+    def note(self, sample: TableSample) -> None:
         table = sample.table
         self._tables[table.name] = table
         for column in table.stored_columns:
@@ -95,17 +95,17 @@ class Links:
     def keys(self) -> set[Place]:
         return set(self._keys)
 
-    def settle(self, reader: Reader, tick: Callable[[], None]) -> list[Reference]:
+    def find_references(self, reader: Reader, tick: Callable[[], None]) -> list[Reference]:
         """Return the likely references. Each key is read once at most."""
         primary = {place: key.is_primary for place, key in self._keys.items()}
         names = KeyNames(list(self._tables.values()), primary, self._classes)
         for candidate in self._columns:
-            candidate.clues = names.of_column(candidate.place, is_number=candidate.is_number)
-            candidate.may_guess = not candidate.clues and self._may_refer_to_anything(candidate.place)
+            candidate.name_matches = names.of_column(candidate.place, is_number=candidate.is_number)
+            candidate.may_guess = not candidate.name_matches and self._may_refer_to_anything(candidate.place)
         for candidate in self._prefixed:
             is_recurring = len(candidate.values) >= _LEAST_VALUES_IF_UNNAMED
             if is_recurring or names.is_plain(candidate.selected[:-1]):
-                candidate.clues = names.of_class(candidate.place.table, candidate.selected[:-1])
+                candidate.name_matches = names.of_class(candidate.place.table, candidate.selected[:-1])
         groups = list(self._groups_of_rows(names, reader, tick))
         self._look_up([*self._columns, *self._prefixed, *groups], reader, tick)
 
@@ -118,10 +118,10 @@ class Links:
         return [*whole, *partial]
 
     def typed_references(self) -> dict[Place, dict[str, Place]]:
-        """Return the parent key for each prefix in cells such as crm.person/17. Call `settle` first."""
+        """Return the parent key for each prefix in cells such as crm.person/17. Call `find_references` first."""
         return self._typed_references
 
-    def _note_column(self, sample: Sample, column: Column) -> None:
+    def _note_column(self, sample: TableSample, column: Column) -> None:
         table = sample.table
         place = Place(table.name, column.name)
         values = sample.columns[column.name].drop_nulls()
@@ -134,7 +134,7 @@ class Links:
         if not column.is_array and _is_key(sample, column):
             is_primary = (column.name,) == table.primary_key or not table.primary_key
             is_number = are_numbers(values) if len(values) else column.kind == ColumnKind.INTEGER
-            self._keys[place] = _Key(column.kind, is_primary, is_number, are_distinctive(values))
+            self._keys[place] = _ParentKey(column.kind, is_primary, is_number, are_distinctive(values))
             if is_primary and is_number and len(values) < ROWS:
                 self._labels[place] = _Labels(sample, column)
         if not _declared_parent(table, column.name) and not column.inherited_from:
@@ -155,63 +155,63 @@ class Links:
 
     def _groups_of_rows(self, names: KeyNames, reader: Reader, tick: Callable[[], None]) -> Iterator[Candidate]:
         columns = {candidate.place: candidate for candidate in self._columns}
-        namesakes: dict[str, dict[Place, Clue]] = defaultdict(dict)
+        namesakes: dict[str, dict[Place, NameMatch]] = defaultdict(dict)
         for candidate in self._columns:
-            namesakes[candidate.place.column] |= candidate.clues
+            namesakes[candidate.place.column] |= candidate.name_matches
         for table, pair, noted in self._pairs:
             place = Place(table.name, pair.column.name)
             whole = columns.get(place)
             # user_id beside user_type is a user's id, whatever the type.
             is_told = whole and any(
-                clue.strength >= Strength.TABLE and clue.words_matched for clue in whole.clues.values()
+                match.strength >= MatchStrength.TABLE and match.words_matched for match in whole.name_matches.values()
             )
             if is_told or place in self._keys or _declared_parent(table, place.column):
                 continue
             if whole:
                 whole.may_guess = False
-                whole.clues = whole.clues if len(whole.values) else {}
+                whole.name_matches = whole.name_matches if len(whole.values) else {}
             types = self._table_of_types(table, pair.selector, columns)
             for selected, values in (read_groups(reader, table, pair, tick) if noted is None else noted).items():
                 candidate = Candidate(place, values, pair.selector, selected)
                 if re.fullmatch(NUMBER, selected):
                     labels = types.of(selected) if types else []
-                    candidate.clues = _clues_of_labels(names, table.name, labels, pair)
+                    candidate.name_matches = _matches_of_labels(names, table.name, labels, pair)
                 elif not re.fullmatch(_TYPE_NAME, selected):
                     continue
                 elif pair.is_key_value:
-                    candidate.clues = names.of_key(table.name, selected)
-                    if not candidate.clues and split(selected) != without_id(split(selected)):
-                        candidate.clues = _of_other_tables(namesakes.get(selected, {}))
+                    candidate.name_matches = names.of_key(table.name, selected)
+                    if not candidate.name_matches and split(selected) != without_id(split(selected)):
+                        candidate.name_matches = _of_other_tables(namesakes.get(selected, {}))
                 else:
                     is_recurring = len(values) >= _LEAST_VALUES_IF_UNNAMED
                     if is_recurring or names.is_plain(selected):
-                        candidate.clues = names.of_class(table.name, selected)
-                    candidate.may_guess = is_recurring and not candidate.clues
+                        candidate.name_matches = names.of_class(table.name, selected)
+                    candidate.may_guess = is_recurring and not candidate.name_matches
                 yield candidate
 
     def _table_of_types(self, table: Table, selector: Column, columns: dict[Place, Candidate]) -> _Labels | None:
         parent = _declared_parent(table, selector.name)
         if not parent and (candidate := columns.get(Place(table.name, selector.name))):
-            parent = max(candidate.clues, key=candidate.clues.__getitem__, default=None)
+            parent = max(candidate.name_matches, key=candidate.name_matches.__getitem__, default=None)
         return self._labels.get(parent) if parent else None
 
     def _look_up(self, candidates: list[Candidate], reader: Reader, tick: Callable[[], None]) -> None:
         candidates = [candidate for candidate in candidates if len(candidate.values)]
         named: dict[Place, list[Candidate]] = defaultdict(list)
         for candidate in candidates:
-            for place in candidate.clues:
+            for place in candidate.name_matches:
                 if self._keys[place].is_number == candidate.is_number:
                     named[place].append(candidate)
         declared = {_declared_parent(t, column.name) for t in self._tables.values() for column in t.columns}
-        distinctive = Wanted(found for found in candidates if found.is_distinctive and not found.selected)
-        guessing = Wanted(
+        distinctive = LookupBatch(found for found in candidates if found.is_distinctive and not found.selected)
+        guessing = LookupBatch(
             found
             for found in candidates
             if found.may_guess and found.is_number and len(found.values) >= _LEAST_VALUES_IF_UNNAMED
         )
         for place, key in self._keys.items():
             table = self._tables[place.table]
-            wanted = [Wanted(named[place])] if place in named else []
+            wanted = [LookupBatch(named[place])] if place in named else []
             if key.is_distinctive and not _declared_parent(table, place.column):
                 wanted.append(distinctive)
             elif key.is_number and key.is_primary and (place in named or place in declared):
@@ -221,12 +221,12 @@ class Links:
     def _parent_of(self, candidate: Candidate) -> Place | None:
         shares = {key: share for key, share in candidate.shares.items() if key != candidate.place}
         fitting = {}
-        for key, clue in candidate.clues.items():
+        for key, match in candidate.name_matches.items():
             share = shares.get(key, 0)
-            is_sure = clue.strength > Strength.ROLE and (_has_id_word(candidate.place) or not candidate.is_number)
-            is_telling = clue.is_primary or not candidate.is_number
+            is_sure = match.strength > MatchStrength.ROLE and (_has_id_word(candidate.place) or not candidate.is_number)
+            is_telling = match.is_primary or not candidate.is_number
             if is_telling and share >= (_LEAST_SHARE_IF_NAMED if is_sure else LEAST_SHARE):
-                fitting[key] = (share >= LEAST_SHARE, clue, share)
+                fitting[key] = (share >= LEAST_SHARE, match, share)
         if fitting:
             return max(fitting, key=fitting.__getitem__)
         if candidate.is_distinctive:
@@ -241,9 +241,9 @@ class Links:
         kind = next(column.kind for column in self._tables[place.table].columns if column.name == place.column)
         sure = [
             key
-            for key, clue in candidate.clues.items()
-            if clue.is_primary and self._keys[key].kind == kind and (clue.is_whole_name or key.table == place.table)
-            if _has_id_word(place) or (kind == ColumnKind.INTEGER and not clue.words_matched)
+            for key, match in candidate.name_matches.items()
+            if match.is_primary and self._keys[key].kind == kind and (match.is_whole_name or key.table == place.table)
+            if _has_id_word(place) or (kind == ColumnKind.INTEGER and not match.words_matched)
         ]
         return sure[0] if len(sure) == 1 and place not in self._keys else None
 
@@ -279,7 +279,7 @@ def root_of(place: Place, links: dict[Place, Place]) -> Place:
 
 
 def _certainty(candidate: Candidate, parent: Place) -> tuple[bool, float]:
-    return parent in candidate.clues, candidate.shares.get(parent, 0)
+    return parent in candidate.name_matches, candidate.shares.get(parent, 0)
 
 
 def _has_id_word(place: Place) -> bool:
@@ -293,7 +293,7 @@ def _declared_parent(table: Table, column: str) -> Place | None:
     return None
 
 
-def _is_key(sample: Sample, column: Column) -> bool:
+def _is_key(sample: TableSample, column: Column) -> bool:
     table = sample.table
     if table.unique_keys:
         return any(key.columns == (column.name,) and not key.partial for key in table.unique_keys)
@@ -305,15 +305,17 @@ def _is_key(sample: Sample, column: Column) -> bool:
     return bool(is_filled_once) and is_named_as_key and (column == table.columns[0] or names_itself)
 
 
-def _clues_of_labels(names: KeyNames, table: str, labels: list[str], pair: Pair) -> dict[Place, Clue]:
+def _matches_of_labels(names: KeyNames, table: str, labels: list[str], pair: ColumnPair) -> dict[Place, NameMatch]:
     """Return what the names of one type point to. A field called Version holds no id, but one of format user does."""
-    clues: dict[Place, Clue] = {}
+    name_matches: dict[Place, NameMatch] = {}
     for label in labels:
         found = names.of_key(table, label) if pair.is_key_value else names.of_class(table, label)
-        clues |= {key: clue for key, clue in found.items() if key not in clues or clue > clues[key]}
-    return clues
+        name_matches |= {
+            key: match for key, match in found.items() if key not in name_matches or match > name_matches[key]
+        }
+    return name_matches
 
 
-def _of_other_tables(clues: dict[Place, Clue]) -> dict[Place, Clue]:
-    """Return the clues of the columns that are named like a key, unless they point to several tables."""
-    return clues if len({key.table for key in clues}) == 1 else {}
+def _of_other_tables(name_matches: dict[Place, NameMatch]) -> dict[Place, NameMatch]:
+    """Return the name matches of the columns that are named like a key, unless they point to several tables."""
+    return name_matches if len({key.table for key in name_matches}) == 1 else {}

@@ -19,7 +19,7 @@ from masking.known.index import KnownValues
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource, learn
 from rules.applying.leaks import LeakSearch
-from rules.discovery.sampling import Sample
+from rules.discovery.sampling import TableSample
 from rules.treatment import TreatedTable, Treatment
 
 _MOST_ROWS_READ = 2_000_000
@@ -27,7 +27,7 @@ _KEYS_TRIED = 3
 
 
 @dataclass(frozen=True)
-class Fault:
+class RehearsalFailure:
     """This is a column on which a run would fail, because it leaks a value or breaks a check."""
 
     place: Place
@@ -50,7 +50,7 @@ class _Decoded:
 
 
 class Rehearsal:
-    def __init__(self, reader: Reader, samples: Mapping[str, Sample], tick: Callable[[], None]) -> None:
+    def __init__(self, reader: Reader, samples: Mapping[str, TableSample], tick: Callable[[], None]) -> None:
         self._reader = reader
         self._samples = samples
         self._tick = tick
@@ -74,7 +74,7 @@ class Rehearsal:
                     source = KnownSource([treated], self.known)
                     source.gather(self._reader, self._key, self._tick, most_rows=_MOST_ROWS_READ)
 
-    def faults(self, tables: Sequence[TreatedTable]) -> list[Fault]:
+    def faults(self, tables: Sequence[TreatedTable]) -> list[RehearsalFailure]:
         found = []
         for treated in tables:
             if not treated.empty and self._passed.get(treated.name) != treated:
@@ -89,21 +89,21 @@ class Rehearsal:
         masking_context = MaskingContext(key, Resources(known_values=lambda texts: self.known))
         return Batch(treated, self._samples[treated.name].columns, _Decoded(self._reader), masking_context)
 
-    def _faults_of(self, treated: TreatedTable) -> Iterator[Fault]:
+    def _faults_of(self, treated: TreatedTable) -> Iterator[RehearsalFailure]:
         batch = self._batch(treated, self._key)
         if not any(map(len, batch.cells.values())):
             return
         unmasked = [column.name for column, how in treated.columns if how.masks and not _is_masked(batch, column.name)]
-        yield from (Fault(Place(treated.name, name)) for name in unmasked)
+        yield from (RehearsalFailure(Place(treated.name, name)) for name in unmasked)
         if unmasked:
             return
         search = LeakSearch(lambda texts: self.known)
         with suppress(Refusal):  # cells past the reader's limits were taken for opaque already
             search.observe(batch)
-        yield from (Fault(hit.place, hit.info_type) for hit in search.hits() if isinstance(hit.place, Place))
+        yield from (RehearsalFailure(hit.place, hit.info_type) for hit in search.hits() if isinstance(hit.place, Place))
         for check in self._broken_checks(treated):
             masked = (name for name in check.columns if name in treated.treatments and treated.treatments[name].masks)
-            yield from (Fault(Place(treated.name, name), check=check) for name in masked)
+            yield from (RehearsalFailure(Place(treated.name, name), check=check) for name in masked)
 
     def _broken_checks(self, treated: TreatedTable) -> list[TableCheck]:
         """Return the checks that masking breaks.

@@ -24,7 +24,7 @@ _ONE_SAMPLE_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
-class Sample:
+class TableSample:
     table: Table
     columns: dict[str, pl.Series]
     """The columns are aligned row by row, and are in canonical form. An empty cell is NULL."""
@@ -46,31 +46,31 @@ def _without_blanks(values: pl.Series) -> pl.Series:
     return values.set((values == "").fill_null(False), None)
 
 
-def sample_of(reader: Reader, table: Table, tick: Callable[[], None]) -> Sample:
+def sample_of(reader: Reader, table: Table, tick: Callable[[], None]) -> TableSample:
     """Sample a table.
 
     Each row draws a random number, and the lowest stay: overall, among those that fill each column, and for each key.
     """
     columns = table.stored_columns
     chance = np.random.default_rng(0)
-    kept = pl.DataFrame(schema={**{f"c{number}": pl.String for number in range(len(columns))}, "lot": pl.Float64})
+    kept = pl.DataFrame(schema={**{f"c{number}": pl.String for number in range(len(columns))}, "random": pl.Float64})
     read = 0
     for batch in reader.read(TableScan(table, columns, RowSample())) if columns else ():
         tick()
         read += batch.height
-        rows = pl.concat([kept, batch.with_columns(lot=chance.random(batch.height))]).sort("lot")
+        rows = pl.concat([kept, batch.with_columns(random=chance.random(batch.height))]).sort("random")
         if rows.height > ROWS:
             rows = rows[np.unique(np.concatenate([np.arange(ROWS), *_for_columns(rows), *_for_keys(rows, table)]))]
         # Joined again, since a cell would otherwise keep its whole batch alive.
-        kept = _within_room(rows.with_columns(pl.exclude("lot").str.head(_LONGEST_CELL) + ""), reader)
-    cells = zip(columns, kept.drop("lot").iter_columns(), strict=True)
+        kept = _within_room(rows.with_columns(pl.exclude("random").str.head(_LONGEST_CELL) + ""), reader)
+    cells = zip(columns, kept.drop("random").iter_columns(), strict=True)
     values = {column.name: _without_blanks(reader.decode(series, column)) for column, series in cells}
     is_whole = kept.height == read and reader.catalogue.row_estimates.get(table.name, 0) <= max(2 * read, ROWS)
-    return Sample(table, values, is_whole)
+    return TableSample(table, values, is_whole)
 
 
 def _for_columns(rows: pl.DataFrame) -> list[Array]:
-    is_filled = rows.select((pl.exclude("lot").str.strip_chars('" ') != "").fill_null(False)).to_numpy()
+    is_filled = rows.select((pl.exclude("random").str.strip_chars('" ') != "").fill_null(False)).to_numpy()
     most = max(min(_ROWS_FOR_A_COLUMN, _MOST_CELLS // is_filled.shape[1] ** 2), 1)
     sparse = np.flatnonzero(is_filled[:ROWS].sum(axis=0) < most)
     return [np.flatnonzero(is_filled[:, number])[:most] for number in sparse]
@@ -93,5 +93,5 @@ def _for_keys(rows: pl.DataFrame, table: Table) -> list[Array]:
 def _within_room(rows: pl.DataFrame, reader: Reader) -> pl.DataFrame:
     """Cut a sample down to its share of memory, since all samples are held at once for the rehearsal."""
     room = min(_ALL_SAMPLES_BYTES // len(reader.catalogue.tables), _ONE_SAMPLE_BYTES)
-    sizes = rows.select(pl.sum_horizontal(pl.exclude("lot").str.len_bytes().cast(pl.Int64)).cum_sum()).to_series()
+    sizes = rows.select(pl.sum_horizontal(pl.exclude("random").str.len_bytes().cast(pl.Int64)).cum_sum()).to_series()
     return rows.head(max(int((sizes <= room).sum()), _FEWEST_ROWS))

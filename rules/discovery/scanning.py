@@ -9,21 +9,21 @@ from connections.stores.reading import Reader
 from governance.errors import Refusal
 from masking.columns import ColumnKind
 from masking.info_types import InfoType
-from rules.discovery import neighbours, transient, twins
-from rules.discovery.composing import composed
+from rules.discovery import neighbours, repeated_values, transient_tables
+from rules.discovery.classifying import classify, named_by
+from rules.discovery.column_rules import composed
 from rules.discovery.decision import Review
 from rules.discovery.evidence import measure
-from rules.discovery.explaining import explain_table, is_clerk, is_gazetteer
-from rules.discovery.fields import Field, Study, plain_study_of, study_of
+from rules.discovery.explaining import explain_table, is_audit_column, is_gazetteer
+from rules.discovery.field_rules import decision_for
+from rules.discovery.fields import ColumnAnalysis, SampledField, analysis_of, plain_analysis_of
 from rules.discovery.finding import Finding
-from rules.discovery.fitting import decision_for
-from rules.discovery.judging import judge, named_by
 from rules.discovery.key_values import is_only_typed, labels_of
-from rules.discovery.links import Links
+from rules.discovery.links import ReferenceFinder
 from rules.discovery.rehearsal import Rehearsal
-from rules.discovery.sampling import Sample, sample_of
+from rules.discovery.sampling import TableSample, sample_of
 from rules.discovery.suggestions import Suggester
-from rules.discovery.tightening import Draft
+from rules.discovery.tightening import TrialDraft
 from rules.references import Reference
 
 _GROUP_BYTES = 6 * 2**20
@@ -36,9 +36,9 @@ class Scanner:
         self._done = 0
         self._catalogue = reader.catalogue
         self._suggester = Suggester(reader.catalogue, profiles)
-        self._links = Links()
-        self._samples: dict[str, Sample] = {}
-        self._studies: dict[str, list[Study]] = {}
+        self._links = ReferenceFinder()
+        self._samples: dict[str, TableSample] = {}
+        self._analyses: dict[str, list[ColumnAnalysis]] = {}
         self._references: list[Reference] = []
         self._people: set[str] = set()
         self._emptied: dict[str, str] = {}
@@ -51,15 +51,15 @@ class Scanner:
                 self._samples[table.name] = sample
                 self._links.note(sample)
             self._done += 1
-        self._references = self._links.settle(self._reader, self._tick)
-        self._judge()
+        self._references = self._links.find_references(self._reader, self._tick)
+        self._classify_all()
         self._explain()
         rehearsal = Rehearsal(self._reader, self._samples, self._tick)
-        draft = Draft(self._every_study(), self._emptied, self._references, self._suggester)
-        self._find_twins(draft, rehearsal)
+        draft = TrialDraft(self._all_analyses(), self._emptied, self._references, self._suggester)
+        self._match_repeated_values(draft, rehearsal)
         failing = draft.rehearse(rehearsal)
         self.problems += [f"No rule for {place} passed the rehearsal. Choose one yourself." for place in failing]
-        self.findings = {study.place: self._finding(study, draft) for study in self._every_study()}
+        self.findings = {analysis.place: self._finding(analysis, draft) for analysis in self._all_analyses()}
         for reference in self._references:
             child = reference.pairs[0][0]
             self.findings[child] = self.findings[child].with_reference(reference)
@@ -67,10 +67,10 @@ class Scanner:
     def _tick(self) -> None:
         self._report(self._done)
 
-    def _every_study(self) -> list[Study]:
-        return [study for studies in self._studies.values() for study in studies]
+    def _all_analyses(self) -> list[ColumnAnalysis]:
+        return [analysis for analyses in self._analyses.values() for analysis in analyses]
 
-    def _sample(self, table: Table) -> Sample | None:
+    def _sample(self, table: Table) -> TableSample | None:
         if why := self._catalogue.unreadable.get(table.name):
             self.problems.append(why)
             return None
@@ -91,7 +91,7 @@ class Scanner:
                 parents |= {Place(table.name, own): Place(key.parent, other) for own, other in pairs}
         return parents
 
-    def _judge(self) -> None:
+    def _classify_all(self) -> None:
         """Give a decision to each field in which a detector finds something."""
         parents = {child: parent for child, parent in self._parents().items() if parent.table in self._samples}
         labels = {
@@ -102,91 +102,98 @@ class Scanner:
         by_child = {child: labels[parent] for child, parent in parents.items() if parent in labels}
         for name, sample in self._samples.items():
             self._tick()
-            self._studies[name] = [study_of(sample, column, by_child) for column in sample.table.stored_columns]
-        self._weigh(self._every_study())
-        self._people = {name for name, studies in self._studies.items() if neighbours.is_of_people(studies)}
+            self._analyses[name] = [analysis_of(sample, column, by_child) for column in sample.table.stored_columns]
+        self._classify(self._all_analyses())
+        self._people = {name for name, analyses in self._analyses.items() if neighbours.is_of_people(analyses)}
         to_people = [child for child, parent in parents.items() if parent.table in self._people]
-        of_someone = {child.table for child in to_people if not is_clerk(child.column)}
+        of_someone = {child.table for child in to_people if not is_audit_column(child.column)}
         untyped = []
-        for studies in self._studies.values():
-            for position, study in enumerate(studies):
-                if study.keys and is_only_typed(study.keys) and not _is_told_by_type(study, of_someone):
-                    studies[position] = plain_study_of(study.sample, study.column)
-                    untyped.append(studies[position])
-        self._weigh(untyped)
-        self._people = {name for name, studies in self._studies.items() if neighbours.is_of_people(studies)}
+        for analyses in self._analyses.values():
+            for position, analysis in enumerate(analyses):
+                if analysis.keys and is_only_typed(analysis.keys) and not _is_told_by_type(analysis, of_someone):
+                    analyses[position] = plain_analysis_of(analysis.sample, analysis.column)
+                    untyped.append(analyses[position])
+        self._classify(untyped)
+        self._people = {name for name, analyses in self._analyses.items() if neighbours.is_of_people(analyses)}
 
-    def _weigh(self, studies: list[Study]) -> None:
-        for group in _in_groups([(study, field) for study in studies for field in study.fields]):
+    def _classify(self, analyses: list[ColumnAnalysis]) -> None:
+        for group in _in_groups([(analysis, field) for analysis in analyses for field in analysis.fields]):
             self._tick()
             measured = measure([(field.values, field.kind == ColumnKind.TEXT) for _, field in group])
-            for (study, field), evidence in zip(group, measured, strict=True):
+            for (analysis, field), evidence in zip(group, measured, strict=True):
                 field.evidence = evidence
-                table = study.table.name if study.whole is field else ""
-                if verdict := judge(table, field.name, field.kind, evidence, is_of_keys=field.are_keys):
-                    field.decision = decision_for(verdict, field, study)
+                table = analysis.table.name if analysis.whole is field else ""
+                if classification := classify(table, field.name, field.kind, evidence, is_of_keys=field.are_keys):
+                    field.decision = decision_for(classification, field, analysis)
 
     def _explain(self) -> None:
         parents = self._parents()
         referring = {reference.pairs[0][0] for reference in self._references} | set(parents)
         to_people = {child for child, parent in parents.items() if parent.table in self._people}
-        for name, studies in self._studies.items():
-            explain_table(studies, is_of_people=name in self._people, referring=referring, to_people=to_people)
-            neighbours.note_own_names(studies)
-        kinds = {name: transient.kind_of(self._samples[name].table, studies) for name, studies in self._studies.items()}
-        self._emptied = transient.without_needed({n: kind for n, kind in kinds.items() if kind}, self._catalogue.tables)
+        for name, analyses in self._analyses.items():
+            explain_table(analyses, is_of_people=name in self._people, referring=referring, to_people=to_people)
+            neighbours.note_own_names(analyses)
+        kinds = {
+            name: transient_tables.kind_of(self._samples[name].table, analyses)
+            for name, analyses in self._analyses.items()
+        }
+        self._emptied = transient_tables.without_needed(
+            {n: kind for n, kind in kinds.items() if kind}, self._catalogue.tables
+        )
 
-    def _find_twins(self, draft: Draft, rehearsal: Rehearsal) -> None:
-        studies = self._every_study()
-        fields = [field for study in studies for field in study.fields]
-        twins.keep_shared_ids(fields)
-        twins.match_by_value(fields)
-        neighbours.align_dates(studies, self._catalogue)
-        neighbours.align_with_unique(studies, {study: draft.rule(study) for study in studies})
+    def _match_repeated_values(self, draft: TrialDraft, rehearsal: Rehearsal) -> None:
+        analyses = self._all_analyses()
+        fields = [field for analysis in analyses for field in analysis.fields]
+        repeated_values.keep_shared_ids(fields)
+        repeated_values.match_by_value(fields)
+        neighbours.align_dates(analyses, self._catalogue)
+        neighbours.align_with_unique(analyses, {analysis: draft.rule(analysis) for analysis in analyses})
         for _ in range(2):
             rehearsal.learn(draft.treated())
             self._tick()
-            has_new = [twins.match_known(group, rehearsal.known) for group in _studies_in_groups(studies)]
+            has_new = [repeated_values.match_known(group, rehearsal.known) for group in _analyses_in_groups(analyses)]
             if not any(has_new):
                 break
-        twins.drop_personal_keys(studies, rehearsal.known)
-        neighbours.align_with_unique(studies, {study: draft.rule(study) for study in studies})
-        for study in studies:
-            neighbours.remove_search_index(study)
+        repeated_values.drop_personal_keys(analyses, rehearsal.known)
+        neighbours.align_with_unique(analyses, {analysis: draft.rule(analysis) for analysis in analyses})
+        for analysis in analyses:
+            neighbours.remove_search_index(analysis)
 
-    def _finding(self, study: Study, draft: Draft) -> Finding:
-        decision = composed(study)
-        table = study.table
-        column = study.column
+    def _finding(self, analysis: ColumnAnalysis, draft: TrialDraft) -> Finding:
+        decision = composed(analysis)
+        table = analysis.table
+        column = analysis.column
         partition_keys = self._catalogue.partition_keys.get(table.name, ())
-        is_key = study.place in self._links.keys and column.name not in partition_keys
+        is_key = analysis.place in self._links.keys and column.name not in partition_keys
         found = Finding(
             type=column.type,
             reason=decision.reason,
-            suggestion=draft.rule(study),
+            suggestion=draft.rule(analysis),
             review=Review.EMPTIED if table.name in self._emptied else decision.review,
             table_holds=self._emptied.get(table.name, ""),
             is_key_of_people=is_key and table.name in self._people and decision.technique in ("keep", "redact"),
-            typed_references=self._links.typed_references().get(study.place, {}),
+            typed_references=self._links.typed_references().get(analysis.place, {}),
         )
-        if verdict := decision.verdict:
-            stated = {name: getattr(verdict, name) for name in ("info_type", "confidence", "inside")}
+        if classification := decision.classification:
+            stated = {name: getattr(classification, name) for name in ("info_type", "confidence", "inside")}
             return found.model_copy(update=stated)
         return found
 
 
-def _is_told_by_type(study: Study, of_someone: set[str]) -> bool:
+def _is_told_by_type(analysis: ColumnAnalysis, of_someone: set[str]) -> bool:
     """Return whether the types say what the values are, as those of a person's contacts or identifiers do."""
-    name = study.table.name
-    verdicts = [group.fields[0].decision.verdict for group in study.groups if group.fields and named_by(group.name)]
-    told = [verdict for verdict in verdicts if verdict]
+    name = analysis.table.name
+    classifications = [
+        group.fields[0].decision.classification for group in analysis.groups if group.fields and named_by(group.name)
+    ]
+    told = [classification for classification in classifications if classification]
     if name in of_someone:
         return bool(told or re.search("identi|contact", name, re.IGNORECASE))
     # In a list of regions, the type "city" is the row's own, and says nothing of its code.
     return not is_gazetteer(name) and any(one.info_type != InfoType.LOCATION for one in told)
 
 
-def _in_groups(pairs: list[tuple[Study, Field]]) -> Iterator[list[tuple[Study, Field]]]:
+def _in_groups(pairs: list[tuple[ColumnAnalysis, SampledField]]) -> Iterator[list[tuple[ColumnAnalysis, SampledField]]]:
     """Compiling a pattern costs more than running it on one column, so many are measured at once."""
     group = []
     size = 0.0
@@ -200,6 +207,6 @@ def _in_groups(pairs: list[tuple[Study, Field]]) -> Iterator[list[tuple[Study, F
     yield group
 
 
-def _studies_in_groups(studies: list[Study]) -> Iterator[list[Study]]:
-    for start in range(0, len(studies), 200):
-        yield studies[start : start + 200]
+def _analyses_in_groups(analyses: list[ColumnAnalysis]) -> Iterator[list[ColumnAnalysis]]:
+    for start in range(0, len(analyses), 200):
+        yield analyses[start : start + 200]

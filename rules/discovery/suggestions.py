@@ -10,7 +10,7 @@ from masking.detectors import DETECTORS
 from masking.info_types import InfoType
 from masking.step import MaskingStep, WrittenRule, spelt_out
 from rules.discovery.decision import widest
-from rules.discovery.fitting import with_usual_options
+from rules.discovery.field_rules import with_usual_options
 from rules.resolution.profiles import failures
 from rules.resolution.suitability import unsuitable
 from rules.rule import Rule

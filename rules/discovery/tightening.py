@@ -9,11 +9,11 @@ from connections.names import Place
 from masking.info_types import InfoType
 from masking.step import WrittenRule
 from rules.applying.known_values import as_removed
-from rules.discovery.composing import composed
-from rules.discovery.decision import Decision, Review, redaction
-from rules.discovery.fields import Study
-from rules.discovery.judging import Verdict
-from rules.discovery.rehearsal import Fault, Rehearsal
+from rules.discovery.classifying import Classification
+from rules.discovery.column_rules import composed
+from rules.discovery.decision import Review, RuleDecision, redaction
+from rules.discovery.fields import ColumnAnalysis
+from rules.discovery.rehearsal import Rehearsal, RehearsalFailure
 from rules.discovery.suggestions import Suggester
 from rules.references import Reference
 from rules.resolution.resolver import Resolution
@@ -23,46 +23,48 @@ from rules.treatment import TreatedTable, Treatment
 _MOST_REHEARSALS = 8
 
 
-class Draft:
+class TrialDraft:
     def __init__(
         self,
-        studies: Sequence[Study],
+        analyses: Sequence[ColumnAnalysis],
         emptied: Mapping[str, str],
         references: Sequence[Reference],
         suggester: Suggester,
     ) -> None:
-        self._studies = {study.place: study for study in studies}
+        self._analyses = {analysis.place: analysis for analysis in analyses}
         self._emptied = emptied
         self._references = references
         self._suggester = suggester
         self._failed: dict[Place, list[WrittenRule]] = defaultdict(list)
-        self._fitted: dict[Place, tuple[Decision, WrittenRule | None]] = {}
+        self._fitted: dict[Place, tuple[RuleDecision, WrittenRule | None]] = {}
 
-    def rule(self, study: Study) -> WrittenRule | None:
+    def rule(self, analysis: ColumnAnalysis) -> WrittenRule | None:
         """Return the column's present rule, or None if it may not be kept and no technique suits it."""
-        if self._parents_of(study) & set(self._emptied):
-            return "nullify" if study.column.nullable else "keep"
-        decision = composed(study)
+        if self._parents_of(analysis) & set(self._emptied):
+            return "nullify" if analysis.column.nullable else "keep"
+        decision = composed(analysis)
         if decision.rule == "keep":
             return "keep"
-        if study.place not in self._fitted or self._fitted[study.place][0] != decision:
-            failed = self._failed[study.place]
-            rule = self._suggester.first_that_works(study.table, study.column, decision.label, decision.rule, failed)
-            is_precaution = not decision.verdict and decision.review != Review.UNEXPLAINED
-            self._fitted[study.place] = decision, rule or ("keep" if is_precaution else None)
-        return self._fitted[study.place][1]
+        if analysis.place not in self._fitted or self._fitted[analysis.place][0] != decision:
+            failed = self._failed[analysis.place]
+            rule = self._suggester.first_that_works(
+                analysis.table, analysis.column, decision.label, decision.rule, failed
+            )
+            is_precaution = not decision.classification and decision.review != Review.UNEXPLAINED
+            self._fitted[analysis.place] = decision, rule or ("keep" if is_precaution else None)
+        return self._fitted[analysis.place][1]
 
-    def _parents_of(self, study: Study) -> set[str]:
-        return {key.parent for key in study.table.foreign_keys if study.column.name in key.columns}
+    def _parents_of(self, analysis: ColumnAnalysis) -> set[str]:
+        return {key.parent for key in analysis.table.foreign_keys if analysis.column.name in key.columns}
 
     def treated(self) -> list[TreatedTable]:
         """Return the tables as a plan would have them. Those that are copied empty have their findings removed."""
         catalogue = self._suggester.catalogue
-        labels = {place: composed(study).label for place, study in self._studies.items()}
-        rules: dict[str, dict[str, WrittenRule]] = {p.table: {} for p in self._studies if p.table not in self._emptied}
-        for place, study in self._studies.items():
-            if place.table in rules and not self._parents_of(study) & rules.keys():
-                rules[place.table][place.column] = self.rule(study) or "keep"
+        labels = {place: composed(analysis).label for place, analysis in self._analyses.items()}
+        rules: dict[str, dict[str, WrittenRule]] = {p.table: {} for p in self._analyses if p.table not in self._emptied}
+        for place, analysis in self._analyses.items():
+            if place.table in rules and not self._parents_of(analysis) & rules.keys():
+                rules[place.table][place.column] = self.rule(analysis) or "keep"
         ruleset: dict[str, WrittenTable] = {table.name: rules.get(table.name, EMPTY) for table in catalogue.tables}
         resolution = Resolution(catalogue, ruleset, selection([]), None, labels, references=self._references)
         tables = []
@@ -84,7 +86,7 @@ class Draft:
             faults = rehearsal.faults([treated for treated in tables if treated.name not in self._emptied])
             by_leader = {self._leader_of(fault.place, tables): fault for fault in faults}
             for place, fault in by_leader.items():
-                self._tighten(self._studies[place], fault)
+                self._tighten(self._analyses[place], fault)
             if not faults:
                 break
         return sorted(by_leader)
@@ -92,39 +94,39 @@ class Draft:
     def _leader_of(self, place: Place, tables: Sequence[TreatedTable]) -> Place:
         """Return the column whose rule this one follows, since a foreign key has no rule of its own to tighten."""
         follows = next(treated for treated in tables if treated.name == place.table).treatments[place.column].follows
-        leader = next((other for other in self._studies if str(other) == follows), None) if follows else None
+        leader = next((other for other in self._analyses if str(other) == follows), None) if follows else None
         return self._leader_of(leader, tables) if leader else place
 
-    def _tighten(self, study: Study, fault: Fault) -> None:
-        decision = composed(study)
-        rule = self.rule(study)
-        if fault.leaked and _redact_kept_keys(study):
+    def _tighten(self, analysis: ColumnAnalysis, fault: RehearsalFailure) -> None:
+        decision = composed(analysis)
+        rule = self.rule(analysis)
+        if fault.leaked and _redact_kept_keys(analysis):
             return
         if fault.leaked:
-            study.override = _after_leak(study, decision, fault.leaked)
+            analysis.override = _after_leak(analysis, decision, fault.leaked)
         else:
             cause = f"broke the check {fault.check.name}" if fault.check else "could not mask its values"
             reason = f"{decision.reason} In the rehearsal, {decision.technique} {cause}.".strip()
-            study.override = replace(decision, reason=reason, review=Review.UNEXPLAINED)
+            analysis.override = replace(decision, reason=reason, review=Review.UNEXPLAINED)
         if rule:
-            self._failed[study.place].append(rule)
-        self._fitted.pop(study.place, None)
+            self._failed[analysis.place].append(rule)
+        self._fitted.pop(analysis.place, None)
 
 
-def _redact_kept_keys(study: Study) -> bool:
+def _redact_kept_keys(analysis: ColumnAnalysis) -> bool:
     """Redact known values in the kept rows of a column of keys and values. Return whether that changed its rule."""
-    kept = [field for field in study.fields if field.decision.rule == "keep"] if study.keys else []
+    kept = [field for field in analysis.fields if field.decision.rule == "keep"] if analysis.keys else []
     for field in kept:
-        field.decision = Decision(redaction("known"), field.decision.reason, Review.PARTLY)
-    return bool(kept) and not study.override
+        field.decision = RuleDecision(redaction("known"), field.decision.reason, Review.PARTLY)
+    return bool(kept) and not analysis.override
 
 
-def _after_leak(study: Study, decision: Decision, leaked: InfoType) -> Decision:
-    earlier = decision.verdict.inside if decision.verdict else ()
+def _after_leak(analysis: ColumnAnalysis, decision: RuleDecision, leaked: InfoType) -> RuleDecision:
+    earlier = decision.classification.inside if decision.classification else ()
     inside = tuple(dict.fromkeys([*earlier, leaked]))
     reason = f"In the rehearsal, it still held {leaked.label} that are masked elsewhere."
-    verdict = Verdict(inside[0], 0.8, reason, "redact", inside)
+    classification = Classification(inside[0], 0.8, reason, "redact", inside)
     if decision.rule == "keep":
-        return Decision(redaction("known"), reason, Review.PARTLY, verdict)
-    has_documents = any(group.formats for group in study.groups)
-    return Decision("document" if has_documents else "scramble", reason, Review.UNEXPLAINED, verdict)
+        return RuleDecision(redaction("known"), reason, Review.PARTLY, classification)
+    has_documents = any(group.formats for group in analysis.groups)
+    return RuleDecision("document" if has_documents else "scramble", reason, Review.UNEXPLAINED, classification)

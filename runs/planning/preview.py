@@ -30,7 +30,7 @@ from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import as_removed, with_emptied
 from rules.applying.leaks import Hit
 from rules.dictionaries import dictionary_at, entries_of
-from rules.discovery.demands import Discovered
+from rules.discovery.plan_checks import DiscoveredColumns
 from rules.inspection.services import needs_of, redactions, text_resources, throwaway_key
 from rules.models import Ruleset
 from rules.references import Reference
@@ -135,7 +135,7 @@ def preview_with(
     names = Names((found.name for found in catalogue.tables), ignore_case=catalogue.ignores_case)
     if not (name := names.find(table)):
         raise NotFound(f"{source} has no table {table} that can be read.", *catalogue.problems[:5])
-    discovered = Discovered(aliases_of(source, identity), catalogue)
+    discovered = DiscoveredColumns(aliases_of(source, identity), catalogue)
     held = {place: finding.label for place, finding in discovered.sensitive.items()}
     resolution = Resolution(catalogue, rules, selection([]), source.labels, held, references=references)
     treated = next(found for found in resolution.tables if found.name == name)

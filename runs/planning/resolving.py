@@ -14,7 +14,7 @@ from connections.opening import (
 from connections.services import identify, named_connection
 from governance.errors import Problems, Refusal, collecting
 from masking.info_types import InfoType
-from rules.discovery.demands import Discovered
+from rules.discovery.plan_checks import DiscoveredColumns
 from rules.resolution.profiles import failures
 from rules.resolution.resolver import Resolution
 from runs.handover.expectations import handed_over
@@ -34,7 +34,7 @@ class Resolved:
     catalogue: Catalogue
     """This is the structure that the plan is for. Ahead of a migration, it is the coming one."""
     resolution: Resolution
-    discovered: Discovered
+    discovered: DiscoveredColumns
     pending: PendingChanges
     """These are the pending schema changes that the rules depend on."""
     migrating: set[Place]
@@ -68,7 +68,7 @@ def resolve(inspection: Inspection, context: PlanningContext, problems: Problems
     references = [] if inspection.is_masked else bound.references
     rules, references, pending = pending.applied(rules_for(bound, catalogue), references, catalogue, bound.tables)
 
-    discovered = Discovered(inspection.aliases, catalogue)
+    discovered = DiscoveredColumns(inspection.aliases, catalogue)
     found = {place: finding.label for place, finding in discovered.sensitive.items()}
     labels = _labels(inspection.last_approved, inspection.aliases, catalogue)
     resolution = Resolution(catalogue, rules, selection(bound.tables), labels, found, references=references)
@@ -95,7 +95,7 @@ def _expects_drift(inspection: Inspection, context: PlanningContext) -> bool:
 
 
 def _profile_problems(
-    profiles: tuple[str, ...], resolution: Resolution, discovered: Discovered, pins: Pins
+    profiles: tuple[str, ...], resolution: Resolution, discovered: DiscoveredColumns, pins: Pins
 ) -> Iterator[str]:
     inside = {place: finding.inside for place, finding in discovered.sensitive.items()}
     for name in profiles:

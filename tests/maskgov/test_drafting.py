@@ -10,8 +10,8 @@ from connections.names import Place
 from governance.documents import read_document
 from maskgov.policy import apply_policy
 from rules.discovery.drafts import Advice
+from rules.discovery.followable_references import followable
 from rules.discovery.services import draft_rules
-from rules.discovery.settling import followable
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.rule import Rule

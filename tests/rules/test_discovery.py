@@ -14,8 +14,8 @@ from governance.errors import Conflict
 from governance.models import AuditEvent
 from masking.words import words
 from rules.discovery import services
+from rules.discovery.classifying import named_by
 from rules.discovery.drafts import Advice
-from rules.discovery.judging import named_by
 from rules.models import Ruleset, Scan
 from tests.support.world import kept
 

@@ -7,7 +7,7 @@ import pytest
 from connections.catalogue import selection
 from connections.stores.access import AccessPolicy
 from connections.stores.sql.postgres.store import PostgresStore
-from rules.discovery.links import Links
+from rules.discovery.links import ReferenceFinder
 from rules.discovery.sampling import sample_of
 
 APPLICATION = r"""
@@ -46,7 +46,7 @@ INSERT INTO app_tags SELECT unnest(ARRAY['app.user,', 'app.page/', 'zxyrbel.user
 
 @pytest.fixture(scope="module")
 def settled(postgres):
-    links = Links()
+    links = ReferenceFinder()
     reads = Counter()
     with PostgresStore(postgres.database(APPLICATION).url, "", AccessPolicy()).read(selection([])) as reader:
         for table in reader.catalogue.tables:
@@ -58,7 +58,7 @@ def settled(postgres):
             return read(scan)
 
         reader.read = counted
-        references = links.settle(reader, lambda: None)
+        references = links.find_references(reader, lambda: None)
     return links, references, reads
 
 

@@ -21,7 +21,7 @@ from governance.models import User
 from governance.roles import Role
 from maskgov.draft_policy import by_review, count_in_words, notes_on, policy_text
 from maskgov.management import base
-from rules.discovery.drafts import Advice, Draft
+from rules.discovery.drafts import Advice, RulesetDraft
 from rules.discovery.services import perform_scan, request_scan
 from rules.models.scans import ScanState
 from runs.models import Run
@@ -94,7 +94,7 @@ class Command(base.Command):
         return connections
 
 
-def _summary(advice: Advice, draft: Draft) -> Iterator[str]:
+def _summary(advice: Advice, draft: RulesetDraft) -> Iterator[str]:
     sensitive = sum(bool(advice.info_type(place)) for place in advice.columns)
     yield f"{sensitive:,} of {len(advice.columns):,} columns seem to hold personal data."
     for review, places in by_review(advice).items():

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from connections.catalogue import Table
 from masking.info_types import InfoType
-from rules.discovery.fields import Study
-from rules.discovery.judging import words_of
+from rules.discovery.classifying import words_of
+from rules.discovery.fields import ColumnAnalysis
 
 _ENDING = r"(?: (?:data|store|entry|entries|item|items|table|wizard))?$"
 _KINDS = {
@@ -20,7 +20,7 @@ _KINDS = {
 }
 
 
-def kind_of(table: Table, studies: Sequence[Study]) -> str | None:
+def kind_of(table: Table, analyses: Sequence[ColumnAnalysis]) -> str | None:
     """Return which kind of transient data a table holds, if any.
 
     Its columns must say so as well as its name, since a conference has sessions and an agency has jobs.
@@ -28,15 +28,15 @@ def kind_of(table: Table, studies: Sequence[Study]) -> str | None:
     name = words_of(re.sub(r"(?i)\.(?:[ct]sv|jsonl|parquet)$", "", table.name).replace("/", ".").rpartition(".")[2])
     for kind, (names, columns) in _KINDS.items():
         if re.search(names, name) and any(re.search(columns, words_of(column.name)) for column in table.columns):
-            has_rows = any(len(study.values) for study in studies)
-            return kind if kind in ("a cache", "a queue") or not has_rows or _holds_secrets(studies) else None
+            has_rows = any(len(analysis.values) for analysis in analyses)
+            return kind if kind in ("a cache", "a queue") or not has_rows or _holds_secrets(analyses) else None
     return None
 
 
-def _holds_secrets(studies: Sequence[Study]) -> bool:
-    verdicts = (field.decision.verdict for study in studies for field in study.fields)
-    has_secret = any(found and found.info_type in (InfoType.AUTH_TOKEN, InfoType.PASSWORD) for found in verdicts)
-    return has_secret or any(group.formats for study in studies for group in study.groups)
+def _holds_secrets(analyses: Sequence[ColumnAnalysis]) -> bool:
+    classifications = (field.decision.classification for analysis in analyses for field in analysis.fields)
+    has_secret = any(found and found.info_type in (InfoType.AUTH_TOKEN, InfoType.PASSWORD) for found in classifications)
+    return has_secret or any(group.formats for analysis in analyses for group in analysis.groups)
 
 
 def without_needed(transient: Mapping[str, str], tables: Collection[Table]) -> dict[str, str]:

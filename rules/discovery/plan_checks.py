@@ -32,7 +32,7 @@ def keeps_unexamined(warnings: Iterable[str]) -> bool:
     return any(_NOT_DISCOVERED in warning or _NEW_SINCE in warning for warning in warnings)
 
 
-class Discovered:
+class DiscoveredColumns:
     """This holds what discovery found in a source.
 
     It reads the scans of every connection to the source, so that a second connection cannot escape a finding.

@@ -9,9 +9,9 @@ from masking.columns import NUMBERS
 from masking.distinctive import SHAPES
 from masking.info_types import InfoType
 from masking.step import WrittenRule
-from rules.discovery.decision import Decision, Review, redaction
-from rules.discovery.fields import Field, Study
-from rules.discovery.judging import Verdict, named_by, words_of
+from rules.discovery.classifying import Classification, named_by, words_of
+from rules.discovery.decision import Review, RuleDecision, redaction
+from rules.discovery.fields import ColumnAnalysis, SampledField
 
 _OPTIONS = {"username": {"keep_form": True}, "ip": {"distinct": True}, "password": {"all_schemes": True}}
 _DATE_FORMS = {
@@ -23,19 +23,22 @@ _DATE_FORMS = {
 _LISTED = {InfoType.EMAIL_ADDRESS: r"@.*[,;|\n].*@", InfoType.PHONE_NUMBER: r"[0-9]{4}.*[,;|\n].*[0-9]{4}"}
 
 
-def decision_for(verdict: Verdict, field: Field, study: Study) -> Decision:
-    if _is_mixed_with_prose(verdict, field):
-        verdict = replace(verdict, technique="redact", inside=(verdict.info_type,))
-    review = Review.PARTLY if verdict.technique == "redact" else Review.MASKED
-    return Decision(_rule_for(verdict, field, study), verdict.reason, review, verdict)
+def decision_for(classification: Classification, field: SampledField, analysis: ColumnAnalysis) -> RuleDecision:
+    if _is_mixed_with_prose(classification, field):
+        classification = replace(classification, technique="redact", inside=(classification.info_type,))
+    review = Review.PARTLY if classification.technique == "redact" else Review.MASKED
+    return RuleDecision(_rule_for(classification, field, analysis), classification.reason, review, classification)
 
 
-def _is_mixed_with_prose(verdict: Verdict, field: Field) -> bool:
+def _is_mixed_with_prose(classification: Classification, field: SampledField) -> bool:
     """Return whether a field of addresses or numbers also has many rows of prose.
 
     A few sentences that recur count for little among distinct values, but may fill half of the rows.
     """
-    has_no_words = verdict.info_type in SHAPES or verdict.info_type in (InfoType.IP_ADDRESS, InfoType.IBAN_CODE)
+    has_no_words = classification.info_type in SHAPES or classification.info_type in (
+        InfoType.IP_ADDRESS,
+        InfoType.IBAN_CODE,
+    )
     sentences = field.values.str.contains(r"\pL{2} \pL+ \pL{2}").sum()
     return has_no_words and not named_by(field.name) and sentences > 0.05 * len(field.values)
 
@@ -46,23 +49,23 @@ def with_usual_options(technique: str) -> WrittenRule:
     return {"technique": technique, **_OPTIONS[technique]} if technique in _OPTIONS else technique
 
 
-def _rule_for(verdict: Verdict, field: Field, study: Study) -> WrittenRule:
+def _rule_for(classification: Classification, field: SampledField, analysis: ColumnAnalysis) -> WrittenRule:
     values = field.values
-    if verdict.technique == "date_shift":
+    if classification.technique == "date_shift":
         return date_rule(field)
-    if verdict.info_type == InfoType.AUTH_TOKEN and verdict.technique != "redact":
+    if classification.info_type == InfoType.AUTH_TOKEN and classification.technique != "redact":
         return "token"
-    if verdict.technique == "password":
-        return _password_rule(field, study)
-    if verdict.technique == "email" and values.str.contains(r"<\S+@\S+>").any():  # each with its owner's name
+    if classification.technique == "password":
+        return _password_rule(field, analysis)
+    if classification.technique == "email" and values.str.contains(r"<\S+@\S+>").any():  # each with its owner's name
         return redaction("prose")
-    listed = _LISTED.get(verdict.info_type)
-    if verdict.technique != "redact" and listed and values.str.contains(listed).any():
-        return {"technique": "document", "paths": {"$[*]": verdict.technique}}
-    return with_usual_options(verdict.technique)
+    listed = _LISTED.get(classification.info_type)
+    if classification.technique != "redact" and listed and values.str.contains(listed).any():
+        return {"technique": "document", "paths": {"$[*]": classification.technique}}
+    return with_usual_options(classification.technique)
 
 
-def date_rule(field: Field) -> WrittenRule:
+def date_rule(field: SampledField) -> WrittenRule:
     values = field.values.filter(field.values != "0")
     for form, pattern in _DATE_FORMS.items():
         if len(values) and values.str.contains(pattern).sum() >= 0.8 * len(values):
@@ -79,11 +82,11 @@ def _with_date_order(values: pl.Series) -> WrittenRule:
     return {"technique": "date_shift", "order": "day_first" if is_day_first else "month_first"}
 
 
-def _password_rule(field: Field, study: Study) -> WrittenRule:
+def _password_rule(field: SampledField, analysis: ColumnAnalysis) -> WrittenRule:
     if re.search(r"\bsalt$", words_of(field.name)):
         return "token"
     rule = {"technique": "password", **_OPTIONS["password"]}
-    salts = [column.name for column in study.table.stored_columns if words_of(column.name).endswith("salt")]
-    if salts and study.whole is field and field.values.str.contains("^[0-9a-fA-F]{32,128}$").any():
+    salts = [column.name for column in analysis.table.stored_columns if words_of(column.name).endswith("salt")]
+    if salts and analysis.whole is field and field.values.str.contains("^[0-9a-fA-F]{32,128}$").any():
         return rule | {"salt": salts[0]}
     return rule

@@ -15,11 +15,11 @@ from masking.known.index import KnownValues
 from masking.known.origin import Rarity
 from masking.known.search import find_known
 from masking.step import step_from_json
-from rules.discovery.decision import Decision, Review, redaction, widest
+from rules.discovery.classifying import MIXED_NAMES, Classification, is_named_as_person, words_of
+from rules.discovery.decision import Review, RuleDecision, redaction, widest
 from rules.discovery.evidence import distinct_of
 from rules.discovery.explaining import is_named_as_id
-from rules.discovery.fields import Field, Study
-from rules.discovery.judging import MIXED_NAMES, Verdict, is_named_as_person, words_of
+from rules.discovery.fields import ColumnAnalysis, SampledField
 
 _SEARCHED = (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.UUID)
 _COMPARED = (InfoType.DATE_OF_BIRTH, InfoType.POSTAL_CODE, InfoType.LOCATION, InfoType.PERSON_NAME)
@@ -27,7 +27,7 @@ _OF_SOMEONE = re.compile(r"\b(?:user|login|author|actor|owner|creator|sender|by|
 _FEWEST_COMPARED = 5
 
 
-def keep_shared_ids(fields: Sequence[Field]) -> None:
+def keep_shared_ids(fields: Sequence[SampledField]) -> None:
     """Keep random-looking values that a column of ids also has.
 
     They are no secrets: rows and documents join on them.
@@ -39,42 +39,48 @@ def keep_shared_ids(fields: Sequence[Field]) -> None:
     ids = pl.concat(named).unique().implode()
     for field in is_random:
         is_guess = field.decision.review == Review.UNEXPLAINED or (
-            field.decision.verdict and field.decision.verdict.is_guess
+            field.decision.classification and field.decision.classification.is_guess
         )
         if is_guess and field.values.unique().is_in(ids).sum() >= 0.5 * field.evidence.kinds["random"]:
-            field.decision = Decision("keep", "It holds opaque ids that other rows have too.")
+            field.decision = RuleDecision("keep", "It holds opaque ids that other rows have too.")
 
 
-def match_by_value(fields: Sequence[Field]) -> None:
+def match_by_value(fields: Sequence[SampledField]) -> None:
     """Give a field that repeats masked birth dates, postcodes, places or names their rule.
 
     Such values are too common to be known values, so the samples are compared directly.
     """
-    masked: dict[str, list[Field]] = defaultdict(list)
+    masked: dict[str, list[SampledField]] = defaultdict(list)
     for field in fields:
-        verdict = field.decision.verdict
-        if verdict and verdict.info_type in _COMPARED and field.decision.is_whole_mask:
+        classification = field.decision.classification
+        if classification and classification.info_type in _COMPARED and field.decision.is_whole_mask:
             masked[str(field.decision.rule)].append(field)
     pools = [(pl.concat([one.values.alias("") for one in same]).unique(), same[0]) for same in masked.values()]
     for field in fields:
-        is_open = not field.decision.verdict and field.kind in (ColumnKind.TEXT, ColumnKind.DATE) and not field.are_keys
+        is_open = (
+            not field.decision.classification
+            and field.kind in (ColumnKind.TEXT, ColumnKind.DATE)
+            and not field.are_keys
+        )
         if not is_open or field.evidence.values < _FEWEST_COMPARED or field.evidence.mostly("flag"):
             continue
         values = distinct_of(field.values)
         for pool, original in pools:
-            verdict = original.decision.verdict
-            if verdict and values.is_in(pool.implode()).sum() >= 0.8 * len(values):
-                reason = f"It repeats {verdict.info_type.label} that are masked elsewhere."
-                field.decision = replace(original.decision, reason=reason, verdict=replace(verdict, reason=reason))
+            classification = original.decision.classification
+            if classification and values.is_in(pool.implode()).sum() >= 0.8 * len(values):
+                reason = f"It repeats {classification.info_type.label} that are masked elsewhere."
+                field.decision = replace(
+                    original.decision, reason=reason, classification=replace(classification, reason=reason)
+                )
                 break
 
 
-def match_known(studies: Sequence[Study], known: KnownValues) -> bool:
+def match_known(analyses: Sequence[ColumnAnalysis], known: KnownValues) -> bool:
     """Decide on the fields that hold known values.
 
     Return whether any was given another column's rule, in which case its other values must become known too.
     """
-    pairs = [(study, field) for study in studies for field in study.fields if _is_open(field)]
+    pairs = [(analysis, field) for analysis in analyses for field in analysis.fields if _is_undecided(field)]
     values = [distinct_of(field.values) for _, field in pairs]
     if not any(map(len, values)):
         return False
@@ -88,24 +94,26 @@ def match_known(studies: Sequence[Study], known: KnownValues) -> bool:
     has_new = False
     for (number,), matches in found.partition_by("field", as_dict=True).items():
         field = pairs[number][1]
-        twin = _as_twin(field, matches.filter("is_whole"), len(values[number]), known)
-        has_new |= twin is not None and twin.rule != field.decision.rule
-        field.decision = twin or _as_holder(field, matches, len(values[number]))
+        repeat = _as_repeat(field, matches.filter("is_whole"), len(values[number]), known)
+        has_new |= repeat is not None and repeat.rule != field.decision.rule
+        field.decision = repeat or _as_containing_known(field, matches, len(values[number]))
     return has_new
 
 
-def _is_open(field: Field) -> bool:
+def _is_undecided(field: SampledField) -> bool:
     """Return whether known values may still change a field's decision.
 
     A name that says what the field holds settles it. Word lists do not, since a wiki's logins look like names.
     """
-    verdict = field.decision.verdict
-    is_guessed_name = verdict and verdict.info_type == InfoType.PERSON_NAME and not is_named_as_person(field.name)
-    is_settled = verdict and field.decision.is_whole_mask and not is_guessed_name and not verdict.is_guess
+    classification = field.decision.classification
+    is_guessed_name = (
+        classification and classification.info_type == InfoType.PERSON_NAME and not is_named_as_person(field.name)
+    )
+    is_settled = classification and field.decision.is_whole_mask and not is_guessed_name and not classification.is_guess
     return field.kind in _SEARCHED and not is_settled
 
 
-def _as_twin(field: Field, whole: pl.DataFrame, count: int, known: KnownValues) -> Decision | None:
+def _as_repeat(field: SampledField, whole: pl.DataFrame, count: int, known: KnownValues) -> RuleDecision | None:
     if whole.is_empty() or field.are_keys:
         return None
     kinds = whole.group_by("info_type").agg(pl.col("row").n_unique(), pl.col("origin").mode().min())
@@ -116,15 +124,19 @@ def _as_twin(field: Field, whole: pl.DataFrame, count: int, known: KnownValues) 
     is_common = (whole["rarity"] == Rarity.COMMON_LOGIN).all()
     if matched < needed * count or MIXED_NAMES.search(words) or (is_common and count < _FEWEST_COMPARED):
         return None
-    if field.decision.verdict and field.decision.verdict.info_type == origin.info_type and field.decision.is_whole_mask:
+    if (
+        field.decision.classification
+        and field.decision.classification.info_type == origin.info_type
+        and field.decision.is_whole_mask
+    ):
         return field.decision
     reason = f"{matched:,} of {count:,} distinct sampled values are {origin.info_type.label} of {origin.column}."
     step = step_from_json(origin.step_json)
-    verdict = Verdict(origin.info_type, 0.9, reason, step.technique)
-    return Decision(step.as_written(), reason, Review.MASKED, verdict)
+    classification = Classification(origin.info_type, 0.9, reason, step.technique)
+    return RuleDecision(step.as_written(), reason, Review.MASKED, classification)
 
 
-def _as_holder(field: Field, matches: pl.DataFrame, count: int) -> Decision:
+def _as_containing_known(field: SampledField, matches: pl.DataFrame, count: int) -> RuleDecision:
     """Return the decision for a field that has known values inside some of its own."""
     decision = field.decision
     if field.kind != ColumnKind.TEXT and field.key is None:
@@ -135,23 +147,25 @@ def _as_holder(field: Field, matches: pl.DataFrame, count: int) -> Decision:
     if decision.is_whole_mask and not (is_unexplained and matches["row"].n_unique() >= 0.5 * count):
         return decision
     counts = Counter(dict(matches.group_by("info_type").agg(pl.col("row").n_unique()).rows()))
-    earlier = decision.verdict.inside if decision.verdict else ()
+    earlier = decision.classification.inside if decision.classification else ()
     inside = tuple(dict.fromkeys([*earlier, *(InfoType(kind) for kind, _ in sorted(counts.most_common()))]))
     said = ", ".join(f"{InfoType(kind).label} in {number:,}" for kind, number in sorted(counts.items()))
     reason = decision.reason if earlier else f"Of {count:,} distinct sampled values, it has masked {said}."
     # Where people are named in sentences, others may be named beside them.
     scope = widest(decision.scope, "prose" if field.evidence.words >= 2 else "known")
-    return Decision(redaction(scope), reason, Review.PARTLY, Verdict(inside[0], 0.85, reason, "redact", inside))
+    return RuleDecision(
+        redaction(scope), reason, Review.PARTLY, Classification(inside[0], 0.85, reason, "redact", inside)
+    )
 
 
-def drop_personal_keys(studies: Sequence[Study], known: KnownValues) -> None:
+def drop_personal_keys(analyses: Sequence[ColumnAnalysis], known: KnownValues) -> None:
     """Forget the keys that are someone's known value, since those may not be written into a rule."""
-    keys = {key for study in studies for group in study.groups for key in group.selected}
-    keys |= {field.key for study in studies for field in study.fields if field.key}
+    keys = {key for analysis in analyses for group in analysis.groups for key in group.selected}
+    keys |= {field.key for analysis in analyses for field in analysis.fields if field.key}
     corpus = Corpus(pl.Series(sorted(keys), dtype=pl.String))
     personal = set(corpus.texts.gather(corpus.rows_of(find_known(corpus, known).found["start"])))
-    for study in studies if personal else ():
-        study.groups = [group for group in study.groups if not personal.intersection(group.selected)]
-        for field in study.fields:
+    for analysis in analyses if personal else ():
+        analysis.groups = [group for group in analysis.groups if not personal.intersection(group.selected)]
+        for field in analysis.fields:
             if field.key in personal:
                 field.key = ""

@@ -9,7 +9,7 @@ from masking.columns import ColumnKind
 from masking.detector import Detector, Likelihood
 from masking.detectors import DETECTORS
 from masking.info_types import InfoType
-from rules.discovery.evidence import Evidence
+from rules.discovery.evidence import ValueEvidence
 
 PROSE_WORDS = 6
 # Most dates, links and ages are no person's, and these numbers look like many others.
@@ -38,7 +38,7 @@ _PEOPLE = re.compile(
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Classification:
     """This says which info type a field seems to hold, how sure that is, and why."""
 
     info_type: InfoType
@@ -81,23 +81,25 @@ def is_named_as_person(name: str) -> bool:
     return any(detector.info_type == InfoType.PERSON_NAME for detector in named_by(name))
 
 
-def judge(table: str, name: str, kind: ColumnKind, evidence: Evidence, *, is_of_keys: bool = False) -> Verdict | None:
+def classify(
+    table: str, name: str, kind: ColumnKind, evidence: ValueEvidence, *, is_of_keys: bool = False
+) -> Classification | None:
     if is_of_keys:
         return next((found for found in _by_content(evidence) if not found.is_only_names), None)
     if words_of(name) == "address" and (medium := re.search(r"\b(?:e?mail|ip)\b", words_of(table))):
         name = medium[0]
     named = [detector for detector in named_by(name) if kind in detector.kinds]
     is_free_text = bool(named) and named[0].info_type == InfoType.FREE_TEXT
-    verdicts = [
+    classifications = [
         *_by_form(name, named, kind, evidence),
         *(_by_word_lists(table, name, named, evidence) if kind == ColumnKind.TEXT and not is_free_text else ()),
         *_by_name(name, named[:1], evidence),
         *(() if _is_code(name, evidence) else _by_content(evidence)),
     ]
-    return max(verdicts, key=lambda verdict: verdict.confidence, default=None)
+    return max(classifications, key=lambda classification: classification.confidence, default=None)
 
 
-def _seen(evidence: Evidence, count: int, what: str, *, is_named: bool) -> str:
+def _seen(evidence: ValueEvidence, count: int, what: str, *, is_named: bool) -> str:
     found = f"{count:,} of {evidence.values:,} distinct sampled values {what}"
     return f"Its name suggests it, and {found}." if is_named else f"{found}."
 
@@ -109,16 +111,16 @@ def _confidence(share: float, *, is_named: bool, values: int) -> float:
     return round(confidence, 2)
 
 
-def _is_code(column: str, evidence: Evidence) -> bool:
+def _is_code(column: str, evidence: ValueEvidence) -> bool:
     return evidence.mostly("number") and (evidence.mostly("timestamp") or bool(_CODES.fullmatch(words_of(column))))
 
 
-def _by_form(column: str, named: list[Detector], kind: ColumnKind, evidence: Evidence) -> Iterator[Verdict]:
+def _by_form(column: str, named: list[Detector], kind: ColumnKind, evidence: ValueEvidence) -> Iterator[Classification]:
     if evidence.words >= PROSE_WORDS:
         return
     if evidence.mostly("handle"):
         reason = _seen(evidence, evidence.kinds["handle"], "are user names with their server", is_named=False)
-        yield Verdict(InfoType.USER_NAME, 0.95, reason, "username")
+        yield Classification(InfoType.USER_NAME, 0.95, reason, "username")
     is_code = _is_code(column, evidence)
     for name, detector in DETECTORS.items():
         is_named = detector in named
@@ -143,10 +145,10 @@ def _by_form(column: str, named: list[Detector], kind: ColumnKind, evidence: Evi
             if is_named and not is_telling:
                 confidence -= 0.11
             reason = _seen(evidence, count, f"look like {detector.label}", is_named=is_named)
-            yield Verdict(detector.info_type, round(confidence, 2), reason, detector.technique)
+            yield Classification(detector.info_type, round(confidence, 2), reason, detector.technique)
 
 
-def _name_technique(name: str, evidence: Evidence) -> str:
+def _name_technique(name: str, evidence: ValueEvidence) -> str:
     words = words_of(name)
     if re.search(r"first|given|middle|fore|\bf ?name|vorname|prenom|^nome$|voornaam|^名$|^имя$|^imię$", words):
         return "first_name"
@@ -158,10 +160,10 @@ def _name_technique(name: str, evidence: Evidence) -> str:
     return max(("full_name", "first_name", "last_name"), key=lambda kind: evidence.kinds[kind])
 
 
-def _by_word_lists(table: str, name: str, named: list[Detector], evidence: Evidence) -> Iterator[Verdict]:
-    def verdict(info_type: InfoType, count: int, what: str, technique: str, *, is_named: bool) -> Verdict:
+def _by_word_lists(table: str, name: str, named: list[Detector], evidence: ValueEvidence) -> Iterator[Classification]:
+    def classification(info_type: InfoType, count: int, what: str, technique: str, *, is_named: bool) -> Classification:
         confidence = _confidence(evidence.share(count), is_named=is_named, values=evidence.values)
-        return Verdict(info_type, confidence, _seen(evidence, count, what, is_named=is_named), technique)
+        return Classification(info_type, confidence, _seen(evidence, count, what, is_named=is_named), technique)
 
     kinds = evidence.kinds
     types = [detector.info_type for detector in named]
@@ -172,11 +174,11 @@ def _by_word_lists(table: str, name: str, named: list[Detector], evidence: Evide
     is_clear = evidence.share(count) >= needed and evidence.share(kinds["only_name"]) >= 0.4 and count > kinds["place"]
     is_clear &= not MIXED_NAMES.search(words_of(name))
     if (is_named and evidence.share(count) >= 0.3) or (is_clear and (evidence.values > 2 or is_bare) and not types):
-        yield verdict(
+        yield classification(
             InfoType.PERSON_NAME, count, "are in the lists of names", _name_technique(name, evidence), is_named=is_named
         )
     elif is_named and is_bare:
-        yield Verdict(
+        yield Classification(
             InfoType.PERSON_NAME, 0.5, "It is the name in a table of people.", _name_technique(name, evidence)
         )
 
@@ -185,30 +187,36 @@ def _by_word_lists(table: str, name: str, named: list[Detector], evidence: Evide
     count = max(count, kinds["numbered"] if evidence.share(kinds["numbered"]) >= 0.8 and evidence.values > 5 else 0)
     stands_alone = evidence.words < PROSE_WORDS and not evidence.kinds["markup"] and evidence.longest < 100
     if evidence.share(count) >= (0.3 if is_named else 0.8) and (is_named or stands_alone):
-        yield verdict(InfoType.STREET_ADDRESS, count, "look like street addresses", "street_address", is_named=is_named)
+        yield classification(
+            InfoType.STREET_ADDRESS, count, "look like street addresses", "street_address", is_named=is_named
+        )
 
     if kinds["gender"] == 2 and evidence.values <= 3:
-        yield verdict(InfoType.GENDER, kinds["gender"], "are M or F", "nullify", is_named=InfoType.GENDER in types)
+        yield classification(
+            InfoType.GENDER, kinds["gender"], "are M or F", "nullify", is_named=InfoType.GENDER in types
+        )
 
     count = kinds["place"]
     is_named = InfoType.LOCATION in types
     are_towns = evidence.values >= 10 and evidence.share(count - kinds["major_place"]) >= 0.3
     if evidence.share(count) >= 0.3 if is_named else (evidence.share(count) >= 0.7 and are_towns):
-        yield verdict(InfoType.LOCATION, count, "are the names of places", "city", is_named=is_named)
+        yield classification(InfoType.LOCATION, count, "are the names of places", "city", is_named=is_named)
 
 
-def _by_name(name: str, named: list[Detector], evidence: Evidence) -> Iterator[Verdict]:
+def _by_name(name: str, named: list[Detector], evidence: ValueEvidence) -> Iterator[Classification]:
     for detector in named:
-        if _is_belied(detector, evidence):
+        if _is_contradicted(detector, evidence):
             continue
         technique = (
             _name_technique(name, evidence) if detector.info_type == InfoType.PERSON_NAME else detector.technique
         )
         reason = "Its name suggests it."
-        yield Verdict(detector.info_type, 0.5 if detector.info_type == InfoType.FREE_TEXT else 0.6, reason, technique)
+        yield Classification(
+            detector.info_type, 0.5 if detector.info_type == InfoType.FREE_TEXT else 0.6, reason, technique
+        )
 
 
-def _is_belied(detector: Detector, evidence: Evidence) -> bool:
+def _is_contradicted(detector: Detector, evidence: ValueEvidence) -> bool:
     """Return whether the values cannot be what the name says, as in a column "mobile" that says yes or no."""
     if not evidence.values:
         return False
@@ -226,7 +234,7 @@ def _is_belied(detector: Detector, evidence: Evidence) -> bool:
     return is_number and evidence.mostly("wordy") and evidence.values < 10
 
 
-def _by_content(evidence: Evidence) -> Iterator[Verdict]:
+def _by_content(evidence: ValueEvidence) -> Iterator[Classification]:
     is_prose = evidence.words >= PROSE_WORDS
     counts = {}
     for name in {name for name, _ in evidence.holds}:
@@ -240,4 +248,4 @@ def _by_content(evidence: Evidence) -> Iterator[Verdict]:
     if inside := tuple(sorted(counts, key=lambda found: (-counts[found], found))):
         found = ", ".join(f"{info_type.label} in {counts[info_type]:,}" for info_type in inside)
         reason = f"Inside {evidence.values:,} distinct sampled values, it found {found}."
-        yield Verdict(inside[0], 0.85 if is_prose else 0.55, reason, "redact", inside)
+        yield Classification(inside[0], 0.85 if is_prose else 0.55, reason, "redact", inside)
