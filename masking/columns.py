@@ -26,7 +26,7 @@ TEXT_ONLY = frozenset({ColumnKind.TEXT})
 
 
 class ColumnType(BaseModel, frozen=True):
-    """For an array, everything here is of its elements."""
+    """This describes a column's type. For an array, every field but `is_array` describes its elements."""
 
     kind: ColumnKind
     is_array: bool = False

@@ -13,7 +13,7 @@ NO_NUL = r"^[^\x00]*$"
 class BaseOptions(
     BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
 ):
-    """The base of every technique's options."""
+    """This is the base of every technique's options."""
 
     higher_hides_more: ClassVar[tuple[str, ...]] = ()
     lower_hides_more: ClassVar[tuple[str, ...]] = ()

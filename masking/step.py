@@ -185,7 +185,7 @@ class MaskingStep(BaseModel, frozen=True):
 
 
 class NestingOptions(KeyedOptions, frozen=True):
-    """The base of the options that hold other rules."""
+    """This is the base of the options that hold other rules."""
 
     @abstractmethod
     def steps(self) -> list[MaskingStep]: ...
