@@ -10,8 +10,7 @@ from connections.api import Ties
 from governance import api as governance
 from maskgov import api, failures, probes
 from rules.api import dictionaries, inventory, keys, rulesets, templates
-from runs.api import resources as runs
-from runs.api import tasks
+from runs.api import jobs, runs, tasks
 
 resources: dict[str, type[ViewSetMixin]] = {
     "connections": inventory.Connections,
@@ -20,8 +19,8 @@ resources: dict[str, type[ViewSetMixin]] = {
     "dictionaries": dictionaries.Dictionaries,
     "templates": templates.Templates,
     "keys": keys.MaskingKeys,
-    "jobs": runs.Jobs,
-    "pipelines": runs.Pipelines,
+    "jobs": jobs.Jobs,
+    "pipelines": jobs.Pipelines,
     "tasks": tasks.Tasks,
     "webhooks": tasks.Webhooks,
     "runs": runs.Runs,

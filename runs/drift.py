@@ -12,14 +12,12 @@ class Drifted(Refusal):
 
 
 def drift(plan: Plan, tables: Sequence[Table], objects: Iterable[SchemaObject]) -> Iterator[str]:
-    before, now = {treated.name: treated.table for treated in plan.tables}, {table.name: table for table in tables}
+    before = {treated.name: treated.table for treated in plan.tables}
+    now = {table.name: table for table in tables}
     yield from _added_and_removed("table ", before, now)
     for name in sorted(before.keys() & now.keys()):
         yield from _table_drift(before[name], now[name])
-    named = (
-        [f"{found.kind} {found.name}" for found in side if found.kind != "table"] for side in (plan.objects, objects)
-    )
-    yield from _added_and_removed("", *named)
+    yield from _added_and_removed("", _other_than_tables(plan.objects), _other_than_tables(objects))
 
 
 def refuse_drift(changes: Iterable[str]) -> None:
@@ -30,14 +28,18 @@ def refuse_drift(changes: Iterable[str]) -> None:
         )
 
 
+def _other_than_tables(objects: Iterable[SchemaObject]) -> list[str]:
+    return [f"{found.kind} {found.name}" for found in objects if found.kind != "table"]
+
+
 def _table_drift(before: Table, now: Table) -> Iterator[str]:
     old, new = ({f"{table.name}.{column.name}": column for column in table.columns} for table in (before, now))
     yield from _added_and_removed("column ", old, new)
     for name in (name for name in old if name in new and old[name] != new[name]):
-        retyped = old[name].type != new[name].type
-        yield f"column {name} " + (
-            f"was {old[name].type} and is now {new[name].type}" if retyped else "has a new definition"
-        )
+        if old[name].type != new[name].type:
+            yield f"column {name} was {old[name].type} and is now {new[name].type}"
+        else:
+            yield f"column {name} has a new definition"
     if (before.unique_keys, before.foreign_keys) != (now.unique_keys, now.foreign_keys):
         yield f"the keys of {before.name} have changed"
 

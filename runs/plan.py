@@ -1,4 +1,4 @@
-"""The frozen description of a run: all that an officer approves, and all that a worker obeys."""
+"""A plan is the frozen description of a run: all that an officer approves, and all that a worker obeys."""
 
 import hashlib
 from functools import cached_property
@@ -30,7 +30,7 @@ class Endpoint(BaseModel, frozen=True):
     name: str
     url: str
     queue: str = ""
-    """On another queue's machines, the same path is another place."""
+    """The queue is part of the address, because on another queue's machines the same path is another place."""
 
     @classmethod
     def of(cls, connection: _Addressed) -> Self:
@@ -48,11 +48,11 @@ class Endpoint(BaseModel, frozen=True):
 
 class PinnedDictionary(BaseModel, frozen=True):
     origin: str
-    """Empty for one that was uploaded."""
+    """This names the table that the entries come from. It is empty for an uploaded dictionary."""
     entries: int
     digest: str
     connection: str = ""
-    """The job's dictionary connection, if it was read there."""
+    """This is the job's dictionary connection, if the entries were read through it."""
 
 
 class PinnedTemplate(BaseModel, frozen=True):
@@ -61,18 +61,20 @@ class PinnedTemplate(BaseModel, frozen=True):
 
 
 class Delphix(BaseModel, frozen=True):
-    """The outside engine that does the masking."""
+    """This part of a plan describes the Delphix engine that does the masking."""
 
     settings: Settings
     share: Endpoint
     container: Endpoint | None = None
     files: dict[str, str]
-    """Each table's, in Source and in Target."""
+    """Each table has a file of this name in the share's Source and Target folders."""
     has_schemas: bool = False
     has_files: bool = False
 
 
 class Digested(BaseModel, frozen=True):
+    """A digested document is identified by the SHA-256 of its canonical JSON."""
+
     format: Literal[1] = 1
 
     @cached_property
@@ -102,7 +104,7 @@ class Plan(Digested, LoadOptions, frozen=True):
     storages: dict[str, Endpoint] = {}
     templates: dict[str, PinnedTemplate] = {}
     name_model: str = ""
-    """Its name, and the digest of its files."""
+    """This gives the model that finds names in text, with the digest of its files."""
     parameters: dict[str, Any] = {}
     follow: PlannedFollow | None = None
     target_triggers: tuple[str, ...] = ()
@@ -139,7 +141,7 @@ class PipelinePlan(Digested, frozen=True):
 
 
 class PlanNotes(BaseModel, frozen=True):
-    """Recorded beside the digest: these may differ between runs of one plan."""
+    """The notes are stored beside a plan and outside its digest, so they may differ between runs of one plan."""
 
     authors: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -147,23 +149,23 @@ class PlanNotes(BaseModel, frozen=True):
     remarks: dict[str, str] = {}
     inputs: tuple[str, ...] = ()
     borrowed: tuple[str, ...] = ()
-    """The inputs of tables that it leaves out, and has references into."""
+    """These are the inputs of the tables that the plan leaves out but has references into."""
     last_edit: int = 0
     targets: dict[str, str] = {}
-    """Each table's name in the target, if it differs."""
+    """This gives each table's name in the target, where it differs."""
     matched_on: dict[str, tuple[str, ...]] = {}
     write_method: str = ""
-    """How the target will build and publish the copy."""
+    """This says how the target will build and publish the copy."""
     suggested: dict[str, Any] = {}
-    """The rules that discovery proposed when a schedule met new columns."""
+    """Discovery proposed these rules when a schedule met new columns."""
     in_flux: tuple[tuple[str, str], ...] = ()
-    """Tables and columns that a migration adds or drops. While this plan stands, rules for them may find nothing."""
+    """A migration adds or drops these tables and columns. While this plan stands, their rules may match nothing."""
     emptied: dict[str, dict[str, InfoType]] = {}
-    """What discovery found in the tables that are copied empty. The leak scan looks for those values too."""
+    """Discovery found these in the tables that are copied empty. The leak scan looks for those values too."""
     continues: int | None = None
-    """The stream that it goes on with, in place of a first copy."""
+    """The run continues this stream instead of making a first copy."""
     ahead_like: str = ""
-    """For a plan that is approved ahead of a migration: the connection that showed the coming structure."""
+    """If the plan is approved ahead of a migration, this connection showed the coming structure."""
 
 
 def digest_of(text: str) -> str:

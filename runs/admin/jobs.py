@@ -1,7 +1,8 @@
-from typing import Any, cast
+"""Serves the pages on which jobs are edited and their runs requested."""
+
+from typing import Any
 from uuid import uuid4
 
-from django import forms
 from django.contrib import admin, messages
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
@@ -13,13 +14,12 @@ from connections.ties import WantedTie
 from governance.errors import Forbidden, Refusal, validating
 from governance.models import User
 from governance.roles import Permission, require
-from governance.web.forms import LinesField, ListField, YamlField
 from governance.web.pages import ServiceAdmin, reporting, url_of
 from governance.web.shortcuts import actor_of, find
 from governance.web.stale import FINGERPRINT, Stale
 from masking.known.selection import SCANNED
 from rules.admin.controls import BlankControls
-from rules.keys.services import key_names
+from runs.admin.job_form import JobForm
 from runs.admin.preview_page import preview_context
 from runs.admin.request_form import JobRequestForm
 from runs.admin.task_values import fingerprint_of_values, save_as_task, save_values, values_from
@@ -33,110 +33,11 @@ from runs.planning.preview import preview_with
 from runs.review.page import plan_in_words
 from runs.scheduling.obstacles import obstructed
 
-_ASKED = "Ask when the run is requested"
-
-
-def _connection_field(role: Side, parameter: str, *, required: bool = True, **more: Any) -> forms.ChoiceField:
-    def choices() -> list[tuple[str, str]]:
-        names = Connection.objects.filter(role=role).values_list("name", flat=True)
-        return [("", "---------"), *((name, name) for name in names), (parameter, f"{_ASKED} ({parameter})")]
-
-    return forms.ChoiceField(choices=choices, required=required, **more)
-
-
-def _offer_saved(field: forms.ChoiceField, saved: str) -> None:
-    """A select that lacks the saved value would replace it with its first."""
-    *named, parameter = cast("list[tuple[str, str]]", field.choices)
-    if saved.startswith("$"):
-        field.choices = [*named, (saved, f"{_ASKED} ({saved})")]
-    elif (saved, saved) not in named and saved:
-        field.choices = [*named, (saved, f"{saved} (no such connection)"), parameter]
-
-
-class JobForm(forms.ModelForm[Job]):
-    source_name = _connection_field(Side.SOURCE, "$source", label="Source")
-    target_name = _connection_field(Side.TARGET, "$target", label="Target")
-    dictionary_connection = _connection_field(
-        Side.SOURCE,
-        "$dictionaries",
-        required=False,
-        help_text="A source on which dictionaries are read, in place of their own.",
-    )
-    storage_connection = _connection_field(
-        Side.STORAGE,
-        "$storage",
-        required=False,
-        help_text="For unique substitution, in place of the one that a rule names.",
-    )
-    key = forms.ChoiceField(
-        label="Masking key",
-        choices=lambda: [(name, name) for name in key_names()],
-        help_text="Copies can be joined only if they were made with the same key.",
-    )
-    tables = LinesField(
-        widget=forms.Textarea({"rows": 2}),
-        required=False,
-        help_text="Empty for all. Otherwise one name or pattern a line, such as sales.*, or $table to ask each time.",
-    )
-    mask_rule_name = forms.CharField(
-        label="Mask rule parameter",
-        required=False,
-        help_text="A name such as $extra. Whoever requests a run can then choose columns and their techniques.",
-    )
-    mask_rule_description = forms.CharField(label="What to tell them", required=False)
-    mask_rule_techniques = ListField(
-        label="Techniques that they may choose", required=False, help_text="With commas between. Empty for all."
-    )
-    target_tables = YamlField(help_text="One a line, as public.customer: client. Either side may be a $parameter.")
-    column_map = YamlField(
-        help_text="As public.customer: {email: mail, notes: null}. A column mapped to null is left out."
-    )
-    match_on = YamlField(help_text="For upsert and update, as public.customer: [email]. By default, the primary key.")
-
-    follow = YamlField(
-        label="Follow changes",
-        may_be_none=True,
-        help_text="To keep the copy current, write true, or settings such as publication: maskgov. "
-        "Leave it empty for a single copy.",
-    )
-    delphix = YamlField(
-        label="Delphix engine",
-        rows=14,
-        help_text="Empty if maskgov masks. Otherwise the parameters of Data Factory's template, one a line, as "
-        "MaskingEngineIP: 10.0.0.4, and share and container: the storage connections that lead to them.",
-    )
-
-    class Meta:
-        widgets = {
-            "purpose": forms.Textarea({"rows": 2}),
-            "after_load": forms.Textarea({"rows": 3, "spellcheck": "false"}),
-        }
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        saved = self.instance.as_policy() if self.instance.pk else {"source": self.initial.get("source_name")}
-        self.initial = {**self.initial, **{f"{side}_name": saved.get(side) for side in ("source", "target")}}
-        if rules := self.instance.mask_rule_parameter:
-            self.initial |= {
-                "mask_rule_name": str(rules),
-                "mask_rule_description": rules.description,
-                "mask_rule_techniques": rules.techniques,
-            }
-        for name in self.fields.keys() & {"source_name", "target_name", "dictionary_connection", "storage_connection"}:
-            _offer_saved(cast("forms.ChoiceField", self.fields[name]), self.initial.get(name) or "")
-
-    def clean(self) -> dict[str, Any] | None:
-        given = self.cleaned_data
-        if not given.get("mask_rule_name") and (
-            given.get("mask_rule_description") or given.get("mask_rule_techniques")
-        ):
-            self.add_error("mask_rule_name", "Name the parameter, or empty the two fields below.")
-        return super().clean()
-
 
 @admin.register(Job)
 class JobAdmin(ServiceAdmin[Job]):
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = "A job joins a source, a ruleset and a target. Each of its runs needs an officer's approval."
     form = JobForm
     fieldsets = [
@@ -248,7 +149,8 @@ class JobAdmin(ServiceAdmin[Job]):
         fingerprint = request.POST.get(FINGERPRINT) or (task and fingerprint_of_values(task))
         shown: dict[str, Any] = {}
         try:
-            if isinstance(done := self._act(request, job, form, task), HttpResponse):
+            done = self._act(request, job, form, task)
+            if isinstance(done, HttpResponse):
                 return done
             shown = done
         except Forbidden:
@@ -279,11 +181,11 @@ class JobAdmin(ServiceAdmin[Job]):
     def _act(
         self, request: HttpRequest, job: Job, form: JobRequestForm, task: Task | None
     ) -> HttpResponse | dict[str, Any]:
-        given, actor = request.POST, actor_of(request)
-        action, typed = (
-            given.get("action"),
-            {name: given.get(name, "") for name in ("ticket", "idempotency_key", "ahead_like")},
-        )
+        """Do what the pressed button asks. Return a redirect, or else what the page should show besides its form."""
+        given = request.POST
+        actor = actor_of(request)
+        action = given.get("action")
+        typed = {name: given.get(name, "") for name in ("ticket", "idempotency_key", "ahead_like")}
         if not action:
             return {}
         values = form.values()
@@ -302,7 +204,8 @@ class JobAdmin(ServiceAdmin[Job]):
         if action == "preview" and form.catalogue and form.catalogue.tables:
             bound = BoundJob(job, values)
             table = given.get("preview_table") or form.catalogue.tables[0].name
-            rules, dictionaries = bound.rules(form.catalogue), bound.dictionary_connection
+            rules = bound.rules(form.catalogue)
+            dictionaries = bound.dictionary_connection
             return preview_context(
                 preview_with(
                     actor=actor,
@@ -314,8 +217,7 @@ class JobAdmin(ServiceAdmin[Job]):
                     dictionary_connection=dictionaries,
                 )
             )
-        return (
-            redirect(url_of(run_requests.request_run(actor=actor, job=job, spec=spec, task=task)))
-            if action == "request"
-            else {}
-        )
+        if action == "request":
+            run = run_requests.request_run(actor=actor, job=job, spec=spec, task=task)
+            return redirect(url_of(run))
+        return {}

@@ -1,3 +1,5 @@
+"""Serves the pages on which pipelines are edited and their runs requested."""
+
 from typing import Any
 from uuid import uuid4
 
@@ -20,6 +22,7 @@ from governance.web.shortcuts import actor_of
 from runs.jobs.pipelines import PipelineSpec, delete_pipeline, save_pipeline
 from runs.lifecycle import run_requests
 from runs.models import Pipeline, Run
+from runs.models.jobs import ParameterKind
 from runs.scheduling.informatica import typed_value
 from runs.scheduling.obstacles import obstructed
 
@@ -59,7 +62,8 @@ class PipelineRequestForm(forms.Form):
         super().__init__(posted)
         self._kinds = pipeline.parameters
         for name, kind in pipeline.parameters.items():
-            field = forms.CharField(label=name, help_text=f"Give {kind.label}.", initial="{}" * (kind == "mask_rules"))
+            initial = "{}" if kind == ParameterKind.MASK_RULES else ""
+            field = forms.CharField(label=name, help_text=f"Give {kind.label}.", initial=initial)
             if kind.value in Side.values:
                 names = Connection.objects.filter(role=kind.value).values_list("name", "name")
                 field.widget = forms.Select(choices=[("", "Choose"), *names])
@@ -80,7 +84,8 @@ class PipelineRequestForm(forms.Form):
 
 @admin.register(Pipeline)
 class PipelineAdmin(ServiceAdmin[Pipeline]):
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = "A pipeline runs several jobs under one approval. All of them publish, or none does."
     form = PipelineForm
     fields = ["name", "purpose", "jobs", "in_turn"]
@@ -111,7 +116,8 @@ class PipelineAdmin(ServiceAdmin[Pipeline]):
         }
 
     def request_run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponse:
-        require(actor := actor_of(request), Permission.REQUEST_RUN)
+        actor = actor_of(request)
+        require(actor, Permission.REQUEST_RUN)
         form = PipelineRequestForm(pipeline, request.POST or None)
         problems = Problems()
         if form.is_valid():

@@ -1,3 +1,5 @@
+"""Serves the page that previews a table's masking."""
+
 from typing import Any
 
 from django import forms
@@ -10,7 +12,8 @@ from governance.roles import Permission, require
 from governance.web.shortcuts import actor_of, find
 from rules.models import Ruleset
 from runs.models import Run
-from runs.planning.preview import Preview, PreviewSpec, preview_rows
+from runs.planning.preview import preview_rows
+from runs.planning.preview_schema import Preview, PreviewSpec
 from runs.review.highlights import leaks_in_words, left_in_words, segments_of
 
 
@@ -41,17 +44,19 @@ def preview_context(preview: Preview) -> dict[str, Any]:
 
 
 def preview_page(request: HttpRequest) -> HttpResponse:
-    """The address names a run, or a source and a ruleset. Rows are read only on POST."""
+    """Preview the run, or the source and ruleset, that the address names. Rows are read only on POST."""
     require(request.user, Permission.PREVIEW_ROWS)
     asked = {name: value for name in ("run", "source", "ruleset") if (value := request.GET.get(name))}
     with validating():
         spec = PreviewSpec.model_validate(asked | {"table": "any"})
     shown: dict[str, Any] = {"title": "Preview"}
     if spec.run is not None:
-        run = shown["run"] = find(Run.objects.exclude(job=None), pk=spec.run)
+        run = find(Run.objects.exclude(job=None), pk=spec.run)
+        shown["run"] = run
         tables = [table.name for table in run.plan.content.tables]
     else:
-        ruleset = shown["ruleset"] = find(Ruleset.objects.all(), name=spec.ruleset)
+        ruleset = find(Ruleset.objects.all(), name=spec.ruleset)
+        shown["ruleset"] = ruleset
         inventory = Inventory.objects.filter(connection__name=spec.source).first()
         tables = [table.name for table in inventory.catalogue.tables] if inventory else list(ruleset.written)
     form = PreviewForm(tables, request.POST or None, initial={"table": request.GET.get("table")})

@@ -1,4 +1,4 @@
-"""The lists of standing approvals and of copies."""
+"""Serves the lists of standing approvals and of copies."""
 
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse

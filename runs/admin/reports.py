@@ -1,4 +1,4 @@
-"""The inventory with its treatments, and the register of copies."""
+"""Defines two reports: the inventory with its treatments, and the register of copies."""
 
 from collections.abc import Iterator
 
@@ -13,12 +13,13 @@ from runs.models import Copy, Decision, Job, Run
 from runs.models.jobs import ParameterKind
 from runs.review.columns import OUTCOMES, tables_in_words
 
-_NOT_PLANNED, _NO_ROWS = "In no approved plan", "Copied without rows"
+_NOT_PLANNED = "In no approved plan"
+_NO_ROWS = "Copied without rows"
 _TO_DECIDING_RUN = ("", "parent__", "standing_approval__run__", "parent__standing_approval__run__")
 
 
 def _involving(form: ReportFilter, to_run: str = "") -> Q:
-    """The user requested the run, or approved it, its pipeline or the standing approval that covered it."""
+    """Match the runs that the user requested or approved, also through a pipeline or a standing approval."""
     if "user" not in form.given:
         return Q()
     approved = Decision.objects.filter(form.equal("user", "officer__username"), approved=True).values("run")
@@ -59,7 +60,8 @@ def _every_column(form: InventoryFilter) -> Iterator[Row]:
     planned: set[tuple[str, Place]] = set()
     listed = set()
     for run in _latest(approved):
-        plan, approval = run.plan.content, f"{run.job}: run {run.pk}, {in_words(run.approved_at)}"
+        plan = run.plan.content
+        approval = f"{run.job}: run {run.pk}, {in_words(run.approved_at)}"
         for treated, table in zip(plan.tables, tables_in_words(plan), strict=True):
             if (run.job_id, run.source_id, table.name) in listed:
                 continue
@@ -74,10 +76,12 @@ def _every_column(form: InventoryFilter) -> Iterator[Row]:
     for inventory in (
         Inventory.objects.filter(form.equal("source", "connection__name")).select_related("connection").iterator(20)
     ):
-        source, advice = inventory.connection.name, Advice(inventory.connection)
+        source = inventory.connection.name
+        advice = Advice(inventory.connection)
         for place in advice.columns:
             if (source, place) not in planned:
-                yield source, *place, label.label if (label := advice.info_type(place)) else "", _NOT_PLANNED, "", ""
+                info_type = advice.info_type(place)
+                yield source, *place, info_type.label if info_type else "", _NOT_PLANNED, "", ""
 
 
 INVENTORY = Report(

@@ -1,4 +1,4 @@
-"""The form on which a run is requested. It is built from the job's parameters, and keeps no state of its own."""
+"""Builds the form on which a job's run is requested, from the job's parameters. It keeps no state of its own."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,7 +33,7 @@ def _connections(role: str) -> list[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class AddedField:
-    """A column that the requester has added."""
+    """This is a column for which the requester is choosing a rule."""
 
     place: Place
     row: editor.Row
@@ -45,7 +45,10 @@ class AddedField:
 
 class JobRequestForm:
     def __init__(self, job: Job, posted: QueryDict | None, saved: dict[str, Any]) -> None:
-        self.job, self._posted, self._saved, self.problems = job, posted, saved, Problems()
+        self.job = job
+        self._posted = posted
+        self._saved = saved
+        self.problems = Problems()
         self._rules_name = job.mask_rules.name if job.mask_rule_parameter else ""
         self._values = {
             name: self._value(name, kind) for name, kind in job.parameters.items() if name != self._rules_name
@@ -62,19 +65,20 @@ class JobRequestForm:
 
     @cached_property
     def _whole_source(self) -> Catalogue | None:
-        if not self.job.parameters or not (
-            self.job.source or self._values.get(parameter_in(self.job.source_parameter) or "")
-        ):
+        has_source = self.job.source or self._values.get(parameter_in(self.job.source_parameter) or "")
+        if not self.job.parameters or not has_source:
             return None
         with collecting(self.problems):
-            identify(source := BoundJob(self.job, self._values).source)
+            source = BoundJob(self.job, self._values).source
+            identify(source)
             return read_catalogue(source, selection([]))
         return None
 
     @cached_property
     def catalogue(self) -> Catalogue | None:
-        """Of the chosen tables. None until they are."""
-        bound, whole = BoundJob(self.job, self._values), self._whole_source
+        """Return the catalogue of the chosen tables, or None until they are chosen."""
+        bound = BoundJob(self.job, self._values)
+        whole = self._whole_source
         if not whole or (self.job.tables and not any(bound.tables)):
             return None
         return whole.model_copy(update={"tables": tuple(t for t in whole.tables if t.name in selection(bound.tables))})
@@ -84,7 +88,8 @@ class JobRequestForm:
         form = forms.Form(prefix="value", initial=self._values)
         tables = [(table.name, table.name) for table in self._whole_source.tables] if self._whole_source else []
         for name, kind in self.job.parameters.items():
-            label, attributes = f"{name.replace('_', ' ').capitalize()}", {"data-refresh": True}
+            label = name.replace("_", " ").capitalize()
+            attributes = {"data-refresh": True}
             about: dict[str, Any] = {"label": label, "required": False, "help_text": f"{kind.label.capitalize()}."}
             if kind == ParameterKind.TABLES:
                 given = self._values[name]
@@ -101,7 +106,10 @@ class JobRequestForm:
         return form
 
     def _unlisted(self, chosen: list[str], listed: list[tuple[str, str]]) -> list[tuple[str, str]]:
-        """What was saved, a pattern, and anything while the source is down, stays chosen. Another source's does not."""
+        """Return the chosen names that stay on offer although they are not listed.
+
+        Saved names and patterns stay, and so does everything while the source is down. Another source's tables do not.
+        """
         keeps_all = self._posted is None or self.problems
         names = (name for name in dict.fromkeys(chosen) if name and (name, name) not in listed)
         return [(name, name) for name in names if keeps_all or set(name) & set("*?[") or self._is_saved_source]
@@ -139,7 +147,7 @@ class JobRequestForm:
 
     @cached_property
     def unlisted_rules(self) -> dict[Place, dict[str, Any]]:
-        """The task's rules for columns that its source does not list under that name. They stay as they are."""
+        """Return the task's rules for columns that its source does not list. Saving leaves them as they are."""
         if not (self._whole_source and self._is_saved_source):
             return {}
         listed = {Place(table.name, c.name) for table in self._whole_source.tables for c in table.stored_columns}
@@ -147,16 +155,16 @@ class JobRequestForm:
 
     @property
     def hidden_inputs(self) -> list[tuple[str, str]]:
-        """Hidden inputs for the rules that cannot be drawn now, so that they come back with their table."""
+        """Return hidden inputs for the rules that cannot be shown now, so that they come back with their table."""
         posted = self._posted
         if posted is None or _AS_SAVED in posted:
             return [(_AS_SAVED, "on")] if self._saved_rules and not self.catalogue else []
-        return [
-            (key, value)
-            for key, values in posted.lists()
-            for value in values
-            if f"technique:{(name := key.partition(':')[2])}" in posted and name not in self._places
-        ]
+        inputs = []
+        for key, values in posted.lists():
+            name = key.partition(":")[2]
+            if f"technique:{name}" in posted and name not in self._places:
+                inputs += [(key, value) for value in values]
+        return inputs
 
     @cached_property
     def _chosen(self) -> dict[Place, dict[str, Any]]:
@@ -164,9 +172,10 @@ class JobRequestForm:
         if posted is None or _AS_SAVED in posted:
             return {place: rule for place, rule in self._saved_rules.items() if str(place) in self._places}
         names = [name.removeprefix("technique:") for name in posted if name.startswith("technique:")]
-        names += (
-            [posted.get("field", "")] if "add" in posted else map(str, self._unruled) if "add_unruled" in posted else []
-        )
+        if "add" in posted:
+            names.append(posted.get("field", ""))
+        elif "add_unruled" in posted:
+            names += map(str, self._unruled)
         return {
             self._places[name]: rule_from(posted, name) if posted.get(f"technique:{name}") else {}
             for name in names
@@ -176,7 +185,8 @@ class JobRequestForm:
     @property
     def fields(self) -> list[AddedField]:
         tables = {table.name: table for table in self.catalogue.tables} if self.catalogue else {}
-        allowed, found = self.job.mask_rules.techniques, []
+        allowed = self.job.mask_rules.techniques
+        found = []
         for place, rule in self._chosen.items():
             if str(place) in self._places:
                 column = next(column for column in tables[place.table].columns if column.name == place.column)
@@ -196,7 +206,7 @@ class JobRequestForm:
         return [name for name, place in self._places.items() if place not in self._chosen and place not in unruled]
 
     def values(self) -> dict[str, Any]:
-        """Refuses where a rule that was asked for would silently be left out."""
+        """Return the parameters' values, or refuse if a rule that was asked for would silently be left out."""
         if self._rules_name and not self.catalogue:
             refuse_if(self.problems)
         refuse_if(

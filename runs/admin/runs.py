@@ -1,3 +1,5 @@
+"""Serves the pages on which runs are listed, reviewed, decided and watched."""
+
 from datetime import timedelta
 from typing import Any
 from uuid import uuid4
@@ -25,10 +27,11 @@ from runs.lifecycle.streams import services as streams
 from runs.models import Copy, Run, State, Stream
 from runs.planning.authorship import conflict_of_interest
 from runs.review.decisions import outcome_in_words, standing_approval_of
-from runs.review.pace import bars_of, pace_of, timeline_of
+from runs.review.pace import pace_of
 from runs.review.page import pipeline_review_of, review_of
 from runs.review.stream import charts_of, lag_of, stall_in_words, stream_facts
 from runs.review.terms import detail_in_lines
+from runs.review.timeline import bars_of, timeline_of
 from runs.workers.sweeper import can_take_work
 
 
@@ -66,7 +69,8 @@ class RunAdmin(ReadOnlyAdmin[Run]):
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
         runs = Run.objects.requested().listed()
-        if (state := request.GET.get("state")) in State.values:
+        state = request.GET.get("state")
+        if state in State.values:
             runs = runs.filter(state=state)
         return self.render(
             request, "admin/runs/run/list.html", title="Runs", page=page_of(request, runs, 50), states=State.choices
@@ -171,7 +175,8 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         return self.change(request, run, form)
 
     def _decide(self, request: HttpRequest, run: Run, *, comment: str, until: Any, plan_digest: str) -> str:
-        actor, choice = actor_of(request), request.POST.get("choice")
+        actor = actor_of(request)
+        choice = request.POST.get("choice")
         if choice == "reject":
             approvals.reject_run(actor=actor, run=run, comment=comment)
             return f"You rejected {run}. {outcome_in_words(run)}"
@@ -188,7 +193,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
 
     def cancel(self, request: HttpRequest, run: Run) -> HttpResponse:
         require(request.user, Permission.CANCEL_RUN)
-        # Asked here, since the page that was clicked may be older than the stream.
+        # The server asks for confirmation, because the page that was clicked may be older than the stream.
         if run.is_following and run.is_under_way and "confirmed" not in request.POST:
             return self.render(
                 request, "admin/runs/run/end_stream.html", title=f"End the stream of {run.name}", run=run

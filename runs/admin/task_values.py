@@ -11,13 +11,13 @@ from governance.errors import Conflict, Refusal, validating
 from governance.models import User
 from governance.web.shortcuts import find
 from governance.web.stale import fingerprint_of, refuse_if_stale
-from runs.jobs.parameters import checked_values
+from runs.jobs.values import checked_values
 from runs.models import Job, Task
 from runs.scheduling.tasks import TaskSpec, save_task
 
 
 def _entries(values: dict[str, Any], path: tuple[str, ...] = ()) -> State:
-    """Each column's rule is an entry, named by its parameter, table and column."""
+    """Flatten the values so that each column's rule is one entry, named by its parameter, table and column."""
     entries: State = {}
     for name, value in values.items():
         if isinstance(value, dict) and len(path) < 2:
@@ -28,6 +28,7 @@ def _entries(values: dict[str, Any], path: tuple[str, ...] = ()) -> State:
 
 
 def values_from(entries: State) -> dict[str, Any]:
+    """Turn flattened entries back into nested values."""
     values: dict[str, Any] = {}
     for entry, value in entries.items():
         *path, name = json.loads(entry)

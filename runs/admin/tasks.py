@@ -1,3 +1,5 @@
+"""Serves the pages on which tasks are edited, run and imported."""
+
 from itertools import islice
 from typing import Any
 from uuid import uuid4
@@ -51,7 +53,8 @@ class ParameterFileForm(forms.Form):
 
 @admin.register(Task)
 class TaskAdmin(ServiceAdmin[Task]):
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = "A task is a job or a pipeline with saved values. It runs at a click, at a call, or on a schedule."
     form = TaskForm
     fields = ["name", "job", "pipeline", "parameters", "cron", "time_zone", "paused", "notify", "mail_success"]
@@ -103,9 +106,8 @@ class TaskAdmin(ServiceAdmin[Task]):
     def run_now(self, request: HttpRequest, task: Task) -> HttpResponse:
         with reporting(request), validating():
             spec = run_requests.RunSpec(idempotency_key=request.POST.get("idempotency_key", ""))
-            return redirect(
-                url_of(run_requests.request_run(actor=actor_of(request), job=task.work, spec=spec, task=task))
-            )
+            run = run_requests.request_run(actor=actor_of(request), job=task.work, spec=spec, task=task)
+            return redirect(url_of(run))
         return redirect(url_of(task))
 
     def import_file(self, request: HttpRequest) -> HttpResponse:

@@ -1,3 +1,5 @@
+"""Serves the pages of webhooks and their deliveries."""
+
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -40,21 +42,20 @@ class WebhookForm(forms.ModelForm[Webhook]):
 
 @admin.register(Webhook)
 class WebhookAdmin(ServiceAdmin[Webhook]):
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = "A webhook is told when a run needs approval, is decided or ends. People are told by e-mail."
     form = WebhookForm
     readonly_fields = ["host"]
     list_display = ["name", "host", "format"]
 
     def get_fields(self, request: HttpRequest, obj: Webhook | None = None) -> list[Any]:
-        return [
-            "name",
-            *["host"] * bool(obj),
-            *["url", "secret"] * self.has_add_permission(request),
-            "format",
-            "events",
-            "jobs",
-        ]
+        fields = ["name"]
+        if obj:
+            fields.append("host")
+        if self.has_add_permission(request):
+            fields += ["url", "secret"]
+        return [*fields, "format", "events", "jobs"]
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -71,9 +72,8 @@ class WebhookAdmin(ServiceAdmin[Webhook]):
         return webhooks.addresses_fetched(actor_of(request), [entry])
 
     def save(self, actor: User, values: dict[str, Any]) -> Webhook:
-        return webhooks.save_webhook(actor=actor, spec=webhooks.WebhookSpec(**{n: v for n, v in values.items() if v}))[
-            0
-        ]
+        spec = webhooks.WebhookSpec(**{name: value for name, value in values.items() if value})
+        return webhooks.save_webhook(actor=actor, spec=spec)[0]
 
     def unshown(self, instance: Webhook) -> dict[str, Any]:
         return {"url": instance.sealed_url, "secret": instance.sealed_secret}

@@ -1,1 +1,1 @@
-"""Jobs, runs and what comes of them, over REST."""
+"""Serves jobs, runs and what comes of them over REST."""

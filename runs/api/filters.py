@@ -1,3 +1,5 @@
+"""Defines the query parameters by which the API's lists are filtered."""
+
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -11,16 +13,21 @@ def _name_of(relation: str, field: str = "name") -> filters.CharFilter:
 
 
 class JobFilter(filters.FilterSet):
-    source, target, ruleset = map(_name_of, ("source", "target", "ruleset"))
+    source = _name_of("source")
+    target = _name_of("target")
+    ruleset = _name_of("ruleset")
 
 
 class RunFilter(filters.FilterSet):
-    job, source, target = map(_name_of, ("job", "source", "target"))
+    job = _name_of("job")
+    source = _name_of("source")
+    target = _name_of("target")
     task = filters.CharFilter(method="by_task")
     pipeline = _name_of("pipeline")
     requested_by = _name_of("requested_by", "username")
     state = filters.MultipleChoiceFilter(choices=State.choices, distinct=False)
-    plan_digest, ticket = filters.CharFilter("plan_id"), filters.CharFilter()
+    plan_digest = filters.CharFilter("plan_id")
+    ticket = filters.CharFilter()
     requested = filters.IsoDateTimeFromToRangeFilter("requested_at")
 
     def by_task(self, runs: QuerySet[Any], name: str, task: str) -> QuerySet[Any]:
@@ -32,11 +39,14 @@ class PlanFilter(filters.FilterSet):
 
 
 class DecisionFilter(filters.FilterSet):
-    run, approved, officer = filters.NumberFilter("run_id"), filters.BooleanFilter(), _name_of("officer", "username")
+    run = filters.NumberFilter("run_id")
+    approved = filters.BooleanFilter()
+    officer = _name_of("officer", "username")
 
 
 class StandingApprovalFilter(filters.FilterSet):
-    job, source = map(_name_of, ("run__job", "run__source"))
+    job = _name_of("run__job")
+    source = _name_of("run__source")
     in_force = filters.BooleanFilter(method="by_force")
 
     def by_force(self, approvals: StandingQuerySet, name: str, wanted: bool) -> QuerySet[Any]:
@@ -44,7 +54,9 @@ class StandingApprovalFilter(filters.FilterSet):
 
 
 class CopyFilter(filters.FilterSet):
-    job, source, target = map(_name_of, ("run__job", "run__source", "run__target"))
+    job = _name_of("run__job")
+    source = _name_of("run__source")
+    target = _name_of("run__target")
     status = filters.ChoiceFilter(choices=list(Copy.STATUSES.items()), method="by_status")
 
     def by_status(self, copies: CopyQuerySet, name: str, status: str) -> QuerySet[Any]:

@@ -1,3 +1,5 @@
+"""Says how the API shows jobs, runs, plans, approvals and copies."""
+
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -55,14 +57,20 @@ class StepSerializer(serializers.ModelSerializer[Run]):
 
 
 class PaceSerializer(serializers.Serializer[Pace]):
-    rows, expected = serializers.IntegerField(), serializers.IntegerField()
-    per_second, seconds_left = serializers.IntegerField(allow_null=True), serializers.IntegerField(allow_null=True)
+    rows = serializers.IntegerField()
+    expected = serializers.IntegerField()
+    per_second = serializers.IntegerField(allow_null=True)
+    seconds_left = serializers.IntegerField(allow_null=True)
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
-    job, pipeline, requested_by = _named(allow_null=True), _named(allow_null=True), _named("username")
-    steps, stream = serializers.SerializerMethodField(), serializers.SerializerMethodField()
-    tables, checks = serializers.SerializerMethodField(), serializers.SerializerMethodField()
+    job = _named(allow_null=True)
+    pipeline = _named(allow_null=True)
+    requested_by = _named("username")
+    steps = serializers.SerializerMethodField()
+    stream = serializers.SerializerMethodField()
+    tables = serializers.SerializerMethodField()
+    checks = serializers.SerializerMethodField()
     plan_digest = serializers.CharField(source="plan_id")
     task = serializers.CharField(source="task_name", allow_null=True)
     cancelled_by = _named("username", allow_null=True)
@@ -74,30 +82,37 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = [
-            *["id", "job", "state", "stage", "plan_digest", "error", "warnings", "ticket", "requested_by", "authors"],
-            *[
-                "pipeline",
-                "parent",
-                "steps",
-                "stream",
-                "task",
-                "is_scheduled",
-                "retries",
-                "retry_at",
-                "progress",
-                "officers_needed",
-                "standing_approval",
-                "baseline",
-                "refused",
-                "cancelled_by",
-                "cancellation_comment",
-                "requested_at",
-                "approved_at",
-                "started_at",
-                "ended_at",
-                "tables",
-                "checks",
-            ],
+            "id",
+            "job",
+            "state",
+            "stage",
+            "plan_digest",
+            "error",
+            "warnings",
+            "ticket",
+            "requested_by",
+            "authors",
+            "pipeline",
+            "parent",
+            "steps",
+            "stream",
+            "task",
+            "is_scheduled",
+            "retries",
+            "retry_at",
+            "progress",
+            "officers_needed",
+            "standing_approval",
+            "baseline",
+            "refused",
+            "cancelled_by",
+            "cancellation_comment",
+            "requested_at",
+            "approved_at",
+            "started_at",
+            "ended_at",
+            "tables",
+            "checks",
         ]
 
     @extend_schema_field(PaceSerializer)

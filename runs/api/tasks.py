@@ -1,3 +1,5 @@
+"""Serves tasks and webhooks over REST."""
+
 from typing import Any
 
 from drf_spectacular.types import OpenApiTypes
@@ -11,7 +13,7 @@ from governance.errors import validating
 from governance.roles import Permission
 from governance.web.resources import EditableResource, Message, body_of
 from governance.web.shortcuts import actor_of
-from runs.api.resources import Requestable
+from runs.api.jobs import Requestable
 from runs.models import Task, Webhook, Work
 from runs.notifications import outbox, webhooks
 from runs.scheduling import tasks
@@ -19,7 +21,8 @@ from runs.scheduling.obstacles import obstacles_of, with_work
 
 
 class TaskSerializer(serializers.ModelSerializer[Task]):
-    job, pipeline = serializers.CharField(allow_null=True), serializers.CharField(allow_null=True)
+    job = serializers.CharField(allow_null=True)
+    pipeline = serializers.CharField(allow_null=True)
     owner = serializers.CharField(source="owner.username")
     problems = serializers.SerializerMethodField(help_text="Why its run at `due_at` will be refused, if it will.")
 
@@ -50,11 +53,12 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
 
 
 class Tasks(Requestable[Task]):
-    """A job with saved values, and perhaps a schedule."""
+    """A task is a job with saved values, and perhaps a schedule."""
 
     queryset = with_work(Task.objects.all()).prefetch_related("notify")
     serializer_class = TaskSerializer
-    spec, save = tasks.TaskSpec, tasks.save_task
+    spec = tasks.TaskSpec
+    save = tasks.save_task
 
     def job_and_task(self) -> tuple[Work, Task | None]:
         task = self.get_object()
@@ -67,7 +71,7 @@ class Tasks(Requestable[Task]):
     @extend_schema(responses=OpenApiTypes.OBJECT)
     @action(detail=True)
     def firings(self, request: Request, name: str) -> Response:
-        """Each time that its schedule was due, newest first, with what came of it."""
+        """Lists each time that the task's schedule was due, newest first, with what came of it."""
         firings: Any = self.get_object().firings.values("due_at", "outcome", "run", "problems")
         return self.get_paginated_response(self.paginate_queryset(firings))
 
@@ -92,11 +96,14 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
 
 
 class Webhooks(EditableResource[Webhook]):
-    """Its address and secret are never shown."""
+    """A webhook's address and secret are never shown."""
 
-    queryset, serializer_class = Webhook.objects.all(), WebhookSerializer
-    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    spec, save = webhooks.WebhookSpec, webhooks.save_webhook
+    queryset = Webhook.objects.all()
+    serializer_class = WebhookSerializer
+    read = Permission.VIEW_SETUP
+    write = Permission.EDIT_SETUP
+    spec = webhooks.WebhookSpec
+    save = webhooks.save_webhook
 
     def create(self, request: Request) -> Response:
         spec = body_of(request, webhooks.WebhookSpec)

@@ -1,1 +1,1 @@
-"""The signed record of a run."""
+"""Makes, exports and verifies the signed record of a run."""

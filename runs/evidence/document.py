@@ -1,4 +1,4 @@
-"""The evidence pack as a document. It shows nothing that the signed pack lacks."""
+"""Lays out an evidence pack as a document, which shows nothing that the signed pack lacks."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,3 +1,5 @@
+"""Exports a run's evidence as JSON or PDF, and verifies an exported file."""
+
 import json
 
 from governance.audit.chain import record
@@ -15,7 +17,8 @@ def export_evidence(*, actor: User, run: Run, file_format: str) -> Export:
     require(actor, Permission.VIEW_RUNS)
     if file_format not in ("json", "pdf"):
         raise Refusal("The format must be json or pdf.")
-    pack, name = pack_of(run), f"evidence-run-{run.pk}.{file_format}"
+    pack = pack_of(run)
+    name = f"evidence-run-{run.pk}.{file_format}"
     record("evidence.exported", actor=actor, subject=run, format=file_format)
     if file_format == "json":
         return Export(name, [json.dumps(pack, indent=1, ensure_ascii=False)])
@@ -26,7 +29,7 @@ def export_evidence(*, actor: User, run: Run, file_format: str) -> Export:
 
 
 def verify_file(content: bytes, public_key: str) -> None:
-    """An evidence pack in either format, or a report's PDF."""
+    """Refuse the file unless this key signed it. It may be an evidence pack in either format, or a report's PDF."""
     if content.startswith(b"%PDF"):
         from governance.reports.pdf import is_signed_pdf
 

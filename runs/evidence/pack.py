@@ -43,7 +43,8 @@ def _sealed(run: Run, ending: AuditEvent) -> str:
         }
         for d in run.deciding_run.decisions.select_related("officer")
     ]
-    sealed = {
+    covering = {"id": standing.pk, "run": standing.run_id, "until": _time(standing.until)} if standing else None
+    sealed: Pack = {
         "evidence": FORMAT,
         "software": f"maskgov {settings.MASKGOV_VERSION}",
         "run": run.pk,
@@ -53,9 +54,7 @@ def _sealed(run: Run, ending: AuditEvent) -> str:
         "requested_by": run.requested_by.username,
         "authors": run.notes.authors,
         "decisions": decisions,
-        "standing_approval": {"id": standing.pk, "run": standing.run_id, "until": _time(standing.until)}
-        if standing
-        else None,
+        "standing_approval": covering,
         "cancelled_by": run.cancelled_by.username if run.cancelled_by else None,
         "cancellation_comment": run.whole.cancellation_comment,
         "times": {name: _time(getattr(run, f"{name}_at")) for name in ("requested", "approved", "started", "ended")},
@@ -63,19 +62,17 @@ def _sealed(run: Run, ending: AuditEvent) -> str:
         "checks": run.checks,
         "problems": run.problems,
         "warnings": run.notes.warnings,
-        **({"part_of": run.parent_id} if run.parent_id else {}),
-        **(
-            {"stream": {**facts, "as_of": _time(timezone.now())}}
-            if run.is_following and (facts := stream_facts(run))
-            else {}
-        ),
         "audit_event": {"sequence": ending.sequence, "mac": ending.mac},
     }
+    if run.parent_id:
+        sealed["part_of"] = run.parent_id
+    if run.is_following and (facts := stream_facts(run)):
+        sealed["stream"] = {**facts, "as_of": _time(timezone.now())}
     return canonical_json(signatures.signed(sealed))
 
 
 def _later_runs(run: Run, decisions: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """Say what the days that its officers chose came to. A revocation may be later than the seal."""
+    """Return the standing approval that the run's officers gave, as it is now. It may be revoked after the seal."""
     standing = standing_approval_of(run)
     ends = [decision["until"] for decision in decisions]
     if not standing or not ends or not all(ends):
@@ -89,7 +86,10 @@ def _later_runs(run: Run, decisions: list[dict[str, Any]]) -> dict[str, Any] | N
 
 
 def pack_of(run: Run) -> Pack:
-    """The plan is stored once for all its runs, so it is added here and the whole signed again."""
+    """Return the run's signed evidence pack.
+
+    The plan is stored once for all its runs, so it is added here and the whole is signed again.
+    """
     if evidence := Evidence.objects.filter(run=run).first():
         sealed = json.loads(evidence.text)
     elif run.is_following:
@@ -98,10 +98,8 @@ def pack_of(run: Run) -> Pack:
         sealed = json.loads(_sealed(run, events.latest("sequence")))
     else:
         raise Conflict("A run has evidence once it has ended, or follows changes.")
-    if not signatures.is_signed_by(signatures.public_key(), sealed) or (sealed["run"], sealed["plan_digest"]) != (
-        run.pk,
-        run.plan_id,
-    ):
+    is_signed = signatures.is_signed_by(signatures.public_key(), sealed)
+    if not is_signed or sealed["run"] != run.pk or sealed["plan_digest"] != run.plan_id:
         raise Refusal("The stored evidence does not match its signature: it was changed in maskgov's database.")
     del sealed["signature"]
     sealed["later_runs"] = _later_runs(run, sealed["decisions"])

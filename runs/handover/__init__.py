@@ -1,1 +1,1 @@
-"""What a job and its plan say when a Delphix engine does the masking."""
+"""Describes, for a job and its plan, the handover of masking to a Delphix engine."""

@@ -1,4 +1,4 @@
-"""What a plan asks of the engine for each column. None of maskgov's techniques runs, so the plan names none."""
+"""Says what a plan expects a Delphix engine to do with each column. None of maskgov's techniques runs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -59,9 +59,12 @@ def _handed_over(how: Treatment) -> Treatment:
         return kept(how)
     declared = how.declaration
     is_partial = declared.finds or any(not step.masks for step in how.walk()) or declared.has_parts
-    expectation = (
-        Expectation.REMOVE if declared.gives_null else Expectation.CHANGE_PARTS if is_partial else Expectation.CHANGE
-    )
+    if declared.gives_null:
+        expectation = Expectation.REMOVE
+    elif is_partial:
+        expectation = Expectation.CHANGE_PARTS
+    else:
+        expectation = Expectation.CHANGE
     return EngineTreatment(**dict(kept(how)) | {"technique": BY_ENGINE, "options": {"must": expectation.value}})
 
 
@@ -71,6 +74,7 @@ def kept(how: Treatment) -> Treatment:
 
 
 def handed_over(tables: Iterable[TreatedTable]) -> list[TreatedTable]:
+    """Return the tables with each masking technique replaced by what is expected of the engine."""
     return [
         treated.model_copy(update={"treatments": {name: _handed_over(how) for name, how in treated.treatments.items()}})
         for treated in tables
@@ -82,7 +86,7 @@ def all_kept(treated: TreatedTable) -> TreatedTable:
 
 
 def with_engine_treatments(treated: TreatedTable) -> TreatedTable:
-    """As read from a stored plan, these are plain treatments that name no known technique."""
+    """Restore the class of the engine's treatments, which a stored plan gives back as plain ones."""
     own = {
         name: EngineTreatment(**{field: getattr(how, field) for field in Treatment.model_fields})
         for name, how in treated.treatments.items()

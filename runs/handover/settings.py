@@ -1,4 +1,4 @@
-"""A job's `delphix` mapping: the template's parameters, and what it keeps in linked services."""
+"""Defines a job's `delphix` mapping: the parameters of Data Factory's template, and its linked services."""
 
 import re
 from typing import Any
@@ -16,7 +16,10 @@ _MOST_JOBS = 200
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True):
-    """Each in its one spelling. All have defaults, so that a job's can be checked before its parameters are given."""
+    """Holds each setting in its canonical form.
+
+    All have defaults, so that a job's fixed settings can be checked before its parameters are given.
+    """
 
     MaskingEngineIP: str = Field(default="", max_length=300)
     VaultURLForUsername: str = ""
@@ -35,7 +38,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     @field_validator("MaskingEngineIP")
     @classmethod
     def _address(cls, given: str) -> str:
-        if not (found := _ADDRESS.fullmatch(given.lower())) or int(found[3] or 1) not in range(1, 2**16):
+        found = _ADDRESS.fullmatch(given.lower())
+        if not found or int(found[3] or 1) not in range(1, 2**16):
             raise ValueError("it must be a host with any port, as in 10.0.0.4:8443. For plain HTTP, start with http://")
         scheme = found[1] or "https"
         return f"{scheme}://{found[2]}:{int(found[3] or (443 if scheme == 'https' else 80))}"
@@ -51,13 +55,14 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     @field_validator("FileShareRootFolder", "ContainerRootFolder")
     @classmethod
     def _folder(cls, given: str) -> str:
-        if (folder := given.replace("\\", "/").strip("/")) and not is_visible(folder):
+        folder = given.replace("\\", "/").strip("/")
+        if folder and not is_visible(folder):
             raise ValueError("it must be a folder inside its connection, and not a hidden one")
         return folder
 
     @property
     def server(self) -> str:
-        """Who is sent the secrets."""
+        """Return the host and port to which the secrets are sent."""
         return self.MaskingEngineIP.partition("://")[2]
 
     @property

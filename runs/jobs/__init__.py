@@ -1,1 +1,1 @@
-"""Changes to jobs and pipelines, and the values of their parameters."""
+"""Saves and deletes jobs and pipelines, and binds values to their parameters."""

@@ -1,4 +1,4 @@
-"""The engine's user name and password go only to a host that they are tied to."""
+"""Sees that a Delphix engine's user name and password go only to a host that they are tied to."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,6 +26,7 @@ def missing_ties(settings: Settings) -> Iterator[str]:
 
 
 def wanted_tie(job: Job) -> WantedTie | None:
+    """Return the tie that an officer must approve before the job can log in to its engine, if there is one."""
     if job.delphix and not any(parameter_in(job.delphix[name]) for name in _TIED):
         with suppress(Refusal):  # the operator no longer lists the vault, and a request says so
             settings = settings_of({name: job.delphix[name] for name in _TIED})

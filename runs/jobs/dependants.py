@@ -1,4 +1,4 @@
-"""What names a dictionary, a template, a connection, a job or a pipeline, and so keeps it from being deleted."""
+"""Finds what names a dictionary, template, connection, job or pipeline, and so keeps it from being deleted."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,87 +1,33 @@
-"""A job with a value for each of its parameters."""
+"""Binds a value to each of a job's parameters."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from glob import escape
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
-
 from connections.catalogue import Catalogue
 from connections.models import Connection, Side
 from connections.names import Names
-from connections.services import Name, named_connection
+from connections.services import named_connection
 from connections.stores.loading import Follow, Load, Loading
-from governance.errors import Problems, collecting, listing, refuse_if, validating
 from rules.references import Reference
-from rules.rule import EMPTY, Rule, WrittenTable
-from rules.rulesets.lookups import missing_in
-from rules.rulesets.services import checked_table
+from rules.rule import EMPTY, WrittenTable
 from runs.handover.data_factory import settings_of
 from runs.handover.settings import Settings
-from runs.models import Job, Work
-from runs.models.jobs import ParameterKind, parameter_in
+from runs.models import Job
+from runs.models.jobs import parameter_in
 
 Tables = dict[str, WrittenTable]
 Value = TypeVar("Value")
-_SIDES = {ParameterKind.SOURCE: Side.SOURCE, ParameterKind.TARGET: Side.TARGET, ParameterKind.STORAGE: Side.STORAGE}
-
-
-def checked_values(work: Work, given: Mapping[str, Any], *, are_all: bool = True) -> dict[str, Any]:
-    """In their one spelling, so that equal requests get one digest."""
-    kinds, values = work.parameters, {}
-    given = {name.lstrip("$"): value for name, value in given.items()}
-    has = f"It has {listing(kinds, 20)}." if kinds else "It has none."
-    what = work._meta.verbose_name
-    problems = Problems(f"The {what} has no parameter named {name[:100]}. {has}" for name in given if name not in kinds)
-    for name, kind in kinds.items():
-        if name not in given and not are_all:
-            continue
-        if given.get(name) in (None, "", []):
-            problems.append(
-                f"The parameter {name} is missing. Give {kind.label}{', or {}' * (kind == kind.MASK_RULES)}."
-            )
-            continue
-        with collecting(problems, f"Parameter {name}"), validating():
-            values[name] = _checked(work, kind, given[name])
-    refuse_if(problems)
-    return values
-
-
-def _checked(work: Work, kind: ParameterKind, value: Any) -> Any:
-    if kind == ParameterKind.MASK_RULES:
-        return _checked_rules(work, TypeAdapter(dict[Name, Any]).validate_python(value))
-    if kind == ParameterKind.SETTING:  # checked with the others, when the plan is made
-        return value.strip() if isinstance(value, str) else json.dumps(value, default=str)
-    if kind == ParameterKind.TABLES and isinstance(value, list):
-        names = sorted(set(TypeAdapter(list[Name]).validate_python(value)))
-        return names if names[1:] else names[0]
-    name = TypeAdapter(Name).validate_python(value[0] if isinstance(value, list) and len(value) == 1 else value)
-    return named_connection(name.strip(), _SIDES[kind]).name if kind in _SIDES else name
-
-
-def _checked_rules(work: Work, written: dict[str, Any]) -> Tables:
-    problems = Problems()
-    tables = {name: rules for name, given in written.items() if (rules := checked_table(name, given, problems))}
-    allowed = work.mask_rules.techniques if isinstance(work, Job) else []
-    for table, rules in tables.items() if allowed else ():
-        for column, rule in () if rules == EMPTY else rules.items():
-            if others := sorted({step.technique for step in Rule.parse(rule).walk()} - set(allowed)):
-                problems.append(
-                    f"{table}.{column}: this job does not allow {listing(others)}. Use {listing(allowed, 40)}."
-                )
-    if isinstance(work, Job):
-        problems += missing_in(tables, has_dictionary_connection=bool(work.dictionary_connection))
-    refuse_if(problems)
-    return tables
 
 
 def overlay_rules(base: Mapping[str, WrittenTable], extra: Mapping[str, WrittenTable], *, ignore_case: bool) -> Tables:
-    """Column by column."""
-    tables, names = dict(base), Names(base, ignore_case=ignore_case)
+    """Return the rules of `base`, with those of `extra` replacing them column by column."""
+    tables = dict(base)
+    names = Names(base, ignore_case=ignore_case)
     for written, rules in extra.items():
-        under = tables.get(name := names.find(written) or written, {})
+        name = names.find(written) or written
+        under = tables.get(name, {})
         if rules == EMPTY or under == EMPTY:
             tables[name] = rules
         else:
@@ -92,14 +38,17 @@ def overlay_rules(base: Mapping[str, WrittenTable], extra: Mapping[str, WrittenT
 
 @dataclass(frozen=True)
 class BoundJob:
+    """A bound job has a value for each parameter. Its properties give the job's settings with those values."""
+
     job: Job
     values: dict[str, Any]
-    """It may lack some while a form is being filled in."""
+    """Some values may be missing while a request form is being filled in."""
     fetched: dict[str, str] = field(default_factory=dict)
-    """The tables that QueryToFetchTables returned, each with its file."""
+    """QueryToFetchTables returned these tables, each of which has its file here."""
 
     def _given(self, written: str) -> Any:
-        return self.values.get(name, "") if (name := parameter_in(written)) else written
+        name = parameter_in(written)
+        return self.values.get(name, "") if name else written
 
     @property
     def source(self) -> Connection:
@@ -143,7 +92,8 @@ class BoundJob:
         return self.job.ruleset.written_references if self.job.ruleset else []
 
     def loading(self, catalogue: Catalogue, empty_tables: Iterable[str], problems: list[str]) -> Loading:
-        job, tables = self.job, {table.name: table for table in catalogue.tables}
+        job = self.job
+        tables = {table.name: table for table in catalogue.tables}
         names = Names(tables, ignore_case=catalogue.ignores_case)
 
         def by_table(field: str, written: Mapping[str, Value]) -> dict[str, Value]:
@@ -158,15 +108,18 @@ class BoundJob:
             return {found: value for name, value in given.items() if (found := names.find(name))}
 
         def column_of(field: str, table: str, written: str) -> str:
-            found = Names((c.name for c in tables[table].stored_columns), ignore_case=catalogue.ignores_case).find(
-                written
+            columns = Names(
+                (column.name for column in tables[table].stored_columns), ignore_case=catalogue.ignores_case
             )
-            problems.extend([] if found else [f"{field} names {table}.{written}, which the source lacks. Correct it."])
+            found = columns.find(written)
+            if not found:
+                problems.append(f"{field} names {table}.{written}, which the source lacks. Correct it.")
             return found or written
 
         match_on = job.match_on if isinstance(job.match_on, dict) else dict.fromkeys(tables, job.match_on)
         delphix = self.delphix
-        if "." in (schema := self._given(job.target_schema) or (delphix.TargetSchemaName if delphix else "")):
+        schema = self._given(job.target_schema) or (delphix.TargetSchemaName if delphix else "")
+        if "." in schema:
             problems.append("The target's schema may not have a dot in its name.")
         return Loading(
             load=Load(job.load),

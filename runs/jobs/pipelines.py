@@ -1,4 +1,4 @@
-"""Changes to pipelines."""
+"""Saves and deletes pipelines."""
 
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from governance.errors import Problems, Refusal, collecting, refuse_if
 from governance.models import User
 from governance.roles import Permission, require
 from masking.options import NO_NUL
-from runs.jobs.parameters import checked_values
+from runs.jobs.values import checked_values
 from runs.models import Job, Pipeline, Step
 
 MOST_JOBS = 50
@@ -49,7 +49,8 @@ def save_pipeline(*, actor: User, spec: PipelineSpec) -> tuple[Pipeline, bool]:
                 raise Refusal("It is listed twice with the same values. Remove one.")
             steps.append(step)
     refuse_if(problems)
-    pipeline.purpose, pipeline.in_turn = spec.purpose.replace("\r\n", "\n").strip(), spec.in_turn
+    pipeline.purpose = spec.purpose.replace("\r\n", "\n").strip()
+    pipeline.in_turn = spec.in_turn
     pipeline.save()
     pipeline.steps.all().delete()
     Step.objects.bulk_create(steps)

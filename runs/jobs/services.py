@@ -1,4 +1,4 @@
-"""Changes to jobs."""
+"""Saves and deletes jobs."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -29,7 +29,7 @@ _Columns = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinst
 
 
 def _as_follow(given: object) -> object:
-    """True stands for the default settings. YAML's true arrives as text."""
+    """Read a job's `follow`, where true stands for the default settings. YAML's true arrives as text."""
     if given is None or isinstance(given, dict | Follow):
         return given
     try:
@@ -101,12 +101,10 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
         check_key_name(spec.key)
     may_be_masked = job.source and is_trail(job.source.url)
     job.ruleset = Ruleset.objects.filter(name=spec.ruleset).first()
-    if not job.ruleset and (spec.ruleset or not (spec.mask_rules or may_be_masked)):
-        problems.append(
-            f"There is no ruleset {spec.ruleset}. Add it, or correct the name."
-            if spec.ruleset
-            else "A job needs a ruleset, mask_rules, or both."
-        )
+    if spec.ruleset and not job.ruleset:
+        problems.append(f"There is no ruleset {spec.ruleset}. Add it, or correct the name.")
+    elif not (job.ruleset or spec.mask_rules or may_be_masked):
+        problems.append("A job needs a ruleset, mask_rules, or both.")
     if spec.match_on and not (spec.load.matches_rows or spec.follow):
         problems.append(f"match_on has no use with {spec.load}. Load with upsert or update, or remove it.")
     if spec.follow and spec.load.keeps_rows:
@@ -118,7 +116,8 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
     for name in PLAIN_FIELDS:
         value = getattr(spec, name)
         setattr(job, name, value.replace("\r\n", "\n").strip() if isinstance(value, str) else value)
-    job.load, job.key = spec.load.value, spec.key
+    job.load = spec.load.value
+    job.key = spec.key
     job.save()
     MaskRuleParameter.objects.filter(job=job).delete()
     if rules := spec.mask_rules:
@@ -135,12 +134,14 @@ def _checked_delphix(spec: JobSpec) -> dict[str, Any]:
     fixed = settings_of({name: value for name, value in written.items() if not parameter_in(value)})
     for name in filter(None, (getattr(fixed, name) for name in CONNECTIONS)):
         named_connection(name, Side.STORAGE)
-    clashes = {
-        "An engine masks whole files, so changes cannot be followed. Remove follow.": spec.follow,
-        "Give QueryToFetchTables or tables, not both.": spec.tables and "QueryToFetchTables" in written,
-        "Give TargetSchemaName or target_schema, not both.": spec.target_schema and "TargetSchemaName" in written,
-    }
-    refuse_if(problem for problem, applies in clashes.items() if applies)
+    problems = []
+    if spec.follow:
+        problems.append("An engine masks whole files, so changes cannot be followed. Remove follow.")
+    if spec.tables and "QueryToFetchTables" in written:
+        problems.append("Give QueryToFetchTables or tables, not both.")
+    if spec.target_schema and "TargetSchemaName" in written:
+        problems.append("Give TargetSchemaName or target_schema, not both.")
+    refuse_if(problems)
     return written | fixed.model_dump(mode="json", exclude_unset=True)
 
 

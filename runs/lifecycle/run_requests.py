@@ -9,7 +9,7 @@ from governance.errors import Conflict, Refusal, validating
 from governance.models import User
 from governance.roles import Permission, require
 from masking.options import NO_NUL
-from runs.jobs.parameters import checked_values
+from runs.jobs.values import checked_values
 from runs.lifecycle.approvals import apply_standing_approval, officers_needed, why_outdated
 from runs.lifecycle.comments import checked_comment
 from runs.lifecycle.precedents import note_precedents

@@ -1,10 +1,12 @@
+"""Defines the chunks into which a running copy is divided."""
+
 from django.db import models
 
 from runs.models.runs import Run
 
 
 class Chunk(models.Model):
-    """A part of a running copy that one reader does in one go. It lasts only as long as that try of its run."""
+    """A chunk is a part of a running copy that one reader does in one go. It lasts only for that try of its run."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="chunks")
     number = models.PositiveIntegerField()

@@ -1,3 +1,5 @@
+"""Defines the register of copies."""
+
 from typing import Any
 
 from django.db import models
@@ -26,7 +28,7 @@ class CopyQuerySet(models.QuerySet["Copy"]):
 
 
 class Copy(models.Model):
-    """An entry in the register of copies: what one successful run left in its target."""
+    """A copy is an entry in the register, and records what one successful run left in its target."""
 
     STATUSES = {"kept": "Still kept", "overdue": "Overdue", "replaced": "Replaced", "destroyed": "Destroyed"}
 
@@ -59,8 +61,10 @@ class Copy(models.Model):
 
     @property
     def status(self) -> str:
-        if self.destroyed_at or self.replaced_by_id:
-            return "destroyed" if self.destroyed_at else "replaced"
+        if self.destroyed_at:
+            return "destroyed"
+        if self.replaced_by_id:
+            return "replaced"
         return "overdue" if self.due_at and self.due_at <= timezone.now() else "kept"
 
     @property

@@ -1,10 +1,12 @@
+"""Defines the record of a run's handover to a Delphix engine."""
+
 from django.db import models
 
 from runs.models.runs import Run
 
 
 class Handover(models.Model):
-    """What a run has put on a share and started on a Delphix engine. Each is recorded before it is done."""
+    """A handover records what a run puts on a share and starts on a Delphix engine, each before it is done."""
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="handover")
     folder = models.TextField(help_text="The identity of the share's Target.")

@@ -1,3 +1,5 @@
+"""Defines jobs and their parameters."""
+
 import re
 from typing import Any
 
@@ -27,11 +29,13 @@ PLAIN_FIELDS = [
 
 
 def parameter_in(value: object) -> str | None:
-    return found[1] if isinstance(value, str) and (found := re.fullmatch(PARAMETER, value)) else None
+    """Return the parameter's name if the value is written as `$name`."""
+    found = re.fullmatch(PARAMETER, value) if isinstance(value, str) else None
+    return found[1] if found else None
 
 
 class ParameterKind(models.TextChoices):
-    """What a parameter stands for."""
+    """A parameter's kind says what its value stands for."""
 
     SOURCE = "source", "a source"
     TARGET = "target", "a target"
@@ -99,7 +103,7 @@ class Job(models.Model):
 
     @property
     def parameters(self) -> dict[str, ParameterKind]:
-        """A name that stands for tables and for a single one is a single one."""
+        """Return each parameter's kind. One that is used both for tables and for a single table takes a single one."""
         return dict(self.parameter_uses())
 
     def parameter_uses(self) -> list[tuple[str, ParameterKind]]:
@@ -133,12 +137,14 @@ class Job(models.Model):
             "mask_rules": rules and rules.as_policy(),
             **{name: getattr(self, name) for name in PLAIN_FIELDS},
         }
-        following = {} if self.follow is None else {"follow": self.follow}
-        return {name: value for name, value in policy.items() if value} | following
+        policy = {name: value for name, value in policy.items() if value}
+        if self.follow is not None:
+            policy["follow"] = self.follow
+        return policy
 
 
 class MaskRuleParameter(models.Model):
-    """Lets whoever requests a run choose columns and their techniques, which are laid over the job's ruleset."""
+    """This parameter lets a requester choose columns and techniques, which override the job's ruleset."""
 
     job = models.OneToOneField(Job, models.CASCADE, related_name="mask_rules")
     name = models.CharField(max_length=60)

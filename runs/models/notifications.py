@@ -1,3 +1,5 @@
+"""Defines webhooks, and the messages that are sent to them and to people."""
+
 from typing import Any
 
 from django.db import models
@@ -26,7 +28,7 @@ class Format(models.TextChoices):
 
 
 class Webhook(models.Model):
-    """Its address is sealed too: Slack's and Teams' are secrets."""
+    """A webhook's address is encrypted like its secret, because Slack's and Teams' addresses are secrets."""
 
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     host = models.CharField(max_length=300, editable=False)
@@ -43,19 +45,18 @@ class Webhook(models.Model):
         return self.name
 
     def subscribes_to(self, event: Event, names: set[str]) -> bool:
-        """`names` are the jobs and the pipeline that the event concerns."""
+        """Return whether the webhook wants this event, which concerns the jobs and the pipeline in `names`."""
         return (not self.events or event in self.events) and (not self.jobs or not names.isdisjoint(self.jobs))
 
     def as_policy(self) -> dict[str, Any]:
-        references = {
-            name: value for name in ("url", "secret") if is_reference(value := getattr(self, f"sealed_{name}"))
-        }
+        stored = {"url": self.sealed_url, "secret": self.sealed_secret}
+        references = {name: value for name, value in stored.items() if is_reference(value)}
         chosen = {name: value for name in ("events", "jobs") if (value := getattr(self, name))}
         return {"name": self.name, **references, "format": self.format, **chosen}
 
 
 class Delivery(models.Model):
-    """One message to one person or webhook. It is stored with the change that it tells of, and sent afterwards."""
+    """A delivery is one message to one person or webhook. It is stored with its cause, and sent afterwards."""
 
     key = models.CharField(max_length=200, unique=True, help_text="The same news reaches nobody twice.")
     message = models.JSONField()

@@ -1,3 +1,5 @@
+"""Defines pipelines and their steps."""
+
 from typing import Any
 
 from django.db import models
@@ -21,7 +23,7 @@ class Pipeline(models.Model):
 
     @property
     def parameters(self) -> dict[str, ParameterKind]:
-        """Those of its jobs that it gives no value. Jobs that use one name get one value."""
+        """Return the jobs' parameters that the pipeline gives no value. Jobs that use one name get one value."""
         return {name: kind for step in self.steps.all() for name, kind in step.open_parameters.items()}
 
     def as_policy(self) -> dict[str, Any]:
@@ -50,4 +52,4 @@ class Step(models.Model):
 
 
 Work = Job | Pipeline
-"""What a run can be requested of."""
+"""A run is requested of a job or of a pipeline."""

@@ -1,3 +1,5 @@
+"""Defines runs, their states, their frozen plans and their evidence."""
+
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, cast
@@ -5,10 +7,8 @@ from typing import Any, cast
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
 
 from connections.models import Connection
-from governance.audit.wording import until_in_words
 from governance.errors import Refusal
 from governance.models import User
 from rules.models import MaskingKey
@@ -56,7 +56,7 @@ UNDER_WAY = [State.PENDING_APPROVAL, State.APPROVED, State.RUNNING]
 
 
 class Readiness(models.IntegerChoices):
-    """How near a pipeline's job is to publishing."""
+    """Readiness says how near a pipeline's job is to publishing."""
 
     WORKING = 0
     CHECKED = 1
@@ -65,7 +65,7 @@ class Readiness(models.IntegerChoices):
 
 class RunQuerySet(models.QuerySet["Run"]):
     def listed(self) -> "RunQuerySet":
-        """With what a list shows, and without what grows with the plan."""
+        """Load what a list of runs shows, and leave out the fields that grow with the plan."""
         related = self.select_related("job", "pipeline", "requested_by", "source", "target", "stream")
         return related.defer("plan_notes", "tables", "checks", "stream__shapes", "stream__samples", "stream__scanned")
 
@@ -73,7 +73,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(state=State.RUNNING, is_following=True)
 
     def requested(self) -> "RunQuerySet":
-        """Without the jobs of pipelines, which nobody decides on alone."""
+        """Leave out the runs of pipelines' jobs, which nobody decides on alone."""
         return self.filter(parent=None)
 
 
@@ -176,16 +176,17 @@ class Run(models.Model):
 
     @property
     def named(self) -> dict[str, Any]:
-        """Every audit event of the run has this among its details."""
+        """Return the job's or pipeline's name, which every audit event of the run has among its details."""
         return {"job" if self.job_id else "pipeline": self.name}
 
     @property
     def terms(self) -> Plan | PipelinePlan:
+        """Return the content of the run's plan, whether that is a job's or a pipeline's."""
         return self.plan.content if self.job_id else self.plan.pipeline
 
     @property
     def parts(self) -> list["Run"]:
-        """The runs that copy: itself, or a pipeline's steps."""
+        """Return the runs that copy data: this one, or a pipeline's steps."""
         return [self] if self.job_id else sorted(self.steps.all(), key=lambda step: step.pk)
 
     @property
@@ -194,12 +195,12 @@ class Run(models.Model):
 
     @property
     def whole(self) -> "Run":
-        """What officers decide on: itself, or the pipeline that it is a step of."""
+        """Return the run that officers decide on: this one, or the pipeline's run of which it is a step."""
         return self.parent or self
 
     @property
     def status(self) -> str:
-        """Its state, except that a stream which is not being kept current does not pass for running."""
+        """Return the run's state, or `paused` or `stalled` for a stream that is not being kept current."""
         if self.state == State.RUNNING and self.is_following and self.stream:
             if self.stream.pause:
                 return "paused"
@@ -213,6 +214,7 @@ class Run(models.Model):
 
     @property
     def ends(self) -> tuple[Connection, Connection]:
+        """Return the run's source and target."""
         if not (self.source and self.target):
             raise Refusal(f"{self} is a pipeline's. Choose one of its jobs' runs.")
         return self.source, self.target
@@ -235,12 +237,12 @@ class Run(models.Model):
 
     @property
     def expires_at(self) -> datetime:
-        """When the request lapses if nobody has decided."""
+        """Return when the request lapses if nobody has decided."""
         return self.requested_at + timedelta(days=settings.MASKGOV_REQUEST_DAYS)
 
     @property
     def deciding_run(self) -> "Run":
-        """The run whose decisions allow this one."""
+        """Return the run whose decisions allow this one."""
         whole = self.whole
         return whole.standing_approval.run if whole.standing_approval else whole
 
@@ -249,90 +251,8 @@ class Run(models.Model):
         return self.state in UNDER_WAY
 
 
-class Decision(models.Model):
-    run = models.ForeignKey(Run, models.PROTECT, related_name="decisions")
-    officer = models.ForeignKey(User, models.PROTECT, related_name="+")
-    approved = models.BooleanField()
-    plan = models.ForeignKey(FrozenPlan, models.PROTECT, related_name="decisions")
-    comment = models.TextField(blank=True)
-    until = models.DateTimeField(null=True)
-    at = models.DateTimeField(auto_now_add=True)
-
-    class Meta:
-        ordering = ["id"]
-        constraints = [models.UniqueConstraint(fields=["run", "officer", "approved"], name="an_officer_counts_once")]
-
-    def __str__(self) -> str:
-        return f"{'Approved' if self.approved else 'Rejected'} by {self.officer}"
-
-    @property
-    def until_in_words(self) -> str:
-        return until_in_words(self.until) if self.until else ""
-
-
-class StandingQuerySet(models.QuerySet["StandingApproval"]):
-    def in_force(self) -> "StandingQuerySet":
-        return self.filter(revoked_at=None, until__gt=timezone.now())
-
-    def revocable(self) -> "StandingQuerySet":
-        return self.filter(Q(revoked_at=None) | Q(awaits_key=True), until__gt=timezone.now())
-
-    def listed(self) -> "StandingQuerySet":
-        related = self.select_related("run__job", "run__pipeline", "run__source", "run__target", "revoked_by")
-        return related.prefetch_related("run__decisions__officer").defer(
-            "run__plan_notes", "run__tables", "run__checks"
-        )
-
-
-class StandingApproval(models.Model):
-    """Lets later runs of exactly one plan start without a decision of their own."""
-
-    run = models.OneToOneField(Run, models.PROTECT, related_name="granted")
-    until = models.DateTimeField()
-    revoked_at = models.DateTimeField(null=True)
-    revoked_by = models.ForeignKey(
-        User, models.PROTECT, null=True, related_name="+", help_text="Nobody, if it ended with its masking key."
-    )
-    revocation_comment = models.TextField(blank=True)
-    awaits_key = models.BooleanField(
-        default=False, help_text="It ended when its key changed in a vault, and comes back if that is undone."
-    )
-
-    objects = StandingQuerySet.as_manager()
-
-    class Meta:
-        ordering = ["-id"]
-
-    def __str__(self) -> str:
-        return f"Standing approval {self.pk}"
-
-    @property
-    def source_name(self) -> str:
-        return self.run.source_name
-
-    @property
-    def named(self) -> dict[str, Any]:
-        return self.run.named | {"run": self.run_id}
-
-    @property
-    def until_in_words(self) -> str:
-        return until_in_words(self.until)
-
-    @property
-    def is_in_force(self) -> bool:
-        return not self.revoked_at and self.until > timezone.now()
-
-    @property
-    def is_revocable(self) -> bool:
-        return (not self.revoked_at or self.awaits_key) and self.until > timezone.now()
-
-    @property
-    def officers(self) -> list[str]:
-        return [decision.officer.username for decision in self.run.decisions.all()]
-
-
 class Evidence(models.Model):
-    """What was known when a run ended, signed then."""
+    """The evidence is what was known when a run ended, and was signed at that moment."""
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="evidence")
     text = models.TextField()

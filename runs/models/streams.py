@@ -1,3 +1,5 @@
+"""Defines streams."""
+
 import secrets
 from datetime import timedelta
 
@@ -5,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 STALL_AFTER = timedelta(seconds=15)
-"""A stream that has not got on for so long is stalled."""
+"""A stream that has made no progress for this long is stalled."""
 _REPORTING_SECONDS = 3
 
 
@@ -20,7 +22,7 @@ class Pause(models.TextChoices):
 
 
 class Stream(models.Model):
-    """A source's changes on their way to a target. A run follows it under one plan, and hands it to the next."""
+    """A stream carries a source's changes to a target. A run follows it under one plan, and hands it to the next."""
 
     name = models.CharField(max_length=40, unique=True, default=new_name, help_text="Of its slot and its bookmark.")
     bookmark = models.JSONField(default=dict)
@@ -43,7 +45,7 @@ class Stream(models.Model):
 
     @property
     def present_lag(self) -> float:
-        """It grows for as long as no worker measures it."""
+        """Return the lag in seconds, which grows for as long as no worker measures it."""
         silence = (timezone.now() - self.measured_at).total_seconds()
         return self.lag + silence if silence > _REPORTING_SECONDS else self.lag
 

@@ -1,3 +1,5 @@
+"""Defines tasks, and the firings of their schedules."""
+
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, cast
@@ -14,7 +16,7 @@ from runs.models.runs import Run
 
 
 class Task(models.Model):
-    """A job or a pipeline with saved values, and perhaps a schedule."""
+    """A task is a job or a pipeline with saved values, and perhaps a schedule."""
 
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     job = models.ForeignKey(Job, models.PROTECT, null=True, blank=True, related_name="tasks")
@@ -45,7 +47,10 @@ class Task(models.Model):
         return cast(Work, self.job or self.pipeline)
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
-        """As Debian's cron: a time that a clock change skips comes just after it, and one that repeats comes once."""
+        """Yield the schedule's times after `moment`.
+
+        As in Debian's cron, a time that a clock change skips comes just after it, and one that repeats comes once.
+        """
         times = (time.astimezone(UTC) for time in CronSim(self.cron, moment.astimezone(ZoneInfo(self.time_zone))))
         return (time for time in times if time > moment)
 
@@ -76,7 +81,7 @@ class Outcome(models.TextChoices):
 
 
 class Firing(models.Model):
-    """One time at which a schedule was due, and what came of it."""
+    """A firing is one time at which a schedule was due, with what came of it."""
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="firings")
     due_at = models.DateTimeField()

@@ -1,4 +1,4 @@
-"""Who may not approve a run."""
+"""Works out who had a hand in a run, and so may not approve it."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,10 @@ from runs.models import Run, Work
 
 
 def _as_borrower(work: Work) -> str:
-    """Approving a reference into a table that a job leaves out does not vouch for that table's rules."""
+    """Return a separate subject for the work's references into tables that it leaves out.
+
+    Approving such a reference does not vouch for the rules of the table that it refers to.
+    """
     return f"{subject_of(work)}:references"
 
 
@@ -19,12 +22,12 @@ def authors_of(work: Work, authorship: edits.Authorship, inputs: Sequence[str], 
 
 
 def _inputs_of(run: Run) -> Sequence[str]:
-    """A pipeline's other inputs are its jobs', and count for those."""
+    """Return a run's own inputs. A pipeline has only itself, because its jobs' inputs count for those jobs."""
     return run.notes.inputs if run.job_id else [subject_of(run.work)]
 
 
 def conflict_of_interest(user: User, run: Run, authorship: edits.Authorship | None = None) -> str | None:
-    """Why this officer may not approve this run."""
+    """Return why this officer may not approve this run, or None if they may."""
     if run.requested_by_id == user.pk:
         return "You requested this run, so another officer must approve it."
     authorship = authorship or edits.Authorship()

@@ -12,7 +12,9 @@ _AMPLE_ROOM = 10_000
 
 def column_problems(tables: Iterable[TreatedTable], catalogue: Catalogue, in_target: Counters) -> Iterator[str]:
     for table in tables:
-        for name, how in () if table.empty else table.treatments.items():
+        if table.empty:
+            continue
+        for name, how in table.treatments.items():
             if not how.masks and (why := catalogue.cannot_keep.get(table.name, {}).get(name)):
                 yield why
             source = catalogue.counters.get(table.name, {}).get(name)
@@ -26,7 +28,10 @@ def column_problems(tables: Iterable[TreatedTable], catalogue: Catalogue, in_tar
 
 
 def _is_crowded(position: int, counter: Counter) -> bool:
-    """A narrow column has little room in the source too, so the copy need only keep a tenth of that."""
+    """Return whether masked keys would leave the target's counter too little room.
+
+    A narrow column has little room in the source too, so the copy need only keep a tenth of that.
+    """
     least, greatest = band_of(position)
     furthest = greatest if counter.step > 0 else least
     room_before = (counter.limit - position) // counter.step

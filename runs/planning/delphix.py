@@ -1,4 +1,4 @@
-"""What a plan holds when an engine does the masking."""
+"""Plans a job whose masking is handed over to a Delphix engine."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -29,7 +29,7 @@ _STORE = "the engine's files"
 
 
 def fetch_tables(source: Connection, settings: Settings) -> dict[str, str]:
-    """The file of each table that QueryToFetchTables returns. Empty if there is no query to ask."""
+    """Return the file of each table that QueryToFetchTables lists, or nothing if there is no query to ask."""
     if not (settings.ExtractData and settings.QueryToFetchTables):
         return {}
     problems = Problems()
@@ -91,18 +91,22 @@ def _file_of(table: Table, catalogue: Catalogue, settings: Settings) -> str:
 
 
 def _folder_endpoint(name: str) -> Endpoint:
-    if not issubclass(store_for((connection := named_connection(name, Side.STORAGE)).url), FileStore):
+    connection = named_connection(name, Side.STORAGE)
+    if not issubclass(store_for(connection.url), FileStore):
         raise Refusal(f"{name} is a database. The share and the container must be folders or buckets.")
     return Endpoint.of(connection)
 
 
 def as_returned(tables: Iterable[Table], of: Catalogue | Delphix) -> Catalogue:
-    """Of no target's own kind: only columns and keys come through files, and every value must be shown to fit."""
+    """Describe the tables as they come back from the engine.
+
+    Only columns and keys survive in files, so no target takes them for its own kind, and each checks that values fit.
+    """
     return Catalogue(tables=tuple(tables), store=_STORE, has_schemas=of.has_schemas, has_files=of.has_files)
 
 
 def with_table_names(loading: Loading, bound: BoundJob, settings: Settings, catalogue: Catalogue) -> Loading:
-    """As in the template, dbo.customer.csv is loaded into customer."""
+    """Name the target's tables as Data Factory's template does: dbo.customer.csv is loaded into customer."""
     if settings.ExtractData or issubclass(store_for(bound.target.url), FileStore):
         return loading
     names = {table.name: file_stem(table.name).split(".")[:2][-1] for table in catalogue.tables}

@@ -1,4 +1,4 @@
-"""The folders through which files go to the engine and come back, each as a file store of its own."""
+"""Opens the folders through which files go to a Delphix engine and come back, each as a file store."""
 
 from functools import cached_property
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -19,7 +19,9 @@ _OF_FILES = {setting.name for setting in SETTINGS}
 
 class EngineFolders:
     def __init__(self, delphix: Delphix, source: Endpoint, run_id: int = 0) -> None:
-        self._delphix, self._settings, self._run_id = delphix, delphix.settings, run_id
+        self._delphix = delphix
+        self._settings = delphix.settings
+        self._run_id = run_id
         declared = {name: value for name, value in parse_qsl(source.url.partition("?")[2]) if name in _OF_FILES}
         self._dialect = _TEMPLATES_DIALECT if self._settings.ExtractData else declared
 
@@ -33,17 +35,18 @@ class EngineFolders:
 
     @cached_property
     def container(self) -> FileStore | None:
-        """A folder that is this run's alone."""
+        """Return this run's own folder in the staging container, if the plan has a container."""
         if not (container := self._delphix.container):
             return None
-        # In the template it is the container's name, which a connection has in its address.
-        address, folder = urlsplit(container.url), self._settings.ContainerRootFolder
+        # In the template the folder starts with the container's name, which a connection has in its address.
+        address = urlsplit(container.url)
+        folder = self._settings.ContainerRootFolder
         first, _, rest = folder.partition("/")
         is_named = first.lower() == address.hostname and not address.path.strip("/")
         return self._inside(container, rest if is_named else folder, f"maskgov-run-{self._run_id}")
 
     def _inside(self, planned: Endpoint, *folders: str) -> FileStore:
-        """If the connection leads elsewhere by now, its secret is not for the planned place."""
+        """Open a folder of the planned place. The connection's secret is used only if it still leads there."""
         namesakes = Connection.objects.filter(name=planned.name)
         connection = next((one for one in namesakes if Endpoint.of(one).in_words == planned.in_words), Connection())
         place, _, query = planned.url.partition("?")
@@ -53,16 +56,19 @@ class EngineFolders:
         return file_store(connection)
 
     def check(self, source_identity: str, target_identity: str) -> str:
-        """Return the identity of `Target`. Originals rest only on the share, and no source is written."""
+        """Refuse folders that would expose originals or overwrite a source, and return the identity of `Target`."""
         extracts, output = (store.probe(as_target=True).identity for store in (self.source, self.target))
-        written = {self.target: output} | ({self.source: extracts} if self._settings.ExtractData else {})
+        written = {self.target: output}
+        if self._settings.ExtractData:
+            written[self.source] = extracts
         if not self._settings.ExtractData and extracts != source_identity:
             raise Refusal(
                 f"With ExtractData false, the files in {self.source.place} are the source. Add that folder as a "
                 "source whose address ends in ?escape=backslash, and make it the job's."
             )
         if self.container:
-            written[self.container] = staged = self.container.probe(as_target=True).identity
+            staged = self.container.probe(as_target=True).identity
+            written[self.container] = staged
             if overlap(staged, extracts) or overlap(staged, output):
                 raise Refusal("The container is inside Source or Target. Point it somewhere else.")
         known = Connection.objects.exclude(role=Side.STORAGE).values_list("identity", flat=True)

@@ -97,6 +97,9 @@ def _borrowed_inputs(job: Job, resolution: Resolution) -> list[str]:
 
 
 def _ruled_names(resolution: Resolution) -> list[str]:
-    """A table may have no rules under its own name, and still have gained or lost a reference."""
+    """Return the names under which the ruleset bears on the plan.
+
+    A table may have no rules under its own name, and still have gained or lost a reference.
+    """
     names = [*resolution.matched.written_names.values(), *(table.name for table in resolution.tables)]
     return list(dict.fromkeys(names))

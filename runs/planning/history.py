@@ -1,4 +1,4 @@
-"""What earlier runs left in a target."""
+"""Looks up what earlier runs left in a target, and whether a new plan conflicts with it."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,11 +8,12 @@ from runs.plan import Plan, PlanNotes
 
 
 def written_by(notes: PlanNotes) -> set[str]:
-    """The tables, as the target names them."""
+    """Return the tables that a plan writes, as the target names them."""
     return {notes.targets.get(name, name) for name in notes.row_estimates}
 
 
 def _last_loads(target_identity: str, tables: Iterable[str]) -> Iterator[tuple[Run, set[str]]]:
+    """Yield each run that was the last to load some of these tables, with them, unless its copy is destroyed."""
     waiting = set(tables)
     runs = Run.objects.filter(target_identity=target_identity, copy__isnull=False).order_by("-copy__made_at")
     for run in runs.select_related("copy", "key").defer("tables", "checks").iterator(50):
@@ -33,8 +34,10 @@ def target_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iter
 
 
 def _key_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterator[str]:
-    """Rows that were masked in two ways would neither join nor match, and nothing would show it."""
-    for run, tables in _last_loads(target_identity, written_by(notes)) if plan.load.keeps_rows else ():
+    """Yield a problem if the load would mix rows that were masked in two ways, which would silently fail to join."""
+    if not plan.load.keeps_rows:
+        return
+    for run, tables in _last_loads(target_identity, written_by(notes)):
         if run.key and run.key.fingerprint != plan.key_id:
             yield (
                 f"{listing(sorted(tables))} in the target was last loaded under another masking key ({run.key}, "
@@ -56,7 +59,7 @@ def _key_conflicts(plan: Plan, notes: PlanNotes, target_identity: str) -> Iterat
 
 
 def last_approved_run(job: Job, source_identity: str, target_identity: str) -> Run | None:
-    """Prefer a run between the same two places, then one from the same source, and then any."""
+    """Return the job's last approved run: between the same two places, or else from the same source, or else any."""
     approved = job.runs.exclude(approved_at=None).order_by("approved_at")
     same_source = approved.filter(source_identity=source_identity)
     return same_source.filter(target_identity=target_identity).last() or same_source.last() or approved.last()

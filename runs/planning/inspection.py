@@ -17,7 +17,8 @@ from governance.errors import Problems, collecting
 from rules.keys.services import key_in_use
 from rules.models import MaskingKey
 from runs.handover.settings import Settings
-from runs.jobs.parameters import BoundJob, checked_values
+from runs.jobs.parameters import BoundJob
+from runs.jobs.values import checked_values
 from runs.models import Job, Run
 from runs.planning import delphix as handover
 from runs.planning.history import last_approved_run

@@ -1,4 +1,4 @@
-"""Lets a job go on while its source's structure changes: rules that find no column yet, or none any more."""
+"""Tracks pending schema changes, so that rules for a column that is coming or has gone do not stop a job."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,18 +18,20 @@ from runs.models import Job, Run, StandingApproval, State, Task
 
 
 def places_of(tables: Iterable[Table]) -> set[Place]:
-    """A table itself has the column ""."""
+    """Return a place for each column, and for each table itself one whose column is ""."""
     return {Place(table.name, name) for table in tables for name in ("", *(column.name for column in table.columns))}
 
 
 @dataclass
 class PendingChanges:
     places: set[Place] = field(default_factory=set)
+    """These tables and columns are being added or dropped."""
     suggested: Tables = field(default_factory=dict)
+    """Discovery suggested these rules for the new ones."""
 
     @classmethod
     def known(cls, source_identity: str, job: Job, task: Task | None) -> "PendingChanges":
-        """From the requests on this source that wait for approval, stand approved or follow it."""
+        """Collect the changes noted by this source's runs that await approval, have a standing one, or follow it."""
         granting = StandingApproval.objects.in_force().values("run")
         stands = Q(pk__in=granting) | Q(parent__in=granting)
         pending = cls()
@@ -45,17 +47,21 @@ class PendingChanges:
     def applied(
         self, rules: Tables, references: Sequence[Reference], catalogue: Catalogue, patterns: list[str]
     ) -> tuple[Tables, list[Reference], "PendingChanges"]:
-        """The rules and references without those that rightly find nothing, and with suggestions where the rules have
-        gaps. Also which of these changes were needed."""
-        loose, used, selected = catalogue.ignores_case, PendingChanges(), selection(patterns)
-        present, changing = (
-            Names(map(str, places), ignore_case=loose) for places in (places_of(catalogue.tables), self.places)
-        )
+        """Drop the rules and references of absent places, and fill the gaps in the rules with suggestions.
+
+        Return the rules, the references, and those of the pending changes that were needed.
+        """
+        ignore_case = catalogue.ignores_case
+        used = PendingChanges()
+        selected = selection(patterns)
+        present = Names(map(str, places_of(catalogue.tables)), ignore_case=ignore_case)
+        changing = Names(map(str, self.places), ignore_case=ignore_case)
         by_name = {str(place): place for place in self.places}
 
         def is_dropped(table: str, column: str) -> bool:
             found = None if present.find(f"{table}.{column}") else changing.find(f"{table}.{column}")
-            used.places |= {by_name[found]} if found else set()
+            if found:
+                used.places.add(by_name[found])
             return bool(found)
 
         rules = {
@@ -79,12 +85,14 @@ class PendingChanges:
             for table, written in self.suggested.items():
                 unruled = resolution.unruled(table)
                 gaps = {name: written[name] for name in unruled if written != EMPTY and name in written}
-                used.suggested |= {table: gaps} if gaps else {}
-        return overlay_rules(rules, used.suggested, ignore_case=loose), references, used
+                if gaps:
+                    used.suggested[table] = gaps
+        return overlay_rules(rules, used.suggested, ignore_case=ignore_case), references, used
 
     def absorb_drift(self, bound: BoundJob, rules: Tables, catalogue: Catalogue, last: Run) -> None:
-        """Takes in what has changed since a plan was approved, and has discovery suggest rules for what is new."""
-        selected, now = selection(bound.tables), places_of(catalogue.tables)
+        """Note what has changed since the last approved run, and have discovery suggest rules for what is new."""
+        selected = selection(bound.tables)
+        now = places_of(catalogue.tables)
         before = places_of(treated.table for treated in last.plan.content.tables if treated.name in selected)
         self.places |= before - now | {Place(*place) for place in last.notes.in_flux}
         rules, references, _ = self.applied(rules, bound.references, catalogue, bound.tables)

@@ -1,4 +1,4 @@
-"""Makes one plan of a pipeline's jobs."""
+"""Makes one plan for all the jobs of a pipeline."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,8 @@ from governance import edits
 from governance.audit.chain import audited, subject_of
 from governance.canonical import canonical_json
 from governance.errors import Problems, collecting, refuse_if
-from runs.jobs.parameters import BoundJob, checked_values
+from runs.jobs.parameters import BoundJob
+from runs.jobs.values import checked_values
 from runs.models import Job, Pipeline, Work
 from runs.plan import PipelinePlan, PlannedStep, PlanNotes, digest_of
 from runs.planning.context import PlanningContext
@@ -26,7 +27,7 @@ class PipelineProposal:
 
     @property
     def places(self) -> str:
-        """Stands for where all its addresses lead, as a job's two identities do."""
+        """Return a digest of where the jobs' connections lead, which stands in for a job's two identities."""
         return digest_of(canonical_json([[step.source_identity, step.target_identity] for step in self.steps]))
 
 

@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
-from pydantic import BaseModel, Field, model_validator
 
 from connections.catalogue import Selection, selection
 from connections.models import Connection, Side
 from connections.names import Names, Place
 from connections.opening import read_catalogue, read_source
-from connections.services import Name, aliases_of, identify, named_connection
+from connections.services import aliases_of, identify, named_connection
 from connections.stores.reading import Reader, TableScan
 from governance.audit.chain import record
 from governance.errors import NotFound, Refusal, refuse_if
@@ -39,58 +38,10 @@ from rules.rule import WrittenTable
 from rules.treatment import TreatedTable, Treatment
 from runs.models import Run
 from runs.planning.preview_scan import SampledValues, leaks_in
+from runs.planning.preview_schema import Cell, Leak, Left, Preview, PreviewColumn, PreviewSpec
 from runs.planning.resources import text_resources_of
 
 LONGEST_SHOWN = 5000
-
-
-class PreviewSpec(BaseModel, frozen=True, extra="forbid"):
-    table: Name
-    source: str | None = None
-    ruleset: str | None = None
-    run: int | None = Field(default=None, lt=2**63, description="In place of a source and a ruleset: this run's plan.")
-    rows: int = Field(default=10, ge=1, le=100)
-
-    @model_validator(mode="after")
-    def _check(self) -> "PreviewSpec":
-        if (bool(self.source), bool(self.ruleset)) != (self.run is None,) * 2:
-            raise ValueError("Name a source and a ruleset, or a run")
-        return self
-
-
-class Left(BaseModel):
-    info_type: str
-    start: int
-    end: int
-
-
-class Leak(BaseModel):
-    info_type: InfoType
-    origin: str = Field(description="The column in which the rules mask that value.")
-
-
-class Cell(BaseModel):
-    original: str | None
-    masked: str | None
-    left: list[Left] = Field(default=[], description="What looks personal in `masked`, and is as in the original.")
-    leaks: list[Leak] = Field(default=[], description="What the leak scan would stop a run for.")
-
-
-class PreviewColumn(BaseModel):
-    name: str
-    technique: str | None = Field(description="Null for a column that has no rule yet.")
-    cells: list[Cell]
-    is_binary: bool = Field(default=False, description="Its cells show the text that their bytes hold, or else hex.")
-
-
-class Preview(BaseModel):
-    table: str
-    columns: list[PreviewColumn]
-    is_empty: bool = Field(description="The table is copied without its rows.")
-    references: list[Reference] = Field(default=[], description="Those that the table's columns follow.")
-    knows_a_sample: bool = Field(
-        default=False, description="Only some of the source's values were known, so a run may find more."
-    )
 
 
 def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
@@ -107,11 +58,13 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
             rows=spec.rows,
         )
     run = find(Run.objects.all(), pk=spec.run)
-    source, plan = run.ends[0], run.plan.content
+    source = run.ends[0]
+    plan = run.plan.content
     if plan.delphix:
         raise Refusal("A Delphix engine does this run's masking, so maskgov cannot preview it.")
     plan.source.refuse_if_changed(source)
-    if not (treated := next((table for table in plan.tables if table.name == spec.table), None)):
+    treated = next((table for table in plan.tables if table.name == spec.table), None)
+    if not treated:
         raise NotFound(f"The plan has no table {spec.table}.")
     connection = max((pinned.connection for pinned in plan.dictionaries.values()), default="")
     tables = with_emptied(plan.tables, run.notes.emptied)
@@ -171,7 +124,7 @@ def _preview(
     resources: Resources,
     rows: int,
 ) -> Preview:
-    """`tables` are those whose replaced values a run would know."""
+    """Read and mask the first rows of `treated`. A run would know the replaced values of `tables`."""
     if treated.empty:
         return Preview(table=treated.name, columns=[], is_empty=True)
     columns = treated.table.stored_columns
@@ -237,7 +190,10 @@ def _column(
 
 
 def _mark_what_is_left(columns: Sequence[PreviewColumn], treated: TreatedTable) -> None:
-    """All columns are searched at once, since compiling the patterns costs more than running them."""
+    """Mark what still looks personal in the masked cells.
+
+    All columns are searched at once, because compiling the patterns costs more than running them.
+    """
     searched = {name for name, how in treated.treatments.items() if not how.masks or how.declaration.has_parts}
     cells = [cell for column in columns if column.name in searched for cell in column.cells]
     if not cells:

@@ -28,11 +28,11 @@ SECONDS = 3.0
 
 
 class _OutOfTime(Exception):
-    """The preview goes on with the values that it has."""
+    """The time for sampling is up, and the preview goes on with the values that it has."""
 
 
 class SampledValues:
-    """It reads other tables only once a previewed text could hold one of their values."""
+    """Holds a sample of the source's known values. It reads them only once a previewed text could contain one."""
 
     def __init__(self, source: Connection, tables: Sequence[TreatedTable], shown: Batch) -> None:
         self._source = source
@@ -107,7 +107,7 @@ def _texts_left(batch: Batch, name: str) -> Iterator[tuple[int, pl.Series]]:
 
 
 def _has_own_name(batch: Batch, row: int, texts: pl.Series, hit: Hit) -> bool:
-    """The scan reports a row's own name under the columns that hold it."""
+    """Return whether the texts contain their own row's name. The hit's origin lists the columns that hold it."""
     columns = [name for name in hit.origin.split(" and ") if name in batch.columns]
     if hit.info_type != InfoType.PERSON_NAME or not columns:
         return False

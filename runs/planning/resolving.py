@@ -25,7 +25,7 @@ from runs.planning import delphix as handover
 from runs.planning.context import PlanningContext
 from runs.planning.inspection import Inspection
 from runs.planning.pending_changes import PendingChanges, places_of
-from runs.planning.resources import Pins, pin
+from runs.planning.pins import Pins, pin
 from runs.planning.trails import rules_for
 
 
@@ -115,7 +115,10 @@ def _coming_catalogue(bound: BoundJob, like: str, present: Catalogue) -> Catalog
 
 
 def _labels(last: Run | None, aliases: list[Connection], catalogue: Catalogue) -> Labels:
-    """A column that was masked as phone numbers does not stop holding them because its rule becomes `keep`."""
+    """Return the columns' known info types, from the last approved plan and from the inventories.
+
+    A column that was masked as phone numbers does not stop holding them because its rule becomes `keep`.
+    """
     labels: dict[str, dict[str, InfoType | None]] = defaultdict(dict)
     present = places_of(catalogue.tables)
     for place, how in last.plan.content.treatments.items() if last else ():

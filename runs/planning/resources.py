@@ -1,100 +1,31 @@
-"""Pins the dictionaries, storage, templates and model that a plan uses, and opens them for its run."""
+"""Opens what a plan has pinned, and refuses if any of it has changed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import polars as pl
 
-from connections.catalogue import Column
-from connections.models import Connection, Side
-from connections.names import Place
+from connections.models import Side
 from connections.opening import (
     open_store,
 )
-from connections.services import aliases_of, identify, named_connection
-from connections.stores.base import overlap
+from connections.services import identify, named_connection
 from connections.stores.capabilities import (
     StorageProvider,
 )
-from governance.audit.chain import subject_of
-from governance.errors import Problems, Refusal, collecting
+from governance.errors import Refusal
 from masking.context import Resources
 from masking.keys import KeyMaterial
-from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
 from rules.dictionaries import dictionary_at, entries_of
-from rules.inspection.services import digest_of, needs_of, redactions, text_resources
-from rules.models import Dictionary
-from rules.treatment import TreatedTable
 from runs.engine.assignments import Assignments
-from runs.jobs.parameters import BoundJob
-from runs.plan import Endpoint, PinnedDictionary, PinnedTemplate, Plan
-
-
-@dataclass
-class Pins:
-    dictionaries: dict[str, PinnedDictionary] = field(default_factory=dict)
-    storages: dict[str, Endpoint] = field(default_factory=dict)
-    templates: dict[str, PinnedTemplate] = field(default_factory=dict)
-    name_model: str = ""
-    for_text: Resources = field(default_factory=Resources)
-    inputs: list[str] = field(default_factory=list)
-    sources: list[Connection] = field(default_factory=list)
-    """Those whose values reach the copy through a dictionary. Their demands hold for the plan too."""
-
-
-def pin(
-    tables: Sequence[TreatedTable], bound: BoundJob, key: KeyMaterial, target_identity: str, problems: Problems
-) -> Pins:
-    uses = [
-        (Place(treated.name, column.name), column, step.settings)
-        for treated in tables
-        for column in treated.table.columns
-        if (how := treated.treatments.get(column.name))
-        for step in how.walk()
-        if isinstance(step.settings, SubstituteOptions)
-    ]
-    pins, entries = Pins(), {name: built_in(name) for name in BUILT_IN}
-    for name in sorted({options.dictionary for _, _, options in uses} - set(BUILT_IN)):
-        with collecting(problems, f"Dictionary {name}"):
-            dictionary = dictionary_at(name, bound.dictionary_connection)
-            entries[name] = entries_of(dictionary)
-            pins.dictionaries[name] = _pinned(dictionary, entries[name], key, bound.dictionary_connection)
-            pins.inputs += map(subject_of, filter(None, [dictionary, dictionary.connection]))
-            if dictionary.connection:
-                pins.sources += aliases_of(dictionary.connection, identify(dictionary.connection).identity)
-    for name in sorted({options.storage or "" for _, _, options in uses if options.unique}):
-        with collecting(problems, f"Storage {bound.storage_connection or name}".strip()):
-            if not (bound.storage_connection or name):
-                raise Refusal(
-                    "A unique substitution needs one. Name it in the rule, or as the job's storage_connection."
-                )
-            storage = named_connection(bound.storage_connection or name, Side.STORAGE)
-            if overlap(identify(storage).identity, target_identity):
-                raise Refusal("It is in the target, whose readers must not have it. Point it somewhere else.")
-            pins.storages[name] = Endpoint.of(storage)
-            pins.inputs.append(subject_of(storage))
-    with collecting(problems):
-        _pin_for_text(tables, pins)
-    for place, column, options in uses:
-        if options.dictionary in entries:
-            problems += (
-                f"{place}: {why}" for why in _dictionary_problems(column, options, entries[options.dictionary])
-            )
-    return pins
-
-
-def _pin_for_text(tables: Sequence[TreatedTable], pins: Pins) -> Pins:
-    templates, model = needs_of(redactions(how for treated in tables for how in treated.treatments.values()))
-    pins.name_model, pins.for_text = str(model or ""), text_resources(templates, model)
-    for name, template in sorted(templates.items()):
-        pins.templates[name] = PinnedTemplate(words=template.content.in_words(), digest=digest_of(template.document))
-        pins.inputs.append(subject_of(template))
-    return pins
+from runs.plan import Plan
+from runs.planning.pins import Pins, pin_for_text, pinned_dictionary
 
 
 def text_resources_of(plan: Plan) -> Resources:
-    now = _pin_for_text(plan.tables, Pins())
+    """Return the plan's templates and model, or refuse if they have changed since it was made."""
+    now = pin_for_text(plan.tables, Pins())
     for name, pinned in plan.templates.items():
         if now.templates[name].digest != pinned.digest:
             raise Refusal(f"The template {name} has changed since the plan was made. Request a new run.")
@@ -106,32 +37,13 @@ def text_resources_of(plan: Plan) -> Resources:
     return now.for_text
 
 
-def _pinned(dictionary: Dictionary, entries: pl.DataFrame, key: KeyMaterial, chosen: str) -> PinnedDictionary:
-    origin = f"{dictionary.table} of {Endpoint.of(dictionary.connection).in_words}" if dictionary.connection else ""
-    return PinnedDictionary(
-        origin=origin, entries=len(entries), digest=contents_digest(entries, key), connection=chosen if origin else ""
-    )
-
-
-def _dictionary_problems(column: Column, options: SubstituteOptions, entries: pl.DataFrame) -> Iterator[str]:
-    values, name = options.values_in(entries), options.dictionary
-    if values is None:
-        yield f"{name} has no column {options.column}. Choose from {', '.join(entries.columns)}."
-        return
-    if len(values) < 2 or (values == "").any():
-        yield f"{name} needs two entries or more, and a {values.name} in each. Fill it up."
-    if column.max_length and (values.str.len_chars() > column.max_length).any():
-        yield f"{name} has a {values.name} of more than the column's {column.max_length} characters. Shorten it."
-    if options.unique and not options.by and values.str.to_lowercase().is_duplicated().any():
-        yield f"{name} has some {values.name} twice, so it cannot give unique values. Remove the repeats."
-
-
 def open_resources(plan: Plan, key: KeyMaterial, stack: ExitStack) -> tuple[Resources, Assignments]:
-    entries, storages = {}, {}
+    entries = {}
+    storages = {}
     for name, pinned in plan.dictionaries.items():
         dictionary = dictionary_at(name, pinned.connection)
         entries[name] = entries_of(dictionary)
-        if _pinned(dictionary, entries[name], key, pinned.connection) != pinned:
+        if pinned_dictionary(dictionary, entries[name], key, pinned.connection) != pinned:
             raise Refusal(f"The dictionary {name} has changed since the plan was made. Request a new run.")
     for planned in set(plan.storages.values()):
         storage = named_connection(planned.name, Side.STORAGE)

@@ -1,4 +1,4 @@
-"""Which queue's workers do a run, and plan a scheduled one."""
+"""Chooses the queue whose workers carry out a run, or plan a scheduled one."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,7 +25,7 @@ def check_one_queue(inputs: Iterable[str]) -> None:
 
 
 def queue_of(run_id: int) -> str:
-    """A pipeline's own run touches no connection, and each of its jobs goes to its own queue."""
+    """Return the queue of a run's connections. A pipeline's own run has none, and its jobs each go to their own."""
     if not Connection.objects.exclude(queue="").exists():
         return ""
     inputs = Run.objects.filter(pk=run_id, pipeline=None).values_list("plan_notes__inputs", flat=True).first()

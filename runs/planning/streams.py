@@ -1,4 +1,4 @@
-"""What a plan that follows its source needs besides a copy's."""
+"""Checks what a plan needs in order to follow its source's changes."""
 
 from collections.abc import Iterator, Mapping
 
@@ -24,18 +24,18 @@ from runs.plan import Plan
 
 
 def live_run(job: Job, source_identity: str, target_identity: str) -> Run | None:
-    """A new plan of the job between the same places goes on with its stream."""
+    """Return the job's run that is following between these two places. A new plan continues that run's stream."""
     same = Run.objects.following().filter(job=job, source_identity=source_identity, target_identity=target_identity)
     return same.filter(cancelled_by=None, is_called_off=False).first() if job.follow is not None else None
 
 
 def name_collisions(target: Connection, catalogue: Catalogue, loading: Loading, live: Run) -> list[str]:
-    """A table that is new to the stream must not meet one of the target's own."""
+    """Return a problem for each table that is new to the stream and that the target already has."""
     known = {treated.name for run in Run.objects.filter(stream=live.stream_id) for treated in run.plan.content.tables}
     new = tuple(table for table in catalogue.tables if table.name not in known)
     if not new or is_trail(target.url):
         return []
-    # Under another label, it is planned table by table.
+    # Without the source's kind of store, the target assesses the tables one by one.
     part = catalogue.model_copy(update={"tables": new, "objects": (), "store": ""})
     return assess_target(target, part, loading.model_copy(update={"load": Load.CREATE, "after_load": ""})).problems
 

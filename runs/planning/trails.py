@@ -1,4 +1,4 @@
-"""What a plan needs when its source is a trail."""
+"""Plans a job whose source is a trail of change events."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -26,7 +26,7 @@ _WAY_OUT = "Have the trail written with schemas (schemas.enable=true)."
 
 
 def rules_for(bound: BoundJob, catalogue: Catalogue) -> Tables:
-    """Nothing in a signed trail is masked twice. A table may still be left empty."""
+    """Return the job's rules. A signed trail is masked already, so it keeps every column, or leaves a table empty."""
     rules = bound.rules(catalogue)
     if not signature_in(catalogue.objects):
         return rules
@@ -38,10 +38,11 @@ def rules_for(bound: BoundJob, catalogue: Catalogue) -> Tables:
 
 
 class TrailMapping:
-    """How the tables of another tool's trail meet the target's. It leaves any other source as it is."""
+    """Maps the tables of another tool's trail to the target's tables. It leaves any other source as it is."""
 
     def __init__(self, bound: BoundJob, catalogue: Catalogue, problems: list[str]) -> None:
-        self.catalogue, self._present = catalogue, dict[str, Table]()
+        self.catalogue = catalogue
+        self._present = dict[str, Table]()
         self._is_foreign = isinstance(catalogue, TrailCatalogue) and not signature_in(catalogue.objects)
         if isinstance(catalogue, TrailCatalogue) and bound.job.follow is None:
             problems.append("A trail holds changes, not tables. Give the job follow.")
@@ -50,30 +51,36 @@ class TrailMapping:
         if not self._is_foreign:
             return
         self._loading = bound.loading(catalogue, (), [])
-        with suppress(Refusal):  # it is heard of when the target is assessed
+        with suppress(Refusal):  # the assessment of the target reports it
             names = assess_target(bound.target, catalogue, self._loading).targets
             found = {table.name: table for table in read_catalogue(bound.target, selection(names.values())).tables}
             self._present = {table: found[name] for table, name in names.items() if name in found}
         self.catalogue = catalogue.model_copy(update={"tables": tuple(map(self._keyed, catalogue.tables))})
 
     def _pairs(self, table: Table) -> dict[str, str]:
-        """The target's column for each of the table's that has one."""
-        present, mapped = self._present.get(table.name), self._loading.column_map.get(table.name, {})
+        """Return the name in the target of each of the table's columns that the target has."""
+        present = self._present.get(table.name)
+        mapped = self._loading.column_map.get(table.name, {})
         names = Names((column.name for column in present.columns) if present else (), ignore_case=True)
-        return {
-            c.name: found for c in table.columns if (to := mapped.get(c.name, c.name)) and (found := names.find(to))
-        }
+        pairs = {}
+        for column in table.columns:
+            wanted = mapped.get(column.name, column.name)
+            if wanted and (found := names.find(wanted)):
+                pairs[column.name] = found
+        return pairs
 
     def _keyed(self, table: Table) -> Table:
+        """Return the table with a key: that of match_on, or else its own, or else the target's."""
         ours = {theirs: name for name, theirs in self._pairs(table).items()}
         targets = tuple(ours.get(name, "") for name in self._present[table.name].primary_key) if ours else ()
         return with_key(table, self._loading.match_on.get(table.name) or table.primary_key or targets)
 
     def pinned(self, loading: Loading) -> Loading:
-        """With the target's own spelling of names, which a later change to its tables must keep to."""
+        """Return the loading with the target's own spelling of names, which later changes to its tables must keep."""
         if not self._present or loading.load.rebuilds:
             return loading
-        tables, columns = dict(loading.target_tables), dict(loading.column_map)
+        tables = dict(loading.target_tables)
+        columns = dict(loading.column_map)
         for table in (table for table in self.catalogue.tables if table.name in self._present):
             if self._present[table.name].name != table.name:
                 tables[table.name] = self._present[table.name].name
@@ -85,7 +92,7 @@ class TrailMapping:
         if not loading.follow:
             return None
         own = {
-            "keys": {treated.name: key for treated in tables if (key := treated.table.primary_key)},
+            "keys": {treated.name: treated.table.primary_key for treated in tables if treated.table.primary_key},
             "needed": {treated.name: needed for treated in tables if (needed := _required_columns(treated))},
         }
         return PlannedFollow.model_validate(loading.follow.model_dump() | (own if self._is_foreign else {}))
@@ -94,10 +101,12 @@ class TrailMapping:
         if not self._is_foreign or not isinstance(self.catalogue, TrailCatalogue):
             return
         for treated in tables:
-            present, pairs = self._present.get(treated.name), self._pairs(treated.table)
+            present = self._present.get(treated.name)
+            pairs = self._pairs(treated.table)
             families = {column.name: Portable.of(column).family for column in present.columns} if present else {}
             for column in treated.table.columns:
-                place, family = Place(treated.name, column.name), families.get(pairs.get(column.name, ""))
+                place = Place(treated.name, column.name)
+                family = families.get(pairs.get(column.name, ""))
                 how = treated.treatments.get(column.name)
                 if not how or how.declaration.gives_null:
                     continue
@@ -115,7 +124,7 @@ class TrailMapping:
 
 
 def _required_columns(treated: TreatedTable) -> tuple[str, ...]:
-    """Without these, some column could not be masked as it is in a copy."""
+    """Return the columns that each event must carry, so that its row is masked as it would be in a copy."""
     needed = set[str]()
     for column, how in treated.columns:
         if others := {*how.columns_read.values(), *how.subject} - {column.name}:

@@ -1,1 +1,1 @@
-"""A plan in plain words, for the people who approve and audit it."""
+"""Puts a plan in plain words, for the people who approve and audit it."""

@@ -1,4 +1,4 @@
-"""How a plan differs from the one that was last approved."""
+"""Says how a plan differs from an earlier one."""
 
 from collections.abc import Iterator
 
@@ -32,7 +32,7 @@ def _pipeline(before: PipelinePlan, now: PipelinePlan) -> Iterator[Difference]:
 
 
 def differences(before: Plan, now: Plan) -> list[Difference]:
-    """Those that let more of the source out come first."""
+    """Return the differences between two plans, starting with those that let more of the source out."""
     found = list(_terms(before, now))
     old_tables, new_tables = ({table.name: table for table in plan.tables} for plan in (before, now))
     for name, table in new_tables.items():
@@ -71,9 +71,10 @@ def _terms(before: Plan, now: Plan) -> Iterator[Difference]:
 
 def _table(before: TreatedTable | None, now: TreatedTable) -> Iterator[Difference]:
     if before is None or before.empty != now.empty:
-        was = (
-            "Not copied." if before is None else "Copied without its rows." if before.empty else "Copied with its rows."
-        )
+        if before is None:
+            was = "Not copied."
+        else:
+            was = "Copied without its rows." if before.empty else "Copied with its rows."
         kept = [name for name, how in now.treatments.items() if not how.masks]
         partly = [name for name, how in now.treatments.items() if how.masks and _lets_values_out(how)]
         becomes = f"Copied with its rows, keeping {listing(kept) or 'no column'}"

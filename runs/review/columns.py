@@ -1,4 +1,4 @@
-"""What a plan does to each table and column."""
+"""Puts into words what a plan does to each table and column."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -35,11 +35,11 @@ class ColumnInWords:
     technique: str = ""
     example: str = ""
     in_full: str = ""
-    """Only for a rule so long that `sentence` shortens it."""
+    """This is filled only for a rule so long that `sentence` shortens it."""
 
     @property
     def tone(self) -> str:
-        """How much of an approver's attention it needs."""
+        """Return the badge's style, which shows how much of an approver's attention the column needs."""
         if self.outcome in ("Masked", "Removed"):
             return "success"
         return "warning" if self.holds or self.outcome == OUTCOMES[Residue.PART] else ""
@@ -64,8 +64,11 @@ def _table_in_words(treated: TreatedTable, rows: int | None) -> TableInWords:
     partly = [name for name, how in treated.treatments.items() if how.masks and how.keeps_some]
     masked = [name for name, how in treated.treatments.items() if how.masks and name not in partly]
     kept = len(treated.treatments) - len(masked) - len(partly)
-    said = [f"masks {listing(masked, 6)}"] if masked else []
-    said += [f"partly masks {listing(partly, 6)}"] if partly else []
+    said = []
+    if masked:
+        said.append(f"masks {listing(masked, 6)}")
+    if partly:
+        said.append(f"partly masks {listing(partly, 6)}")
     said.append(f"keeps {kept or 'no'} other{'' if kept == 1 else 's'}." if said else "keeps every column.")
     summary = "; ".join(said)
     summary = summary[0].upper() + summary[1:]
@@ -76,14 +79,10 @@ def _column_in_words(column: Column, how: Treatment | None) -> ColumnInWords:
     if how is None:
         sentence = f"Computed again in the copy, from {listing(column.generated_from or ()) or 'no other column'}."
         return ColumnInWords(column.name, column.type, "", "Computed", sentence)
-    example = (
-        _example(
-            how.model_dump_json(include={"technique", "options", "width"}),
-            ColumnType(kind=column.kind, scale=column.scale),
-        )
-        if how.masks and how.technique != BY_ENGINE
-        else ""
-    )
+    example = ""
+    if how.masks and how.technique != BY_ENGINE:
+        treatment_json = how.model_dump_json(include={"technique", "options", "width"})
+        example = _example(treatment_json, ColumnType(kind=column.kind, scale=column.scale))
     holds = how.info_type.label if how.info_type else ""
     sentence = treatment_in_words(how, is_short=True)
     in_full = treatment_in_words(how)
@@ -101,9 +100,12 @@ def _column_in_words(column: Column, how: Treatment | None) -> ColumnInWords:
 
 def treatment_in_words(how: Treatment, *, is_short: bool = False) -> str:
     sentences = [in_few_words(how) if is_short else how.in_words()]
-    sentences += [f"Rows with the same {listing(how.subject)} move together."] if how.subject else []
-    sentences += [f"Follows {how.follows}."] if how.follows else []
-    sentences += ["The column is narrow, so it gets a shorter form than wider columns do."] if how.width else []
+    if how.subject:
+        sentences.append(f"Rows with the same {listing(how.subject)} move together.")
+    if how.follows:
+        sentences.append(f"Follows {how.follows}.")
+    if how.width:
+        sentences.append("The column is narrow, so it gets a shorter form than wider columns do.")
     return " ".join(filter(None, [*sentences, exception_in_words(how)]))
 
 
@@ -121,7 +123,7 @@ def exception_in_words(how: Treatment) -> str:
 
 @lru_cache(maxsize=1000)
 def _example(treatment_json: str, column: ColumnType) -> str:
-    """None for a rule that needs a whole row, a document or a dictionary."""
+    """Show the rule on an invented value, unless it needs a whole row, a document or a dictionary."""
     how = Treatment.model_validate_json(treatment_json)
     if how.declaration.has_parts or how.declaration.reads or how.declaration.reads_masked:
         return ""

@@ -1,4 +1,4 @@
-"""What officers decided, as it bears on a run."""
+"""Puts into words what officers decided, as it bears on a run."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +11,7 @@ from runs.models import Run, StandingApproval, State
 
 @dataclass(frozen=True)
 class LastDecision:
-    """A rejection or a revocation that no approval has followed."""
+    """This is a rejection or a revocation that no approval has followed."""
 
     run: Run
     is_rejection: bool
@@ -29,7 +29,10 @@ class LastDecision:
 
 
 def last_decision_on(run: Run) -> LastDecision | None:
-    """No officer reads a run that a standing approval covers."""
+    """Return the rejection or revocation that the run's officers should know of.
+
+    There is none for a run that a standing approval covers, because no officer reads that run.
+    """
     if not run.refused or run.whole.standing_approval_id:
         return None
     whole = run.refused.whole
@@ -43,7 +46,7 @@ def last_decision_on(run: Run) -> LastDecision | None:
 
 
 def standing_approval_of(run: Run) -> StandingApproval | None:
-    """Return the one that covered the run, or that was given with it."""
+    """Return the standing approval that covered the run, or that was given with it."""
     return StandingApproval.objects.filter(run=run.deciding_run).first()
 
 

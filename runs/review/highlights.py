@@ -1,4 +1,4 @@
-"""Cuts a previewed cell into pieces, marked by what masking did to them."""
+"""Cuts a previewed cell into segments, each marked by what masking did to it."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from masking.inspection.template import labels_of
-from runs.planning.preview import Cell, Preview
+from runs.planning.preview_schema import Cell, Preview
 
 _MOST_TOKENS = 1500
 
@@ -15,11 +15,11 @@ _MOST_TOKENS = 1500
 class Segment:
     text: str
     mark: str = ""
-    """changed, left, or nothing."""
+    """The mark is `changed`, `left` (it still looks personal), or empty."""
 
 
 def segments_of(cell: Cell) -> tuple[list[Segment], list[Segment]]:
-    """Of the original, and of the masked value."""
+    """Return the segments of the original value, and those of the masked one."""
     sides = [re.findall(r"\w+|#+|\s+|.", text or "", re.S) for text in (cell.original, cell.masked)]
     marks = [["changed"] * len(tokens) for tokens in sides]
     if cell.original == cell.masked or " " in (cell.original or "") or "{" in (cell.original or ""):

@@ -1,4 +1,4 @@
-"""All that a page says of a plan."""
+"""Gathers all that a page shows of a plan."""
 
 from typing import Any
 

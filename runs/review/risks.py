@@ -1,4 +1,4 @@
-"""What an approver should weigh."""
+"""Lists the risks of a plan that an approver should weigh."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -23,13 +23,13 @@ class Risk:
 
 
 def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
-    kept, allowed, partial = [], [], defaultdict(list)
+    kept = []
+    allowed = []
+    partial = defaultdict(list)
     for place, how in plan.treatments.items():
         if how.info_type and not how.masks:
-            kept.append(
-                f"{place} holds {how.info_type.label}. "
-                + (f"Reason: “{how.reason}”" if how.reason else "No reason was given.")
-            )
+            reason = f"Reason: “{how.reason}”" if how.reason else "No reason was given."
+            kept.append(f"{place} holds {how.info_type.label}. {reason}")
         if how.allow:
             allowed.append(f"{place}: {exception_in_words(how)}")
         if how.residue == Residue.PART:
@@ -39,8 +39,9 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
         for table in plan.tables
         for column, how in table.columns
     )
-    unknown = [f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}."]
-    unknown *= bool(unlabelled) and not signature_in(plan.objects)
+    unknown = []
+    if unlabelled and not signature_in(plan.objects):
+        unknown.append(f"Kept text columns that nobody has marked as sensitive: {unlabelled:,}.")
     risks = [
         Risk("An outside engine does the masking", engine_risks_of(plan.delphix) if plan.delphix else []),
         Risk("Rules that discovery suggested, and no engineer has reviewed", suggestions_in_words(notes.suggested)),

@@ -1,4 +1,4 @@
-"""How a stream is doing."""
+"""Describes how a stream is doing."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +16,7 @@ class Chart:
     title: str
     highest: str
     points: str
-    """For a drawing of 1000 by 100."""
+    """These are the points of an SVG polyline, in a box of 1000 by 100."""
 
 
 def phase_of(run: Run) -> str:
@@ -42,7 +42,7 @@ def stall_in_words(run: Run) -> str:
 
 
 def stream_facts(run: Run) -> dict[str, Any] | None:
-    """The counts are since the first copy, under this plan and any before it."""
+    """Return the facts of a run's stream. Its counts start at the first copy, and so span all its plans."""
     if not (stream := run.stream):
         return None
     return {
@@ -56,20 +56,23 @@ def stream_facts(run: Run) -> dict[str, Any] | None:
 
 
 def charts_of(samples: list[list[float]]) -> list[Chart]:
+    """Draw a stream's samples, each of which is a time, the changes so far, the lag and the retained bytes."""
     steps = [(old, new) for old, new in pairwise(samples) if new[0] > old[0]]
     if len(steps) < 2:
         return []
     times = [new[0] for _, new in steps]
 
     def chart(title: str, values: list[float], highest: str) -> Chart:
-        top, span = max(values) or 1, times[-1] - times[0]
+        top = max(values) or 1
+        span = times[-1] - times[0]
         points = (
             f"{1000 * (at - times[0]) / span:.0f},{98 - 96 * v / top:.0f}" for at, v in zip(times, values, strict=True)
         )
         return Chart(title, highest, " ".join(points))
 
     rates = [max(new[1] - old[1], 0) / (new[0] - old[0]) for old, new in steps]
-    lags, retained = ([new[place] for _, new in steps] for place in (2, 3))
+    lags = [new[2] for _, new in steps]
+    retained = [new[3] for _, new in steps]
     return [
         chart("Changes a second", rates, f"{max(rates):,.0f}"),
         chart("Lag", lags, f"{max(lags):.1f} s"),

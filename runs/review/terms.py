@@ -1,4 +1,4 @@
-"""The terms on which a copy is made."""
+"""Puts into words the terms on which a copy is made."""
 
 import re
 from typing import Any
@@ -45,20 +45,29 @@ def loading_terms_of(plan: Plan) -> dict[str, str]:
 
 
 def terms_of(plan: Plan) -> dict[str, str]:
-    """What an approver reads first, in that order."""
-    days = plan.retention_days
-    return {
+    """Return the terms that an approver reads first, in the order in which they are shown."""
+    terms = {
         "Purpose": plan.purpose or "None was given.",
         "Who receives it": plan.recipient or "Not stated.",
-        "How long it may be kept": f"{days:,} day{'s' * (days > 1)}." if days else "No limit is stated.",
+        "How long it may be kept": _retention_in_words(plan.retention_days),
         "Copied from": plan.source.in_words,
         "Copied to": plan.target.in_words,
-        **({"Masked already": _signature_in_words(by)} if (by := signature_in(plan.objects)) else {}),
-        **(engine_terms_of(plan.delphix) if plan.delphix else {}),
-        **({"What the target has": _LOADS[plan.load]} if plan.load != Load.CREATE else {}),
-        **({"After the copy": _following_in_words(plan, plan.follow)} if plan.follow else {}),
-        **{f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()},
     }
+    if signature := signature_in(plan.objects):
+        terms["Masked already"] = _signature_in_words(signature)
+    if plan.delphix:
+        terms |= engine_terms_of(plan.delphix)
+    if plan.load != Load.CREATE:
+        terms["What the target has"] = _LOADS[plan.load]
+    if plan.follow:
+        terms["After the copy"] = _following_in_words(plan, plan.follow)
+    return terms | {f"Parameter {name}": _value_in_words(value) for name, value in plan.parameters.items()}
+
+
+def _retention_in_words(days: int | None) -> str:
+    if not days:
+        return "No limit is stated."
+    return "1 day." if days == 1 else f"{days:,} days."
 
 
 def _signature_in_words(signature: str) -> str:
@@ -105,7 +114,7 @@ def safeguards_of(plan: Plan) -> dict[str, str]:
 
 
 def text_terms_of(plan: Plan) -> dict[str, str]:
-    """How free text is searched."""
+    """Return the terms that say how free text is searched."""
     terms = {
         f"Template {name}": f"{pinned.words} Its id is {pinned.digest}." for name, pinned in plan.templates.items()
     }

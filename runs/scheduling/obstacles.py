@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 
 from governance.errors import Problems, collecting
 from governance.roles import Permission, may
-from runs.jobs.parameters import checked_values
+from runs.jobs.values import checked_values
 from runs.models import Task
 
 

@@ -16,7 +16,7 @@ from governance.errors import Refusal, listing
 from governance.models import User
 from governance.roles import Permission, may, require
 from governance.web.shortcuts import find
-from runs.jobs.parameters import checked_values
+from runs.jobs.values import checked_values
 from runs.models import Job, Pipeline, Task
 from runs.models.jobs import ParameterKind
 from runs.scheduling.informatica import read_parameter_file

@@ -12,7 +12,8 @@ from governance.web.pages import url_of
 from maskgov.policy import export_policy
 from rules.models import Ruleset
 from rules.rulesets.versions import differences
-from runs.planning.preview import PreviewSpec, preview_rows
+from runs.planning.preview import preview_rows
+from runs.planning.preview_schema import PreviewSpec
 from runs.review.page import review_of
 from tests.support.pdf import text_of
 from tests.support.world import kept

@@ -3,7 +3,8 @@
 import pytest
 
 from runs.planning import preview_scan
-from runs.planning.preview import PreviewSpec, preview_rows
+from runs.planning.preview import preview_rows
+from runs.planning.preview_schema import PreviewSpec
 from tests.support.world import kept
 
 SOURCE = """

@@ -11,7 +11,8 @@ from rules.inspection.services import delete_template
 from rules.models import InspectionTemplate
 from runs.lifecycle.copies import download_file
 from runs.models import State
-from runs.planning.preview import PreviewSpec, preview_rows
+from runs.planning.preview import preview_rows
+from runs.planning.preview_schema import PreviewSpec
 from runs.review.highlights import segments_of
 from runs.review.risks import risks_of
 from tests.support.world import kept

@@ -13,7 +13,8 @@ from runs.evidence.pack import pack_of
 from runs.handover.data_factory import settings_of, with_canonical_names
 from runs.lifecycle import run_requests
 from runs.models import Handover, Job, Pipeline, Run, State
-from runs.planning.preview import PreviewSpec, preview_rows
+from runs.planning.preview import preview_rows
+from runs.planning.preview_schema import PreviewSpec
 from runs.workers import sweeper
 from tests.support import delphix
 from tests.support.delphix import PASSWORD, USER, masking, scripted_engine
