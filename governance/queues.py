@@ -15,7 +15,7 @@ NO_WORKER = "No worker of the queue"
 SWEEP = "sweep"
 SCHEDULER = "scheduler"
 PULSE_SECONDS = 5
-SILENCE = timedelta(seconds=30)
+PULSE_TIMEOUT = timedelta(seconds=30)
 
 
 def queue_named(typed: str) -> str:
@@ -51,7 +51,7 @@ def beat(name: str) -> None:
 
 
 def has_pulse(name: str, since: datetime | None = None) -> bool:
-    moment = connection.ops.adapt_datetimefield_value(since or timezone.now() - SILENCE)
+    moment = connection.ops.adapt_datetimefield_value(since or timezone.now() - PULSE_TIMEOUT)
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1 FROM governance_pulse WHERE name = %s AND at >= %s", [name, moment])
         return cursor.fetchone() is not None

@@ -67,7 +67,7 @@ class Metrics(APIView):
         return HttpResponse(exposition(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-class Schema(SpectacularAPIView):
+class SchemaView(SpectacularAPIView):
     authentication_classes = [TokenAuthentication, SessionAuthentication]
     permission_classes = [RolePermission]
     renderer_classes = [JSONRenderer]

@@ -12,10 +12,10 @@ from uuid import uuid4
 import requests
 
 from governance.errors import Refusal
-from maskgov import following
+from maskgov import run_command
 
-_PATIENCE_SECONDS = 300
-_PATIENCE_AT_FIRST = 5
+_RETRY_SECONDS = 300
+_FIRST_RETRY_SECONDS = 5
 
 
 def is_wanted(arguments: list[str]) -> bool:
@@ -23,7 +23,7 @@ def is_wanted(arguments: list[str]) -> bool:
     return "--url" in names or (bool(os.environ.get("MASKGOV_SERVER")) and "--as" not in names)
 
 
-class Server:
+class ApiClient:
     def __init__(self, url: str, token: str) -> None:
         parts = urlsplit(url)
         if parts.scheme != "https" and (parts.scheme, parts.hostname) not in {
@@ -34,7 +34,7 @@ class Server:
             raise Refusal("Give an engineer's API token in MASKGOV_TOKEN, or with --token.")
         self._base = url.rstrip("/").removesuffix("/api/v1") + "/api/v1/"
         self._token = token
-        self._patience = _PATIENCE_AT_FIRST
+        self._retry_seconds = _FIRST_RETRY_SECONDS
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Token {self._token}"
@@ -45,7 +45,7 @@ class Server:
 
         A request for a run is safe to repeat.
         """
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._retry_seconds
         while True:
             try:
                 answer = requests.request(
@@ -61,7 +61,7 @@ class Server:
                     f"{self._base} cannot be reached ({cause}). Check the address, and that maskgov runs there."
                 )
             time.sleep(2)
-        self._patience = _PATIENCE_SECONDS
+        self._retry_seconds = _RETRY_SECONDS
         if not answer.headers.get("Content-Type", "").startswith("application/json"):
             raise Refusal(
                 f"{self._base} answered {answer.status_code}, and not as maskgov's API does. Check the address."
@@ -73,26 +73,28 @@ class Server:
 
 def main(arguments: list[str]) -> int:
     parser = ArgumentParser("maskgov run", description="Requests a run on a maskgov server.")
-    following.add_run_arguments(parser)
+    run_command.add_run_arguments(parser)
     options = vars(parser.parse_args(arguments))
     say = partial(print, flush=True)
     try:
-        server = Server(
+        client = ApiClient(
             options["url"] or os.environ.get("MASKGOV_SERVER", ""),
             (options["token"] or os.environ.get("MASKGOV_TOKEN", "")).strip(),
         )
         kind = next((kind for kind in ("task", "pipeline") if options[kind]), "job")
         path = f"{kind}s/{quote(options['job'], safe='')}/"
-        found = server.call("GET", path)
+        found = client.call("GET", path)
         if kind == "task":
             kind = "job" if found["job"] else "pipeline"
-            found = server.call("GET", f"{kind}s/{quote(found[kind])}/")
+            found = client.call("GET", f"{kind}s/{quote(found[kind])}/")
         kinds = found["parameters"]
-        body = following.request_from(options | {"idempotency_key": options["idempotency_key"] or str(uuid4())}, kinds)
-        run = server.call("POST", f"{path}runs/", body)
-        following.announce(run, say)
+        body = run_command.request_from(
+            options | {"idempotency_key": options["idempotency_key"] or str(uuid4())}, kinds
+        )
+        run = client.call("POST", f"{path}runs/", body)
+        run_command.announce(run, say)
         if options["wait"]:
-            following.follow(lambda: server.call("GET", f"runs/{run['id']}/"), say, pause=1)
+            run_command.follow(lambda: client.call("GET", f"runs/{run['id']}/"), say, pause=1)
     except Refusal as refusal:
         print(refusal, file=sys.stderr)
         return 1

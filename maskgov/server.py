@@ -27,12 +27,12 @@ PARTS = ["web", "worker", "scheduler"]
 _SPARE_THREADS = 6
 _SETTLED_SECONDS = 20
 _MOST_FALSE_STARTS = 3
-_PATIENCE_SECONDS = 20
+_STOP_SECONDS = 20
 _CODE = Path(__file__).parent.parent
 
 
 @dataclass(frozen=True)
-class Server:
+class ProcessSupervisor:
     parts: list[str]
     host: str
     port: int
@@ -122,7 +122,7 @@ class Server:
 def _stop(children: list[subprocess.Popen[bytes]]) -> None:
     for child in children:
         child.terminate()
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _STOP_SECONDS
     for child in children:
         try:
             child.wait(max(deadline - time.monotonic(), 0))
@@ -133,5 +133,5 @@ def _stop(children: list[subprocess.Popen[bytes]]) -> None:
 if __name__ == "__main__":
     apps.populate([])
     logs.configure(settings.LOGGING)
-    server = Server(**json.loads(sys.argv[1]))
+    server = ProcessSupervisor(**json.loads(sys.argv[1]))
     server.run(server.announce)

@@ -43,7 +43,7 @@ api_v1 = [
     path("preview/", runs.Previews.as_view()),
     path("reports/<slug:name>/", api.Reports.as_view()),
     path("metrics/", api.Metrics.as_view()),
-    path("schema/", api.Schema.as_view(), name="schema"),
+    path("schema/", api.SchemaView.as_view(), name="schema"),
     *router.urls,
 ]
 

@@ -9,7 +9,7 @@ from governance import queues
 from governance.audit.chain import through
 from governance.models import Door
 from governance.try_lock import one_at_a_time
-from runs.notifications import news, outbox
+from runs.notifications import notices, outbox
 from runs.planning.routing import queue_of
 from runs.scheduling import firing
 from runs.workers import spreading, supervision, sweeper, worker
@@ -51,7 +51,7 @@ def help_run(run_id: int) -> None:
 def follow_stream(run_id: int) -> None:
     with through(Door.WORKER):
         if _is_ours(run_id):
-            follower.take_up(run_id)
+            follower.claim_stream(run_id)
 
 
 @shared_task
@@ -111,7 +111,7 @@ def deliver() -> None:
 
 @shared_task
 def remind() -> None:
-    news.remind()
+    notices.remind()
     outbox.forget_old()
 
 

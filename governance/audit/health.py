@@ -19,21 +19,21 @@ _FRESH = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ChainVerdict:
     is_whole: bool | None
     """This is None until a worker has verified the chain."""
     message: str
 
 
-def verify_now() -> Verdict:
+def verify_now() -> ChainVerdict:
     now = timezone.now()
     try:
-        return Verdict(
+        return ChainVerdict(
             True,
             f"The chain verifies: all {verify_stored():,} events and the signed checkpoints agreed at {in_words(now)}.",
         )
     except BrokenChain as broken:
-        return Verdict(False, f"The chain does not verify. {broken}")
+        return ChainVerdict(False, f"The chain does not verify. {broken}")
 
 
 def verify_and_remember() -> None:
@@ -47,7 +47,7 @@ def verify_and_remember() -> None:
     cache.delete("verifying")
 
 
-def verdict(*, refresh: bool = False) -> Verdict:
+def verdict(*, refresh: bool = False) -> ChainVerdict:
     if (AuditEvent.objects.values_list("sequence", flat=True).first() or 0) <= MOST_EVENTS_AT_ONCE:
         return verify_now()
     last = cache.get("verdict")
@@ -59,7 +59,7 @@ def verdict(*, refresh: bool = False) -> Verdict:
             current_app.send_task("governance.tasks.verify_chain", retry=False)
     under_way = " A worker is verifying it now." if cache.get("verifying") else ""
     return (
-        Verdict(last["whole"], last["message"] + under_way)
+        ChainVerdict(last["whole"], last["message"] + under_way)
         if last
-        else Verdict(None, "The chain has not been verified yet." + under_way)
+        else ChainVerdict(None, "The chain has not been verified yet." + under_way)
     )

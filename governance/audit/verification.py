@@ -20,7 +20,7 @@ class BrokenChain(Refusal):
     """The audit trail, or an export of it, does not verify."""
 
 
-class _Follower:
+class _ChainChecker:
     """This checks, event by event, that each one follows the one before."""
 
     def __init__(self, *, check_macs: bool = True) -> None:
@@ -28,7 +28,7 @@ class _Follower:
         self.mac = chain.START
         self._check_macs = check_macs
 
-    def follow(self, event: Document) -> None:
+    def check(self, event: Document) -> None:
         self.count += 1
         if event.get("sequence") != self.count:
             raise BrokenChain(f"Event {self.count} is missing or out of place.")
@@ -39,21 +39,21 @@ class _Follower:
 
 def verify_stored() -> int:
     """Verify the stored chain against its checkpoints, and return the number of events."""
-    follower = _Follower()
+    checker = _ChainChecker()
     for event in chain.in_order(AuditEvent.objects.all()):
         try:
             document = chain.as_document(event)
         except ValueError:
             raise BrokenChain(f"Event {event.sequence} was changed after it was written.") from None
-        follower.follow(document)
+        checker.check(document)
     if settings.MASKGOV_CHECKPOINTS.exists():
         with settings.MASKGOV_CHECKPOINTS.open(errors="replace") as lines:
             _compare_checkpoints(filter(None, map(parse_json, lines)))
-    elif follower.count:
+    elif checker.count:
         raise BrokenChain(
             f"{settings.MASKGOV_CHECKPOINTS} is missing, so a cut end would not show. Restore it from your backup."
         )
-    return follower.count
+    return checker.count
 
 
 def _compare_checkpoints(checkpoints: Iterator[Document]) -> None:
@@ -77,7 +77,7 @@ def verify_export(lines: Iterable[str], *, public_key: str | None = None) -> int
 
     With only a public key, a change is detected, but the changed event cannot be named.
     """
-    follower = _Follower(check_macs=public_key is None)
+    checker = _ChainChecker(check_macs=public_key is None)
     content = hashlib.sha256()
     ending = None
     for number, line in enumerate(lines, 1):
@@ -86,24 +86,24 @@ def verify_export(lines: Iterable[str], *, public_key: str | None = None) -> int
         document = parse_json(line)
         if document is None:
             raise BrokenChain(
-                f"Line {number}, where event {follower.count + 1} should be, is not JSON. Only JSONL exports verify."
+                f"Line {number}, where event {checker.count + 1} should be, is not JSON. Only JSONL exports verify."
             )
         if ending:
             raise BrokenChain(f"Line {number} was added after the closing checkpoint.")
         if "checkpoint" in document:
             ending = document
         else:
-            follower.follow(document)
+            checker.check(document)
             content.update(canonical_json(document).encode() + b"\n")
     if not ending:
-        raise BrokenChain(f"The export is cut short: event {follower.count + 1} or the closing checkpoint is missing.")
+        raise BrokenChain(f"The export is cut short: event {checker.count + 1} or the closing checkpoint is missing.")
     if not signatures.is_signed_by(public_key or signatures.public_key(), ending):
         raise BrokenChain("The closing checkpoint was changed, or signed with another key.")
-    if ending["sequence"] != follower.count:
-        raise BrokenChain(f"The export is cut short: event {follower.count + 1} is missing.")
+    if ending["sequence"] != checker.count:
+        raise BrokenChain(f"The export is cut short: event {checker.count + 1} is missing.")
     if ending.get("events_sha256") != content.hexdigest():
         raise BrokenChain("The events are not those that the closing checkpoint signed.")
-    return follower.count
+    return checker.count
 
 
 def parse_json(line: str | bytes) -> Document | None:

@@ -13,7 +13,7 @@ from governance.models import AuditEvent
 
 
 @dataclass(frozen=True)
-class Change:
+class FieldChange:
     what: str
     before: str
     after: str
@@ -38,16 +38,16 @@ def until_in_words(until: datetime) -> str:
     return date_format(local, "DATETIME_FORMAT")
 
 
-def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
+def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[FieldChange]:
     sides = [side for side in (before, after) if side is not None]
     if all(isinstance(side, dict) and "technique" not in side for side in sides):  # a rule reads best whole
         for name in dict.fromkeys(name for side in sides for name in side):
             yield from changes((before or {}).get(name), (after or {}).get(name), (*path, name))
     elif in_words(before) != in_words(after):
-        yield Change(" / ".join(path), in_words(before), in_words(after))
+        yield FieldChange(" / ".join(path), in_words(before), in_words(after))
 
 
-def changes_of(event: AuditEvent) -> list[Change]:
+def changes_of(event: AuditEvent) -> list[FieldChange]:
     details = event.details
     return list(changes(details.get("before"), details.get("after")))
 

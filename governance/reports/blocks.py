@@ -11,11 +11,11 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     widths: Sequence[float]
     rows: Iterable[Sequence[object]]
     header: Sequence[str] = ()
     """The header is repeated on each page. Without one, the first column holds labels."""
 
 
-Block = Heading | Table | str
+Block = Heading | TableBlock | str

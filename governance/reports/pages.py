@@ -11,7 +11,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 
-from governance.reports.blocks import Block, Heading, Table
+from governance.reports.blocks import Block, Heading, TableBlock
 
 PLAIN = "figo"
 BOLD = "figbo"
@@ -83,7 +83,7 @@ class Pages:
             if isinstance(block, Heading):
                 self._heading(block)
                 continue
-            table = Table([1], [[block]]) if isinstance(block, str) else block
+            table = TableBlock([1], [[block]]) if isinstance(block, str) else block
             self._header(table)
             for row in table.rows:
                 self._row(table, [str(cell) for cell in row])
@@ -100,11 +100,11 @@ class Pages:
             self._draw([line], _MARGIN, self._y + _LEADING, BOLD, _ACCENT if heading.size > 10 else _INK, heading.size)
         self._y -= 6
 
-    def _header(self, table: Table) -> None:
+    def _header(self, table: TableBlock) -> None:
         if table.header:
             self._row(table, table.header, is_header=True)
 
-    def _row(self, table: Table, cells: Sequence[str], *, is_header: bool = False) -> None:
+    def _row(self, table: TableBlock, cells: Sequence[str], *, is_header: bool = False) -> None:
         widths = [self._width * share / sum(table.widths) for share in table.widths]
         font = BOLD if is_header else PLAIN
         has_labels = len(widths) > 1 and not table.header

@@ -13,7 +13,7 @@ from django.utils import formats, timezone
 from governance.audit import chain, signatures
 from governance.errors import Refusal, refuse_if
 from governance.models import User
-from governance.reports.blocks import Block, Heading, Table
+from governance.reports.blocks import Block, Heading, TableBlock
 from governance.reports.filters import ReportFilter
 from governance.roles import Permission, require
 
@@ -108,8 +108,8 @@ def report_pdf(report: Report, facts: list[Row], rows: Iterable[Row]) -> bytes:
     blocks: list[Block] = [
         Heading(report.title, 18),
         report.description,
-        Table([1, 7], [*facts, ["Signed with the key", signatures.public_key()]]),
-        Table(list(report.columns.values()), cells, list(report.columns)),
+        TableBlock([1, 7], [*facts, ["Signed with the key", signatures.public_key()]]),
+        TableBlock(list(report.columns.values()), cells, list(report.columns)),
         f"End of the report. Rows: {len(cells):,}.",
     ]
     return signed_pdf(report.title, blocks, footer=f"maskgov · {report.title}", wide=True)

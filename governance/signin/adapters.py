@@ -59,7 +59,7 @@ class MfaAdapter(DefaultMFAAdapter):
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
     def get_requests_session(self) -> requests.Session:
-        return provider.Session()
+        return provider.ProviderSession()
 
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         """The provider's groups decide the user's roles, at every log-in."""

@@ -16,7 +16,7 @@ View = Callable[..., HttpResponse]
 _NAME = "The sign-on provider"
 
 
-class Session(requests.Session):
+class ProviderSession(requests.Session):
     """This session raises refusals, because allauth would show the same page for every error of `requests`."""
 
     def request(self, *args: Any, **kwargs: Any) -> requests.Response:

@@ -11,13 +11,13 @@ from runs.models import Job
 
 
 @dataclass(frozen=True)
-class Step:
+class SetupStep:
     text: str
     url: str
     is_done: bool
 
 
-def first_steps() -> list[Step]:
+def first_steps() -> list[SetupStep]:
     source = Connection.objects.filter(role=Side.SOURCE).first()
     job = Job.objects.first()
     add_connection = reverse("admin:connections_connection_add")
@@ -30,18 +30,18 @@ def first_steps() -> list[Step]:
     else:
         rules_page = reverse("admin:rules_ruleset_add")
     return [
-        Step("Add the source that you want to copy", f"{add_connection}?role=source", source is not None),
-        Step(
+        SetupStep("Add the source that you want to copy", f"{add_connection}?role=source", source is not None),
+        SetupStep(
             "Find the personal data in it",
             url_of(source, "inventory") if source else add_connection,
             Scan.objects.exclude(scanned_at=None).exists() or Ruleset.objects.exclude(tables={}).exists(),
         ),
-        Step(
+        SetupStep(
             "Add a target for the copy",
             f"{add_connection}?role=target",
             Connection.objects.filter(role=Side.TARGET).exists(),
         ),
-        Step("Give each column a rule", rules_page, Ruleset.objects.exclude(tables={}).exists()),
-        Step("Create a job", add_job, job is not None),
-        Step("Request a run, for an officer to approve", url_of(job) if job else add_job, is_done=False),
+        SetupStep("Give each column a rule", rules_page, Ruleset.objects.exclude(tables={}).exists()),
+        SetupStep("Create a job", add_job, job is not None),
+        SetupStep("Request a run, for an officer to approve", url_of(job) if job else add_job, is_done=False),
     ]

@@ -33,7 +33,7 @@ from rules.rulesets.confirmation import replaced, require_confirmation
 from rules.rulesets.services import RulesetSpec, checked_tables, save_ruleset
 
 logger = logging.getLogger(__name__)
-SILENCE = timedelta(minutes=3)
+HEARTBEAT_TIMEOUT = timedelta(minutes=3)
 """Longer than a source may keep a reader waiting for a lock."""
 
 
@@ -75,7 +75,7 @@ def _enqueue(scan: Scan) -> None:
 
 def sweep_scans() -> None:
     under_way = Scan.objects.filter(state=ScanState.DISCOVERING).defer("document")
-    for scan in under_way.filter(silent_for(SILENCE)):
+    for scan in under_way.filter(silent_for(HEARTBEAT_TIMEOUT)):
         _fail(scan, ["The worker died. Run discovery again."])
     for scan in under_way.filter(heartbeat_at=None):
         _enqueue(scan)

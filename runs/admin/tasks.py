@@ -117,7 +117,7 @@ class TaskAdmin(ServiceAdmin[Task]):
             given = form.cleaned_data
             try:
                 with validating():
-                    spec = tasks.ImportSpec(name=given["name"], job=given["job"].name, section=given["section"])
+                    spec = tasks.TaskImportSpec(name=given["name"], job=given["job"].name, section=given["section"])
                     task, unused = tasks.import_task(
                         actor=actor_of(request), spec=spec, content=given["file"].read(LARGEST_DOCUMENT)
                     )

@@ -84,7 +84,7 @@ class Tasks(Requestable[Task]):
     def import_file(self, request: Request, name: str) -> Response:
         """Takes the task's values from an Informatica parameter file, and lists the global ones that are `unused`."""
         with validating():
-            spec = tasks.ImportSpec.model_validate(request.query_params.dict() | {"name": name})
+            spec = tasks.TaskImportSpec.model_validate(request.query_params.dict() | {"name": name})
             task, unused = tasks.import_task(actor=actor_of(request), spec=spec, content=request.body)
         return Response({**self.get_serializer(task).data, "unused": unused})
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from governance.audit.wording import until_in_words
-from governance.reports.blocks import Block, Heading, Table
+from governance.reports.blocks import Block, Heading, TableBlock
 from governance.reports.report import Row, in_words
 from runs.evidence.pack import Pack
 from runs.plan import PipelinePlan, Plan
@@ -30,10 +30,10 @@ def blocks_of(pack: Pack) -> Iterator[Block]:
         [step["job"], step["run"], step["state"].replace("_", " ").capitalize(), f"{sum(step['rows'].values()):,}"]
         for step in pack["steps"]
     ]
-    yield Table([6, 2, 3, 3], rows, ["Job", "Run", "Outcome", "Rows read"])
+    yield TableBlock([6, 2, 3, 3], rows, ["Job", "Run", "Outcome", "Rows read"])
     yield Heading("The request")
     terms = pipeline_terms_of(PipelinePlan.model_validate(pack["plan"])) | {"Ticket": pack["ticket"] or "None."}
-    yield Table([1, 3], [*terms.items(), *_history(pack)])
+    yield TableBlock([1, 3], [*terms.items(), *_history(pack)])
     yield from _verifying(pack)
     for step in pack["steps"]:
         yield Heading(f"Job {step['job']}: run {step['run']}", 16)
@@ -69,20 +69,22 @@ def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
         )
     yield from pack["problems"]
     yield Heading("The request")
-    yield Table([1, 3], list((terms_of(plan) | {"Ticket": pack["ticket"] or "None."} | safeguards_of(plan)).items()))
+    yield TableBlock(
+        [1, 3], list((terms_of(plan) | {"Ticket": pack["ticket"] or "None."} | safeguards_of(plan)).items())
+    )
     if not is_step:
         yield Heading("People and times")
-        yield Table([1, 3], list(_history(pack)))
+        yield TableBlock([1, 3], list(_history(pack)))
     if pack["checks"]:
         yield Heading("Checks, and what they covered")
         rows = [
             [check["name"], "Passed" if check["passed"] else "Failed", detail_in_lines(check["detail"])]
             for check in pack["checks"]
         ]
-        yield Table([4, 2, 18], rows, ["Check", "Result", "Coverage"])
+        yield TableBlock([4, 2, 18], rows, ["Check", "Result", "Coverage"])
     yield Heading("Exceptions and risks that the approvers were shown")
     yield (
-        Table([1, 3], [[title, _bulleted(items)] for title, items in pack["exceptions"].items()])
+        TableBlock([1, 3], [[title, _bulleted(items)] for title, items in pack["exceptions"].items()])
         if pack["exceptions"]
         else "None."
     )
@@ -95,7 +97,7 @@ def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
     if plan.references:
         yield Heading("References that the source does not declare")
         rows = [[found.child_in_words, found.parent_in_words, found.when or "All"] for found in plan.references]
-        yield Table([1, 1, 1], rows, ["Column", "Refers to", "In which rows"])
+        yield TableBlock([1, 1, 1], rows, ["Column", "Refers to", "In which rows"])
 
 
 def _bulleted(items: list[str]) -> str:
@@ -105,7 +107,7 @@ def _bulleted(items: list[str]) -> str:
 def _verifying(pack: Pack) -> Iterator[Block]:
     yield Heading("How to verify this")
     event = pack["audit_event"]
-    yield Table(
+    yield TableBlock(
         [1, 3],
         [
             ["Plan digest (SHA-256)", pack["plan_digest"]],
@@ -174,7 +176,7 @@ def _columns(pack: Pack) -> Iterator[Block]:
         is_counted = pack["state"] == "succeeded" and tables[name]
         yield Heading(f"{name}: {rows:,} rows read" if is_counted else name, 9.5)
         yield (
-            Table([5, 3.5, 4, 12.5], tables[name], ["Column", "Holds", "Outcome", "Treatment"])
+            TableBlock([5, 3.5, 4, 12.5], tables[name], ["Column", "Holds", "Outcome", "Treatment"])
             if tables[name]
             else "Copied without its rows."
         )

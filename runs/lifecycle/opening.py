@@ -22,7 +22,7 @@ from runs.planning.resources import open_resources
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedRun:
     source: Source
     target: Target
     masking_context: MaskingContext
@@ -32,7 +32,7 @@ class Opened:
     """This stack holds the dictionary storages, which may be closed as soon as the copy has been checked."""
 
 
-def open_for(run: Run, stack: ExitStack) -> Opened:
+def open_for(run: Run, stack: ExitStack) -> OpenedRun:
     """Open what a run needs, or refuse if anything differs from what was approved."""
     plan = run.plan.content
     source, target = run.ends
@@ -51,7 +51,7 @@ def open_for(run: Run, stack: ExitStack) -> Opened:
         raise Refusal("The masking key is not the one that the plan names.")
     until_checked = stack.enter_context(ExitStack())
     resources, assignments = open_resources(plan, key, until_checked)
-    return Opened(
+    return OpenedRun(
         stack.enter_context(open_store(source, Source)),
         stack.enter_context(open_store(target, Target)),
         MaskingContext(key, resources),

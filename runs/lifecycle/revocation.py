@@ -16,7 +16,7 @@ from rules.models import MaskingKey
 from runs.lifecycle.approvals import review_waiting
 from runs.lifecycle.comments import checked_comment
 from runs.lifecycle.states import stop
-from runs.lifecycle.streams.services import hold_for_rotation
+from runs.lifecycle.streams.services import pause_for_rotation
 from runs.models import UNDER_WAY, Run, RunQuerySet, StandingApproval, State
 
 
@@ -89,7 +89,7 @@ def end_plans_of_key(*, key: MaskingKey, actor: User | None, **signal: Any) -> N
         record("standingapproval.ended", actor=actor, subject=standing, comment=comment)
     for run in planned.filter(state__in=UNDER_WAY):
         if run.is_following:
-            hold_for_rotation(run)
+            pause_for_rotation(run)
         else:
             stop(run, actor=actor, comment=f"{why} Request a new run.")
 

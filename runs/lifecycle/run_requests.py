@@ -15,7 +15,7 @@ from runs.lifecycle.comments import checked_comment
 from runs.lifecycle.precedents import note_precedents
 from runs.lifecycle.states import stop
 from runs.models import FrozenPlan, Job, Run, State, Task, Work
-from runs.notifications import news
+from runs.notifications import notices
 from runs.planning.context import PlanningContext
 from runs.planning.pipelines import PipelineProposal, propose_work
 from runs.planning.proposals import Proposal
@@ -118,7 +118,7 @@ def open_request(actor: User, proposal: Proposal | PipelineProposal, spec: RunSp
     if not spec.ahead_like:
         apply_standing_approval(run)
     if run.state == State.PENDING_APPROVAL:
-        news.tell_approval_needed(run)
+        notices.tell_approval_needed(run)
     return run
 
 

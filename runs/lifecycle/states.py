@@ -11,7 +11,7 @@ from runs.evidence.pack import seal_evidence
 from runs.lifecycle.copies import register_copy
 from runs.lifecycle.pipeline_progress import outcome_of
 from runs.models import UNDER_WAY, Run, State
-from runs.notifications import news
+from runs.notifications import notices
 
 _NEXT = {
     State.PENDING_APPROVAL: {State.APPROVED, State.APPROVED_AHEAD, State.REJECTED, State.EXPIRED, State.CANCELLED},
@@ -67,7 +67,7 @@ def move(
     if new not in UNDER_WAY:
         seal_evidence(run, event)
     if not run.parent:
-        news.tell_of_state(run, old)
+        notices.tell_of_state(run, old)
     elif old == State.RUNNING and not is_retry:
         _after_step(run.parent, run)
     return True
@@ -100,7 +100,7 @@ def stop(run: Run, *, actor: User | None, comment: str) -> bool:
     run = run.whole
     is_stopped = _cancel_waiting(run, actor, comment) or _ask_worker_to_stop(run, actor, comment)
     if is_stopped and actor != run.requested_by:
-        news.tell_of_cancellation(run)
+        notices.tell_of_cancellation(run)
     return is_stopped
 
 

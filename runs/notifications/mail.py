@@ -12,13 +12,13 @@ from governance.roles import Permission, may
 from governance.time_limit import in_time, socket_seconds, too_slow
 
 
-class Unwanted(Refusal):
+class RecipientRefused(Refusal):
     """One recipient cannot get mail, which does not stop the mail to others."""
 
 
 def send(user: User, message: dict[str, Any]) -> None:
     if not user.email or not may(user, Permission.VIEW_RUNS):
-        raise Unwanted(f"{user} no longer has an address, or may no longer see runs.")
+        raise RecipientRefused(f"{user} no longer has an address, or may no longer see runs.")
     mail = EmailMessage(
         f"[maskgov] {message['title']}",
         "\n\n".join([f"{message['title']}.", *message["lines"], *filter(None, [message["url"]])]) + "\n",
@@ -31,7 +31,9 @@ def send(user: User, message: dict[str, Any]) -> None:
         raise Refusal(too_slow("The mail server")) from None
     except smtplib.SMTPRecipientsRefused as error:
         code, _ = next(iter(error.recipients.values()))
-        raise Unwanted(f"The mail server refused the address of {user} ({code}). An admin can correct it.") from None
+        raise RecipientRefused(
+            f"The mail server refused the address of {user} ({code}). An admin can correct it."
+        ) from None
     except (OSError, ValueError) as error:
         reply = f", {error.smtp_code}" if isinstance(error, smtplib.SMTPResponseException) else ""
         raise Refusal(

@@ -31,7 +31,7 @@ def deliver_due() -> None:
         except Refusal as refusal:
             waits = _WAITS[delivery.tries :]
             this.update(try_at=timezone.now() + waits[0] if waits else None, problem=str(refusal))
-            if not isinstance(refusal, mail.Unwanted):
+            if not isinstance(refusal, mail.RecipientRefused):
                 # One dead receiver must not hold up the others. Without a webhook, that is the mail server.
                 due = due.exclude(webhook=delivery.webhook)
         else:

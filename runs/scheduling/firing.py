@@ -16,7 +16,7 @@ from runs.lifecycle.run_requests import RunSpec, open_request
 from runs.lifecycle.states import move
 from runs.models import Firing, Run, State, Task
 from runs.models.tasks import Outcome
-from runs.notifications import news
+from runs.notifications import notices
 from runs.planning.context import PlanningContext
 from runs.planning.pipelines import PipelineProposal, propose_work
 from runs.planning.proposals import Proposal
@@ -72,7 +72,7 @@ def _advance(task: Task, now: datetime) -> None:
             first=timestamp(times[0]),
             last=timestamp(times[-1]),
         )
-        news.tell_not_started(task, times[-1], [f"Scheduled times that were missed: {len(times):,}.", *why])
+        notices.tell_not_started(task, times[-1], [f"Scheduled times that were missed: {len(times):,}.", *why])
 
 
 def fire(firing_id: int) -> None:
@@ -127,4 +127,4 @@ def _settle(firing: Firing, outcome: Outcome, run: Run | None = None, problems: 
             f"task.{outcome.value}", actor=None, subject=firing.task, due=timestamp(firing.due_at), problems=problems
         )
     if outcome == Outcome.REFUSED:
-        news.tell_not_started(firing.task, firing.due_at, problems or [])
+        notices.tell_not_started(firing.task, firing.due_at, problems or [])

@@ -100,14 +100,14 @@ def delete_task(*, actor: User, task: Task) -> None:
     delete_input(task, actor=actor, before=task.as_policy())
 
 
-class ImportSpec(BaseModel, frozen=True, extra="forbid"):
+class TaskImportSpec(BaseModel, frozen=True, extra="forbid"):
     name: str = Field(pattern=NAME_PATTERN, max_length=100)
     job: str = Field(pattern=NAME_PATTERN)
     section: str = ""
 
 
 @audited()
-def import_task(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Task, list[str]]:
+def import_task(*, actor: User, spec: TaskImportSpec, content: bytes) -> tuple[Task, list[str]]:
     """Return the task, and the file's global parameters that it has no use for."""
     require(actor, Permission.EDIT_SETUP)
     job = find(Job.objects.all(), name=spec.job)

@@ -26,7 +26,7 @@ from governance.claims import heartbeat_thread, named_lock, send_heartbeat, sile
 from governance.errors import Refusal
 from governance.secrets.sealing import seal, unseal
 from runs.engine.copy import chunks
-from runs.engine.copy.sharing import ChunkQueue, Invitation, Outcome, help_with
+from runs.engine.copy.sharing import ChunkQueue, ChunkResult, JoinTokens, copy_chunk
 from runs.engine.progress import Progress, Stopped
 from runs.lifecycle.dispatch import enqueue
 from runs.lifecycle.opening import open_for
@@ -36,8 +36,8 @@ from runs.workers.supervision import HEARTBEAT_SECONDS, shutting_down
 logger = logging.getLogger(__name__)
 _OWN = "own"
 _PURPOSE = "chunk outcome"
-SILENCE = timedelta(seconds=10)
-_INVITE_SECONDS = 3
+HELPER_TIMEOUT = timedelta(seconds=10)
+_ASK_SECONDS = 3
 _busy_with: set[int] = set()
 """This process is working on these runs, so it would gain nothing by helping with them."""
 
@@ -49,7 +49,7 @@ def _most_readers(run: Run) -> int:
 def _claim(run: Run, holder: str, most_readers: int, among: Q) -> Chunk | None:
     """Return None if no chunk is free, or if all runs together have as many readers as the source allows."""
     undone = Chunk.objects.filter(sealed_outcome="", run__state=State.RUNNING)
-    is_free = Q(holder="") | silent_for(SILENCE)
+    is_free = Q(holder="") | silent_for(HELPER_TIMEOUT)
     being_read = undone.filter(run__source_identity=run.source_identity).exclude(is_free)
     free = undone.filter(is_free, among, run=run, run__attempt=run.attempt)
     if not free.exists() or being_read.count() >= most_readers:  # a poll that finds nothing takes no lock
@@ -79,9 +79,9 @@ class SharedChunkQueue(ChunkQueue):
     def _chunks(self) -> QuerySet[Chunk]:
         return Chunk.objects.filter(run=self._run, run__attempt=self._run.attempt)
 
-    def post(self, chunks: list[chunks.Chunk], invitation: Invitation | None) -> None:
-        shown = invitation.model_dump() if invitation and settings.CELERY_BROKER_URL else None
-        self._invites = shown is not None
+    def post(self, chunks: list[chunks.ChunkPieces], tokens: JoinTokens | None) -> None:
+        shown = tokens.model_dump() if tokens and settings.CELERY_BROKER_URL else None
+        self._wants_help = shown is not None
         shown = shown and shown | {"release": settings.MASKGOV_VERSION}
         with audited():  # a run ends under this lock too, so no chunk outlives its try
             if not Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt).exists():
@@ -90,31 +90,31 @@ class SharedChunkQueue(ChunkQueue):
                 Chunk(run=self._run, number=number, pieces=[piece.model_dump() for piece in chunk], invitation=shown)
                 for number, chunk in enumerate(chunks)
             )
-        if self._invites:
-            threading.Thread(target=self._invite, name="invitations", daemon=True).start()
+        if self._wants_help:
+            threading.Thread(target=self._ask_for_help, name="invitations", daemon=True).start()
 
     def claim(self) -> int | None:
         chunk = _claim(self._run, _OWN, self.most_readers, Q())
         return chunk.number if chunk else None
 
-    def _invite(self) -> None:
+    def _ask_for_help(self) -> None:
         while True:
             # With the broker down, this worker does them all.
             with suppress(OperationalError, DatabaseError):
                 free = self._chunks.filter(holder="", invitation__isnull=False).count()
                 for _ in range(min(free, self.most_readers)):
-                    enqueue(self._run.pk, "help_run", expires=_INVITE_SECONDS)
+                    enqueue(self._run.pk, "help_run", expires=_ASK_SECONDS)
             connection.close()
-            if self._is_over.wait(_INVITE_SECONDS):
+            if self._is_over.wait(_ASK_SECONDS):
                 return
 
     def finish(self, number: int) -> None:
         self._chunks.filter(number=number).delete()
 
-    def collect(self) -> Iterator[tuple[int, Outcome]]:
-        for chunk in self._chunks.exclude(sealed_outcome="") if self._invites else ():
+    def collect(self) -> Iterator[tuple[int, ChunkResult]]:
+        for chunk in self._chunks.exclude(sealed_outcome="") if self._wants_help else ():
             self.finish(chunk.number)
-            yield chunk.number, Outcome.model_validate_json(unseal(chunk.sealed_outcome, purpose=_PURPOSE))
+            yield chunk.number, ChunkResult.model_validate_json(unseal(chunk.sealed_outcome, purpose=_PURPOSE))
 
     def leave(self) -> None:
         connection.close()
@@ -170,24 +170,24 @@ class _Helper:
     def _work(self, first: Chunk, stack: ExitStack) -> None:
         plan = self._run.plan.content
         opened = open_for(self._run, stack)
-        invitation = Invitation(**first.invitation or {})
+        tokens = JoinTokens(**first.invitation or {})
         source = use_as(opened.source, JoinableSource)
         target = use_as(opened.target, JoinableTarget)
-        reader = stack.enter_context(source.join_reading(selection(plan.selection), invitation.source))
-        loader = stack.enter_context(target.join_writing(reader, invitation.target))
+        reader = stack.enter_context(source.join_reading(selection(plan.selection), tokens.source))
+        loader = stack.enter_context(target.join_writing(reader, tokens.target))
         self._progress.interruptions += [reader.interrupt, loader.interrupt]
         chunk: Chunk | None = first
         while chunk:
             pieces = [TablePiece(**piece) for piece in chunk.pieces]
-            outcome = help_with(
+            result = copy_chunk(
                 chunk.number, pieces, plan, opened.masking_context, opened.known, reader, loader, self._progress
             )
-            self._held.update(sealed_outcome=seal(outcome.model_dump_json(), purpose=_PURPOSE))
+            self._held.update(sealed_outcome=seal(result.model_dump_json(), purpose=_PURPOSE))
             logger.info("Did chunk %s of %s.", chunk.number, self._run)
             chunk = self._claim()
 
     def _beat(self) -> None:
         send_heartbeat(self._held)
-        this_try = Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt)
-        if shutting_down.is_set() or not this_try.exists():
+        this_attempt = Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt)
+        if shutting_down.is_set() or not this_attempt.exists():
             self._progress.stop()

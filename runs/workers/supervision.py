@@ -21,7 +21,7 @@ from runs.models import Run, State
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 0.5
-SILENCE = timedelta(seconds=30)
+HEARTBEAT_TIMEOUT = timedelta(seconds=30)
 """After this long without a heartbeat, a worker counts as dead."""
 shutting_down = threading.Event()
 
@@ -36,18 +36,18 @@ class Supervisor(ABC):
 
     def start(self) -> None:
         """Start the run's thread. Return when the run has ended, or when it only waits and so needs no worker slot."""
-        threading.Thread(target=copy_context().run, args=[self._live], name=str(self._run)).start()
+        threading.Thread(target=copy_context().run, args=[self._supervise], name=str(self._run)).start()
         self._needs_no_slot.wait()
 
     @abstractmethod
     def _work(self) -> Callable[[], None]:
         """Return what records the outcome, which is called once the heartbeat has stopped."""
 
-    def _live(self) -> None:
+    def _supervise(self) -> None:
         try:
             with heartbeat_thread(self._beat, HEARTBEAT_SECONDS):
                 record_outcome = self._work()
-            self._once_there_is_room(record_outcome)
+            self._retry_while_disk_is_full(record_outcome)
             self._run.refresh_from_db(fields=["state"])
             logger.info("%s of %s: %s.", self._run, self._run.name, self._run.state)
         except DatabaseError:
@@ -56,7 +56,7 @@ class Supervisor(ABC):
             connection.close()
             self._needs_no_slot.set()
 
-    def _once_there_is_room(self, record: Callable[[], None]) -> None:
+    def _retry_while_disk_is_full(self, record: Callable[[], None]) -> None:
         """Keep the outcome while maskgov's disk is full: the sweeper could only say that the worker died."""
         for tries in count():
             try:
@@ -73,12 +73,12 @@ class Supervisor(ABC):
         stage = self._progress.stage or "Starting"
         return f"{stage} failed unexpectedly ({type(error).__name__}). The worker's log says where."
 
-    def _this_try(self) -> QuerySet[Run]:
+    def _this_attempt(self) -> QuerySet[Run]:
         """Match the run only during this attempt, so that a worker that was given up cannot touch a later one."""
         return Run.objects.filter(pk=self._run.pk, state=State.RUNNING, attempt=self._run.attempt)
 
-    def _still_wanted(self) -> QuerySet[Run]:
-        return self._this_try().filter(cancelled_by=None, is_called_off=False)
+    def _not_cancelled(self) -> QuerySet[Run]:
+        return self._this_attempt().filter(cancelled_by=None, is_called_off=False)
 
     def _reported(self) -> dict[str, Any]:
         progress = self._progress
@@ -88,10 +88,10 @@ class Supervisor(ABC):
             "checks": [*map(asdict, progress.checks)],
         }
 
-    def _show_life(self) -> None:
-        send_heartbeat(self._this_try(), **self._reported())
+    def _send_heartbeat(self) -> None:
+        send_heartbeat(self._this_attempt(), **self._reported())
 
     def _beat(self) -> None:
-        self._show_life()
-        if shutting_down.is_set() or not self._still_wanted().exists():
+        self._send_heartbeat()
+        if shutting_down.is_set() or not self._not_cancelled().exists():
             self._progress.stop()

@@ -27,8 +27,8 @@ from runs.models import UNDER_WAY, Run, State
 from runs.plan import Endpoint
 from runs.planning.routing import queue_of
 from runs.workers.outcome import ask_target, conclude, worker_lost
-from runs.workers.streams.follower import unattended
-from runs.workers.supervision import SILENCE
+from runs.workers.streams.follower import unclaimed_streams
+from runs.workers.supervision import HEARTBEAT_TIMEOUT
 
 _SHORTEST_WAIT = timedelta(seconds=10)
 _LONGEST_WAIT = timedelta(minutes=10)
@@ -53,7 +53,7 @@ def sweep() -> None:
 
 
 def _abandoned() -> QuerySet[Run]:
-    silent = Run.objects.filter(silent_for(SILENCE), state=State.RUNNING)
+    silent = Run.objects.filter(silent_for(HEARTBEAT_TIMEOUT), state=State.RUNNING)
     return silent.filter(pipeline=None, is_following=False)
 
 
@@ -118,7 +118,7 @@ def _await_worker(run: Run, queue: str) -> None:
 
 def resend_approved() -> None:
     """Send again the unclaimed streams, and the oldest approved run for each free target, which keeps their order."""
-    for run in unattended().only("pk"):
+    for run in unclaimed_streams().only("pk"):
         enqueue(run.pk, "follow_stream")
     busy = set(Run.objects.filter(state=State.RUNNING, is_following=False).values_list("target_identity", flat=True))
     waiting = Run.objects.filter(state=State.APPROVED).exclude(parent__state=State.APPROVED)

@@ -19,7 +19,7 @@ from governance.audit.chain import audited
 from governance.claims import send_heartbeat
 from governance.errors import Problems, Refusal, refuse_if
 from runs.delphix.client.clearing import clear_up
-from runs.delphix.client.running import Driver
+from runs.delphix.client.running import DelphixAttempt
 from runs.drift import Drifted
 from runs.engine.copy.execution import staged
 from runs.engine.progress import Stopped
@@ -32,7 +32,7 @@ from runs.models import Handover, Readiness, Run, State
 from runs.planning.history import target_conflicts
 from runs.workers.outcome import ask_target, conclude, worker_lost
 from runs.workers.spreading import SharedChunkQueue
-from runs.workers.supervision import SILENCE, Supervisor, shutting_down
+from runs.workers.supervision import HEARTBEAT_TIMEOUT, Supervisor, shutting_down
 
 _PIPELINE_POLL_SECONDS = 0.2
 
@@ -45,7 +45,7 @@ def perform(run_id: int) -> bool:
     if not run or not _claim(run):
         return False
     if run.job_id:
-        _Copier(run).start()
+        _CopyWorker(run).start()
     return True
 
 
@@ -54,26 +54,26 @@ def _claim(run: Run) -> bool:
     return may_start(run) and move(run, State.APPROVED, State.RUNNING, fields={"attempt": F("attempt") + 1})
 
 
-class _Copier(Supervisor):
+class _CopyWorker(Supervisor):
     _target: Target | None = None
     _receipt: Receipt | None = None
 
     def _work(self) -> Callable[[], None]:
         problems = self._attempt()
-        if Handover.objects.filter(run=self._run).exists() and self._is_last_try(problems):
+        if Handover.objects.filter(run=self._run).exists() and self._is_last_attempt(problems):
             self._progress.stage = "Clearing up"
             if check := clear_up(self._run):
                 self._progress.record(check)
         return partial(self._conclude, problems)
 
-    def _is_last_try(self, problems: Problems) -> bool:
+    def _is_last_attempt(self, problems: Problems) -> bool:
         """Tell whether no retry will follow.
 
         When in doubt, Delphix's files stay for the next attempt, and the sweeper clears them up after the run.
         """
         is_owed = Run.objects.filter(steps=self._run, receipt__isnull=False).exists()
         may_go_on = problems and (problems.is_transient or is_owed)
-        return self._this_try().exists() and not (may_go_on and self._still_wanted().exists())
+        return self._this_attempt().exists() and not (may_go_on and self._not_cancelled().exists())
 
     def _conclude(self, problems: Problems) -> None:
         published: bool | None = not problems
@@ -116,7 +116,7 @@ class _Copier(Supervisor):
                 self._wait_for_pipeline(Readiness.CHECKED)
 
             if plan.delphix:
-                staging = Driver(run, plan.delphix, opened, progress).staged(once_checked)
+                staging = DelphixAttempt(run, plan.delphix, opened, progress).staged(once_checked)
             else:
                 selected = selection(plan.selection)
                 chunk_queue = SharedChunkQueue(run, opened.until_checked)
@@ -134,7 +134,7 @@ class _Copier(Supervisor):
             with staging as writer:
                 self._publish(writer)
             if isinstance(opened.known, StreamValues):
-                opened.known.hold(SILENCE)  # until this worker has taken the stream up
+                opened.known.hold(HEARTBEAT_TIMEOUT)  # until this worker has taken the stream up
 
     def _publish(self, writer: Writer) -> None:
         self._progress.enter("Publishing")
@@ -142,7 +142,7 @@ class _Copier(Supervisor):
         self._progress.interruptions.clear()
         self._wait_for_pipeline(Readiness.PREPARED)
         # A cancellation, or a sweeper that gave this worker up, wins only if it comes before this.
-        if not send_heartbeat(self._still_wanted(), receipt=receipt, **self._reported()):
+        if not send_heartbeat(self._not_cancelled(), receipt=receipt, **self._reported()):
             raise Stopped
         self._receipt = receipt
         writer.publish()
@@ -158,7 +158,7 @@ class _Copier(Supervisor):
         checked = {"checked_at": timezone.now()} if readiness == Readiness.CHECKED else {}
         if checked:
             self._progress.enter("Waiting for the other jobs")
-        self._this_try().update(readiness=readiness, **checked, **self._reported())
+        self._this_attempt().update(readiness=readiness, **checked, **self._reported())
         self._needs_no_slot.set()
         while not (have_reached(pipeline.pk, readiness) and (checked or decide_to_publish(pipeline))):
             self._progress.wait(_PIPELINE_POLL_SECONDS)

@@ -207,7 +207,7 @@ def test_readers_go_on_while_a_job_loads_or_waits_for_its_pipeline(world, postgr
         if readiness == Readiness.CHECKED:
             seen.append(count_parents(target, options))
 
-    monkeypatch.setattr(worker._Copier, "_wait_for_pipeline", wait)
+    monkeypatch.setattr(worker._CopyWorker, "_wait_for_pipeline", wait)
     world.succeed(job)
 
     assert (seen, count_parents(target, options)) == ([1], 2)

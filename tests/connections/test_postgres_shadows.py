@@ -9,7 +9,7 @@ from connections.stores.sql.postgres.restore import shadow_keys, shadows
 from connections.stores.sql.postgres.restore.shadow_schema import Respelling
 from connections.stores.sql.postgres.restore.shadow_writer import PostgresShadowWriter
 from runs.engine.copy import chunks
-from runs.engine.copy.chunks import Mover
+from runs.engine.copy.chunks import PieceCopier
 from runs.models import Chunk, Run, State
 from runs.workers import spreading, worker
 from runs.workers.spreading import SharedChunkQueue
@@ -136,9 +136,9 @@ def test_a_chunk_that_is_done_again_is_there_once_and_its_leak_is_still_seen(wor
 def test_a_source_gets_no_more_readers_than_it_allows(world, case, monkeypatch):
     _, _, job = case
     world.demand(job, most_readers=2)
-    move, held = Mover.move, []
+    move, held = PieceCopier.copy, []
     monkeypatch.setattr(
-        Mover, "move", lambda *given: (held.append(Chunk.objects.exclude(holder="").count()), move(*given))
+        PieceCopier, "copy", lambda *given: (held.append(Chunk.objects.exclude(holder="").count()), move(*given))
     )
     other = world.approve(world.request(world.job(case[0], world.folder(), RULES)))
     Run.objects.filter(pk=other.pk).update(state=State.RUNNING)

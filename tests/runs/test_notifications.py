@@ -11,7 +11,7 @@ from governance.models import AuditEvent, User
 from maskgov.policy import export_policy
 from runs.lifecycle.approvals import reject_run
 from runs.models import Delivery, Pipeline, Run, StandingApproval, State, Task, Webhook
-from runs.notifications import news, outbox
+from runs.notifications import notices, outbox
 from tests.support.certificates import write_certificate
 from tests.support.receivers import ENDLESS, MAIL_PASSWORD, OWN_WORDS, http_server, smtp_server
 from tests.support.servers import free_port
@@ -45,7 +45,7 @@ def test_each_person_hears_what_concerns_them_once(world, mailbox):
     Run.objects.exclude(approved_at=None).update(approved_at=timezone.now() - timedelta(days=20))
     StandingApproval.objects.update(until=timezone.now() + timedelta(days=10))
     for _ in range(2):
-        news.remind()
+        notices.remind()
         outbox.deliver_due()
     endings = {
         name: [subject.split(" ", 4)[4].partition(" ends")[0] for subject in mailbox.subjects_for(name)]
@@ -281,7 +281,7 @@ def test_a_webhook_hears_of_its_job_inside_a_pipeline(world, receiver):
         webhooks=[{"name": name, "url": receiver.url, "secret": "s", "jobs": [job]} for name, job in hooks.items()],
     )
     world.request(Pipeline.objects.get())
-    news.tell_not_started(Task.objects.get(), timezone.now(), ["The source did not answer."])
+    notices.tell_not_started(Task.objects.get(), timezone.now(), ["The source did not answer."])
     assert sorted(Delivery.objects.values_list("webhook__name", flat=True)) == ["job", "job", "pipeline", "pipeline"]
 
 

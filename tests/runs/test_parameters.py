@@ -3,7 +3,7 @@ import pytest
 from governance.errors import Conflict, Refusal
 from runs.lifecycle.run_requests import RunSpec, request_run, run_again
 from runs.models import Job, State, Task
-from runs.scheduling.tasks import ImportSpec, import_task
+from runs.scheduling.tasks import TaskImportSpec, import_task
 
 ANY = {
     "name": "any",
@@ -112,7 +112,7 @@ FILE = (
 
 def imported(world, text, encoding="utf-8", **spec):
     return import_task(
-        actor=world.engineer, spec=ImportSpec(name="nightly", job="any", **spec), content=text.encode(encoding)
+        actor=world.engineer, spec=TaskImportSpec(name="nightly", job="any", **spec), content=text.encode(encoding)
     )
 
 

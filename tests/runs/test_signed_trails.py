@@ -100,7 +100,7 @@ def test_random_transactions_and_kills_go_through_a_trail_and_end_as_a_fresh_cop
         elif luck < 0.16:  # another worker takes over while the first is still at it
             run = rng.choice([relay.capture, relay.applying]).run
             Run.objects.filter(pk=run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
-            follower.take_up(run.pk)
+            follower.claim_stream(run.pk)
 
     relay.capture.catch_up()
     assert not any(b"northmail" in path.read_bytes() for path in relay.files())

@@ -123,7 +123,7 @@ def test_random_transactions_and_kills_end_as_a_fresh_copy(follow, mariadb, monk
             mariadb.main.run(f"KILL USER {rng.choice(['reader', 'loader'])}")
         elif luck < 0.14:  # another worker takes over while the first is still at it
             Run.objects.filter(pk=live.run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
-            follower.take_up(live.run.pk)
+            follower.claim_stream(live.run.pk)
 
     live.catch_up()
     assert refills == []

@@ -9,9 +9,9 @@ from django.db.models import F
 from connections.stores.sql.mysql import listener as mysql_listener
 from connections.stores.sql.postgres.replication import listener as postgres_listener
 from runs import tasks
-from runs.engine.copy.copying import Copying
+from runs.engine.copy.copying import CopyCoordinator
 from runs.engine.stream import known_values
-from runs.engine.stream.following import Following
+from runs.engine.stream.following import ChangeFollower
 from runs.evidence.exports import export_evidence
 from runs.lifecycle.streams import services
 from runs.models import Run
@@ -56,7 +56,7 @@ class Notes(Live):
     def hand_to_a_new_worker(self):
         known_values._held.clear()
         Run.objects.filter(pk=self.run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
-        assert follower.take_up(self.run.pk)
+        assert follower.claim_stream(self.run.pk)
 
     def holds_the_note_back(self):
         wait_for(lambda: self.look().problems or self.target.column("SELECT id FROM note WHERE id = 9"), 30)
@@ -89,8 +89,8 @@ def follow(world, request, monkeypatch):
             for table in whole:
                 owner.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
         if during_first_copy:
-            fill = Copying.fill
-            monkeypatch.setattr(Copying, "fill", lambda *given: owner.run(during_first_copy) or fill(*given))
+            fill = CopyCoordinator.fill
+            monkeypatch.setattr(CopyCoordinator, "fill", lambda *given: owner.run(during_first_copy) or fill(*given))
         rules = {f"{schema}person": kept("id", "kind", email=email), f"{schema}note": kept("id", body=body)}
         source = owner.seen_by("reader")
         if invites:
@@ -184,13 +184,13 @@ def test_a_new_worker_never_shows_a_waiting_row_that_a_fresh_copy_would_lack(fol
         live.change(f"INSERT INTO note VALUES ({number}, 'fine')")
     live.change(f"BEGIN; DELETE FROM note WHERE id = 9; {DELETE}; COMMIT")
     shown = []
-    commit = Following._commit
+    commit = ChangeFollower._commit
 
     def commit_and_look(*given):
         commit(*given)
         shown.append(str(live.target.rows("SELECT body FROM note")))
 
-    monkeypatch.setattr(Following, "_commit", commit_and_look)
+    monkeypatch.setattr(ChangeFollower, "_commit", commit_and_look)
     live.hand_to_a_new_worker()
     live.resume()
 
@@ -302,6 +302,6 @@ def test_the_worker_that_made_the_first_copy_takes_the_stream_up(world, postgres
     run = world.approve(world.request(world.job(source, target, rules, follow={})))
     tasks.execute_run(run.pk)
 
-    assert not follower.take_up(run.pk)
+    assert not follower.claim_stream(run.pk)
     source.run("INSERT INTO note VALUES (1, 'fine')")
     assert wait_for(lambda: target.column("SELECT body FROM note")) == ["fine"]

@@ -85,7 +85,7 @@ def test_a_stream_without_a_worker_is_stalled(live, shown):
     Run.objects.filter(pk=live.run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
     shown.as_stalled("No worker has the stream")
     live.source.run("INSERT INTO tag VALUES (1)")
-    assert follower.take_up(live.run.pk)
+    assert follower.claim_stream(live.run.pk)
     shown.as_following()
 
 

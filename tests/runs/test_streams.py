@@ -110,7 +110,7 @@ def test_random_transactions_and_kills_end_as_a_fresh_copy(follow, postgres, mon
             postgres.main.run(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
         elif luck < 0.12:  # another worker takes over while the first is still at it
             Run.objects.filter(pk=live.run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
-            follower.take_up(live.run.pk)
+            follower.claim_stream(live.run.pk)
 
     live.catch_up()
     assert live.cancel() == State.CANCELLED

@@ -20,7 +20,7 @@ class Live:
     def start(self, run, days=None):
         self.run = self.world.perform(self.world.approve(run, days=days))
         assert (run.state, run.is_following) == (State.RUNNING, True), run.problems
-        assert follower.take_up(run.pk)
+        assert follower.claim_stream(run.pk)
 
     def look(self):
         self.run.refresh_from_db()

@@ -17,7 +17,7 @@ from governance.services import random_password, save_user
 from maskgov.demo.sample_data import write_call_centre, write_shop, write_staff
 from maskgov.management.commands import serve
 from maskgov.policy import apply_policy
-from maskgov.server import Server
+from maskgov.server import ProcessSupervisor
 from rules.discovery.services import perform_scan, request_scan
 from runs.lifecycle.approvals import approve_run
 from runs.lifecycle.run_requests import RunSpec, request_run
@@ -58,7 +58,7 @@ class Command(serve.Command):
         self._engineer: User = users["engineer"]
         super().handle(**options)
 
-    def run(self, server: Server) -> None:
+    def run(self, server: ProcessSupervisor) -> None:
         server.run(self._announce)
 
     def _announce(self, address: str) -> bool:

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from governance.errors import Refusal
 from governance.models import Pulse
-from governance.queues import SILENCE
+from governance.queues import PULSE_TIMEOUT
 from governance.roles import Permission, require
 from maskgov.home import installation_key
 from maskgov.management import base
@@ -22,7 +22,7 @@ class Command(base.ActingCommand):
         actor = self.actor(username)
         is_in_file = "MASKGOV_NEW_MASTER_KEY" not in os.environ
         require(actor, Permission.MANAGE_KEYS)
-        if Pulse.objects.filter(at__gte=timezone.now() - SILENCE).exists():
+        if Pulse.objects.filter(at__gte=timezone.now() - PULSE_TIMEOUT).exists():
             raise Refusal(
                 "maskgov is running, or was a moment ago, with the old key. Stop it, and try again in a minute."
             )

@@ -5,7 +5,7 @@ from typing import Any
 
 from governance.errors import validating
 from governance.web.shortcuts import find
-from maskgov import following
+from maskgov import run_command
 from maskgov.management import base
 from runs.api.serializers import RunSerializer
 from runs.lifecycle.run_requests import RunSpec, request_run
@@ -17,7 +17,7 @@ class Command(base.ActingCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        following.add_run_arguments(parser)
+        run_command.add_run_arguments(parser)
 
     def handle(self, **options: Any) -> None:
         task = find(Task.objects.all(), name=options["job"]) if options["task"] else None
@@ -27,9 +27,9 @@ class Command(base.ActingCommand):
         else:
             job = task.work if task else find(Job.objects.all(), name=options["job"])
         with validating():
-            spec = RunSpec(**following.request_from(options, job.parameters))
+            spec = RunSpec(**run_command.request_from(options, job.parameters))
         run = request_run(spec=spec, actor=self.actor(options["username"]), job=job, task=task)
-        following.announce(RunSerializer(run).data, self.stdout.write)
+        run_command.announce(RunSerializer(run).data, self.stdout.write)
         self.stdout.flush()
         if options["wait"]:
             self.follow(run)

@@ -10,7 +10,7 @@ from governance.errors import Refusal
 from governance.models import User
 from governance.queues import queue_named
 from maskgov.management import base
-from maskgov.server import PARTS, Server
+from maskgov.server import PARTS, ProcessSupervisor
 
 
 class Command(base.Command):
@@ -42,7 +42,7 @@ class Command(base.Command):
                     f"Cannot listen on {host}:{port}. If something else does, choose another --port."
                 ) from None
         advice = "There are no users yet. Add one with: adduser NAME --role engineer"
-        self.run(Server(parts, host, port, queues, "" if User.objects.exists() else advice))
+        self.run(ProcessSupervisor(parts, host, port, queues, "" if User.objects.exists() else advice))
 
-    def run(self, server: Server) -> None:
+    def run(self, server: ProcessSupervisor) -> None:
         server.run_afresh()

@@ -12,7 +12,7 @@ from masking.info_types import InfoType
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
-from runs.delphix.client.comparison import Comparison, Prints
+from runs.delphix.client.comparison import Comparison, TableHashes
 from runs.delphix.client.tables import Blanks
 from runs.engine.checks.leak_scan import LeakScan
 from runs.engine.progress import Check, Progress
@@ -89,16 +89,16 @@ class OutputChecks:
         self._progress.record(self._scan.conclude(self._progress))
         return self._blanks
 
-    def _batches(self, reader: Reader, treated: TreatedTable, prints: Prints) -> Iterator[dict[str, pl.Series]]:
+    def _batches(self, reader: Reader, treated: TreatedTable, hashes: TableHashes) -> Iterator[dict[str, pl.Series]]:
         columns = treated.table.stored_columns
         for frame in reader.read(TableScan(treated.table, columns)):
             self._progress.raise_if_stopped()
-            prints.add(frame)
+            hashes.add(frame)
             yield dict(zip((column.name for column in columns), frame.iter_columns(), strict=True))
 
-    def _read(self, treated: TreatedTable) -> tuple[Prints, Prints]:
-        before = Prints(treated)
-        after = Prints(treated)
+    def _read(self, treated: TreatedTable) -> tuple[TableHashes, TableHashes]:
+        before = TableHashes(treated)
+        after = TableHashes(treated)
         scanned = self._scanned[treated.name]
         for cells in self._batches(self._extracts, treated, before):
             self._scan.observe(Batch(treated, cells, self._extracts, self._masking_context))
@@ -108,7 +108,7 @@ class OutputChecks:
             self._scan.observe(Batch(scanned, texts, self._output, self._masking_context))
         return before, after
 
-    def _compare(self, treated: TreatedTable, before: Prints, after: Prints) -> None:
+    def _compare(self, treated: TreatedTable, before: TableHashes, after: TableHashes) -> None:
         self._rows += before.rows
         if before.rows != after.rows:
             self._problems[_ROWS].append(
@@ -139,7 +139,7 @@ class OutputChecks:
             self._unpaired.append(treated.name)
 
     def _unmasked(
-        self, place: Place, expectation: Expectation, holds: InfoType | None, comparison: Comparison, after: Prints
+        self, place: Place, expectation: Expectation, holds: InfoType | None, comparison: Comparison, after: TableHashes
     ) -> Iterator[str]:
         name = place.column
         advice = "Have one of the engine's jobs mask it"

@@ -14,8 +14,8 @@ from connections.stores.files.store import FileStore
 from governance.audit.chain import audited, record
 from governance.errors import Problems, Refusal, collecting
 from runs.delphix.client.engine_api import engine_of
-from runs.delphix.client.executions import Executions
-from runs.delphix.client.running import stamps_of
+from runs.delphix.client.executions import ExecutionTracker
+from runs.delphix.client.running import file_stats
 from runs.engine.progress import Check
 from runs.models import Handover, Run
 from runs.planning.delphix_folders import EngineFolders
@@ -40,15 +40,17 @@ def clear_up(run: Run) -> Check | None:
     # The extracts go even if the engine cannot be stopped. It may still write, so the sweeper looks again.
     is_given_up = run.ended_at and now > run.ended_at + timedelta(minutes=max(settings.timeout_minutes, 60))
     with collecting(Problems() if is_given_up else problems), closing(engine_of(settings)) as engine:
-        Executions(engine, settings, handover, handover.save).cancel(min(settings.answer_seconds, _SECONDS_TO_CANCEL))
+        ExecutionTracker(engine, settings, handover, handover.save).cancel(
+            min(settings.answer_seconds, _SECONDS_TO_CANCEL)
+        )
     with collecting(problems):
         if settings.ExtractData and handover.extracts:
-            found = stamps_of(folders.source, handover.extracts)
+            found = file_stats(folders.source, handover.extracts)
             deleted += _delete(folders.source, (n for n, ours in handover.extracts.items() if ours in (None, found[n])))
             _settle(folders.source)
     with collecting(problems):
         if handover.executions:
-            found = stamps_of(folders.target, handover.earlier_output)
+            found = file_stats(folders.target, handover.earlier_output)
             deleted += _delete(folders.target, (n for n, old in handover.earlier_output.items() if old != found[n]))
     with collecting(problems):
         if handover.has_staged and folders.container:

@@ -19,7 +19,7 @@ _FEWEST_NUMBERS = 5_000_000
 """An engine may draw no more than a number's last seven digits, so some of its numbers are real by chance."""
 
 
-class Prints:
+class TableHashes:
     """This holds the hashes of one table's rows, either as extracted or as the engine returned them."""
 
     def __init__(self, treated: TreatedTable) -> None:
@@ -37,8 +37,10 @@ class Prints:
             self.nulls[column.name] += values.null_count()
             self.empties[column.name] += int((values == "").sum())
             if how.masks:
-                gists = _gist(values, column)
-                self._masked[column.name].append(np.where((gists == "").to_numpy(), np.uint64(0), gists.hash()))
+                normalised = _normalised(values, column)
+                self._masked[column.name].append(
+                    np.where((normalised == "").to_numpy(), np.uint64(0), normalised.hash())
+                )
             else:
                 hashes = values.fill_null("").hash().to_numpy()
                 self.sums[column.name] = (self.sums[column.name] + int(hashes.sum())) % 2**64
@@ -57,10 +59,10 @@ class Prints:
         return np.concatenate(self._masked[name])
 
     def whole_rows(self) -> Array:
-        return sum((_apart(self.masked(name), name) for name in list(self._masked)), self.kept)
+        return sum((_salted(self.masked(name), name) for name in list(self._masked)), self.kept)
 
 
-def _gist(values: pl.Series, column: Column) -> pl.Series:
+def _normalised(values: pl.Series, column: Column) -> pl.Series:
     """Normalise values, so that one that is only spelt another way does not count as changed."""
     if column.kind != ColumnKind.TEXT:
         values = values.str.replace(r"(?:[ T]00:00:00)?(?:\.0+)?$", "").str.replace(r"(\.[0-9]*[1-9])0+$", "${1}")
@@ -71,19 +73,19 @@ def _mixed(hashes: Array, seed: int = 0) -> Array:
     return pl.Series(hashes).hash(seed).to_numpy()
 
 
-def _apart(hashes: Array, name: str) -> Array:
+def _salted(hashes: Array, name: str) -> Array:
     return _mixed(hashes, pl.Series([name]).hash().item())
 
 
-def _alone(hashes: Array) -> tuple[Array, Array]:
+def _unique_rows(hashes: Array) -> tuple[Array, Array]:
     values, rows, counts = np.unique(hashes, return_index=True, return_counts=True)
     return values[counts == 1], rows[counts == 1]
 
 
 def _pairs(before: Array, after: Array) -> tuple[Array, Array]:
     """Pair the rows whose hash occurs exactly once on each side. Return their positions on both."""
-    ours, our_rows = _alone(before)
-    theirs, their_rows = _alone(after)
+    ours, our_rows = _unique_rows(before)
+    theirs, their_rows = _unique_rows(after)
     _, in_ours, in_theirs = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
     return our_rows[in_ours], their_rows[in_theirs]
 
@@ -103,7 +105,7 @@ def _beyond_chance(before: Array, after: Array) -> tuple[int, float]:
 class Comparison:
     """This compares a table before and after the engine. Both sides must have the same number of rows."""
 
-    def __init__(self, before: Prints, after: Prints) -> None:
+    def __init__(self, before: TableHashes, after: TableHashes) -> None:
         self._before = before
         self._after = after
         self._rows = before.whole_rows(), after.whole_rows()
@@ -124,15 +126,15 @@ class Comparison:
 
     def unchanged(self, name: str, holds: InfoType | None) -> tuple[int, bool]:
         """Return the most values that any way of pairing rows finds unchanged, and whether they are too many."""
-        found = list(self._looks(name, holds))
+        found = list(self._estimates(name, holds))
         allowed = MOST_UNCHANGED * self.filled(name)
         too_many = [same for same, by_chance in found if same > allowed + by_chance]
         return max(too_many or [same for same, _ in found]), bool(too_many)
 
-    def _looks(self, name: str, holds: InfoType | None) -> Iterator[tuple[int, float]]:
+    def _estimates(self, name: str, holds: InfoType | None) -> Iterator[tuple[int, float]]:
         before = self._before.masked(name)
         after = self._after.masked(name)
-        by_all_others = _pairs(self._rows[0] - _apart(before, name), self._rows[1] - _apart(after, name))
+        by_all_others = _pairs(self._rows[0] - _salted(before, name), self._rows[1] - _salted(after, name))
         for ours, theirs in (self._by_kept, by_all_others):
             yield _beyond_chance(before[ours], after[theirs])
         if self._is_in_order:

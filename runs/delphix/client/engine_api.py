@@ -33,7 +33,7 @@ class DeclinedForNow(Declined, TransientRefusal):
     """The engine certainly did not carry out the call, but may on another try."""
 
 
-class Execution(BaseModel):
+class EngineExecution(BaseModel):
     id: int = Field(alias="executionId")
     job: int | None = Field(default=None, alias="jobId")
     status: str = Field(default="QUEUED", pattern="^[A-Z_ -]{1,30}$")
@@ -45,7 +45,7 @@ class _Count(BaseModel):
 
 class _Page(BaseModel):
     count: _Count = Field(default=_Count(), alias="_pageInfo")
-    executions: list[Execution] = Field(default=[], alias="responseList")
+    executions: list[EngineExecution] = Field(default=[], alias="responseList")
 
 
 class _Login(BaseModel):
@@ -85,19 +85,21 @@ class Engine:
             kind = DeclinedForNow if refusal.is_transient else Declined
             raise kind(*refusal.problems) from None
 
-    def start(self, job: int) -> Execution:
+    def start(self, job: int) -> EngineExecution:
         """Start a job. After any refusal but `Declined`, the job may have started all the same."""
-        return self._read(self._call("POST", "executions", json={"jobId": job}), Execution, f"the start of job {job}")
+        return self._read(
+            self._call("POST", "executions", json={"jobId": job}), EngineExecution, f"the start of job {job}"
+        )
 
-    def execution(self, number: int) -> Execution:
-        return self._read(self._call("GET", f"executions/{number}"), Execution, f"a look at execution {number}")
+    def execution(self, number: int) -> EngineExecution:
+        return self._read(self._call("GET", f"executions/{number}"), EngineExecution, f"a look at execution {number}")
 
     def cancel(self, number: int) -> None:
         """Ask the engine to cancel an execution. Its answer is ignored, since it refuses one that has just ended."""
         self._call("POST", f"executions/{number}/cancel")
 
-    def executions_of(self, job: int) -> list[Execution]:
-        found: list[Execution] = []
+    def executions_of(self, job: int) -> list[EngineExecution]:
+        found: list[EngineExecution] = []
         for number in count(1):
             answer = self._call(
                 "GET", "executions", params={"job_id": job, "page_number": number, "page_size": _PAGE_SIZE}

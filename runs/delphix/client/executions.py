@@ -25,7 +25,7 @@ def pauses() -> Iterator[float]:
         pause = min(1.5 * pause, _LONGEST_PAUSE)
 
 
-class Executions:
+class ExecutionTracker:
     """This starts, polls and cancels the executions of one run.
 
     For each job, `Handover.executions` stores the last execution `before` the run's, and then the `id` and `status` of

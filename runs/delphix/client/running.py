@@ -20,33 +20,33 @@ from governance.errors import Refusal, TransientRefusal, listing, refuse_if
 from rules.applying.known_values import KnownSource
 from runs.delphix.client.checks import OutputChecks
 from runs.delphix.client.engine_api import engine_of
-from runs.delphix.client.executions import Executions
+from runs.delphix.client.executions import ExecutionTracker
 from runs.delphix.client.tables import Blanks, TableFiles
 from runs.drift import drift, refuse_drift
 from runs.engine.checks import leak_scan
 from runs.engine.copy import execution
 from runs.engine.progress import Progress, Stopped
 from runs.handover.expectations import all_kept
-from runs.lifecycle.opening import Opened
+from runs.lifecycle.opening import OpenedRun
 from runs.models import Handover, Run, State
 from runs.plan import Delphix, Plan
 from runs.planning.delphix import as_returned, fetch_tables
 from runs.planning.delphix_folders import EngineFolders
 
 
-def stamps_of(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | None]:
+def file_stats(store: FileStore, names: Iterable[str]) -> dict[str, list[Any] | None]:
     place = store.place
     with explaining(f"Looking at {place}"):
         return {name: list(astuple(entry)) if (entry := place.find(name)) else None for name in names}
 
 
-def _as_it_is(plan: Plan) -> Plan:
+def _with_all_kept(plan: Plan) -> Plan:
     """Return the plan with every column kept. Its masking check and leak scan are therefore no evidence."""
     return plan.model_copy(update={"tables": tuple(map(all_kept, plan.tables))})
 
 
-class Driver:
-    def __init__(self, run: Run, delphix: Delphix, opened: Opened, progress: Progress) -> None:
+class DelphixAttempt:
+    def __init__(self, run: Run, delphix: Delphix, opened: OpenedRun, progress: Progress) -> None:
         self._run = run
         self._plan = run.plan.content
         self._opened = opened
@@ -69,7 +69,7 @@ class Driver:
             engine.log_in()  # first, so that no original rests on the share in vain
             if not self._handover.executions:
                 self._prepare()
-            Executions(engine, self._settings, self._handover, self._save).run(self._progress)
+            ExecutionTracker(engine, self._settings, self._handover, self._save).run(self._progress)
         with ExitStack() as stack:
             output = self._checked_output(stack)
             self._progress.enter("Loading")
@@ -95,8 +95,8 @@ class Driver:
     @transaction.atomic
     def _save(self) -> None:
         """Save the handover, or raise `Stopped` if this worker was given up, so that it starts nothing more."""
-        this_try = Run.objects.select_for_update().filter(pk=self._run.pk, state=State.RUNNING)
-        if not this_try.filter(attempt=self._run.attempt).values_list("pk").first():
+        this_attempt = Run.objects.select_for_update().filter(pk=self._run.pk, state=State.RUNNING)
+        if not this_attempt.filter(attempt=self._run.attempt).values_list("pk").first():
             raise Stopped
         self._handover.save()
 
@@ -112,16 +112,16 @@ class Driver:
             if not handover.extracts or not all(handover.extracts.values()):
                 self._extract()
         else:
-            handover.extracts = stamps_of(self._folders.source, self._names)
+            handover.extracts = file_stats(self._folders.source, self._names)
             with source.read(selection(self._plan.selection)) as reader:
                 refuse_drift(drift(self._plan, reader.catalogue.tables, ()))
-        handover.earlier_output = stamps_of(self._folders.target, self._names)
+        handover.earlier_output = file_stats(self._folders.target, self._names)
         self._save()
 
     def _extract(self) -> None:
         handover = self._handover
         folder = self._folders.source
-        taken = [] if handover.extracts else [name for name, found in stamps_of(folder, self._names).items() if found]
+        taken = [] if handover.extracts else [name for name, found in file_stats(folder, self._names).items() if found]
         if taken:
             raise Refusal(
                 f"{folder.place} already has {listing(taken)}, which this run did not write. Remove these, or set "
@@ -139,32 +139,32 @@ class Driver:
         options = LoadOptions(load=Load.REPLACE, target_tables=self._delphix.files)
         plan = self._plan.model_copy(update=options.load_options() | {"follow": None})
         self._progress.enter("Extracting to the share")
-        aside = replace(self._progress, checks=[])
+        scratch = replace(self._progress, checks=[])
         with execution.staged(
-            _as_it_is(plan), reading(), folder, self._opened.masking_context, KnownSource([]), aside
+            _with_all_kept(plan), reading(), folder, self._opened.masking_context, KnownSource([]), scratch
         ) as writer:
             writer.receipt()
             writer.publish()
-        handover.extracts = stamps_of(folder, self._names)
+        handover.extracts = file_stats(folder, self._names)
 
     @contextmanager
     def _loaded(self, output: Reader, before_swap: Callable[[], None]) -> Iterator[Writer]:
         opened = self._opened
-        aside = replace(self._progress, checks=[])
+        scratch = replace(self._progress, checks=[])
         staging = execution.staged(
-            _as_it_is(self._plan),
+            _with_all_kept(self._plan),
             nullcontext(output),
             opened.target,
             opened.masking_context,
             KnownSource([]),
-            aside,
+            scratch,
             before_swap=before_swap,
         )
         with ExitStack() as stack:
             try:
                 writer = stack.enter_context(staging)
             finally:
-                for check in aside.checks:
+                for check in scratch.checks:
                     if check.name not in ("Masking", leak_scan.NAME):
                         self._progress.record(check)
             yield writer
@@ -172,7 +172,7 @@ class Driver:
     def _checked_output(self, stack: ExitStack) -> Reader:
         folders = self._folders
         handover = self._handover
-        now = stamps_of(folders.target, self._filled.values())
+        now = file_stats(folders.target, self._filled.values())
         written = {name: stamp for name, stamp in now.items() if stamp and stamp != handover.earlier_output[name]}
         refuse_if(
             f"No job of the engine wrote {self._filled[treated.name]}, so {listing(masked)} would be copied unmasked. "
@@ -182,23 +182,23 @@ class Driver:
             and self._filled[treated.name] not in written
         )
 
-        def is_still() -> bool:
-            extracts = stamps_of(folders.source, self._names)
-            return extracts == handover.extracts and stamps_of(folders.target, written) == written
+        def are_files_unchanged() -> bool:
+            extracts = file_stats(folders.source, self._names)
+            return extracts == handover.extracts and file_stats(folders.target, written) == written
 
-        self._refuse_unless(is_still)
+        self._refuse_unless(are_files_unchanged)
         origins = {name: folders.target if name in written else folders.source for name in self._filled.values()}
         extracts = self._tables(dict.fromkeys(origins, folders.source), {}, stack)
         output = self._tables(origins, {}, stack)
         blanks = OutputChecks(
             self._plan, self._opened.masking_context, extracts, output, self._removed(), self._progress
         ).run()
-        self._refuse_unless(is_still)
+        self._refuse_unless(are_files_unchanged)
         if folders.container and origins:
-            self._stage(origins, folders.container, is_still)
+            self._stage(origins, folders.container, are_files_unchanged)
             origins = dict.fromkeys(origins, folders.container)
         output = self._tables(origins, blanks, stack)
-        self._refuse_unless(is_still)  # from here on, the reader notices a change
+        self._refuse_unless(are_files_unchanged)  # from here on, the reader notices a change
         return output
 
     def _removed(self) -> KnownSource:
@@ -212,8 +212,8 @@ class Driver:
                 removed.gather(reader, opened.masking_context.key, self._progress.raise_if_stopped)
         return removed
 
-    def _refuse_unless(self, is_still: Callable[[], bool]) -> None:
-        if not is_still():
+    def _refuse_unless(self, are_files_unchanged: Callable[[], bool]) -> None:
+        if not are_files_unchanged():
             raise Refusal(
                 "Files on the share were changed or removed during the run. The engine's jobs must read Source and "
                 "write Target, and nothing else may use these folders."
@@ -227,7 +227,9 @@ class Driver:
         files = {table: (readers[origins[name]], name) for table, name in self._filled.items()}
         return TableFiles(self._catalogue, files, blanks)
 
-    def _stage(self, origins: dict[str, FileStore], container: FileStore, is_still: Callable[[], bool]) -> None:
+    def _stage(
+        self, origins: dict[str, FileStore], container: FileStore, are_files_unchanged: Callable[[], bool]
+    ) -> None:
         self._handover.has_staged = True
         self._save()
         place = container.place
@@ -237,7 +239,7 @@ class Driver:
                     self._progress.enter(f"Staging {name} in the container")
                     with origin.place.open(name) as checked, staging.create(name) as copy:
                         shutil.copyfileobj(checked, copy, 2**22)
-                self._refuse_unless(is_still)
+                self._refuse_unless(are_files_unchanged)
                 staging.publish()
         except Busy:
             raise TransientRefusal(f"An earlier try still holds {place}.") from None

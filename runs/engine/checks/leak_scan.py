@@ -95,33 +95,33 @@ class LeakScan:
             unread=[*search.unread],
         )
 
-    def take_in(self, results: ScanResults) -> None:
+    def merge(self, results: ScanResults) -> None:
         with self._lock:
             self._others.append(results)
         self._note(results.hits)
 
     def conclude(self, progress: Progress) -> Check:
         """Return the passed check. If there are leaks, record a failed check and raise `NeedsResync`."""
-        everyones = [self.results(), *self._others]
+        all_results = [self.results(), *self._others]
         counts = Counter[Hit]()
-        for hit in (hit for results in everyones for hit in results.hits):
+        for hit in (hit for results in all_results for hit in results.hits):
             counts[hit._replace(values=0)] += hit.values
         hits = _by_column(sorted((hit._replace(values=count) for hit, count in counts.items()), key=str))
         verdicts = [f"{'Allowed' if self._is_allowed(hit) else 'Found'}: {_in_words(hit)}." for hit in hits]
-        detail = " ".join([*self._coverage(everyones), *(verdicts or ["No match."])])
+        detail = " ".join([*self._coverage(all_results), *(verdicts or ["No match."])])
         if leaks := [hit for hit in hits if not self._is_allowed(hit)]:
             progress.record(Check(NAME, False, detail))
             tables = {hit.place.table for hit in leaks if isinstance(hit.place, Place)}
             raise NeedsResync(*map(_problem, leaks), tables=tables)
         return Check(NAME, True, detail)
 
-    def _coverage(self, everyones: list[ScanResults]) -> list[str]:
+    def _coverage(self, all_results: list[ScanResults]) -> list[str]:
         pairs = [(Place(t.name, column.name), column, how) for t in self._tables for column, how in t.columns]
         searched = [
             place for place, column, how in pairs if is_searched(column, how, with_uuids=self._known.may_be_uuids)
         ]
-        cells = sum(one.cells for one in everyones)
-        known = max(one.known for one in everyones)
+        cells = sum(one.cells for one in all_results)
+        known = max(one.known for one in all_results)
         definitions = f" and {self._definitions:,} definitions" if self._definitions else ""
         columns = f"{len(searched):,} kept or partly kept columns{definitions}"
         said = [f"Searched all {cells:,} cells of {columns}, before they were written."]
@@ -135,11 +135,11 @@ class LeakScan:
                 "Looked for each row's own names. No other value had to be looked for: the plan replaces no "
                 "distinctive one, or those cells hold only dates, amounts, short numbers and plain words."
             )
-        if by_chance := sum(one.by_chance for one in everyones):
+        if by_chance := sum(one.by_chance for one in all_results):
             said.append(
                 f"Bare numbers and common names that matched no more often than chance explains: {by_chance:,}."
             )
-        unread = {place for one in everyones for place in one.unread}
+        unread = {place for one in all_results for place in one.unread}
         unread |= {
             place
             for place, column, how in pairs

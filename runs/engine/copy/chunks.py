@@ -16,24 +16,24 @@ from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import LeakScan
-from runs.engine.copy.thread_pool import in_parallel, without_small_end
+from runs.engine.copy.thread_pool import in_parallel, merge_small_last_batch
 from runs.engine.masker import MaskedBatch, Masker
 from runs.engine.progress import Progress
 
-Chunk = list[TablePiece]
+ChunkPieces = list[TablePiece]
 # A permutation leaves about one value in a million where it was.
 _MOST_UNCHANGED = 0.01
 _SMALL = 8 * 2**20
 _MOST_PIECES = 100
 
 
-class Miscounted(Refusal):
+class RowCountMismatch(Refusal):
     """The target holds another number of rows than were read."""
 
 
-def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[Chunk]:
+def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[ChunkPieces]:
     """Cut the tables into chunks. A large table becomes several, and small tables share one."""
-    chunks: list[Chunk] = []
+    chunks: list[ChunkPieces] = []
     # Those that refer to others go first: their indexes are then built, and only the keys' check is left at the end.
     for treated in sorted(tables, key=lambda treated: not treated.table.foreign_keys):
         for piece in [TablePiece(table=treated.name)] if treated.empty else reader.pieces(treated.table):
@@ -50,7 +50,7 @@ def _removed(treated: TreatedTable) -> set[str]:
     return {name for name, how in treated.treatments.items() if how.declaration.gives_null} - read
 
 
-class Unchanged:
+class UnchangedCounts:
     """This counts, by column, the values that were masked and those that came through unchanged."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class Unchanged:
         self.echoed: Counter[Place] = Counter()
         self._lock = threading.Lock()
 
-    def add(self, other: "MaskedBatch | Unchanged") -> None:
+    def add(self, other: "MaskedBatch | UnchangedCounts") -> None:
         with self._lock:
             self.filled.update(other.filled)
             self.missed.update(other.missed)
@@ -74,7 +74,7 @@ class Unchanged:
         }
 
 
-class Mover:
+class PieceCopier:
     """This masks and loads pieces of tables, and keeps the counts for the checks. Several threads may use it."""
 
     def __init__(
@@ -92,9 +92,9 @@ class Mover:
         self._threads = threads
         self._tables = {treated.name: treated for treated in tables}
         self.scan = LeakScan(tables, self._masking_context, known)
-        self.unchanged = Unchanged()
+        self.unchanged = UnchangedCounts()
 
-    def move(self, piece: TablePiece, loader: Loader, count: Callable[[str, int], None]) -> None:
+    def copy(self, piece: TablePiece, loader: Loader, count: Callable[[str, int], None]) -> None:
         treated = self._tables[piece.table]
         read = 0
 
@@ -105,7 +105,9 @@ class Mover:
             mask = partial(Masker(treated, self._masking_context, self._reader, loader).mask, scan=self.scan)
             columns = treated.table.stored_columns
             exact = {column.name for column in columns}.difference(_removed(treated))
-            cells = without_small_end(self._reader.read(TableScan(treated.table, columns, piece=piece, exact=exact)))
+            cells = merge_small_last_batch(
+                self._reader.read(TableScan(treated.table, columns, piece=piece, exact=exact))
+            )
             with closing(in_parallel(mask, cells, self._reader.interrupt, self._threads)) as results:
                 for masked in results:
                     self._progress.raise_if_stopped()
@@ -119,4 +121,4 @@ class Mover:
         with closing(batches()) as masked:
             written = loader.load(treated.table, masked)
         if written != read:
-            raise Miscounted(f"{treated.name}: {read:,} rows were read, but the target holds {written:,}.")
+            raise RowCountMismatch(f"{treated.name}: {read:,} rows were read, but the target holds {written:,}.")

@@ -12,8 +12,8 @@ from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import may_need_known_values, needs_known_values
-from runs.engine.copy.chunks import Chunk, Miscounted, Mover, chunks_of
-from runs.engine.copy.sharing import ChunkQueue, Invitation
+from runs.engine.copy.chunks import ChunkPieces, PieceCopier, RowCountMismatch, chunks_of
+from runs.engine.copy.sharing import ChunkQueue, JoinTokens
 from runs.engine.copy.thread_pool import THREADS
 from runs.engine.progress import Check, Progress
 from runs.plan import Plan
@@ -21,7 +21,7 @@ from runs.plan import Plan
 _POLL_SECONDS = 0.1
 
 
-class Copying:
+class CopyCoordinator:
     def __init__(
         self,
         plan: Plan,
@@ -41,7 +41,7 @@ class Copying:
         self._chunk_queue = chunk_queue or ChunkQueue()
         self._lock = threading.Lock()
         self._counters = {counted.name: counted for counted in progress.tables}
-        self._over = threading.Event()
+        self._is_over = threading.Event()
 
     def fill(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> None:
         """Load these tables, and check their rows and the definitions that go with them."""
@@ -50,18 +50,18 @@ class Copying:
             self._counters[treated.name].rows = 0
             self._counters[treated.name].done = False
         try:
-            mover = self._load(tables, definitions)
-        except Miscounted as miscounted:
-            self._record("Row counts", "", miscounted.problems)
-        scanned = mover.scan.conclude(progress)  # after a leak, no more rows were written
+            copier = self._load(tables, definitions)
+        except RowCountMismatch as mismatch:
+            self._record("Row counts", "", mismatch.problems)
+        scanned = copier.scan.conclude(progress)  # after a leak, no more rows were written
         total = sum(self._counters[treated.name].rows for treated in tables)
         self._record("Row counts", f"The target holds all {total:,} rows that were read, table by table.", [])
         columns = sum(treatment.masks for treated in tables for _, treatment in treated.columns)
         detail = (
-            f"Compared {mover.unchanged.filled.total():,} values of {columns} masked columns with their originals. "
-            f"Unchanged: {mover.unchanged.missed.total():,}."
+            f"Compared {copier.unchanged.filled.total():,} values of {columns} masked columns with their originals. "
+            f"Unchanged: {copier.unchanged.missed.total():,}."
         )
-        self._record("Masking", detail, list(mover.unchanged.problems().values()))
+        self._record("Masking", detail, list(copier.unchanged.problems().values()))
         progress.record(scanned)
 
     def _gather_ahead(self, tables: Sequence[TreatedTable]) -> None:
@@ -78,7 +78,7 @@ class Copying:
             self._progress.enter("Gathering the values to look for")
             known.gather(reader, self._masking_context.key, tick)
 
-    def _load(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> Mover:
+    def _load(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> PieceCopier:
         reader = self._reader
         writer = self._writer
         is_shared = bool(reader.join_token and writer.join_token)
@@ -87,61 +87,63 @@ class Copying:
         )
         self._tables = {treated.name: treated.table for treated in tables}
         self._left = Counter(piece.table for chunk in self._chunks for piece in chunk)
-        lanes = min(len(self._chunks), self._chunk_queue.most_readers, THREADS)
-        reader.widen(lanes + bool(self._known.tables))
+        reader_threads = min(len(self._chunks), self._chunk_queue.most_readers, THREADS)
+        reader.widen(reader_threads + bool(self._known.tables))
         self._gather_ahead(tables)
-        mover = Mover(self._plan.tables, self._masking_context, self._known, reader, self._progress, THREADS // lanes)
+        copier = PieceCopier(
+            self._plan.tables, self._masking_context, self._known, reader, self._progress, THREADS // reader_threads
+        )
         files = [treated.name for treated in tables] if reader.catalogue.has_files else []
-        mover.scan.observe_definitions(definitions, files)
+        copier.scan.observe_definitions(definitions, files)
         # Unique substitutions are given out in one worker's memory.
         # Unique substitutions are given out in one worker's memory.
         may_be_helped = len(self._chunks) > 1 and not self._plan.storages
-        tokens = Invitation(source=reader.join_token, target=writer.join_token) if may_be_helped else None
+        tokens = JoinTokens(source=reader.join_token, target=writer.join_token) if may_be_helped else None
         self._chunk_queue.post(self._chunks, tokens)
         self._progress.enter("Waiting for a turn to read the source")
         if not is_shared:  # some drivers serve only the thread that opened them
-            self._work(mover)
-            return mover
-        with ThreadPoolExecutor(lanes, thread_name_prefix="lane") as threads:
-            working = [threads.submit(self._lane, mover) for _ in range(lanes)]
+            self._work(copier)
+            return copier
+        with ThreadPoolExecutor(reader_threads, thread_name_prefix="reader") as threads:
+            working = [threads.submit(self._reader_thread, copier) for _ in range(reader_threads)]
             first, others = wait(working, return_when=FIRST_EXCEPTION)
-            self._over.set()
+            self._is_over.set()
             while others:  # one has failed, and its error is the cause of any other
                 reader.interrupt()
                 writer.interrupt()
                 others = wait(others, _POLL_SECONDS).not_done
         for future in first:
             future.result()
-        return mover
+        return copier
 
-    def _lane(self, mover: Mover) -> None:
+    def _reader_thread(self, copier: PieceCopier) -> None:
         try:
-            self._work(mover)
+            self._work(copier)
         finally:
             self._chunk_queue.leave()
 
-    def _work(self, mover: Mover) -> None:
-        while not self._over.is_set():
+    def _work(self, copier: PieceCopier) -> None:
+        while not self._is_over.is_set():
             self._progress.raise_if_stopped()
             with self._lock:
                 others = list(self._chunk_queue.collect())
                 number = self._chunk_queue.claim()
-            for done, outcome in others:
-                mover.scan.take_in(outcome.scanned)
-                mover.unchanged.add(outcome.unchanged)
-                for table, rows in outcome.rows.items():
+            for done, result in others:
+                copier.scan.merge(result.scanned)
+                copier.unchanged.add(result.unchanged)
+                for table, rows in result.rows.items():
                     self._count(table, rows)
                 self._finished(self._chunks[done])
             if number is not None:
-                self._move(number, mover)
+                self._copy_chunk(number, copier)
             elif not others:
-                self._over.wait(_POLL_SECONDS)
+                self._is_over.wait(_POLL_SECONDS)
 
-    def _move(self, number: int, mover: Mover) -> None:
+    def _copy_chunk(self, number: int, copier: PieceCopier) -> None:
         with self._writer.chunk(number) as loader:
             for piece in self._chunks[number]:
                 self._progress.enter(f"Masking {piece.table}")
-                mover.move(piece, loader, self._count)
+                copier.copy(piece, loader, self._count)
                 self._counters[piece.table].done = self._left[piece.table] == 1
         self._chunk_queue.finish(number)
         self._finished(self._chunks[number])
@@ -150,7 +152,7 @@ class Copying:
         with self._lock:
             self._counters[table].rows += rows
 
-    def _finished(self, chunk: Chunk) -> None:
+    def _finished(self, chunk: ChunkPieces) -> None:
         with self._lock:
             for piece in chunk:
                 self._left[piece.table] -= 1
@@ -159,7 +161,7 @@ class Copying:
                     self._counters[piece.table].done = True
                     self._writer.loaded(self._tables[piece.table])
             if not self._left:
-                self._over.set()
+                self._is_over.set()
 
     def _record(self, name: str, detail: str, problems: list[str]) -> None:
         self._progress.record(Check(name, not problems, " ".join(problems) or detail))

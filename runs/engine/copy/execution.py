@@ -15,7 +15,7 @@ from governance.errors import Refusal, listing, refuse_if
 from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from runs.drift import drift, refuse_drift
-from runs.engine.copy.copying import Copying
+from runs.engine.copy.copying import CopyCoordinator
 from runs.engine.copy.sharing import ChunkQueue
 from runs.engine.progress import Check, Progress
 from runs.plan import Plan
@@ -51,7 +51,7 @@ def staged(
                 )
             progress.interruptions.append(writer.interrupt)
             try:
-                copying = Copying(plan, masking_context, known, reader, writer, progress, chunk_queue)
+                copying = CopyCoordinator(plan, masking_context, known, reader, writer, progress, chunk_queue)
                 copying.fill(plan.tables, writer.copied_texts(reader))
                 _record_remarks(reader, writer, progress)
                 _finish(plan, writer, progress, before_swap)

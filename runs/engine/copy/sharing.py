@@ -11,20 +11,20 @@ from connections.stores.writing import Loader
 from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from runs.engine.checks.leak_scan import ScanResults
-from runs.engine.copy.chunks import Chunk, Mover, Unchanged
+from runs.engine.copy.chunks import ChunkPieces, PieceCopier, UnchangedCounts
 from runs.engine.copy.thread_pool import THREADS
 from runs.engine.progress import Progress
 from runs.plan import Plan
 
 
-class Invitation(BaseModel, frozen=True):
+class JoinTokens(BaseModel, frozen=True):
     """With these tokens, another worker reads the same snapshot and writes to the same unpublished tables."""
 
     source: JoinToken
     target: JoinToken
 
 
-class Outcome(BaseModel, frozen=True):
+class ChunkResult(BaseModel, frozen=True):
     """A helping worker returns this for each chunk: the counts and hits that the checks need."""
 
     rows: dict[str, int]
@@ -34,8 +34,8 @@ class Outcome(BaseModel, frozen=True):
     scanned: ScanResults
 
     @property
-    def unchanged(self) -> Unchanged:
-        counts = Unchanged()
+    def unchanged(self) -> UnchangedCounts:
+        counts = UnchangedCounts()
         counts.filled.update(dict(self.filled))
         counts.missed.update(dict(self.missed))
         counts.echoed.update(dict(self.echoed))
@@ -47,7 +47,7 @@ class ChunkQueue:
 
     most_readers = THREADS
 
-    def post(self, chunks: list[Chunk], invitation: Invitation | None) -> None:
+    def post(self, chunks: list[ChunkPieces], tokens: JoinTokens | None) -> None:
         self._waiting = iter(range(len(chunks)))
 
     def claim(self) -> int | None:
@@ -57,7 +57,7 @@ class ChunkQueue:
     def finish(self, number: int) -> None:
         """Mark as done a chunk that this worker claimed."""
 
-    def collect(self) -> Iterator[tuple[int, Outcome]]:
+    def collect(self) -> Iterator[tuple[int, ChunkResult]]:
         """Yield the chunks that other workers have finished since the last call, each with its result."""
         return iter(())
 
@@ -65,26 +65,26 @@ class ChunkQueue:
         """Release what the calling thread holds. Each reader thread calls this last."""
 
 
-def help_with(
+def copy_chunk(
     number: int,
-    chunk: Chunk,
+    chunk: ChunkPieces,
     plan: Plan,
     masking_context: MaskingContext,
     known: KnownSource,
     reader: Reader,
     loader: Loader,
     progress: Progress,
-) -> Outcome:
+) -> ChunkResult:
     """Mask and load one chunk of another worker's run."""
-    mover = Mover(plan.tables, masking_context, known, reader, progress, THREADS)
+    copier = PieceCopier(plan.tables, masking_context, known, reader, progress, THREADS)
     rows = Counter[str]()
     with loader.chunk(number) as into:
         for piece in chunk:
-            mover.move(piece, into, lambda table, count: rows.update({table: count}))
-    return Outcome(
+            copier.copy(piece, into, lambda table, count: rows.update({table: count}))
+    return ChunkResult(
         rows=rows,
-        filled=[*mover.unchanged.filled.items()],
-        missed=[*mover.unchanged.missed.items()],
-        echoed=[*mover.unchanged.echoed.items()],
-        scanned=mover.scan.results(),
+        filled=[*copier.unchanged.filled.items()],
+        missed=[*copier.unchanged.missed.items()],
+        echoed=[*copier.unchanged.echoed.items()],
+        scanned=copier.scan.results(),
     )

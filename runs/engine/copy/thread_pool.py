@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 THREADS = min(os.cpu_count() or 1, 4) + 1
 
 
-def without_small_end(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def merge_small_last_batch(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Yield the batches, with a small last one joined to the one before it.
 
     Rows are reordered within a batch, so a last batch of a few rows would show where they came from.

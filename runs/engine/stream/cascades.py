@@ -30,7 +30,7 @@ _END = 2**62
 _LABELS = {"follows", "info_type", "allow", "reason"}
 
 
-class _Remainder:
+class _PendingChanges:
     """This hands out one table's changes in order, up to a given position each time."""
 
     def __init__(self, changes: Changes) -> None:
@@ -52,7 +52,7 @@ class _Remainder:
 
 
 @dataclass
-class Cascading:
+class CascadeReplay:
     """This applies a chunk of changes together with its cascades.
 
     Where the masked rows cannot show which of them a cascade reached, their tables are copied again.
@@ -72,10 +72,10 @@ class Cascading:
         reached = {other.child for one in cascades for other in onward(chunk.references, one.reference)}
         ordered = [changes for changes in chunk.changes if changes.table.name in reached]
         self.sink.apply(replace(chunk, changes=[c for c in chunk.changes if c.table.name not in reached]), self.keys)
-        remainders = [*map(_Remainder, ordered)]
+        pending = [*map(_PendingChanges, ordered)]
 
         def catch_up(order: int) -> None:
-            self.sink.apply(replace(chunk, changes=[c for rest in remainders for c in rest.up_to(order)]), self.keys)
+            self.sink.apply(replace(chunk, changes=[c for rest in pending for c in rest.up_to(order)]), self.keys)
 
         for order, rows in self._steps(cascades, ordered):
             tick()
@@ -99,8 +99,8 @@ class Cascading:
             if operation != Operation.DELETE or not self.keys[changes.table.name]
         )
         references = self.chunk.references
-        sets_off_updates = any(
-            one.on_delete == Action.SET_NULL and _is_set_off(other, one) for one in references for other in references
+        triggers_updates = any(
+            one.on_delete == Action.SET_NULL and _is_triggered(other, one) for one in references for other in references
         )
         rows: dict[int, list[int]] = {}
         last = 0
@@ -110,7 +110,7 @@ class Cascading:
         ):
             group = (
                 bisect_right(barriers, order),
-                order if sets_off_updates or cascades[number].new is not None else None,
+                order if triggers_updates or cascades[number].new is not None else None,
             )
             if rows and group != last_group:
                 yield last, rows
@@ -158,7 +158,7 @@ class Cascading:
             (other, self.sink.find(treated.table, columns, old, other.parent_columns).drop_nulls())
             for other in self.chunk.references
             if other.parent == reference.child
-            if (other.on_delete if new is None else _is_set_off(other, reference))
+            if (other.on_delete if new is None else _is_triggered(other, reference))
         ]
         self.sink.overwrite(treated.table, columns, old, new)
         given = {} if new is None else dict(zip(columns, new, strict=True))
@@ -168,12 +168,12 @@ class Cascading:
             if keys.height and new is None:
                 self._follow(other, keys, None)
             for key in keys.iter_slices(1) if given else ():
-                heir = positional((given.get(n, cell) for n, cell in zip(other.parent_columns, key, strict=True)), 1)
-                if heir.rows() != key.rows():
-                    self._follow(other, key, heir)
+                new_key = positional((given.get(n, cell) for n, cell in zip(other.parent_columns, key, strict=True)), 1)
+                if new_key.rows() != key.rows():
+                    self._follow(other, key, new_key)
 
 
-def _is_set_off(reference: Reference, first: Reference) -> bool:
+def _is_triggered(reference: Reference, first: Reference) -> bool:
     """Tell whether `reference` cascades an update when `first` changes its child's columns."""
     return bool(
         reference.parent == first.child and reference.on_update and {*reference.parent_columns} & {*first.columns}

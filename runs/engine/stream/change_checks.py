@@ -19,7 +19,7 @@ from rules.applying.leaks import Hit
 from rules.treatment import TreatedTable
 from runs.drift import drift
 from runs.engine.checks.leak_scan import LeakScan, ScanResults, may_need_known_values
-from runs.engine.copy.chunks import Unchanged
+from runs.engine.copy.chunks import UnchangedCounts
 from runs.engine.masker import Masker
 from runs.engine.progress import Check, Progress
 from runs.engine.stream.emptied import EmptiedTables
@@ -32,7 +32,7 @@ _MOST_WAITING_FRAMES = 200
 _MOST_WAITING_BYTES = 8 * 2**20
 
 
-class _Learner:
+class _ValueCollector:
     """This adds the values of changed rows to the known values.
 
     Adding costs as much for ten rows as for thousands, so rows wait until a text is about to be searched.
@@ -54,7 +54,7 @@ class _Learner:
                 continue
             treated = self._tables[name]
             places = [treated.table.stored_columns.index(column) for column in self._needed[name]]
-            for rows in (changes.after, _telling_old_rows(treated, changes.before, keys.get(name, ()))):
+            for rows in (changes.after, _complete_old_rows(treated, changes.before, keys.get(name, ()))):
                 if rows.height:
                     frame = rows[:, places]
                     self._waiting[name, listener].append(frame)
@@ -76,7 +76,7 @@ class _Learner:
         return known
 
 
-def _telling_old_rows(treated: TreatedTable, before: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
+def _complete_old_rows(treated: TreatedTable, before: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
     """Leave out the old rows that hold only their key, since they cannot show which of a rule's conditions they met."""
     if not before.height or not key or not any(how.columns_read for _, how in treated.columns):
         return before
@@ -100,13 +100,13 @@ class ChangeChecks:
         self._progress = progress
         self._earlier = earlier
         self._source = source
-        self._learner = _Learner(known, masking_context)
+        self._collector = _ValueCollector(known, masking_context)
         self.emptied = EmptiedTables(plan, known, masking_context.key, source, progress)
         resources = replace(masking_context.resources, known_values=self._values_for)
         self.masking_context = replace(masking_context, resources=resources)
         self._tables = {treated.name: treated for treated in plan.tables}
         self._scan = LeakScan(plan.tables, self.masking_context, known)
-        self._unchanged = Unchanged()
+        self._unchanged = UnchangedCounts()
         self.needs_values = may_need_known_values(plan, known)
 
     @property
@@ -114,9 +114,9 @@ class ChangeChecks:
         return self._scan.has_leaks
 
     def _values_for(self, texts: pl.Series) -> KnownValues | None:
-        if self.emptied.may_have_news and self._known.could_match(texts):
+        if self.emptied.may_have_new_values and self._known.could_match(texts):
             self.emptied.read_unsent()
-        return self._learner.values()
+        return self._collector.values()
 
     def gather(self) -> None:
         self._progress.enter("Gathering the values to look for")
@@ -126,11 +126,11 @@ class ChangeChecks:
             self._known.gather(reader, self.masking_context.key, self._progress.raise_if_stopped)
 
     def learn(self, chunk: Sequence[Changes], listener: Listener, keys: Keys) -> None:
-        self._learner.note(chunk, listener, keys)
+        self._collector.note(chunk, listener, keys)
 
     def finish_learning(self) -> None:
         """Call it before anything else uses the known values."""
-        self._learner.values()
+        self._collector.values()
 
     def check_definitions(self, definitions: dict[str, str]) -> None:
         if definitions:
@@ -172,12 +172,12 @@ class ChangeChecks:
     def record(self, results: ScanResults) -> None:
         """Record the scan's results as a check beside those of the first copy. Raise if there are leaks."""
         whole = LeakScan(self._plan.tables, self.masking_context, self._known)
-        whole.take_in(results)
-        aside = Progress([])
+        whole.merge(results)
+        scratch = Progress([])
         try:
-            aside.record(whole.conclude(aside))
+            scratch.record(whole.conclude(scratch))
         finally:
-            for check in aside.checks:
+            for check in scratch.checks:
                 self._progress.record(Check(_SCAN, check.passed, f"{check.detail} {self._remarks(check)}".strip()))
 
     def _remarks(self, check: Check) -> str:

@@ -34,7 +34,7 @@ class EmptiedTables:
         self._progress = progress
         self._unsent = set[str]()
         self._rested_at = 0.0
-        self.may_have_news = False
+        self.may_have_new_values = False
         """This is true if changes have come since the tables that are not watched were last read."""
 
     def watch(self, catalogue: Catalogue, feed: Feed) -> Catalogue:
@@ -44,7 +44,7 @@ class EmptiedTables:
         return only(part, {table.name for table in part.tables} - self._unsent)
 
     def note_changes(self) -> None:
-        self.may_have_news = bool(self._unsent)
+        self.may_have_new_values = bool(self._unsent)
 
     def read_unsent(self) -> None:
         """Reread the tables that are not watched.
@@ -57,7 +57,7 @@ class EmptiedTables:
             self._read(reader, self._unsent)
         ended = time.monotonic()
         self._rested_at = ended + (ended - began)
-        self.may_have_news = False
+        self.may_have_new_values = False
 
     def read_all(self, reader: Reader) -> None:
         self._read(reader, {treated.name for treated in self._plan.tables if treated.empty})

@@ -16,16 +16,16 @@ from governance.errors import Refusal, listing, refuse_if
 from rules.applying.batch import MaskingContext
 from runs.drift import Drifted, drift
 from runs.engine.checks.leak_scan import ScanResults
-from runs.engine.copy.copying import Copying
+from runs.engine.copy.copying import CopyCoordinator
 from runs.engine.progress import Progress
-from runs.engine.stream.cascades import Cascading
+from runs.engine.stream.cascades import CascadeReplay
 from runs.engine.stream.change_checks import ChangeChecks
 from runs.engine.stream.emptied import only
 from runs.engine.stream.known_values import StreamValues
 from runs.engine.stream.whole_rows import followed_part, whole_rows_of
 from runs.plan import Plan
 
-_LOOK_SECONDS = 2
+_SCHEMA_CHECK_SECONDS = 2
 _RECORD_SECONDS = 0.5
 
 
@@ -50,7 +50,7 @@ class StreamState:
 
 
 @dataclass
-class Following:
+class ChangeFollower:
     plan: Plan
     masking_context: MaskingContext
     known: StreamValues
@@ -90,18 +90,18 @@ class Following:
 
     def _follow(self) -> None:
         state = self.state
-        must_realign = bool(state.stale) or state.filled.digest != self.plan.digest
+        must_resync = bool(state.stale) or state.filled.digest != self.plan.digest
         while True:
             try:
-                if must_realign:
-                    self._realign()
+                if must_resync:
+                    self._resync()
                 else:
                     self._listen()
-                must_realign = False
+                must_resync = False
             except SchemaChanged as changed:
                 self.sink.discard()
                 state.stale = state.stale | changed.tables
-                must_realign = True
+                must_resync = True
             except NeedsResync as refusal:
                 state.stale |= refusal.tables
                 raise
@@ -113,7 +113,7 @@ class Following:
         refuse_if([*catalogue.problems, *findings.problems])
         return findings.matched_on
 
-    def _look(self) -> None:
+    def _check_schema(self) -> None:
         if self.feed.shapes(self._selected) != self.state.shapes:
             raise SchemaChanged
 
@@ -148,10 +148,10 @@ class Following:
         A row on the way may quote a value that was gone from the source by then.
         """
         self.progress.enter("Catching up")
-        self._look()
+        self._check_schema()
         began = datetime.now(UTC)
         if counts := self._catch_up(followed, keys, self.state.bookmark.position, self.known.complete_at):
-            self._look()
+            self._check_schema()
             self._commit(self.known.complete_at, counts)
             self._measure_lag(began)
         self.known.complete_at = ""
@@ -165,17 +165,17 @@ class Following:
         with self.feed.listen(followed, keys, self.state.bookmark.position) as listener:
             self.progress.enter("Following changes")
             counts = Counter[str]()
-            next_look = 0.0
+            next_schema_check = 0.0
             while True:
                 chunk = listener.take()
-                if chunk.has_definitions or time.monotonic() > next_look:
-                    self._look()
+                if chunk.has_definitions or time.monotonic() > next_schema_check:
+                    self._check_schema()
                     self.sink.follow_sequences(self.feed)
-                    next_look = time.monotonic() + _LOOK_SECONDS
+                    next_schema_check = time.monotonic() + _SCHEMA_CHECK_SECONDS
                 if chunk.changes and not chunk.position and self._checks.needs_values:
                     self._checks.learn(chunk.changes, listener, keys)
                     last = self._learn_until(listener, keys, bool)
-                    self._look()
+                    self._check_schema()
                     return last
                 counts += self._apply(chunk, listener, keys)
                 if chunk.position:
@@ -237,7 +237,7 @@ class Following:
         self.progress.raise_if_stopped()
         masked = self._checks.masked(chunk.changes, listener, self.sink, keys)
         if chunk.cascades:
-            cascading = Cascading(
+            cascading = CascadeReplay(
                 self.plan, self._checks.masking_context, listener, self.sink, keys, replace(chunk, changes=masked)
             )
             cascading.apply(self.progress.raise_if_stopped)
@@ -256,7 +256,7 @@ class Following:
         if counts:
             self.state.scanned = self._checks.results()
 
-    def _realign(self) -> None:
+    def _resync(self) -> None:
         """Copy again the tables that changed, and bring the others up to the same moment, in one transaction."""
         state = self.state
         plan = self.plan
@@ -271,27 +271,29 @@ class Following:
             shapes = snapshot.shapes
             keys = self._keys(catalogue)
             before = {treated.name: treated for treated in state.filled.tables}
-            anew = [
+            recopied = [
                 treated
                 for treated in plan.tables
                 if (treated.name in state.stale and not treated.empty)
                 or treated != before.get(treated.name)
-                or _masks_otherwise(state.filled, plan)
-                or _has_moved(state.shapes.get(treated.name, []), shapes.get(treated.name, []))
+                or _masks_differently(state.filled, plan)
+                or _has_changed_shape(state.shapes.get(treated.name, []), shapes.get(treated.name, []))
             ]
-            refuse_if(catalogue.unreadable[t.name] for t in anew if t.name in catalogue.unreadable and not t.empty)
+            refuse_if(catalogue.unreadable[t.name] for t in recopied if t.name in catalogue.unreadable and not t.empty)
             if self._checks.needs_values:
                 self._read_ahead(self._listened_part(catalogue), keys, snapshot.position)
                 self._checks.emptied.read_all(snapshot.reader)  # their rows may have changed unsent
-            start = self.feed.rewind(state.bookmark.position) if anew else None
+            start = self.feed.rewind(state.bookmark.position) if recopied else None
             self._checks.check_definitions(snapshot.reader.type_texts())
-            self.sink.reshape(snapshot.reader, [t.table for t in anew], {n: t.table for n, t in before.items()})
-            if anew:
-                copying = Copying(plan, self.masking_context, self.known, snapshot.reader, self.sink, self.progress)
-                copying.fill(anew, self.sink.copied_texts(snapshot.reader))
+            self.sink.reshape(snapshot.reader, [t.table for t in recopied], {n: t.table for n, t in before.items()})
+            if recopied:
+                copying = CopyCoordinator(
+                    plan, self.masking_context, self.known, snapshot.reader, self.sink, self.progress
+                )
+                copying.fill(recopied, self.sink.copied_texts(snapshot.reader))
             self.progress.interruptions.remove(snapshot.reader.interrupt)
         self.progress.enter("Catching up")
-        others = followed_part(plan, catalogue, but_not={treated.name for treated in anew})
+        others = followed_part(plan, catalogue, but_not={treated.name for treated in recopied})
         goal = snapshot.position or state.bookmark.position
         if start:
             self._catch_up(followed_part(plan, catalogue, but_not={t.name for t in others.tables}), keys, start, goal)
@@ -313,7 +315,7 @@ class Following:
                     return counts
 
 
-def _masks_otherwise(before: Plan, now: Plan) -> bool:
+def _masks_differently(before: Plan, now: Plan) -> bool:
     """Tell whether the key, the name model, or a dictionary or template that both plans use has changed."""
     old, new = (one.model_dump(include={"dictionaries", "templates"}) for one in (before, now))
     is_repinned = any(
@@ -322,5 +324,5 @@ def _masks_otherwise(before: Plan, now: Plan) -> bool:
     return is_repinned or (before.key_id, before.name_model) != (now.key_id, now.name_model)
 
 
-def _has_moved(before: list[str], now: list[str]) -> bool:
+def _has_changed_shape(before: list[str], now: list[str]) -> bool:
     return bool(set(before) - set(now)) or not all(mark.startswith(HARMLESS) for mark in set(now) - set(before))

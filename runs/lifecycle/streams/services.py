@@ -21,7 +21,7 @@ from runs.lifecycle.run_requests import RunSpec, open_request
 from runs.lifecycle.states import move
 from runs.lifecycle.streams.starting import feed_for
 from runs.models import UNDER_WAY, Pause, Run, State, Stream
-from runs.notifications import news
+from runs.notifications import notices
 from runs.planning.context import PlanningContext
 from runs.planning.proposals import propose
 
@@ -52,18 +52,18 @@ def resume_run(*, actor: User, run: Run, comment: str = "") -> None:
 
 
 @audited()
-def hold(run: Run, why: Pause, problems: list[str]) -> bool:
+def pause_stream(run: Run, why: Pause, problems: list[str]) -> bool:
     """Pause a stream because of a fault or an outdated plan, and tell its users. Return False if nothing changed."""
     if not Stream.objects.filter(_stream_of(run)).exclude(pause=Pause.PLAN).update(pause=why):
         return False
     Run.objects.filter(pk=run.pk).update(problems=problems)
     event = record("run.paused", actor=None, subject=run, problems=problems)
-    news.tell_of_stream(run, "is paused", problems, event.sequence)
+    notices.tell_of_stream(run, "is paused", problems, event.sequence)
     return True
 
 
-def hold_for_rotation(run: Run) -> None:
-    hold(run, Pause.PLAN, [f"The masking key {run.key} was rotated. Request the job again."])
+def pause_for_rotation(run: Run) -> None:
+    pause_stream(run, Pause.PLAN, [f"The masking key {run.key} was rotated. Request the job again."])
 
 
 def request_next_plan(run: Run) -> None:

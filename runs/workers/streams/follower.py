@@ -20,27 +20,27 @@ from governance.errors import Refusal
 from runs.drift import Drifted
 from runs.engine.checks.leak_scan import ScanResults
 from runs.engine.progress import Stopped
-from runs.engine.stream.following import Following, StreamState
+from runs.engine.stream.following import ChangeFollower, StreamState
 from runs.engine.stream.known_values import StreamValues
 from runs.lifecycle.opening import open_for
 from runs.lifecycle.streams import services
 from runs.lifecycle.streams.starting import feed_for
 from runs.models import Pause, Run, Stream
-from runs.workers.supervision import SILENCE, Supervisor, shutting_down
+from runs.workers.supervision import HEARTBEAT_TIMEOUT, Supervisor, shutting_down
 
 _WAITS = (0.5, 1, 2, 4, 8)
 _LONGEST_WAIT = 15
 _REPORT_SECONDS = 0.5
 
 
-def unattended() -> QuerySet[Run]:
-    return Run.objects.following().filter(Q(heartbeat_at=None) | silent_for(SILENCE))
+def unclaimed_streams() -> QuerySet[Run]:
+    return Run.objects.following().filter(Q(heartbeat_at=None) | silent_for(HEARTBEAT_TIMEOUT))
 
 
-def take_up(run_id: int) -> bool:
-    if shutting_down.is_set() or not send_heartbeat(unattended().filter(pk=run_id), attempt=F("attempt") + 1):
+def claim_stream(run_id: int) -> bool:
+    if shutting_down.is_set() or not send_heartbeat(unclaimed_streams().filter(pk=run_id), attempt=F("attempt") + 1):
         return False
-    _Follower(Run.objects.get(pk=run_id)).start()
+    _StreamWorker(Run.objects.get(pk=run_id)).start()
     return True
 
 
@@ -48,7 +48,7 @@ class _Paused(Exception):
     pass
 
 
-class _Follower(Supervisor):
+class _StreamWorker(Supervisor):
     _known: StreamValues | None = None
     """The worker holds on to the known values through pauses and faults."""
     _ticks = 0
@@ -67,28 +67,28 @@ class _Follower(Supervisor):
                     wait = _WAITS[1]
                 self._progress.wait(wait)
         except Stopped:
-            return self._let_go
+            return self._release
 
-    def _show_life(self) -> None:
-        super()._show_life()
+    def _send_heartbeat(self) -> None:
+        super()._send_heartbeat()
         ticks = self._progress.ticks
         if ticks != self._ticks and not self._is_failing:
             self._stream().update(moved_at=timezone.now())
         self._ticks = ticks
 
-    def _let_go(self) -> None:
+    def _release(self) -> None:
         if self._known:
-            self._known.hold(SILENCE)  # for the run that goes on with the stream
-        self._this_try().update(**self._reported())
-        if not self._still_wanted().update(heartbeat_at=None, stage="Waiting for a worker") and self._this_try():
+            self._known.hold(HEARTBEAT_TIMEOUT)  # for the run that goes on with the stream
+        self._this_attempt().update(**self._reported())
+        if not self._not_cancelled().update(heartbeat_at=None, stage="Waiting for a worker") and self._this_attempt():
             services.end(self._run)
 
     def _stream(self) -> QuerySet[Stream]:
-        return Stream.objects.filter(runs__in=self._this_try())
+        return Stream.objects.filter(runs__in=self._this_attempt())
 
     def _try_following(self) -> float:
         """Return how long to wait before the next try."""
-        stream = Stream.objects.filter(runs__in=self._still_wanted()).defer("shapes", "samples").first()
+        stream = Stream.objects.filter(runs__in=self._not_cancelled()).defer("shapes", "samples").first()
         if not stream:
             raise Stopped
         if stream.pause:
@@ -115,8 +115,8 @@ class _Follower(Supervisor):
         why = Pause.PLAN if isinstance(refusal, Drifted | NeedsResync) else Pause.FAULT
         self._progress.stage = "Paused"
         # The checks are saved first, so that no evidence shows a pause without the check that failed.
-        is_ours = self._this_try().update(**self._reported())
-        if is_ours and services.hold(self._run, why, refusal.problems) and isinstance(refusal, Drifted):
+        is_ours = self._this_attempt().update(**self._reported())
+        if is_ours and services.pause_stream(self._run, why, refusal.problems) and isinstance(refusal, Drifted):
             services.request_next_plan(self._run)
 
     def _follow(self, stream: Stream) -> None:
@@ -134,7 +134,7 @@ class _Follower(Supervisor):
             sink = stack.enter_context(use_as(opened.target, ChangeTarget).sink(plan.loading, stream.name))
             progress.interruptions[:] = [feed.interrupt, sink.interrupt]
             self._known = cast(StreamValues, opened.known)
-            Following(
+            ChangeFollower(
                 plan,
                 opened.masking_context,
                 self._known,

@@ -18,7 +18,7 @@ from governance.errors import Refusal
 from runs.lifecycle.streams import services
 from runs.lifecycle.streams.starting import feed_for
 from runs.models import Pause, Run, StandingApproval, State, Stream
-from runs.notifications import news
+from runs.notifications import notices
 from runs.review.stream import lag_of, stall_in_words
 
 MOST_SAMPLES = 180
@@ -41,7 +41,9 @@ def tell_of_stalls() -> None:
             if untold.filter(runs=run).update(told_of_stall_at=timezone.now()):
                 cause = stall_in_words(run)
                 event = record("stream.stalled", actor=None, subject=run, comment=cause)
-                news.tell_of_stream(run, "is stalled", ["Its target is not being kept current.", cause], event.sequence)
+                notices.tell_of_stream(
+                    run, "is stalled", ["Its target is not being kept current.", cause], event.sequence
+                )
 
 
 def watch(run: Run) -> None:
@@ -68,7 +70,7 @@ def _check_approval(run: Run) -> None:
         if run.stream and run.stream.pause == Pause.PLAN:
             services.call_off(run, "The request for its next plan has expired. Request the job again with replace.")
     elif run.key and run.key.retired_at:
-        services.hold_for_rotation(run)
+        services.pause_for_rotation(run)
 
 
 def _measure(run: Run) -> None:
@@ -97,4 +99,4 @@ def _measure(run: Run) -> None:
         with audited():
             if this.filter(is_warned=False).update(is_warned=True):
                 event = record("stream.behind", actor=None, subject=run, retained=retained, limit=limit)
-                news.tell_of_stream(run, "is falling behind", [kept, "At the limit it is stopped."], event.sequence)
+                notices.tell_of_stream(run, "is falling behind", [kept, "At the limit it is stopped."], event.sequence)

@@ -6,7 +6,7 @@ import pytest
 from connections.catalogue import Column, Table
 from masking.info_types import InfoType
 from rules.treatment import TreatedTable, Treatment
-from runs.delphix.client.comparison import Comparison, Prints
+from runs.delphix.client.comparison import Comparison, TableHashes
 
 ROWS = 3000
 IDS = list(range(1, ROWS + 1))
@@ -26,7 +26,7 @@ def compared(before, after, *, kept=(), reorder=True, kind="text"):
     treated, sides = TreatedTable(table=Table(name="t", columns=columns), treatments=treatments), []
     for values, is_reordered in ((before, False), (before | after, reorder)):
         frame = pl.DataFrame(values).cast(pl.String)
-        sides.append(Prints(treated))
+        sides.append(TableHashes(treated))
         for batch in (frame[shuffled(range(ROWS), 9)] if is_reordered else frame).iter_slices(700):
             sides[-1].add(batch)
     return Comparison(*sides)

@@ -30,7 +30,7 @@ _WARN_BEFORE_DAYS = (14, 3)
 _MOST_LINES = 15
 
 
-def _harmless(tell: Callable[Given, None]) -> Callable[Given, None]:
+def _logging_faults(tell: Callable[Given, None]) -> Callable[Given, None]:
     """Log a fault in preparing a notification instead of raising it, so that it cannot undo the change."""
 
     @wraps(tell)
@@ -125,13 +125,13 @@ def _success_in_words(run: Run) -> str:
     return f"Rows copied to {run.target}{when}: {run.rows:,}. Every check passed."
 
 
-@_harmless
+@_logging_faults
 def tell_approval_needed(run: Run) -> None:
     people = [*_officers_for(run), *(_concerned(run) if run.is_scheduled else ())]
     _about_run(Event.APPROVAL_NEEDED, run, "needs approval", _request_in_words(run), people)
 
 
-@_harmless
+@_logging_faults
 def tell_of_state(run: Run, old: State) -> None:
     if run.state == State.SUCCEEDED and not run.is_following:
         is_quiet = run.is_scheduled and run.task and not run.task.mail_success
@@ -153,19 +153,19 @@ def tell_of_state(run: Run, old: State) -> None:
         _about_run(Event.DECIDED, run, what, lines, _concerned(run))
 
 
-@_harmless
+@_logging_faults
 def tell_of_cancellation(run: Run) -> None:
     lines = [f"{run.cancelled_by} cancelled it."] if run.cancelled_by else []
     lines.append(run.cancellation_comment or "No reason was given.")
     _about_run(Event.DECIDED, run, "was cancelled", lines, _concerned(run), "cancelled")
 
 
-@_harmless
+@_logging_faults
 def tell_of_stream(run: Run, what: str, lines: list[str], occasion: int) -> None:
     _about_run(Event.ATTENTION, run, what, lines, _concerned(run), str(occasion))
 
 
-@_harmless
+@_logging_faults
 def tell_not_started(task: Task, due_at: datetime, problems: list[str]) -> None:
     page = reverse("admin:runs_task_change", args=[task.pk])
     people = [task.owner, *task.notify.all()]
@@ -181,7 +181,7 @@ def tell_not_started(task: Task, due_at: datetime, problems: list[str]) -> None:
     )
 
 
-@_harmless
+@_logging_faults
 def remind() -> None:
     now = timezone.now()
     for run in Run.objects.requested().filter(state=State.PENDING_APPROVAL, requested_at__lt=now - timedelta(days=1)):
