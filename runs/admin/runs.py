@@ -29,7 +29,7 @@ from runs.planning.authorship import conflict_of_interest
 from runs.review.decisions import outcome_in_words, standing_approval_of
 from runs.review.pace import pace_of
 from runs.review.page import pipeline_review_of, review_of
-from runs.review.stream import charts_of, lag_of, stall_in_words, stream_facts
+from runs.review.stream import lag_of, sparklines_of, stall_in_words, stream_facts
 from runs.review.terms import detail_in_lines
 from runs.review.timeline import bars_of, timeline_of
 from runs.workers.sweeper import can_take_work
@@ -147,7 +147,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             "stream": stream_facts(run),
             "lag": lag_of(run, stream),
             "stall": stall_in_words(run),
-            "charts": charts_of(stream.samples),
+            "sparklines": sparklines_of(stream.samples),
             "next_run": next_run,
         }
 

@@ -71,7 +71,7 @@ class Task(models.Model):
         return {"name": self.name, **work, **{n: v for n, v in optional.items() if v}, **quiet}
 
 
-class Outcome(models.TextChoices):
+class FiringOutcome(models.TextChoices):
     DUE = "due", "About to start"
     STARTED = "started"
     WAITING = "waiting", "Needs approval"
@@ -85,7 +85,7 @@ class Firing(models.Model):
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="firings")
     due_at = models.DateTimeField()
-    outcome = models.CharField(max_length=10, choices=Outcome, db_index=True)
+    outcome = models.CharField(max_length=10, choices=FiringOutcome, db_index=True)
     run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="+")
     problems = models.JSONField(default=list)
     tries = models.PositiveSmallIntegerField(default=0)

@@ -12,7 +12,7 @@ from runs.models.streams import STALL_AFTER
 
 
 @dataclass(frozen=True)
-class Chart:
+class Sparkline:
     title: str
     highest: str
     points: str
@@ -55,26 +55,26 @@ def stream_facts(run: Run) -> dict[str, Any] | None:
     }
 
 
-def charts_of(samples: list[list[float]]) -> list[Chart]:
+def sparklines_of(samples: list[list[float]]) -> list[Sparkline]:
     """Draw a stream's samples, each of which is a time, the changes so far, the lag and the retained bytes."""
     steps = [(old, new) for old, new in pairwise(samples) if new[0] > old[0]]
     if len(steps) < 2:
         return []
     times = [new[0] for _, new in steps]
 
-    def chart(title: str, values: list[float], highest: str) -> Chart:
+    def sparkline(title: str, values: list[float], highest: str) -> Sparkline:
         top = max(values) or 1
         span = times[-1] - times[0]
         points = (
             f"{1000 * (at - times[0]) / span:.0f},{98 - 96 * v / top:.0f}" for at, v in zip(times, values, strict=True)
         )
-        return Chart(title, highest, " ".join(points))
+        return Sparkline(title, highest, " ".join(points))
 
     rates = [max(new[1] - old[1], 0) / (new[0] - old[0]) for old, new in steps]
     lags = [new[2] for _, new in steps]
     retained = [new[3] for _, new in steps]
     return [
-        chart("Changes a second", rates, f"{max(rates):,.0f}"),
-        chart("Lag", lags, f"{max(lags):.1f} s"),
-        chart("Retained log", retained, filesizeformat(max(retained))),
+        sparkline("Changes a second", rates, f"{max(rates):,.0f}"),
+        sparkline("Lag", lags, f"{max(lags):.1f} s"),
+        sparkline("Retained log", retained, filesizeformat(max(retained))),
     ]

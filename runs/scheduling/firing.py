@@ -15,7 +15,7 @@ from runs.lifecycle.retries import wait_before
 from runs.lifecycle.run_requests import RunSpec, open_request
 from runs.lifecycle.states import move
 from runs.models import Firing, Run, State, Task
-from runs.models.tasks import Outcome
+from runs.models.tasks import FiringOutcome
 from runs.notifications import notices
 from runs.planning.context import PlanningContext
 from runs.planning.pipelines import PipelineProposal, propose_work
@@ -35,7 +35,7 @@ def note_due() -> list[int]:
     now = timezone.now()
     for task in Task.objects.filter(due_at__lte=now):
         _advance(task, now)
-    return list(Firing.objects.filter(outcome=Outcome.DUE, try_at__lte=now).values_list("pk", flat=True))
+    return list(Firing.objects.filter(outcome=FiringOutcome.DUE, try_at__lte=now).values_list("pk", flat=True))
 
 
 def enqueue(firing_id: int) -> None:
@@ -60,8 +60,8 @@ def _advance(task: Task, now: datetime) -> None:
     times = sorted({first, *due_since(first), *due_since(max(first, now - LATEST))})
     fired = times.pop() if times[-1] > now - LATEST else None
     why = ["maskgov's scheduler or worker was not running."]
-    firings = [Firing(task=task, due_at=time, outcome=Outcome.MISSED, problems=why) for time in times]
-    firings += [Firing(task=task, due_at=fired, outcome=Outcome.DUE, try_at=now)] if fired else []
+    firings = [Firing(task=task, due_at=time, outcome=FiringOutcome.MISSED, problems=why) for time in times]
+    firings += [Firing(task=task, due_at=fired, outcome=FiringOutcome.DUE, try_at=now)] if fired else []
     Firing.objects.bulk_create(firings, ignore_conflicts=True)  # after the clock was set back, a time may come again
     if times:
         record(
@@ -76,7 +76,7 @@ def _advance(task: Task, now: datetime) -> None:
 
 
 def fire(firing_id: int) -> None:
-    due = Firing.objects.filter(pk=firing_id, outcome=Outcome.DUE)
+    due = Firing.objects.filter(pk=firing_id, outcome=FiringOutcome.DUE)
     if not take_lease(due.filter(try_at__lte=timezone.now()), _LONGEST_PLANNING):
         return None
     firing = Firing.objects.select_related("task__job", "task__owner").get(pk=firing_id)
@@ -84,7 +84,7 @@ def fire(firing_id: int) -> None:
     context = PlanningContext(firing.task, is_scheduled=True)
     try:
         if task.paused or not task.cron:
-            return _settle(firing, Outcome.SKIPPED, problems=["The schedule was paused."])
+            return _settle(firing, FiringOutcome.SKIPPED, problems=["The schedule was paused."])
         refuse_if(obstacles_of(task))
         return _start(firing, propose_work(task.work, task.parameters, context), context)
     except Refusal as refusal:
@@ -95,36 +95,36 @@ def fire(firing_id: int) -> None:
     except Exception as error:
         logger.exception("%s failed unexpectedly.", firing)
         problems = [f"Planning failed unexpectedly ({type(error).__name__}). The worker's log says where."]
-    return _settle(firing, Outcome.REFUSED, problems=problems)
+    return _settle(firing, FiringOutcome.REFUSED, problems=problems)
 
 
 @audited()
 def _start(firing: Firing, proposal: Proposal | PipelineProposal, context: PlanningContext) -> None:
     task = firing.task
-    if not Firing.objects.filter(pk=firing.pk, outcome=Outcome.DUE).exists():
+    if not Firing.objects.filter(pk=firing.pk, outcome=FiringOutcome.DUE).exists():
         return None
     runs = task.runs.filter(parent=None)
     if busy := runs.filter(state__in=[State.APPROVED, State.RUNNING]).first():
-        return _settle(firing, Outcome.SKIPPED, busy, [f"{busy} had not ended."])
+        return _settle(firing, FiringOutcome.SKIPPED, busy, [f"{busy} had not ended."])
     waiting = runs.filter(state=State.PENDING_APPROVAL, is_scheduled=True)
     same = waiting.filter(plan_id=proposal.plan.digest).first()
     if same and not standing_approval_for(same):
-        return _settle(firing, Outcome.WAITING, same)
+        return _settle(firing, FiringOutcome.WAITING, same)
     for stale in waiting:
         move(stale, State.PENDING_APPROVAL, State.CANCELLED, comment="The schedule has made a newer request.")
     run = open_request(task.owner, proposal, RunSpec(), context)
-    return _settle(firing, Outcome.WAITING if run.state == State.PENDING_APPROVAL else Outcome.STARTED, run)
+    return _settle(firing, FiringOutcome.WAITING if run.state == State.PENDING_APPROVAL else FiringOutcome.STARTED, run)
 
 
 @audited()
-def _settle(firing: Firing, outcome: Outcome, run: Run | None = None, problems: list[str] | None = None) -> None:
-    if not Firing.objects.filter(pk=firing.pk, outcome=Outcome.DUE).update(
+def _settle(firing: Firing, outcome: FiringOutcome, run: Run | None = None, problems: list[str] | None = None) -> None:
+    if not Firing.objects.filter(pk=firing.pk, outcome=FiringOutcome.DUE).update(
         outcome=outcome, run=run, problems=problems or []
     ):
         return
-    if outcome in (Outcome.REFUSED, Outcome.SKIPPED):
+    if outcome in (FiringOutcome.REFUSED, FiringOutcome.SKIPPED):
         record(
             f"task.{outcome.value}", actor=None, subject=firing.task, due=timestamp(firing.due_at), problems=problems
         )
-    if outcome == Outcome.REFUSED:
+    if outcome == FiringOutcome.REFUSED:
         notices.tell_not_started(firing.task, firing.due_at, problems or [])
