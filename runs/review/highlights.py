@@ -1,13 +1,15 @@
 """Cuts a previewed cell into segments, each marked by what masking did to it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from masking.inspection.template import labels_of
 from runs.planning.preview_schema import Cell, Preview
 
+_TOKEN = re.compile(r"\w+|#+|\s+|.", re.S)
 _MOST_TOKENS = 1500
 
 
@@ -20,21 +22,31 @@ class Segment:
 
 def segments_of(cell: Cell) -> tuple[list[Segment], list[Segment]]:
     """Return the segments of the original value, and those of the masked one."""
-    sides = [re.findall(r"\w+|#+|\s+|.", text or "", re.S) for text in (cell.original, cell.masked)]
-    marks = [["changed"] * len(tokens) for tokens in sides]
-    if cell.original == cell.masked or " " in (cell.original or "") or "{" in (cell.original or ""):
-        is_long = max(map(len, sides)) > _MOST_TOKENS
-        for *starts, size in SequenceMatcher(None, sides[0], sides[1], autojunk=is_long).get_matching_blocks():
-            # A space or a dot between two replaced words is part of the change.
-            if any(map(str.isalnum, sides[0][starts[0] : starts[0] + size])) or size == len(sides[0]):
-                for side, start in zip(marks, starts, strict=True):
-                    side[start : start + size] = [""] * size
-    by_character = [
-        [mark for token, mark in zip(*side, strict=True) for _ in token] for side in zip(sides, marks, strict=True)
-    ]
+    original = cell.original or ""
+    masked = cell.masked or ""
+    original_marks = ["changed"] * len(original)
+    masked_marks = ["changed"] * len(masked)
+    if cell.original == cell.masked or " " in original or "{" in original:
+        for in_original, in_masked, length in _unchanged_spans(original, masked):
+            original_marks[in_original : in_original + length] = [""] * length
+            masked_marks[in_masked : in_masked + length] = [""] * length
     for left in cell.left:
-        by_character[1][left.start : left.end] = ["left"] * (left.end - left.start)
-    return _joined(cell.original or "", by_character[0]), _joined(cell.masked or "", by_character[1])
+        masked_marks[left.start : left.end] = ["left"] * (left.end - left.start)
+    return _joined(original, original_marks), _joined(masked, masked_marks)
+
+
+def _unchanged_spans(original: str, masked: str) -> Iterator[tuple[int, int, int]]:
+    """Yield each stretch that the texts share, as its start in each and its length, in characters."""
+    before = _TOKEN.findall(original)
+    after = _TOKEN.findall(masked)
+    starts_before = [0, *accumulate(map(len, before))]
+    starts_after = [0, *accumulate(map(len, after))]
+    is_long = max(len(before), len(after)) > _MOST_TOKENS
+    for in_before, in_after, size in SequenceMatcher(None, before, after, autojunk=is_long).get_matching_blocks():
+        shared = before[in_before : in_before + size]
+        # A space or a dot between two replaced words is part of the change.
+        if any(map(str.isalnum, shared)) or size == len(before):
+            yield starts_before[in_before], starts_after[in_after], sum(map(len, shared))
 
 
 def _joined(text: str, marks: list[str]) -> list[Segment]:
