@@ -361,7 +361,7 @@ def test_every_route_is_in_the_table(things):
             yield from routes(entry.url_patterns, route) if hasattr(entry, "url_patterns") else [route]
 
     listed = {resolve(call.format(**vars(things)).split()[1].partition("?")[0]).route for call in ALLOWED}
-    # The engine's calls have a log-in of their own, and their table is in tests/runs/delphix/test_serving.py.
+    # The engine's calls have a log-in of their own, and their table is in tests/runs/delphix/server/test_serving.py.
     own = {route for route in routes(get_resolver().url_patterns) if not route.startswith("masking/api/")}
     assert own - listed == OPEN
 

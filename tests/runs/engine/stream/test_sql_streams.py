@@ -15,7 +15,7 @@ from governance.errors import TransientRefusal
 from runs.lifecycle.streams import services
 from runs.models import Run, State
 from runs.workers.streams import follower, watch
-from tests.connections.test_mysql import LARGE, ODD
+from tests.connections.stores.sql.mysql.test_mysql import LARGE, ODD
 from tests.support.mariadb import QUICK, MariaDatabase, MariaDB
 from tests.support.servers import PASSWORD, wait_for
 from tests.support.sqlite import SqliteFile

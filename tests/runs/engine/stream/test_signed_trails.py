@@ -16,7 +16,7 @@ from governance.errors import TransientRefusal
 from runs.lifecycle.streams import services
 from runs.models import Run
 from runs.workers.streams import follower
-from tests.runs.test_streams import RULES, SHOP, content, random_statement
+from tests.runs.engine.stream.test_streams import RULES, SHOP, content, random_statement
 from tests.support.places.buckets import Prefix
 from tests.support.servers import wait_for
 from tests.support.streams import Live
