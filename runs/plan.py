@@ -18,6 +18,7 @@ from rules.references import Reference
 from rules.treatment import TreatedTable, Treatment
 from runs.handover.expectations import with_engine_treatments
 from runs.handover.settings import Settings
+from runs.subset.settings import Subset
 
 
 class _Addressed(Protocol):
@@ -110,6 +111,7 @@ class Plan(Digested, LoadOptions, frozen=True):
     target_triggers: tuple[str, ...] = ()
     delphix: Delphix | None = None
     references: tuple[Reference, ...] = ()
+    subset: Subset | None = None
 
     @field_validator("tables")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import polars as pl
 from pydantic import BaseModel
+from sqlglot import exp
 
 from connections.catalogue import Catalogue, Column, Table, TableCheck
 
@@ -34,12 +35,25 @@ class RowSample:
 
 
 @dataclass(frozen=True)
+class RowFilter:
+    """The rows that meet all of the conditions, and whose values in `key_columns` are a row of `keys`.
+
+    A reader is given only what its `can_test` and `can_look_up` allow, and at most `most_keys` keys.
+    """
+
+    conditions: Sequence[exp.Expr] = ()
+    key_columns: Sequence[Column] = ()
+    keys: pl.DataFrame | None = None
+    """The values are in canonical form, and none is NULL."""
+
+
+@dataclass(frozen=True)
 class TableScan:
     """Says what to read of one table."""
 
     table: Table
     columns: Sequence[Column]
-    rows: RowSample | None = None
+    rows: RowSample | RowFilter | None = None
     """Which rows are wanted. None stands for all."""
     piece: TablePiece | None = None
     """One of those that `Reader.pieces` gave. None stands for the whole table."""
@@ -62,11 +76,21 @@ class Reader(ABC):
     """Whether other tables can still be read after one has failed."""
     reads_side_by_side: ClassVar[bool] = True
     """Whether one table can be read in the middle of another."""
+    most_keys: int = 0
+    """How many keys one `RowFilter` may have."""
     _native_schema: NativeSchema | None = None
 
     @abstractmethod
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
         """Return batches of cells in the store's own text, with columns named by position. A scan may be repeated."""
+
+    def can_test(self, table: Table, condition: exp.Expr) -> bool:
+        """Tell whether the source itself can find the rows that meet a condition in the language of `case`."""
+        return False
+
+    def can_look_up(self, column: Column) -> bool:
+        """Tell whether the source itself can find rows by their values in this column."""
+        return False
 
     def native_schema(self, kind: type[Native]) -> Native | None:
         """Return the source's own definitions, if they are of the kind that the caller understands."""

@@ -75,6 +75,7 @@ class JobForm(forms.ModelForm[Job]):
         help_text="To keep the copy current, write true, or settings such as publication: maskgov. "
         "Leave it empty for a single copy.",
     )
+    subset = YamlField(rows=6, help_text="Empty for all rows. Otherwise as in a policy.")
     delphix = YamlField(
         label="Delphix engine",
         rows=14,

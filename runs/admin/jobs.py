@@ -75,6 +75,7 @@ class JobAdmin(ServiceAdmin[Job]):
             "Names in the target, matching and SQL",
             {"fields": [*TARGET_FIELDS]},
         ),
+        ("Only some of the rows", {"fields": ["subset"]}),
         ("Masking by an outside engine", {"fields": ["delphix"]}),
     ]
     list_display = ["name", "source_name", "ruleset", "target_name", "purpose"]
@@ -133,6 +134,7 @@ class JobAdmin(ServiceAdmin[Job]):
             "storage_connection",
             *TARGET_FIELDS,
             "delphix",
+            "subset",
         }
         return {
             "runs": Run.objects.listed().filter(job=instance)[:5],

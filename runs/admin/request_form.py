@@ -97,7 +97,7 @@ class JobRequestForm:
                 unlisted = self._unlisted(form.initial[name], tables)
                 widget = forms.SelectMultiple(attributes | {"size": min(max(len(tables), 2), 6)})
                 form.fields[name] = forms.MultipleChoiceField(choices=[*unlisted, *tables], widget=widget, **about)
-            elif kind in (ParameterKind.NAME, ParameterKind.SETTING):
+            elif kind in (ParameterKind.NAME, ParameterKind.SETTING, ParameterKind.VALUE):
                 form.fields[name] = forms.CharField(**about)
             elif kind != ParameterKind.MASK_RULES:
                 listed = tables if kind == ParameterKind.TABLE else _connections(kind.value)

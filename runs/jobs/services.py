@@ -23,6 +23,7 @@ from runs.handover.data_factory import settings_of, with_canonical_names
 from runs.handover.settings import CONNECTIONS
 from runs.models import Job, MaskRuleParameter
 from runs.models.jobs import PARAMETER, PLAIN_FIELDS, ParameterKind, parameter_in
+from runs.subset.settings import Subset
 
 _NAME_OR_PARAMETER = rf"{NAME_PATTERN}|^{PARAMETER}$"
 _Columns = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
@@ -77,6 +78,9 @@ class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     follow: Annotated[Follow | None, BeforeValidator(_as_follow)] = Field(
         default=None, description="After the copy, keep applying the source's changes."
     )
+    subset: Annotated[Subset, BeforeValidator(lambda given: given or {})] = Field(
+        default=Subset(), description="Copies only some of the rows."
+    )
     delphix: dict[str, Any] = Field(
         default={}, description="Hands the masking to a Delphix engine. It takes the names of Data Factory's template."
     )
@@ -109,6 +113,11 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
         problems.append(f"match_on has no use with {spec.load}. Load with upsert or update, or remove it.")
     if spec.follow and spec.load.keeps_rows:
         problems.append(f"A stream's tables hold only the source's rows, so not with {spec.load}. Load with replace.")
+    subset = spec.subset.as_written()
+    if subset and spec.follow:
+        problems.append("A subset cannot follow changes. Remove follow and give the job a schedule, or remove subset.")
+    if subset and spec.delphix:
+        problems.append("A Delphix engine is handed whole tables. Remove subset, or remove delphix.")
     with collecting(problems, "delphix"):
         spec = spec.model_copy(update={"delphix": _checked_delphix(spec)})
     refuse_if(problems)
@@ -118,6 +127,7 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
         setattr(job, name, value.replace("\r\n", "\n").strip() if isinstance(value, str) else value)
     job.load = spec.load.value
     job.key = spec.key
+    job.subset = subset
     job.save()
     MaskRuleParameter.objects.filter(job=job).delete()
     if rules := spec.mask_rules:

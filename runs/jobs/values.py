@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from connections.models import Side
 from connections.services import Name, named_connection
 from governance.errors import Problems, collecting, listing, refuse_if, validating
+from masking.options import NO_NUL
 from rules.rule import EMPTY, Rule
 from rules.rulesets.lookups import missing_in
 from rules.rulesets.services import checked_table
@@ -16,6 +17,9 @@ from runs.jobs.parameters import Tables
 from runs.models import Job, Work
 from runs.models.jobs import ParameterKind
 
+_VALUE: TypeAdapter[str] = TypeAdapter(
+    Annotated[str, Field(max_length=1000, pattern=NO_NUL, coerce_numbers_to_str=True)]
+)
 _SIDES = {ParameterKind.SOURCE: Side.SOURCE, ParameterKind.TARGET: Side.TARGET, ParameterKind.STORAGE: Side.STORAGE}
 
 
@@ -48,6 +52,8 @@ def _checked(work: Work, kind: ParameterKind, value: Any) -> Any:
         return _checked_rules(work, TypeAdapter(dict[Name, Any]).validate_python(value))
     if kind == ParameterKind.SETTING:  # checked with the others, when the plan is made
         return value.strip() if isinstance(value, str) else json.dumps(value, default=str)
+    if kind == ParameterKind.VALUE:
+        return _VALUE.validate_python(value).strip()
     if kind == ParameterKind.TABLES and isinstance(value, list):
         names = sorted(set(TypeAdapter(list[Name]).validate_python(value)))
         return names if len(names) > 1 else names[0]

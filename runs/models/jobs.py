@@ -10,6 +10,7 @@ from connections.stores.loading import Load, LoadOptions
 from rules.models import Ruleset
 from rules.models.keys import DEFAULT_KEY
 from runs.handover.settings import CONNECTIONS
+from runs.subset.settings import Subset
 
 LOADS = {
     Load.CREATE.value: "Create: refuse if the target already has a table or file of the copy",
@@ -25,6 +26,7 @@ PLAIN_FIELDS = [
     *["purpose", "recipient", "retention_days", "tables", "dictionary_connection", "storage_connection"],
     *TARGET_FIELDS,
     "delphix",
+    "subset",
 ]
 
 
@@ -44,6 +46,7 @@ class ParameterKind(models.TextChoices):
     TABLE = "table", "one table"
     NAME = "name", "a name in the target"
     SETTING = "setting", "a setting of the Delphix engine"
+    VALUE = "value", "a value in the subset's conditions"
     MASK_RULES = "mask_rules", "mask rules"
 
 
@@ -76,6 +79,7 @@ class Job(models.Model):
     )
     follow = models.JSONField(null=True, blank=True)
     delphix = models.JSONField("Delphix engine", default=dict, blank=True)
+    subset = models.JSONField(default=dict, blank=True)
     key = models.CharField("masking key", max_length=100, default=DEFAULT_KEY, validators=[validate_name])
     recipient = models.CharField(
         max_length=200, blank=True, help_text="Who receives the copy, such as a team or a supplier."
@@ -102,6 +106,10 @@ class Job(models.Model):
         return getattr(self, "mask_rules", None)
 
     @property
+    def written_subset(self) -> Subset:
+        return Subset.model_validate(self.subset)
+
+    @property
     def parameters(self) -> dict[str, ParameterKind]:
         """Return each parameter's kind. One that is used both for tables and for a single table takes a single one."""
         return dict(self.parameter_uses())
@@ -121,6 +129,7 @@ class Job(models.Model):
                 (value, ParameterKind.STORAGE if name in CONNECTIONS else ParameterKind.SETTING)
                 for name, value in self.delphix.items()
             ),
+            *((f"${name}", ParameterKind.VALUE) for name in self.written_subset.parameters),
             (f"${rules.name}" if rules else "", ParameterKind.MASK_RULES),
         ]
         return [(name, kind) for value, kind in uses if (name := parameter_in(value))]

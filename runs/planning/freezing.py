@@ -37,6 +37,7 @@ def freeze(inspection: Inspection, resolved: Resolved, assessment: Assessment) -
         target_triggers=tuple(assessment.findings.triggers),
         delphix=resolved.delphix,
         references=tuple(resolution.references),
+        subset=resolved.subset,
         follow=inspection.trail.follow(assessment.loading, resolution.tables),
         **assessment.loading.load_options(),
     )

@@ -26,7 +26,9 @@ from runs.planning.context import PlanningContext
 from runs.planning.inspection import Inspection
 from runs.planning.pending_changes import PendingChanges, places_of
 from runs.planning.pins import Pins, pin
+from runs.planning.subsets import resolve_subset
 from runs.planning.trails import rules_for
+from runs.subset.settings import Subset
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Resolved:
     pins: Pins
     profiles: tuple[str, ...]
     delphix: Delphix | None
+    subset: Subset | None
 
     @property
     def found_in_empty_tables(self) -> dict[str, dict[str, InfoType]]:
@@ -81,10 +84,15 @@ def resolve(inspection: Inspection, context: PlanningContext, problems: Problems
     problems += [*catalogue.problems, *_unmatched(bound, catalogue), *resolution.findings.problems]
     problems += [*discovered.problems(resolution), *inspection.trail.unknown_encodings(resolution.tables)]
 
+    subset = None
+    if inspection.job.subset and not resolution.findings.problems and not catalogue.problems:
+        written = inspection.job.written_subset
+        subset = resolve_subset(written, catalogue, resolution.tables, resolution.references, bound.values, problems)
+
     pins = pin(resolution.tables, bound, inspection.key.open(), inspection.target_identity, problems)
     profiles = tuple(sorted({profile for alias in inspection.aliases for profile in alias.profiles}))
     problems += _profile_problems(profiles, resolution, discovered, pins)
-    return Resolved(catalogue, resolution, discovered, pending, migrating, pins, profiles, delphix)
+    return Resolved(catalogue, resolution, discovered, pending, migrating, pins, profiles, delphix, subset)
 
 
 def _expects_drift(inspection: Inspection, context: PlanningContext) -> bool:

@@ -11,6 +11,7 @@ from governance.audit.wording import in_words
 from governance.errors import listing
 from runs.plan import PipelinePlan, Plan, PlanNotes
 from runs.review.delphix import engine_safeguards_of, engine_terms_of
+from runs.review.subset import subset_terms_of
 
 _LOADS = {
     Load.CREATE: "Nothing is replaced.",
@@ -55,6 +56,8 @@ def terms_of(plan: Plan) -> dict[str, str]:
     }
     if signature := signature_in(plan.objects):
         terms["Masked already"] = _signature_in_words(signature)
+    if plan.subset:
+        terms |= subset_terms_of(plan.subset)
     if plan.delphix:
         terms |= engine_terms_of(plan.delphix)
     if plan.load != Load.CREATE:

@@ -10,6 +10,7 @@ from connections.catalogue import Column
 from connections.stores.reading import positional
 from connections.stores.sql.alchemy import AlchemyConnection
 from connections.stores.sql.cells import Rows, canonical, in_batches, texts_of
+from connections.stores.sql.row_filters import FilterSql
 
 
 class Fetching(AlchemyConnection):
@@ -17,6 +18,8 @@ class Fetching(AlchemyConnection):
 
     sampling: ClassVar[str] = ""
     """The clause after a table's name that reads a `percent` of its rows."""
+    filter_sql: ClassVar[FilterSql | None] = None
+    """Without it, a subset reads whole tables and picks their rows itself."""
 
     @abstractmethod
     def take_snapshot(self) -> str | None:
@@ -26,9 +29,11 @@ class Fetching(AlchemyConnection):
         """Return an expression for the column whose value loses nothing as text."""
         return self.quote(column.name)
 
-    def query(self, name: str, selected: Sequence[str], percent: float) -> str:
-        some = self.sampling.format(percent=f"{max(percent, 0.00001):f}") if percent < 99 else ""
-        return f"SELECT {', '.join(selected) or 'NULL'} FROM {self.table(name)} {some}".strip()
+    def sampling_clause(self, percent: float) -> str:
+        return self.sampling.format(percent=f"{max(percent, 0.00001):f}") if percent < 99 else ""
+
+    def query(self, name: str, selected: Sequence[str], some_rows: str = "") -> str:
+        return f"SELECT {', '.join(selected) or 'NULL'} FROM {self.table(name)} {some_rows}".strip()
 
     def cursor(self) -> Any:
         """Return a cursor that does not hold the whole result in memory."""
@@ -43,11 +48,11 @@ class Fetching(AlchemyConnection):
             if self._streaming is not cursor:
                 raise RuntimeError("Another query has cut this one short.")
 
-    def batches(self, name: str, columns: Sequence[Column], percent: float) -> Iterator[pl.DataFrame]:
+    def batches(self, name: str, columns: Sequence[Column], some_rows: str = "") -> Iterator[pl.DataFrame]:
         def frame_of(rows: Rows) -> pl.DataFrame:
             return positional(map(self.cells_of, zip(*rows, strict=True)) if columns else (), len(rows))
 
-        return self.stream(self.cursor(), self.query(name, [*map(self.selected, columns)], percent), frame_of)
+        return self.stream(self.cursor(), self.query(name, [*map(self.selected, columns)], some_rows), frame_of)
 
     def cells_of(self, values: Sequence[Any]) -> pl.Series:
         return texts_of(values)

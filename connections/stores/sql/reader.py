@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 import polars as pl
+from sqlglot import exp
 
 from connections.catalogue import Catalogue, Column, SchemaObject, Selection, Table, TableCheck
-from connections.stores.reading import Reader, TableScan
+from connections.stores.reading import Reader, RowFilter, TableScan
 from connections.stores.sql.checks import conditions_in, is_broken
 from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.sql.reflection import read_tables
@@ -29,6 +30,7 @@ class SqlReader(Reader):
         tables = tuple(present.table for present in read_tables(session, names, everything).values())
         schema = session.schema(tables, [name for name in everything if name not in selected])
         self._native_schema = self._schema = SqlSchema(schema, session)
+        self.most_keys = session.filter_sql.most_keys if session.filter_sql else 0
         self._code_pages = session.code_pages()
         self._conditions = {
             table.name: list(conditions_in(schema.tables.get(table.name, ""), table, session.literal))
@@ -48,12 +50,24 @@ class SqlReader(Reader):
 
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
         table = scan.table
-        percent = 100.0
-        if scan.rows:
-            size = self.catalogue.row_estimates.get(table.name, 0) * len(table.columns) * _USUAL_CELL_BYTES
-            percent = 100 * scan.rows.most_bytes / (size + 1)
         with self.session.explaining(f"Reading {table.name}"):
-            yield from self.session.batches(table.name, scan.columns, percent)
+            yield from self.session.batches(table.name, scan.columns, self._some_rows(scan))
+
+    def _some_rows(self, scan: TableScan) -> str:
+        """Return the clause after the table's name that gives the scan's rows."""
+        if isinstance(scan.rows, RowFilter):
+            assert self.session.filter_sql  # noqa: S101  # without it, no filter is allowed
+            return self.session.filter_sql.where(scan.table, scan.rows)
+        if not scan.rows:
+            return ""
+        size = self.catalogue.row_estimates.get(scan.table.name, 0) * len(scan.table.columns) * _USUAL_CELL_BYTES
+        return self.session.sampling_clause(100 * scan.rows.most_bytes / (size + 1))
+
+    def can_test(self, table: Table, condition: exp.Expr) -> bool:
+        return bool(self.session.filter_sql and self.session.filter_sql.can_test(table, condition))
+
+    def can_look_up(self, column: Column) -> bool:
+        return bool(self.session.filter_sql and self.session.filter_sql.can_look_up(column))
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
         return self.session.decode(cells, column)

@@ -19,6 +19,7 @@ from runs.engine.checks.leak_scan import LeakScan
 from runs.engine.copy.thread_pool import in_parallel, merge_small_last_batch
 from runs.engine.masker import MaskedBatch, Masker
 from runs.engine.progress import Progress
+from runs.engine.subset.reading import SubsetReading
 
 ChunkPieces = list[TablePiece]
 # A permutation leaves about one value in a million where it was.
@@ -31,7 +32,7 @@ class RowCountMismatch(Refusal):
     """The target holds another number of rows than were read."""
 
 
-def chunks_of(tables: Sequence[TreatedTable], reader: Reader) -> list[ChunkPieces]:
+def chunks_of(tables: Sequence[TreatedTable], reader: Reader | SubsetReading) -> list[ChunkPieces]:
     """Cut the tables into chunks. A large table becomes several, and small tables share one."""
     chunks: list[ChunkPieces] = []
     # Those that refer to others go first: their indexes are then built, and only the keys' check is left at the end.
@@ -85,9 +86,11 @@ class PieceCopier:
         reader: Reader,
         progress: Progress,
         threads: int,
+        subset: SubsetReading | None = None,
     ) -> None:
         self._masking_context = known.serving(masking_context, reader, progress.raise_if_stopped)
         self._reader = reader
+        self._rows = subset or reader  # known values still come from the whole source
         self._progress = progress
         self._threads = threads
         self._tables = {treated.name: treated for treated in tables}
@@ -105,9 +108,7 @@ class PieceCopier:
             mask = partial(Masker(treated, self._masking_context, self._reader, loader).mask, scan=self.scan)
             columns = treated.table.stored_columns
             exact = {column.name for column in columns}.difference(_removed(treated))
-            cells = merge_small_last_batch(
-                self._reader.read(TableScan(treated.table, columns, piece=piece, exact=exact))
-            )
+            cells = merge_small_last_batch(self._rows.read(TableScan(treated.table, columns, piece=piece, exact=exact)))
             with closing(in_parallel(mask, cells, self._reader.interrupt, self._threads)) as results:
                 for masked in results:
                     self._progress.raise_if_stopped()

@@ -16,6 +16,7 @@ from runs.engine.copy.chunks import ChunkPieces, PieceCopier, RowCountMismatch, 
 from runs.engine.copy.sharing import ChunkQueue, JoinTokens
 from runs.engine.copy.thread_pool import THREADS
 from runs.engine.progress import Check, Progress
+from runs.engine.subset.reading import SubsetReading
 from runs.plan import Plan
 
 _POLL_SECONDS = 0.1
@@ -42,6 +43,7 @@ class CopyCoordinator:
         self._lock = threading.Lock()
         self._counters = {counted.name: counted for counted in progress.tables}
         self._is_over = threading.Event()
+        self._subset: SubsetReading | None = None
 
     def fill(self, tables: Sequence[TreatedTable], definitions: dict[str, str]) -> None:
         """Load these tables, and check their rows and the definitions that go with them."""
@@ -49,6 +51,8 @@ class CopyCoordinator:
         for treated in tables:
             self._counters[treated.name].rows = 0
             self._counters[treated.name].done = False
+        if subset := self._plan.subset:
+            self._subset = SubsetReading(self._plan, subset, self._reader, self._masking_context.key, progress)
         try:
             copier = self._load(tables, definitions)
         except RowCountMismatch as mismatch:
@@ -63,6 +67,8 @@ class CopyCoordinator:
         )
         self._record("Masking", detail, list(copier.unchanged.problems().values()))
         progress.record(scanned)
+        if self._subset:
+            self._subset.conclude(progress)
 
     def _gather_ahead(self, tables: Sequence[TreatedTable]) -> None:
         """Gather the known values now if they will be needed, rather than in the middle of reading a table."""
@@ -83,7 +89,9 @@ class CopyCoordinator:
         writer = self._writer
         is_shared = bool(reader.join_token and writer.join_token)
         self._chunks = (
-            chunks_of(tables, reader) if is_shared else [[TablePiece(table=treated.name) for treated in tables]]
+            chunks_of(tables, self._subset or reader)
+            if is_shared
+            else [[TablePiece(table=treated.name) for treated in tables]]
         )
         self._tables = {treated.name: treated.table for treated in tables}
         self._left = Counter(piece.table for chunk in self._chunks for piece in chunk)
@@ -91,13 +99,18 @@ class CopyCoordinator:
         reader.widen(reader_threads + bool(self._known.tables))
         self._gather_ahead(tables)
         copier = PieceCopier(
-            self._plan.tables, self._masking_context, self._known, reader, self._progress, THREADS // reader_threads
+            self._plan.tables,
+            self._masking_context,
+            self._known,
+            reader,
+            self._progress,
+            THREADS // reader_threads,
+            self._subset,
         )
         files = [treated.name for treated in tables] if reader.catalogue.has_files else []
         copier.scan.observe_definitions(definitions, files)
-        # Unique substitutions are given out in one worker's memory.
-        # Unique substitutions are given out in one worker's memory.
-        may_be_helped = len(self._chunks) > 1 and not self._plan.storages
+        # Unique substitutions and a subset's keys are in one worker's memory.
+        may_be_helped = len(self._chunks) > 1 and not self._plan.storages and not self._subset
         tokens = JoinTokens(source=reader.join_token, target=writer.join_token) if may_be_helped else None
         self._chunk_queue.post(self._chunks, tokens)
         self._progress.enter("Waiting for a turn to read the source")

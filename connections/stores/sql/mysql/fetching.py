@@ -13,6 +13,7 @@ from connections.stores.sql.fetching import Fetching
 from connections.stores.sql.mysql import rows
 from connections.stores.sql.mysql.lines import LineCursor
 from connections.stores.sql.mysql.reflection import MysqlReflection
+from connections.stores.sql.mysql.row_filters import MysqlFilterSql
 from connections.stores.sql.types import base_of, sizes_of
 from masking.columns import ColumnKind
 
@@ -28,6 +29,7 @@ _CASTS = {
 
 
 class MysqlFetching(MysqlReflection, Fetching):
+    filter_sql = MysqlFilterSql()
     sampling = "WHERE RAND(0) * 100 < {percent}"
     binlog_position: tuple[str, int] | None = None
     """The file and the offset of the snapshot in the binary log, where the server says them."""
@@ -55,10 +57,10 @@ class MysqlFetching(MysqlReflection, Fetching):
     def cursor(self) -> Any:
         return self.driver.cursor(pymysql.cursors.SSCursor)
 
-    def batches(self, name: str, columns: Sequence[Column], percent: float) -> Iterator[pl.DataFrame]:
+    def batches(self, name: str, columns: Sequence[Column], some_rows: str = "") -> Iterator[pl.DataFrame]:
         if not columns or any(map(rows.is_large, columns)):
-            return super().batches(name, columns, percent)
-        query = self.query(name, [rows.joined([*map(self.selected, columns)], columns)], percent)
+            return super().batches(name, columns, some_rows)
+        query = self.query(name, [rows.joined([*map(self.selected, columns)], columns)], some_rows)
         return self.stream(LineCursor(self.driver), query, partial(rows.split, columns=columns, table=name))
 
     def finds_row(self, name: str, columns: Sequence[Column], given: pl.DataFrame, condition: str) -> bool:

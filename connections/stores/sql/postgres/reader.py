@@ -15,9 +15,10 @@ from queue import SimpleQueue
 import polars as pl
 import psycopg
 from psycopg import sql
+from sqlglot import exp
 
 from connections.catalogue import Catalogue, Column, Selection, Table, TableCheck
-from connections.stores.reading import BATCH_BYTES, JoinToken, Reader, RowSample, TablePiece, TableScan
+from connections.stores.reading import BATCH_BYTES, JoinToken, Reader, RowFilter, RowSample, TablePiece, TableScan
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
@@ -26,6 +27,7 @@ from connections.stores.sql.postgres.catalogue.survey import survey
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations
 from connections.stores.sql.postgres.errors import BadText, describe, explaining, is_failed_log_in
 from connections.stores.sql.postgres.replication.enums import read_enums
+from connections.stores.sql.postgres.row_filters import PostgresFilterSql
 from connections.stores.sql.postgres.server import Server, Session, major_version, programs_for, settings, value_of
 from governance.errors import Refusal, TransientRefusal, listing
 from masking.columns import NUMBERS, ColumnKind
@@ -144,6 +146,8 @@ class PostgresReader(Reader):
         self.widen(1)
         dump = partial(dump_schema, server, programs, snapshot, self.survey)
         self._native_schema = self._schema = PostgresSchema(self.survey, dump, session)
+        self._filter_sql = PostgresFilterSql(self.survey.relations)
+        self.most_keys = self._filter_sql.most_keys
         self._padded = padded_columns(self.catalogue, self.survey.relations.values())
 
     def widen(self, threads: int) -> None:
@@ -192,9 +196,17 @@ class PostgresReader(Reader):
         lenient = [column.name for column in columns if column.name not in scan.exact]
         return self._select(table, columns, relation.own_rows if some_rows is None else some_rows, lenient)
 
+    def can_test(self, table: Table, condition: exp.Expr) -> bool:
+        return self._filter_sql.can_test(table, condition)
+
+    def can_look_up(self, column: Column) -> bool:
+        return self._filter_sql.can_look_up(column)
+
     def _some_rows(self, scan: TableScan) -> sql.Composable | None:
         """Return what follows FROM in a query for the scan's rows, or None if those are all of the table's."""
         relation = self.survey.relations[scan.table.name]
+        if isinstance(scan.rows, RowFilter):
+            return relation.own_rows + sql.SQL(f" {self._filter_sql.where(scan.table, scan.rows)}")
         sampling = self._sampling(relation, scan.rows)
         piece = scan.piece
         if not (piece and piece.part):

@@ -20,6 +20,7 @@ from connections.stores.sql.merging import Merge
 from connections.stores.sql.reflection import FOLLOWING_ACTIONS, Declared
 from connections.stores.sql.session import Session
 from connections.stores.sql.sqlite import classes
+from connections.stores.sql.sqlite.row_filters import SqliteFilterSql
 from connections.stores.sql.sqlite.schema import Virtual, clause_of, is_shadow, without_references
 from connections.stores.sql.types import TypeMap, column_type, sizes_of, whole_numbers
 from governance.errors import Refusal, listing
@@ -34,6 +35,7 @@ class SqliteSession(Session):
     label, grammar, longest_name = "SQLite", "sqlite", 1000
     begin, insert_into = "BEGIN IMMEDIATE", "INSERT OR ABORT INTO"  # whatever ON CONFLICT the table has
     copies_schema, checks_references, ignores_case = True, False, True
+    filter_sql = SqliteFilterSql()
     types = TypeMap(
         integers={2**63: "INTEGER"},
         decimal="NUMERIC({},{})",

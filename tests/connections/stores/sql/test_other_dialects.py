@@ -72,7 +72,7 @@ def test_the_statements_for_every_type_are_the_dialects_own(name):
     merge.count_matches(lambda query: session.value(query) * 0)
     session.insert_staged(merge)
     said += [session.update_statement(merge, [session.quote(columns[1].name)])]
-    said += [session.query(table, [*map(session.selected, columns)], 5)]
+    said += [session.query(table, [*map(session.selected, columns)], session.sampling_clause(5))]
 
     trees = [sqlglot.parse_one(statement.replace("%(name)s", "@name"), session.grammar) for statement in said]
     assert {tree.key for tree in trees} == {"create", "select", "insert", "merge"}

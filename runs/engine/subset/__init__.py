@@ -1,0 +1,1 @@
+"""Finds the rows of a subset in a snapshot of the source, and reads only those."""

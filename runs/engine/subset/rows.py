@@ -1,0 +1,84 @@
+"""A batch of a table's rows, of which a subset reads the keys and tests the conditions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+from sqlglot import exp
+
+from connections.catalogue import Column, Table
+from connections.stores.reading import Reader, positional
+from masking.binary import texts_in
+from masking.columns import ColumnKind
+from masking.context import Context, MaskedColumn
+from masking.expressions import parse
+from masking.keys import KeyMaterial
+from rules.applying.batch import naming
+
+
+def joined(columns: Sequence[pl.Series]) -> pl.Series:
+    """Return one text for each row of a key's columns. `split` undoes it."""
+    if len(columns) == 1:
+        return columns[0]
+    return positional(columns, 0).to_struct().struct.json_encode()
+
+
+def split(keys: pl.Series, width: int) -> pl.DataFrame:
+    if width == 1:
+        return positional([keys], 0)
+    return keys.str.json_decode(pl.Struct({f"c{number}": pl.String for number in range(width)})).struct.unnest()
+
+
+@dataclass(frozen=True)
+class Rows:
+    table: Table
+    columns: Sequence[Column]
+    cells: pl.DataFrame
+    reader: Reader
+    key: KeyMaterial
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    def where(self, is_wanted: pl.Series) -> Self:
+        return self if is_wanted.all() else replace(self, cells=self.cells.filter(is_wanted))
+
+    def _place_of(self, name: str) -> int:
+        return next(number for number, column in enumerate(self.columns) if column.name == name)
+
+    def original(self, name: str) -> pl.Series:
+        place = self._place_of(name)
+        cells = self.cells.to_series(place)
+        values = self.reader.decode(cells, self.columns[place])
+        is_null = self.reader.is_null(cells)
+        return values.set(is_null, None) if is_null.any() else values
+
+    def text(self, name: str) -> pl.Series:
+        values = self.original(name)
+        return texts_in(values) if self.columns[self._place_of(name)].is_binary else values
+
+    def kind(self, name: str) -> ColumnKind:
+        column = self.columns[self._place_of(name)]
+        return ColumnKind.TEXT if column.is_array else column.kind
+
+    def masked(self, name: str) -> pl.Series:
+        raise ValueError("A subset's conditions are about original rows.")
+
+    def masked_columns(self) -> list[MaskedColumn]:
+        return []
+
+    def keys(self, names: Sequence[str]) -> pl.Series:
+        """Return each row's values in these columns as one text, or NULL if any of them is."""
+        columns = [self.original(name) for name in names]
+        lacks_one = pl.select(pl.any_horizontal(column.is_null() for column in columns)).to_series()
+        keys = joined(columns)
+        return keys.set(lacks_one, None) if len(names) > 1 and lacks_one.any() else keys
+
+    def meet(self, condition: exp.Expr) -> pl.Series:
+        with naming(f"The subset of {self.table.name}"):
+            return pl.Series(parse(condition.sql()).holds(Context(self.key, row=self), len(self)))
+
+    def with_nulls(self, names: Sequence[str], is_null: pl.Series) -> Self:
+        columns = [self.cells.to_series(self._place_of(name)).set(is_null, None) for name in names]
+        return replace(self, cells=self.cells.with_columns(columns))
