@@ -24,7 +24,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Chart:
+class BarChart:
     title: str
     note: str
     series: list[Series]
@@ -49,7 +49,7 @@ class Chart:
         return bars
 
 
-def runs_by_week() -> Chart:
+def runs_by_week() -> BarChart:
     today = timezone.localdate()
     mondays = [today - timedelta(days=today.weekday(), weeks=back) for back in reversed(range(_WEEKS))]
     ended = Run.objects.requested().filter(ended_at__gte=start_of(mondays[0])).annotate(day=TruncDate("ended_at"))
@@ -58,10 +58,10 @@ def runs_by_week() -> Chart:
         weeks[day - timedelta(days=day.weekday()), {State.SUCCEEDED: 0, State.FAILED: 1}.get(state, 2)] += count
     series = [Series("succeeded", "good"), Series("failed", "bad"), Series("not run", "plain")]
     counts = {formats.date_format(monday, "j M"): [weeks[monday, number] for number in range(3)] for monday in mondays}
-    return Chart("Runs by week", "Not run: rejected, expired or cancelled.", series, counts)
+    return BarChart("Runs by week", "Not run: rejected, expired or cancelled.", series, counts)
 
 
-def sensitive_by_source() -> Chart:
+def sensitive_by_source() -> BarChart:
     approved = Run.objects.exclude(approved_at=None).exclude(job=None)
     latest = approved.order_by().values("job", "source").annotate(last=Max("pk")).values("last")
     runs = Run.objects.filter(pk__in=latest).order_by("-sensitive_kept", "-sensitive_masked")
@@ -76,4 +76,4 @@ def sensitive_by_source() -> Chart:
     if len(counts) > _MOST_SOURCES:
         note += f" These are the first {_MOST_SOURCES} of {len(counts):,} sources: the inventory report has them all."
     series = [Series("masked", "good"), Series("kept", "wary")]
-    return Chart("Sensitive columns by source", note, series, dict(islice(counts.items(), _MOST_SOURCES)), remarks)
+    return BarChart("Sensitive columns by source", note, series, dict(islice(counts.items(), _MOST_SOURCES)), remarks)
