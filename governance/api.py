@@ -58,7 +58,7 @@ class RestoreSpec(BaseModel, extra="forbid"):
 
 
 class Users(EditableResource[User]):
-    """People and their roles. A user is switched off, never deleted."""
+    """These are the users and their roles. A user is switched off, never deleted."""
 
     queryset = User.objects.all()
     serializer_class = UserSerializer
@@ -80,7 +80,7 @@ class Users(EditableResource[User]):
     @extend_schema(responses=TokenSerializer(many=True), filters=False)
     @action(detail=True, url_path="tokens")
     def list_tokens(self, request: Request, username: str) -> Response:
-        """The names and dates of the user's API tokens."""
+        """Lists the names and dates of the user's API tokens."""
         owned: Any = self.get_object().tokens.all()
         page: Any = self.paginate_queryset(owned)
         return self.get_paginated_response(TokenSerializer(page, many=True).data)
@@ -92,7 +92,7 @@ class TokenSpec(BaseModel, extra="forbid"):
 
 
 class Tokens(Resource[Token]):
-    """Your own API tokens. An admin may delete anyone's."""
+    """These are your own API tokens. An admin may delete anyone's."""
 
     queryset = Token.objects.none()
     serializer_class = TokenSerializer
@@ -124,7 +124,7 @@ class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
 
 @extend_schema_view(list=extend_schema(parameters=filter_parameters(TrailFilter)))
 class Events(Resource[AuditEvent]):
-    """The audit trail, newest first."""
+    """These are the events of the audit trail, newest first."""
 
     queryset = AuditEvent.objects.all()
     serializer_class = AuditEventSerializer
@@ -146,12 +146,12 @@ class Audit(viewsets.ViewSet):
     @downloads("jsonl", "csv", "pdf", filters=TrailFilter)
     @action(detail=False)
     def export(self, request: Request) -> StreamingHttpResponse:
-        """The trail as a file. JSONL is always the whole chain."""
+        """Exports the audit trail as a file. JSONL is always the whole chain."""
         given = request.query_params
         return download(export_trail(actor=actor_of(request), file_format=given.get("format", "jsonl"), given=given))
 
     @extend_schema(responses=ChainState)
     @action(detail=False)
     def chain(self, request: Request) -> Response:
-        """Whether the chain verifies, and the key with which exports and evidence do."""
+        """Says whether the chain verifies, and gives the public key that verifies exports and evidence."""
         return Response({**vars(health.verdict()), "public_key": signatures.public_key()})

@@ -31,7 +31,7 @@ class Policy(APIView):
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     def get(self, request: Request) -> Response:
-        """The whole set-up as one document, without stored passwords."""
+        """Returns the whole set-up as one document, without stored passwords."""
         return Response(export_policy(actor=actor_of(request)))
 
     @extend_schema(
@@ -49,7 +49,7 @@ class Reports(APIView):
 
     @downloads("csv", "pdf", parameters=[OpenApiParameter("name", location="path", enum=list(REPORTS)), *_filters])
     def get(self, request: Request, name: str) -> StreamingHttpResponse:
-        """A report as a file. `outcome` filters the inventory, `status` the copies, and `role` the roles."""
+        """Exports a report. `outcome` filters the inventory, `status` the copies, and `role` the roles."""
         given = request.query_params
         return download(
             export_report(
@@ -63,7 +63,7 @@ class Metrics(APIView):
 
     @extend_schema(responses={(200, "text/plain"): OpenApiTypes.STR})
     def get(self, request: Request) -> HttpResponse:
-        """For Prometheus."""
+        """Returns the metrics in the text format of Prometheus."""
         return HttpResponse(exposition(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -1,0 +1,1 @@
+"""Holds the date formats of the pages, by language."""

@@ -1,0 +1,1 @@
+"""Holds maskgov's commands, and what they share."""

@@ -1,0 +1,1 @@
+"""Holds the formats for English."""
