@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import ClassVar
 
 import polars as pl
 from pydantic import BaseModel
@@ -70,6 +71,8 @@ class Changes:
     """Each change's place among those of all tables in its chunk."""
     may_repeat: bool = False
     """Whether changes may come twice, so that an insert may find its row, and an update or a delete may find none."""
+    lacks_old_rows: bool = False
+    """Whether a row of `before` may be less than the whole old row."""
 
 
 class Action(StrEnum):
@@ -217,6 +220,9 @@ class Feed(ABC):
 
 class Sink(Loader):
     """Applies changes to a target, where nobody sees them before `commit`. A stream has one open at a time."""
+
+    keeps_history: ClassVar[bool] = False
+    """Whether readers also get the rows that a later change of the same commit overwrote or removed."""
 
     @abstractmethod
     def bookmark(self) -> Bookmark | None:

@@ -43,6 +43,10 @@ class EmptiedTables:
         self._unsent = feed.unsent(part) if part.tables else set()
         return only(part, {table.name for table in part.tables} - self._unsent)
 
+    @property
+    def unsent(self) -> set[str]:
+        return self._unsent
+
     def note_changes(self) -> None:
         self.may_have_new_values = bool(self._unsent)
 

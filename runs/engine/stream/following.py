@@ -18,6 +18,7 @@ from runs.drift import Drifted, drift
 from runs.engine.checks.leak_scan import ScanResults
 from runs.engine.copy.copying import CopyCoordinator
 from runs.engine.progress import Progress
+from runs.engine.stream.backlog import Backlog
 from runs.engine.stream.cascades import CascadeReplay
 from runs.engine.stream.change_checks import ChangeChecks
 from runs.engine.stream.emptied import only
@@ -125,6 +126,8 @@ class ChangeFollower:
             self._checks.gather()
             self.known.complete_at = self.feed.head()
             self._read_ahead(followed, keys, self.known.complete_at)
+            if self.state.stale:
+                raise SchemaChanged
         self.sink.prepare(catalogue)
         if self.known.complete_at:
             self._apply_backlog(followed, keys)
@@ -207,28 +210,46 @@ class ChangeFollower:
         return self._checks.needs_values and self.known.commits is None
 
     def _read_ahead(self, listened: Catalogue, keys: Keys, until: str) -> None:
-        """Learn the values in the waiting changes, which may be gone from the source's tables by now."""
+        """Learn the values in the waiting changes, which may be gone from the source's tables by now.
+
+        Tables become stale if the target would show rows of theirs that may quote a value which is gone for good.
+        """
         self.progress.enter("Reading ahead for the values to look for")
         bookmark = self.state.bookmark
+        is_newly_gathered = self._lacks_values() or bool(self.known.complete_at)
+        backlog = Backlog(self.plan, self.known) if self.sink.keeps_history and is_newly_gathered else None
         unreadable = set[str]()
         while until:
             followed = only(listened, {table.name for table in listened.tables} - unreadable)
             try:
                 with self.feed.listen(followed, keys, bookmark.position, until) as listener:
-                    self._learn_until(listener, keys, lambda position: position == until)
+                    self._learn_until(listener, keys, lambda position: position == until, backlog)
                 break
             except SchemaChanged as changed:  # those tables' changes have other columns, or are not in the log
                 if changed.tables <= unreadable:
                     break
                 unreadable |= changed.tables
+        if backlog:
+            backlog.note_unseen(unreadable | self._checks.emptied.unsent | self._rewritten_tables())
+            self.state.stale = self.state.stale | backlog.unsafe_tables()
         self._checks.finish_learning()
         self.known.commits = bookmark.commits
 
-    def _learn_until(self, listener: Listener, keys: Keys, is_end: Callable[[str | None], bool]) -> Chunk:
+    def _rewritten_tables(self) -> set[str]:
+        """Return the tables whose rows may have changed without a change being sent."""
+        shapes = self.feed.shapes(self._selected)
+        moved = {name for name, marks in self.state.shapes.items() if _has_changed_shape(marks, shapes.get(name, []))}
+        return moved | self.state.stale
+
+    def _learn_until(
+        self, listener: Listener, keys: Keys, is_end: Callable[[str | None], bool], backlog: Backlog | None = None
+    ) -> Chunk:
         while True:
             self.progress.raise_if_stopped()
             chunk = listener.take()
             self._checks.learn(chunk.changes, listener, keys)
+            if backlog:
+                backlog.note(chunk, keys)
             self._report()
             if is_end(chunk.position):
                 return chunk
@@ -270,6 +291,9 @@ class ChangeFollower:
             catalogue = snapshot.reader.catalogue
             shapes = snapshot.shapes
             keys = self._keys(catalogue)
+            if self._checks.needs_values:
+                self._read_ahead(self._listened_part(catalogue), keys, snapshot.position)
+                self._checks.emptied.read_all(snapshot.reader)  # their rows may have changed unsent
             before = {treated.name: treated for treated in state.filled.tables}
             recopied = [
                 treated
@@ -280,9 +304,6 @@ class ChangeFollower:
                 or _has_changed_shape(state.shapes.get(treated.name, []), shapes.get(treated.name, []))
             ]
             refuse_if(catalogue.unreadable[t.name] for t in recopied if t.name in catalogue.unreadable and not t.empty)
-            if self._checks.needs_values:
-                self._read_ahead(self._listened_part(catalogue), keys, snapshot.position)
-                self._checks.emptied.read_all(snapshot.reader)  # their rows may have changed unsent
             start = self.feed.rewind(state.bookmark.position) if recopied else None
             self._checks.check_definitions(snapshot.reader.type_texts())
             self.sink.reshape(snapshot.reader, [t.table for t in recopied], {n: t.table for n, t in before.items()})

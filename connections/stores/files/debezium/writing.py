@@ -160,6 +160,8 @@ class TrailWriter(Appender, Writer):
 
 
 class TrailSink(Appender, Sink):
+    keeps_history = True
+
     def __init__(self, chain: TrailChain, plan: str, name: str) -> None:
         super().__init__(chain, plan)
         self._name = name

@@ -13,6 +13,7 @@ from connections.stores.sql.postgres.replication import listener
 from governance.audit import signatures
 from governance.audit.signatures import public_key
 from governance.errors import TransientRefusal
+from runs.engine.stream import known_values
 from runs.lifecycle.streams import services
 from runs.models import Run
 from runs.workers.streams import follower
@@ -255,3 +256,56 @@ def test_a_trail_is_written_to_and_applied_from_a_bucket(world, postgres, settin
     Live(world, f"{shipped.url}&format=debezium", target, {}, fresh=None, content=None)
     wait_for(lambda: target.column("SELECT id FROM person") == [2], 30)
     assert "northmail" not in target.dump()
+
+
+NOTES = f"CREATE TABLE note (id int PRIMARY KEY, body text); CREATE TABLE memo (LIKE note INCLUDING ALL); {SMALL}"
+NOTES_RULES = SMALL_RULES | {"public.note": kept("id", "body"), "public.memo": kept("id", "body")}
+MOVE = "UPDATE person SET email = 'moved@northmail.org'"
+
+
+def restart_after(relay, *statements):
+    """Return the events that a worker without the known values writes for these waiting changes."""
+    capture = relay.capture
+    services.pause_run(actor=relay.world.engineer, run=capture.run)
+    wait_for(lambda: capture.look().stage == "Paused")
+    for statement in statements:
+        relay.owner.run(statement)
+    known_values._held.clear()
+    Run.objects.filter(pk=capture.run.pk).update(attempt=F("attempt") + 1, heartbeat_at=None)
+    assert follower.claim_stream(capture.run.pk)
+    services.resume_run(actor=relay.world.engineer, run=capture.run)
+    wait_for(lambda: capture.look().problems or relay.files()[1:], 30)
+    assert capture.run.problems == []
+    *changes, _ = map(json.loads, relay.files()[1].read_text().splitlines())
+    return [(change["source"]["table"], change["op"]) for change in changes]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        f"DELETE FROM note WHERE id = 9; {MOVE}",
+        "UPDATE note SET body = 'gone'; DELETE FROM person",
+        "TRUNCATE note, person",
+        f"DELETE FROM note WHERE id = 9; {MOVE}; ALTER TABLE person REPLICA IDENTITY FULL",
+    ],
+    ids=["deleted", "overwritten", "truncated", "with a table to copy again"],
+)
+def test_a_new_worker_keeps_a_passing_row_out_of_the_trail_if_old_values_are_lost(world, postgres, later):
+    relay = Relay(world, postgres, NOTES, NOTES_RULES)
+    written = restart_after(
+        relay,
+        "INSERT INTO note VALUES (1, 'fine'), (9, 'It was ida@northmail.org'); INSERT INTO memo VALUES (1, 'fine')",
+        later,
+    )
+
+    assert not any(b"northmail" in path.read_bytes() for path in relay.files())
+    assert [op for table, op in written if table == "memo"] == ["c"]
+    relay.apply()
+    relay.capture.catch_up()
+
+
+def test_a_new_worker_writes_every_waiting_change_if_the_source_sends_old_rows(world, postgres):
+    relay = Relay(world, postgres, f"{NOTES}; ALTER TABLE person REPLICA IDENTITY FULL", NOTES_RULES)
+    written = restart_after(relay, "INSERT INTO note VALUES (9, 'fine')", f"DELETE FROM note; {MOVE}")
+
+    assert written == [("note", "c"), ("note", "d"), ("person", "u")]

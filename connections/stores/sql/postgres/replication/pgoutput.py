@@ -19,6 +19,7 @@ _NUMBER, _TYPE, _COMMIT = Struct("!I").unpack_from, Struct("!Ii").unpack_from, S
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _INSERT, _UPDATE, _DELETE, _TRUNCATE, _RELATION, _BEGIN, _END = b"IUDTRBC"
 _TEXT, _UNSENT, _NEW = b"tuN"
+_FULL = b"f"
 
 
 def lsn_of(text: str) -> int:
@@ -55,6 +56,7 @@ class Decoder:
     def __init__(self, relations: Mapping[int, Expected | None], position: int, until: int | None) -> None:
         self._relations, self._until, self.position = relations, until, position
         self._tables = {found.table.name: found.table for found in relations.values() if found}
+        self._without_old_rows = {found.table.name for found in relations.values() if found and found.identity != _FULL}
         self._layouts: dict[int, tuple[str, list[int]]] = {}
         self._gathered: dict[str, _Gathered] = defaultdict(_Gathered)
         self.is_inside = self.has_definitions = False
@@ -144,7 +146,18 @@ class Decoder:
             width = len((table := self._tables[name]).stored_columns)
             frames = (_frame(rows, width) for rows in (found.before, found.after))
             unsent = {place: rows for place, rows in found.unsent.items() if place < width}
-            changes.append(Changes(table, found.operations, next(frames), next(frames), unsent, found.order))
+            lacks_old_rows = name in self._without_old_rows
+            changes.append(
+                Changes(
+                    table,
+                    found.operations,
+                    next(frames),
+                    next(frames),
+                    unsent,
+                    found.order,
+                    lacks_old_rows=lacks_old_rows,
+                )
+            )
         self._gathered.clear()
         self.count, self.has_definitions = 0, False
         return changes
