@@ -33,6 +33,9 @@ class Connection(models.Model):
     sealed_password = models.TextField(blank=True, editable=False)
     user_reference = models.TextField("user", blank=True, editable=False)
     identity = models.TextField(blank=True, editable=False, help_text="The place that the address last led to.")
+    may_be_replica = models.BooleanField(
+        default=False, editable=False, help_text="Whether that place showed signs of having an unknown primary."
+    )
     officers = models.PositiveSmallIntegerField(
         "officers who must approve",
         choices={1: "One", 2: "Two"},

@@ -68,6 +68,7 @@ def save_connection(*, actor: User | None, spec: ConnectionSpec) -> tuple[Connec
         raise Refusal(f"The address must name a user, as in {store.example}, unless user is given beside it.")
     if connection.pk and (connection.url, connection.queue) != (address.url, queue):
         connection.identity = ""
+        connection.may_be_replica = False
         if connection.queue != queue or _contents_named(connection.url) != _contents_named(address.url):
             Inventory.objects.filter(connection=connection).delete()
         if connection.sealed_password and not _has_server(connection, address.server):
@@ -168,11 +169,17 @@ def identify(connection: Connection) -> Probe:
                     f"This is the source {source} under another name, its primary, or a folder that overlaps it. "
                     f"A source is never written: point the {connection.role} somewhere else. {probe.if_cloned}".strip()
                 )
-    if connection.identity != probe.identity:
+    if (connection.identity, connection.may_be_replica) != (probe.identity, probe.may_be_replica):
         Connection.objects.filter(pk=connection.pk, url=connection.url, queue=connection.queue).update(
-            identity=probe.identity
+            identity=probe.identity, may_be_replica=probe.may_be_replica
         )
     return probe
+
+
+def replica_sources() -> tuple[str, ...]:
+    """Name the sources whose primary a target could be. No plan holds them, since they change unasked."""
+    replicas = Connection.objects.filter(role=Side.SOURCE, may_be_replica=True).order_by("name")
+    return tuple(map(str, replicas))
 
 
 def _own_identity() -> str:

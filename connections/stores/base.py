@@ -17,6 +17,8 @@ class Probe:
     """What an approver should know too, such as how the connection is protected."""
     if_cloned: str = ""
     """Says how a clone, which has its origin's identity, can get one of its own."""
+    may_be_replica: bool = False
+    """Whether a source shows signs of having a primary that `identity` does not reveal."""
 
 
 def overlap(identity: str, other: str) -> bool:

@@ -69,6 +69,8 @@ class Loading(LoadOptions, frozen=True):
     empty_tables: frozenset[str] = frozenset()
     plan_digest: str = ""
     """It is empty while the plan is still being made."""
+    replica_sources: tuple[str, ...] = ()
+    """These sources, of any job, may be replicas whose primary is not known."""
 
 
 def statements_of(script: str, dialect: str) -> Iterator[tuple[str, str]]:

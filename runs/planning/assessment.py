@@ -8,6 +8,7 @@ from connections.names import Place
 from connections.opening import (
     assess_target,
 )
+from connections.services import replica_sources
 from connections.stores.findings import Findings
 from connections.stores.loading import Loading
 from governance.errors import Problems, collecting, refuse_if
@@ -42,8 +43,9 @@ def assess(inspection: Inspection, resolved: Resolved, context: PlanningContext,
 
     findings = Findings()
     if inspection.target_identity:
+        guarded = loading.model_copy(update={"replica_sources": replica_sources()})
         with collecting(problems, f"Target {inspection.target}"):
-            findings = assess_target(inspection.target, arriving, loading)
+            findings = assess_target(inspection.target, arriving, guarded)
     if live := inspection.live:
         findings = Findings(targets=findings.targets, warnings=[f"This plan goes on with the stream of {live}."])
         problems += name_collisions(inspection.target, catalogue, loading, live)

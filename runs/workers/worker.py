@@ -9,7 +9,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from connections.catalogue import selection
-from connections.services import refresh_inventory
+from connections.services import refresh_inventory, replica_sources
 from connections.stores.capabilities import (
     Target,
 )
@@ -130,6 +130,7 @@ class _CopyWorker(Supervisor):
                     progress,
                     chunk_queue,
                     once_checked,
+                    replica_sources(),
                 )
             with staging as writer:
                 self._publish(writer)

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Protocol
 
 JOURNAL = "maskgov_journal"
 BOOKMARKS = "maskgov_streams"
+TARGET_MARKER = "maskgov_target"
+"""An administrator creates this table to say that a database may be overwritten."""
 SCRATCH = re.compile(r"(?:.*\.)?maskgov_(?:new|old|stage)_[0-9]+")
 """Matches the tables that a run keeps in the target only while it lasts."""
 
@@ -77,4 +79,4 @@ class Connection(ABC):
         return f"{schema or self.default_schema}.{own}" if self.default_schema else own
 
     def is_maskgovs(self, name: str) -> bool:
-        return name in map(self.own_table, (JOURNAL, BOOKMARKS)) or bool(SCRATCH.fullmatch(name))
+        return name in map(self.own_table, (JOURNAL, BOOKMARKS, TARGET_MARKER)) or bool(SCRATCH.fullmatch(name))

@@ -36,10 +36,12 @@ class Steps(BaseModel, frozen=True):
     new: Sequence[Definition] = ()
     finishing: Sequence[str] = ()
     """Statements that the copy can do without."""
+    owned: Sequence[str] | None = None
+    """The tables and definitions that maskgov has put in the target so far. Older entries do not say."""
 
 
 class Journal:
-    """Only for a session that holds the writer's lock. Every step can be taken twice."""
+    """Only a session that holds the writer's lock may change it. Every step can be taken twice."""
 
     def __init__(self, session: ServerSession) -> None:
         self._session, self._name = session, session.own_table(JOURNAL)
@@ -47,6 +49,21 @@ class Journal:
 
     def open(self) -> None:
         self._session.ensure_own_table(self._name, {"token": 32, "phase": 10, "steps": None}, key=["token"])
+
+    def owned(self) -> set[str]:
+        """Return the tables that runs have created or refilled here, and the definitions that they have created."""
+        session = self._session
+        owned = set[str]()
+        if self._name not in session.table_names():
+            return owned
+        for _, phase, text in session.connection.execute(sa.select(self._table)).all():
+            if phase == Phase.UNDOING:
+                continue
+            names = Steps.model_validate_json(text).owned
+            if names is None:  # an earlier release published here, and its jobs must go on
+                names = [*session.users_tables(), *map(str, session.definitions())]
+            owned.update(names)
+        return owned
 
     def publish(self, token: str, steps: Steps, *, changes_rows: bool) -> None:
         """Commits the open transaction."""
@@ -99,7 +116,7 @@ class Journal:
                 self._undo(token, steps if is_renamed else Steps(swaps=steps.swaps))
             raise
         self._write(self._table.delete().where(self._table.c.token != token))
-        self._note(token, Phase.PUBLISHED, Steps(finishing=steps.finishing))
+        self._note(token, Phase.PUBLISHED, Steps(finishing=steps.finishing, owned=steps.owned))
 
     def _undo(self, token: str, steps: Steps) -> None:
         with self._session.explaining("Putting the target's tables back"):
@@ -139,7 +156,7 @@ class Journal:
                 with suppress(Refusal), session.explaining("Finishing"):
                     session.run(statement)
             if steps.finishing:
-                self._note(token, Phase.PUBLISHED, Steps())
+                self._note(token, Phase.PUBLISHED, Steps(owned=steps.owned))
 
     def _note(self, token: str, phase: Phase, steps: Steps) -> None:
         entry = {"phase": phase.value, "steps": steps.model_dump_json()}

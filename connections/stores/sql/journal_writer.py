@@ -9,6 +9,7 @@ from connections.stores.sql.after_load import redirected, row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.connection import SCRATCH
 from connections.stores.sql.journal import Journal, Steps, Swap
+from connections.stores.sql.primaries import primary_problems
 from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.writer import TableWriter
 from connections.stores.writing import Receipt
@@ -26,13 +27,17 @@ class JournalWriter(TableWriter):
         self._token = secrets.token_hex(16)
         self._changes_rows = bool(self._plan.existing)
         self._finishing: list[str] = []
+        self._owned: list[str] = []
 
     def prepare(self) -> None:
+        refuse_if(primary_problems(self._session, self._plan, self._loading))
         if left := [name for name in self._session.table_names() if SCRATCH.fullmatch(name)]:
             raise Refusal(
                 f"An earlier run left {listing(left)} in the target, which cannot be dropped. Drop these there."
             )
         self._journal.open()
+        filled = [one.name for one in self._plan.mapped if one.is_new or not self._loading.load.keeps_rows]
+        self._owned = sorted({*self._journal.owned(), *filled, *map(str, self._schema.definitions)})
         super().prepare()
 
     def _new_name(self, one: Mapped, number: int) -> str:
@@ -87,6 +92,10 @@ class JournalWriter(TableWriter):
                 plan = assess_tables(session, self._catalogue, self._loading)
                 refuse_if(plan.findings.problems)
             steps = Steps(
-                swaps=swaps, old=plan.replaced_definitions, new=self._schema.definitions, finishing=self._finishing
+                swaps=swaps,
+                old=plan.replaced_definitions,
+                new=self._schema.definitions,
+                finishing=self._finishing,
+                owned=self._owned,
             )
             self._journal.publish(self._token, steps, changes_rows=self._changes_rows)

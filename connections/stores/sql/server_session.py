@@ -33,6 +33,14 @@ class ServerSession(Session):
         """Tell whether this database replicates the other, where `identity` does not show it."""
         return False
 
+    def may_be_replica(self) -> bool:
+        """Tell whether this database shows signs of having a primary that `is_replica_of` could miss."""
+        return False
+
+    def may_be_primary(self) -> bool:
+        """Tell whether this database could be such a primary."""
+        return False
+
     def without_rollback(self) -> set[str]:
         """Return the tables whose changes cannot be undone."""
         return set()

@@ -27,6 +27,7 @@ from connections.stores.sql.connection import SCRATCH
 from connections.stores.sql.journal import Journal
 from connections.stores.sql.journal_writer import JournalWriter
 from connections.stores.sql.native_schema import SqlSchema
+from connections.stores.sql.primaries import primary_problems
 from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.reader import SqlReader
@@ -89,6 +90,8 @@ class SqlStore(AddressableStore, QueryableSource, Target, StorageProvider, Gener
             findings.counters = catalogue.counters if plan.is_whole else counters_of(plan.mapped, own)
             with collecting(findings.problems):
                 self.check_after_load(loading.after_load, session)
+            if isinstance(session, ServerSession):
+                findings.problems += primary_problems(session, plan, loading)
         return findings
 
 
@@ -141,7 +144,8 @@ class ServerStore(SqlStore[ServerSession]):
             notes = [self.protection(server, session).value]
             if self.is_experimental(session):
                 notes.append(self.experimental)
-            return Probe(session.identity(), summary, tuple(notes))
+            may_be_replica = not as_target and session.may_be_replica()
+            return Probe(session.identity(), summary, tuple(notes), may_be_replica=may_be_replica)
 
     @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:

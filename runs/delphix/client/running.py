@@ -10,7 +10,7 @@ from django.db import transaction
 
 from connections.catalogue import Selection, selection
 from connections.models import Side
-from connections.services import named_connection
+from connections.services import named_connection, replica_sources
 from connections.stores.files.places.base import Busy, explaining
 from connections.stores.files.store import FileStore
 from connections.stores.loading import Load, LoadOptions
@@ -159,6 +159,7 @@ class DelphixAttempt:
             KnownSource([]),
             scratch,
             before_swap=before_swap,
+            replica_sources=replica_sources(),
         )
         with ExitStack() as stack:
             try:

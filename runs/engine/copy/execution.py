@@ -33,6 +33,7 @@ def staged(
     progress: Progress,
     chunk_queue: ChunkQueue | None = None,
     before_swap: Callable[[], None] = lambda: None,
+    replica_sources: tuple[str, ...] = (),
 ) -> Iterator[Writer]:
     """Yield the writer of a copy that has passed its checks.
 
@@ -44,7 +45,8 @@ def staged(
             progress.interruptions.append(reader.interrupt)
             _compare(plan, reader.catalogue)
             progress.enter("Preparing the target")
-            writer = held.enter_context(target.write(reader, plan.loading))
+            loading = plan.loading.model_copy(update={"replica_sources": replica_sources})
+            writer = held.enter_context(target.write(reader, loading))
             if new := sorted(set(writer.findings.triggers) - set(plan.target_triggers)):
                 raise Refusal(
                     f"The target has new triggers since the plan was made: {listing(new)}. Request a new run."

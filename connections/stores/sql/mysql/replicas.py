@@ -1,4 +1,4 @@
-"""Tells whether one server replicates another."""
+"""Tells whether one server replicates another, and whether it may replicate any."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,36 @@ from connections.stores.sql.server_session import ServerSession
 from governance.errors import Refusal, TransientRefusal
 
 _GTID = re.compile(r"(\d+)-(\d+)-(\d+)")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_STOPS = ("Com_replica_stop", "Com_slave_stop")
+_SETUPS = ("Com_replica_start", "Com_slave_start", "Com_change_replication_source", "Com_change_master")
+_USUAL_LOGS = ("binlog", "mysql-bin", "mysql-bin-changelog", "mariadb-bin")
+
+
+def passes_changes_on(server: ServerSession) -> bool:
+    return bool(server.value("SELECT @@log_bin")) or _is_galera_node(server)
+
+
+def mariadb_may_be_replica(server: ServerSession) -> bool:
+    """Look for the signs that any user may see, unless the user may ask for the primaries."""
+    if server.is_read_only() or server.value("SELECT @@global.gtid_slave_pos") or _is_galera_node(server):
+        return True
+    if (primaries := _if_allowed(server, "SHOW ALL SLAVES STATUS")) is not None:
+        return bool(primaries)
+    # A MySQL primary leaves no GTID. The heartbeat has a period from when a primary is set, even if it is not followed.
+    return _any_status(server, "Slaves_running", "Slave_heartbeat_period")
+
+
+def mysql_may_be_replica(server: ServerSession) -> bool:
+    """Look for the signs that any user may see, unless the user may ask for the primaries."""
+    [(uuid, applied, logs)] = server.rows("SELECT @@server_uuid, @@global.gtid_executed, @@log_bin_basename")
+    if server.is_read_only() or set(_UUID.findall(applied)) - {uuid} or _is_galera_node(server):
+        return True
+    if (primaries := _primaries_of(server)) is not None:
+        return bool(primaries)
+    if _any_status(server, *_STOPS, *_SETUPS):
+        return True
+    return any(_applies_log(server, name) for name in (*_USUAL_LOGS, _file_name(logs or "")) if name)
 
 
 def mariadb_replicates(replica: ServerSession, other: ServerSession) -> bool:
@@ -33,7 +63,7 @@ def mysql_replicates(replica: ServerSession, other: ServerSession) -> bool:
     # A server without a log has no replicas, and a replica skips whatever has its own id.
     if not logs or server == own_server or (applied and mode == "ON"):
         return False
-    if replica.is_read_only() or _was_stopped(replica) or _applies_log(replica, re.split(r"[/\\]", logs)[-1]):
+    if replica.is_read_only() or _any_status(replica, *_STOPS) or _applies_log(replica, _file_name(logs)):
         raise Refusal(
             "The source may be a replica, and the target, which has the same name, may be its primary. "
             "Grant the source's user REPLICATION CLIENT, or give the target database another name."
@@ -62,9 +92,20 @@ def _primaries_of(replica: ServerSession) -> set[str] | None:
     return {uuid for (uuid,) in channels} if channels else None
 
 
-def _was_stopped(replica: ServerSession) -> bool:
-    counts = replica.rows("SHOW GLOBAL STATUS WHERE variable_name IN ('Com_replica_stop', 'Com_slave_stop')")
-    return any(int(count) for _, count in counts)
+def _any_status(server: ServerSession, *names: str) -> bool:
+    """Tell whether any of these status variables is above zero."""
+    listed = ", ".join(f"'{name}'" for name in names)
+    found = server.rows(f"SHOW GLOBAL STATUS WHERE variable_name IN ({listed})")
+    return any(float(number or 0) for _, number in found)
+
+
+def _is_galera_node(server: ServerSession) -> bool:
+    """Each node of such a cluster applies the others' changes, even without a binary log."""
+    return _any_status(server, "wsrep_cluster_size")
+
+
+def _file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
 
 
 def _applies_log(replica: ServerSession, name: str) -> bool:

@@ -15,7 +15,13 @@ from connections.stores.sql.merging import Merge
 from connections.stores.sql.mysql import rows
 from connections.stores.sql.mysql.connection import SQL_MODE
 from connections.stores.sql.mysql.fetching import MysqlFetching
-from connections.stores.sql.mysql.replicas import mariadb_replicates, mysql_replicates
+from connections.stores.sql.mysql.replicas import (
+    mariadb_may_be_replica,
+    mariadb_replicates,
+    mysql_may_be_replica,
+    mysql_replicates,
+    passes_changes_on,
+)
 from connections.stores.sql.mysql.schema import read_schema
 from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.table_plan import TablePlan
@@ -76,6 +82,12 @@ class MysqlSession(MysqlFetching, ServerSession):
         if self.fold(self.value("SELECT DATABASE()")) != self.fold(other.value("SELECT DATABASE()")):
             return False
         return mariadb_replicates(self, other) if self.is_mariadb else mysql_replicates(self, other)
+
+    def may_be_replica(self) -> bool:
+        return mariadb_may_be_replica(self) if self.is_mariadb else mysql_may_be_replica(self)
+
+    def may_be_primary(self) -> bool:
+        return passes_changes_on(self)
 
     def version(self) -> str:
         return f"{'MariaDB' if self.is_mariadb else 'MySQL'} {self.value('SELECT VERSION()').partition('-')[0]}"

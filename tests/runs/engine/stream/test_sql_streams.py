@@ -377,6 +377,23 @@ def test_a_crash_of_the_server_loses_and_repeats_nothing(world, second, monkeypa
     live.catch_up()
 
 
+def test_a_primary_whose_database_has_another_name_on_the_replica_is_refused(world, mariadb, second):
+    primary, replica = mariadb.target(), MariaDatabase(second.port, "renamed", "reader")
+    file, position, *_ = mariadb.main.rows("SHOW MASTER STATUS")[0]
+    second.main.run(f"""CREATE DATABASE renamed; SET GLOBAL replicate_rewrite_db = '{primary.name}->renamed';
+        CHANGE MASTER TO master_host = '127.0.0.1', master_port = {mariadb.port}, master_user = 'root',
+        master_password = '{PASSWORD}', master_ssl = 0, master_log_file = '{file}', master_log_pos = {position};
+        START SLAVE""")
+
+    try:
+        primary.run("CREATE TABLE a AS SELECT 1001 AS n")
+        wait_for(lambda: replica.column("SHOW TABLES") == ["a"])
+        said = world.refusal(replica, primary, {"a": {"n": "key"}}, load="replace")
+        assert "the target's a, which maskgov did not put there" in said
+    finally:
+        second.main.run("STOP SLAVE; RESET SLAVE ALL; SET GLOBAL gtid_slave_pos = '', GLOBAL replicate_rewrite_db = ''")
+
+
 def test_the_primary_of_a_replica_is_never_written(world, mariadb, second):
     file, position, *_ = mariadb.main.rows("SHOW MASTER STATUS")[0]
     name = "replicated"
@@ -389,8 +406,9 @@ def test_the_primary_of_a_replica_is_never_written(world, mariadb, second):
     primary, replica = MariaDatabase(mariadb.port, name), MariaDatabase(second.port, name, "reader")
 
     try:
+        primary.run("CREATE TABLE maskgov_target (id int PRIMARY KEY)")  # which does not outweigh proof
         assert "the primary that the source" in world.failure(replica, primary, {"a": {"n": "key"}}, load="replace")
-        assert (primary.column("SHOW TABLES"), primary.value("SELECT n FROM a")) == (["a"], 1001)
+        assert (primary.column("SHOW TABLES"), primary.value("SELECT n FROM a")) == (["a", "maskgov_target"], 1001)
         world.mask(replica, mariadb.target(), {"a": {"n": "key"}})
     finally:
         second.main.run("RESET SLAVE ALL; SET GLOBAL gtid_slave_pos = ''")

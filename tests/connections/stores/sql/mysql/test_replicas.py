@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from connections.stores.sql.mysql.replicas import mysql_replicates
+from connections.stores.sql.mysql.replicas import mysql_may_be_replica, mysql_replicates
 from governance.errors import Refusal
 
 STATUS, SCHEMA = "SHOW REPLICA STATUS", "performance_schema"
+OURS, THEIRS = "3e11fa47-71ca-11e1-9e33-c80aa9429562", "8a94f357-aab4-11df-86ab-c80aa9429562"
 
 
 class Answering:
@@ -33,6 +34,8 @@ class Answering:
 
 def source(answers=None, *, applied="", mode="OFF", stops=0, waited=None, is_read_only=False):
     usual = {
+        "gtid_executed, @@log_bin_basename": [(OURS, applied, "/data/binlog")],
+        "wsrep_cluster_size": [],
         "gtid_executed": [(2, applied, mode)],
         "server_uuid": [("ours",)],
         "Com_replica_stop": [("Com_replica_stop", str(stops))],
@@ -83,3 +86,22 @@ def test_a_replica_that_hides_its_primary_is_refused_with_the_grant(replica):
 )
 def test_another_server_may_be_the_target(server, other):
     assert not mysql_replicates(server, other)
+
+
+@pytest.mark.parametrize(
+    ("server", "expected"),
+    [
+        (source(), False),
+        (source(applied=f"{OURS}:1-9", mode="ON"), False),
+        (source({STATUS: []}, stops=1), False),
+        (source(applied=f"{OURS}:1-9,\n{THEIRS}:1-4"), True),
+        (source({STATUS: [SimpleNamespace(Source_UUID="")]}), True),
+        (source({"wsrep_cluster_size": [("wsrep_cluster_size", "3")]}), True),
+        (source(is_read_only=True), True),
+        (source(waited=0), True),
+        (source(stops=1), True),
+    ],
+    ids=["plain", "its own GTIDs", "reset", "others' GTIDs", "never started", "Galera", "read-only", "live", "stopped"],
+)
+def test_the_signs_of_a_replica(server, expected):
+    assert mysql_may_be_replica(server) is expected
