@@ -12,7 +12,8 @@ from connections.stores.sql.errors import Obstacle
 from governance.errors import Refusal, TransientRefusal
 from governance.hosts import is_loopback
 
-CONNECT_SECONDS, LOCK_WAIT_SECONDS = 10, 60
+CONNECT_SECONDS = 10
+LOCK_WAIT_SECONDS = 60
 _PARTS = ("host", "port", "path", "user")
 
 
@@ -31,7 +32,7 @@ class ServerAddress:
     host: str
     port: int
     user: str
-    """Empty while it is still in a vault."""
+    """The user's name is empty while it is still in a vault."""
     database: str
     options: dict[str, str]
     password: str = field(repr=False)
@@ -45,7 +46,8 @@ class ServerAddress:
             parts = None
         if not parts or "@" in parts.path + parts.query or parts.fragment:
             raise Refusal(f"The address must look like {example}. Give a password with / ? or # separately.")
-        options, database = dict(parse_qsl(parts.query)), unquote(parts.path.removeprefix("/"))
+        options = dict(parse_qsl(parts.query))
+        database = unquote(parts.path.removeprefix("/"))
         password = password or unquote(parts.password or "") or options.get("password", "")
         options.pop("password", None)
         if not (database and re.fullmatch(r"[\w.:-]+", parts.hostname or "")) or "%00" in url:

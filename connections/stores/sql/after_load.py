@@ -14,7 +14,7 @@ _ROW_STATEMENTS = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Query)
 
 
 def row_statements(script: str, session: Session) -> Iterator[tuple[str, exp.Expr]]:
-    """Anything else would commit, or could."""
+    """Yield the script's statements, and refuse any that does more than read or change rows, since it could commit."""
     for number, (first, statement) in enumerate(statements_of(script, session.grammar), 1):
         tree = None
         if first in ("INSERT", "UPDATE", "DELETE", "MERGE", "SELECT", "WITH"):
@@ -35,8 +35,10 @@ def row_statements(script: str, session: Session) -> Iterator[tuple[str, exp.Exp
 def redirected(
     statement: str, tree: exp.Expr, shadows: Mapping[str, str], session: Session, schema: str
 ) -> tuple[str, set[str]]:
-    """The statement with new tables under their present names, and the other tables that it names."""
-    names, edits, others = Names(shadows, ignore_case=True), {}, set()
+    """Return the statement with new tables under their temporary names, and the other tables that it names."""
+    names = Names(shadows, ignore_case=True)
+    edits = {}
+    others = set()
     qualifiers: dict[str, str] = {}
     for table in tree.find_all(exp.Table):
         written = f"{table.db or schema}.{table.name}" if session.default_schema else table.name

@@ -16,21 +16,26 @@ _MOST_FETCHED = 10_000
 
 
 def in_batches(fetch: Callable[[int], Rows], frame_of: Callable[[Rows], pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Fetches few rows until it knows how large they are."""
-    wanted, held, size = 4, [], 0
+    """Yield batches of about `BATCH_BYTES`. Only a few rows are fetched until their size is known."""
+    wanted = 4
+    held = []
+    size = 0
     while rows := fetch(wanted):
         held.append(frame_of(rows))
         added = int(held[-1].estimated_size()) + len(rows) * held[-1].width + 1
-        wanted, size = min(4 * wanted, _MOST_FETCHED, len(rows) * BATCH_BYTES // (4 * added) + 1), size + added
+        size += added
+        quarter_batch = len(rows) * BATCH_BYTES // (4 * added) + 1
+        wanted = min(4 * wanted, _MOST_FETCHED, quarter_batch)
         if size >= BATCH_BYTES:
             yield pl.concat(held, rechunk=True)
-            held, size = [], 0
+            held = []
+            size = 0
     if held:
         yield pl.concat(held, rechunk=True)
 
 
 def texts_of(values: Sequence[Any], marks: dict[type, str] | None = None) -> pl.Series:
-    """Each text starts with the mark of its value's class, if there are marks."""
+    """Return the values as texts. With `marks`, each text starts with the mark of its value's class."""
     classes = set(map(type, values)) - {type(None)}
     if len(classes) > 1:
         places = {one: pl.Series([type(value) is one for value in values]).arg_true().to_numpy() for one in classes}
@@ -59,7 +64,7 @@ def plain_numbers(cells: pl.Series) -> pl.Series:
 
 
 def canonical(cells: pl.Series, column: Column) -> pl.Series:
-    """As PostgreSQL's reader gives the same values."""
+    """Return the cells in the form in which PostgreSQL's reader gives the same values."""
     shape = Portable.of(column)
     if shape.family == Family.FLOAT:
         return plain_numbers(cells.cast(pl.Float64).cast(pl.Float32 if column.limit else pl.Float64).cast(pl.String))

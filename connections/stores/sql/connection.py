@@ -54,7 +54,8 @@ class Connection(ABC):
         """From another thread, make a statement that is waiting fail soon."""
 
     def quote(self, name: str) -> str:
-        opening, closing = self.quotes[0], self.quotes[1]
+        opening = self.quotes[0]
+        closing = self.quotes[1]
         return opening + name.replace(closing, 2 * closing) + closing
 
     def quote_all(self, names: Sequence[str]) -> str:

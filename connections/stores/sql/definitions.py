@@ -17,7 +17,7 @@ def unquoted(name: str) -> str:
 
 
 def words_of(sql: str, *, qualified: bool = False) -> set[str]:
-    """In lower case. What follows a dot is taken for a column, unless tables may be `qualified`."""
+    """Return the names in lower case. One after a dot is left out as a column, unless tables may be `qualified`."""
     return {unquoted(word).lower() for dot, word in _WORDS.findall(sql) if word and (qualified or not dot)}
 
 
@@ -25,9 +25,9 @@ class Definition(BaseModel, frozen=True):
     kind: str
     name: str
     sql: str
-    """Empty if it cannot be copied."""
+    """The statement that creates it, which is empty if it cannot be copied."""
     table: str = ""
-    """That it belongs to, or indexes."""
+    """The table that it belongs to, or indexes."""
     mode: str = ""
     """The server's settings under which it was written."""
 
@@ -44,17 +44,18 @@ class Schema:
     """All that a copy within one kind of database has, besides rows."""
 
     tables: dict[str, str] = field(default_factory=dict)
-    """The statement that creates each."""
+    """By a table's name, the statement that creates it."""
     definitions: list[Definition] = field(default_factory=list)
     choices: dict[str, dict[str, str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def add(self, definitions: Sequence[Definition], left_out: Iterable[str]) -> None:
-        """Those that need nothing that stays behind."""
+        """Take the definitions that need none of the `left_out` tables, and warn of the others."""
         absent = {name.lower() for name in left_out}
         own = [one for one in definitions if one.kind not in ("index", "trigger") or one.table.lower() not in absent]
-        uses, lost = {one: {one.table.lower()} if one.kind == "index" else one.uses for one in own}, []
+        uses = {one: {one.table.lower()} if one.kind == "index" else one.uses for one in own}
+        lost = []
         while more := [one for one in uses if not one.sql or uses[one] & absent]:
             lost += more
             absent |= {one.name.lower() for one in more if one.kind not in ("index", "trigger")}
@@ -68,7 +69,7 @@ class Schema:
 
 
 def in_order(definitions: Sequence[Definition]) -> list[Definition]:
-    """Each view after the views that it reads, and triggers last."""
+    """Sort the definitions so that each view follows the views that it reads, and triggers come last."""
     ordered = [one for one in definitions if one.kind not in ("view", "trigger")]
     views = {one: one.uses for one in definitions if one.kind == "view"}
     while waiting := {one.name.lower() for one in views}:

@@ -27,7 +27,7 @@ class Swap(BaseModel, frozen=True):
     shadow: str
     replaced: str = ""
     aside: str
-    """Where the replaced table waits."""
+    """The name under which the replaced table waits to be dropped."""
 
 
 class Steps(BaseModel, frozen=True):
@@ -35,7 +35,7 @@ class Steps(BaseModel, frozen=True):
     old: Sequence[Definition] = ()
     new: Sequence[Definition] = ()
     finishing: Sequence[str] = ()
-    """Statements that the copy can do without."""
+    """Statements to run after publishing, whose failure the copy survives."""
     owned: Sequence[str] | None = None
     """The tables and definitions that maskgov has put in the target so far. Older entries do not say."""
 
@@ -44,7 +44,8 @@ class Journal:
     """Only a session that holds the writer's lock may change it. Every step can be taken twice."""
 
     def __init__(self, session: ServerSession) -> None:
-        self._session, self._name = session, session.own_table(JOURNAL)
+        self._session = session
+        self._name = session.own_table(JOURNAL)
         self._table = session.clause(self._name, ["token", "phase", "steps"])
 
     def open(self) -> None:
@@ -66,7 +67,7 @@ class Journal:
         return owned
 
     def publish(self, token: str, steps: Steps, *, changes_rows: bool) -> None:
-        """Commits the open transaction."""
+        """Commit the open transaction together with the journal's entry, and then take the steps."""
         phase = Phase.DECIDED if changes_rows else Phase.SWAPPING
         entry = {"token": token, "phase": phase.value, "steps": steps.model_dump_json()}
         self._session.connection.execute(self._table.insert().values(entry))
@@ -74,8 +75,9 @@ class Journal:
         self._advance(token, phase, steps)
 
     def settle(self) -> set[str]:
-        """Ends what was left half done, and clears up. Returns the tokens of what is published."""
-        session, names = self._session, set(self._session.table_names())
+        """Finish or undo what was left half done, and clear up. Return the tokens of the copies that are published."""
+        session = self._session
+        names = set(self._session.table_names())
         entries = session.connection.execute(sa.select(self._table)).all() if self._name in names else []
         published: dict[str, Steps] = {}
         for token, phase, text in entries:
@@ -101,9 +103,11 @@ class Journal:
         return True
 
     def _advance(self, token: str, phase: Phase, steps: Steps) -> None:
-        names, renames = set(self._session.table_names()), []
+        names = set(self._session.table_names())
+        renames = []
         for swap in (swap for swap in steps.swaps if swap.shadow in names):
-            renames += [(swap.replaced, swap.aside)] if swap.replaced in names else []
+            if swap.replaced in names:
+                renames.append((swap.replaced, swap.aside))
             renames.append((swap.shadow, swap.name))
         is_renamed = False
         try:
@@ -121,10 +125,13 @@ class Journal:
     def _undo(self, token: str, steps: Steps) -> None:
         with self._session.explaining("Putting the target's tables back"):
             self._note(token, Phase.UNDOING, steps)
-            names, renames = set(self._session.table_names()), []
+            names = set(self._session.table_names())
+            renames = []
             for swap in steps.swaps:
-                renames += [] if swap.shadow in names else [(swap.name, swap.shadow)]
-                renames += [(swap.aside, swap.replaced)] if swap.aside in names else []
+                if swap.shadow not in names:
+                    renames.append((swap.name, swap.shadow))
+                if swap.aside in names:
+                    renames.append((swap.aside, swap.replaced))
             self._session.rename(renames)
         with self._session.explaining("Putting the target's views and triggers back"):
             self._exchange(steps.new, steps.old, must=False)
@@ -144,8 +151,10 @@ class Journal:
                     raise
 
     def _tidy(self, published: dict[str, Steps]) -> None:
-        session, names = self._session, self._session.table_names()
-        scratch, inspector = [name for name in names if SCRATCH.fullmatch(name)], sa.inspect(session.connection)
+        session = self._session
+        names = self._session.table_names()
+        scratch = [name for name in names if SCRATCH.fullmatch(name)]
+        inspector = sa.inspect(session.connection)
         for name in scratch if session.checks_references else ():
             for key in inspector.get_foreign_keys(*reversed(session.split(name))):  # type: ignore[arg-type]
                 session.run(f"ALTER TABLE {session.table(name)} DROP CONSTRAINT {session.quote(str(key['name']))}")

@@ -17,7 +17,7 @@ from governance.errors import Refusal, listing, refuse_if
 
 
 class JournalWriter(TableWriter):
-    """For servers whose changes to the schema commit at once, and so are published under a `Journal`."""
+    """This writer serves databases that commit each change to the schema at once, and so need a `Journal`."""
 
     def __init__(self, session: ServerSession, reader: Reader, loading: Loading) -> None:
         super().__init__(session, reader, loading)

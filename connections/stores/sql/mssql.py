@@ -79,7 +79,9 @@ def spell(base: str, size: int, precision: int, scale: int, collation: str | Non
         base += f"({scale})"
     elif base in ("geography", "geometry", "hierarchyid"):
         base += " /* binary */"
-    return base + (f" COLLATE {collation}" if collation else "") + " identity" * is_identity
+    if collation:
+        base += f" COLLATE {collation}"
+    return f"{base} identity" if is_identity else base
 
 
 def _is_identity(column: Column) -> bool:
@@ -87,8 +89,13 @@ def _is_identity(column: Column) -> bool:
 
 
 class MssqlSession(ServerSession):
-    label, grammar, quotes, default_schema = "SQL Server or Synapse", "tsql", "[]", "dbo"
-    begin, ending, ignores_case = "BEGIN TRANSACTION", ";", True
+    label = "SQL Server or Synapse"
+    grammar = "tsql"
+    quotes = "[]"
+    default_schema = "dbo"
+    begin = "BEGIN TRANSACTION"
+    ending = ";"
+    ignores_case = True
     sampling = "TABLESAMPLE ({percent} PERCENT) REPEATABLE (1)"
     if_not_primary = "If it was only restored from the same backup, run ALTER DATABASE … SET NEW_BROKER there."
     types = TypeMap(
@@ -164,13 +171,14 @@ class MssqlSession(ServerSession):
         """Log shipping, snapshots and geo-replicas are read-only copies, which keep their primary's broker id."""
         if not isinstance(other, MssqlSession) or not self.is_read_only():
             return False
-        ours, theirs = self._guid("service_broker_guid"), other._guid("service_broker_guid")
+        ours = self._guid("service_broker_guid")
+        theirs = other._guid("service_broker_guid")
         if ours and theirs:
             return ours == theirs
         return bool(self.value("SELECT LOWER(DB_NAME())") == other.value("SELECT LOWER(DB_NAME())"))
 
     def identity(self) -> str:
-        """Every replica in an availability group has the same one."""
+        """Every replica in an availability group has the same identity."""
         by_name = "SELECT CONCAT(CAST(SERVERPROPERTY('ServerName') AS nvarchar(200)), '/', DB_NAME())"
         place = self._guid("group_database_id") or self.value(by_name)
         return f"mssql:{hashlib.sha256(place.lower().encode()).hexdigest()[:32]}/"
@@ -191,7 +199,8 @@ class MssqlSession(ServerSession):
 
     def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
         """SQLAlchemy knows neither geography nor hierarchyid, nor which columns the server always fills."""
-        declared, rows = [], self.rows(_COLUMNS, name=self.table(name))
+        declared = []
+        rows = self.rows(_COLUMNS, name=self.table(name))
         for column, base, size, precision, scale, collation, nullable, counts, default, is_filled, generation in rows:
             spelling = spell(base, size, precision, scale, collation, is_identity=bool(counts))
             generation = generation or ("" if base == "timestamp" or is_filled else None)
@@ -223,7 +232,8 @@ class MssqlSession(ServerSession):
 
     def selected(self, column: Column) -> str:
         """The driver would cut times at microseconds."""
-        name, family = self.quote(column.name), Portable.of(column).family
+        name = self.quote(column.name)
+        family = Portable.of(column).family
         if family == Family.BINARY:
             return f"CAST({name} AS varbinary(max))"
         if family == Family.FLOAT:
@@ -270,11 +280,12 @@ class MssqlSession(ServerSession):
             super().insert(name, columns, batch)
 
     def _check_code_page(self, table: str, column: Column, cells: pl.Series) -> None:
-        """A letter that it lacks would become a question mark."""
+        """Refuse a letter that the column's code page lacks, since it would become a question mark."""
         found = re.match(r"(?:char|varchar|text)\b.* COLLATE (\w+)", column.type)
-        if found and (
-            letters := cells.str.extract_all(r"[^\x00-\x7f]").explode().drop_nulls().unique().str.join("")[0]
-        ):
+        if not found:
+            return
+        letters = cells.str.extract_all(r"[^\x00-\x7f]").explode().drop_nulls().unique().str.join("")[0]
+        if letters:
             stored = f"CAST(CAST(:letters AS nvarchar(max)) COLLATE {found[1]} AS varchar(max))"
             if self.value(f"SELECT CAST({stored} AS nvarchar(max))", letters=letters) != letters:
                 raise refusal(Cause.ENCODING, f"Writing {table}", f"column {column.name}")
@@ -293,7 +304,7 @@ class MssqlSession(ServerSession):
         return [] if self.is_synapse else list(keys)
 
     def create_stage(self, merge: Merge) -> None:
-        """A union sheds the identity."""
+        """The stage is made from a union, so that it gets no identity column."""
         rest = f"FROM {merge.target} WHERE 1 = 0"
         both = f"SELECT {merge.columns} {rest} UNION ALL SELECT {merge.columns} {rest}"
         if self.is_synapse:

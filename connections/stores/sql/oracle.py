@@ -54,7 +54,9 @@ _WITHOUT_TLS = "Oracle's listener for TLS usually has the port 2484. To connect 
 class OracleSession(ServerSession):
     """Names are SQLAlchemy's: in lower case if Oracle ignores their case."""
 
-    label, grammar, ignores_case = "Oracle", "oracle", True
+    label = "Oracle"
+    grammar = "oracle"
+    ignores_case = True
     begin = "SAVEPOINT maskgov"  # a transaction begins by itself
     sampling = "SAMPLE ({percent}) SEED (1)"
     types = TypeMap(
@@ -157,7 +159,8 @@ class OracleSession(ServerSession):
         return ("DATE /* with time */" if spelt == "DATE" else spelt) + (_IDENTITY if column.get("identity") else "")
 
     def column_type(self, spelling: str) -> ColumnType:
-        base, sizes = base_of(spelling), sizes_of(spelling)
+        base = base_of(spelling)
+        sizes = sizes_of(spelling)
         if base == "number" and sizes and sizes[0] <= 22 and sizes[1:] in ([], [0]):
             return whole_numbers(10.0 ** sizes[0])
         if base in ("integer", "smallint"):  # NUMBER(38)
@@ -191,7 +194,8 @@ class OracleSession(ServerSession):
 
     def selected(self, column: Column) -> str:
         """The driver would make floats of NUMBERs, and cut times at microseconds."""
-        name, base = self.quote(column.name), base_of(column.type)
+        name = self.quote(column.name)
+        base = base_of(column.type)
         if column.kind in (ColumnKind.INTEGER, ColumnKind.DECIMAL):
             return f"TO_CHAR({name}, 'TM9')"
         if base in ("json", "xmltype"):

@@ -8,7 +8,8 @@ from sqlglot.errors import SqlglotError
 
 from governance.errors import Refusal
 
-MOST_ROWS, MOST_SECONDS = 20_000, 30
+MOST_ROWS = 20_000
+MOST_SECONDS = 30
 _LISTS = re.compile(
     r"(?:information_schema|sys)\.(?:tables|views|columns|schemata|schemas|objects)"
     r"|(?:pg_catalog\.)?pg_(?:tables|views|class|namespace|attribute)"
@@ -20,18 +21,20 @@ _WITH_EFFECTS = (exp.Into, exp.Lock, exp.DML, exp.DDL, exp.Command, exp.NextValu
 
 
 def checked_query(text: str, dialect: str) -> str:
-    """Written anew, so that the server runs what was checked and no comment hides more."""
+    """Return the query written anew, so that the server runs what was checked and no comment hides more."""
     try:
         statements = [found for found in sqlglot.parse(text, dialect) if found and not isinstance(found, exp.Semicolon)]
     except (SqlglotError, RecursionError):
         raise Refusal("It cannot be read as SQL of the source's database. Correct it.") from None
-    if len(statements) != 1 or not isinstance(query := statements[0], exp.Query) or query.find(*_WITH_EFFECTS):
+    query = statements[0] if len(statements) == 1 else None
+    if not isinstance(query, exp.Query) or query.find(*_WITH_EFFECTS):
         raise Refusal("It must be one SELECT, which changes and locks nothing.")
     for call in query.find_all(exp.Anonymous):
         if call.name.lower() not in _HARMLESS or isinstance(call.parent, exp.Dot):
             raise Refusal(f"It may not call {call.name[:100]}. Use only standard functions.")
     for table in query.find_all(exp.Table):
-        if not _LISTS.fullmatch(name := ".".join(part.name for part in table.parts).lower()):
+        name = ".".join(part.name for part in table.parts).lower()
+        if not _LISTS.fullmatch(name):
             raise Refusal(
                 f"It may read only the database's own lists, such as information_schema.tables, and not {name[:100]}. "
                 "Name the tables in its WHERE clause."

@@ -37,8 +37,9 @@ def whole_numbers(limit: float) -> ColumnType:
 
 
 def column_type(spelling: str, *, fraction: int = 6) -> ColumnType:
-    """As far as SQL databases agree. `fraction` is the digits of a second in a type that does not state them."""
-    base, sizes = base_of(spelling), sizes_of(spelling)
+    """Read a type as most databases do. `fraction` is the digits of a second in a type that does not state them."""
+    base = base_of(spelling)
+    sizes = sizes_of(spelling)
     if base in _BITS:
         return whole_numbers(2.0 ** (_BITS[base] - ("unsigned" not in spelling.lower())))
     kind = next((kind for names, kind in _KINDS.items() if re.fullmatch(names, base)), ColumnKind.OTHER)
@@ -54,7 +55,7 @@ def column_type(spelling: str, *, fraction: int = 6) -> ColumnType:
 @dataclass(frozen=True)
 class TypeMap:
     integers: Mapping[int, str]
-    """By the size that they stay under. The last takes whatever is larger."""
+    """The integer types, by the size that their values stay under. The last also takes whatever is larger."""
     decimal: str
     most_digits: int
     single: str
@@ -73,7 +74,8 @@ class TypeMap:
             return next(fitting, [*self.integers.values()][-1])
         if shape.family == Family.DECIMAL and shape.digits is not None and shape.scale is not None:
             scale = max(shape.scale, 0)
-            if (digits := max(shape.digits, 0) + scale) <= self.most_digits and scale <= self.most_scale:
+            digits = max(shape.digits, 0) + scale
+            if digits <= self.most_digits and scale <= self.most_scale:
                 return self.decimal.format(digits, scale)
         if shape.family == Family.FLOAT and shape.digits == 6:
             return self.single

@@ -13,10 +13,19 @@ from connections.stores.sql.mysql.gathering import Followed, Gathering
 from connections.stores.sql.mysql.statements import effect_of
 from governance.errors import Refusal
 
-_HEADER, _QUERY_HEADER = Struct("<IB8xIH").unpack_from, Struct("<8xB2xH").unpack_from
-_QUERY, _ROTATE, _FORMAT, _XID, _TABLE_MAP, _XA_PREPARE, _MARIADB_GTID, _PACKED_QUERY = 2, 4, 15, 16, 19, 38, 162, 165
+_HEADER = Struct("<IB8xIH").unpack_from
+_QUERY_HEADER = Struct("<8xB2xH").unpack_from
+_QUERY = 2
+_ROTATE = 4
+_FORMAT = 15
+_XID = 16
+_TABLE_MAP = 19
+_XA_PREPARE = 38
+_MARIADB_GTID = 162
+_PACKED_QUERY = 165
 HEARTBEATS = (27, 41)
-_MYSQL_GTIDS, _LOADS_AND_INCIDENTS = (33, 34, 42), (18, 26)
+_MYSQL_GTIDS = (33, 34, 42)
+_LOADS_AND_INCIDENTS = (18, 26)
 _WITHOUT_CHANGES = {3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 160, 161, 163, 164}
 _UNREADABLE = {39: "binlog_row_value_options", 40: "binlog_transaction_compression"}
 # Each kind's operation, and whether it has extra data, and is compressed.
@@ -25,7 +34,12 @@ _ROWS = {
     for first in (23, 30, 166, 169)
     for at, operation in enumerate((Operation.INSERT, Operation.UPDATE, Operation.DELETE))
 }
-_STANDALONE, _PREPARED_XA, _NO_FOREIGN_KEYS, _USES_TEMPORARY, _ARTIFICIAL, _IGNORABLE = 1, 64, 2, 4, 0x20, 0x80
+_STANDALONE = 1
+_PREPARED_XA = 64
+_NO_FOREIGN_KEYS = 2
+_USES_TEMPORARY = 4
+_ARTIFICIAL = 0x20
+_IGNORABLE = 0x80
 _CASCADES_LOGGED = 0x10
 """From 9.6, MySQL logs the rows that a cascade changes, and sets this flag (USE_SQL_FOREIGN_KEY_F) on row events."""
 _MOST_PREPARED = 10_000
@@ -65,17 +79,20 @@ def _unpacked(data: bytes) -> bytes:
 
 
 class Decoder:
-    """What changes rows without sending them raises `SchemaChanged`."""
+    """The decoder raises `SchemaChanged` for an event that changes rows without sending them."""
 
     def __init__(self, followed: Followed, position: Position, until: Position | None) -> None:
-        self._followed, self.position, self._until = followed, position, until
+        self._followed = followed
+        self.position = position
+        self._until = until
         self._acting = defaultdict[str, list[Reference]](list)
         for reference in followed.references:
             self._acting[reference.parent].append(reference)
         self._names = {followed.fold(name): name for name in (*followed.tables, *self._acting)}
         self._mapped: dict[bytes, str] = {}
         self.gathering = Gathering(followed)
-        self._touched, self._prepared = set[str](), dict[bytes, set[str]]()
+        self._touched = set[str]()
+        self._prepared = dict[bytes, set[str]]()
         self.is_inside = self.has_definitions = self._is_group = self._is_xa = False
         self._checksum_bytes = self._second = 0
 
@@ -100,14 +117,13 @@ class Decoder:
         elif kind == _XID:
             self._end()
         elif kind == _MARIADB_GTID:
-            self.is_inside, self._is_group, self._is_xa = (
-                True,
-                not body[12] & _STANDALONE,
-                bool(body[12] & _PREPARED_XA),
-            )
+            self.is_inside = True
+            self._is_group = not body[12] & _STANDALONE
+            self._is_xa = bool(body[12] & _PREPARED_XA)
         elif kind in (_QUERY, _PACKED_QUERY):
             name_bytes, status_bytes = _QUERY_HEADER(body)
-            default, sql = body[13 + status_bytes :][:name_bytes], body[14 + status_bytes + name_bytes :]
+            default = body[13 + status_bytes :][:name_bytes]
+            sql = body[14 + status_bytes + name_bytes :]
             self._query(sql if kind == _QUERY else _unpacked(sql), default.decode(), flags)
         elif kind == _ROTATE:
             self._rotate(event)
@@ -121,9 +137,10 @@ class Decoder:
                 self.is_inside = kind in (_XID, _QUERY)
 
     def _rotate(self, event: bytes) -> None:
-        """It may come before the event that says whether there are checksums."""
+        """A rotation may come before the event that says whether there are checksums."""
         file = event[27 : -4 if _is_summed(event) else None].decode()
-        if (position := Position.at(file, int.from_bytes(event[19:27], "little"))).number < self.position.number:
+        position = Position.at(file, int.from_bytes(event[19:27], "little"))
+        if position.number < self.position.number:
             raise lost(self.position)
         self._advance(position)
         self.is_inside = self._is_group
@@ -133,7 +150,7 @@ class Decoder:
 
     def _other(self, kind: int, event: bytes, flags: int) -> None:
         if kind == _FORMAT:
-            self._checksum_bytes = 4 * bool(event[-5])
+            self._checksum_bytes = 4 if event[-5] else 0
         elif kind in _MYSQL_GTIDS:
             self.is_inside = True
         elif kind == _XA_PREPARE:
@@ -161,7 +178,9 @@ class Decoder:
 
     def _query(self, sql: bytes, default: str, flags: int) -> None:
         if sql == b"BEGIN" or sql.startswith(b"XA START"):
-            self.is_inside, self._is_group, self._is_xa = True, True, sql != b"BEGIN"
+            self.is_inside = True
+            self._is_group = True
+            self._is_xa = sql != b"BEGIN"
         elif sql.startswith(b"XA END"):
             self._prepared[sql.split()[2]] = self._touched
             if len(self._prepared) > _MOST_PREPARED:
@@ -193,10 +212,12 @@ class Decoder:
         return None
 
     def _map(self, body: bytes) -> None:
-        followed, middle = self._followed, 10 + body[8]
+        followed = self._followed
+        middle = 10 + body[8]
         end = middle + 1 + body[middle]
         is_ours = followed.fold(body[9 : middle - 1].decode()) == followed.database
-        name = self._mapped[body[:6]] = self._names.get(followed.fold(body[middle + 1 : end].decode()), "") * is_ours
+        name = self._names.get(followed.fold(body[middle + 1 : end].decode()), "") if is_ours else ""
+        self._mapped[body[:6]] = name
         if name in followed.tables:
             self.gathering.describe(name, body[end + 1 :])
 
@@ -214,9 +235,12 @@ class Decoder:
         if not (layout := self.gathering.layouts.get(name)):
             self._outdate(self._followed.reached(acting))
             return
-        at, width = 8 + layout.count_bytes + has_extra * int.from_bytes(body[8:10], "little"), layout.bitmap_bytes
-        bitmaps = [body[at : (at := at + width)]]
-        if operation == Operation.UPDATE:
-            bitmaps.append(body[at : (at := at + width)])
+        at = 8 + layout.count_bytes
+        if has_extra:
+            at += int.from_bytes(body[8:10], "little")
+        bitmaps = []
+        for _ in range(2 if operation == Operation.UPDATE else 1):
+            bitmaps.append(body[at : at + layout.bitmap_bytes])
+            at += layout.bitmap_bytes
         self.gathering.add(name, operation, bitmaps, _unpacked(body[at:]) if is_packed else body[at:], acting)
         self._touched.add(name)

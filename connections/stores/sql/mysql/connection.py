@@ -123,12 +123,14 @@ class MysqlConnection(AlchemyConnection):
 
     @cached_property
     def _privileges(self) -> set[str]:
-        database, held = self.value("SELECT DATABASE()"), set()
+        database = self.value("SELECT DATABASE()")
+        held = set()
         for (grant,) in self.rows("SHOW GRANTS"):
             if found := re.match(r"GRANT (.+?) ON (\*|`(?:[^`]|``)*`)\.", grant):
                 pattern = found[2].strip("`").replace("*", "%").lower()
                 if self.value("SELECT :name LIKE :pattern", name=database.lower(), pattern=pattern):
-                    held |= {name + " ON *" * (found[2] == "*") for name in found[1].split(", ")}
+                    scope = " ON *" if found[2] == "*" else ""
+                    held |= {name + scope for name in found[1].split(", ")}
         return held | {name.removesuffix(" ON *") for name in held}
 
     def holds(self, privilege: str, where: str = "") -> bool:

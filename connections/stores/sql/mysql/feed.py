@@ -62,7 +62,8 @@ class MysqlFeed(Feed):
             finally:
                 self._waiting = None
             session.take_snapshot()
-            session.binlog_position = (status := log_status(other))[0], int(status[1])
+            file, offset, *_ = log_status(other)
+            session.binlog_position = file, int(offset)
 
     def head(self) -> str:
         with self._session("Finding the log's end") as session:
@@ -77,7 +78,8 @@ class MysqlFeed(Feed):
         with closing(self._connect()) as session:
             with session.explaining("Reading the catalogue"):
                 followed = read_followed(session, catalogue, keys, [])
-                start, stop = Position.of(since), Position.of(until) if until else None
+                start = Position.of(since)
+                stop = Position.of(until) if until else None
                 if start > Position.at(*log_status(session)[:2]):
                     raise lost(start)
             if stop and start > stop:  # a transaction is in the log a moment before snapshots see it
@@ -94,7 +96,7 @@ class MysqlFeed(Feed):
         since = Position.of(position)
         with self._session("Measuring the binary log") as session:
             ends = [Position.at(file, size) for file, size, *_ in session.rows("SHOW BINARY LOGS")]
-        return sum(end.offset - since.offset * (end.file == since.file) for end in ends if end > since)
+        return sum(end.offset - (since.offset if end.file == since.file else 0) for end in ends if end > since)
 
     def release(self) -> None:
         """There is nothing to let go of."""

@@ -44,7 +44,8 @@ class MysqlFetching(MysqlReflection, Fetching):
             self.binlog_position = file, int(status["binlog_snapshot_position"])
 
     def selected(self, column: Column) -> str:
-        name, base = self.quote(column.name), base_of(column.type)
+        name = self.quote(column.name)
+        base = base_of(column.type)
         if rows.is_binary(column) or column.kind == ColumnKind.TEXT:
             return name
         # A float would be printed with six digits only.

@@ -19,7 +19,7 @@ class Followed:
     decodings: dict[str, dict[str, Decoding]]
     references: Sequence[Reference]
     fold: Callable[[str], str]
-    """Gives names that the server takes for one the same spelling."""
+    """This gives one spelling to the names that the server takes for the same."""
 
     def reached(self, references: Iterable[Reference]) -> set[str]:
         return {other.child for one in references for other in onward(self.references, one)} & self.copied
@@ -41,7 +41,8 @@ class _Rows:
 
 class Gathering:
     def __init__(self, followed: Followed) -> None:
-        self._followed, self._traceable = followed, set(filter(followed.can_trace, followed.references))
+        self._followed = followed
+        self._traceable = set(filter(followed.can_trace, followed.references))
         self.layouts: dict[str, Layout] = {}
         self._tables = defaultdict[str, _Rows](_Rows)
         self._parents = defaultdict[tuple[Reference, Operation], _Rows](_Rows)
@@ -56,7 +57,10 @@ class Gathering:
     def add(
         self, name: str, operation: Operation, bitmaps: Sequence[bytes], data: bytes, acting: Iterable[Reference]
     ) -> None:
-        layout, rows, old, new = self.layouts[name], self._tables[name], Cells(), Cells()
+        layout = self.layouts[name]
+        rows = self._tables[name]
+        old = Cells()
+        new = Cells()
         count = layout.read(
             data, list(zip(bitmaps, [new] if operation == Operation.INSERT else [old, new], strict=False))
         )
@@ -77,7 +81,8 @@ class Gathering:
         is_stored = set(reference.parent_columns) <= set(names)
         places = [names.index(name) for name in (reference.parent_columns if is_stored else names)]
         for number, start in enumerate(range(0, len(old), len(names))):
-            key, heir = [old[start + at] for at in places], [new[start + at] for at in places if new]
+            key = [old[start + at] for at in places]
+            heir = [new[start + at] for at in places if new]
             if key != heir and (None not in key or not is_stored):
                 if reference not in self._traceable:
                     raise SchemaChanged(*self._followed.reached([reference]))
@@ -87,15 +92,18 @@ class Gathering:
                 parents.after += heir
 
     def hand_over(self) -> tuple[list[Changes], list[Cascade]]:
-        changes, cascades = [], []
+        changes = []
+        cascades = []
         for name, rows in self._tables.items():
-            table, layout = self._followed.tables[name], self.layouts.get(name)
+            table = self._followed.tables[name]
+            layout = self.layouts.get(name)
             before, after = (
                 layout.frame(cells, layout.names) if layout else no_rows(table) for cells in (rows.before, rows.after)
             )
             changes.append(Changes(table, rows.operations, before, after, order=rows.order))
         for (reference, operation), parents in self._parents.items():
-            frame, names = self.layouts[reference.parent].frame, reference.parent_columns
+            frame = self.layouts[reference.parent].frame
+            names = reference.parent_columns
             new = frame(parents.after, names) if operation == Operation.UPDATE else None
             cascades.append(Cascade(reference, parents.order, frame(parents.before, names), new))
         self._tables.clear()

@@ -13,9 +13,16 @@ from connections.stores.sql.mysql.values import JSON, Cells, Decoding, Field, de
 
 _SIZES = {1: 1, 2: 2, 3: 4, 8: 8, 9: 3, 10: 3, 13: 1}
 _CLOCKS = {17: 4, 18: 5, 19: 3}
-_FLOATS, _BLOBS = (4, 5), (242, JSON, 252, 255)
-_VARCHAR, _BIT, _DECIMAL, _ENUM, _SET, _STRING = 15, 16, 246, 247, 248, 254
-_NAMES, _LABELS = 4, {_SET: 5, _ENUM: 6}
+_FLOATS = (4, 5)
+_BLOBS = (242, JSON, 252, 255)
+_VARCHAR = 15
+_BIT = 16
+_DECIMAL = 246
+_ENUM = 247
+_SET = 248
+_STRING = 254
+_NAMES = 4
+_LABELS = {_SET: 5, _ENUM: 6}
 
 
 class _Packed(BytesIO):
@@ -50,8 +57,10 @@ def _field(code: int, details: _Packed) -> Field:
 
 
 def _fields(description: bytes) -> dict[str, Field]:
-    packed, extras = _Packed(description), {}
-    codes, details = packed.text(), _Packed(packed.text())
+    packed = _Packed(description)
+    extras = {}
+    codes = packed.text()
+    details = _Packed(packed.text())
     packed.read((len(codes) + 7) // 8)
     while packed.has_more:
         kind = packed.number()
@@ -71,20 +80,23 @@ def no_rows(table: Table) -> pl.DataFrame:
 
 
 class Layout:
-    """Of one table's rows. Whatever it cannot read exactly has the table copied again."""
+    """The layout of one table's rows in the log. A row that cannot be read exactly has the table copied again."""
 
     def __init__(self, table: Table, description: bytes, decodings: Mapping[str, Decoding]) -> None:
-        self.table, self.description, self._decodings = table, description, decodings
+        self.table = table
+        self.description = description
+        self._decodings = decodings
         self.names = [column.name for column in table.stored_columns]
         try:
             self._fields = _fields(description)
         except LookupError:
             raise SchemaChanged(table.name) from None
         self._cuts: dict[bytes, tuple[list[int], list[int] | None]] = {}
-        self.count_bytes, self.bitmap_bytes = 1 if len(self._fields) < 251 else 3, (len(self._fields) + 7) // 8
+        self.count_bytes = 1 if len(self._fields) < 251 else 3
+        self.bitmap_bytes = (len(self._fields) + 7) // 8
 
     def _cut(self, bitmap: bytes) -> tuple[list[int], list[int] | None]:
-        """The sizes of the cells that are sent, and the places of the stored ones, unless that is all of them."""
+        """Return the sizes of the cells that are sent, and the places of the stored ones unless all are stored."""
         if bitmap not in self._cuts:
             sent = [name for at, name in enumerate(self._fields) if bitmap[at // 8] >> at % 8 & 1]
             if not set(self.names) <= set(sent):  # a session may choose its own binlog_row_image
@@ -94,23 +106,32 @@ class Layout:
         return self._cuts[bitmap]
 
     def read(self, data: bytes, images: Sequence[tuple[bytes, Cells]]) -> int:
-        """Returns the number of changes. Each has these images: a bitmap of its columns, and where its cells go."""
-        at, count, length = 0, 0, len(data)
+        """Return the number of changes. Each has these images: a bitmap of its columns, and a list for its cells."""
+        at = 0
+        count = 0
+        length = len(data)
         cuts = [(*self._cut(bitmap), cells, cells.append) for bitmap, cells in images]
         while at < length:
             count += 1
             for sizes, places, cells, add in cuts:
-                nulls = int.from_bytes(data[at : (at := at + (len(sizes) + 7 >> 3))], "little")
+                start = at
+                at += len(sizes) + 7 >> 3
+                nulls = int.from_bytes(data[start:at], "little")
                 for size in sizes:
                     if nulls & 1:
                         add(None)
                     elif size > 0:
-                        add(data[at : (at := at + size)])
+                        start = at
+                        at += size
+                        add(data[start:at])
                     elif size == -1:
-                        add(data[at + 1 : (at := at + 1 + data[at])])
+                        start = at + 1
+                        at = start + data[at]
+                        add(data[start:at])
                     else:
                         start = at - size
-                        add(data[start : (at := start + int.from_bytes(data[at:start], "little"))])
+                        at = start + int.from_bytes(data[at:start], "little")
+                        add(data[start:at])
                     nulls >>= 1
                 if places is not None:
                     cells[-len(sizes) :] = [cells[place - len(sizes)] for place in places]

@@ -16,8 +16,13 @@ from connections.stores.sql.mysql.gathering import Followed
 from connections.stores.sql.mysql.session import MysqlSession
 
 _DOING = "Reading the source's changes"
-_MOST_CHANGES, _MOMENT, _LONGEST_SILENCE, _MILESTONE_BYTES = 40_000, 0.4, 120, 2**20
-_LARGEST_PACKET, _ERROR, _NO_SUCH_POSITION = 0xFFFFFF, 0xFF, 1236
+_MOST_CHANGES = 40_000
+_MOMENT = 0.4
+_LONGEST_SILENCE = 120
+_MILESTONE_BYTES = 2**20
+_LARGEST_PACKET = 0xFFFFFF
+_ERROR = 0xFF
+_NO_SUCH_POSITION = 1236
 _AS_REPLICA = """SET @mariadb_slave_capability = 4,
 @master_binlog_checksum = @@global.binlog_checksum, @master_heartbeat_period = 50000000,
 @source_binlog_checksum = @@global.binlog_checksum, @source_heartbeat_period = 50000000"""
@@ -29,8 +34,11 @@ class MysqlListener(Listener):
     def __init__(
         self, session: MysqlSession, catalogue: Catalogue, followed: Followed, since: Position, until: Position | None
     ) -> None:
-        self._session, self.catalogue, self._references = session, catalogue, followed.references
-        self._decoder, self._milestone = Decoder(followed, since, until), since
+        self._session = session
+        self.catalogue = catalogue
+        self._references = followed.references
+        self._decoder = Decoder(followed, since, until)
+        self._milestone = since
         with session.explaining(_DOING):
             self._code_pages = session.code_pages()
             session.run(_AS_REPLICA)
@@ -41,11 +49,14 @@ class MysqlListener(Listener):
         self._read = session.driver._rfile.read
 
     def _event(self) -> bytes:
-        packet, size = b"", _LARGEST_PACKET
+        packet = b""
+        size = _LARGEST_PACKET
         try:
             while size == _LARGEST_PACKET:
-                size = int.from_bytes(head := self._read(4), "little") & _LARGEST_PACKET
-                packet += (part := self._read(size))
+                head = self._read(4)
+                size = int.from_bytes(head, "little") & _LARGEST_PACKET
+                part = self._read(size)
+                packet += part
                 if len(head) < 4 or len(part) < size:
                     raise ConnectionError
         except OSError:
@@ -58,7 +69,9 @@ class MysqlListener(Listener):
         raise pymysql.OperationalError(code, "")
 
     def take(self) -> Chunk:
-        decoder, gathering, began = self._decoder, self._decoder.gathering, time.monotonic()
+        decoder = self._decoder
+        gathering = self._decoder.gathering
+        began = time.monotonic()
         with self._session.explaining(_DOING):
             while not decoder.is_done:
                 # Past the first limit it waits for a commit. Only a transaction that is itself large is cut.
@@ -67,14 +80,19 @@ class MysqlListener(Listener):
                 )
                 if fullness >= (2 if decoder.is_inside else 1):
                     break
-                if (event := self._event())[4] not in HEARTBEATS:
+                event = self._event()
+                if event[4] not in HEARTBEATS:
                     decoder.read(event)
                 elif gathering.count:
                     break
-        has_definitions, position, last = decoder.has_definitions, decoder.position, self._milestone
-        (self.last, cascades), decoder.has_definitions = gathering.hand_over(), False
+        has_definitions = decoder.has_definitions
+        position = decoder.position
+        last = self._milestone
+        self.last, cascades = gathering.hand_over()
+        decoder.has_definitions = False
         is_far = position.file != last.file or position.offset > last.offset + _MILESTONE_BYTES
-        if is_milestone := is_far and not decoder.is_inside:
+        is_milestone = is_far and not decoder.is_inside
+        if is_milestone:
             self._milestone = position
         spelt = None if decoder.is_inside else str(position)
         return Chunk(self.last, spelt, decoder.happened_at, has_definitions, is_milestone, cascades, self._references)

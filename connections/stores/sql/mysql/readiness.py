@@ -37,14 +37,14 @@ _VERSIONED = (
 
 
 def log_status(session: MysqlSession) -> Sequence[Any]:
-    """The file and offset of the log's end, and the databases that alone are logged, and that are not."""
+    """Return the file and offset of the log's end, and the settings binlog_do_db and binlog_ignore_db."""
     version = tuple(int(part) for part in session.version().split()[1].split(".")[:2])
     is_renamed = not session.is_mariadb and version >= (8, 2)
     return tuple(session.rows("SHOW BINARY LOG STATUS" if is_renamed else "SHOW MASTER STATUS")[0])
 
 
 def _decodings(session: MysqlSession, charsets: set[str]) -> dict[str, Decoding]:
-    """Of those that can be read. The server itself says what each byte of a narrow one stands for."""
+    """Return a decoding for each character set that can be read. The server says what a single byte stands for."""
     found: dict[str, Decoding] = dict.fromkeys(_UTF8)
     found |= {name: partial(bytes.decode, encoding=codec) for name, codec in _WIDE.items()}
     for name, *_, widest in session.rows("SHOW CHARACTER SET") if charsets - found.keys() else ():

@@ -29,24 +29,29 @@ def _exact_type(column: str, sql: str) -> str | None:
 
 
 def read_references(session: MysqlSession, tables: Iterable[str]) -> list[Reference]:
-    """Those that lead to these tables, by any path."""
+    """Return the foreign keys whose cascades can reach these tables, by any path."""
     known = {session.fold(name): name for name in session.table_names()}
 
     @cache
     def statement(name: str) -> str:
         return session.create_statement(name) if session.fold(name) in known else ""
 
-    references, waiting = [], list(tables)
+    references = []
+    waiting = list(tables)
     for child in waiting:
         for listed, first, second, parent_listed, rest in _KEY.findall(statement(child)):
-            if not any(actions := (_action(rest, "DELETE"), _action(rest, "UPDATE"))):
+            on_delete = _action(rest, "DELETE")
+            on_update = _action(rest, "UPDATE")
+            if not (on_delete or on_update):
                 continue
             parent = f"{unquoted(first)}.{unquoted(second)}" if second else unquoted(first)
             parent = known.get(session.fold(parent), parent)
-            ours, theirs = re.findall(NAME, listed), re.findall(NAME, parent_listed)
+            ours = re.findall(NAME, listed)
+            theirs = re.findall(NAME, parent_listed)
             types = [_exact_type(column, statement(child)) for column in ours]
             is_exact = all(types) and types == [_exact_type(column, statement(parent)) for column in theirs]
             columns, parent_columns = (tuple(map(unquoted, names)) for names in (ours, theirs))
-            references.append(Reference(child, columns, parent, parent_columns, actions[0], actions[1], is_exact))
-            waiting += [parent] if parent not in waiting else []
+            references.append(Reference(child, columns, parent, parent_columns, on_delete, on_update, is_exact))
+            if parent not in waiting:
+                waiting.append(parent)
     return references

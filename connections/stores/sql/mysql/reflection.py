@@ -48,7 +48,8 @@ class MysqlReflection(MysqlConnection, Reflection):
 
     def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
         """SQLAlchemy knows neither geometry nor MariaDB's own types."""
-        sql, declared = self.create_statement(name), []
+        sql = self.create_statement(name)
+        declared = []
         for column, spelling, nullable, default, extra, generation in self.rows(_COLUMNS, name=name):
             if spelling == "longtext" and f"CHECK (json_valid({self.quote(column)}))" in sql:
                 spelling = "json"

@@ -56,7 +56,8 @@ def mysql_replicates(replica: ServerSession, other: ServerSession) -> bool:
     [(own_server, applied, mode)] = replica.rows("SELECT @@server_id, @@global.gtid_executed, @@gtid_mode")
     if uuid in applied:
         return True
-    if (primaries := _primaries_of(replica)) is not None:
+    primaries = _primaries_of(replica)
+    if primaries is not None:
         return uuid in primaries
     if replica.value("SELECT @@server_uuid") in (row[-1] for row in _if_allowed(other, "SHOW REPLICAS") or ()):
         return True
@@ -83,9 +84,10 @@ def _if_allowed(session: ServerSession, query: str) -> Sequence[Any] | None:
 
 
 def _primaries_of(replica: ServerSession) -> set[str] | None:
-    """Return their UUIDs, or None if the user may not see them."""
+    """Return the UUIDs of the replica's primaries, or None if the user may not see them."""
     for query, column in (("SHOW REPLICA STATUS", "Source_UUID"), ("SHOW SLAVE STATUS", "Master_UUID")):
-        if (channels := _if_allowed(replica, query)) is not None:
+        channels = _if_allowed(replica, query)
+        if channels is not None:
             return {getattr(channel, column) for channel in channels}
     # With the Performance Schema off, no rows need not mean no primary.
     channels = _if_allowed(replica, "SELECT source_uuid FROM performance_schema.replication_connection_status")

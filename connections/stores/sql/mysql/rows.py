@@ -24,12 +24,12 @@ def is_binary(column: Column) -> bool:
 
 
 def is_large(column: Column) -> bool:
-    """Joined with others, it could exceed what the server computes."""
+    """Tell whether the column, joined with others, could exceed the longest text that the server computes."""
     return is_binary(column) or base_of(column.type) in ("mediumtext", "longtext", "json")
 
 
 def labels_of(column: Column) -> list[str]:
-    """Of an enum or a set."""
+    """Return the labels of an enum or a set."""
     quoted = re.findall(r"'((?:[^']|'')*)'", column.type)
     return [label.replace("''", "'").replace("\\\\", "\\") for label in quoted]
 
@@ -39,7 +39,7 @@ def _is_plain(column: Column) -> bool:
 
 
 def joined(selected: Sequence[str], columns: Sequence[Column]) -> str:
-    """One text for a row. QUOTE escapes the zero byte, so that can part the cells."""
+    """Return an expression that joins a row into one text. QUOTE escapes the zero byte, so that parts the cells."""
     cells = (
         f"IFNULL({text}, 'NULL')" if _is_plain(column) else f"QUOTE(CONVERT({text} USING utf8mb4))"
         for text, column in zip(selected, columns, strict=True)
@@ -68,7 +68,7 @@ def _unescape(cells: pl.Series) -> pl.Series:
 
 
 def _literals(cells: pl.Series, column: Column) -> pl.Series:
-    """Whatever a cell holds, it stays a value."""
+    """Return the cells as literals, which stay values whatever they hold."""
     if is_binary(column):
         is_hex = cells.str.contains(r"^\\x(?:[0-9a-fA-F]{2})*$")
         return "x'" + where(cells, is_hex, lambda some: some.str.slice(2), lambda text: text.str.encode("hex")) + "'"
@@ -84,7 +84,7 @@ def _quoted(cells: pl.Series) -> pl.Series:
 
 
 def values_of(batch: pl.DataFrame, columns: Sequence[Column]) -> Iterator[bytes]:
-    """What follows VALUES, in pieces that any server takes."""
+    """Yield the text that follows VALUES, in pieces that are small enough for any server."""
     literals = positional(map(_literals, batch.iter_columns(), columns), batch.height)
     rows = literals.select(pl.concat_str(pl.all().fill_null("NULL"), separator=",")).to_series()
     pieces = np.cumsum(rows.str.len_bytes().to_numpy().astype(np.int64) + 3) // _STATEMENT_BYTES

@@ -20,7 +20,7 @@ UNION SELECT routine_name FROM information_schema.routines WHERE routine_schema 
 
 
 def _at_home(one: Definition, database: str, own: Collection[str], foreign: Collection[tuple[str, str]]) -> Definition:
-    """On the source's server, a name with a database in it would lead the copy back to production."""
+    """Remove the source database's name from a definition, where it would lead the copy back to production."""
     is_tied = False
 
     def shorten(found: re.Match[str]) -> str:
@@ -34,7 +34,8 @@ def _at_home(one: Definition, database: str, own: Collection[str], foreign: Coll
 
 
 def read_schema(session: MysqlReflection, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
-    schema, definitions = Schema(), session.definitions()
+    schema = Schema()
+    definitions = session.definitions()
     statements = {table.name: session.create_statement(table.name) for table in tables}
     for name, sql in statements.items():
         head, bracket, options = sql.rpartition("\n) ENGINE=")

@@ -31,7 +31,7 @@ from masking.columns import ColumnKind
 
 _KEY_DEMANDS = "SHOW VARIABLES WHERE variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key')"
 ROW_KEY = "maskgov_row bigint unsigned AUTO_INCREMENT PRIMARY KEY"
-"""For maskgov's own temporary tables: a server may take no table without a primary key."""
+"""maskgov's own temporary tables get this column, since a server may take no table without a primary key."""
 _TO_WRITE = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP"]
 _TO_CREATE = {
     "table": ["ALTER"],
@@ -76,7 +76,7 @@ class MysqlSession(MysqlFetching, ServerSession):
         return f"mysql:{hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:32]}/"
 
     def is_replica_of(self, other: ServerSession) -> bool:
-        """By the transactions that it has applied, which any user may ask for, and through any chain of replicas."""
+        """The transactions that this server has applied tell, through any chain of replicas. Any user may ask."""
         if not isinstance(other, MysqlSession) or self.is_mariadb != other.is_mariadb:
             return False
         if self.fold(self.value("SELECT DATABASE()")) != self.fold(other.value("SELECT DATABASE()")):
@@ -134,13 +134,15 @@ class MysqlSession(MysqlFetching, ServerSession):
             )
 
     def fit(self, values: pl.Series, column: Column) -> pl.Series:
-        if column.kind == ColumnKind.FLOAT and len(sizes := sizes_of(column.type)) == 2:
+        sizes = sizes_of(column.type)
+        if column.kind == ColumnKind.FLOAT and len(sizes) == 2:
             return Portable(Family.DECIMAL, scale=sizes[1]).fit(values)
         return values
 
     def encode(self, values: pl.Series, column: Column, originals: pl.Series | None = None) -> pl.Series:
         """The server would take a number for a label's position, or for a short year."""
-        base, filled = base_of(column.type), values.drop_nulls()
+        base = base_of(column.type)
+        filled = values.drop_nulls()
         if base in ("enum", "set"):
             labels = filled.filter(filled != "").str.split(",").explode() if base == "set" else filled
             if not labels.is_in(rows.labels_of(column)).all():
@@ -150,7 +152,7 @@ class MysqlSession(MysqlFetching, ServerSession):
         return super().encode(values, column)
 
     def insert(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:
-        """Not by LOAD DATA LOCAL, which lets a server ask for any file, and turns errors into warnings."""
+        """LOAD DATA LOCAL is not used: it lets a server ask for any file, and turns errors into warnings."""
         head = f"INSERT INTO {self.table(name)} ({', '.join(self.quote(c.name) for c in columns)}) VALUES ".encode()
         with self.transaction():
             for values in rows.values_of(batch, columns):

@@ -61,7 +61,7 @@ class MysqlSink(StagingSink):
         keys.put_back()
 
     def _alter_table(self, change: Alteration, reader: Reader) -> None:
-        """In one statement. The old rows stay, unless they do not fit what the table becomes."""
+        """Alter the table in one statement. Its old rows stay, unless they do not fit what it becomes."""
         session = self._dialect
         table = session.table(change.one.name)
         statement = f"ALTER TABLE {table} {', '.join(self._clauses(change, reader))}"

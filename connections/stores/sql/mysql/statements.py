@@ -22,18 +22,19 @@ _KINDS = {"TABLE", "TABLES", "DATABASE", "SCHEMA", "SEQUENCE", "TABLESPACE", *_W
 @dataclass(frozen=True)
 class Effect:
     tables: frozenset[str] | None = frozenset()
-    """None if it could be any."""
+    """The tables that may have changed, or None if it could be any."""
     empties: bool = False
 
 
 def effect_of(sql: bytes, default: str, database: str, fold: Callable[[str], str]) -> Effect:
-    """On the tables of `database`. That name and `default`, the session's own, are folded, as are those returned."""
+    """Return the effect on the tables of `database`. `default` is the session's database. All names are folded."""
     text = sql.decode(errors="replace")
     tokens = list(islice(filter(None, (found[1] for found in _TOKENS.finditer(text))), _MOST_TOKENS))
     words = [*(token.upper() for token in tokens), "", ""]
     if words[:2] == ["SET", "STATEMENT"] and "FOR" in words:  # settings for the statement that follows
         start = words.index("FOR") + 1
-        tokens, words = tokens[start:], words[start:]
+        tokens = tokens[start:]
+        words = words[start:]
 
     def place(at: int) -> tuple[str, str]:
         while words[at] in ("IF", "NOT", "EXISTS"):
@@ -45,7 +46,8 @@ def effect_of(sql: bytes, default: str, database: str, fold: Callable[[str], str
         names = frozenset(name for home, name in map(place, starts) if home == database)
         return None if any("\ufffd" in "".join(place(at)) for at in starts) else names
 
-    verb, kind = words[0], next((word for word in words if word in _KINDS), "")
+    verb = words[0]
+    kind = next((word for word in words if word in _KINDS), "")
     if not verb or verb in _HARMLESS or f"{verb} {words[1]}" in _HARMLESS_PAIRS:
         return Effect()
     if verb not in _DEFINING:  # a write, which views, triggers and functions may take anywhere

@@ -24,7 +24,7 @@ Cells = list[bytes | None]
 """Rows are kept end to end: a list for each would keep the garbage collector busy."""
 Matrix = NDArray[np.uint8]
 Decoding = Callable[[bytes], str] | None
-"""None for UTF-8."""
+"""A decoding of None stands for UTF-8."""
 TYPES = re.compile(
     r"(tiny|small|medium|big)?int|decimal|float|double|bit|year|date|time|datetime|timestamp|enum|set|json|uuid"
     r"|inet[46]|(var)?(char|binary)|(tiny|medium|long)?(text|blob)|(multi)?(point|linestring|polygon)|geom\w+|vector"
@@ -39,7 +39,7 @@ class Field:
 
     code: int
     size: int
-    """If negative, a cell starts with so many bytes of its length."""
+    """The bytes of a cell. A negative size means that a cell starts with its length, in that many bytes."""
     digits: int = 0
     scale: int = 0
     labels: tuple[bytes, ...] = ()
@@ -50,14 +50,14 @@ def by_table(characters: str) -> Decoding:
 
 
 def decimal_groups(digits: int, scale: int) -> list[tuple[int, int]]:
-    """How many digits and bytes each has."""
+    """Return how many digits and how many bytes each group of a decimal number has."""
     whole = digits - scale
     counts = [whole % 9, *[9] * (whole // 9 + scale // 9), scale % 9]
     return [(count, _DIGIT_BYTES[count]) for count in counts if count]
 
 
 def texts(cells: Cells, field: Field, column: Column, decoding: Decoding) -> pl.Series:
-    """Raises ValueError for a cell that has no such text."""
+    """Return the cells as a query would give them. Raise ValueError for a cell that has no such text."""
     base = base_of(column.type)
     if one := _one_by_one(base, field, column, decoding):
         known = {cell: one(cell) for cell in set(cells) if cell is not None}
@@ -72,7 +72,8 @@ def texts(cells: Cells, field: Field, column: Column, decoding: Decoding) -> pl.
         return "\\x" + series.bin.encode("hex").str.pad_end(
             2 * sizes_of(column.type)[0] if base == "binary" else 0, "0"
         )
-    if (made := series.cast(pl.String, strict=False)).null_count() != series.null_count():
+    made = series.cast(pl.String, strict=False)
+    if made.null_count() != series.null_count():
         raise ValueError
     return made
 
@@ -80,7 +81,8 @@ def texts(cells: Cells, field: Field, column: Column, decoding: Decoding) -> pl.
 def _one_by_one(base: str, field: Field, column: Column, decoding: Decoding) -> Callable[[bytes], str] | None:
     if base in ("enum", "set"):
         return partial(_enum if base == "enum" else _set, [*map(decoding or bytes.decode, field.labels)])
-    if base == "double" and len(sizes := sizes_of(column.type)) == 2:
+    sizes = sizes_of(column.type)
+    if base == "double" and len(sizes) == 2:
         return lambda cell: f"{Decimal(repr(struct.unpack('<d', cell)[0])):.{sizes[1]}f}"
     if base == "double" and "zerofill" not in column.type:
         return lambda cell: _float(struct.unpack("<d", cell)[0])
@@ -99,7 +101,8 @@ def _set(labels: list[str], cell: bytes) -> str:
 
 
 def _float(number: float) -> str:
-    if "e" not in (short := repr(number)) and abs(number) < 1e15:
+    short = repr(number)
+    if "e" not in short and abs(number) < 1e15:
         return short.removesuffix(".0")
     exact = Decimal(short).normalize()
     point = exact.adjusted() + 1
@@ -115,7 +118,7 @@ def _inet6(cell: bytes) -> str:
     if mapped := re.match(":(?:0:){5}(?:(ffff:)|0:(?!0:))", text):
         return f"::{mapped[1] or ''}{IPv4Address(cell[12:])}"
     before, found, after = text.partition(f":{gap}") if gap else (text[:-1], "", "")
-    return before[1:] + "::" * bool(found) + after[:-1]
+    return before[1:] + ("::" if found else "") + after[:-1]
 
 
 _ADDRESSES: dict[str, Callable[[bytes], str]] = {
@@ -126,7 +129,7 @@ _ADDRESSES: dict[str, Callable[[bytes], str]] = {
 
 
 def _binary_json(cell: bytes) -> str:
-    """MySQL's. MariaDB keeps JSON as text."""
+    """Read MySQL's binary JSON. MariaDB keeps JSON as text."""
     from pymysqlreplication.json_binary import parse_json
 
     def spelt(value: Any) -> str:
@@ -135,7 +138,8 @@ def _binary_json(cell: bytes) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(spelt, value))}]"
         if isinstance(value, float):
-            return (text := _float(value)) + ".0" * text.lstrip("-").isdigit()
+            text = _float(value)
+            return f"{text}.0" if text.lstrip("-").isdigit() else text
         if not isinstance(value, bytes | int | None):  # one of SQL's types, which the library reads inexactly
             raise ValueError
         return json.dumps(value.decode() if isinstance(value, bytes) else value, ensure_ascii=False)
@@ -154,16 +158,20 @@ def _padded(numbers: NDArray[Any], digits: int = 2) -> pl.Expr:
 
 
 def _integer(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
-    numbers, spare = _big_endian(matrix[:, ::-1]), 64 - 8 * field.size
+    numbers = _big_endian(matrix[:, ::-1])
+    spare = 64 - 8 * field.size
     return _padded(numbers.view(np.uint64) if "unsigned" in column.type else numbers << spare >> spare, 0)
 
 
 def _decimal(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
     is_negative = matrix[:, 0] < 0x80
-    matrix, at, groups = np.where(is_negative[:, None], ~matrix, matrix), 0, []
+    matrix = np.where(is_negative[:, None], ~matrix, matrix)
+    at = 0
+    groups = []
     matrix[:, 0] &= 0x7F
     for digits, size in decimal_groups(field.digits, field.scale):
-        groups.append(_padded(_big_endian(matrix[:, at : (at := at + size)]), digits))
+        groups.append(_padded(_big_endian(matrix[:, at : at + size]), digits))
+        at += size
     text = pl.concat_str(groups)
     whole = text.str.head(field.digits - field.scale).str.strip_chars_start("0").str.zfill(1)
     return _sign(is_negative) + (whole + "." + text.str.tail(field.scale) if field.scale else whole)
@@ -203,7 +211,8 @@ def _timestamp(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
 
 
 def _time(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
-    signed, bits = _big_endian(matrix) - 2 ** (8 * field.size - 1), 8 * (field.size - 3)
+    signed = _big_endian(matrix) - 2 ** (8 * field.size - 1)
+    bits = 8 * (field.size - 3)
     return _sign(signed < 0) + _clock(abs(signed) >> bits) + _fraction(abs(signed) & (2**bits - 1), field.scale)
 
 

@@ -16,14 +16,17 @@ class MysqlWriter(JournalWriter):
     _session: MysqlSession
 
     def _create(self, one: Mapped) -> None:
-        """Plain indexes are built after the rows. A constraint's name is the database's, so it is taken last."""
+        """Plain indexes are built after the rows. Constraints get their names last, as the old table has them."""
         if not self._plan.is_whole:
             return super()._create(one)
         head, bracket, options = self._schema.tables[one.name].rpartition("\n) ENGINE=")
         lines = [line.strip() for line in head.partition(" (\n")[2].split(",\n")]
-        shadow, final = self._table(one.name), self._session.table(one.name)
+        shadow = self._table(one.name)
+        final = self._session.table(one.name)
         counted = [line for line in lines if " AUTO_INCREMENT" in line]
-        kept, indexes, references = [], [], []
+        kept = []
+        indexes = []
+        references = []
         for number, line in enumerate(lines):
             passing = f"{self._into[one.name]}_{self._token[:8]}_{number}"
             if key := _FOREIGN_KEY.fullmatch(line):

@@ -51,7 +51,7 @@ def decode(cells: pl.Series, column: Column, *, is_padded: bool) -> pl.Series:
 
 
 def _holds_any(values: pl.Series, characters: Iterable[str]) -> bool:
-    """One search of them all costs a third of one for each."""
+    """One search of the joined values takes a third of the time that a search of each takes."""
     joined = utf8_bytes(values).tobytes()
     return any(character.encode() in joined for character in characters)
 
@@ -64,7 +64,7 @@ def unescape(cells: pl.Series) -> pl.Series:
 
 
 def encode(values: pl.Series, column: Column) -> pl.Series:
-    """For a column of the source's own type. What is no number or date fails the run, with or without escapes."""
+    """Encode for a column of the source's own type. Numbers and dates need no escapes: other texts fail anyway."""
     return values if column.kind in _PLAIN and not column.is_array else escape(values)
 
 

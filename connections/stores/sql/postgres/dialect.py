@@ -131,7 +131,7 @@ class PostgresDialect(Dialect):
         return {table.name: Present(table, frozenset(filled[table.name])) for table in tables}
 
     def definitions(self) -> list[Definition]:
-        """None need be looked at, since the server itself knows what depends on what."""
+        """No definition needs to be read, since the server itself knows what depends on what."""
         return []
 
     def new_column(self, like: Column, *, is_native: bool, is_keyed: bool) -> Column:

@@ -92,7 +92,7 @@ def explaining(doing: str, columns: Sequence[str] = ()) -> Iterator[None]:
 
 
 def is_failed_log_in(said: bytes) -> bool:
-    """Tell from what psql or pg_dump printed."""
+    """Tell from what psql or pg_dump printed whether it could not log in."""
     return bool(re.match(rb"\w+: error: (connection to (server at|database)|could not (connect|translate))", said))
 
 

@@ -38,10 +38,11 @@ class Grants:
         return self._session.execute(_GRANTS).fetchall() if is_wanted else []
 
     def restore(self) -> None:
-        """Exactly: what default privileges gave a new object, and its predecessor lacked, is taken away."""
+        """Give each new object exactly its predecessor's grants, revoking what default privileges have added."""
         # Revoking on a table also revokes on its columns, so those come second.
         for row in sorted(self._read(bool(self._before)), key=lambda row: bool(row.part)):
-            if (before := self._before.get((row.object, row.part))) is None:
+            before = self._before.get((row.object, row.part))
+            if before is None:
                 continue
             for privilege, grantee, _ in sorted(_given(row) - before):
                 self._session.execute(f"REVOKE {privilege} {row.part} ON {row.object} FROM {grantee}".encode())

@@ -22,7 +22,7 @@ _PRIVILEGES = {
 
 
 def large_object_problems(mapped: Sequence[Mapped]) -> Iterator[str]:
-    """Only for a source in PostgreSQL, where a column of the type oid refers to large objects."""
+    """In a PostgreSQL source, a column of the type oid refers to large objects."""
     if large := [one.source.name for one in mapped if any(column.type == "oid" for column in one.source.columns)]:
         yield f"The large objects of {listing(large)} travel only with create or replace, under the source's names."
 

@@ -3,7 +3,7 @@
 from psycopg import sql
 
 LONGEST_NAME = 63
-"""In bytes. The server cuts a longer name without an error."""
+"""The server cuts a name of more bytes than this, without an error."""
 
 
 def identifier_of(name: str) -> sql.Identifier:

@@ -1,4 +1,4 @@
-"""Gives a table that was built under a passing name the names that it would have been given."""
+"""Gives a table that was built under a temporary name, and its constraints, their final names."""
 
 from itertools import count
 

@@ -66,7 +66,8 @@ def _furthest(session: Session, column: Any, sequence: Any) -> int | None:
         sequence.lowest,
         sequence.highest,
     )
-    return None if (value := value_of(session, query)) is None else int(value)
+    value = value_of(session, query)
+    return None if value is None else int(value)
 
 
 def _keys_behind(sequence: Any, position: int, keys: Iterable[tuple[int, int]]) -> list[int]:
@@ -79,14 +80,15 @@ def _keys_behind(sequence: Any, position: int, keys: Iterable[tuple[int, int]]) 
 
 
 def position_sequences(source: Session, target: Session, sequences: list[Any], tables: list[str]) -> list[str]:
-    """Return the names of those that have no number left. All are new, so a rollback undoes `setval`."""
-    columns, exhausted = defaultdict(list), []
+    """Set the sequences, and name those that have no number left. All are new, so a rollback undoes `setval`."""
+    columns = defaultdict(list)
+    exhausted = []
     for row in target.execute(_COLUMNS):
         columns[row.sequence_schema, row.sequence].append(row)
 
     @cache
     def plain_keys() -> list[tuple[int, int]]:
-        """The highest of each, in the source and in the copy."""
+        """Return the highest value of each key, in the source and in the copy."""
         keys = target.execute(_PLAIN_KEYS, [tables]).fetchall()
         masked = [(key, _furthest(target, key, _WHOLE)) for key in keys]
         return [(_furthest(source, key, _WHOLE) or 0, highest) for key, highest in masked if highest is not None]
@@ -102,7 +104,8 @@ def position_sequences(source: Session, target: Session, sequences: list[Any], t
             taken += _keys_behind(sequence, position, plain_keys())
         for number in taken:
             if number is not None and furthest(number, position) == number:
-                position, is_used = number, True
+                position = number
+                is_used = True
         target.execute("SELECT setval(%s::regclass, %s, %s)", [identifier.as_string(), position, is_used])
         if is_used and abs(limit - position) < abs(sequence.step):
             exhausted.append(f"{sequence.schema}.{sequence.name}")
@@ -117,7 +120,7 @@ FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid WHERE c.oid = %s::regclass
 
 
 def advance_sequences(target: Session, tables: set[str]) -> list[str]:
-    """Moves the sequences of tables that were there before past their loaded values. Return those that it may not."""
+    """Move the sequences of existing tables past their loaded values. Return those that the user may not move."""
     behind = []
     for column in target.execute(_COLUMNS).fetchall():
         if f"{column.schema}.{column.relation}" not in tables:
@@ -159,7 +162,8 @@ class FollowedSequences:
         self._counted: dict[str, list[tuple[str, str, Any]]] = defaultdict(list)
         self._reached: dict[str, int] = {}
         for column in target.execute(_COLUMNS).fetchall():
-            if (table := f"{column.schema}.{column.relation}") not in tables:
+            table = f"{column.schema}.{column.relation}"
+            if table not in tables:
                 continue
             name = sql.Identifier(column.sequence_schema, column.sequence).as_string()
             [sequence] = target.execute(_OF_THE_TARGET, [name])
@@ -193,7 +197,7 @@ class FollowedSequences:
                 self._move_past(name, sequence, max([position, *behind]))
 
     def pass_rows(self, table: str, columns: list[str], rows: pl.DataFrame) -> None:
-        """A rollback does not undo this, which only leaves a gap."""
+        """Move the table's sequences past these rows. A rollback does not undo this, which only leaves a gap."""
         self._written.add(table)
         for column, name, sequence in self._counted[table]:
             if column in columns:

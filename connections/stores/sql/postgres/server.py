@@ -73,7 +73,7 @@ class Server(ServerAddress):
 
     @property
     def conninfo(self) -> str:
-        """Without the password. The operator's own password file and certificate are never lent out."""
+        """The connection string has no password, and never lends out the operator's password file or certificate."""
         fixed = {"passfile": _NO_FILE, "sslcert": _NO_FILE, "gssencmode": "disable", "keepalives_idle": "30"}
         fixed |= {"client_encoding": "UTF8", "application_name": "maskgov", "connect_timeout": "10"}
         options = fixed | self.options | self._tls()
@@ -163,7 +163,7 @@ def value_of(session: Session, query: Any, parameters: Any = None) -> Any:
 
 
 def is_allowed(session: Session, statement: str) -> bool:
-    """Try it, and roll it back. A managed server lets its administrator do more than the catalogue admits."""
+    """Try a statement and roll it back, since a managed server allows more than its catalogue admits."""
     try:
         with session.transaction(force_rollback=True):
             session.execute(statement.encode())
@@ -175,7 +175,7 @@ def is_allowed(session: Session, statement: str) -> bool:
 
 
 def programs_for(server_version: int) -> Path:
-    """The folder of the oldest pg_dump that can read the server: its output suits the most targets."""
+    """Return the folder of the oldest pg_dump that can read the server, since its output suits the most targets."""
     on_path = shutil.which("pg_dump")
     if chosen := os.environ.get("MASKGOV_PG_BIN"):
         folders = [Path(chosen)]

@@ -176,7 +176,7 @@ class PostgresSink(SqlSink):
         self._dialect.run(f"UPDATE {table} t SET {assignments} WHERE {_is_matched(match)}", values)
 
     def _commit_with(self, bookmark: str) -> None:
-        """Both go in one round trip. If the first fails, the server skips the second."""
+        """Both statements go in one round trip. If the first fails, the server skips the second."""
         self._dialect.run(
             f"INSERT INTO {quoted_table(self._bookmarks)} VALUES ({sql.quote(self._name)}, {sql.quote(bookmark)}) "
             "ON CONFLICT (stream) DO UPDATE SET bookmark = excluded.bookmark; COMMIT"

@@ -19,8 +19,10 @@ from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal
 
 _WRITER_LOCK = int.from_bytes(b"maskgov")
-SWAP_WAIT, SWAP_PATIENCE = 1, 900
-"""Seconds for which readers may queue behind one try at the swap, and for which it is tried."""
+SWAP_WAIT = 1
+"""The seconds for which readers may queue behind one try at the swap."""
+SWAP_PATIENCE = 900
+"""The seconds for which the swap is tried."""
 
 _COUNTING = """
 SELECT format('SELECT count(*) FROM %%s %%I.%%I', CASE relkind WHEN 'r' THEN 'ONLY' END, nspname, relname)
@@ -88,12 +90,14 @@ class TransactionWriter(Writer):
     """Its session is in the transaction of `begin_writing`."""
 
     def __init__(self, session: Session, loading: Loading) -> None:
-        self._session, self._loading = session, loading
+        self._session = session
+        self._loading = loading
         self._is_interrupted = threading.Event()
 
     def _lock_readers_out(self, tables: Sequence[str]) -> None:
-        """A waiting lock makes new readers wait too, so it gives way to a long one and comes back."""
-        deadline, session = time.monotonic() + SWAP_PATIENCE, self._session
+        """New readers queue behind a waiting lock, so this waits briefly, gives way, and tries again."""
+        deadline = time.monotonic() + SWAP_PATIENCE
+        session = self._session
         while tables:
             try:
                 with session.transaction():
@@ -106,7 +110,8 @@ class TransactionWriter(Writer):
                     raise describe("55P03", "Swapping the new tables in") from None
 
     def after_load(self) -> int:
-        statements, schema = list(statements_of(self._loading.after_load, "postgres")), self._loading.target_schema
+        statements = list(statements_of(self._loading.after_load, "postgres"))
+        schema = self._loading.target_schema
         with explaining("Preparing after_load"):
             use_search_path(self._session, self._session, sql.Identifier(schema).as_string() if schema else "")
             self._session.execute("SET LOCAL row_security = on")

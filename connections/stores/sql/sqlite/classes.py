@@ -20,7 +20,7 @@ def decode(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def encode(values: pl.Series, column: Column, originals: pl.Series | None) -> pl.Series:
-    """Of the class of the cell that each replaces, or else of the column's, if the value can be."""
+    """Give each value the storage class of the cell that it replaces, or else its column's, if it can have that."""
     is_number = column.kind in NUMBERS or column.kind == ColumnKind.BOOLEAN
     usual = pl.lit(BLOB if Portable.of(column).family == Family.BINARY else INTEGER if is_number else TEXT)
     wanted = usual if originals is None else pl.lit(originals.str.head(1)).fill_null(usual)
@@ -39,7 +39,8 @@ def encode(values: pl.Series, column: Column, originals: pl.Series | None) -> pl
 
 
 def parameters(cells: pl.Series) -> list[Any]:
-    marks, texts = cells.str.head(1), cells.str.slice(1)
+    marks = cells.str.head(1)
+    texts = cells.str.slice(1)
     found = marks.drop_nulls().unique()
     if len(found) <= 1:
         return _values(texts, found[0] if len(found) else TEXT)

@@ -59,13 +59,14 @@ def without_references(sql: str, parents: Iterable[str]) -> str:
 
 
 def is_shadow(name: str, virtual: Collection[Virtual]) -> bool:
-    """For modules that are not installed here, and so cannot say which tables are theirs."""
+    """Guess from its name whether a table belongs to a module that is not installed here, and so cannot say."""
     return any(not one.is_known and name.lower().startswith(f"{one.name.lower()}_") for one in virtual)
 
 
 def clause_of(column: str, sql: str) -> str:
-    """The part of a CREATE TABLE that defines a column."""
-    depth, clauses = 0, [""]
+    """Return the part of a CREATE TABLE statement that defines a column."""
+    depth = 0
+    clauses = [""]
     for token in re.findall(rf"(?s)--[^\n]*|/\*.*?\*/|{_NAME}|.", sql):
         depth += {"(": 1, ")": -1}.get(token, 0)
         if depth == 1 and token in ("(", ","):

@@ -27,14 +27,20 @@ from governance.errors import Refusal, listing
 from masking.columns import ColumnKind, ColumnType
 
 _OLDEST = (3, 37)
-_HIDDEN, _GENERATED = 1, (2, 3)
+_HIDDEN = 1
+_GENERATED = (2, 3)
 _ERRORS_BY_TEXT = {"no such": "MISSING", "already exists": "EXISTS", "syntax error": "SYNTAX", "decode": "UTF-8"}
 
 
 class SqliteSession(Session):
-    label, grammar, longest_name = "SQLite", "sqlite", 1000
-    begin, insert_into = "BEGIN IMMEDIATE", "INSERT OR ABORT INTO"  # whatever ON CONFLICT the table has
-    copies_schema, checks_references, ignores_case = True, False, True
+    label = "SQLite"
+    grammar = "sqlite"
+    longest_name = 1000
+    begin = "BEGIN IMMEDIATE"
+    insert_into = "INSERT OR ABORT INTO"  # whatever ON CONFLICT the table has
+    copies_schema = True
+    checks_references = False
+    ignores_case = True
     filter_sql = SqliteFilterSql()
     types = TypeMap(
         integers={2**63: "INTEGER"},
@@ -75,7 +81,7 @@ class SqliteSession(Session):
     )
 
     def __init__(self, path: Path | None, mode: str) -> None:
-        """Without a path, an empty database."""
+        """Without a path, the session opens an empty database in memory."""
         if sqlite3.sqlite_version_info < _OLDEST:
             raise Refusal("This Python has an SQLite older than 3.37, the oldest that maskgov can use.")
         self.path = path
@@ -128,12 +134,14 @@ class SqliteSession(Session):
         return sorted(names + [one.name for one in virtual if one.has_rows])
 
     def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
-        rows, sql = self.rows("SELECT * FROM pragma_table_xinfo(:name)", name=name), self._statement(name)
+        rows = self.rows("SELECT * FROM pragma_table_xinfo(:name)", name=name)
+        sql = self._statement(name)
         keyed = [row for row in rows if row.pk]
         is_rowid = len(keyed) == 1 and keyed[0].type.upper() == "INTEGER"
         # Applications join a search table to others by its rowid.
         is_search = sql.upper().startswith("CREATE VIRTUAL") and Virtual(name, sql).is_search
-        return [Declared("rowid", "INTEGER", False, True)] * is_search + [
+        rowid = [Declared("rowid", "INTEGER", nullable=False, has_default=True)] if is_search else []
+        return rowid + [
             Declared(
                 row.name,
                 re.sub(r"\s*GENERATED ALWAYS$", "", row.type.upper()),
@@ -146,7 +154,7 @@ class SqliteSession(Session):
         ]
 
     def unique_keys(self, inspector: sa.Inspector, name: str) -> list[UniqueKey]:
-        """SQLAlchemy leaves out those on expressions."""
+        """SQLAlchemy leaves out unique indexes on expressions."""
         rows = self.rows("SELECT name, pk FROM pragma_table_xinfo(:name) ORDER BY pk, cid", name=name)
         primary = tuple(row.name for row in rows if row.pk)
         keys = [UniqueKey(columns=primary, primary=True)] if primary else []
@@ -155,12 +163,13 @@ class SqliteSession(Session):
             names = [row[0] for row in self.rows("SELECT name FROM pragma_index_info(:name)", name=index)]
             if None in names:
                 read = words_of(self._statement(index).partition("(")[2])
-                names, is_partial = [row.name for row in rows if row.name.lower() in read], True
+                names = [row.name for row in rows if row.name.lower() in read]
+                is_partial = True
             keys.append(UniqueKey(columns=tuple(names), partial=bool(is_partial)))
         return keys
 
     def column_type(self, spelling: str) -> ColumnType:
-        """By SQLite's own rules of affinity, and then by what people mean."""
+        """Read a type by SQLite's own rules of affinity, and then by what people usually mean by it."""
         if "INT" in spelling:
             return whole_numbers(2.0**63)
         if re.search("CHAR|CLOB|TEXT", spelling):
@@ -245,7 +254,8 @@ class SqliteSession(Session):
         return classes.encode(values, column, originals)
 
     def insert(self, name: str, columns: Sequence[Column], batch: pl.DataFrame) -> None:
-        names, marks = ", ".join(self.quote(column.name) for column in columns), ", ".join("?" * len(columns))
+        names = ", ".join(self.quote(column.name) for column in columns)
+        marks = ", ".join("?" * len(columns))
         rows = zip(*map(classes.parameters, batch.iter_columns()), strict=True)
         self.driver.executemany(f"{self.insert_into} {self.table(name)} ({names}) VALUES ({marks})", rows)
 

@@ -63,7 +63,8 @@ class SqliteWriter(TableWriter):
                 self._session.create(definition)
 
     def after_load(self) -> int:
-        session, statements = self._session, list(statements_of(self._loading.after_load, "sqlite"))
+        session = self._session
+        statements = list(statements_of(self._loading.after_load, "sqlite"))
         session.driver.set_authorizer(_authorize)
         for number, (_, statement) in enumerate(statements, 1):
             with session.explaining(f"Statement {number} of after_load"):

@@ -52,7 +52,7 @@ _RAISED_BY_A_VALUE = re.compile(r"22(?!021|P05)|P0")
 class Condition:
     check: TableCheck
     expression: str | None
-    """None for a domain's, which the cast to the column's type tests."""
+    """A domain's check has no expression, since the cast to the column's type tests it."""
 
 
 def read_conditions(session: Session, relations: Sequence[Relation]) -> dict[str, list[Condition]]:

@@ -39,7 +39,7 @@ class Named:
     node: Node
     kind: str
     name: str
-    """Quoted and qualified by the server, so it is safe in a statement."""
+    """The server has quoted and qualified this name, so it is safe in a statement."""
     namespace: str
 
 
@@ -62,7 +62,8 @@ class Dependencies:
         self._whole: dict[Node, Node] = {}
         query = "SELECT classid, objid, refclassid, refobjid, deptype::text FROM pg_depend WHERE objid >= %s"
         for catalogue, oid, needed_catalogue, needed_oid, how in session.execute(query, [_FIRST_USER_OID]):
-            node, needed = (catalogue, oid), (needed_catalogue, needed_oid)
+            node = (catalogue, oid)
+            needed = (needed_catalogue, needed_oid)
             if node != needed:
                 (self._users if how == "n" else self._parts)[needed].add(node)
                 self._needs[node].add(needed)
@@ -70,30 +71,34 @@ class Dependencies:
                     self._whole[node] = needed
 
     def with_parts(self, nodes: Iterable[Node]) -> set[Node]:
-        """What a plain DROP of these would remove."""
-        found, waiting = set(), list(nodes)
+        """Return what a plain DROP of these objects would remove."""
+        found = set()
+        waiting = list(nodes)
         while waiting:
-            if (node := waiting.pop()) not in found:
+            node = waiting.pop()
+            if node not in found:
                 found.add(node)
                 waiting += self._parts[node]
         return found
 
     def with_needs(self, nodes: Iterable[Node], but_not: set[Node]) -> set[Node]:
-        """These with their parts, and all that they cannot exist without."""
-        found, waiting = set(), list(nodes)
+        """Return these objects with their parts, and all that they cannot exist without."""
+        found = set()
+        waiting = list(nodes)
         while waiting:
-            if (node := waiting.pop()) not in found and node not in but_not:
+            node = waiting.pop()
+            if node not in found and node not in but_not:
                 found.add(node)
                 waiting += self._parts[node] | self._needs[node]
         return found
 
     def outside_users(self, nodes: Iterable[Node]) -> set[Node]:
-        """What would stop a plain DROP of these."""
+        """Return what would stop a plain DROP of these objects."""
         inside = self.with_parts(nodes)
         return {self._whole.get(user, user) for node in inside for user in self._users[node]} - inside
 
     def with_users(self, nodes: Iterable[Node]) -> set[Node]:
-        """These, and everything that cannot exist without them."""
+        """Return these objects, and everything that cannot exist without them."""
         found = self.with_parts(nodes)
         while users := self.outside_users(found):
             found = self.with_parts(found | users)

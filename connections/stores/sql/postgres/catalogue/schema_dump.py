@@ -76,7 +76,7 @@ def dump_schema(server: Server, programs: Path, snapshot: str, survey: Survey) -
 
 
 def without(entries: list[Entry], ids: set[int]) -> list[Entry]:
-    """Also leaves out their comments and settings, which are not objects and so have no OID."""
+    """Leave out these entries, and also their comments and settings, which have no OID of their own."""
     return [entry for entry in entries if entry.id not in ids and (entry.node[1] or not entry.needs & ids)]
 
 

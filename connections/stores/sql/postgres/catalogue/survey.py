@@ -63,10 +63,12 @@ def survey(session: Session, selected: Selection) -> Survey:
     excluded = dependencies.with_users([*foreign, *((PG_CLASS, relation.members[0].oid) for relation in left_out)])
     named = named_objects(session)
     unneeded = _unneeded(session, dependencies, named, chosen, excluded) if left_out else set()
-    lost, excluded = excluded, excluded | unneeded
+    lost = excluded
+    excluded = excluded | unneeded
     sequences = [row for row in session.execute(_SEQUENCES) if (PG_CLASS, row.oid) not in excluded]
 
-    objects, dropped = [], []
+    objects = []
+    dropped = []
     for found in named:
         if found.node not in excluded:
             optional = found.kind == "extension" and dependencies.outside_users([found.node]) <= excluded
@@ -119,7 +121,7 @@ def _why_unreadable(user: str, relation: Relation) -> str:
 def _unneeded(
     session: Session, dependencies: Dependencies, named: list[Named], chosen: list[Relation], excluded: set[Node]
 ) -> set[Node]:
-    """When tables are left out, so is whatever the others do not use and are not used by."""
+    """Return the objects that neither use the chosen tables nor are used by them."""
     tables = {(PG_CLASS, relation.members[0].oid) for relation in chosen}
     schemas = {found.namespace for found in named if found.node in tables}
     bodies = {(row.tableoid, row.oid): row.prosrc.lower() for row in session.execute(_BODIES)}

@@ -90,7 +90,7 @@ class Relation:
 
     @property
     def own_rows(self) -> sql.Composable:
-        """For a FROM clause: without the rows of tables that inherit from it."""
+        """The table for a FROM clause, without the rows of tables that inherit from it."""
         return self.identifier if self.is_partitioned else sql.SQL("ONLY {}").format(self.identifier)
 
 
@@ -108,7 +108,8 @@ def _type_of(row: Any) -> ColumnType:
     if row.base in ("varchar", "bpchar") and row.typmod > 4:
         sizes = {"max_length": row.typmod - 4}
     elif row.base == "numeric" and row.typmod > 4:
-        precision, scale = (row.typmod - 4) >> 16, (((row.typmod - 4) & 0x7FF) ^ 1024) - 1024
+        precision = (row.typmod - 4) >> 16
+        scale = (((row.typmod - 4) & 0x7FF) ^ 1024) - 1024
         sizes = {"scale": scale, "limit": 10.0 ** min(precision - scale, 300)}
     elif row.base in ("int2", "int4", "int8"):
         sizes = {"scale": 0, "limit": 2.0 ** (8 * int(row.base[-1]) - 1)}
@@ -117,7 +118,7 @@ def _type_of(row: Any) -> ColumnType:
 
 
 def read_tables(session: Session, relations: list[Relation]) -> list[Table]:
-    """Also notes each column's base type on its relation."""
+    """Read the relations' columns and keys, and note each column's base type on its relation."""
     owner = {member.oid: relation for relation in relations for member in relation.members}
     rows = session.execute(_COLUMNS, [list(owner)]).fetchall()
     names = {(row.relation, row.number): row.name for row in rows}
@@ -126,10 +127,13 @@ def read_tables(session: Session, relations: list[Relation]) -> list[Table]:
         read = [*numbers, *map(int, re.findall(r":varattno (\d+)", expression or ""))]
         return tuple(names[oid, number] for number in dict.fromkeys(read) if number > 0)
 
-    columns, unique_keys, foreign_keys = defaultdict(list), defaultdict(set), defaultdict(set)
+    columns = defaultdict(list)
+    unique_keys = defaultdict(set)
+    foreign_keys = defaultdict(set)
     not_null = {(owner[row.relation].name, row.name) for row in rows if row.not_null}
     for row in rows:
-        if (relation := owner[row.relation]).members[0].oid == row.relation:
+        relation = owner[row.relation]
+        if relation.members[0].oid == row.relation:
             relation.base_types[row.name] = row.base + "[]" * row.arrays
             column = Column(
                 name=row.name,

@@ -33,7 +33,7 @@ def read_enums(session: Session) -> list[Any]:
 
 
 def align_labels(source: Session, target: Session, followed: Collection[str], recopied: Collection[str]) -> None:
-    """Commits at once, since no transaction may use a label that it added itself.
+    """Add and rename labels, and commit at once, since no transaction may use a label that it added itself.
 
     `recopied` has the tables that are about to be copied again, if their types are the copy's own.
     """
@@ -57,7 +57,7 @@ def _oldest(enum: Any, count: int) -> list[str]:
 
 
 def _renamings(before: list[str], after: list[str]) -> Iterator[str]:
-    """Each goes through a passing name, since two may have been swapped."""
+    """Each label goes through a temporary name, since two may have been swapped."""
     changed = [(old, new) for old, new in zip(before, after, strict=True) if old != new]
     for number, (old, _) in enumerate(changed):
         yield f"RENAME VALUE {sql.quote(old)} TO 'maskgov {number}'"

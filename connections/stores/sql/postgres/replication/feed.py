@@ -49,7 +49,9 @@ FROM pg_replication_slots WHERE slot_name = %s AND database = current_database()
 
 class PostgresFeed(Feed):
     def __init__(self, server: Server, publication: str, slot: str) -> None:
-        self._server, self._publication, self._slot = server, publication, slot
+        self._server = server
+        self._publication = publication
+        self._slot = slot
         self._waiting: Session | None = None
 
     @contextmanager
@@ -98,10 +100,8 @@ class PostgresFeed(Feed):
 
     @contextmanager
     def listen(self, catalogue: Catalogue, keys: Keys, since: str, until: str | None = None) -> Iterator[Listener]:
-        tables, types = (
-            {table.name: table for table in catalogue.tables},
-            defaultdict[int, dict[str, tuple[int, int]]](dict),
-        )
+        tables = {table.name: table for table in catalogue.tables}
+        types = defaultdict[int, dict[str, tuple[int, int]]](dict)
         with self.session("Reading the catalogue") as session:
             slot = session.execute(_SLOT, [self._slot]).fetchone()
             if not slot or slot.is_lost:
@@ -112,7 +112,8 @@ class PostgresFeed(Feed):
             members = [member for member in session.execute(MEMBERS) if member.has_rows]
             for oid, name, *spelling in session.execute(_TYPES, [[m.oid for m in members if m.root in tables]]):
                 types[oid][name] = tuple(spelling)
-            read_tables(session, relations := read_relations(session))
+            relations = read_relations(session)
+            read_tables(session, relations)
         expected = {
             m.oid: Expected(tables[m.root], m.identity.encode(), types[m.oid], frozenset(keys.get(m.root, ())))
             if m.root in tables

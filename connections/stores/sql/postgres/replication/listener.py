@@ -18,7 +18,10 @@ from connections.stores.sql.postgres.replication.pgoutput import Decoder, Expect
 from connections.stores.sql.postgres.server import Session
 
 _DOING = "Reading the source's changes"
-_MOST_CHANGES, _MOMENT, _LULL, _LONGEST_SILENCE = 40_000, 0.25, 0.02, 120
+_MOST_CHANGES = 40_000
+_MOMENT = 0.25
+_LULL = 0.02
+_LONGEST_SILENCE = 120
 _KEEPALIVE = ord("k")
 
 
@@ -28,12 +31,16 @@ class PostgresListener(Listener):
     def __init__(
         self, session: Session, catalogue: Catalogue, relations: Mapping[int, Expected | None], padded: set[Column]
     ) -> None:
-        self._session, self.catalogue, self._relations, self._padded = session, catalogue, relations, padded
+        self._session = session
+        self.catalogue = catalogue
+        self._relations = relations
+        self._padded = padded
         self._code_page = code_page_of(session)
 
     def start(self, slot: str, publication: str, since: str, until: str | None) -> None:
         self._decoder = Decoder(self._relations, lsn_of(since), lsn_of(until) if until else None)
-        self._acknowledged, self._heard_at = lsn_of(since), time.monotonic()
+        self._acknowledged = lsn_of(since)
+        self._heard_at = time.monotonic()
         names = '"' + publication.replace('"', '""').replace("'", "''") + '"'
         options = f"proto_version '1', publication_names '{names}'"
         self._session.pgconn.send_query(f"START_REPLICATION SLOT {slot} LOGICAL {since} ({options})".encode())
@@ -59,10 +66,13 @@ class PostgresListener(Listener):
         return has_news
 
     def take(self) -> Chunk:
-        decoder, deadline, size = self._decoder, time.monotonic() + _MOMENT, 0
+        decoder = self._decoder
+        deadline = time.monotonic() + _MOMENT
+        size = 0
         with explaining(_DOING):
             self._report()
-            receive, self._heard_at = self._session.pgconn.get_copy_data, max(self._heard_at, deadline - 60)
+            receive = self._session.pgconn.get_copy_data
+            self._heard_at = max(self._heard_at, deadline - 60)
             while not decoder.is_done:
                 # Past the first limit it waits for a commit. Only a transaction that is itself large is cut.
                 fullness = max(decoder.count / _MOST_CHANGES, size / BATCH_BYTES)
@@ -91,7 +101,7 @@ class PostgresListener(Listener):
             self._report(asks=False)
 
     def _report(self, *, asks: bool = True) -> None:
-        """The answer says how far the source's log has come, which moves an idle slot on."""
+        """Send the acknowledged position. The answer says how far the log has come, which moves an idle slot on."""
         connection = self._session.pgconn
         connection.put_copy_data(pack("!cQQQq?", b"r", *[self._acknowledged] * 3, 0, asks))
         connection.flush()

@@ -15,7 +15,9 @@ from connections.stores.reading import positional
 from connections.stores.sql.postgres import copy_text
 
 Row = list[bytes | None]
-_NUMBER, _TYPE, _COMMIT = Struct("!I").unpack_from, Struct("!Ii").unpack_from, Struct("!BQQq").unpack_from
+_NUMBER = Struct("!I").unpack_from
+_TYPE = Struct("!Ii").unpack_from
+_COMMIT = Struct("!BQQq").unpack_from
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _INSERT, _UPDATE, _DELETE, _TRUNCATE, _RELATION, _BEGIN, _END = b"IUDTRBC"
 _TEXT, _UNSENT, _NEW = b"tuN"
@@ -51,10 +53,12 @@ class _Gathered:
 
 
 class Decoder:
-    """`relations` has None for those that are not followed. With `until`, it skips those that it lacks."""
+    """`relations` has None for tables that are not followed. With `until`, tables that it lacks are skipped."""
 
     def __init__(self, relations: Mapping[int, Expected | None], position: int, until: int | None) -> None:
-        self._relations, self._until, self.position = relations, until, position
+        self._relations = relations
+        self._until = until
+        self.position = position
         self._tables = {found.table.name: found.table for found in relations.values() if found}
         self._without_old_rows = {found.table.name for found in relations.values() if found and found.identity != _FULL}
         self._layouts: dict[int, tuple[str, list[int]]] = {}
@@ -83,7 +87,8 @@ class Decoder:
                 self.is_inside = True
         elif kind == _END:
             _, _, end, microseconds = _COMMIT(message, 1)
-            self.is_inside, self.happened_at = False, _EPOCH + timedelta(microseconds=microseconds)
+            self.is_inside = False
+            self.happened_at = _EPOCH + timedelta(microseconds=microseconds)
             self.advance(end)
         elif kind == _RELATION:
             self._define(message)
@@ -91,7 +96,9 @@ class Decoder:
             self._truncate({_NUMBER(message, at)[0] for at in range(6, len(message), 4)})
 
     def _change(self, kind: int, message: bytes, table: str, places: list[int]) -> None:
-        gathered, old, at = self._gathered[table], None, 5
+        gathered = self._gathered[table]
+        old = None
+        at = 5
         if message[at] != _NEW:
             old, _, at = _row(message, at, places)
         if kind != _DELETE:
@@ -112,18 +119,25 @@ class Decoder:
         self.count += 1
 
     def _define(self, message: bytes) -> None:
-        oid, self.has_definitions = _NUMBER(message, 1)[0], True
+        oid = _NUMBER(message, 1)[0]
+        self.has_definitions = True
         if oid not in self._relations and not self._until:
             raise SchemaChanged
         if not (expected := self._relations.get(oid)):
             return
         generated = [column.name for column in expected.table.columns if column.is_generated]
         at = message.index(0, message.index(0, 5) + 1) + 1
-        identity, at, types, flagged = message[at : at + 1], at + 3, {}, set()
+        identity = message[at : at + 1]
+        at = at + 3
+        types = {}
+        flagged = set()
         while at < len(message):
-            name = message[at + 1 : (end := message.index(0, at + 1))].decode()
-            flagged |= {name} if message[at] else set()
-            types[name], at = _TYPE(message, end + 1), end + 9
+            end = message.index(0, at + 1)
+            name = message[at + 1 : end].decode()
+            if message[at]:
+                flagged.add(name)
+            types[name] = _TYPE(message, end + 1)
+            at = end + 9
         stored = {name: spelling for name, spelling in types.items() if name not in generated}
         if stored != expected.types or identity != expected.identity or not expected.key <= flagged:
             raise SchemaChanged(expected.table.name)
@@ -143,7 +157,8 @@ class Decoder:
     def hand_over(self) -> list[Changes]:
         changes = []
         for name, found in self._gathered.items():
-            width = len((table := self._tables[name]).stored_columns)
+            table = self._tables[name]
+            width = len(table.stored_columns)
             frames = (_frame(rows, width) for rows in (found.before, found.after))
             unsent = {place: rows for place, rows in found.unsent.items() if place < width}
             lacks_old_rows = name in self._without_old_rows
@@ -159,7 +174,8 @@ class Decoder:
                 )
             )
         self._gathered.clear()
-        self.count, self.has_definitions = 0, False
+        self.count = 0
+        self.has_definitions = False
         return changes
 
 
@@ -168,18 +184,22 @@ _OPERATIONS = {_INSERT: Operation.INSERT, _UPDATE: Operation.UPDATE, _DELETE: Op
 
 def _row(message: bytes, at: int, places: list[int]) -> tuple[Row, list[int], int]:
     row: Row = [None] * len(places)
-    unsent, at = [], at + 3
+    unsent = []
+    at = at + 3
     for place in places:
-        if (kind := message[at]) == _TEXT:
+        kind = message[at]
+        if kind == _TEXT:
             end = at + 5 + _NUMBER(message, at + 1)[0]
-            row[place], at = message[at + 5 : end], end
+            row[place] = message[at + 5 : end]
+            at = end
         else:
-            unsent += [place] if kind == _UNSENT else []
+            if kind == _UNSENT:
+                unsent.append(place)
             at += 1
     return row, unsent, at
 
 
 def _frame(rows: list[Row], width: int) -> pl.DataFrame:
-    """In COPY's text, like the cells of the first copy."""
+    """Return the rows in COPY's text, like the cells of the first copy."""
     columns = islice(zip(*rows, strict=False), width) if rows else [()] * width
     return positional((copy_text.escape(pl.Series(c, dtype=pl.Binary).cast(pl.String)) for c in columns), len(rows))

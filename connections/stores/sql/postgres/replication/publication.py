@@ -84,7 +84,8 @@ def unpublished(session: Session, publication: str) -> set[str]:
 
 def _key_of(table: Table, members: list[Any]) -> tuple[str, ...]:
     """Partitions with keys of their own may share a value."""
-    keys, stored = {tuple(member.key) for member in members}, {column.name for column in table.stored_columns}
+    keys = {tuple(member.key) for member in members}
+    stored = {column.name for column in table.stored_columns}
     key = keys.pop() if len(keys) == 1 else ()
     is_partitioned = any(member.quoted != member.quoted_root for member in members)
     return key if set(key) <= stored and not (is_partitioned and not all(m.root_has_key for m in members)) else ()
@@ -165,7 +166,10 @@ class _Advice:
         return ", ".join(sorted(self._filtered & spellings))
 
     def on_publication(self, everything: list[Any]) -> Iterator[str]:
-        name, quoted, found, members = self._name, self._quoted, self._found, self._publishable
+        name = self._name
+        quoted = self._quoted
+        found = self._found
+        members = self._publishable
         if unlogged := [member.quoted for member in members if not member.is_logged]:
             yield (
                 f"{listing(unlogged)} is unlogged, so it has no changes. Leave it out, or run ALTER TABLE … SET LOGGED."
