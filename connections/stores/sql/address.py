@@ -8,7 +8,7 @@ from typing import Self
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from connections.stores.address import AddressField
-from connections.stores.sql.errors import Obstacle
+from connections.stores.sql.errors import ConnectFailure
 from governance.errors import Refusal, TransientRefusal
 from governance.hosts import is_loopback
 
@@ -87,9 +87,11 @@ class ServerAddress:
         except OSError:
             raise Refusal("sslrootcert must be a file of certificates where maskgov runs, or system.") from None
 
-    def refusal(self, error: Exception, obstacles: dict[str, Obstacle]) -> Refusal:
-        """The obstacle of the first pattern that the driver's words match."""
-        matching = (obstacle for pattern, obstacle in obstacles.items() if re.search(pattern, str(error)))
-        found = next(matching, Obstacle.UNREACHABLE)
+    def refusal(self, error: Exception, failures: dict[str, ConnectFailure]) -> Refusal:
+        """Word the failure of the first pattern that the driver's words match."""
+        matching = (failure for pattern, failure in failures.items() if re.search(pattern, str(error)))
+        found = next(matching, ConnectFailure.UNREACHABLE)
         said = found.value.format(location=self.location, user=self.user, database=self.database)
-        return TransientRefusal(said) if found in (Obstacle.CROWDED, Obstacle.UNREACHABLE) else Refusal(said)
+        return (
+            TransientRefusal(said) if found in (ConnectFailure.CROWDED, ConnectFailure.UNREACHABLE) else Refusal(said)
+        )

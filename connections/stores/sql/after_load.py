@@ -7,13 +7,13 @@ from sqlglot import exp
 
 from connections.names import Names
 from connections.stores.loading import statements_of
-from connections.stores.sql.session import Session
+from connections.stores.sql.session import SqlSession
 from governance.errors import Refusal
 
 _ROW_STATEMENTS = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Query)
 
 
-def row_statements(script: str, session: Session) -> Iterator[tuple[str, exp.Expr]]:
+def row_statements(script: str, session: SqlSession) -> Iterator[tuple[str, exp.Expr]]:
     """Yield the script's statements, and refuse any that does more than read or change rows, since it could commit."""
     for number, (first, statement) in enumerate(statements_of(script, session.grammar), 1):
         tree = None
@@ -33,7 +33,7 @@ def row_statements(script: str, session: Session) -> Iterator[tuple[str, exp.Exp
 
 
 def redirected(
-    statement: str, tree: exp.Expr, shadows: Mapping[str, str], session: Session, schema: str
+    statement: str, tree: exp.Expr, shadows: Mapping[str, str], session: SqlSession, schema: str
 ) -> tuple[str, set[str]]:
     """Return the statement with new tables under their temporary names, and the other tables that it names."""
     names = Names(shadows, ignore_case=True)

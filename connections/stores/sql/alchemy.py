@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from connections.stores.sql.connection import Connection
+from connections.stores.sql.connection import SqlConnection
 from connections.stores.sql.errors import Cause, refusal
 
 warnings.filterwarnings("ignore", category=sa.exc.SAWarning)  # of types and indexes that it does not know
@@ -30,7 +30,7 @@ def adopt(connection: Any, driver: str) -> sa.Connection:
         raise refusal(Cause.LOST if is_lost else Cause.UNKNOWN, "Starting the session") from None
 
 
-class AlchemyConnection(Connection):
+class AlchemyConnection(SqlConnection):
     grammar: ClassVar[str]
     """sqlglot's name for the database's SQL."""
     causes: ClassVar[dict[str, Cause]]

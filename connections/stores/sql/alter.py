@@ -40,7 +40,7 @@ class Alteration:
         return {*self.dropped, *(column.name for column in self.retyped)}.union(*self.lost_keys)
 
 
-class Link(NamedTuple):
+class ForeignKeyId(NamedTuple):
     """A foreign key, under the target's names."""
 
     table: str
@@ -58,7 +58,7 @@ class Reshaping:
     emptied: list[Mapped] = field(default_factory=list)
     """The tables that the target has, and that are copied again."""
     alterations: list[Alteration] = field(default_factory=list)
-    given_up: set[Link] = field(default_factory=set)
+    dropped_references: set[ForeignKeyId] = field(default_factory=set)
     """The foreign keys that the source had, and has no longer."""
 
 
@@ -85,7 +85,7 @@ def plan_reshaping(
         renamed = loading.column_map.get(one.source.name, {})
         if change := _alteration(dialect, one, old or one.source, plan.present[name], renamed):
             reshaping.alterations.append(change)
-    reshaping.given_up = _links_given_up(plan.mapped, before)
+    reshaping.dropped_references = _dropped_references(plan.mapped, before)
     return reshaping
 
 
@@ -98,10 +98,10 @@ def _spell_as_there(one: Mapped, old: Table, present: Table) -> None:
         one.pairs[source] = column.model_copy(update={"name": theirs.find(column.name) or column.name})
 
 
-def _links_given_up(mapped: Sequence[Mapped], before: Mapping[str, Table]) -> set[Link]:
+def _dropped_references(mapped: Sequence[Mapped], before: Mapping[str, Table]) -> set[ForeignKeyId]:
     names = {one.source.name: one.name for one in mapped}
     return {
-        Link(one.name, tuple(one.renamed(key.columns) or ()), names.get(key.parent, key.parent))
+        ForeignKeyId(one.name, tuple(one.renamed(key.columns) or ()), names.get(key.parent, key.parent))
         for one in mapped
         for key in before.get(one.source.name, one.source).foreign_keys
         if key not in one.source.foreign_keys

@@ -21,7 +21,7 @@ def assess_tables(dialect: Dialect, catalogue: Catalogue, loading: Loading) -> T
         plan.findings.problems.append(f"The address names the place in {dialect.label}. Remove target_schema.")
     _check_new(dialect, plan)
     if dialect.nulls_collide and not plan.is_native:
-        _spare_nulls(plan)
+        _split_off_nullable_keys(plan)
     _check_replaced(dialect, plan, catalogue)
     if plan.existing:
         _check_existing(dialect, plan)
@@ -108,7 +108,7 @@ def _length(dialect: Dialect, name: str) -> int:
     return len(name.encode()) if dialect.name_unit == "bytes" else len(name)
 
 
-def _spare_nulls(plan: TablePlan) -> None:
+def _split_off_nullable_keys(plan: TablePlan) -> None:
     """Take the unique keys that may have NULLs out of the new tables' constraints."""
     by_source = {one.source.name: one for one in plan.mapped}
     references = {one.name: references_of(one, by_source) for one in plan.new}

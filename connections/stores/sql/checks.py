@@ -17,12 +17,12 @@ _NOT_ENFORCED = re.compile(r"\s*/\*!\d+ NOT ENFORCED")
 
 
 @dataclass(frozen=True)
-class Condition:
+class CheckClause:
     check: TableCheck
     expression: str
 
 
-def conditions_in(statement: str, table: Table, literal: str) -> Iterator[Condition]:
+def conditions_in(statement: str, table: Table, literal: str) -> Iterator[CheckClause]:
     """`literal` is the dialect's pattern for a text in quotes."""
     found = re.finditer(rf"(?s)--[^\n]*|/\*.*?\*/|{literal}|{NAME}|\[[^\]]*\]|\S", statement)
     tokens = [token for token in found if not token[0].startswith(("--", "/*"))]
@@ -38,7 +38,7 @@ def conditions_in(statement: str, table: Table, literal: str) -> Iterator[Condit
         is_named = words[at - 2].upper() == "CONSTRAINT"
         name = unquoted(words[at - 1]) if is_named else f"check on {', '.join(columns)}"
         expression = statement[tokens[at + 1].start() : tokens[end].end()]
-        yield Condition(TableCheck(name=name, columns=columns), expression)
+        yield CheckClause(TableCheck(name=name, columns=columns), expression)
 
 
 def _closing(words: list[str], opening: int) -> int:
@@ -50,7 +50,7 @@ def _closing(words: list[str], opening: int) -> int:
     return len(words) - 1
 
 
-def is_broken(session: Fetching, table: Table, condition: Condition, rows: Mapping[str, pl.Series]) -> bool:
+def is_broken(session: Fetching, table: Table, condition: CheckClause, rows: Mapping[str, pl.Series]) -> bool:
     columns = [column for column in table.columns if column.name in condition.check.columns]
     given = positional((rows[column.name] for column in columns), 0).unique()
     try:

@@ -19,7 +19,7 @@ class Result(Protocol):
     def rowcount(self) -> int: ...
 
 
-class Connection(ABC):
+class SqlConnection(ABC):
     """A table's name is `schema.table` where there is a `default_schema`, and otherwise bare."""
 
     label: ClassVar[str]

@@ -40,7 +40,7 @@ class Definition(BaseModel, frozen=True):
 
 
 @dataclass
-class Schema:
+class SchemaDefinitions:
     """All that a copy within one kind of database has, besides rows."""
 
     tables: dict[str, str] = field(default_factory=dict)

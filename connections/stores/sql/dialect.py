@@ -9,7 +9,7 @@ import polars as pl
 from connections.catalogue import Column
 from connections.stores.mapping import Mapped, Present
 from connections.stores.portable import Family
-from connections.stores.sql.connection import Connection
+from connections.stores.sql.connection import SqlConnection
 from connections.stores.sql.definitions import Definition
 from connections.stores.sql.merging import Merge
 from connections.stores.sql.table_plan import InboundKey, TablePlan
@@ -18,7 +18,7 @@ from governance.errors import Refusal
 from masking.columns import ColumnKind
 
 
-class Dialect(Connection):
+class Dialect(SqlConnection):
     """A connection to a target. Methods take names without quotes, and cells that have been through `encode`."""
 
     types: ClassVar[TypeMap]

@@ -52,7 +52,7 @@ def refusal(cause: Cause, doing: str, detail: str = "") -> Refusal:
     return BrokenConstraint(said) if cause in _BROKEN else Refusal(said)
 
 
-class Obstacle(Enum):
+class ConnectFailure(Enum):
     """What keeps a connection from being made."""
 
     HOST = "The host of {location} is not known. Check its spelling."

@@ -30,7 +30,7 @@ class Swap(BaseModel, frozen=True):
     """The name under which the replaced table waits to be dropped."""
 
 
-class Steps(BaseModel, frozen=True):
+class JournalSteps(BaseModel, frozen=True):
     swaps: Sequence[Swap] = ()
     old: Sequence[Definition] = ()
     new: Sequence[Definition] = ()
@@ -60,13 +60,13 @@ class Journal:
         for _, phase, text in session.connection.execute(sa.select(self._table)).all():
             if phase == Phase.UNDOING:
                 continue
-            names = Steps.model_validate_json(text).owned
+            names = JournalSteps.model_validate_json(text).owned
             if names is None:  # an earlier release published here, and its jobs must go on
                 names = [*session.users_tables(), *map(str, session.definitions())]
             owned.update(names)
         return owned
 
-    def publish(self, token: str, steps: Steps, *, changes_rows: bool) -> None:
+    def publish(self, token: str, steps: JournalSteps, *, changes_rows: bool) -> None:
         """Commit the open transaction together with the journal's entry, and then take the steps."""
         phase = Phase.DECIDED if changes_rows else Phase.SWAPPING
         entry = {"token": token, "phase": phase.value, "steps": steps.model_dump_json()}
@@ -79,9 +79,9 @@ class Journal:
         session = self._session
         names = set(self._session.table_names())
         entries = session.connection.execute(sa.select(self._table)).all() if self._name in names else []
-        published: dict[str, Steps] = {}
+        published: dict[str, JournalSteps] = {}
         for token, phase, text in entries:
-            steps = Steps.model_validate_json(text)
+            steps = JournalSteps.model_validate_json(text)
             is_begun = any(swap.shadow not in names or swap.aside in names for swap in steps.swaps)
             if phase == Phase.UNDOING:
                 self._undo(token, steps)
@@ -93,7 +93,7 @@ class Journal:
             self._tidy(published)
         return set(published)
 
-    def _resume(self, token: str, phase: Phase, steps: Steps) -> bool:
+    def _resume(self, token: str, phase: Phase, steps: JournalSteps) -> bool:
         try:
             self._advance(token, phase, steps)
         except Refusal:
@@ -102,7 +102,7 @@ class Journal:
             return False
         return True
 
-    def _advance(self, token: str, phase: Phase, steps: Steps) -> None:
+    def _advance(self, token: str, phase: Phase, steps: JournalSteps) -> None:
         names = set(self._session.table_names())
         renames = []
         for swap in (swap for swap in steps.swaps if swap.shadow in names):
@@ -117,12 +117,12 @@ class Journal:
             self._exchange(steps.old, steps.new)
         except Refusal:
             if phase != Phase.DECIDED:
-                self._undo(token, steps if is_renamed else Steps(swaps=steps.swaps))
+                self._undo(token, steps if is_renamed else JournalSteps(swaps=steps.swaps))
             raise
         self._write(self._table.delete().where(self._table.c.token != token))
-        self._note(token, Phase.PUBLISHED, Steps(finishing=steps.finishing, owned=steps.owned))
+        self._note(token, Phase.PUBLISHED, JournalSteps(finishing=steps.finishing, owned=steps.owned))
 
-    def _undo(self, token: str, steps: Steps) -> None:
+    def _undo(self, token: str, steps: JournalSteps) -> None:
         with self._session.explaining("Putting the target's tables back"):
             self._note(token, Phase.UNDOING, steps)
             names = set(self._session.table_names())
@@ -150,7 +150,7 @@ class Journal:
                 if must or refusal.is_transient:  # a view that was broken before must not block the way back
                     raise
 
-    def _tidy(self, published: dict[str, Steps]) -> None:
+    def _tidy(self, published: dict[str, JournalSteps]) -> None:
         session = self._session
         names = self._session.table_names()
         scratch = [name for name in names if SCRATCH.fullmatch(name)]
@@ -165,9 +165,9 @@ class Journal:
                 with suppress(Refusal), session.explaining("Finishing"):
                     session.run(statement)
             if steps.finishing:
-                self._note(token, Phase.PUBLISHED, Steps(owned=steps.owned))
+                self._note(token, Phase.PUBLISHED, JournalSteps(owned=steps.owned))
 
-    def _note(self, token: str, phase: Phase, steps: Steps) -> None:
+    def _note(self, token: str, phase: Phase, steps: JournalSteps) -> None:
         entry = {"phase": phase.value, "steps": steps.model_dump_json()}
         self._write(self._table.update().where(self._table.c.token == token).values(entry))
 

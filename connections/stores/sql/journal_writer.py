@@ -8,7 +8,7 @@ from connections.stores.reading import Reader
 from connections.stores.sql.after_load import redirected, row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.connection import SCRATCH
-from connections.stores.sql.journal import Journal, Steps, Swap
+from connections.stores.sql.journal import Journal, JournalSteps, Swap
 from connections.stores.sql.primaries import primary_problems
 from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.writer import TableWriter
@@ -91,7 +91,7 @@ class JournalWriter(TableWriter):
             if swaps:  # nothing has kept others from changing the target meanwhile
                 plan = assess_tables(session, self._catalogue, self._loading)
                 refuse_if(plan.findings.problems)
-            steps = Steps(
+            steps = JournalSteps(
                 swaps=swaps,
                 old=plan.replaced_definitions,
                 new=self._schema.definitions,

@@ -16,10 +16,10 @@ from connections.stores.sql import freetds
 from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
 from connections.stores.sql.alchemy import adopt
 from connections.stores.sql.definitions import Definition
-from connections.stores.sql.errors import Cause, Obstacle, by_code, refusal
+from connections.stores.sql.errors import Cause, ConnectFailure, by_code, refusal
 from connections.stores.sql.merging import Merge
 from connections.stores.sql.protection import Protection
-from connections.stores.sql.reflection import Declared
+from connections.stores.sql.reflection import DeclaredColumn
 from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.store import ServerStore
 from connections.stores.sql.types import LARGEST_SINGLE, TypeMap, base_of, column_type, whole_numbers
@@ -61,12 +61,12 @@ _OWN_TYPES = {
     "sql_variant": ColumnType(kind=ColumnKind.DOCUMENT),
 }
 _ROUNDED = {"datetime": r"\.[0-9]{2}[124-689]", "smalldatetime": ":[0-9]{2}:(?:0[1-9]|[1-5])"}
-_OBSTACLES = {
-    r"\b(4060|916)\b": Obstacle.PRIVILEGE,
-    r"\b40615\b": Obstacle.NOT_ADMITTED,
-    r"\b1845[26]\b": Obstacle.LOGIN,
-    r"\b2001[23]\b": Obstacle.HOST,
-    r"TLS|SSL|ncrypt|^\(20002,": Obstacle.TLS,  # a certificate that is refused has only the general code
+_CONNECT_FAILURES = {
+    r"\b(4060|916)\b": ConnectFailure.PRIVILEGE,
+    r"\b40615\b": ConnectFailure.NOT_ADMITTED,
+    r"\b1845[26]\b": ConnectFailure.LOGIN,
+    r"\b2001[23]\b": ConnectFailure.HOST,
+    r"TLS|SSL|ncrypt|^\(20002,": ConnectFailure.TLS,  # a certificate that is refused has only the general code
 }
 
 
@@ -197,14 +197,14 @@ class MssqlSession(ServerSession):
         self.run(f"EXEC sp_getapplock 'maskgov {purpose}', 'Exclusive', 'Session', {1000 * seconds}")
         return bool(self.value(f"SELECT APPLOCK_MODE('public', 'maskgov {purpose}', 'Session')") == "Exclusive")
 
-    def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
+    def columns(self, inspector: sa.Inspector, name: str) -> list[DeclaredColumn]:
         """SQLAlchemy knows neither geography nor hierarchyid, nor which columns the server always fills."""
         declared = []
         rows = self.rows(_COLUMNS, name=self.table(name))
         for column, base, size, precision, scale, collation, nullable, counts, default, is_filled, generation in rows:
             spelling = spell(base, size, precision, scale, collation, is_identity=bool(counts))
             generation = generation or ("" if base == "timestamp" or is_filled else None)
-            declared.append(Declared(column, spelling, bool(nullable), bool(counts or default), generation))
+            declared.append(DeclaredColumn(column, spelling, bool(nullable), bool(counts or default), generation))
         return declared
 
     def column_type(self, spelling: str) -> ColumnType:
@@ -368,5 +368,5 @@ class MssqlStore(ServerStore):
                     autocommit=True,
                 )
         except pymssql.Error as error:
-            raise server.refusal(error, _OBSTACLES) from None
+            raise server.refusal(error, _CONNECT_FAILURES) from None
         return MssqlSession(adopt(driver, "mssql+pymssql"))

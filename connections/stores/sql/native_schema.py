@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from connections.stores.reading import NativeSchema
-from connections.stores.sql.definitions import Schema
-from connections.stores.sql.session import Session
+from connections.stores.sql.definitions import SchemaDefinitions
+from connections.stores.sql.session import SqlSession
 
 
 @dataclass(frozen=True)
 class SqlSchema(NativeSchema):
-    statements: Schema
-    session: Session
+    statements: SchemaDefinitions
+    session: SqlSession
     """It holds the snapshot. A target asks it for settings, and whether the source is the target itself."""
 
     def texts(self) -> dict[str, str]:

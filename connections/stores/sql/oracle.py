@@ -13,12 +13,12 @@ import sqlalchemy as sa
 from connections.catalogue import Column, Table
 from connections.stores.address import AddressField
 from connections.stores.portable import Family, Misfit, Portable
-from connections.stores.sql import reflection
 from connections.stores.sql.address import CONNECT_SECONDS, LOCK_WAIT_SECONDS, ServerAddress, server_settings
 from connections.stores.sql.alchemy import adopt
-from connections.stores.sql.definitions import Definition, Schema
-from connections.stores.sql.errors import Cause, Obstacle, by_code
+from connections.stores.sql.definitions import Definition, SchemaDefinitions
+from connections.stores.sql.errors import Cause, ConnectFailure, by_code
 from connections.stores.sql.protection import Protection
+from connections.stores.sql.reflection import DeclaredColumn
 from connections.stores.sql.server_session import ServerSession
 from connections.stores.sql.store import ServerStore
 from connections.stores.sql.table_plan import TablePlan
@@ -39,13 +39,13 @@ _TYPES = f"SELECT column_name, data_type FROM all_tab_cols WHERE {_OWN} AND tabl
 _SPELT_BY_ORACLE = re.compile(r"TIMESTAMP\([^6]\).*|INTERVAL .*|XMLTYPE|LONG RAW|UROWID")
 """SQLAlchemy does not know these, or drops their sizes."""
 _UNREADABLE = "unknown"
-_OBSTACLES = {
-    "ORA-(01017|28000|28001)|DPY-(3015|4001)": Obstacle.LOGIN,
-    "ORA-01045": Obstacle.PRIVILEGE,
-    "DPY-600[13]|ORA-12514": Obstacle.DATABASE,
-    "ORA-(00018|00020|12516|12520)": Obstacle.CROWDED,
-    "SSL|DPY-600[26]|DPY-3001": Obstacle.TLS,
-    r"Errno -[0-9]|nodename": Obstacle.HOST,
+_CONNECT_FAILURES = {
+    "ORA-(01017|28000|28001)|DPY-(3015|4001)": ConnectFailure.LOGIN,
+    "ORA-01045": ConnectFailure.PRIVILEGE,
+    "DPY-600[13]|ORA-12514": ConnectFailure.DATABASE,
+    "ORA-(00018|00020|12516|12520)": ConnectFailure.CROWDED,
+    "SSL|DPY-600[26]|DPY-3001": ConnectFailure.TLS,
+    r"Errno -[0-9]|nodename": ConnectFailure.HOST,
 }
 _NO_HANDSHAKE = re.compile("SSL|DPY-6006|reset by peer|handshake|EOF occurred")
 _WITHOUT_TLS = "Oracle's listener for TLS usually has the port 2484. To connect without TLS, set protocol to tcp."
@@ -139,17 +139,17 @@ class OracleSession(ServerSession):
         number = zlib.crc32(f"{purpose} {self.identity()}".encode()) % 2**30
         return bool(self.value(f"SELECT DBMS_LOCK.REQUEST({number}, 6, {seconds}) FROM dual") == 0)
 
-    def columns(self, inspector: sa.Inspector, name: str) -> list[reflection.Declared]:
+    def columns(self, inspector: sa.Inspector, name: str) -> list[DeclaredColumn]:
         stated = self.rows(_TYPES, name=self.connection.dialect.denormalize_name(name))
         own = {self._usual(column): spelt for column, spelt in stated if _SPELT_BY_ORACLE.fullmatch(spelt)}
         return [one._replace(type=own.get(one.name, one.type)) for one in super().columns(inspector, name)]
 
-    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
+    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> SchemaDefinitions:
         names = [f"{t.name}.{c.name}" for t in tables for c in t.stored_columns if c.type in (_UNREADABLE, "BFILE")]
         problem = (
             f"A BFILE or an object type cannot be read, as in {listing(names)}. Leave these tables out of the job."
         )
-        return Schema(problems=[problem] if names else [])
+        return SchemaDefinitions(problems=[problem] if names else [])
 
     def spelling(self, column: Any) -> str:
         try:
@@ -281,6 +281,6 @@ class OracleStore(ServerStore):
         except (oracledb.Error, OSError) as error:
             # A listener without TLS only hangs up, which would pass for a server that is down.
             if protocol == "tcps" and "protocol" not in server.options and _NO_HANDSHAKE.search(str(error)):
-                raise Refusal(f"{Obstacle.TLS.value.format(location=server.location)} {_WITHOUT_TLS}") from None
-            raise server.refusal(error, _OBSTACLES) from None
+                raise Refusal(f"{ConnectFailure.TLS.value.format(location=server.location)} {_WITHOUT_TLS}") from None
+            raise server.refusal(error, _CONNECT_FAILURES) from None
         return OracleSession(adopt(driver, "oracle+oracledb"), server.options.get("schema", ""))

@@ -10,7 +10,7 @@ from connections.stores.reading import Reader, RowFilter, TableScan
 from connections.stores.sql.checks import conditions_in, is_broken
 from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.sql.reflection import read_tables
-from connections.stores.sql.session import Session
+from connections.stores.sql.session import SqlSession
 
 _USUAL_CELL_BYTES = 16
 
@@ -19,7 +19,7 @@ class SqlReader(Reader):
     reads_side_by_side = False
     survives_errors = True
 
-    def __init__(self, session: Session, selected: Selection) -> None:
+    def __init__(self, session: SqlSession, selected: Selection) -> None:
         self.session = session
         caveat = session.take_snapshot()
         everything = session.users_tables()

@@ -11,14 +11,14 @@ from connections.catalogue import Column, Counters, ForeignKey, Table, UniqueKey
 from connections.names import Names
 from connections.stores.mapping import Present
 from connections.stores.sql.alchemy import AlchemyConnection
-from connections.stores.sql.definitions import Definition, Schema, words_of
+from connections.stores.sql.definitions import Definition, SchemaDefinitions, words_of
 from connections.stores.sql.types import column_type
 from masking.columns import ColumnType
 
 FOLLOWING_ACTIONS = ("CASCADE", "SET NULL", "SET DEFAULT")
 
 
-class Declared(NamedTuple):
+class DeclaredColumn(NamedTuple):
     """A column as its database describes it."""
 
     name: str
@@ -42,10 +42,10 @@ class Reflection(AlchemyConnection):
     def users_tables(self) -> list[str]:
         return [name for name in self.table_names() if not self.is_maskgovs(name)]
 
-    def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
+    def columns(self, inspector: sa.Inspector, name: str) -> list[DeclaredColumn]:
         schema, own = self.split(name)
         return [
-            Declared(
+            DeclaredColumn(
                 name=str(found["name"]),
                 type=self.spelling(found),
                 nullable=found["nullable"],
@@ -97,8 +97,8 @@ class Reflection(AlchemyConnection):
         """Return the Python codec of each column that cannot hold all of Unicode, by table and column."""
         return {}
 
-    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
-        return Schema()
+    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> SchemaDefinitions:
+        return SchemaDefinitions()
 
     @abstractmethod
     def definitions(self) -> list[Definition]:
@@ -149,7 +149,7 @@ def read_tables(session: Reflection, names: Iterable[str], everything: Sequence[
     return tables
 
 
-def _column(session: Reflection, one: Declared, others: Sequence[Declared]) -> Column:
+def _column(session: Reflection, one: DeclaredColumn, others: Sequence[DeclaredColumn]) -> Column:
     read = words_of(one.generation or "") - {one.name.lower()}
     return Column(
         name=one.name,

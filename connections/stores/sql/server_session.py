@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from connections.catalogue import Column
-from connections.stores.sql.session import Session
+from connections.stores.sql.session import SqlSession
 
 
-class ServerSession(Session):
+class ServerSession(SqlSession):
     if_not_primary: ClassVar[str] = ""
     """Tells the user what to do where `is_replica_of` is mistaken."""
 

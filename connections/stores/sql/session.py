@@ -27,7 +27,7 @@ _EVENTS = {
 }
 
 
-class Session(Reflection, Fetching, Dialect):
+class SqlSession(Reflection, Fetching, Dialect):
     insert_into: ClassVar[str] = "INSERT INTO"
     ending: ClassVar[str] = ""
     """What a statement such as MERGE must end in."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, SchemaChanged, Sink
-from connections.stores.cdc.compaction import Net, check_removed, key_places, net_effect
+from connections.stores.cdc.compaction import Compacted, check_removed, compact, key_places
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader, positional
@@ -95,7 +95,7 @@ class SqlSink(TableLoader, Sink):
 
     @abstractmethod
     def _alter(self, reshaping: Reshaping, reader: Reader) -> None:
-        """Make the alterations. Tables keep their defaults, and their foreign keys but for those given up."""
+        """Make the alterations. Tables keep their defaults, and the foreign keys that the source has not dropped."""
 
     @abstractmethod
     def _commit_with(self, bookmark: str) -> None:
@@ -176,32 +176,32 @@ class SqlSink(TableLoader, Sink):
             key = keys[changes.table.name]
             with self._dialect.explaining(f"Applying changes to {one.name}", one.columns):
                 self._begin()
-                self._apply(changes, one, key, net_effect(changes, key))
+                self._apply(changes, one, key, compact(changes, key))
 
-    def _apply(self, changes: Changes, one: Mapped, key: Sequence[str], net: Net) -> None:
+    def _apply(self, changes: Changes, one: Mapped, key: Sequence[str], compacted: Compacted) -> None:
         """Delete, and then insert. An updated row is deleted and inserted, so that unique values can swap."""
-        if net.is_emptied:
+        if compacted.is_emptied:
             self._empty([one])
-        if net.gone.height:
-            match = self._match_deleted(changes, one, key, net)
-            carried = self._carried_columns(changes, one, net) if key and net.come.height else []
+        if compacted.deletes.height:
+            match = self._match_deleted(changes, one, key, compacted)
+            carried = self._carried_columns(changes, one, compacted) if key and compacted.inserts.height else []
             if any(carried):
                 kept = list(dict.fromkeys(name for names in dict.fromkeys(carried) for name in names))
-                check_removed(changes, net, self._delete_keeping(match, kept), one.name)
-                self._insert_carrying(one, net, carried, may_lack_old_rows=changes.may_repeat)
+                check_removed(changes, compacted, self._delete_keeping(match, kept), one.name)
+                self._insert_carrying(one, compacted, carried, may_lack_old_rows=changes.may_repeat)
                 return
             removed = self._delete(match) if key else self._delete_alike(match)
-            check_removed(changes, net, removed, one.name)
-        if net.come.height:
-            self._dialect.insert(one.name, list(one.pairs.values()), self._cells(one, net.come))
+            check_removed(changes, compacted, removed, one.name)
+        if compacted.inserts.height:
+            self._dialect.insert(one.name, list(one.pairs.values()), self._cells(one, compacted.inserts))
 
-    def _match_deleted(self, changes: Changes, one: Mapped, key: Sequence[str], net: Net) -> Match:
+    def _match_deleted(self, changes: Changes, one: Mapped, key: Sequence[str], compacted: Compacted) -> Match:
         stored = changes.table.stored_columns
         names = [stored[place].name for place in key_places(changes, key)]
         loaded = [at for at, name in enumerate(names) if name in one.pairs]
-        return self._match(one, [one.pairs[names[at]] for at in loaded], net.gone[:, loaded])
+        return self._match(one, [one.pairs[names[at]] for at in loaded], compacted.deletes[:, loaded])
 
-    def _carried_columns(self, changes: Changes, one: Mapped, net: Net) -> list[tuple[str, ...]]:
+    def _carried_columns(self, changes: Changes, one: Mapped, compacted: Compacted) -> list[tuple[str, ...]]:
         """For each inserted row, return the columns that it takes from the row that it updates.
 
         These are the target's own columns, and those whose cell the source did not send.
@@ -209,30 +209,30 @@ class SqlSink(TableLoader, Sink):
         if one.name not in self._own_columns:  # asked in each transaction, since the owners may add some at any moment
             self._own_columns[one.name] = [name for name in self._stored_columns(one) if name not in one.columns]
         own = tuple(self._own_columns[one.name])
-        if not own and not net.inherited:
+        if not own and not compacted.carried_cells:
             return []
-        carried = [() if origin is None else own for origin in net.heirs_of]
+        carried = [() if origin is None else own for origin in compacted.origins]
         stored = changes.table.stored_columns
-        for place, is_unsent in net.inherited.items():
+        for place, is_unsent in compacted.carried_cells.items():
             if column := one.pairs.get(stored[place].name):
-                for row, origin in enumerate(net.heirs_of):
+                for row, origin in enumerate(compacted.origins):
                     if is_unsent[row] and origin is not None:
                         carried[row] += (column.name,)
         return carried
 
     def _insert_carrying(
-        self, one: Mapped, net: Net, carried: Sequence[tuple[str, ...]], *, may_lack_old_rows: bool
+        self, one: Mapped, compacted: Compacted, carried: Sequence[tuple[str, ...]], *, may_lack_old_rows: bool
     ) -> None:
         """Insert the rows with one statement for each set of carried columns."""
         rows_by_columns = defaultdict[tuple[str, ...], list[int]](list)
         for row, names in enumerate(carried):
             rows_by_columns[names].append(row)
         plain = rows_by_columns.pop((), [])
-        self._cells(one, net.come[plain])  # which refuses NULLs that do not stand for carried cells
+        self._cells(one, compacted.inserts[plain])  # which refuses NULLs that do not stand for carried cells
         groups = {names: number for number, names in enumerate(rows_by_columns)}
-        origins = [origin if names else None for origin, names in zip(net.heirs_of, carried, strict=True)]
+        origins = [origin if names else None for origin, names in zip(compacted.origins, carried, strict=True)]
         counters = [self._numbers(origins), self._numbers([groups.get(names) for names in carried])]
-        cells = positional([*net.come[:, one.positions].iter_columns(), *counters], net.come.height)
+        cells = positional([*compacted.inserts[:, one.positions].iter_columns(), *counters], compacted.inserts.height)
         self._stage(NEW_ROWS, one, [KEY_NUMBER, _GROUP], cells)
         joined = f"JOIN {self.temporary_prefix}{OLD_ROWS} o ON o.maskgov_n = n.maskgov_n"
         statements = [

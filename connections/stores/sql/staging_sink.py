@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from connections.catalogue import Column
 from connections.stores.mapping import Mapped
 from connections.stores.reading import positional
-from connections.stores.sql.session import Session
+from connections.stores.sql.session import SqlSession
 from connections.stores.sql.sink import KEY_NUMBER, OLD_ROWS, Match, SqlSink
 
 KEYS = "maskgov_keys"
@@ -19,7 +19,7 @@ _MOST_DIGESTS = 10_000
 
 
 class StagingSink(SqlSink):
-    _dialect: Session
+    _dialect: SqlSession
     join: ClassVar[str]
     """The kind of join that starts from the keys."""
     drop_temporary: ClassVar[str]

@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, Generic, TypeVar
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.access import AccessPolicy
-from connections.stores.address import Address
 from connections.stores.base import AddressableStore, Probe
 from connections.stores.capabilities import (
     QueryableSource,
@@ -24,6 +22,7 @@ from connections.stores.sql.address import ServerAddress
 from connections.stores.sql.after_load import row_statements
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.connection import SCRATCH
+from connections.stores.sql.hosted_store import HostedStore
 from connections.stores.sql.journal import Journal
 from connections.stores.sql.journal_writer import JournalWriter
 from connections.stores.sql.native_schema import SqlSchema
@@ -32,13 +31,13 @@ from connections.stores.sql.protection import Protection
 from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_query
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.server_session import ServerSession
-from connections.stores.sql.session import Session
+from connections.stores.sql.session import SqlSession
 from connections.stores.sql.storage import TableStorage
 from connections.stores.storage import Storage
 from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal, collecting, refuse_if
 
-AnySession = TypeVar("AnySession", bound=Session)
+AnySession = TypeVar("AnySession", bound=SqlSession)
 SAME_PLACE = "The target is the source under another name. Point it at another database."
 _PRIMARY = "The target is the primary that the source replicates. Point it at another database."
 _WRITING = "write"
@@ -95,27 +94,12 @@ class SqlStore(AddressableStore, QueryableSource, Target, StorageProvider, Gener
         return findings
 
 
-class ServerStore(SqlStore[ServerSession]):
+class ServerStore(HostedStore, SqlStore[ServerSession]):
     all_or_nothing = (
         "New tables are built under other names and swapped in under a journal. Rows go into existing tables in one "
         "transaction."
     )
-    port: ClassVar[int]
     writer: ClassVar[type[JournalWriter]] = JournalWriter
-
-    @classmethod
-    def _server_of(cls, url: str, password: str = "") -> ServerAddress:
-        return ServerAddress.read(url, password, example=cls.example, port=cls.port, settings=cls.settings)
-
-    @classmethod
-    def parse(cls, url: str, access: AccessPolicy) -> Address:
-        server = cls._server_of(url)
-        return Address(server.url, server.password, server.location)
-
-    @classmethod
-    def describe(cls, url: str) -> str:
-        server = cls._server_of(url)
-        return f"the {cls.label} database {server.database} on {server.location.removesuffix(f':{cls.port}')}"
 
     @abstractmethod
     def log_in(self, server: ServerAddress) -> ServerSession: ...

@@ -13,7 +13,7 @@ from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped, in_order
 from connections.stores.reading import Reader
 from connections.stores.sql.assessment import assess_tables
-from connections.stores.sql.definitions import Schema
+from connections.stores.sql.definitions import SchemaDefinitions
 from connections.stores.sql.dialect import Dialect
 from connections.stores.sql.keys import foreign_clauses, references_of, unique_clauses
 from connections.stores.sql.loader import TableLoader
@@ -40,7 +40,7 @@ class TableWriter(TableLoader, Writer):
         refuse_if(plan.findings.problems)
         self._is_native = plan.is_native
         self._copied_schema = reader.native_schema(SqlSchema) if plan.is_whole else None
-        self._schema = self._copied_schema.statements if self._copied_schema else Schema()
+        self._schema = self._copied_schema.statements if self._copied_schema else SchemaDefinitions()
         if loading.follow:
             self._schema = replace(
                 self._schema, definitions=[d for d in self._schema.definitions if d.kind != "trigger"]

@@ -19,7 +19,7 @@ from connections.stores import store_for
 from connections.stores.access import AccessPolicy
 from connections.stores.loading import Loading
 from connections.stores.reading import TableScan
-from connections.stores.sql.session import Session
+from connections.stores.sql.session import SqlSession
 
 source, target, root, load, fatal = sys.argv[1:]
 source, target = (store_for(url)(url, "", AccessPolicy([Path(root)])) for url in (source, target))
@@ -28,8 +28,8 @@ with source.read(selection([])) as reader, target.write(reader, Loading(load=loa
         writer.load(table, reader.read(TableScan(table, table.stored_columns)))
     writer.complete()
     print(json.dumps(writer.receipt()), flush=True)
-    run = Session.run
-    Session.run = lambda self, sql: os.kill(os.getpid(), 9) if fatal in sql else run(self, sql)
+    run = SqlSession.run
+    SqlSession.run = lambda self, sql: os.kill(os.getpid(), 9) if fatal in sql else run(self, sql)
     writer.publish()
     os.kill(os.getpid(), 9)
 """

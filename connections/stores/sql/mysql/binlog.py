@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from connections.stores.cdc.changes import Operation, Reference, SchemaChanged
 from connections.stores.errors import NeedsResync
-from connections.stores.sql.mysql.gathering import Followed, Gathering
+from connections.stores.sql.mysql.change_buffer import ChangeBuffer, FollowedTables
 from connections.stores.sql.mysql.statements import effect_of
 from governance.errors import Refusal
 
@@ -22,7 +22,7 @@ _XID = 16
 _TABLE_MAP = 19
 _XA_PREPARE = 38
 _MARIADB_GTID = 162
-_PACKED_QUERY = 165
+_COMPRESSED_QUERY = 165
 HEARTBEATS = (27, 41)
 _MYSQL_GTIDS = (33, 34, 42)
 _LOADS_AND_INCIDENTS = (18, 26)
@@ -63,25 +63,25 @@ class Position(NamedTuple):
         return f"{self.file}:{self.offset}"
 
 
-def lost(position: Position) -> Refusal:
+def position_lost(position: Position) -> Refusal:
     return Refusal(
         f"The source cannot send its binary log from {position}: it was purged, reset or damaged. Cancel the run, and "
         "request it again with replace. To keep logs longer, raise binlog_expire_logs_seconds."
     )
 
 
-def _is_summed(event: bytes) -> bool:
+def _has_checksum(event: bytes) -> bool:
     return zlib.crc32(event[:-4]) == int.from_bytes(event[-4:], "little")
 
 
-def _unpacked(data: bytes) -> bytes:
+def _decompressed(data: bytes) -> bytes:
     return zlib.decompress(data[1 + (data[0] & 7) :])
 
 
-class Decoder:
+class BinlogDecoder:
     """The decoder raises `SchemaChanged` for an event that changes rows without sending them."""
 
-    def __init__(self, followed: Followed, position: Position, until: Position | None) -> None:
+    def __init__(self, followed: FollowedTables, position: Position, until: Position | None) -> None:
         self._followed = followed
         self.position = position
         self._until = until
@@ -90,7 +90,7 @@ class Decoder:
             self._acting[reference.parent].append(reference)
         self._names = {followed.fold(name): name for name in (*followed.tables, *self._acting)}
         self._mapped: dict[bytes, str] = {}
-        self.gathering = Gathering(followed)
+        self.buffer = ChangeBuffer(followed)
         self._touched = set[str]()
         self._prepared = dict[bytes, set[str]]()
         self.is_inside = self.has_definitions = self._is_group = self._is_xa = False
@@ -107,8 +107,8 @@ class Decoder:
     def read(self, event: bytes) -> None:
         second, kind, end, flags = _HEADER(event)
         body = event[19 : len(event) - self._checksum_bytes]
-        if self._checksum_bytes and kind not in (_ROTATE, _FORMAT) and not _is_summed(event):
-            raise lost(self.position)
+        if self._checksum_bytes and kind not in (_ROTATE, _FORMAT) and not _has_checksum(event):
+            raise position_lost(self.position)
         if kind in _ROWS:
             if name := self._mapped.get(body[:6]):
                 self._rows(name, body, *_ROWS[kind])
@@ -120,11 +120,11 @@ class Decoder:
             self.is_inside = True
             self._is_group = not body[12] & _STANDALONE
             self._is_xa = bool(body[12] & _PREPARED_XA)
-        elif kind in (_QUERY, _PACKED_QUERY):
+        elif kind in (_QUERY, _COMPRESSED_QUERY):
             name_bytes, status_bytes = _QUERY_HEADER(body)
             default = body[13 + status_bytes :][:name_bytes]
             sql = body[14 + status_bytes + name_bytes :]
-            self._query(sql if kind == _QUERY else _unpacked(sql), default.decode(), flags)
+            self._query(sql if kind == _QUERY else _decompressed(sql), default.decode(), flags)
         elif kind == _ROTATE:
             self._rotate(event)
         else:
@@ -138,10 +138,10 @@ class Decoder:
 
     def _rotate(self, event: bytes) -> None:
         """A rotation may come before the event that says whether there are checksums."""
-        file = event[27 : -4 if _is_summed(event) else None].decode()
+        file = event[27 : -4 if _has_checksum(event) else None].decode()
         position = Position.at(file, int.from_bytes(event[19:27], "little"))
         if position.number < self.position.number:
-            raise lost(self.position)
+            raise position_lost(self.position)
         self._advance(position)
         self.is_inside = self._is_group
 
@@ -155,10 +155,10 @@ class Decoder:
             self.is_inside = True
         elif kind == _XA_PREPARE:
             if event[19]:  # it commits in one phase
-                self._outdate(self._touched)
+                self._require_resync(self._touched)
             self._end()
         elif kind in _LOADS_AND_INCIDENTS:
-            self._outdate(None)
+            self._require_resync(None)
         elif kind not in _WITHOUT_CHANGES and not flags & _IGNORABLE and self._followed.tables:
             cause = f"Turn {_UNREADABLE[kind]} off in every session" if kind in _UNREADABLE else "Update maskgov"
             raise NeedsResync(
@@ -172,7 +172,7 @@ class Decoder:
         self._touched = set()
         self._mapped.clear()
 
-    def _outdate(self, names: Iterable[str] | None) -> None:
+    def _require_resync(self, names: Iterable[str] | None) -> None:
         if stale := self._followed.tables.keys() & (self._followed.tables if names is None else names):
             raise SchemaChanged(*stale)
 
@@ -187,10 +187,10 @@ class Decoder:
                 self._prepared.clear()
         elif sql.startswith((b"XA COMMIT", b"XA ROLLBACK")):  # its rows came earlier, perhaps before the snapshot
             touched = self._prepared.pop(sql.split()[2], None)
-            self._outdate(touched if sql.startswith(b"XA COMMIT") else ())
+            self._require_resync(touched if sql.startswith(b"XA COMMIT") else ())
             self._end()
         elif sql.startswith(b"ROLLBACK"):  # logged only if a table without transactions was written too
-            self._outdate(self._touched)
+            self._require_resync(self._touched)
         elif sql != b"COMMIT":
             self._statement(sql, default, flags)
         if sql in (b"COMMIT", b"ROLLBACK") or not self._is_group:
@@ -201,12 +201,12 @@ class Decoder:
         effect = effect_of(sql, followed.fold(default), followed.database, followed.fold)
         self.has_definitions |= bool(effect.tables)
         if effect.tables is None:
-            return self._outdate(None)
+            return self._require_resync(None)
         for name in (self._names[folded] for folded in effect.tables if folded in self._names):
             if name not in followed.copied:  # its own foreign keys may have been others for a while
-                self._outdate({name} | followed.reached(self._acting[name]) if not effect.empties else ())
+                self._require_resync({name} | followed.reached(self._acting[name]) if not effect.empties else ())
             elif effect.empties and not flags & _USES_TEMPORARY:
-                self.gathering.note(name, Operation.TRUNCATE)
+                self.buffer.note(name, Operation.TRUNCATE)
             else:
                 raise SchemaChanged(name)
         return None
@@ -219,9 +219,9 @@ class Decoder:
         name = self._names.get(followed.fold(body[middle + 1 : end].decode()), "") if is_ours else ""
         self._mapped[body[:6]] = name
         if name in followed.tables:
-            self.gathering.describe(name, body[end + 1 :])
+            self.buffer.describe(name, body[end + 1 :])
 
-    def _rows(self, name: str, body: bytes, operation: Operation, has_extra: bool, is_packed: bool) -> None:
+    def _rows(self, name: str, body: bytes, operation: Operation, has_extra: bool, is_compressed: bool) -> None:
         has_logged_cascades = has_extra and body[6] & _CASCADES_LOGGED  # only MySQL's events have extra data
         may_cascade = operation != Operation.INSERT and not body[6] & _NO_FOREIGN_KEYS
         acting = [
@@ -232,8 +232,8 @@ class Decoder:
         if self._is_xa:
             self._touched |= {name} | self._followed.reached(acting)
             return
-        if not (layout := self.gathering.layouts.get(name)):
-            self._outdate(self._followed.reached(acting))
+        if not (layout := self.buffer.layouts.get(name)):
+            self._require_resync(self._followed.reached(acting))
             return
         at = 8 + layout.count_bytes
         if has_extra:
@@ -242,5 +242,5 @@ class Decoder:
         for _ in range(2 if operation == Operation.UPDATE else 1):
             bitmaps.append(body[at : at + layout.bitmap_bytes])
             at += layout.bitmap_bytes
-        self.gathering.add(name, operation, bitmaps, _unpacked(body[at:]) if is_packed else body[at:], acting)
+        self.buffer.add(name, operation, bitmaps, _decompressed(body[at:]) if is_compressed else body[at:], acting)
         self._touched.add(name)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from connections.catalogue import Catalogue, Selection
 from connections.stores.cdc.changes import Feed, Keys, Listener, Shapes, Snapshot
 from connections.stores.findings import Findings
-from connections.stores.sql.mysql.binlog import Position, lost
+from connections.stores.sql.mysql.binlog import Position, position_lost
 from connections.stores.sql.mysql.listener import MysqlListener
 from connections.stores.sql.mysql.readiness import NO_LOG, assess_source, log_status, read_followed, unreadable_tables
 from connections.stores.sql.mysql.session import MysqlSession
@@ -43,7 +43,7 @@ class MysqlFeed(Feed):
         with closing(self._connect()) as session:
             with session.explaining("Opening the source"):
                 if not session.is_mariadb:
-                    self._pin(session, selected)
+                    self._snapshot_under_lock(session, selected)
                 reader = SqlReader(session, selected)
                 shapes = _shapes(session, selected)
             refuse_if(reader.catalogue.problems)
@@ -51,7 +51,7 @@ class MysqlFeed(Feed):
                 raise Refusal(NO_LOG)
             yield Snapshot(reader, str(Position.at(*session.binlog_position)), shapes)
 
-    def _pin(self, session: MysqlSession, selected: Selection) -> None:
+    def _snapshot_under_lock(self, session: MysqlSession, selected: Selection) -> None:
         """MySQL does not say where in its log a snapshot is, so writers wait for the moment that it takes."""
         with self._session("Holding the source's writers back") as other:
             self._waiting = other
@@ -81,7 +81,7 @@ class MysqlFeed(Feed):
                 start = Position.of(since)
                 stop = Position.of(until) if until else None
                 if start > Position.at(*log_status(session)[:2]):
-                    raise lost(start)
+                    raise position_lost(start)
             if stop and start > stop:  # a transaction is in the log a moment before snapshots see it
                 raise TransientRefusal("The source's snapshot is behind the stream.")
             yield MysqlListener(session, catalogue, followed, start, stop)

@@ -9,7 +9,7 @@ import polars as pl
 from connections.catalogue import Table
 from connections.stores.cdc.changes import SchemaChanged
 from connections.stores.reading import positional
-from connections.stores.sql.mysql.values import JSON, Cells, Decoding, Field, decimal_groups, texts
+from connections.stores.sql.mysql.values import JSON, BinlogField, Cells, Decoding, decimal_groups, texts
 
 _SIZES = {1: 1, 2: 2, 3: 4, 8: 8, 9: 3, 10: 3, 13: 1}
 _CLOCKS = {17: 4, 18: 5, 19: 3}
@@ -38,25 +38,25 @@ class _Packed(BytesIO):
         return self.tell() < self.getbuffer().nbytes
 
 
-def _field(code: int, details: _Packed) -> Field:
+def _field(code: int, details: _Packed) -> BinlogField:
     if code in _SIZES:
-        return Field(code, _SIZES[code])
+        return BinlogField(code, _SIZES[code])
     first = details.read(1)[0]
     if code in _CLOCKS:
-        return Field(code, _CLOCKS[code] + (first + 1) // 2, scale=first)
+        return BinlogField(code, _CLOCKS[code] + (first + 1) // 2, scale=first)
     if code in (*_FLOATS, *_BLOBS):
-        return Field(code, first if code in _FLOATS else -first)
+        return BinlogField(code, first if code in _FLOATS else -first)
     second = details.read(1)[0]
     if code == _DECIMAL:
-        return Field(code, sum(size for _, size in decimal_groups(first, second)), first, second)
+        return BinlogField(code, sum(size for _, size in decimal_groups(first, second)), first, second)
     if code == _STRING and first in _LABELS:
-        return Field(first, second)
+        return BinlogField(first, second)
     # A long CHAR keeps the high bits of its length in its type.
     sizes = {_BIT: second + bool(first), _VARCHAR: -2 if second else -1, _STRING: -1 if first == _STRING else -2}
-    return Field(code, sizes[code])
+    return BinlogField(code, sizes[code])
 
 
-def _fields(description: bytes) -> dict[str, Field]:
+def _fields(description: bytes) -> dict[str, BinlogField]:
     packed = _Packed(description)
     extras = {}
     codes = packed.text()
@@ -79,7 +79,7 @@ def no_rows(table: Table) -> pl.DataFrame:
     return positional((pl.Series(dtype=pl.String) for _ in table.stored_columns), 0)
 
 
-class Layout:
+class RowLayout:
     """The layout of one table's rows in the log. A row that cannot be read exactly has the table copied again."""
 
     def __init__(self, table: Table, description: bytes, decodings: Mapping[str, Decoding]) -> None:

@@ -11,13 +11,13 @@ from pymysql.constants import COMMAND, CR
 from connections.catalogue import Catalogue, Column, Table
 from connections.stores.cdc.changes import Chunk, Listener
 from connections.stores.reading import BATCH_BYTES
-from connections.stores.sql.mysql.binlog import HEARTBEATS, Decoder, Position, lost
-from connections.stores.sql.mysql.gathering import Followed
+from connections.stores.sql.mysql.binlog import HEARTBEATS, BinlogDecoder, Position, position_lost
+from connections.stores.sql.mysql.change_buffer import FollowedTables
 from connections.stores.sql.mysql.session import MysqlSession
 
 _DOING = "Reading the source's changes"
 _MOST_CHANGES = 40_000
-_MOMENT = 0.4
+_BATCH_SECONDS = 0.4
 _LONGEST_SILENCE = 120
 _MILESTONE_BYTES = 2**20
 _LARGEST_PACKET = 0xFFFFFF
@@ -32,12 +32,17 @@ class MysqlListener(Listener):
     """A heartbeat comes when the log has been read to its end. PyMySQL has no public way to send the request."""
 
     def __init__(
-        self, session: MysqlSession, catalogue: Catalogue, followed: Followed, since: Position, until: Position | None
+        self,
+        session: MysqlSession,
+        catalogue: Catalogue,
+        followed: FollowedTables,
+        since: Position,
+        until: Position | None,
     ) -> None:
         self._session = session
         self.catalogue = catalogue
         self._references = followed.references
-        self._decoder = Decoder(followed, since, until)
+        self._decoder = BinlogDecoder(followed, since, until)
         self._milestone = since
         with session.explaining(_DOING):
             self._code_pages = session.code_pages()
@@ -65,30 +70,30 @@ class MysqlListener(Listener):
             return packet[1:]
         code = int.from_bytes(packet[1:3], "little") if packet[0] == _ERROR else CR.CR_SERVER_LOST
         if code == _NO_SUCH_POSITION:
-            raise lost(self._decoder.position)
+            raise position_lost(self._decoder.position)
         raise pymysql.OperationalError(code, "")
 
     def take(self) -> Chunk:
         decoder = self._decoder
-        gathering = self._decoder.gathering
+        buffer = self._decoder.buffer
         began = time.monotonic()
         with self._session.explaining(_DOING):
             while not decoder.is_done:
                 # Past the first limit it waits for a commit. Only a transaction that is itself large is cut.
                 fullness = max(
-                    gathering.count / _MOST_CHANGES, gathering.size / BATCH_BYTES, (time.monotonic() - began) / _MOMENT
+                    buffer.count / _MOST_CHANGES, buffer.size / BATCH_BYTES, (time.monotonic() - began) / _BATCH_SECONDS
                 )
                 if fullness >= (2 if decoder.is_inside else 1):
                     break
                 event = self._event()
                 if event[4] not in HEARTBEATS:
                     decoder.read(event)
-                elif gathering.count:
+                elif buffer.count:
                     break
         has_definitions = decoder.has_definitions
         position = decoder.position
         last = self._milestone
-        self.last, cascades = gathering.hand_over()
+        self.last, cascades = buffer.drain()
         decoder.has_definitions = False
         is_far = position.file != last.file or position.offset > last.offset + _MILESTONE_BYTES
         is_milestone = is_far and not decoder.is_inside

@@ -8,7 +8,7 @@ from typing import Any
 from connections.catalogue import Catalogue, Column, Table
 from connections.stores.cdc.changes import Keys
 from connections.stores.findings import Findings
-from connections.stores.sql.mysql.gathering import Followed
+from connections.stores.sql.mysql.change_buffer import FollowedTables
 from connections.stores.sql.mysql.references import read_references
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.values import TYPES, Decoding, by_table
@@ -54,7 +54,7 @@ def _decodings(session: MysqlSession, charsets: set[str]) -> dict[str, Decoding]
     return found
 
 
-def read_followed(session: MysqlSession, catalogue: Catalogue, keys: Keys, unreadable: list[str]) -> Followed:
+def read_followed(session: MysqlSession, catalogue: Catalogue, keys: Keys, unreadable: list[str]) -> FollowedTables:
     has_json = any(base_of(column.type) == "json" for table in catalogue.tables for column in table.columns)
     if has_json and not session.is_mariadb:  # MariaDB logs JSON as text
         require_extra("mysql-replication")
@@ -67,7 +67,9 @@ def read_followed(session: MysqlSession, catalogue: Catalogue, keys: Keys, unrea
         unreadable += [f"{table}.{column} ({charset})"] if charset not in known else []
     database = session.fold(session.value("SELECT DATABASE()"))
     copied = [name for name in tables if name in keys]
-    return Followed(database, tables, frozenset(copied), decodings, read_references(session, copied), session.fold)
+    return FollowedTables(
+        database, tables, frozenset(copied), decodings, read_references(session, copied), session.fold
+    )
 
 
 def _has_unreadable_type(column: Column) -> bool:

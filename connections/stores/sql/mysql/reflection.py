@@ -10,7 +10,7 @@ from connections.catalogue import Counter, Counters, Table
 from connections.stores.sql.definitions import NAME, Definition
 from connections.stores.sql.mysql.charsets import Charset, read_charsets
 from connections.stores.sql.mysql.connection import MysqlConnection
-from connections.stores.sql.reflection import Declared, Reflection
+from connections.stores.sql.reflection import DeclaredColumn, Reflection
 from connections.stores.sql.types import LARGEST_SINGLE, base_of, column_type, sizes_of, whole_numbers
 from governance.errors import Refusal
 from masking.columns import ColumnKind, ColumnType
@@ -46,7 +46,7 @@ class MysqlReflection(MysqlConnection, Reflection):
     def create_statement(self, name: str) -> str:
         return str(self.rows(f"SHOW CREATE TABLE {self.table(name)}")[0][1])
 
-    def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
+    def columns(self, inspector: sa.Inspector, name: str) -> list[DeclaredColumn]:
         """SQLAlchemy knows neither geometry nor MariaDB's own types."""
         sql = self.create_statement(name)
         declared = []
@@ -55,7 +55,7 @@ class MysqlReflection(MysqlConnection, Reflection):
                 spelling = "json"
             spelling += " /* binary */" if re.fullmatch(_SHAPES, base_of(spelling)) else ""
             has_default = default is not None or "auto_increment" in extra
-            declared.append(Declared(column, spelling, nullable == "YES", has_default, generation or None))
+            declared.append(DeclaredColumn(column, spelling, nullable == "YES", has_default, generation or None))
         return declared
 
     def column_type(self, spelling: str) -> ColumnType:

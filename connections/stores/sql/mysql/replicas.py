@@ -23,7 +23,8 @@ def mariadb_may_be_replica(server: ServerSession) -> bool:
     """Look for the signs that any user may see, unless the user may ask for the primaries."""
     if server.is_read_only() or server.value("SELECT @@global.gtid_slave_pos") or _is_galera_node(server):
         return True
-    if (primaries := _if_allowed(server, "SHOW ALL SLAVES STATUS")) is not None:
+    primaries = _if_allowed(server, "SHOW ALL SLAVES STATUS")
+    if primaries is not None:
         return bool(primaries)
     # A MySQL primary leaves no GTID. The heartbeat has a period from when a primary is set, even if it is not followed.
     return _any_status(server, "Slaves_running", "Slave_heartbeat_period")
@@ -34,7 +35,8 @@ def mysql_may_be_replica(server: ServerSession) -> bool:
     [(uuid, applied, logs)] = server.rows("SELECT @@server_uuid, @@global.gtid_executed, @@log_bin_basename")
     if server.is_read_only() or set(_UUID.findall(applied)) - {uuid} or _is_galera_node(server):
         return True
-    if (primaries := _primaries_of(server)) is not None:
+    primaries = _primaries_of(server)
+    if primaries is not None:
         return bool(primaries)
     if _any_status(server, *_STOPS, *_SETUPS):
         return True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from connections.catalogue import Table
-from connections.stores.sql.definitions import NAME, Definition, Schema, unquoted
+from connections.stores.sql.definitions import NAME, Definition, SchemaDefinitions, unquoted
 from connections.stores.sql.mysql.reflection import MysqlReflection
 from connections.stores.sql.mysql.rows import labels_of
 from governance.errors import listing
@@ -13,33 +13,37 @@ _LOCAL_ENGINES = ("innodb", "rocksdb", "myisam", "aria", "memory", "archive", "c
 _QUALIFIER = re.compile(
     rf"'(?:[^'\\]|\\.)*'|-- [^\n]*|#[^\n]*|/\*.*?\*/|({NAME})\s*\.\s*(?=({NAME}))|{NAME}", re.DOTALL
 )
-_TIES = re.compile(r" AUTO_INCREMENT=\d+| (?:DATA|INDEX) DIRECTORY ?= ?'[^']*'| /\*!\d+ TABLESPACE `[^`]*` \*/")
+_SERVER_OPTIONS = re.compile(
+    r" AUTO_INCREMENT=\d+| (?:DATA|INDEX) DIRECTORY ?= ?'[^']*'| /\*!\d+ TABLESPACE `[^`]*` \*/"
+)
 _SEQUENCE = re.compile(rf" DEFAULT \(?nextval\((?:{NAME})\.(?:{NAME})\)\)?")
 _NAMES_IN = """SELECT table_name FROM information_schema.tables WHERE table_schema = :home
 UNION SELECT routine_name FROM information_schema.routines WHERE routine_schema = :home"""
 
 
-def _at_home(one: Definition, database: str, own: Collection[str], foreign: Collection[tuple[str, str]]) -> Definition:
+def _unqualified(
+    one: Definition, database: str, own: Collection[str], foreign: Collection[tuple[str, str]]
+) -> Definition:
     """Remove the source database's name from a definition, where it would lead the copy back to production."""
-    is_tied = False
+    uses_other_database = False
 
     def shorten(found: re.Match[str]) -> str:
-        nonlocal is_tied
+        nonlocal uses_other_database
         qualifier, name = (unquoted(part or "").lower() for part in found.groups())
-        is_tied |= (qualifier, name) in foreign
+        uses_other_database |= (qualifier, name) in foreign
         return "" if qualifier == database.lower() and name in own else found[0]
 
     sql = _QUALIFIER.sub(shorten, one.sql)
-    return one.model_copy(update={"sql": "" if is_tied else sql})
+    return one.model_copy(update={"sql": "" if uses_other_database else sql})
 
 
-def read_schema(session: MysqlReflection, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
-    schema = Schema()
+def read_schema(session: MysqlReflection, tables: Sequence[Table], left_out: Sequence[str]) -> SchemaDefinitions:
+    schema = SchemaDefinitions()
     definitions = session.definitions()
     statements = {table.name: session.create_statement(table.name) for table in tables}
     for name, sql in statements.items():
         head, bracket, options = sql.rpartition("\n) ENGINE=")
-        schema.tables[name] = _SEQUENCE.sub("", head) + bracket + _TIES.sub("", options)
+        schema.tables[name] = _SEQUENCE.sub("", head) + bracket + _SERVER_OPTIONS.sub("", options)
     database = session.value("SELECT DATABASE()")
     sequences = [name for name, kind in session.rows("SHOW FULL TABLES") if kind == "SEQUENCE"]
     own = {name.lower() for name in (*statements, *left_out, *sequences, *(one.name for one in definitions))}
@@ -50,7 +54,7 @@ def read_schema(session: MysqlReflection, tables: Sequence[Table], left_out: Seq
         if home.lower() in words
         for (name,) in session.rows(_NAMES_IN, home=home)
     }
-    schema.add([_at_home(one, database, own, foreign) for one in definitions], [*left_out, *sequences])
+    schema.add([_unqualified(one, database, own, foreign) for one in definitions], [*left_out, *sequences])
     for table in tables:
         schema.choices[table.name] = {c.name: labels[0] for c in table.columns if (labels := labels_of(c))}
     engines = session.engines()

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from connections.catalogue import Column, Table
 from connections.stores.mapping import Mapped
 from connections.stores.portable import Family, Misfit, Portable
-from connections.stores.sql.definitions import Definition, Schema
+from connections.stores.sql.definitions import Definition, SchemaDefinitions
 from connections.stores.sql.merging import Merge
 from connections.stores.sql.mysql import rows
 from connections.stores.sql.mysql.connection import SQL_MODE
@@ -99,7 +99,7 @@ class MysqlSession(MysqlFetching, ServerSession):
         name = f"maskgov {purpose} {self.identity()}"
         return bool(self.value("SELECT GET_LOCK(:name, :seconds)", name=name, seconds=seconds))
 
-    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
+    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> SchemaDefinitions:
         return read_schema(self, tables, left_out)
 
     @cached_property

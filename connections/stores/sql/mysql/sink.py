@@ -10,8 +10,8 @@ from connections.stores.reading import Reader
 from connections.stores.sql.alter import Alteration, Reshaping
 from connections.stores.sql.errors import Cause
 from connections.stores.sql.mysql.attributes import lasting_attributes
-from connections.stores.sql.mysql.loose_keys import LooseKeys
 from connections.stores.sql.mysql.session import ROW_KEY, MysqlSession
+from connections.stores.sql.mysql.suspended_keys import SuspendedKeys
 from connections.stores.sql.reader import SqlReader
 from connections.stores.sql.sink import NEW_ROWS, Match
 from connections.stores.sql.staging_sink import StagingSink
@@ -54,11 +54,11 @@ class MysqlSink(StagingSink):
         return self._dialect.run(f"DELETE FROM {quoted_table} WHERE {condition} LIMIT {count}").rowcount
 
     def _alter(self, reshaping: Reshaping, reader: Reader) -> None:
-        keys = LooseKeys(self._dialect, self._name)
-        keys.take_off(reshaping)
+        keys = SuspendedKeys(self._dialect, self._name)
+        keys.suspend(reshaping)
         for change in reshaping.alterations:
             self._alter_table(change, reader)
-        keys.put_back()
+        keys.restore()
 
     def _alter_table(self, change: Alteration, reader: Reader) -> None:
         """Alter the table in one statement. Its old rows stay, unless they do not fit what it becomes."""

@@ -20,13 +20,13 @@ _KINDS = {"TABLE", "TABLES", "DATABASE", "SCHEMA", "SEQUENCE", "TABLESPACE", *_W
 
 
 @dataclass(frozen=True)
-class Effect:
+class StatementEffect:
     tables: frozenset[str] | None = frozenset()
     """The tables that may have changed, or None if it could be any."""
     empties: bool = False
 
 
-def effect_of(sql: bytes, default: str, database: str, fold: Callable[[str], str]) -> Effect:
+def effect_of(sql: bytes, default: str, database: str, fold: Callable[[str], str]) -> StatementEffect:
     """Return the effect on the tables of `database`. `default` is the session's database. All names are folded."""
     text = sql.decode(errors="replace")
     tokens = list(islice(filter(None, (found[1] for found in _TOKENS.finditer(text))), _MOST_TOKENS))
@@ -49,20 +49,20 @@ def effect_of(sql: bytes, default: str, database: str, fold: Callable[[str], str
     verb = words[0]
     kind = next((word for word in words if word in _KINDS), "")
     if not verb or verb in _HARMLESS or f"{verb} {words[1]}" in _HARMLESS_PAIRS:
-        return Effect()
+        return StatementEffect()
     if verb not in _DEFINING:  # a write, which views, triggers and functions may take anywhere
         is_servers_own = verb in ("INSERT", "REPLACE", "DELETE") and place(2)[0] == "mysql"
         is_servers_own |= verb == "UPDATE" and place(1)[0] == "mysql" and words[4:5] == ["SET"]
-        return Effect(frozenset() if is_servers_own else None)
+        return StatementEffect(frozenset() if is_servers_own else None)
     if verb == "TRUNCATE":
-        return Effect(ours([1 + (words[1] == "TABLE")]), empties=True)
+        return StatementEffect(ours([1 + (words[1] == "TABLE")]), empties=True)
     if kind in ("DATABASE", "SCHEMA"):
         is_dropped = (verb == "DROP" or words[1] == "OR") and place(words.index(kind) + 1)[1] == database
-        return Effect(None if is_dropped else frozenset())
+        return StatementEffect(None if is_dropped else frozenset())
     if kind not in ("TABLE", "TABLES"):
-        return Effect()
+        return StatementEffect()
     if verb == "CREATE" and "SELECT" in words:
-        return Effect(None)
+        return StatementEffect(None)
     if verb in ("CREATE", "ALTER"):
-        return Effect(ours([at + 1 for at, word in enumerate(words) if word == "TABLE"]))
-    return Effect(ours([at for at in range(1, len(tokens)) if words[at - 1] != "."]))
+        return StatementEffect(ours([at + 1 for at, word in enumerate(words) if word == "TABLE"]))
+    return StatementEffect(ours([at for at in range(1, len(tokens)) if words[at - 1] != "."]))

@@ -16,7 +16,7 @@ from connections.stores.errors import TargetBusy
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
 from connections.stores.sql.address import CONNECT_SECONDS, ServerAddress, server_settings
-from connections.stores.sql.errors import Obstacle
+from connections.stores.sql.errors import ConnectFailure
 from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.sink import MysqlSink
@@ -28,15 +28,15 @@ from governance.errors import Problems, refuse_if
 
 _TLS_MODES = ("verify-full", "verify-ca", "require", "prefer", "disable")
 _TO_FOLLOW = ("ALTER", "CREATE TEMPORARY TABLES", "TRIGGER")
-_OBSTACLES = {
-    r"^\((1045|1698|1820|1862|4151|3118|2059)": Obstacle.LOGIN,
-    r"^\((1129|1130)": Obstacle.NOT_ADMITTED,
-    r"^\(1044": Obstacle.PRIVILEGE,
-    r"^\(1049": Obstacle.DATABASE,
-    r"^\((1040|1203|1226)": Obstacle.CROWDED,
-    r"EOF occurred": Obstacle.UNREACHABLE,
-    r"^\((2026|3159)|SSL": Obstacle.TLS,
-    r"Errno -[0-9]|nodename": Obstacle.HOST,
+_CONNECT_FAILURES = {
+    r"^\((1045|1698|1820|1862|4151|3118|2059)": ConnectFailure.LOGIN,
+    r"^\((1129|1130)": ConnectFailure.NOT_ADMITTED,
+    r"^\(1044": ConnectFailure.PRIVILEGE,
+    r"^\(1049": ConnectFailure.DATABASE,
+    r"^\((1040|1203|1226)": ConnectFailure.CROWDED,
+    r"EOF occurred": ConnectFailure.UNREACHABLE,
+    r"^\((2026|3159)|SSL": ConnectFailure.TLS,
+    r"Errno -[0-9]|nodename": ConnectFailure.HOST,
 }
 
 
@@ -72,7 +72,7 @@ def _connect(server: ServerAddress) -> Any:
             **_tls(server),
         )
     except (pymysql.Error, OSError, ValueError) as error:
-        raise server.refusal(error, _OBSTACLES) from None
+        raise server.refusal(error, _CONNECT_FAILURES) from None
     driver._read_timeout = None  # type: ignore[attr-defined]  # it was for the greeting, and has no setter
     return driver
 

@@ -34,7 +34,7 @@ _DIGIT_BYTES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 4)
 
 
 @dataclass(frozen=True)
-class Field:
+class BinlogField:
     """A column, as the log describes it."""
 
     code: int
@@ -56,7 +56,7 @@ def decimal_groups(digits: int, scale: int) -> list[tuple[int, int]]:
     return [(count, _DIGIT_BYTES[count]) for count in counts if count]
 
 
-def texts(cells: Cells, field: Field, column: Column, decoding: Decoding) -> pl.Series:
+def texts(cells: Cells, field: BinlogField, column: Column, decoding: Decoding) -> pl.Series:
     """Return the cells as a query would give them. Raise ValueError for a cell that has no such text."""
     base = base_of(column.type)
     if one := _one_by_one(base, field, column, decoding):
@@ -78,7 +78,7 @@ def texts(cells: Cells, field: Field, column: Column, decoding: Decoding) -> pl.
     return made
 
 
-def _one_by_one(base: str, field: Field, column: Column, decoding: Decoding) -> Callable[[bytes], str] | None:
+def _one_by_one(base: str, field: BinlogField, column: Column, decoding: Decoding) -> Callable[[bytes], str] | None:
     if base in ("enum", "set"):
         return partial(_enum if base == "enum" else _set, [*map(decoding or bytes.decode, field.labels)])
     sizes = sizes_of(column.type)
@@ -157,13 +157,13 @@ def _padded(numbers: NDArray[Any], digits: int = 2) -> pl.Expr:
     return pl.lit(pl.Series(numbers)).cast(pl.String).str.zfill(digits)
 
 
-def _integer(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
+def _integer(matrix: Matrix, field: BinlogField, column: Column) -> pl.Expr:
     numbers = _big_endian(matrix[:, ::-1])
     spare = 64 - 8 * field.size
     return _padded(numbers.view(np.uint64) if "unsigned" in column.type else numbers << spare >> spare, 0)
 
 
-def _decimal(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
+def _decimal(matrix: Matrix, field: BinlogField, column: Column) -> pl.Expr:
     is_negative = matrix[:, 0] < 0x80
     matrix = np.where(is_negative[:, None], ~matrix, matrix)
     at = 0
@@ -193,30 +193,30 @@ def _fraction(numbers: NDArray[Any], scale: int) -> pl.Expr:
     return "." + _padded(numbers // 10 ** (scale % 2), scale) if scale else pl.lit("")
 
 
-def _date(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
+def _date(matrix: Matrix, field: BinlogField, column: Column) -> pl.Expr:
     packed = _big_endian(matrix[:, ::-1])
     return _day(packed >> 9, packed >> 5 & 15, packed & 31)
 
 
-def _datetime(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
+def _datetime(matrix: Matrix, field: BinlogField, column: Column) -> pl.Expr:
     packed = _big_endian(matrix[:, :5]) & (2**39 - 1)
     day = _day((packed >> 22) // 13, (packed >> 22) % 13, packed >> 17 & 31)
     return day + " " + _clock(packed & (2**17 - 1)) + _fraction(_big_endian(matrix[:, 5:]), field.scale)
 
 
-def _timestamp(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
+def _timestamp(matrix: Matrix, field: BinlogField, column: Column) -> pl.Expr:
     moment = pl.from_epoch(pl.lit(pl.Series(_big_endian(matrix[:, :4])))).dt.strftime("%Y-%m-%d %H:%M:%S")
     whole = pl.when(pl.lit(pl.Series(matrix.sum(axis=1) > 0))).then(moment).otherwise(pl.lit("0000-00-00 00:00:00"))
     return whole + _fraction(_big_endian(matrix[:, 4:]), field.scale)
 
 
-def _time(matrix: Matrix, field: Field, column: Column) -> pl.Expr:
+def _time(matrix: Matrix, field: BinlogField, column: Column) -> pl.Expr:
     signed = _big_endian(matrix) - 2 ** (8 * field.size - 1)
     bits = 8 * (field.size - 3)
     return _sign(signed < 0) + _clock(abs(signed) >> bits) + _fraction(abs(signed) & (2**bits - 1), field.scale)
 
 
-_FIXED: dict[str, Callable[[Matrix, Field, Column], pl.Expr]] = {
+_FIXED: dict[str, Callable[[Matrix, BinlogField, Column], pl.Expr]] = {
     "decimal": _decimal,
     "date": _date,
     "datetime": _datetime,

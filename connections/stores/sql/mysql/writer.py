@@ -28,15 +28,15 @@ class MysqlWriter(JournalWriter):
         indexes = []
         references = []
         for number, line in enumerate(lines):
-            passing = f"{self._into[one.name]}_{self._token[:8]}_{number}"
+            temporary = f"{self._into[one.name]}_{self._token[:8]}_{number}"
             if key := _FOREIGN_KEY.fullmatch(line):
                 _, start, parent, is_elsewhere, rest = key.groups()
                 if not is_elsewhere and unquoted(parent) in self._mapped:
-                    references.append(f"ADD CONSTRAINT {passing} {start}{self._table(unquoted(parent))}{rest}")
-                    self._finishing.append(f"ALTER TABLE {final} DROP FOREIGN KEY {passing}, ADD {line}")
+                    references.append(f"ADD CONSTRAINT {temporary} {start}{self._table(unquoted(parent))}{rest}")
+                    self._finishing.append(f"ALTER TABLE {final} DROP FOREIGN KEY {temporary}, ADD {line}")
             elif not self._session.is_mariadb and (check := _CHECK.fullmatch(line)):
-                kept.append(f"CONSTRAINT {passing} {check[2]}")
-                self._finishing.append(f"ALTER TABLE {final} DROP CHECK {passing}, ADD {line}")
+                kept.append(f"CONSTRAINT {temporary} {check[2]}")
+                self._finishing.append(f"ALTER TABLE {final} DROP CHECK {temporary}, ADD {line}")
             elif (index := _INDEX.match(line)) and not any(column.startswith(index[1]) for column in counted):
                 indexes.append(f"ADD {line}")
             else:

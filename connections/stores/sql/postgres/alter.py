@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from connections.stores.sql.alter import Alteration
 from connections.stores.sql.postgres.quoting import quote, quoted_table
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 
 _PARTITIONS = """
 SELECT t.relid::text AS name, t.parentrelid::text AS parent, pg_get_expr(c.relpartbound, c.oid) AS bound,
@@ -20,7 +20,7 @@ WHERE indrelid = %s::regclass AND indisunique
 """
 
 
-def altering(session: Session, change: Alteration) -> Iterator[str]:
+def altering(session: PostgresSession, change: Alteration) -> Iterator[str]:
     """Yield the statements for a table that is empty. Altering its parent may have added or dropped its columns."""
     table = quoted_table(change.one.name)
     if change.lost_keys:
@@ -41,7 +41,7 @@ def _clauses(change: Alteration) -> Iterator[str]:
     yield from (f"ADD {key}" for key in change.new_keys)
 
 
-def repartitioning(source: Session, target: Session, table: str, *, may_drop: bool) -> Iterator[str]:
+def repartitioning(source: PostgresSession, target: PostgresSession, table: str, *, may_drop: bool) -> Iterator[str]:
     """Yield the statements that give the target's table the source's partitions."""
     wanted = source.execute(_PARTITIONS, [quoted_table(table)]).fetchall()
     present = target.execute(_PARTITIONS, [quoted_table(table)]).fetchall()

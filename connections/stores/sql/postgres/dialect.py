@@ -22,7 +22,7 @@ from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependen
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations, read_tables
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.quoting import LONGEST_NAME, identifier_of
-from connections.stores.sql.postgres.server import LABEL, Session, value_of
+from connections.stores.sql.postgres.server import LABEL, PostgresSession, value_of
 from connections.stores.sql.postgres.transaction import cancel, copy_in
 from connections.stores.sql.table_plan import InboundKey, TablePlan
 from connections.stores.sql.types import TypeMap
@@ -92,7 +92,7 @@ class PostgresDialect(Dialect):
         },
     )
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: PostgresSession) -> None:
         self.session = session
         self.relations: dict[str, Relation] = {}
         """The target's tables, as `present_tables` last read them."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from connections.stores.sql.postgres.catalogue.objects import Node
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 
 _GRANTS = """
 WITH acl (catalogue, id, object, part, entries) AS (
@@ -29,7 +29,7 @@ FROM acl
 
 
 class Grants:
-    def __init__(self, session: Session, replaced: Iterable[Node]) -> None:
+    def __init__(self, session: PostgresSession, replaced: Iterable[Node]) -> None:
         nodes = set(replaced)
         self._session = session
         self._before = {(r.object, r.part): _given(r) for r in self._read(bool(nodes)) if (r.catalogue, r.id) in nodes}

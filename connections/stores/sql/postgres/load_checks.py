@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from connections.stores.loading import Load
 from connections.stores.mapping import Mapped
 from connections.stores.sql.postgres.catalogue.tables import Relation
-from connections.stores.sql.postgres.server import Session, major_version, value_of
+from connections.stores.sql.postgres.server import PostgresSession, major_version, value_of
 from governance.errors import listing
 
 _MAY_CREATE = """
@@ -27,7 +27,7 @@ def large_object_problems(mapped: Sequence[Mapped]) -> Iterator[str]:
         yield f"The large objects of {listing(large)} travel only with create or replace, under the source's names."
 
 
-def new_table_problems(session: Session, new: Sequence[Mapped]) -> Iterator[str]:
+def new_table_problems(session: PostgresSession, new: Sequence[Mapped]) -> Iterator[str]:
     for schema in sorted({one.name.partition(".")[0] for one in new}):
         if not value_of(session, _MAY_CREATE, [schema]):
             yield (
@@ -42,7 +42,7 @@ def new_table_problems(session: Session, new: Sequence[Mapped]) -> Iterator[str]
         )
 
 
-def privilege_problems(session: Session, loaded: Sequence[Relation], load: Load) -> Iterator[str]:
+def privilege_problems(session: PostgresSession, loaded: Sequence[Relation], load: Load) -> Iterator[str]:
     oids = [relation.members[0].oid for relation in loaded]
     for privilege in _PRIVILEGES[load]:
         if lacking := [row[0] for row in session.execute(_LACKING, [oids, privilege])]:

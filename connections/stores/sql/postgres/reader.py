@@ -28,7 +28,14 @@ from connections.stores.sql.postgres.catalogue.tables import Relation, read_rela
 from connections.stores.sql.postgres.errors import BadText, describe, explaining, is_failed_log_in
 from connections.stores.sql.postgres.replication.enums import read_enums
 from connections.stores.sql.postgres.row_filters import PostgresFilterSql
-from connections.stores.sql.postgres.server import Server, Session, major_version, programs_for, settings, value_of
+from connections.stores.sql.postgres.server import (
+    PostgresServer,
+    PostgresSession,
+    major_version,
+    programs_for,
+    settings,
+    value_of,
+)
 from governance.errors import Refusal, TransientRefusal, listing
 from masking.columns import NUMBERS, ColumnKind
 
@@ -49,7 +56,7 @@ _END = b"\\.\n"  # COPY escapes every backslash, so no row is spelt like this
 class _Psql:
     """A psql child runs the COPYs: it costs a tenth of the CPU that reading rows in Python does."""
 
-    def __init__(self, server: Server, programs: Path) -> None:
+    def __init__(self, server: PostgresServer, programs: Path) -> None:
         options = ["--no-psqlrc", "--quiet", "--no-password", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=sqlstate"]
         pipe = subprocess.PIPE
         self._server = server
@@ -64,7 +71,7 @@ class _Psql:
             fcntl.fcntl(self.process.stdout or 0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def run(self, statements: sql.Composable, doing: str) -> Iterator[list[bytes]]:
-        """The output, in batches of whole lines."""
+        """Run the statements, and yield their output in batches of whole lines."""
         process = self.process
         pending = list[bytes]()
         size = 0
@@ -116,7 +123,9 @@ def padded_columns(catalogue: Catalogue, relations: Iterable[Relation]) -> set[C
 class PostgresReader(Reader):
     survives_errors = True
 
-    def __init__(self, server: Server, session: Session, selected: Selection, stack: ExitStack, snapshot: str) -> None:
+    def __init__(
+        self, server: PostgresServer, session: PostgresSession, selected: Selection, stack: ExitStack, snapshot: str
+    ) -> None:
         self.session = session
         self._savepoint = threading.Lock()
         self._code_page = encodings.code_page_of(session)
@@ -151,7 +160,8 @@ class PostgresReader(Reader):
         self._padded = padded_columns(self.catalogue, self.survey.relations.values())
 
     def widen(self, threads: int) -> None:
-        self._children += (new := [self._start_child() for _ in range(threads - len(self._children))])
+        new = [self._start_child() for _ in range(threads - len(self._children))]
+        self._children += new
         for child in new:
             list(child.run(self._joining, "Locking the source's tables"))
             self._idle.put(child)
@@ -295,7 +305,7 @@ class PostgresReader(Reader):
 
 
 @contextmanager
-def open_reader(server: Server, selected: Selection, snapshot: str = "") -> Iterator[PostgresReader]:
+def open_reader(server: PostgresServer, selected: Selection, snapshot: str = "") -> Iterator[PostgresReader]:
     with ExitStack() as stack:
         with explaining("Opening the source"):
             session = server.connect(read_only=True)

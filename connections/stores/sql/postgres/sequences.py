@@ -12,7 +12,7 @@ from psycopg import ProgrammingError, sql
 
 from connections.catalogue import Counter, Counters
 from connections.stores.sql.postgres.quoting import quoted_table
-from connections.stores.sql.postgres.server import Session, value_of
+from connections.stores.sql.postgres.server import PostgresSession, value_of
 
 # The whole-number columns that own a sequence, or take their default from one.
 _COLUMNS = """
@@ -49,7 +49,7 @@ WHERE schema || '.' || relation = ANY (%s)
 _WHOLE = SimpleNamespace(step=1, lowest=-(2**63), highest=2**63 - 1)
 
 
-def read_counters(session: Session, tables: Iterable[str]) -> Counters:
+def read_counters(session: PostgresSession, tables: Iterable[str]) -> Counters:
     counters: Counters = defaultdict(dict)
     for row in session.execute(_COUNTERS, [list(tables)]):
         bound = 2 ** (8 * row.bytes - 1) if row.is_narrow else 2**63  # a sequence may be wider than its column
@@ -58,7 +58,7 @@ def read_counters(session: Session, tables: Iterable[str]) -> Counters:
     return dict(counters)
 
 
-def _furthest(session: Session, column: Any, sequence: Any) -> int | None:
+def _furthest(session: PostgresSession, column: Any, sequence: Any) -> int | None:
     query = sql.SQL("SELECT {0}({1}) FROM {2} WHERE {1} BETWEEN {3} AND {4}").format(
         sql.SQL("max" if sequence.step > 0 else "min"),
         sql.Identifier(column.name),
@@ -79,7 +79,9 @@ def _keys_behind(sequence: Any, position: int, keys: Iterable[tuple[int, int]]) 
     ]
 
 
-def position_sequences(source: Session, target: Session, sequences: list[Any], tables: list[str]) -> list[str]:
+def position_sequences(
+    source: PostgresSession, target: PostgresSession, sequences: list[Any], tables: list[str]
+) -> list[str]:
     """Set the sequences, and name those that have no number left. All are new, so a rollback undoes `setval`."""
     columns = defaultdict(list)
     exhausted = []
@@ -119,7 +121,7 @@ FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid WHERE c.oid = %s::regclass
 """
 
 
-def advance_sequences(target: Session, tables: set[str]) -> list[str]:
+def advance_sequences(target: PostgresSession, tables: set[str]) -> list[str]:
     """Move the sequences of existing tables past their loaded values. Return those that the user may not move."""
     behind = []
     for column in target.execute(_COLUMNS).fetchall():
@@ -157,7 +159,7 @@ JOIN unnest(%s::text[]) name ON name = format('%%I.%%I', n.nspname, c.relname)
 class FollowedSequences:
     """Keeps a stream's sequences past the masked values that it writes, and the free ones up with the source's."""
 
-    def __init__(self, target: Session, tables: set[str]) -> None:
+    def __init__(self, target: PostgresSession, tables: set[str]) -> None:
         self._target = target
         self._counted: dict[str, list[tuple[str, str, Any]]] = defaultdict(list)
         self._reached: dict[str, int] = {}
@@ -180,7 +182,7 @@ class FollowedSequences:
     def has_free(self) -> bool:
         return bool(self._free)
 
-    def follow_free(self, source: Session) -> None:
+    def follow_free(self, source: PostgresSession) -> None:
         """Give each sequence that numbers no column the position that a fresh copy would give it."""
         keys = []
         for table in self._written & self._plain_keys.keys():

@@ -20,7 +20,7 @@ from connections.stores.sql.address import LOCK_WAIT_SECONDS, ServerAddress
 from connections.stores.sql.postgres.errors import explain_connection_error
 from governance.errors import Refusal
 
-Session = psycopg.Connection[Any]
+PostgresSession = psycopg.Connection[Any]
 
 LABEL = "PostgreSQL"
 EXAMPLE = "postgresql://user@host/database"
@@ -64,7 +64,7 @@ _SETTINGS = {
 }
 
 
-class Server(ServerAddress):
+class PostgresServer(ServerAddress):
     @classmethod
     def from_url(cls, url: str, password: str = "") -> Self:
         return cls.read(
@@ -101,12 +101,12 @@ class Server(ServerAddress):
     def explain_log_in(self, said: str) -> Refusal:
         return explain_connection_error(said, self.location, self.user, self.database)
 
-    def replicate(self) -> Session:
+    def replicate(self) -> PostgresSession:
         session = self.connect(read_only=True, replication="database")
         session.execute("SET wal_sender_timeout = '10min'")  # a large change keeps the listener from answering
         return session
 
-    def connect(self, *, read_only: bool, replication: str | None = None) -> Session:
+    def connect(self, *, read_only: bool, replication: str | None = None) -> PostgresSession:
         try:
             session = psycopg.connect(
                 self.conninfo,
@@ -126,7 +126,7 @@ class Server(ServerAddress):
             raise
         return session
 
-    def _check(self, session: Session) -> None:
+    def _check(self, session: PostgresSession) -> None:
         if _is_pooled(session):
             raise Refusal(
                 f"{self.location} is a connection pooler, such as PgBouncer. The settings that maskgov and pg_dump "
@@ -138,14 +138,14 @@ class Server(ServerAddress):
             )
 
 
-def _is_pooled(session: Session) -> bool:
+def _is_pooled(session: PostgresSession) -> bool:
     """A pooler makes up a process number. So do some proxies, but they start a process for each client."""
     if value_of(session, "SELECT pg_catalog.pg_backend_pid()") == session.info.backend_pid:
         return False
     return not value_of(session, _STARTED_FOR_US)
 
 
-def major_version(session: Session) -> int:
+def major_version(session: PostgresSession) -> int:
     return session.info.server_version // 10000
 
 
@@ -158,11 +158,11 @@ def settings(version: int, *, read_only: bool) -> sql.Composed:
     )
 
 
-def value_of(session: Session, query: Any, parameters: Any = None) -> Any:
+def value_of(session: PostgresSession, query: Any, parameters: Any = None) -> Any:
     return session.execute(query, parameters).fetchall()[0][0]
 
 
-def is_allowed(session: Session, statement: str) -> bool:
+def is_allowed(session: PostgresSession, statement: str) -> bool:
     """Try a statement and roll it back, since a managed server allows more than its catalogue admits."""
     try:
         with session.transaction(force_rollback=True):

@@ -7,7 +7,7 @@ from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.stores.cdc.changes import Changes, Chunk, Feed, Keys, SchemaChanged
-from connections.stores.cdc.compaction import Net
+from connections.stores.cdc.compaction import Compacted
 from connections.stores.errors import TargetBusy
 from connections.stores.findings import Findings
 from connections.stores.loading import Loading
@@ -23,7 +23,7 @@ from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.replication.enums import align_labels
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sequences import FollowedSequences
-from connections.stores.sql.postgres.server import Session, is_allowed, major_version, value_of
+from connections.stores.sql.postgres.server import PostgresSession, is_allowed, major_version, value_of
 from connections.stores.sql.postgres.transaction import use_search_path
 from connections.stores.sql.sink import NEW_ROWS, OLD_ROWS, Match, SqlSink
 from governance.errors import refuse_if
@@ -35,7 +35,7 @@ SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AN
 """
 
 
-def assess_following(session: Session, loading: Loading) -> Findings:
+def assess_following(session: PostgresSession, loading: Loading) -> Findings:
     findings = Findings()
     user = quote(session.info.user)
     if not is_allowed(session, "SET LOCAL session_replication_role = replica"):
@@ -62,7 +62,7 @@ class PostgresSink(SqlSink):
     alters_in_transaction = True
     temporary_prefix = "pg_temp."
 
-    def __init__(self, session: Session, loading: Loading, name: str) -> None:
+    def __init__(self, session: PostgresSession, loading: Loading, name: str) -> None:
         if not value_of(session, "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", [name]):
             raise TargetBusy
         refuse_if(assess_following(session, loading).problems)
@@ -118,10 +118,10 @@ class PostgresSink(SqlSink):
                 raise
             raise SchemaChanged from None  # it may be an enum's new label, of which the source sends no notice
 
-    def _apply(self, changes: Changes, one: Mapped, key: Sequence[str], net: Net) -> None:
-        super()._apply(changes, one, key, net)
-        if net.come.height:
-            self._sequences.pass_rows(one.name, one.columns, net.come[:, one.positions])
+    def _apply(self, changes: Changes, one: Mapped, key: Sequence[str], compacted: Compacted) -> None:
+        super()._apply(changes, one, key, compacted)
+        if compacted.inserts.height:
+            self._sequences.pass_rows(one.name, one.columns, compacted.inserts[:, one.positions])
 
     def follow_sequences(self, feed: Feed) -> None:
         if isinstance(feed, PostgresFeed) and self._sequences.has_free:

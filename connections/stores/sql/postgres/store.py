@@ -3,9 +3,8 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import Any
 
 from connections.catalogue import Catalogue, Selection
-from connections.stores.access import AccessPolicy
-from connections.stores.address import Address, AddressField
-from connections.stores.base import AddressableStore, Probe
+from connections.stores.address import AddressField
+from connections.stores.base import Probe
 from connections.stores.capabilities import (
     ChangeSource,
     ChangeTarget,
@@ -22,6 +21,7 @@ from connections.stores.mapping import counters_of
 from connections.stores.reading import JoinToken, Reader
 from connections.stores.sql.address import server_settings
 from connections.stores.sql.assessment import assess_tables
+from connections.stores.sql.hosted_store import HostedStore
 from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.survey import Survey, survey
@@ -45,8 +45,8 @@ from connections.stores.sql.postgres.server import (
     IDENTITY,
     LABEL,
     TLS_MODES,
-    Server,
-    Session,
+    PostgresServer,
+    PostgresSession,
     major_version,
     programs_for,
     value_of,
@@ -65,14 +65,15 @@ _STORAGE_LOCK = int.from_bytes(b"maskgovS")
 
 
 class PostgresStore(
-    AddressableStore, ChangeSource, QueryableSource, JoinableSource, ChangeTarget, JoinableTarget, StorageProvider
+    HostedStore, ChangeSource, QueryableSource, JoinableSource, ChangeTarget, JoinableTarget, StorageProvider
 ):
     schemes = ("postgresql", "postgres")
     label = LABEL
     example = EXAMPLE
     all_or_nothing = "One transaction of the target publishes the whole copy."
+    port = 5432
     settings = (
-        *server_settings(5432),
+        *server_settings(port),
         AddressField(
             "sslmode",
             "TLS",
@@ -83,21 +84,15 @@ class PostgresStore(
     )
 
     @classmethod
-    def parse(cls, url: str, access: AccessPolicy) -> Address:
-        server = Server.from_url(url)
-        return Address(server.url, server.password, server.location)
-
-    @classmethod
-    def describe(cls, url: str) -> str:
-        server = Server.from_url(url)
-        return f"the PostgreSQL database {server.database} on {server.location.removesuffix(':5432')}"
+    def _server_of(cls, url: str, password: str = "") -> PostgresServer:
+        return PostgresServer.from_url(url, password)
 
     @property
-    def _server(self) -> Server:
-        return Server.from_url(self.url, self._password)
+    def _server(self) -> PostgresServer:
+        return self._server_of(self.url, self._password)
 
     @contextmanager
-    def _looking(self, doing: str) -> Iterator[Session]:
+    def _looking(self, doing: str) -> Iterator[PostgresSession]:
         with explaining(doing), closing(self._server.connect(read_only=True)) as session:
             session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
             yield session
@@ -161,7 +156,7 @@ class PostgresStore(
                 writer = self._writer(session, reader, loading, stack)
             yield writer
 
-    def _writer(self, session: Session, reader: Reader, loading: Loading, stack: ExitStack) -> Writer:
+    def _writer(self, session: PostgresSession, reader: Reader, loading: Loading, stack: ExitStack) -> Writer:
         source = reader.native_schema(PostgresSchema)
         begin_writing(session, source)
         if not (source and _rebuilds_schema(reader.catalogue, loading)):
@@ -219,7 +214,7 @@ class PostgresStore(
         return None if status == "in progress" else status == "committed"
 
 
-def _for_planning(session: Session, found: Survey) -> Catalogue:
+def _for_planning(session: PostgresSession, found: Survey) -> Catalogue:
     """Add what only a plan asks, which a run is spared."""
     catalogue = found.catalogue
     if catalogue.problems:

@@ -14,7 +14,7 @@ from connections.stores.loading import Loading, statements_of
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.errors import describe, explaining
-from connections.stores.sql.postgres.server import IDENTITY, Session, value_of
+from connections.stores.sql.postgres.server import IDENTITY, PostgresSession, value_of
 from connections.stores.writing import Receipt, Writer
 from governance.errors import Refusal
 
@@ -32,21 +32,26 @@ WHERE nspname = %s AND relname = %s AND relkind IN ('r', 'p')
 """
 
 
-def try_writer_lock(session: Session) -> bool:
+def try_writer_lock(session: PostgresSession) -> bool:
     return bool(value_of(session, "SELECT pg_try_advisory_xact_lock(%s)", [_WRITER_LOCK]))
 
 
-def search_path_of(session: Session, first: str = "") -> str:
+def search_path_of(session: PostgresSession, first: str = "") -> str:
     path = value_of(session, "SELECT reset_val FROM pg_settings WHERE name = 'search_path'")
     return ", ".join(filter(None, [first, path]))
 
 
-def use_search_path(session: Session, of: Session, first: str = "", *, is_local: bool = True) -> None:
+def use_search_path(session: PostgresSession, of: PostgresSession, first: str = "", *, is_local: bool = True) -> None:
     session.execute("SELECT set_config('search_path', %s, %s)", [search_path_of(of, first), is_local])
 
 
 def copy_in(
-    session: Session, into: sql.Composable, columns: Sequence[str], batches: Iterable[pl.DataFrame], *, freeze: bool
+    session: PostgresSession,
+    into: sql.Composable,
+    columns: Sequence[str],
+    batches: Iterable[pl.DataFrame],
+    *,
+    freeze: bool,
 ) -> int:
     """Load rows by COPY, and return how many the server took."""
     listed = sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
@@ -59,7 +64,7 @@ def copy_in(
 
 
 def copy_rows(
-    session: Session,
+    session: PostgresSession,
     name: str,
     into: sql.Composable,
     columns: Sequence[str],
@@ -71,12 +76,12 @@ def copy_rows(
         return copy_in(session, into, columns, batches, freeze=freeze)
 
 
-def cancel(session: Session) -> None:
+def cancel(session: PostgresSession) -> None:
     with suppress(psycopg.Error):
         session.cancel_safe(timeout=5)
 
 
-def begin_writing(session: Session, source: PostgresSchema | None) -> None:
+def begin_writing(session: PostgresSession, source: PostgresSchema | None) -> None:
     """Begin the transaction that publishes a copy, and take the lock that keeps other runs out."""
     session.execute("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'")  # for foreign keys
     # Asked again on these very sessions, in case a name has come to mean another server.
@@ -89,7 +94,7 @@ def begin_writing(session: Session, source: PostgresSchema | None) -> None:
 class TransactionWriter(Writer):
     """Its session is in the transaction of `begin_writing`."""
 
-    def __init__(self, session: Session, loading: Loading) -> None:
+    def __init__(self, session: PostgresSession, loading: Loading) -> None:
         self._session = session
         self._loading = loading
         self._is_interrupted = threading.Event()

@@ -12,7 +12,7 @@ from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.grants import Grants
 from connections.stores.sql.postgres.renaming import rename_table
 from connections.stores.sql.postgres.sequences import advance_sequences
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 from connections.stores.sql.postgres.transaction import TransactionWriter, use_search_path
 from connections.stores.sql.writer import TableWriter
 from governance.errors import listing
@@ -23,7 +23,7 @@ class PostgresWriter(TransactionWriter, TableWriter):
     defers_unique_keys = True
     emptying_blocks_readers = True
 
-    def __init__(self, session: Session, reader: Reader, loading: Loading) -> None:
+    def __init__(self, session: PostgresSession, reader: Reader, loading: Loading) -> None:
         TransactionWriter.__init__(self, session, loading)
         TableWriter.__init__(self, PostgresDialect(session), reader, loading)
         self._sequences_behind: list[str] = []

@@ -19,7 +19,7 @@ _REFERENCE = re.compile(
 
 
 @dataclass(frozen=True)
-class Virtual:
+class VirtualTable:
     name: str
     sql: str
 
@@ -58,7 +58,7 @@ def without_references(sql: str, parents: Iterable[str]) -> str:
     return _REFERENCE.sub(lambda found: "" if unquoted(found[1]).lower() in absent else found[0], sql)
 
 
-def is_shadow(name: str, virtual: Collection[Virtual]) -> bool:
+def is_shadow(name: str, virtual: Collection[VirtualTable]) -> bool:
     """Guess from its name whether a table belongs to a module that is not installed here, and so cannot say."""
     return any(not one.is_known and name.lower().startswith(f"{one.name.lower()}_") for one in virtual)
 

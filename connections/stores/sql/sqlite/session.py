@@ -14,14 +14,14 @@ from connections.stores.portable import Family, Misfit, Portable
 from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.alchemy import adopt
 from connections.stores.sql.cells import texts_of
-from connections.stores.sql.definitions import Definition, Schema, words_of
+from connections.stores.sql.definitions import Definition, SchemaDefinitions, words_of
 from connections.stores.sql.errors import Cause, by_code, refusal
 from connections.stores.sql.merging import Merge
-from connections.stores.sql.reflection import FOLLOWING_ACTIONS, Declared
-from connections.stores.sql.session import Session
+from connections.stores.sql.reflection import FOLLOWING_ACTIONS, DeclaredColumn
+from connections.stores.sql.session import SqlSession
 from connections.stores.sql.sqlite import classes
 from connections.stores.sql.sqlite.row_filters import SqliteFilterSql
-from connections.stores.sql.sqlite.schema import Virtual, clause_of, is_shadow, without_references
+from connections.stores.sql.sqlite.schema import VirtualTable, clause_of, is_shadow, without_references
 from connections.stores.sql.types import TypeMap, column_type, sizes_of, whole_numbers
 from governance.errors import Refusal, listing
 from masking.columns import ColumnKind, ColumnType
@@ -32,7 +32,7 @@ _GENERATED = (2, 3)
 _ERRORS_BY_TEXT = {"no such": "MISSING", "already exists": "EXISTS", "syntax error": "SYNTAX", "decode": "UTF-8"}
 
 
-class SqliteSession(Session):
+class SqliteSession(SqlSession):
     label = "SQLite"
     grammar = "sqlite"
     longest_name = 1000
@@ -120,9 +120,9 @@ class SqliteSession(Session):
     def _statement(self, name: str) -> str:
         return str(self.value("SELECT sql FROM sqlite_master WHERE name = :name AND type <> 'trigger'", name=name))
 
-    def _virtual(self) -> list[Virtual]:
+    def _virtual(self) -> list[VirtualTable]:
         query = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND sql LIKE 'CREATE VIRTUAL%'"
-        return [Virtual(*row) for row in self.rows(query)]
+        return [VirtualTable(*row) for row in self.rows(query)]
 
     def table_names(self) -> list[str]:
         virtual = self._virtual()
@@ -133,16 +133,16 @@ class SqliteSession(Session):
         names = [name for name in plain if not name.startswith("sqlite_") and not is_shadow(name, virtual)]
         return sorted(names + [one.name for one in virtual if one.has_rows])
 
-    def columns(self, inspector: sa.Inspector, name: str) -> list[Declared]:
+    def columns(self, inspector: sa.Inspector, name: str) -> list[DeclaredColumn]:
         rows = self.rows("SELECT * FROM pragma_table_xinfo(:name)", name=name)
         sql = self._statement(name)
         keyed = [row for row in rows if row.pk]
         is_rowid = len(keyed) == 1 and keyed[0].type.upper() == "INTEGER"
         # Applications join a search table to others by its rowid.
-        is_search = sql.upper().startswith("CREATE VIRTUAL") and Virtual(name, sql).is_search
-        rowid = [Declared("rowid", "INTEGER", nullable=False, has_default=True)] if is_search else []
+        is_search = sql.upper().startswith("CREATE VIRTUAL") and VirtualTable(name, sql).is_search
+        rowid = [DeclaredColumn("rowid", "INTEGER", nullable=False, has_default=True)] if is_search else []
         return rowid + [
-            Declared(
+            DeclaredColumn(
                 row.name,
                 re.sub(r"\s*GENERATED ALWAYS$", "", row.type.upper()),
                 not (row.notnull or (row.pk and is_rowid)),
@@ -201,9 +201,11 @@ class SqliteSession(Session):
                 columns[key.id].add(key.ours.lower())
         return set(map(frozenset, columns.values()))
 
-    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> Schema:
+    def schema(self, tables: Sequence[Table], left_out: Sequence[str]) -> SchemaDefinitions:
         statements = self._statements("table")
-        schema = Schema({table.name: without_references(statements[table.name], left_out) for table in tables})
+        schema = SchemaDefinitions(
+            {table.name: without_references(statements[table.name], left_out) for table in tables}
+        )
         schema.add(self.definitions(), left_out)
         virtual = self._virtual()
         if hidden := [name for name in statements if is_shadow(name, virtual)]:

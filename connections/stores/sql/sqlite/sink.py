@@ -8,7 +8,7 @@ import polars as pl
 
 from connections.catalogue import Column
 from connections.stores.reading import Reader
-from connections.stores.sql.alter import Alteration, Link, Reshaping
+from connections.stores.sql.alter import Alteration, ForeignKeyId, Reshaping
 from connections.stores.sql.definitions import words_of
 from connections.stores.sql.keys import unique_clauses
 from connections.stores.sql.sink import NEW_ROWS, Match
@@ -57,9 +57,9 @@ class SqliteSink(StagingSink):
 
     def _alter(self, reshaping: Reshaping, reader: Reader) -> None:
         for change in reshaping.alterations:
-            self._alter_table(change, reshaping.given_up)
+            self._alter_table(change, reshaping.dropped_references)
 
-    def _alter_table(self, change: Alteration, given_up: Collection[Link]) -> None:
+    def _alter_table(self, change: Alteration, dropped_references: Collection[ForeignKeyId]) -> None:
         """SQLite can add a column. For anything else the table is made anew, with the indexes that still fit."""
         session = self._dialect
         one = change.one
@@ -81,13 +81,13 @@ class SqliteSink(StagingSink):
         for name, default in session.rows(_DEFAULTS, name=one.name):
             columns[name] = columns[name].model_copy(update={"type": f"{columns[name].type} DEFAULT ({default})"})
         kept = [column for name, column in columns.items() if name not in change.dropped]
-        keys = [*unique_clauses(session, one), *self._references(change, given_up)]
+        keys = [*unique_clauses(session, one), *self._references(change, dropped_references)]
         session.drop_table(one.name)
         session.create_table(one.name, kept, keys)
         for index in indexes:
             session.create(index)
 
-    def _references(self, change: Alteration, given_up: Collection[Link]) -> Iterator[str]:
+    def _references(self, change: Alteration, dropped_references: Collection[ForeignKeyId]) -> Iterator[str]:
         """Yield the table's foreign keys that outlast the change."""
         quote = self._dialect.quote
         name = change.one.name
@@ -95,7 +95,7 @@ class SqliteSink(StagingSink):
             rows = list(group)
             key = rows[0]
             ours = tuple(row.ours for row in rows)
-            if Link(name, ours, key.parent) in given_up or set(ours) & set(change.dropped):
+            if ForeignKeyId(name, ours, key.parent) in dropped_references or set(ours) & set(change.dropped):
                 continue
             theirs = f" ({', '.join(quote(row.theirs) for row in rows)})" if key.theirs else ""
             yield (

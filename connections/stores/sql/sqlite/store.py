@@ -93,7 +93,7 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
 
     @contextmanager
     def _locked(self, ending: str) -> Iterator[bool]:
-        """By a lock on another file: closing any descriptor of the database's would drop SQLite's own locks."""
+        """Lock another file, since closing any descriptor of the database's file would drop SQLite's own locks."""
         path = self._hidden(ending)
         with explaining(f"Locking {self._path}"):
             descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from connections.stores.loading import Loading, statements_of
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
-from connections.stores.sql.session import Session
+from connections.stores.sql.session import SqlSession
 from connections.stores.sql.writer import TableWriter
 from connections.stores.writing import Receipt
 
@@ -17,7 +17,7 @@ _APPLICATIONS_OWN = ("user_version", "application_id")
 _LATER_CHANGES = 1000
 
 
-def has_published(session: Session, receipt: Receipt) -> bool:
+def has_published(session: SqlSession, receipt: Receipt) -> bool:
     """Publishing sets the file's schema counter to a random number, and so leaves no table of maskgov's in it."""
     return bool(0 <= session.value("PRAGMA schema_version") - receipt["schema_version"] < _LATER_CHANGES)
 
@@ -30,7 +30,7 @@ def _authorize(action: int, name: str | None, value: str | None, *_: str | None)
 class SqliteWriter(TableWriter):
     defers_foreign_keys = False
 
-    def __init__(self, session: Session, reader: Reader, loading: Loading, reveal: Callable[[], None]) -> None:
+    def __init__(self, session: SqlSession, reader: Reader, loading: Loading, reveal: Callable[[], None]) -> None:
         for pragma in PRAGMAS:
             session.run(f"PRAGMA {pragma}")
         session.run(session.begin)

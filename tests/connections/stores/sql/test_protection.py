@@ -13,7 +13,7 @@ from connections.opening import access_policy
 from connections.services import check_connection
 from connections.stores import store_for
 from connections.stores.sql import address
-from connections.stores.sql.postgres.server import Server
+from connections.stores.sql.postgres.server import PostgresServer
 from connections.stores.sql.protection import Protection
 from governance.errors import Refusal
 from governance.hosts import is_loopback
@@ -75,7 +75,7 @@ def test_postgres_on_another_machine_must_prove_who_it_is_to_every_program(world
         assert probe(f"{source.url}?sslmode=require").notes == (Protection.ENCRYPTED.value,)
         assert probe(f"{source.url}?sslrootcert={certificate}").notes == (Protection.VERIFIED.value,)
 
-        conninfo = Server.from_url(source.url, PASSWORD)
+        conninfo = PostgresServer.from_url(source.url, PASSWORD)
         for program in ("psql", "pg_dump"):
             command = [chosen_programs() / program, f"--dbname={conninfo.conninfo}"]
             ended = subprocess.run(

@@ -9,7 +9,7 @@ from django.db.models import F
 
 from connections.stores.sql.mysql import listener
 from connections.stores.sql.mysql.feed import MysqlFeed
-from connections.stores.sql.mysql.loose_keys import LooseKeys
+from connections.stores.sql.mysql.suspended_keys import SuspendedKeys
 from connections.stores.sql.sink import SqlSink
 from governance.errors import TransientRefusal
 from runs.lifecycle.streams import services
@@ -219,14 +219,14 @@ def widen(world, live):
 
 
 def test_retyped_columns_keep_their_attributes_and_foreign_keys_through_a_crash(world, follow, monkeypatch):
-    live, put_back, crashes = follow(script=TIED, rules=TIED_RULES), LooseKeys.put_back, [True]
+    live, restore, crashes = follow(script=TIED, rules=TIED_RULES), SuspendedKeys.restore, [True]
 
     def crash_once(keys):
         if crashes and crashes.pop():
             raise TransientRefusal("The worker died.")
-        put_back(keys)
+        restore(keys)
 
-    monkeypatch.setattr(LooseKeys, "put_back", crash_once)
+    monkeypatch.setattr(SuspendedKeys, "restore", crash_once)
     live.target.run("CREATE TABLE ours (a int, CONSTRAINT own FOREIGN KEY (a) REFERENCES a (id))")
     widen(world, live)
     assert "resume: ALTER TABLE `ours` DROP FOREIGN KEY `own`;" in live.paused()

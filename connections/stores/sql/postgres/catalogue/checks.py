@@ -11,7 +11,7 @@ from psycopg import sql
 
 from connections.catalogue import Table, TableCheck
 from connections.stores.sql.postgres.catalogue.tables import Relation
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 
 # One that is NOT VALID is added after the rows, so they need not pass it.
 _CONSTRAINTS = """
@@ -49,13 +49,13 @@ _RAISED_BY_A_VALUE = re.compile(r"22(?!021|P05)|P0")
 
 
 @dataclass(frozen=True)
-class Condition:
+class CheckExpression:
     check: TableCheck
     expression: str | None
     """A domain's check has no expression, since the cast to the column's type tests it."""
 
 
-def read_conditions(session: Session, relations: Sequence[Relation]) -> dict[str, list[Condition]]:
+def read_conditions(session: PostgresSession, relations: Sequence[Relation]) -> dict[str, list[CheckExpression]]:
     owners = {member.oid: relation.name for relation in relations for member in relation.members}
     roots = [relation.members[0].oid for relation in relations]
     keys: dict[str, list[str]] = defaultdict(list)
@@ -63,11 +63,11 @@ def read_conditions(session: Session, relations: Sequence[Relation]) -> dict[str
         if row.relation in owners:
             keys[owners[row.relation]].append(row.name)
 
-    found: dict[str, list[Condition]] = defaultdict(list)
+    found: dict[str, list[CheckExpression]] = defaultdict(list)
 
     def add(table: str, name: str, columns: Sequence[str], expression: str | None) -> None:
         check = TableCheck(name=name, columns=tuple(dict.fromkeys(columns)))
-        found[table].append(Condition(check, expression))
+        found[table].append(CheckExpression(check, expression))
 
     for row in session.execute(_CONSTRAINTS, [list(owners)]):
         table = owners[row.relation]
@@ -86,14 +86,16 @@ def read_conditions(session: Session, relations: Sequence[Relation]) -> dict[str
 
 
 def broken(
-    session: Session, table: Table, conditions: Sequence[Condition], rows: Mapping[str, pl.Series]
+    session: PostgresSession, table: Table, conditions: Sequence[CheckExpression], rows: Mapping[str, pl.Series]
 ) -> Iterator[TableCheck]:
     for condition in conditions:
         if set(condition.check.columns) <= rows.keys() and _is_broken(session, table, condition, rows):
             yield condition.check
 
 
-def _is_broken(session: Session, table: Table, condition: Condition, rows: Mapping[str, pl.Series]) -> bool:
+def _is_broken(
+    session: PostgresSession, table: Table, condition: CheckExpression, rows: Mapping[str, pl.Series]
+) -> bool:
     values = [rows[name].to_list() for name in condition.check.columns]
     try:
         # A savepoint, so that an error leaves the snapshot usable.
@@ -109,7 +111,7 @@ def _is_broken(session: Session, table: Table, condition: Condition, rows: Mappi
     return condition.expression is not None and count > 0
 
 
-def _query(table: Table, condition: Condition) -> sql.Composed:
+def _query(table: Table, condition: CheckExpression) -> sql.Composed:
     types = {column.name: column.type for column in table.columns}
     names = condition.check.columns
     typed = sql.SQL(", ").join(

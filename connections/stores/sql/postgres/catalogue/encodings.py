@@ -5,7 +5,7 @@ import codecs
 import psycopg
 from psycopg import sql
 
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 
 _UTF8 = (
     r"^(?:[\x01-\x7f]|[\xc2-\xdf][\x80-\xbf]"
@@ -19,16 +19,16 @@ _UTF8_OR_LATIN1 = sql.SQL(
 )
 
 
-def _encoding(session: Session) -> str:
+def _encoding(session: PostgresSession) -> str:
     return session.info.parameter_status("server_encoding") or "UTF8"
 
 
-def is_unchecked(session: Session) -> bool:
+def is_unchecked(session: PostgresSession) -> bool:
     """Return whether the database takes any bytes for text."""
     return _encoding(session) == "SQL_ASCII"
 
 
-def code_page_of(session: Session) -> str:
+def code_page_of(session: PostgresSession) -> str:
     name = _encoding(session)
     if name in ("UTF8", "SQL_ASCII"):
         return ""
@@ -43,7 +43,7 @@ def read_leniently(column: str) -> sql.Composable:
     return _UTF8_OR_LATIN1.format(name=sql.Identifier(column), utf8=_UTF8)
 
 
-def has_bad_text(session: Session, rows: sql.Composable, column: str) -> bool:
+def has_bad_text(session: PostgresSession, rows: sql.Composable, column: str) -> bool:
     query = sql.SQL("SELECT count(convert_to({}::text, 'UTF8')) FROM {}").format(sql.Identifier(column), rows)
     try:
         with session.transaction(force_rollback=True):

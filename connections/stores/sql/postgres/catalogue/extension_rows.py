@@ -8,7 +8,7 @@ from psycopg import sql
 
 from connections.catalogue import Catalogue
 from connections.stores.sql.postgres.errors import explaining
-from connections.stores.sql.postgres.server import Session, value_of
+from connections.stores.sql.postgres.server import PostgresSession, value_of
 from governance.errors import listing
 
 SPATIAL_SYSTEMS = "postgis.spatial_ref_sys"
@@ -31,18 +31,18 @@ _INSERT = "INSERT INTO {0} ({1}) SELECT {1} FROM json_populate_recordset(NULL::{
 
 
 @dataclass(frozen=True)
-class Rows:
+class ExtensionRows:
     keys: tuple[str, ...]
     columns: list[str]
     json: str
 
 
-def _tables_of(session: Session, catalogue: Catalogue) -> list[Any]:
+def _tables_of(session: PostgresSession, catalogue: Catalogue) -> list[Any]:
     extensions = {found.name for found in catalogue.objects if found.kind == "extension"}
     return [table for table in session.execute(_TABLES) if table.extension in extensions] if extensions else []
 
 
-def read_configuration(source: Session, catalogue: Catalogue) -> dict[str, Rows]:
+def read_configuration(source: PostgresSession, catalogue: Catalogue) -> dict[str, ExtensionRows]:
     """Return the rows that go with the copy, by their table."""
     found = {}
     copied = [*(table.name for table in catalogue.tables), *catalogue.partitions]
@@ -53,11 +53,11 @@ def read_configuration(source: Session, catalogue: Catalogue) -> dict[str, Rows]
                 FROM (SELECT * FROM {table.quoted} {table.condition}) own WHERE {is_needed}"""
             [(keys, json)] = source.execute(query.encode())
             if keys:
-                found[table.name] = Rows(tuple(keys), table.columns, json)
+                found[table.name] = ExtensionRows(tuple(keys), table.columns, json)
     return found
 
 
-def left_behind(source: Session, catalogue: Catalogue) -> Iterator[str]:
+def left_behind(source: PostgresSession, catalogue: Catalogue) -> Iterator[str]:
     def is_left(table: Any) -> bool:
         query = f"SELECT EXISTS (SELECT FROM {table.quoted} {table.condition})"
         return not table.is_readable or (table.name not in _COPIED and value_of(source, query.encode()))
@@ -66,7 +66,7 @@ def left_behind(source: Session, catalogue: Catalogue) -> Iterator[str]:
         yield f"No rule can reach an extension's own tables, so these rows are not copied: {listing(names)}."
 
 
-def lacking(target: Session, wanted: Mapping[str, Sequence[str]]) -> list[Any]:
+def lacking(target: PostgresSession, wanted: Mapping[str, Sequence[str]]) -> list[Any]:
     """Return those of the target's tables that lack a row with one of these keys."""
 
     def lacks(table: Any) -> bool:
@@ -78,11 +78,11 @@ def lacking(target: Session, wanted: Mapping[str, Sequence[str]]) -> list[Any]:
     return [table for table in tables if table.name in wanted and lacks(table)]
 
 
-def keys_in(configuration: Mapping[str, Rows]) -> dict[str, tuple[str, ...]]:
+def keys_in(configuration: Mapping[str, ExtensionRows]) -> dict[str, tuple[str, ...]]:
     return {name: rows.keys for name, rows in configuration.items()}
 
 
-def write_configuration(target: Session, configuration: Mapping[str, Rows]) -> None:
+def write_configuration(target: PostgresSession, configuration: Mapping[str, ExtensionRows]) -> None:
     """Rows that the target has already stay as they are."""
     with explaining("Copying the extensions' configuration"):
         for table in lacking(target, keys_in(configuration)):

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from connections.stores.reading import NativeSchema
-from connections.stores.sql.postgres.catalogue.extension_rows import Rows, read_configuration
-from connections.stores.sql.postgres.catalogue.schema_dump import Entry
+from connections.stores.sql.postgres.catalogue.extension_rows import ExtensionRows, read_configuration
+from connections.stores.sql.postgres.catalogue.schema_dump import DumpEntry
 from connections.stores.sql.postgres.catalogue.survey import Survey
 from connections.stores.sql.postgres.errors import explaining
-from connections.stores.sql.postgres.server import IDENTITY, Session, major_version, value_of
+from connections.stores.sql.postgres.server import IDENTITY, PostgresSession, major_version, value_of
 
 _EXTENTS = """
 SELECT oid, pg_table_size(oid) AS size, own_size, own_size / current_setting('block_size')::int AS pages
@@ -22,17 +22,17 @@ _POPULATED_VIEWS = "SELECT oid, oid::regclass::text AS name FROM pg_class WHERE 
 @dataclass(frozen=True)
 class PostgresSchema(NativeSchema):
     survey: Survey
-    dump: Callable[[], list[Entry]]
-    session: Session
+    dump: Callable[[], list[DumpEntry]]
+    session: PostgresSession
     """It holds the snapshot, under which large objects and the positions of sequences are read too."""
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[DumpEntry]:
         """The statements that create the schema, from pg_dump."""
         return self.dump()
 
     @cached_property
-    def configuration(self) -> dict[str, Rows]:
+    def configuration(self) -> dict[str, ExtensionRows]:
         """By an extension's table, the rows that are part of the schema."""
         with explaining("Reading the extensions' configuration"):
             return read_configuration(self.session, self.survey.catalogue)

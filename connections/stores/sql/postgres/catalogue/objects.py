@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 
 Node = tuple[int, int]
 """The OIDs of a system catalogue and of a row in it."""
@@ -35,7 +35,7 @@ ORDER BY o.type COLLATE "C", o.identity COLLATE "C"
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedObject:
     node: Node
     kind: str
     name: str
@@ -43,11 +43,13 @@ class Named:
     namespace: str
 
 
-def named_objects(session: Session) -> list[Named]:
-    return [Named((row.catalogue, row.id), row.type, row.identity, row.schema) for row in session.execute(_OBJECTS)]
+def named_objects(session: PostgresSession) -> list[NamedObject]:
+    return [
+        NamedObject((row.catalogue, row.id), row.type, row.identity, row.schema) for row in session.execute(_OBJECTS)
+    ]
 
 
-def describe_nodes(session: Session, nodes: Iterable[Node]) -> list[str]:
+def describe_nodes(session: PostgresSession, nodes: Iterable[Node]) -> list[str]:
     query = """SELECT DISTINCT o.type || ' ' || o.identity
         FROM unnest(%s::oid[], %s::oid[]) n (catalogue, id), pg_identify_object(catalogue, id, 0) o ORDER BY 1"""
     listed = list(nodes)
@@ -55,7 +57,7 @@ def describe_nodes(session: Session, nodes: Iterable[Node]) -> list[str]:
 
 
 class Dependencies:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: PostgresSession) -> None:
         self._parts: dict[Node, set[Node]] = defaultdict(set)
         self._users: dict[Node, set[Node]] = defaultdict(set)
         self._needs: dict[Node, set[Node]] = defaultdict(set)

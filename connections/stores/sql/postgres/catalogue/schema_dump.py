@@ -10,7 +10,7 @@ from connections.stores.sql.address import LOCK_WAIT_SECONDS
 from connections.stores.sql.postgres.catalogue.objects import Node
 from connections.stores.sql.postgres.catalogue.survey import Survey
 from connections.stores.sql.postgres.errors import is_failed_log_in
-from connections.stores.sql.postgres.server import Server
+from connections.stores.sql.postgres.server import PostgresServer
 from governance.errors import Refusal
 
 _HEADING = re.compile(
@@ -24,7 +24,7 @@ _NEVER_COPIED = {"EVENT TRIGGER", "USER MAPPING"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class DumpEntry:
     id: int
     node: Node
     needs: frozenset[int]
@@ -38,7 +38,7 @@ class Entry:
         return f"{self.kind.lower()} {self.name if self.schema == '-' else f'{self.schema}.{self.name}'}"
 
 
-def dump_schema(server: Server, programs: Path, snapshot: str, survey: Survey) -> list[Entry]:
+def dump_schema(server: PostgresServer, programs: Path, snapshot: str, survey: Survey) -> list[DumpEntry]:
     omitted = ["--no-privileges", "--no-publications", "--no-subscriptions", "--no-security-labels"]
     omitted += [
         f"--exclude-table={_literal_pattern(member.schema)}.{_literal_pattern(member.name)}"
@@ -75,12 +75,12 @@ def dump_schema(server: Server, programs: Path, snapshot: str, survey: Survey) -
     )
 
 
-def without(entries: list[Entry], ids: set[int]) -> list[Entry]:
+def without(entries: list[DumpEntry], ids: set[int]) -> list[DumpEntry]:
     """Leave out these entries, and also their comments and settings, which have no OID of their own."""
     return [entry for entry in entries if entry.id not in ids and (entry.node[1] or not entry.needs & ids)]
 
 
-def _split(script: str, *, after_rows: bool) -> list[Entry]:
+def _split(script: str, *, after_rows: bool) -> list[DumpEntry]:
     script = script[: script.rindex("-- Completed on ")]
     headings = list(_HEADING.finditer(script))
     if len(headings) != script.count("\n--\n-- TOC entry "):
@@ -89,7 +89,7 @@ def _split(script: str, *, after_rows: bool) -> list[Entry]:
         )
     ends = [heading.start() for heading in headings[1:]] + [len(script)]
     return [
-        Entry(
+        DumpEntry(
             id=int(heading["id"]),
             node=(int(heading["catalogue"]), int(heading["oid"])),
             needs=frozenset(map(int, (heading["needs"] or "").split())),
@@ -107,7 +107,7 @@ def _literal_pattern(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _run(command: Sequence[str | Path], server: Server, given: bytes = b"") -> bytes:
+def _run(command: Sequence[str | Path], server: PostgresServer, given: bytes = b"") -> bytes:
     done = subprocess.run(command, input=given, env=server.environment, capture_output=True, check=False)
     if done.returncode:
         if is_failed_log_in(done.stderr):

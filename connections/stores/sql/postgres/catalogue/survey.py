@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from connections.catalogue import Catalogue, SchemaObject, Selection
-from connections.stores.sql.postgres.catalogue.checks import Condition, read_conditions
-from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies, Named, Node, named_objects
+from connections.stores.sql.postgres.catalogue.checks import CheckExpression, read_conditions
+from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies, NamedObject, Node, named_objects
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations, read_tables
-from connections.stores.sql.postgres.server import LABEL, Session
+from connections.stores.sql.postgres.server import LABEL, PostgresSession
 from governance.errors import listing
 
 # A foreign table would let the copy read production, and its server holds credentials.
@@ -47,13 +47,13 @@ class Survey:
     catalogue: Catalogue
     relations: dict[str, Relation]
     left_out: list[Relation]
-    objects: list[Named]
+    objects: list[NamedObject]
     excluded: set[Node]
     sequences: list[Any]
-    conditions: dict[str, list[Condition]]
+    conditions: dict[str, list[CheckExpression]]
 
 
-def survey(session: Session, selected: Selection) -> Survey:
+def survey(session: PostgresSession, selected: Selection) -> Survey:
     everything = read_relations(session)
     tables = tuple(table for table in read_tables(session, everything) if table.name in selected)
     chosen = [relation for relation in everything if relation.name in selected]
@@ -119,7 +119,11 @@ def _why_unreadable(user: str, relation: Relation) -> str:
 
 
 def _unneeded(
-    session: Session, dependencies: Dependencies, named: list[Named], chosen: list[Relation], excluded: set[Node]
+    session: PostgresSession,
+    dependencies: Dependencies,
+    named: list[NamedObject],
+    chosen: list[Relation],
+    excluded: set[Node],
 ) -> set[Node]:
     """Return the objects that neither use the chosen tables nor are used by them."""
     tables = {(PG_CLASS, relation.members[0].oid) for relation in chosen}

@@ -9,7 +9,7 @@ from psycopg import sql
 
 from connections.catalogue import Column, ForeignKey, Table, UniqueKey
 from connections.stores.sql.postgres.catalogue.objects import USER_SCHEMA
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 from masking.columns import ColumnKind, ColumnType
 
 _RELATIONS = f"""
@@ -94,7 +94,7 @@ class Relation:
         return self.identifier if self.is_partitioned else sql.SQL("ONLY {}").format(self.identifier)
 
 
-def read_relations(session: Session) -> list[Relation]:
+def read_relations(session: PostgresSession) -> list[Relation]:
     members = defaultdict(list)
     for row in session.execute(_RELATIONS):
         members[row.root].append(row)
@@ -117,7 +117,7 @@ def _type_of(row: Any) -> ColumnType:
     return ColumnType(kind=kind, is_array=bool(row.arrays), **sizes)
 
 
-def read_tables(session: Session, relations: list[Relation]) -> list[Table]:
+def read_tables(session: PostgresSession, relations: list[Relation]) -> list[Table]:
     """Read the relations' columns and keys, and note each column's base type on its relation."""
     owner = {member.oid: relation for relation in relations for member in relation.members}
     rows = session.execute(_COLUMNS, [list(owner)]).fetchall()

@@ -6,7 +6,7 @@ from typing import Any
 from psycopg import sql
 
 from connections.stores.sql.postgres.errors import explaining
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.server import PostgresSession
 
 # With the tables that hold each: directly, or inside domains, arrays, ranges and composite types.
 _ENUMS = """
@@ -28,11 +28,13 @@ FROM pg_enum GROUP BY enumtypid ORDER BY enumtypid
 """
 
 
-def read_enums(session: Session) -> list[Any]:
+def read_enums(session: PostgresSession) -> list[Any]:
     return session.execute(_ENUMS).fetchall()
 
 
-def align_labels(source: Session, target: Session, followed: Collection[str], recopied: Collection[str]) -> None:
+def align_labels(
+    source: PostgresSession, target: PostgresSession, followed: Collection[str], recopied: Collection[str]
+) -> None:
     """Add and rename labels, and commit at once, since no transaction may use a label that it added itself.
 
     `recopied` has the tables that are about to be copied again, if their types are the copy's own.

@@ -14,9 +14,9 @@ from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.reader import open_reader, padded_columns
 from connections.stores.sql.postgres.replication.enums import read_enums
 from connections.stores.sql.postgres.replication.listener import PostgresListener
-from connections.stores.sql.postgres.replication.pgoutput import Expected, lsn_of, spelt
+from connections.stores.sql.postgres.replication.pgoutput import ExpectedRelation, format_lsn, parse_lsn
 from connections.stores.sql.postgres.replication.publication import MEMBERS, assess_source, unpublished
-from connections.stores.sql.postgres.server import Server, Session, value_of
+from connections.stores.sql.postgres.server import PostgresServer, PostgresSession, value_of
 from connections.stores.sql.postgres.transaction import cancel
 from governance.errors import Refusal
 
@@ -48,14 +48,14 @@ FROM pg_replication_slots WHERE slot_name = %s AND database = current_database()
 
 
 class PostgresFeed(Feed):
-    def __init__(self, server: Server, publication: str, slot: str) -> None:
+    def __init__(self, server: PostgresServer, publication: str, slot: str) -> None:
         self._server = server
         self._publication = publication
         self._slot = slot
-        self._waiting: Session | None = None
+        self._waiting: PostgresSession | None = None
 
     @contextmanager
-    def session(self, doing: str) -> Iterator[Session]:
+    def session(self, doing: str) -> Iterator[PostgresSession]:
         with explaining(doing), closing(self._server.connect(read_only=True)) as session:
             yield session
 
@@ -81,13 +81,13 @@ class PostgresFeed(Feed):
 
     def head(self) -> str:
         with self.session("Finding the log's end") as session:
-            return spelt(lsn_of(value_of(session, "SELECT pg_current_wal_flush_lsn()::text")))
+            return format_lsn(parse_lsn(value_of(session, "SELECT pg_current_wal_flush_lsn()::text")))
 
     def shapes(self, selected: Selection) -> Shapes:
         with self.session("Reading the catalogue") as session:
             return self._shapes(session, selected)
 
-    def _shapes(self, session: Session, selected: Selection) -> Shapes:
+    def _shapes(self, session: PostgresSession, selected: Selection) -> Shapes:
         shapes = defaultdict(list)
         for root, mark in session.execute(_SHAPES, [self._publication]):
             if root in selected:
@@ -115,7 +115,7 @@ class PostgresFeed(Feed):
             relations = read_relations(session)
             read_tables(session, relations)
         expected = {
-            m.oid: Expected(tables[m.root], m.identity.encode(), types[m.oid], frozenset(keys.get(m.root, ())))
+            m.oid: ExpectedRelation(tables[m.root], m.identity.encode(), types[m.oid], frozenset(keys.get(m.root, ())))
             if m.root in tables
             else None
             for m in members

@@ -14,13 +14,18 @@ from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue.encodings import code_page_of
 from connections.stores.sql.postgres.errors import describe, explaining
-from connections.stores.sql.postgres.replication.pgoutput import Decoder, Expected, lsn_of, spelt
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.replication.pgoutput import (
+    ExpectedRelation,
+    PgoutputDecoder,
+    format_lsn,
+    parse_lsn,
+)
+from connections.stores.sql.postgres.server import PostgresSession
 
 _DOING = "Reading the source's changes"
 _MOST_CHANGES = 40_000
-_MOMENT = 0.25
-_LULL = 0.02
+_BATCH_SECONDS = 0.25
+_IDLE_SECONDS = 0.02
 _LONGEST_SILENCE = 120
 _KEEPALIVE = ord("k")
 
@@ -29,7 +34,11 @@ class PostgresListener(Listener):
     """psycopg has no cursor for this protocol, so it uses libpq's own calls."""
 
     def __init__(
-        self, session: Session, catalogue: Catalogue, relations: Mapping[int, Expected | None], padded: set[Column]
+        self,
+        session: PostgresSession,
+        catalogue: Catalogue,
+        relations: Mapping[int, ExpectedRelation | None],
+        padded: set[Column],
     ) -> None:
         self._session = session
         self.catalogue = catalogue
@@ -38,8 +47,8 @@ class PostgresListener(Listener):
         self._code_page = code_page_of(session)
 
     def start(self, slot: str, publication: str, since: str, until: str | None) -> None:
-        self._decoder = Decoder(self._relations, lsn_of(since), lsn_of(until) if until else None)
-        self._acknowledged = lsn_of(since)
+        self._decoder = PgoutputDecoder(self._relations, parse_lsn(since), parse_lsn(until) if until else None)
+        self._acknowledged = parse_lsn(since)
         self._heard_at = time.monotonic()
         names = '"' + publication.replace('"', '""').replace("'", "''") + '"'
         options = f"proto_version '1', publication_names '{names}'"
@@ -49,7 +58,7 @@ class PostgresListener(Listener):
     def _check_result(self, wanted: int | None = None) -> None:
         connection = self._session.pgconn
         while connection.is_busy():
-            self._wait(_MOMENT)
+            self._wait(_BATCH_SECONDS)
         if not (result := connection.get_result()) or result.status == pq.ExecStatus.COMMAND_OK:
             raise describe(None, _DOING)
         if result.status != wanted:
@@ -67,7 +76,7 @@ class PostgresListener(Listener):
 
     def take(self) -> Chunk:
         decoder = self._decoder
-        deadline = time.monotonic() + _MOMENT
+        deadline = time.monotonic() + _BATCH_SECONDS
         size = 0
         with explaining(_DOING):
             self._report()
@@ -86,17 +95,17 @@ class PostgresListener(Listener):
                     size += length
                 elif length < 0:
                     self._check_result()
-                elif (time.monotonic() > deadline and (not decoder.is_inside or not self._wait(_MOMENT))) or (
-                    not self._wait(_LULL) and decoder.count and not decoder.is_inside
+                elif (time.monotonic() > deadline and (not decoder.is_inside or not self._wait(_BATCH_SECONDS))) or (
+                    not self._wait(_IDLE_SECONDS) and decoder.count and not decoder.is_inside
                 ):
                     break
         has_definitions = decoder.has_definitions
-        self.last = decoder.hand_over()
-        position = None if decoder.is_inside else spelt(decoder.position)
+        self.last = decoder.drain()
+        position = None if decoder.is_inside else format_lsn(decoder.position)
         return Chunk(self.last, position, decoder.happened_at, has_definitions)
 
     def acknowledge(self, position: str) -> None:
-        self._acknowledged = lsn_of(position)
+        self._acknowledged = parse_lsn(position)
         with explaining(_DOING):
             self._report(asks=False)
 

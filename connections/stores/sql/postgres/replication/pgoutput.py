@@ -24,17 +24,17 @@ _TEXT, _UNSENT, _NEW = b"tuN"
 _FULL = b"f"
 
 
-def lsn_of(text: str) -> int:
+def parse_lsn(text: str) -> int:
     high, low = text.split("/")
     return int(high, 16) << 32 | int(low, 16)
 
 
-def spelt(lsn: int) -> str:
+def format_lsn(lsn: int) -> str:
     return f"{lsn >> 32:X}/{lsn & 0xFFFFFFFF:X}"
 
 
 @dataclass(frozen=True)
-class Expected:
+class ExpectedRelation:
     """A followed table or partition, as the source's catalogue had it when listening began."""
 
     table: Table
@@ -44,7 +44,7 @@ class Expected:
 
 
 @dataclass
-class _Gathered:
+class _PendingChanges:
     operations: list[Operation] = field(default_factory=list)
     order: list[int] = field(default_factory=list)
     before: list[Row] = field(default_factory=list)
@@ -52,17 +52,17 @@ class _Gathered:
     unsent: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
 
 
-class Decoder:
+class PgoutputDecoder:
     """`relations` has None for tables that are not followed. With `until`, tables that it lacks are skipped."""
 
-    def __init__(self, relations: Mapping[int, Expected | None], position: int, until: int | None) -> None:
+    def __init__(self, relations: Mapping[int, ExpectedRelation | None], position: int, until: int | None) -> None:
         self._relations = relations
         self._until = until
         self.position = position
         self._tables = {found.table.name: found.table for found in relations.values() if found}
         self._without_old_rows = {found.table.name for found in relations.values() if found and found.identity != _FULL}
         self._layouts: dict[int, tuple[str, list[int]]] = {}
-        self._gathered: dict[str, _Gathered] = defaultdict(_Gathered)
+        self._pending: dict[str, _PendingChanges] = defaultdict(_PendingChanges)
         self.is_inside = self.has_definitions = False
         self.count = 0
         self.happened_at: datetime | None = None
@@ -96,7 +96,7 @@ class Decoder:
             self._truncate({_NUMBER(message, at)[0] for at in range(6, len(message), 4)})
 
     def _change(self, kind: int, message: bytes, table: str, places: list[int]) -> None:
-        gathered = self._gathered[table]
+        pending = self._pending[table]
         old = None
         at = 5
         if message[at] != _NEW:
@@ -107,15 +107,15 @@ class Decoder:
                 if old and old[place] is not None:
                     new[place] = old[place]
                 else:
-                    gathered.unsent[place].append(len(gathered.after))
-            gathered.after.append(new)
+                    pending.unsent[place].append(len(pending.after))
+            pending.after.append(new)
         if kind != _INSERT:
-            gathered.before.append(old or new)
-        self._note(gathered, _OPERATIONS[kind])
+            pending.before.append(old or new)
+        self._note(pending, _OPERATIONS[kind])
 
-    def _note(self, gathered: _Gathered, operation: Operation) -> None:
-        gathered.operations.append(operation)
-        gathered.order.append(self.count)
+    def _note(self, pending: _PendingChanges, operation: Operation) -> None:
+        pending.operations.append(operation)
+        pending.order.append(self.count)
         self.count += 1
 
     def _define(self, message: bytes) -> None:
@@ -152,11 +152,11 @@ class Decoder:
         for table in sorted({found.table.name for oid in oids if (found := self._relations.get(oid))}):
             if any(found and found.table.name == table and oid not in oids for oid, found in self._relations.items()):
                 raise SchemaChanged(table)  # masking may have put these partitions' rows in others
-            self._note(self._gathered[table], Operation.TRUNCATE)
+            self._note(self._pending[table], Operation.TRUNCATE)
 
-    def hand_over(self) -> list[Changes]:
+    def drain(self) -> list[Changes]:
         changes = []
-        for name, found in self._gathered.items():
+        for name, found in self._pending.items():
             table = self._tables[name]
             width = len(table.stored_columns)
             frames = (_frame(rows, width) for rows in (found.before, found.after))
@@ -173,7 +173,7 @@ class Decoder:
                     lacks_old_rows=lacks_old_rows,
                 )
             )
-        self._gathered.clear()
+        self._pending.clear()
         self.count = 0
         self.has_definitions = False
         return changes

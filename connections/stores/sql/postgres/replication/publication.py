@@ -8,7 +8,7 @@ from psycopg import sql
 
 from connections.catalogue import Catalogue, Table
 from connections.stores.findings import Findings
-from connections.stores.sql.postgres.server import Session, major_version, value_of
+from connections.stores.sql.postgres.server import PostgresSession, major_version, value_of
 from governance.errors import Problems, listing
 
 MEMBERS = """
@@ -50,7 +50,7 @@ _FREE_SLOTS = "SELECT current_setting('max_replication_slots')::int - count(*) F
 
 
 def assess_source(
-    session: Session, publication: str, slot: str, catalogue: Catalogue, whole_rows: Mapping[str, str]
+    session: PostgresSession, publication: str, slot: str, catalogue: Catalogue, whole_rows: Mapping[str, str]
 ) -> Findings:
     everything = session.execute(MEMBERS).fetchall()
     members = {table.name: list[Any]() for table in catalogue.tables}
@@ -74,7 +74,7 @@ def assess_source(
     return findings
 
 
-def unpublished(session: Session, publication: str) -> set[str]:
+def unpublished(session: PostgresSession, publication: str) -> set[str]:
     """Return the tables of which the publication leaves out some rows, columns or partitions."""
     advice = _Advice(session, publication)
     published = {row[0] for row in session.execute(_PUBLISHED, [publication])}
@@ -91,7 +91,7 @@ def _key_of(table: Table, members: list[Any]) -> tuple[str, ...]:
     return key if set(key) <= stored and not (is_partitioned and not all(m.root_has_key for m in members)) else ()
 
 
-def _server_problems(session: Session, slot: str) -> Iterator[str]:
+def _server_problems(session: PostgresSession, slot: str) -> Iterator[str]:
     user = sql.Identifier(session.info.user).as_string()
     if value_of(session, "SELECT current_setting('wal_level')") != "logical":
         yield "The source does not log its changes. Run: ALTER SYSTEM SET wal_level = logical; then restart it."
@@ -111,7 +111,7 @@ def _roots(members: Iterable[Any]) -> str:
 class _Advice:
     """Run in the order in which they are given, its statements never make the source refuse an UPDATE or a DELETE."""
 
-    def __init__(self, session: Session, publication: str) -> None:
+    def __init__(self, session: PostgresSession, publication: str) -> None:
         self._session = session
         self._name = publication
         self._quoted = sql.Identifier(publication).as_string()

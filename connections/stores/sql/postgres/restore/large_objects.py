@@ -8,7 +8,7 @@ from psycopg import sql
 from connections.names import Place
 from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.postgres.catalogue.tables import Relation
-from connections.stores.sql.postgres.server import Session, value_of
+from connections.stores.sql.postgres.server import PostgresSession, value_of
 from governance.errors import Refusal
 
 _FORBIDDEN = """
@@ -19,7 +19,7 @@ WHERE NOT current_setting('is_superuser')::bool AND NOT current_setting('lo_comp
 """
 
 
-def unreadable_columns(session: Session, relations: Iterable[Relation]) -> dict[str, dict[str, str]]:
+def unreadable_columns(session: PostgresSession, relations: Iterable[Relation]) -> dict[str, dict[str, str]]:
     """Return by table the `oid` columns that refer to a large object which the user may not read, and why."""
     query = sql.SQL("SELECT EXISTS ({0}) AND EXISTS (SELECT FROM {1} t WHERE t.{2}::oid IN ({0}))")
     found: dict[str, dict[str, str]] = {}
@@ -33,7 +33,7 @@ def unreadable_columns(session: Session, relations: Iterable[Relation]) -> dict[
     return found
 
 
-def referenced(session: Session, relations: Iterable[Relation]) -> set[int]:
+def referenced(session: PostgresSession, relations: Iterable[Relation]) -> set[int]:
     query = sql.SQL("SELECT DISTINCT {0}::oid FROM {1} WHERE {0} IS NOT NULL")
     return {
         row[0]
@@ -44,7 +44,9 @@ def referenced(session: Session, relations: Iterable[Relation]) -> set[int]:
     }
 
 
-def copy_large_objects(source: Session, target: Session, wanted: set[int], replaceable: set[int]) -> None:
+def copy_large_objects(
+    source: PostgresSession, target: PostgresSession, wanted: set[int], replaceable: set[int]
+) -> None:
     existing = "SELECT oid FROM pg_largeobject_metadata WHERE oid = ANY (%s::oid[])"
     oids = [row[0] for row in source.execute(existing, [list(wanted)])]
     for (oid,) in target.execute(existing, [oids]).fetchall():

@@ -12,12 +12,12 @@ from connections.stores.loading import Load
 from connections.stores.sql.postgres.catalogue.objects import (
     PG_CLASS,
     Dependencies,
-    Named,
+    NamedObject,
     describe_nodes,
     named_objects,
 )
 from connections.stores.sql.postgres.errors import explaining
-from connections.stores.sql.postgres.server import Session, is_allowed, value_of
+from connections.stores.sql.postgres.server import PostgresSession, is_allowed, value_of
 from governance.errors import Refusal, listing
 
 # Others may share these, or they go with their table, so they are never dropped by name.
@@ -42,12 +42,12 @@ WHERE current_setting('is_superuser')::bool
 @dataclass
 class Preflight:
     findings: Findings = field(default_factory=Findings)
-    replaced: list[Named] = field(default_factory=list)
+    replaced: list[NamedObject] = field(default_factory=list)
     skipped: set[tuple[str, str]] = field(default_factory=set)
     """The kinds and names of the schemas, extensions and routines that are not to be created."""
 
 
-def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Preflight:
+def assess_target(session: PostgresSession, catalogue: Catalogue, load: Load) -> Preflight:
     preflight = Preflight()
     present = {(found.kind, found.name): found for found in named_objects(session)}
     problems = preflight.findings.problems
@@ -95,7 +95,9 @@ def assess_target(session: Session, catalogue: Catalogue, load: Load) -> Preflig
     return preflight
 
 
-def _provided(session: Session, catalogue: Catalogue, existing: list[Named], load: Load) -> list[Named]:
+def _provided(
+    session: PostgresSession, catalogue: Catalogue, existing: list[NamedObject], load: Load
+) -> list[NamedObject]:
     """Return the routines that a platform gives every database, as Supabase does with auth.uid().
 
     They lie in schemas where the copy has no table. Those that an earlier run made belong to the user who loads.
@@ -109,7 +111,7 @@ def _provided(session: Session, catalogue: Catalogue, existing: list[Named], loa
     return [found for found in routines if found.node[1] in others]
 
 
-def _partition_problems(session: Session, catalogue: Catalogue, replaced: set[int]) -> Iterator[str]:
+def _partition_problems(session: PostgresSession, catalogue: Catalogue, replaced: set[int]) -> Iterator[str]:
     partitions = set(catalogue.partitions)
     for table in session.execute(_TABLES):
         if table.name in partitions and table.root not in replaced:
@@ -121,7 +123,7 @@ def _partition_problems(session: Session, catalogue: Catalogue, replaced: set[in
             )
 
 
-def _check_requirements(session: Session, catalogue: Catalogue, preflight: Preflight) -> None:
+def _check_requirements(session: PostgresSession, catalogue: Catalogue, preflight: Preflight) -> None:
     user = session.info.user
     findings = preflight.findings
     may_create = dict(
@@ -159,11 +161,11 @@ def _check_requirements(session: Session, catalogue: Catalogue, preflight: Prefl
             )
 
 
-def _may_install(session: Session, extension: str) -> bool:
+def _may_install(session: PostgresSession, extension: str) -> bool:
     return is_allowed(session, f"SET LOCAL search_path = public, pg_catalog; CREATE EXTENSION {extension} CASCADE")
 
 
-def drop(session: Session, objects: list[Named]) -> None:
+def drop(session: PostgresSession, objects: list[NamedObject]) -> None:
     """Drop each kind together, in whichever order turns out to work. CASCADE would reach too far."""
     waiting = [
         [found for found in objects if found.kind == kind] for kind in dict.fromkeys(found.kind for found in objects)
@@ -180,7 +182,7 @@ def drop(session: Session, objects: list[Named]) -> None:
         waiting = [group for group in stuck if group]
 
 
-def _try_drop(session: Session, group: list[Named]) -> bool:
+def _try_drop(session: PostgresSession, group: list[NamedObject]) -> bool:
     kind = group[0].kind
     names = (
         [", ".join(found.name for found in group)] if group[0].node[0] == PG_CLASS else [found.name for found in group]

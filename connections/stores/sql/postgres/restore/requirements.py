@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from connections.catalogue import Catalogue, Requirements
 from connections.stores.sql.postgres.catalogue.extension_rows import keys_in, lacking, read_configuration
 from connections.stores.sql.postgres.catalogue.objects import Node
-from connections.stores.sql.postgres.server import Session, major_version
+from connections.stores.sql.postgres.server import PostgresSession, major_version
 from governance.errors import listing
 
 _EXTENSIONS = "SELECT quote_ident(extname), extnamespace::regnamespace::text AS schema FROM pg_extension"
@@ -58,7 +58,7 @@ FROM needs, pg_identify_object(catalogue, id, part) o WHERE constructs <> '{}' O
 _UNKNOWN = "SELECT name FROM unnest(%s::name[]) name WHERE NOT EXISTS (SELECT FROM pg_proc WHERE proname = name)"
 
 
-def read_requirements(source: Session, catalogue: Catalogue, excluded: set[Node]) -> Requirements:
+def read_requirements(source: PostgresSession, catalogue: Catalogue, excluded: set[Node]) -> Requirements:
     versions: dict[str, int] = {}
     functions: dict[str, str] = {}
     is_compressed = "attcompression <> ''" if major_version(source) >= 14 else "false"
@@ -76,7 +76,7 @@ def read_requirements(source: Session, catalogue: Catalogue, excluded: set[Node]
     )
 
 
-def unmet_requirements(target: Session, catalogue: Catalogue) -> Iterator[str]:
+def unmet_requirements(target: PostgresSession, catalogue: Catalogue) -> Iterator[str]:
     needs = catalogue.requirements
     version = major_version(target)
     newer = [construct for construct, oldest in needs.versions.items() if oldest > version]
@@ -88,7 +88,8 @@ def unmet_requirements(target: Session, catalogue: Catalogue) -> Iterator[str]:
         )
     used = {found.name for found in catalogue.objects if found.kind == "extension" and not found.optional}
     for name, schema in target.execute(_EXTENSIONS).fetchall():
-        if name in used and (wanted := needs.extension_schemas.get(name, schema)) != schema:
+        wanted = needs.extension_schemas.get(name, schema)
+        if name in used and wanted != schema:
             yield (
                 f"The copy's definitions look for the extension {name} in the schema {wanted}, but the target has it "
                 f"in {schema}. Drop it there, or run: ALTER EXTENSION {name} SET SCHEMA {wanted};"

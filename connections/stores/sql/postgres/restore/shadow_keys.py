@@ -10,11 +10,11 @@ from ipaddress import ip_address
 
 from psycopg import sql
 
-from connections.stores.sql.postgres.catalogue.schema_dump import Entry
+from connections.stores.sql.postgres.catalogue.schema_dump import DumpEntry
 from connections.stores.sql.postgres.errors import describe, explaining
 from connections.stores.sql.postgres.reader import PIECE_BYTES
 from connections.stores.sql.postgres.restore.shadow_loader import ShadowLoader
-from connections.stores.sql.postgres.restore.shadow_schema import Blueprint
+from connections.stores.sql.postgres.restore.shadow_schema import ShadowSchema
 from connections.stores.sql.postgres.restore.steps import analyze
 from connections.stores.sql.postgres.server import value_of
 
@@ -26,7 +26,7 @@ _LOWER = "SELECT set_config(name, least(setting::bigint, {})::text, true) FROM p
 
 
 def sort_kilobytes(table_bytes: int) -> int:
-    """The least memory that sorts a table with one merge. Short runs fit the processor's cache, which is faster."""
+    """Return the least memory that sorts a table with one merge. Short runs fit the processor's cache."""
     return max(math.isqrt(2 * table_bytes * _MERGE_BUFFER) // 1024, 1024)
 
 
@@ -34,13 +34,13 @@ class KeyBuilder:
     def __init__(
         self,
         shadow: ShadowLoader,
-        blueprint: Blueprint,
+        shadow_schema: ShadowSchema,
         sizes: dict[str, int],
         is_interrupted: threading.Event,
         stack: ExitStack,
     ) -> None:
         self._shadow = shadow
-        self._blueprint = blueprint
+        self._shadow_schema = shadow_schema
         self._sizes = sizes
         self._is_interrupted = is_interrupted
         self._threads = ThreadPoolExecutor(_CORES, thread_name_prefix="index")
@@ -69,7 +69,7 @@ class KeyBuilder:
         large = [table for table, size in self._sizes.items() if size > PIECE_BYTES]
         self._jobs += [self._threads.submit(self._vacuum, table) for table in large if not self._is_visible.get(table)]
         self._wait()
-        for entry, tables in self._blueprint.references:
+        for entry, tables in self._shadow_schema.references:
             # Between two large tables, the planner's hash join takes six times as long as merging their indexes.
             self._build(entry, "SET LOCAL enable_hashjoin = off;" if all(map(self._is_visible.get, tables)) else "")
 
@@ -79,7 +79,7 @@ class KeyBuilder:
 
     def _index(self, table: str) -> None:
         size = self._sizes[table]
-        for entry in self._blueprint.indexes.get(table, []):
+        for entry in self._shadow_schema.indexes.get(table, []):
             settings = ""
             if size > PIECE_BYTES and any(kind in entry.sql for kind in _SORTED):
                 settings = _LOWER.format(sort_kilobytes(size), "maintenance_work_mem")
@@ -94,14 +94,14 @@ class KeyBuilder:
         elif self._shares_few_cores and not self._loading:
             self._vacuum(table)
 
-    def _build(self, entry: Entry, settings: str) -> None:
+    def _build(self, entry: DumpEntry, settings: str) -> None:
         with explaining(f"Creating {entry}"), self._shadow.sessions.one() as session:
             if self._is_interrupted.is_set():
                 raise describe(None, f"Creating {entry}")
-            session.execute((settings + self._blueprint.respell(entry.sql)).encode())
+            session.execute((settings + self._shadow_schema.respell(entry.sql)).encode())
 
     def _vacuum(self, table: str) -> None:
-        """Once no load is open. Note whether its indexes can now be read without it."""
+        """Vacuum a table once no load is open, and note whether its indexes can now be read without it."""
         name = self._shadow.table(table)
         with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
             # The time of ANALYZE grows with the square of the width, so a very wide table gives a smaller sample.

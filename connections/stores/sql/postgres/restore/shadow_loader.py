@@ -12,28 +12,29 @@ from connections.stores.reading import JoinToken
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.errors import explaining
-from connections.stores.sql.postgres.server import Server, Session, value_of
+from connections.stores.sql.postgres.server import PostgresServer, PostgresSession, value_of
 from connections.stores.sql.postgres.transaction import cancel, copy_rows, search_path_of
 from connections.stores.writing import Loader
 
 
 class Sessions:
-    """They bear the shadow's name, by which those of a dead worker are found."""
+    """A pool of sessions that bear the shadow's name, by which those of a dead worker are found."""
 
-    def __init__(self, server: Server, name: str, search_path: str, stack: ExitStack) -> None:
+    def __init__(self, server: PostgresServer, name: str, search_path: str, stack: ExitStack) -> None:
         self._server = server
         self._name = name
         self._search_path = search_path
-        self._idle = SimpleQueue[Session]()
-        self._all = list[Session]()
+        self._idle = SimpleQueue[PostgresSession]()
+        self._all = list[PostgresSession]()
         stack.callback(self.close)
 
     @contextmanager
-    def one(self) -> Iterator[Session]:
+    def one(self) -> Iterator[PostgresSession]:
         try:
             session = self._idle.get_nowait()
         except Empty:
-            self._all.append(session := self._server.connect(read_only=False))
+            session = self._server.connect(read_only=False)
+            self._all.append(session)
             # Only the commit that publishes them waits for a standby.
             session.execute("SET synchronous_commit = local; SET work_mem = '64MB'")
             session.execute(
@@ -53,7 +54,7 @@ class Sessions:
 
 
 class _Chunk(Loader):
-    def __init__(self, shadow: "ShadowLoader", session: Session | None) -> None:
+    def __init__(self, shadow: "ShadowLoader", session: PostgresSession | None) -> None:
         self._shadow = shadow
         self._session = session
 
@@ -71,7 +72,7 @@ class _Chunk(Loader):
 
 
 class ShadowLoader(_Chunk):
-    def __init__(self, server: Server, source: PostgresSchema, join_token: JoinToken, stack: ExitStack) -> None:
+    def __init__(self, server: PostgresServer, source: PostgresSchema, join_token: JoinToken, stack: ExitStack) -> None:
         super().__init__(self, None)
         self._relations = source.survey.relations
         self.join_token = join_token

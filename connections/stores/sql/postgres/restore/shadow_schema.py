@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS
-from connections.stores.sql.postgres.catalogue.schema_dump import Entry
-from connections.stores.sql.postgres.server import Session
+from connections.stores.sql.postgres.catalogue.schema_dump import DumpEntry
+from connections.stores.sql.postgres.server import PostgresSession
 
 _NAME = r'(?:[a-z_][a-z0-9_]*|"(?:[^"]|"")*")'
 # pg_dump spells every name in full. In a table's definition, only a schema's name comes before a dot.
@@ -51,20 +51,22 @@ class Respelling:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ShadowSchema:
     respell: Respelling
-    tables: list[Entry]
-    """With the types and functions that they need."""
-    indexes: dict[str, list[Entry]]
-    """By table."""
-    references: list[tuple[Entry, set[str]]]
-    """Each with the tables that it joins."""
-    rest: list[Entry]
+    tables: list[DumpEntry]
+    """The tables, with the types and functions that they need."""
+    indexes: dict[str, list[DumpEntry]]
+    """The indexes and keys of each table."""
+    references: list[tuple[DumpEntry, set[str]]]
+    """The foreign keys, each with the tables that it joins."""
+    rest: list[DumpEntry]
     """What is made under its real name, in the swap."""
 
 
-def blueprint_of(source: PostgresSchema, entries: list[Entry], prefix: str, kept: set[str]) -> Blueprint | None:
-    """None if something that the tables need works only under its real name. `kept` is what the target supplies."""
+def shadow_schema_of(
+    source: PostgresSchema, entries: list[DumpEntry], prefix: str, kept: set[str]
+) -> ShadowSchema | None:
+    """Return None if the tables need something that works only under its real name. The target supplies `kept`."""
     by_id = {entry.id: entry for entry in entries}
     wanted = _with_needs((entry for entry in entries if entry.kind in _ROWS | _KEYS), by_id)
     shadowed = [entry for entry in entries if entry.id in wanted and entry.kind != "SCHEMA"]
@@ -84,20 +86,21 @@ def blueprint_of(source: PostgresSchema, entries: list[Entry], prefix: str, kept
     )
     indexes, references = _by_table(source, shadowed)
     rest = [entry for entry in entries if entry.id not in wanted or entry.kind == "SCHEMA"]
-    return Blueprint(respell, [entry for entry in shadowed if not entry.after_rows], indexes, references, rest)
+    return ShadowSchema(respell, [entry for entry in shadowed if not entry.after_rows], indexes, references, rest)
 
 
-def _with_needs(entries: Iterable[Entry], by_id: Mapping[int, Entry]) -> set[int]:
+def _with_needs(entries: Iterable[DumpEntry], by_id: Mapping[int, DumpEntry]) -> set[int]:
     found = set()
     waiting = [entry.id for entry in entries]
     while waiting:
-        if (number := waiting.pop()) not in found and number in by_id:
+        number = waiting.pop()
+        if number not in found and number in by_id:
             found.add(number)
             waiting += by_id[number].needs
     return found
 
 
-def _call_by_name(source: Session, shadowed: list[Entry], entries: list[Entry]) -> bool:
+def _call_by_name(source: PostgresSession, shadowed: list[DumpEntry], entries: list[DumpEntry]) -> bool:
     """A function's body is text, in which names are looked up when it runs."""
     functions = {entry.node for entry in shadowed if entry.kind == "FUNCTION"}
     bodies = (
@@ -108,8 +111,8 @@ def _call_by_name(source: Session, shadowed: list[Entry], entries: list[Entry]) 
 
 
 def _by_table(
-    source: PostgresSchema, shadowed: list[Entry]
-) -> tuple[dict[str, list[Entry]], list[tuple[Entry, set[str]]]]:
+    source: PostgresSchema, shadowed: list[DumpEntry]
+) -> tuple[dict[str, list[DumpEntry]], list[tuple[DumpEntry, set[str]]]]:
     roots = {(PG_CLASS, m.oid): name for name, relation in source.survey.relations.items() for m in relation.members}
     tables = {entry.id: {roots[entry.node]} for entry in shadowed if entry.node in roots}
     indexes = defaultdict(list)

@@ -30,7 +30,7 @@ class PostgresShadowWriter(SchemaWriter):
         self.join_token = shadow.loader.join_token
         source = restore.source
         sizes = {table.name: source.sizes[table.name] for table in source.survey.catalogue.tables}
-        self._keys = KeyBuilder(shadow.loader, shadow.blueprint, sizes, self._is_interrupted, stack)
+        self._keys = KeyBuilder(shadow.loader, shadow.shadow_schema, sizes, self._is_interrupted, stack)
 
     def chunk(self, number: int | None) -> AbstractContextManager[Loader]:
         return self._shadow.loader.chunk(number)
@@ -47,7 +47,7 @@ class PostgresShadowWriter(SchemaWriter):
 
     def swap(self) -> str | None:
         restore = self._restore
-        rest = self._shadow.blueprint.rest
+        rest = self._shadow.shadow_schema.rest
         self._shadow.loader.sessions.close()
         with explaining("Swapping the new tables in"):
             self._session.execute("SET LOCAL search_path = ''")
@@ -63,7 +63,7 @@ class PostgresShadowWriter(SchemaWriter):
     def _moves(self) -> list[str]:
         """Return the statements that move all of the shadow into the real schemas, and drop what is left."""
         name = self._shadow.name
-        real = {shadow: schema for schema, shadow in self._shadow.blueprint.respell.schemas.items()}
+        real = {shadow: schema for schema, shadow in self._shadow.shadow_schema.respell.schemas.items()}
         moving = [found for found in named_objects(self._session) if found.namespace.startswith(f"{name}_")]
         moving += self._session.execute(_PARTITIONS, [f"{name}_"]).fetchall()
         return [

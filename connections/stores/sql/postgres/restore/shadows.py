@@ -16,9 +16,9 @@ from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.reader import PIECE_BYTES
 from connections.stores.sql.postgres.restore.preflight import ROUTINES, Preflight, drop
 from connections.stores.sql.postgres.restore.shadow_loader import ShadowLoader
-from connections.stores.sql.postgres.restore.shadow_schema import Blueprint, blueprint_of
+from connections.stores.sql.postgres.restore.shadow_schema import ShadowSchema, shadow_schema_of
 from connections.stores.sql.postgres.restore.steps import Restore
-from connections.stores.sql.postgres.server import Server, Session, value_of
+from connections.stores.sql.postgres.server import PostgresServer, PostgresSession, value_of
 from connections.stores.sql.postgres.transaction import try_writer_lock
 from governance.errors import Refusal
 
@@ -59,7 +59,7 @@ class Shadow:
     """Empty tables, in schemas that nobody uses."""
 
     name: str
-    blueprint: Blueprint
+    shadow_schema: ShadowSchema
     loader: ShadowLoader
     borrowed_options: list[tuple[str, str]]
     """The tables and their storage options that are set only while loading."""
@@ -69,7 +69,7 @@ class _StillBound(Exception):
     """Something in the shadow refers to what it is to replace."""
 
 
-def planned_method(session: Session, preflight: Preflight) -> str:
+def planned_method(session: PostgresSession, preflight: Preflight) -> str:
     """Say for a plan how the copy will be built. Only a run sees the source's size and its definitions' text."""
     if not value_of(session, _MAY_SHADOW):
         return (
@@ -83,31 +83,31 @@ def planned_method(session: Session, preflight: Preflight) -> str:
     )
 
 
-def create_shadow(server: Server, restore: Restore, stack: ExitStack) -> Shadow | None:
+def create_shadow(server: PostgresServer, restore: Restore, stack: ExitStack) -> Shadow | None:
     """Make the shadow tables. Return None where they cannot serve, or would gain nothing."""
     if not _is_worth_trying(restore):
         return None
     source = restore.source
     name = _PREFIX + secrets.token_hex(4)
     kept = {routine.partition("(")[0] for kind, routine in restore.preflight.skipped if kind in ROUTINES}
-    blueprint = blueprint_of(source, restore.entries, name, kept)
-    if not blueprint:
+    shadow_schema = shadow_schema_of(source, restore.entries, name, kept)
+    if not shadow_schema:
         return None
     unquoted = {quoted: schema for schema, quoted in source.quoted_schemas.items()}
-    schemas = {unquoted[real]: shadow for real, shadow in blueprint.respell.schemas.items()}
+    schemas = {unquoted[real]: shadow for real, shadow in shadow_schema.respell.schemas.items()}
     stack.callback(_clear_up, server, restore.session)
     loader = ShadowLoader(server, source, {"name": name, "schemas": schemas}, stack)
     large = [loader.table(table).as_string() for table, size in source.sizes.items() if size > PIECE_BYTES]
     replaced = [found.node for found in restore.preflight.replaced]
     try:
         with loader.sessions.one() as session, session.transaction():
-            _create_tables(session, name, blueprint)
+            _create_tables(session, name, shadow_schema)
             borrowed_options = _set_loading_options(session, large)
             if replaced and Dependencies(session).outside_users(replaced):
                 raise _StillBound
     except (psycopg.ProgrammingError, _StillBound):
         return None
-    return Shadow(name, blueprint, loader, borrowed_options)
+    return Shadow(name, shadow_schema, loader, borrowed_options)
 
 
 def _is_worth_trying(restore: Restore) -> bool:
@@ -119,23 +119,23 @@ def _is_worth_trying(restore: Restore) -> bool:
     return not any(table.name == SPATIAL_SYSTEMS for table in missing)
 
 
-def _create_tables(session: Session, name: str, blueprint: Blueprint) -> None:
+def _create_tables(session: PostgresSession, name: str, shadow_schema: ShadowSchema) -> None:
     session.execute(f"CREATE SCHEMA {name}; CREATE TABLE {name}.chunks (number int UNIQUE)".encode())
-    for schema, shadow in blueprint.respell.schemas.items():
+    for schema, shadow in shadow_schema.respell.schemas.items():
         session.execute(f"CREATE SCHEMA {shadow}".encode())
         for [statement] in session.execute(_DEFAULT_GRANTS, {"schema": schema, "shadow": shadow}).fetchall():
             session.execute(statement.encode())
-    session.execute("".join(blueprint.respell(entry.sql) for entry in blueprint.tables).encode())
+    session.execute("".join(shadow_schema.respell(entry.sql) for entry in shadow_schema.tables).encode())
 
 
-def _set_loading_options(session: Session, tables: list[str]) -> list[tuple[str, str]]:
+def _set_loading_options(session: PostgresSession, tables: list[str]) -> list[tuple[str, str]]:
     unset = session.execute(_UNSET, [list(_WHILE_LOADING), tables]).fetchall()
     for table, option in unset:
         session.execute(f"ALTER TABLE {table} SET ({option} = {_WHILE_LOADING[option]})".encode())
     return unset
 
 
-def _clear_up(server: Server, publishing: Session) -> None:
+def _clear_up(server: PostgresServer, publishing: PostgresSession) -> None:
     """Drop the shadows. If the target cannot be reached now, the sweeper or the next run does it."""
     with suppress(psycopg.Error):
         publishing.execute("ROLLBACK")
@@ -143,11 +143,11 @@ def _clear_up(server: Server, publishing: Session) -> None:
         drop_shadows(session)
 
 
-def shadows_in(session: Session) -> list[str]:
+def shadows_in(session: PostgresSession) -> list[str]:
     return [row[0] for row in session.execute(_SHADOWS)]
 
 
-def drop_shadows(session: Session) -> None:
+def drop_shadows(session: PostgresSession) -> None:
     """Drop the shadows of any run that has ended. Do nothing while another run is writing."""
     with explaining("Removing the shadow tables"), session.transaction():
         if (schemas := shadows_in(session)) and try_writer_lock(session):

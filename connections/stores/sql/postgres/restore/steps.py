@@ -8,14 +8,14 @@ from psycopg import sql
 from connections.stores.loading import Loading
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies
-from connections.stores.sql.postgres.catalogue.schema_dump import Entry, without
+from connections.stores.sql.postgres.catalogue.schema_dump import DumpEntry, without
 from connections.stores.sql.postgres.catalogue.tables import read_relations, read_tables
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.grants import Grants
 from connections.stores.sql.postgres.restore import large_objects
 from connections.stores.sql.postgres.restore.preflight import assess_target, drop
 from connections.stores.sql.postgres.sequences import position_sequences
-from connections.stores.sql.postgres.server import Session, major_version
+from connections.stores.sql.postgres.server import PostgresSession, major_version
 from connections.stores.sql.postgres.transaction import use_search_path
 from governance.errors import Refusal, listing, refuse_if
 
@@ -27,7 +27,7 @@ FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND convalidate
 """
 
 
-def analyze(session: Session, tables: Iterable[sql.Composable]) -> None:
+def analyze(session: PostgresSession, tables: Iterable[sql.Composable]) -> None:
     with explaining("Gathering statistics"):
         session.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
 
@@ -35,7 +35,7 @@ def analyze(session: Session, tables: Iterable[sql.Composable]) -> None:
 class Restore:
     """Every step runs in the target's open transaction. Making one refuses a target that is in the way."""
 
-    def __init__(self, session: Session, source: PostgresSchema, loading: Loading) -> None:
+    def __init__(self, session: PostgresSession, source: PostgresSchema, loading: Loading) -> None:
         self.session = session
         self.source = source
         self.loading = loading
@@ -66,7 +66,7 @@ class Restore:
         read_tables(self.session, relations)
         return large_objects.referenced(self.session, relations)
 
-    def create(self, entries: Iterable[Entry]) -> None:
+    def create(self, entries: Iterable[DumpEntry]) -> None:
         for entry in entries:
             with explaining(f"Creating {entry}"):
                 try:
@@ -75,7 +75,7 @@ class Restore:
                     self._refuse_if_older(entry)
                     raise
 
-    def _refuse_if_older(self, entry: Entry) -> None:
+    def _refuse_if_older(self, entry: DumpEntry) -> None:
         """The plan names the newer constructs that it knows. This is for the rest."""
         source = self.source.version
         target = major_version(self.session)
@@ -85,7 +85,7 @@ class Restore:
                 f"Use a target of version {source}, as the source is, or leave it out of the job."
             ) from None
 
-    def finish(self, later: list[Entry], *, analyzes: bool = False) -> str:
+    def finish(self, later: list[DumpEntry], *, analyzes: bool = False) -> str:
         """Build what follows the rows, and say which constraints held."""
         session = self.session
         source = self.source.session
@@ -132,7 +132,7 @@ class Restore:
                 )
             waiting = early
 
-    def _refresh(self, entry: Entry, name: str) -> bool:
+    def _refresh(self, entry: DumpEntry, name: str) -> bool:
         with explaining(f"Refreshing {entry}"):
             try:
                 with self.session.transaction():
@@ -142,6 +142,6 @@ class Restore:
         return True
 
 
-def _needs_its_owner(entry: Entry) -> bool:
+def _needs_its_owner(entry: DumpEntry) -> bool:
     """Only the owner may comment on an extension or on `public`, and that is often not the user who loads."""
     return entry.kind == "COMMENT" and entry.name.startswith(("EXTENSION ", "SCHEMA public"))

@@ -14,7 +14,7 @@ from connections.stores.sql.mysql.feed import MysqlFeed
 from connections.stores.sql.mysql.session import MysqlSession
 from connections.stores.sql.mysql.statements import effect_of
 from connections.stores.sql.mysql.store import MysqlStore
-from connections.stores.sql.mysql.values import JSON, Field, texts
+from connections.stores.sql.mysql.values import JSON, BinlogField, texts
 from governance.errors import Refusal
 from masking.columns import ColumnKind
 from tests.support.servers import PASSWORD
@@ -159,7 +159,7 @@ def test_every_type_comes_out_of_the_log_as_the_reader_gives_it(mariadb, is_comp
 
 
 def test_mysqls_binary_json_is_spelt_as_the_server_spells_it():
-    column, field = Column(name="doc", type="json", kind=ColumnKind.JSON), Field(JSON, -4)
+    column, field = Column(name="doc", type="json", kind=ColumnKind.JSON), BinlogField(JSON, -4)
     array = struct.pack("<HHBHBHBH", 3, 24, 4, 1, 12, 13, 11, 16) + "\2é".encode() + struct.pack("<d", 2)
     document = b"\0" + struct.pack("<HHHHBH", 1, 36, 11, 1, 2, 12) + b"a" + array
 
@@ -267,7 +267,7 @@ def test_a_connection_that_is_lost_as_it_starts_is_worth_another_try(mariadb):
 
 def test_a_snapshot_can_be_pinned_by_locks_as_mysql_needs(log):
     session = log.store.connect(as_target=False)
-    MysqlFeed(lambda: log.store.connect(as_target=False))._pin(session, EVERYTHING)
+    MysqlFeed(lambda: log.store.connect(as_target=False))._snapshot_under_lock(session, EVERYTHING)
     log.source.run("INSERT INTO b VALUES (1)")
 
     assert (":".join(map(str, session.binlog_position)), session.value("SELECT count(*) FROM b")) == (log.since, 0)
@@ -293,7 +293,7 @@ def test_a_log_that_is_kept_too_briefly_is_named(log, mariadb, request):
 def test_a_negative_zero_comes_out_of_the_log_as_mysqls_reader_gives_it(spelling, code, text):
     cell = struct.pack(code, -0.0)
     column = Column(name="n", type=spelling, kind=ColumnKind.FLOAT)
-    assert texts([cell], Field(4, len(cell)), column, None).to_list() == [text]
+    assert texts([cell], BinlogField(4, len(cell)), column, None).to_list() == [text]
 
 
 def test_mysql_is_asked_for_every_digit_of_a_float(mariadb):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from connections.catalogue import Table
 from connections.stores.cdc.changes import Cascade, Changes, Operation, Reference, SchemaChanged, onward
-from connections.stores.sql.mysql.images import Layout, no_rows
+from connections.stores.sql.mysql.images import RowLayout, no_rows
 from connections.stores.sql.mysql.values import Cells, Decoding
 
 
 @dataclass(frozen=True)
-class Followed:
+class FollowedTables:
     database: str
     tables: dict[str, Table]
     copied: frozenset[str]
@@ -32,25 +32,25 @@ class Followed:
 
 
 @dataclass
-class _Rows:
+class _PendingRows:
     operations: list[Operation] = field(default_factory=list)
     order: list[int] = field(default_factory=list)
     before: Cells = field(default_factory=list)
     after: Cells = field(default_factory=list)
 
 
-class Gathering:
-    def __init__(self, followed: Followed) -> None:
+class ChangeBuffer:
+    def __init__(self, followed: FollowedTables) -> None:
         self._followed = followed
         self._traceable = set(filter(followed.can_trace, followed.references))
-        self.layouts: dict[str, Layout] = {}
-        self._tables = defaultdict[str, _Rows](_Rows)
-        self._parents = defaultdict[tuple[Reference, Operation], _Rows](_Rows)
+        self.layouts: dict[str, RowLayout] = {}
+        self._tables = defaultdict[str, _PendingRows](_PendingRows)
+        self._parents = defaultdict[tuple[Reference, Operation], _PendingRows](_PendingRows)
         self.count = self.size = 0
 
     def describe(self, name: str, description: bytes) -> None:
         if name not in self.layouts:
-            self.layouts[name] = Layout(self._followed.tables[name], description, self._followed.decodings[name])
+            self.layouts[name] = RowLayout(self._followed.tables[name], description, self._followed.decodings[name])
         elif self.layouts[name].description != description:
             raise SchemaChanged(name)
 
@@ -82,16 +82,16 @@ class Gathering:
         places = [names.index(name) for name in (reference.parent_columns if is_stored else names)]
         for number, start in enumerate(range(0, len(old), len(names))):
             key = [old[start + at] for at in places]
-            heir = [new[start + at] for at in places if new]
-            if key != heir and (None not in key or not is_stored):
+            new_key = [new[start + at] for at in places if new]
+            if key != new_key and (None not in key or not is_stored):
                 if reference not in self._traceable:
                     raise SchemaChanged(*self._followed.reached([reference]))
                 parents = self._parents[reference, operation]
                 parents.order.append(self.count + number)
                 parents.before += key
-                parents.after += heir
+                parents.after += new_key
 
-    def hand_over(self) -> tuple[list[Changes], list[Cascade]]:
+    def drain(self) -> tuple[list[Changes], list[Cascade]]:
         changes = []
         cascades = []
         for name, rows in self._tables.items():

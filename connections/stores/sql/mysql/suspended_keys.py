@@ -1,4 +1,4 @@
-"""Takes foreign keys off while a stream alters their columns, and puts them back."""
+"""Drops foreign keys while a stream alters their columns, and adds them again afterwards."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
-from connections.stores.sql.alter import Link, Reshaping
+from connections.stores.sql.alter import ForeignKeyId, Reshaping
 from connections.stores.sql.connection import BOOKMARKS
 from connections.stores.sql.mysql.session import MysqlSession
 from governance.errors import Refusal, listing
@@ -14,7 +14,7 @@ from governance.errors import Refusal, listing
 _ILL_FORMED = {"1005", "1072", "1215", "1822", "1830", "3734", "3780", "6125"}
 
 
-class LooseKey(BaseModel, frozen=True):
+class SuspendedKey(BaseModel, frozen=True):
     table: str
     name: str
     columns: tuple[str, ...]
@@ -28,10 +28,10 @@ class LooseKey(BaseModel, frozen=True):
         return any(name in columns for name in (*ours, *theirs))
 
 
-_STORED = TypeAdapter(list[LooseKey])
+_STORED = TypeAdapter(list[SuspendedKey])
 
 
-class LooseKeys:
+class SuspendedKeys:
     """ALTER TABLE commits, so the keys are noted beside the stream's bookmark, where the next worker finds them."""
 
     def __init__(self, session: MysqlSession, stream: str) -> None:
@@ -39,7 +39,7 @@ class LooseKeys:
         self._row = f"{stream} foreign keys"
         self._notes = session.clause(BOOKMARKS, ["stream", "bookmark"])
 
-    def take_off(self, reshaping: Reshaping) -> None:
+    def suspend(self, reshaping: Reshaping) -> None:
         """Drop each key that has a column which is dropped or retyped, or which loses its index."""
         changes = reshaping.alterations
         followed = {one.name for one in reshaping.followed}
@@ -55,14 +55,14 @@ class LooseKeys:
         wanted = [
             key
             for key in keys
-            if Link(key.table, key.columns, key.parent) not in reshaping.given_up
+            if ForeignKeyId(key.table, key.columns, key.parent) not in reshaping.dropped_references
             if not any(key.uses(change.one.name, change.dropped) for change in changes)
         ]
         self._note([*self._noted(), *wanted])
         for key in keys:
             self._session.run(self._dropping(key))
 
-    def put_back(self) -> None:
+    def restore(self) -> None:
         if not (noted := self._noted()):
             return
         present = {(key.table, key.name) for key in self._present()}
@@ -83,10 +83,10 @@ class LooseKeys:
                 "Give both ends one type and add them again, or leave them out. Then resume."
             )
 
-    def _dropping(self, key: LooseKey) -> str:
+    def _dropping(self, key: SuspendedKey) -> str:
         return f"ALTER TABLE {self._session.table(key.table)} DROP FOREIGN KEY {self._session.quote(key.name)}"
 
-    def _present(self) -> Iterator[LooseKey]:
+    def _present(self) -> Iterator[SuspendedKey]:
         session = self._session
         inspector = sa.inspect(session.connection)
         for table in session.table_names():
@@ -94,7 +94,7 @@ class LooseKeys:
                 name = str(key["name"])
                 line = rf"(?m)^  (CONSTRAINT {re.escape(session.quote(name))} FOREIGN KEY .*?),?$"
                 home = key["referred_schema"]
-                yield LooseKey(
+                yield SuspendedKey(
                     table=table,
                     name=name,
                     columns=tuple(key["constrained_columns"]),
@@ -103,12 +103,12 @@ class LooseKeys:
                     clause=re.findall(line, session.create_statement(table))[0],
                 )
 
-    def _noted(self) -> list[LooseKey]:
+    def _noted(self) -> list[SuspendedKey]:
         query = sa.select(self._notes.c.bookmark).where(self._notes.c.stream == self._row)
         found = self._session.connection.execute(query).scalar()
         return _STORED.validate_json(found) if found else []
 
-    def _note(self, keys: Sequence[LooseKey]) -> None:
+    def _note(self, keys: Sequence[SuspendedKey]) -> None:
         connection = self._session.connection
         with self._session.transaction():
             connection.execute(self._notes.delete().where(self._notes.c.stream == self._row))
