@@ -147,3 +147,18 @@ def positional(cells: Iterable[pl.Series], rows: int) -> pl.DataFrame:
     """Make a frame whose columns are named by position: Polars would read a name like `^…$` or `*` as a pattern."""
     columns = {f"c{number}": column for number, column in enumerate(cells)}
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=rows)
+
+
+def joined_batches(sized: Iterable[tuple[pl.DataFrame, int]]) -> Iterator[pl.DataFrame]:
+    """Join small frames, each given with its size in bytes, into batches of about `BATCH_BYTES`."""
+    held = []
+    total = 0
+    for frame, size in sized:
+        held.append(frame)
+        total += size
+        if total >= BATCH_BYTES:
+            yield pl.concat(held, rechunk=True)
+            held = []
+            total = 0
+    if held:
+        yield pl.concat(held, rechunk=True)

@@ -7,7 +7,7 @@ import polars as pl
 
 from connections.catalogue import Column
 from connections.stores.portable import Family, Portable
-from connections.stores.reading import BATCH_BYTES
+from connections.stores.reading import BATCH_BYTES, joined_batches
 from connections.stores.sql.types import base_of
 from masking.arrays import evaluate, scattered, where
 
@@ -17,21 +17,17 @@ _MOST_FETCHED = 10_000
 
 def in_batches(fetch: Callable[[int], Rows], frame_of: Callable[[Rows], pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Yield batches of about `BATCH_BYTES`. Only a few rows are fetched until their size is known."""
-    wanted = 4
-    held = []
-    size = 0
-    while rows := fetch(wanted):
-        held.append(frame_of(rows))
-        added = int(held[-1].estimated_size()) + len(rows) * held[-1].width + 1
-        size += added
-        quarter_batch = len(rows) * BATCH_BYTES // (4 * added) + 1
-        wanted = min(4 * wanted, _MOST_FETCHED, quarter_batch)
-        if size >= BATCH_BYTES:
-            yield pl.concat(held, rechunk=True)
-            held = []
-            size = 0
-    if held:
-        yield pl.concat(held, rechunk=True)
+
+    def sized_frames() -> Iterator[tuple[pl.DataFrame, int]]:
+        wanted = 4
+        while rows := fetch(wanted):
+            frame = frame_of(rows)
+            size = int(frame.estimated_size()) + len(rows) * frame.width + 1
+            quarter_batch = len(rows) * BATCH_BYTES // (4 * size) + 1
+            wanted = min(4 * wanted, _MOST_FETCHED, quarter_batch)
+            yield frame, size
+
+    return joined_batches(sized_frames())
 
 
 def texts_of(values: Sequence[Any], marks: dict[type, str] | None = None) -> pl.Series:

@@ -14,7 +14,7 @@ from connections.stores.files.formats.arrow_text import bare, column_of, from_te
 from connections.stores.files.formats.base import File, FileBlueprint, FileSink, FileSource, LeftOut, check_names
 from connections.stores.files.places.base import Stream
 from connections.stores.portable import Misfit, Portable
-from connections.stores.reading import BATCH_BYTES, positional
+from connections.stores.reading import BATCH_BYTES, joined_batches, positional
 from governance.errors import Refusal
 
 _MOST_BATCH_ROWS = 2**16
@@ -85,17 +85,10 @@ class ParquetSource(FileSource):
         self.remark = "Parquet"
 
     def batches(self, columns: Sequence[Column], left_out: LeftOut) -> Iterator[pl.DataFrame]:
-        held: list[pl.DataFrame] = []
-        size = 0
-        for frame in self._frames([column.name for column in columns]):
-            held.append(frame)
-            size += int(frame.estimated_size()) + 16 * frame.height * max(frame.width, 8)
-            if size >= BATCH_BYTES:
-                yield pl.concat(held, rechunk=True)
-                held = []
-                size = 0
-        if held:
-            yield pl.concat(held, rechunk=True)
+        frames = self._frames([column.name for column in columns])
+        return joined_batches(
+            (frame, int(frame.estimated_size()) + 16 * frame.height * max(frame.width, 8)) for frame in frames
+        )
 
     def _frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
         with _opened(self._file) as stream:
