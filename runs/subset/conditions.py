@@ -21,7 +21,7 @@ _ANY_DAY = date(2000, 1, 1)
 def checked_condition(sql: str) -> str:
     """Raise ValueError, with a message for its author, unless the text is a condition."""
     stand_ins = dict.fromkeys(parameters_in(sql), "1")
-    expression = parse(_with_values(_tree_of(sql), stand_ins, _ANY_DAY).sql())
+    expression = parse(_with_values(tree_of(sql), stand_ins, _ANY_DAY).sql())
     if not expression.is_condition:
         raise ValueError("it must be true or false, as in country = 'NL'.")
     if expression.reads_masked:
@@ -30,12 +30,12 @@ def checked_condition(sql: str) -> str:
 
 
 def parameters_in(sql: str) -> list[str]:
-    return [column.name.removeprefix("$") for column in _tree_of(sql).find_all(exp.Column) if _is_parameter(column)]
+    return [column.name.removeprefix("$") for column in tree_of(sql).find_all(exp.Column) if is_parameter(column)]
 
 
 def names_read(sql: str) -> list[str]:
     """Return the columns that the condition reads, as it spells them."""
-    return _names_in(_tree_of(sql))
+    return _names_in(tree_of(sql))
 
 
 def bind(sql: str, table: Table, parameters: Mapping[str, Any], today: date) -> exp.Expr:
@@ -43,7 +43,7 @@ def bind(sql: str, table: Table, parameters: Mapping[str, Any], today: date) -> 
 
     It raises ValueError if a parameter's value does not suit its place.
     """
-    tree = _with_values(_tree_of(sql), parameters, today)
+    tree = _with_values(tree_of(sql), parameters, today)
     names = column_names(table)
     for column in tree.find_all(exp.Column):
         column.set("this", exp.to_identifier(names.find(column.name) or column.name, quoted=True))
@@ -56,13 +56,13 @@ def column_names(table: Table) -> Names:
 
 def names_compared_with_values(sql: str) -> Iterator[str]:
     """Yield the columns that stand in one test with a literal or a parameter, which says something of their values."""
-    for test in _tests_in(_tree_of(sql)):
+    for test in _tests_in(tree_of(sql)):
         values = [node for node in test.walk(prune=_is_relative_date) if _is_value(node)]
         if values:
             yield from _names_in(test)
 
 
-def _tree_of(sql: str) -> exp.Expr:
+def tree_of(sql: str) -> exp.Expr:
     if len(sql) <= LONGEST:
         try:
             return sqlglot.parse_one(sql, into=exp.Condition)
@@ -71,8 +71,16 @@ def _tree_of(sql: str) -> exp.Expr:
     return parse(sql).tree  # which raises the error that names the place
 
 
+def operands_of(condition: exp.Expr, joint: type[exp.And | exp.Or]) -> list[exp.Expr]:
+    """Return the tests that a condition joins with AND, or with OR. Any other condition is its own only operand."""
+    condition = condition.unnest()
+    if isinstance(condition, joint):
+        return [*operands_of(condition.this, joint), *operands_of(condition.expression, joint)]
+    return [condition]
+
+
 def _names_in(tree: exp.Expr) -> list[str]:
-    return list(dict.fromkeys(column.name for column in tree.find_all(exp.Column) if not _is_parameter(column)))
+    return list(dict.fromkeys(column.name for column in tree.find_all(exp.Column) if not is_parameter(column)))
 
 
 def _tests_in(tree: exp.Expr) -> Iterator[exp.Expr]:
@@ -83,14 +91,14 @@ def _tests_in(tree: exp.Expr) -> Iterator[exp.Expr]:
         yield tree
 
 
-def _is_parameter(node: exp.Expr) -> bool:
+def is_parameter(node: exp.Expr) -> bool:
     if not isinstance(node, exp.Column) or node.table or not isinstance(node.this, exp.Identifier):
         return False
     return node.name.startswith("$") and not node.this.quoted
 
 
 def _is_value(node: exp.Expr) -> bool:
-    return _is_parameter(node) or (isinstance(node, exp.Literal) and node.name != "")
+    return is_parameter(node) or (isinstance(node, exp.Literal) and node.name != "")
 
 
 def _is_relative_date(node: exp.Expr) -> bool:
@@ -101,7 +109,7 @@ def _is_relative_date(node: exp.Expr) -> bool:
 
 def _with_values(tree: exp.Expr, parameters: Mapping[str, Any], today: date) -> exp.Expr:
     def with_parameter(node: exp.Expr) -> exp.Expr:
-        return exp.Literal.string(parameters[node.name.removeprefix("$")]) if _is_parameter(node) else node
+        return exp.Literal.string(parameters[node.name.removeprefix("$")]) if is_parameter(node) else node
 
     def with_date(node: exp.Expr) -> exp.Expr:
         if _is_relative_date(node):

@@ -15,7 +15,7 @@ from masking.keys import KeyMaterial
 from rules.references import Reference
 from runs.engine.subset.key_set import KeySet
 from runs.engine.subset.rows import Rows, joined, split
-from runs.subset.conditions import bind, column_names, names_read
+from runs.subset.conditions import bind, column_names, names_read, operands_of
 from runs.subset.graph import SubsetGraph
 
 # Past this share of a table's rows, one scan takes less time than looking each row up.
@@ -106,7 +106,7 @@ class RowFinder:
     ) -> Iterator[Rows]:
         """The rows have the columns of `scan` first, and then those of their ids and their references."""
         table = self._table(name)
-        tests = _and_parts(self.condition(name, where)) if where else []
+        tests = operands_of(self.condition(name, where), exp.And) if where else []
         for_source = [test for test in tests if self._reader.can_test(table, test)]
         for_here = [test for test in tests if not self._reader.can_test(table, test)]
         names = [*(column.name for column in scan.columns)] if scan else []
@@ -195,10 +195,3 @@ def _columns_in(condition: str, table: Table) -> list[str]:
 def _named(table: Table, names: Iterable[str]) -> list[Column]:
     columns = {column.name: column for column in table.columns}
     return [columns[name] for name in dict.fromkeys(names)]
-
-
-def _and_parts(condition: exp.Expr) -> list[exp.Expr]:
-    condition = condition.unnest()
-    if isinstance(condition, exp.And):
-        return [*_and_parts(condition.this), *_and_parts(condition.expression)]
-    return [condition]
