@@ -1,6 +1,7 @@
 """A plan is the frozen description of a run: all that an officer approves, and all that a worker obeys."""
 
 import hashlib
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
@@ -142,12 +143,51 @@ class PipelinePlan(Digested, frozen=True):
     officers: int = 1
 
 
+class SubsetRole(StrEnum):
+    START = "start"
+    COMES_ALONG = "comes_along"
+    NEEDED = "only_needed"
+    WHOLE = "whole"
+    EMPTY = "empty"
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ").capitalize()
+
+
+class Inflow(BaseModel, frozen=True):
+    """An inflow is a reference through which a subset gives a table rows."""
+
+    through: str
+    table: str
+    """This is the table at the reference's other end."""
+    rows: int
+    cut: str
+    """This column could be cut to stop it. It is empty if none can be."""
+
+
+class TableEstimate(BaseModel, frozen=True):
+    """This says about how many rows a subset gives a table. No row was read for it."""
+
+    role: SubsetRole
+    source_rows: int
+    """The source's statistics give this number. It is 0 if they have none."""
+    rows: int = 0
+    needed_rows: int = 0
+    """So many of the rows are copied only because others refer to them."""
+    is_guess: bool = False
+    chosen_through: tuple[Inflow, ...] = ()
+    needed_through: tuple[Inflow, ...] = ()
+
+
 class PlanNotes(BaseModel, frozen=True):
     """The notes are stored beside a plan and outside its digest, so they may differ between runs of one plan."""
 
     authors: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     row_estimates: dict[str, int] = {}
+    """This gives about how many rows each table gets."""
+    subset_estimates: dict[str, TableEstimate] = {}
     remarks: dict[str, str] = {}
     inputs: tuple[str, ...] = ()
     borrowed: tuple[str, ...] = ()

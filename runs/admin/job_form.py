@@ -7,6 +7,7 @@ from django import forms
 from connections.models import Connection, Side
 from governance.web.forms import LinesField, ListField, YamlField
 from rules.keys.services import key_names
+from runs.admin.subset_fields import SUBSET_FIELDS, suggested_names
 from runs.models import Job
 
 _ASKED = "Ask when the run is requested"
@@ -75,7 +76,12 @@ class JobForm(forms.ModelForm[Job]):
         help_text="To keep the copy current, write true, or settings such as publication: maskgov. "
         "Leave it empty for a single copy.",
     )
-    subset = YamlField(rows=6, help_text="Empty for all rows. Otherwise as in a policy.")
+    subset_start = SUBSET_FIELDS["subset_start"]
+    subset_filter = SUBSET_FIELDS["subset_filter"]
+    subset_exclude = SUBSET_FIELDS["subset_exclude"]
+    subset_cut = SUBSET_FIELDS["subset_cut"]
+    subset_whole = SUBSET_FIELDS["subset_whole"]
+    subset_needed = SUBSET_FIELDS["subset_needed"]
     delphix = YamlField(
         label="Delphix engine",
         rows=14,
@@ -101,6 +107,15 @@ class JobForm(forms.ModelForm[Job]):
             }
         for name in self.fields.keys() & {"source_name", "target_name", "dictionary_connection", "storage_connection"}:
             _offer_saved(cast("forms.ChoiceField", self.fields[name]), self.initial.get(name) or "")
+        self._fill_subset()
+
+    def _fill_subset(self) -> None:
+        subset = self.instance.written_subset
+        tables, columns = suggested_names(self.instance)
+        for name, field in SUBSET_FIELDS.items():
+            self.initial = {**self.initial, name: field.text_of(subset)}
+            if name in self.fields:
+                self.fields[name].widget.suggestions = columns if field.setting == "cut" else tables
 
     def clean(self) -> dict[str, Any] | None:
         given = self.cleaned_data

@@ -22,6 +22,7 @@ from rules.admin.controls import BlankControls
 from runs.admin.job_form import JobForm
 from runs.admin.preview_page import preview_context
 from runs.admin.request_form import JobRequestForm
+from runs.admin.subset_fields import SUBSET_FIELDS
 from runs.admin.task_values import fingerprint_of_values, save_as_task, save_values, values_from
 from runs.jobs import services as jobs
 from runs.jobs.delphix_ties import approve_tie, wanted_tie
@@ -30,8 +31,12 @@ from runs.lifecycle import run_requests
 from runs.models import Job, Run, Task
 from runs.models.jobs import TARGET_FIELDS
 from runs.planning.preview import preview_with
+from runs.planning.preview_exclusions import Exclusion
+from runs.planning.subset_counts import count_proposal
 from runs.review.page import plan_in_words
+from runs.review.subset import subset_terms_of
 from runs.scheduling.obstacles import obstructed
+from runs.subset.conditions import parameters_in
 
 
 @admin.register(Job)
@@ -59,6 +64,7 @@ class JobAdmin(ServiceAdmin[Job]):
                 ]
             },
         ),
+        ("Only some of the rows", {"fields": [*SUBSET_FIELDS]}),
         (
             "Rules chosen with each request",
             {
@@ -75,7 +81,6 @@ class JobAdmin(ServiceAdmin[Job]):
             "Names in the target, matching and SQL",
             {"fields": [*TARGET_FIELDS]},
         ),
-        ("Only some of the rows", {"fields": ["subset"]}),
         ("Masking by an outside engine", {"fields": ["delphix"]}),
     ]
     list_display = ["name", "source_name", "ruleset", "target_name", "purpose"]
@@ -94,8 +99,16 @@ class JobAdmin(ServiceAdmin[Job]):
     def mask_rule_name(self, job: Job) -> str:
         return str(job.mask_rule_parameter or "-")
 
+    @admin.display(description="subset")
+    def subset_start(self, job: Job) -> str:
+        """Whoever may only read the job gets its whole subset in words, in place of the first field."""
+        terms = subset_terms_of(job.written_subset, {})
+        return "\n".join(f"{what}: {words}" for what, words in terms.items()) or "All rows are copied."
+
     def get_fieldsets(self, request: HttpRequest, obj: Job | None = None) -> Any:
-        only_in_form = () if self.has_change_permission(request) else ("mask_rule_description", "mask_rule_techniques")
+        if self.has_change_permission(request):
+            return self.fieldsets
+        only_in_form = {"mask_rule_description", "mask_rule_techniques", *SUBSET_FIELDS} - {"subset_start"}
         return [
             (title, {"fields": [f for f in group["fields"] if f not in only_in_form]})
             for title, group in self.fieldsets
@@ -119,6 +132,7 @@ class JobAdmin(ServiceAdmin[Job]):
         rules = {part: values.pop(f"mask_rule_{part}") for part in ("name", "description", "techniques")}
         values |= {side: values.pop(f"{side}_name") for side in ("source", "target")}
         values |= {
+            "subset": {field.setting: values.pop(name) for name, field in SUBSET_FIELDS.items()},
             "ruleset": values["ruleset"] and values["ruleset"].name,
             "mask_rules": rules | {"name": "$" + rules["name"].lstrip("$")} if rules["name"] else None,
         }
@@ -139,6 +153,7 @@ class JobAdmin(ServiceAdmin[Job]):
         return {
             "runs": Run.objects.listed().filter(job=instance)[:5],
             "idempotency_key": uuid4(),
+            "excludes_by_parameter": any(map(parameters_in, instance.written_subset.exclude.values())),
             "tie": wanted_tie(instance),
             "obstructed": obstructed(Task.objects.filter(Q(job=instance) | Q(pipeline__steps__job=instance))),
             "is_open": has_more & set(instance.as_policy()),
@@ -203,8 +218,12 @@ class JobAdmin(ServiceAdmin[Job]):
         if action == "validate":
             proposal = run_requests.preview_plan(actor=actor, job=job, spec=spec, task=task)
             return plan_in_words(proposal.plan, proposal.notes)
+        if action == "count":
+            proposal = run_requests.preview_plan(actor=actor, job=job, spec=spec, task=task)
+            return plan_in_words(proposal.plan, proposal.notes, count_proposal(actor=actor, proposal=proposal).rows)
         if action == "preview" and form.catalogue and form.catalogue.tables:
             bound = BoundJob(job, values)
+            typed_values = {name: values[name].strip() for name in job.written_subset.parameters}
             table = given.get("preview_table") or form.catalogue.tables[0].name
             rules = bound.rules(form.catalogue)
             dictionaries = bound.dictionary_connection
@@ -216,6 +235,7 @@ class JobAdmin(ServiceAdmin[Job]):
                     references=bound.references,
                     table=table,
                     rows=5,
+                    exclusions=[Exclusion(job.name, job.written_subset, typed_values)],
                     dictionary_connection=dictionaries,
                 )
             )

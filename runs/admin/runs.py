@@ -26,6 +26,7 @@ from runs.lifecycle.copies import download_file, downloadable
 from runs.lifecycle.streams import services as streams
 from runs.models import Copy, Run, State, Stream
 from runs.planning.authorship import conflict_of_interest
+from runs.planning.subset_counts import count_run
 from runs.review.decisions import outcome_in_words, standing_approval_of
 from runs.review.pace import pace_of
 from runs.review.page import pipeline_review_of, review_of
@@ -61,6 +62,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             self.route("mine/", self.mine),
             self.route("<int:pk>/", self.change),
             self.route("<int:pk>/progress/", self.progress),
+            self.route("<int:pk>/count/", self.count, methods="POST"),
             *(
                 self.route(f"<int:pk>/{view.__name__}/", view, methods="POST")
                 for view in (self.decide, self.cancel, self.evidence, self.file, self.again, self.pause, self.resume)
@@ -97,7 +99,9 @@ class RunAdmin(ReadOnlyAdmin[Run]):
     def _back(self, request: HttpRequest, run: Run) -> HttpResponse:
         return redirect("admin:runs_run_mine" if "mine" in request.POST else url_of(run))
 
-    def change(self, request: HttpRequest, run: Run, form: DecisionForm | None = None) -> HttpResponse:
+    def change(
+        self, request: HttpRequest, run: Run, form: DecisionForm | None = None, counts: dict[str, int] | None = None
+    ) -> HttpResponse:
         user = actor_of(request)
         decisions = list(run.deciding_run.decisions.select_related("officer"))
         is_deciding = run.state == State.PENDING_APPROVAL and not run.parent_id and may(user, Permission.DECIDE_RUN)
@@ -114,7 +118,8 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             copies=Copy.objects.listed().filter(run__in=run.parts),
             has_own_events=AuditEvent.objects.filter(subject=subject_of(run), action="run.requested").exists(),
             files=downloadable(run),
-            **(review_of(run) if run.job_id else pipeline_review_of(run)),
+            **(review_of(run, counts) if run.job_id else pipeline_review_of(run)),
+            counts=counts,
             is_deciding=is_deciding,
             obstacle=obstacle,
             form=form
@@ -122,12 +127,25 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             **self._progress(run),
         )
 
+    def count(self, request: HttpRequest, run: Run) -> HttpResponse:
+        with reporting(request):
+            return self.change(request, run, counts=count_run(actor=actor_of(request), run=run).rows)
+        return redirect(url_of(run))
+
     def progress(self, request: HttpRequest, run: Run) -> HttpResponse:
         return self.render(request, "admin/runs/run/progress.html", **self._progress(run))
 
     def _progress(self, run: Run) -> dict[str, Any]:
         estimates = run.notes.row_estimates
-        tables = [table | {"expected": max(estimates.get(table["name"], 0), table["rows"] + 1)} for table in run.tables]
+        source_rows = {name: estimate.source_rows for name, estimate in run.notes.subset_estimates.items()}
+        tables = [
+            {
+                **table,
+                "expected": max(estimates.get(table["name"], 0), table["rows"] + 1),
+                "source_rows": source_rows.get(table["name"]),
+            }
+            for table in run.tables
+        ]
         return {
             "run": run,
             "idempotency_key": uuid4(),

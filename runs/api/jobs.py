@@ -18,6 +18,7 @@ from runs.jobs.delphix_ties import approve_tie, wanted_tie
 from runs.lifecycle import run_requests
 from runs.models import Job, Pipeline, Task, Work
 from runs.planning.pipelines import PipelineProposal
+from runs.planning.subset_counts import SubsetCounts, count_proposal
 
 
 def _run_spec(request: Request) -> run_requests.RunSpec:
@@ -72,6 +73,15 @@ class Jobs(Requestable[Job]):
     def destroy(self, request: Request, name: str) -> Response:
         jobs.delete_job(actor=actor_of(request), job=self.get_object())
         return Response(status=204)
+
+    @extend_schema(request=run_requests.RunSpec, responses=SubsetCounts)
+    @action(detail=True, methods=["POST"], write=Permission.PREVIEW_ROWS)
+    def count(self, request: Request, name: str) -> Response:
+        """Makes a dry run, and counts the rows that its subset would copy now. Each use is audited."""
+        actor = actor_of(request)
+        proposal = run_requests.preview_plan(actor=actor, job=self.get_object(), spec=_run_spec(request))
+        counts = count_proposal(actor=actor, proposal=proposal)
+        return Response(counts.model_dump(), headers={"Cache-Control": "no-store"})
 
     @extend_schema(methods=["GET"], responses=WantedTie)
     @extend_schema(methods=["POST"], request=WantedTie, responses=Message)

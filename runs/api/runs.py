@@ -20,6 +20,7 @@ from runs.lifecycle.streams import services as streams
 from runs.models import Copy, Decision, FrozenPlan, Run, StandingApproval
 from runs.planning.preview import preview_rows
 from runs.planning.preview_schema import Preview, PreviewSpec
+from runs.planning.subset_counts import SubsetCounts, count_run
 
 
 class Comment(BaseModel, extra="forbid"):
@@ -53,6 +54,13 @@ class Runs(Resource[Run]):
         run = self.get_object()
         steps = (shown_plan(step.plan_id, step.terms, step.notes) for step in run.steps.order_by("id"))
         return Response(shown_plan(run.plan_id, run.terms, run.notes, steps))
+
+    @extend_schema(request=None, responses=SubsetCounts)
+    @action(detail=True, methods=["POST"], write=Permission.PREVIEW_ROWS)
+    def count(self, request: Request, pk: int) -> Response:
+        """Counts the rows that the run's subset would copy now. Each use is audited."""
+        counts = count_run(actor=actor_of(request), run=self.get_object())
+        return Response(counts.model_dump(), headers={"Cache-Control": "no-store"})
 
     @downloads("json", "pdf")
     @action(detail=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from runs.plan import Digested, PlanNotes
+from runs.plan import Digested, PlanNotes, TableEstimate
 
 
 class ShownPlan(BaseModel):
@@ -14,6 +14,7 @@ class ShownPlan(BaseModel):
     authors: tuple[str, ...]
     warnings: tuple[str, ...]
     row_estimates: dict[str, int]
+    subset_estimates: dict[str, TableEstimate] = Field(description="By table, what the plan's subset does with it.")
     write_method: str = Field(description="How the target will build and publish the copy. It is outside the digest.")
     steps: list[dict[str, Any]] = Field(description="For a pipeline, the same of each job.")
 

@@ -8,7 +8,8 @@ from governance.audit.wording import until_in_words
 from governance.reports.blocks import Block, Heading, TableBlock
 from governance.reports.report import Row, in_words
 from runs.evidence.pack import Pack
-from runs.plan import PipelinePlan, Plan
+from runs.plan import PipelinePlan, Plan, SubsetRole
+from runs.review.subset_tables import source_rows_in_words
 from runs.review.terms import detail_in_lines, pipeline_terms_of, safeguards_of, terms_of
 
 
@@ -82,6 +83,8 @@ def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
             for check in pack["checks"]
         ]
         yield TableBlock([4, 2, 18], rows, ["Check", "Result", "Coverage"])
+    if "subset" in pack and is_published:
+        yield from _subset(pack)
     yield Heading("Exceptions and risks that the approvers were shown")
     yield (
         TableBlock([1, 3], [[title, _bulleted(items)] for title, items in pack["exceptions"].items()])
@@ -98,6 +101,17 @@ def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
         yield Heading("References that the source does not declare")
         rows = [[found.child_in_words, found.parent_in_words, found.when or "All"] for found in plan.references]
         yield TableBlock([1, 1, 1], rows, ["Column", "Refers to", "In which rows"])
+
+
+def _subset(pack: Pack) -> Iterator[Block]:
+    yield Heading("The subset's rows, against the source's")
+    yield "The run counted the rows that it copied. The source's come from its statistics when the plan was made."
+    roles = list(SubsetRole)
+    rows = [
+        [name, SubsetRole(one["role"]).label, f"{one['rows']:,}", source_rows_in_words(one["estimated_source_rows"])]
+        for name, one in sorted(pack["subset"].items(), key=lambda item: roles.index(item[1]["role"]))
+    ]
+    yield TableBlock([10, 4, 4, 6], rows, ["Table", "Role", "Rows copied", "Rows in the source"])
 
 
 def _bulleted(items: list[str]) -> str:

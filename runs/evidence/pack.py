@@ -64,6 +64,15 @@ def _sealed(run: Run, ending: AuditEvent) -> str:
         "warnings": run.notes.warnings,
         "audit_event": {"sequence": ending.sequence, "mac": ending.mac},
     }
+    if estimates := run.notes.subset_estimates:
+        sealed["subset"] = {
+            name: {
+                "role": estimates[name].role.value,
+                "rows": rows,
+                "estimated_source_rows": estimates[name].source_rows,
+            }
+            for name, rows in sealed["rows"].items()
+        }
     if run.parent_id:
         sealed["part_of"] = run.parent_id
     if run.is_following and (facts := stream_facts(run)):

@@ -7,6 +7,8 @@ from django.db.models.functions import Coalesce
 
 from runs.models import Run, RunQuerySet, State
 from runs.planning.history import last_approved_run, written_by
+from runs.review.changes import between
+from runs.review.subset_changes import loosened_settings
 
 
 def _approved_by_officers(runs: RunQuerySet) -> RunQuerySet:
@@ -41,6 +43,7 @@ def _baseline_of(run: Run) -> Run | None:
 def note_precedents(run: Run) -> None:
     """Store what a waiting request is compared with. Once it is decided, that stays as its officers saw it."""
     refused_step = None
+    any_protects_less = False
     for part in reversed(run.with_steps):
         others = _of_same_work(part)
         part.baseline = _baseline_of(part)
@@ -48,7 +51,15 @@ def note_precedents(run: Run) -> None:
         if part.pipeline_id:
             part.refused = part.refused or refused_step
         refused_step = part.refused or refused_step
-        part.save(update_fields=["baseline", "refused"])
+        part.protects_less = any_protects_less if part.pipeline_id else _protects_less(part)
+        any_protects_less = any_protects_less or part.protects_less
+        part.save(update_fields=["baseline", "refused", "protects_less"])
+
+
+def _protects_less(run: Run) -> bool:
+    if not run.baseline or run.baseline.plan_id == run.plan_id:
+        return False
+    return any(difference.exposes_more for difference in between(run.baseline, run))
 
 
 def waiting_beside(run: Run) -> list[Run]:
@@ -62,15 +73,25 @@ def waiting_beside(run: Run) -> list[Run]:
 def _takes_place_of(newer: Run, older: Run) -> bool:
     """Tell whether the newer run supersedes the older.
 
-    A job that is given other values makes another copy, and supersedes nothing unless it writes the same tables.
+    A job that is given other values makes another copy, and supersedes nothing unless it writes the same tables
+    or its subset has been made stricter.
     """
     if newer.work != older.work or newer.plan_id == older.plan_id or newer.notes.ahead_like != older.notes.ahead_like:
         return False
     if newer.terms.parameters == older.terms.parameters:
         return True
-    if not older.job_id or newer.target_identity != older.target_identity:
+    if not older.job_id:
         return False
-    adds_other_rows = older.plan.content.load.keeps_rows and newer.source_identity != older.source_identity
+    old_plan = older.plan.content
+    new_plan = newer.plan.content
+    is_same_source = newer.source_identity == older.source_identity
+    if is_same_source and loosened_settings(new_plan, old_plan, with_values=False):
+        return True
+    if newer.target_identity != older.target_identity:
+        return False
+    choosing = old_plan.subset.parameters if old_plan.subset else []
+    has_other_rows = not is_same_source or any(old_plan.parameters[n] != new_plan.parameters.get(n) for n in choosing)
+    adds_other_rows = old_plan.load.keeps_rows and has_other_rows
     return bool(written_by(newer.notes) & written_by(older.notes)) and not adds_other_rows
 
 

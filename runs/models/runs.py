@@ -102,6 +102,7 @@ class Run(models.Model):
         related_name="+",
         help_text="The run whose rejection, or whose revoked approval, was the officers' last word on this one.",
     )
+    protects_less = models.BooleanField(default=False, help_text="A change since its baseline lets more out.")
     officers_needed = models.PositiveSmallIntegerField()
     standing_approval = models.ForeignKey("StandingApproval", models.PROTECT, null=True, related_name="covered_runs")
     task = models.ForeignKey("Task", models.SET_NULL, null=True, related_name="runs")

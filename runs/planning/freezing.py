@@ -10,6 +10,8 @@ from runs.planning.authorship import authors_of
 from runs.planning.context import PlanningContext
 from runs.planning.inspection import Inspection
 from runs.planning.resolving import Resolved
+from runs.planning.subset_estimates import estimate_subset
+from runs.planning.subset_warnings import subset_warnings
 
 
 def freeze(inspection: Inspection, resolved: Resolved, assessment: Assessment) -> Plan:
@@ -55,10 +57,13 @@ def freeze_notes(
     findings = assessment.findings
     inputs = _inputs(inspection, resolved, context)
     borrowed = _borrowed_inputs(inspection.job, resolved.resolution)
+    estimates = estimate_subset(plan, catalogue.row_estimates)
+    rows = catalogue.row_estimates | {name: estimate.rows for name, estimate in estimates.items()}
     return PlanNotes(
         authors=tuple(sorted(authors_of(inspection.job, inspection.authorship, inputs, borrowed))),
-        warnings=tuple(warnings),
-        row_estimates={t.name: 0 if t.empty else catalogue.row_estimates.get(t.name, 0) for t in plan.tables},
+        warnings=(*subset_warnings(plan, estimates), *warnings),
+        row_estimates={t.name: 0 if t.empty else rows.get(t.name, 0) for t in plan.tables},
+        subset_estimates=estimates,
         remarks=catalogue.remarks,
         inputs=tuple(inputs),
         borrowed=tuple(borrowed),

@@ -37,6 +37,7 @@ from rules.resolution.resolver import Resolution
 from rules.rule import WrittenTable
 from rules.treatment import TreatedTable, Treatment
 from runs.models import Run
+from runs.planning.preview_exclusions import ExcludingReader, Exclusion, exclusions_of_jobs
 from runs.planning.preview_scan import SampledValues, leaks_in
 from runs.planning.preview_schema import Cell, Leak, Left, Preview, PreviewColumn, PreviewSpec
 from runs.planning.resources import text_resources_of
@@ -56,6 +57,7 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
             references=ruleset.written_references,
             table=spec.table,
             rows=spec.rows,
+            exclusions=exclusions_of_jobs(source, ruleset),
         )
     run = find(Run.objects.all(), pk=spec.run)
     source = run.ends[0]
@@ -69,7 +71,9 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
     connection = max((pinned.connection for pinned in plan.dictionaries.values()), default="")
     tables = with_emptied(plan.tables, run.notes.emptied)
     resources = _with_dictionaries(text_resources_of(plan), treated, tables, connection)
-    return _with_references(_preview(actor, source, treated, tables, resources, spec.rows), plan.references)
+    exclusions = [Exclusion(plan.job, plan.subset, plan.parameters)] if plan.subset else []
+    excluding = ExcludingReader(treated.name, exclusions, plan.tables, plan.references)
+    return _with_references(_preview(actor, source, treated, tables, resources, spec.rows, excluding), plan.references)
 
 
 def preview_with(
@@ -80,6 +84,7 @@ def preview_with(
     references: Sequence[Reference],
     table: str,
     rows: int,
+    exclusions: Sequence[Exclusion],
     dictionary_connection: str = "",
 ) -> Preview:
     require(actor, Permission.PREVIEW_ROWS)
@@ -96,7 +101,9 @@ def preview_with(
     resources = text_resources(*needs_of(redactions(treated.treatments.values())))
     tables = [_as_in_a_run(one, held) for one in resolution.tables if not resolution.conflicts(one.name)]
     resources = _with_dictionaries(resources, treated, tables, dictionary_connection)
-    return _with_references(_preview(actor, source, treated, tables, resources, rows), resolution.references)
+    exclusions = [exclusion.resolved(catalogue, resolution) for exclusion in exclusions]
+    excluding = ExcludingReader(name, exclusions, resolution.tables, resolution.references)
+    return _with_references(_preview(actor, source, treated, tables, resources, rows, excluding), resolution.references)
 
 
 def _as_in_a_run(treated: TreatedTable, held: Mapping[Place, InfoType | None]) -> TreatedTable:
@@ -123,6 +130,7 @@ def _preview(
     tables: Sequence[TreatedTable],
     resources: Resources,
     rows: int,
+    excluding: ExcludingReader,
 ) -> Preview:
     """Read and mask the first rows of `treated`. A run would know the replaced values of `tables`."""
     if treated.empty:
@@ -130,25 +138,36 @@ def _preview(
     columns = treated.table.stored_columns
     # Recorded first, so that no row is ever read without it.
     record("preview.viewed", actor=actor, subject=source, table=treated.name, rows=rows)
-    with read_source(source, Selection.only([treated.name])) as reader:
+    consulted = excluding.tables | {treated.name: treated}
+    with read_source(source, Selection.only(consulted)) as reader:
         refuse_if(reader.catalogue.unreadable.values())
-        if [table.columns for table in reader.catalogue.tables] != [treated.table.columns]:
-            raise Refusal(f"{treated.name} has changed since the plan was made. Request a new run.")
+        present = {table.name: table.columns for table in reader.catalogue.tables}
+        refuse_if(
+            f"{name} has changed since the plan was made. Request a new run."
+            for name, planned in consulted.items()
+            if present.get(name) != planned.table.columns
+        )
         whole = _with_the_rest_kept(treated)
-        cells = _first_rows(reader, treated, rows)
+        cells = _first_rows(reader, excluding, treated, rows)
         key = throwaway_key()
         known = SampledValues(source, tables, Batch(whole, cells, reader, MaskingContext(key)))
         batch = Batch(whole, cells, reader, MaskingContext(key, replace(resources, known_values=known.for_texts)))
         leaks = leaks_in(batch, known)
         shown = [_column(batch, treated, column.name, leaks) for column in columns]
         _mark_what_is_left(shown, treated)
-        return Preview(table=treated.name, columns=shown, is_empty=False, knows_a_sample=known.is_partial)
+        return Preview(
+            table=treated.name,
+            columns=shown,
+            is_empty=False,
+            knows_a_sample=known.is_partial,
+            excluded_by=excluding.jobs,
+        )
 
 
-def _first_rows(reader: Reader, treated: TreatedTable, rows: int) -> dict[str, pl.Series]:
+def _first_rows(reader: Reader, excluding: ExcludingReader, treated: TreatedTable, rows: int) -> dict[str, pl.Series]:
     columns = treated.table.stored_columns
-    first = next(reader.read(TableScan(treated.table, columns)), None)
-    cells = [pl.Series(dtype=pl.String)] * len(columns) if first is None else first.head(rows).get_columns()
+    first = excluding.first_rows(reader, TableScan(treated.table, columns), rows)
+    cells = [pl.Series(dtype=pl.String)] * len(columns) if first is None else first.get_columns()
     return dict(zip((column.name for column in columns), cells, strict=True))
 
 

@@ -53,6 +53,7 @@ class Preview(BaseModel):
     columns: list[PreviewColumn]
     is_empty: bool = Field(description="The table is copied without its rows.")
     references: list[Reference] = Field(default=[], description="Those that the table's columns follow.")
+    excluded_by: list[str] = Field(default=[], description="The jobs whose excluded rows are left out.")
     knows_a_sample: bool = Field(
         default=False, description="Only some of the source's values were known, so a run may find more."
     )

@@ -11,6 +11,8 @@ from runs.drift import drift
 from runs.models import Run
 from runs.plan import PipelinePlan, Plan
 from runs.review.columns import OUTCOMES, treatment_in_words
+from runs.review.subset import TERMS
+from runs.review.subset_changes import loosened_settings, reach_differences
 from runs.review.terms import pipeline_terms_of, safeguards_of, terms_of
 
 
@@ -39,6 +41,7 @@ def differences(before: Plan, now: Plan) -> list[Difference]:
         found += _table(old_tables.get(name), table)
     found += [Difference(name, "Copied.", "No longer copied.") for name in old_tables if name not in new_tables]
     found += reference_differences(before.references, now.references)
+    found += reach_differences(before, now)
     if not found and before.digest != now.digest:
         others = (
             listing(drift(before, [table.table for table in now.tables], now.objects), 20)
@@ -61,12 +64,17 @@ def _terms(before: Plan, now: Plan) -> Iterator[Difference]:
         "Officers the source requires": now.officers < before.officers,
         "Profiles": not set(before.profiles) <= set(now.profiles),
         "How long it may be kept": (now.retention_days or float("inf")) > (before.retention_days or float("inf")),
+        **{TERMS[setting]: True for setting in loosened_settings(before, now)},
     }
     yield from (
-        Difference(what, old.get(what, "None."), new.get(what, "None."), weaker.get(what, False))
+        Difference(what, old.get(what, _absent(what)), new.get(what, _absent(what)), weaker.get(what, False))
         for what in new | old
         if old.get(what) != new.get(what)
     )
+
+
+def _absent(term: str) -> str:
+    return "No limit: all rows." if term in (TERMS["start"], TERMS["filter"]) else "None."
 
 
 def _table(before: TreatedTable | None, now: TreatedTable) -> Iterator[Difference]:

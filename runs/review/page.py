@@ -1,23 +1,27 @@
 """Gathers all that a page shows of a plan."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from runs.models import Run
+from runs.models import Run, State
 from runs.plan import Plan, PlanNotes
 from runs.review import changes, columns, risks, terms
 from runs.review.decisions import last_decision_on
+from runs.review.subset_section import subset_section
 
 
-def plan_in_words(plan: Plan, notes: PlanNotes) -> dict[str, Any]:
+def plan_in_words(plan: Plan, notes: PlanNotes, counted: Mapping[str, int] | None = None) -> dict[str, Any]:
+    """`counted` gives the exact rows of a subset's tables, where they are known."""
     masked = sum(how.masks for how in plan.treatments.values())
     return {
         "plan": plan,
         "terms": terms.terms_of(plan).items(),
+        "subset": subset_section(plan, notes, counted or {}),
         "risks": risks.risks_of(plan, notes),
         "profiles": terms.profiles_in_words(plan),
         "leak_scan": terms.leak_scan_in_words(plan, notes),
         "empty_tables": [table.name for table in plan.tables if table.empty],
-        "tables": columns.tables_in_words(plan, notes.row_estimates),
+        "tables": columns.tables_in_words(plan, {} if plan.subset else notes.row_estimates),
         "masked_count": masked,
         "kept_count": len(plan.treatments) - masked,
         "objects": columns.objects_in_words(plan).items(),
@@ -37,8 +41,10 @@ def _comparisons(run: Run) -> dict[str, Any]:
     }
 
 
-def review_of(run: Run) -> dict[str, Any]:
-    return plan_in_words(run.plan.content, run.notes) | _comparisons(run)
+def review_of(run: Run, counted: Mapping[str, int] | None = None) -> dict[str, Any]:
+    if run.state == State.SUCCEEDED and not counted:
+        counted = {table["name"]: table["rows"] for table in run.tables}
+    return plan_in_words(run.plan.content, run.notes, counted) | _comparisons(run)
 
 
 def pipeline_review_of(run: Run) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def terms_of(plan: Plan) -> dict[str, str]:
     if signature := signature_in(plan.objects):
         terms["Masked already"] = _signature_in_words(signature)
     if plan.subset:
-        terms |= subset_terms_of(plan.subset)
+        terms |= subset_terms_of(plan.subset, plan.parameters)
     if plan.delphix:
         terms |= engine_terms_of(plan.delphix)
     if plan.load != Load.CREATE:

@@ -47,7 +47,7 @@ class Tab(HTMLParser):
         if self._open and self._open[-1] is None:  # an option without a value sends its text
             self._open[-1] = data
         if self.lasttag == "textarea" and self._open is not None:
-            self._open[0] += data.removeprefix("\n").replace("\n", "\r\n")
+            self._open[-1] += data.removeprefix("\n").replace("\n", "\r\n")
 
     def handle_endtag(self, tag):
         if tag in ("select", "textarea"):

@@ -82,9 +82,30 @@ function guardUnsaved(edit) {
   });
 }
 
+// A removed row is emptied and stays in the form, so that guardUnsaved sees the change.
+function editRows(rows) {
+  const empty = (row) => row.querySelectorAll("[name]").forEach((field) => (field.value = ""));
+  rows.addEventListener("click", ({ target }) => {
+    if (target.matches("[data-add-row]")) {
+      const row = rows.querySelector("[data-row]").cloneNode(true);
+      row.querySelectorAll("[name]").forEach((field) => (field.defaultValue = ""));
+      empty(row);
+      row.hidden = false;
+      target.before(row);
+      row.querySelector("[name]").focus();
+    } else if (target.matches("[data-remove-row]")) {
+      const row = target.closest("[data-row]");
+      empty(row);
+      row.hidden = rows.querySelectorAll("[data-row]:not([hidden])").length > 1;
+      rows.querySelector("[data-add-row]").focus();
+    }
+  });
+}
+
 // The request form asks the server for the tables and columns of whatever was chosen.
 document.querySelectorAll("[data-refresh]").forEach((select) => select.addEventListener("change", () => select.form.submit()));
 document.querySelectorAll("[data-edit]").forEach(guardUnsaved);
+document.querySelectorAll("[data-rows]").forEach(editRows);
 document.querySelectorAll("[data-tick-all]").forEach(tickAll);
 document.querySelectorAll("#search-plan").forEach(searchPlan);
 document.querySelectorAll("[data-no-enter]").forEach(ignoreEnter);
