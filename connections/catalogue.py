@@ -115,7 +115,9 @@ class Requirements(BaseModel, frozen=True):
 class Catalogue(BaseModel, frozen=True):
     tables: tuple[Table, ...]
     store: str = ""
-    """The label of its kind of store."""
+    """The label of its kind of store, for people to read."""
+    dialect: str = ""
+    """Whose types and definitions it has, such as `postgresql`. A target of that dialect takes them as they are."""
     has_schemas: bool = False
     has_files: bool = False
     objects: tuple[SchemaObject, ...] = ()

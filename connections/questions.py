@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, SerializeAsAny
 from connections.catalogue import Catalogue, Selection, selection
 from connections.stores.base import Probe, Store
 from connections.stores.capabilities import ChangeSource, ChangeTarget, Source, Target, use_as
-from connections.stores.files.debezium.events import LABEL as TRAIL
 from connections.stores.files.debezium.events import TrailCatalogue
+from connections.stores.files.options import TRAIL
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Loading
 from governance.errors import listing
@@ -18,7 +18,7 @@ from governance.errors import listing
 
 def _of_its_kind(given: object) -> object:
     """Restore a trail's catalogue to its own class: it says more than others do, and a plan treats it differently."""
-    is_trail = isinstance(given, dict) and given.get("store") == TRAIL
+    is_trail = isinstance(given, dict) and given.get("dialect") == TRAIL
     return TrailCatalogue.model_validate(given) if is_trail else given
 
 

@@ -35,8 +35,8 @@ def name_collisions(target: Connection, catalogue: Catalogue, loading: Loading, 
     new = tuple(table for table in catalogue.tables if table.name not in known)
     if not new or is_trail(target.url):
         return []
-    # Without the source's kind of store, the target assesses the tables one by one.
-    part = catalogue.model_copy(update={"tables": new, "objects": (), "store": ""})
+    # Without the source's dialect, the target assesses the tables one by one.
+    part = catalogue.model_copy(update={"tables": new, "objects": (), "dialect": ""})
     return assess_target(target, part, loading.model_copy(update={"load": Load.CREATE, "after_load": ""})).problems
 
 

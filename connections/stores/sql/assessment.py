@@ -41,7 +41,7 @@ def trigger_problems(dialect: Dialect, followed: Iterable[str]) -> Iterator[str]
 def _map(dialect: Dialect, catalogue: Catalogue, loading: Loading) -> TablePlan:
     findings = Findings()
     present = dialect.present_tables()
-    is_native = catalogue.store == dialect.label
+    is_native = catalogue.dialect == dialect.dialect_name
     is_whole = is_native and dialect.copies_schema and loading.load.rebuilds and not loading.renames
     sources = {table.name: table for table in catalogue.tables}
     mapped = map_tables(

@@ -23,6 +23,8 @@ class SqlConnection(ABC):
     """A table's name is `schema.table` where there is a `default_schema`, and otherwise bare."""
 
     label: ClassVar[str]
+    dialect_name: ClassVar[str]
+    """The `dialect` of this kind of database's catalogues."""
     quotes: ClassVar[str] = '""'
     begin: ClassVar[str] = "BEGIN"
     default_schema: str | None = None

@@ -90,6 +90,7 @@ def _is_identity(column: Column) -> bool:
 
 class MssqlSession(ServerSession):
     label = "SQL Server or Synapse"
+    dialect_name = "mssql"
     grammar = "tsql"
     quotes = "[]"
     default_schema = "dbo"

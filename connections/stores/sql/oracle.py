@@ -55,6 +55,7 @@ class OracleSession(ServerSession):
     """Names are SQLAlchemy's: in lower case if Oracle ignores their case."""
 
     label = "Oracle"
+    dialect_name = "oracle"
     grammar = "oracle"
     ignores_case = True
     begin = "SAVEPOINT maskgov"  # a transaction begins by itself

@@ -38,6 +38,7 @@ class SqlReader(Reader):
         }
         self.catalogue = Catalogue(
             store=session.label,
+            dialect=session.dialect_name,
             has_schemas=bool(session.default_schema),
             tables=tables,
             objects=tuple(SchemaObject(kind=one.kind, name=one.name) for one in schema.definitions),

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from connections.catalogue import Catalogue, Column, Selection, Table
 from connections.stores.cdc.changes import Changes, Keys, Listener, Operation
+from connections.stores.files.options import TRAIL
 from connections.stores.reading import Reader, TableScan, positional
 
 LABEL = "Trail"
@@ -35,6 +36,7 @@ class TrailEvent:
 
 
 class TrailCatalogue(Catalogue, frozen=True):
+    dialect: str = TRAIL
     seen: Any = Field(default=None, exclude=True)
     """What the trail showed of all its tables when this was made. A listener stops if it meets anything else."""
     maybe_encoded: frozenset[tuple[str, str]] = frozenset()

@@ -35,6 +35,7 @@ _TURN_SECONDS = 1
 
 class MysqlConnection(AlchemyConnection):
     label = "MySQL or MariaDB"
+    dialect_name = "mysql"
     grammar = "mysql"
     quotes = "``"
     literal = r"'(?:[^'\\]|\\.|'')*'"

@@ -12,7 +12,7 @@ from connections.stores.sql.errors import Cause
 from connections.stores.sql.mysql.attributes import lasting_attributes
 from connections.stores.sql.mysql.session import ROW_KEY, MysqlSession
 from connections.stores.sql.mysql.suspended_keys import SuspendedKeys
-from connections.stores.sql.reader import SqlReader
+from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.sql.sink import NEW_ROWS, Match
 from connections.stores.sql.staging_sink import StagingSink
 from governance.errors import Refusal
@@ -78,8 +78,9 @@ class MysqlSink(StagingSink):
         session = self._dialect
         one = change.one
         collations = {}
-        if isinstance(reader, SqlReader) and isinstance(reader.session, MysqlSession):
-            theirs = dict(reader.session.rows(_COLLATIONS, name=one.source.name))
+        source = reader.native_schema(SqlSchema)
+        if source and source.session.dialect_name == MysqlSession.dialect_name:
+            theirs = dict(source.session.rows(_COLLATIONS, name=one.source.name))
             collations = {column.name: theirs[name] for name, column in one.pairs.items() if column.type != "json"}
 
         def defined(column: Column) -> str:

@@ -22,7 +22,7 @@ from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependen
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations, read_tables
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.quoting import LONGEST_NAME, identifier_of
-from connections.stores.sql.postgres.server import LABEL, PostgresSession, value_of
+from connections.stores.sql.postgres.server import DIALECT_NAME, LABEL, PostgresSession, value_of
 from connections.stores.sql.postgres.transaction import cancel, copy_in
 from connections.stores.sql.table_plan import InboundKey, TablePlan
 from connections.stores.sql.types import TypeMap
@@ -61,6 +61,7 @@ _HAS_SCHEMA = "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %s)"
 
 class PostgresDialect(Dialect):
     label = LABEL
+    dialect_name = DIALECT_NAME
     default_schema = "public"
     longest_name = LONGEST_NAME
     name_unit = "bytes"

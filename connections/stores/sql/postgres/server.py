@@ -23,6 +23,7 @@ from governance.errors import Refusal
 PostgresSession = psycopg.Connection[Any]
 
 LABEL = "PostgreSQL"
+DIALECT_NAME = "postgresql"
 EXAMPLE = "postgresql://user@host/database"
 OLDEST_VERSION = 13
 # A clone has its origin's identifier. A comment is the one mark that a managed server's administrator can give it.

@@ -16,10 +16,10 @@ from connections.stores.reading import Reader, positional
 from connections.stores.sql.alter import Reshaping
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.alter import altering, repartitioning
+from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.dialect import PostgresDialect
 from connections.stores.sql.postgres.errors import UnknownValue, explaining
 from connections.stores.sql.postgres.quoting import quote, quoted_table
-from connections.stores.sql.postgres.reader import PostgresReader
 from connections.stores.sql.postgres.replication.enums import align_labels
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sequences import FollowedSequences
@@ -84,10 +84,10 @@ class PostgresSink(SqlSink):
     def reshape(self, reader: Reader, emptied: Sequence[Table], before: Mapping[str, Table]) -> None:
         with explaining("Altering the target"):
             self._dialect.run("SET search_path = ''")
-            if isinstance(reader, PostgresReader):
+            if source := reader.native_schema(PostgresSchema):
                 has_own_types = self._loading.load.rebuilds and not self._loading.renames
                 recopied = {table.name for table in emptied} if has_own_types else set()
-                align_labels(reader.session, self._session, reader.survey.relations, recopied)
+                align_labels(source.session, self._session, source.survey.relations, recopied)
         self._has_source_labels = True
         super().reshape(reader, emptied, before)
 
@@ -96,12 +96,13 @@ class PostgresSink(SqlSink):
         for change in reshaping.alterations:
             for statement in altering(self._session, change):
                 dialect.run(statement)
-        if not isinstance(reader, PostgresReader) or self._loading.renames:
+        source = reader.native_schema(PostgresSchema)
+        if not source or self._loading.renames:
             return
         emptied = {one.name for one in reshaping.emptied}
         for one in reshaping.followed:
             if one.name in dialect.relations and dialect.relations[one.name].is_partitioned:
-                for statement in repartitioning(reader.session, self._session, one.name, may_drop=one.name in emptied):
+                for statement in repartitioning(source.session, self._session, one.name, may_drop=one.name in emptied):
                     dialect.run(statement)
 
     def _stored_columns(self, one: Mapped) -> list[str]:

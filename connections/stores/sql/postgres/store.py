@@ -41,6 +41,7 @@ from connections.stores.sql.postgres.restore.writer import InPlaceWriter
 from connections.stores.sql.postgres.sequences import read_counters
 from connections.stores.sql.postgres.server import (
     CLONE_MARKER,
+    DIALECT_NAME,
     EXAMPLE,
     IDENTITY,
     LABEL,
@@ -247,4 +248,4 @@ def _if_cloned(database: str) -> str:
 
 
 def _rebuilds_schema(catalogue: Catalogue, loading: Loading) -> bool:
-    return catalogue.store == LABEL and loading.load.rebuilds and not loading.renames
+    return catalogue.dialect == DIALECT_NAME and loading.load.rebuilds and not loading.renames

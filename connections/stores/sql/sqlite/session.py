@@ -34,6 +34,7 @@ _ERRORS_BY_TEXT = {"no such": "MISSING", "already exists": "EXISTS", "syntax err
 
 class SqliteSession(SqlSession):
     label = "SQLite"
+    dialect_name = "sqlite"
     grammar = "sqlite"
     longest_name = 1000
     begin = "BEGIN IMMEDIATE"

@@ -169,6 +169,7 @@ class PlainSession(ServerSession):
     """Nothing but what every dialect has to say."""
 
     label, grammar, default_schema, causes = "plain SQL", "postgres", "public", {}
+    dialect_name = "plain"
     nulls_collide = True
     types = TypeMap({2**63: "bigint"}, "numeric({},{})", 38, "real", "varchar({})", 999, "text", {"text": "text"})
 

@@ -10,7 +10,7 @@ from connections.catalogue import Catalogue, SchemaObject, Selection
 from connections.stores.sql.postgres.catalogue.checks import CheckExpression, read_conditions
 from connections.stores.sql.postgres.catalogue.objects import PG_CLASS, Dependencies, NamedObject, Node, named_objects
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations, read_tables
-from connections.stores.sql.postgres.server import LABEL, PostgresSession
+from connections.stores.sql.postgres.server import DIALECT_NAME, LABEL, PostgresSession
 from governance.errors import listing
 
 # A foreign table would let the copy read production, and its server holds credentials.
@@ -88,6 +88,7 @@ def survey(session: PostgresSession, selected: Selection) -> Survey:
     conditions = read_conditions(session, chosen)
     catalogue = Catalogue(
         store=LABEL,
+        dialect=DIALECT_NAME,
         has_schemas=True,
         tables=tables,
         objects=(*objects, *(SchemaObject(kind="role", name=role) for role in roles)),
