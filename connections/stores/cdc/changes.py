@@ -81,7 +81,7 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reference:
+class CascadingKey:
     """A foreign key through which the source changes rows without sending those changes."""
 
     child: str
@@ -94,7 +94,7 @@ class Reference:
     """Whether the key's values match only if they are spelt the same."""
 
 
-def onward(references: Sequence[Reference], first: Reference) -> list[Reference]:
+def onward(references: Sequence[CascadingKey], first: CascadingKey) -> list[CascadingKey]:
     """Return the first foreign key, and all those that it may set off."""
     found = [first]
     for reference in found:
@@ -106,7 +106,7 @@ def onward(references: Sequence[Reference], first: Reference) -> list[Reference]
 class Cascade:
     """Parents that were deleted or, with `new`, got other keys. The frames have the reference's columns."""
 
-    reference: Reference
+    reference: CascadingKey
     order: Sequence[int]
     """The places of the parents' own changes in their chunk."""
     old: pl.DataFrame
@@ -114,7 +114,7 @@ class Cascade:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class ChangeChunk:
     changes: Sequence[Changes]
     position: str | None
     """The position from which to go on afterwards. It is None if the chunk ends inside a transaction."""
@@ -125,7 +125,7 @@ class Chunk:
     is_milestone: bool = False
     """Whether the position is worth a commit even without changes, since the source forgets its log unasked."""
     cascades: Sequence[Cascade] = ()
-    references: Sequence[Reference] = ()
+    references: Sequence[CascadingKey] = ()
     """All the cascading foreign keys that lead to the listener's tables."""
 
 
@@ -151,7 +151,7 @@ class Listener(Reader):
     last: Sequence[Changes] = ()
 
     @abstractmethod
-    def take(self) -> Chunk:
+    def take(self) -> ChangeChunk:
         """Return the next changes within a moment, a few megabytes at most, or raise `SchemaChanged`."""
 
     @abstractmethod
@@ -237,7 +237,7 @@ class Sink(Loader):
         """Empty these tables and give them the reader's columns, ready for `load`. This includes `prepare`."""
 
     @abstractmethod
-    def apply(self, chunk: Chunk, keys: Keys) -> None:
+    def apply(self, chunk: ChangeChunk, keys: Keys) -> None:
         """Apply a chunk whose changes have been masked and encoded."""
 
     def find(self, table: Table, columns: Sequence[str], keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import polars as pl
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, SchemaChanged, Sink
+from connections.stores.cdc.changes import Bookmark, ChangeChunk, Changes, Keys, SchemaChanged, Sink
 from connections.stores.cdc.compaction import Compacted, check_removed, compact, key_places
 from connections.stores.loading import Load, Loading
 from connections.stores.mapping import Mapped
@@ -170,7 +170,7 @@ class SqlSink(TableLoader, Sink):
 
     # Changes
 
-    def apply(self, chunk: Chunk, keys: Keys) -> None:
+    def apply(self, chunk: ChangeChunk, keys: Keys) -> None:
         for changes in chunk.changes:
             one = self._mapped[changes.table.name]
             key = keys[changes.table.name]

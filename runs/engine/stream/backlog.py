@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from connections.stores.cdc.changes import Changes, Chunk, Keys, Operation
+from connections.stores.cdc.changes import ChangeChunk, Changes, Keys, Operation
 from connections.stores.cdc.compaction import key_places
 from rules.applying.known_values import KnownSource
 from rules.applying.leaks import is_searched
@@ -34,7 +34,7 @@ class Backlog:
         """Note that some changes of these tables are not among those that it is shown."""
         self._has_lost_values |= bool(tables & self._giving)
 
-    def note(self, chunk: Chunk, keys: Keys) -> None:
+    def note(self, chunk: ChangeChunk, keys: Keys) -> None:
         if chunk.cascades:
             self.note_unseen({reference.child for reference in chunk.references})
         for changes in chunk.changes:

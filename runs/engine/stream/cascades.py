@@ -10,12 +10,12 @@ import polars as pl
 from connections.stores.cdc.changes import (
     Action,
     Cascade,
+    CascadingKey,
+    ChangeChunk,
     Changes,
-    Chunk,
     Keys,
     Listener,
     Operation,
-    Reference,
     SchemaChanged,
     Sink,
     onward,
@@ -63,7 +63,7 @@ class CascadeReplay:
     listener: Listener
     sink: Sink
     keys: Keys
-    chunk: Chunk
+    chunk: ChangeChunk
 
     def apply(self, tick: Callable[[], None]) -> None:
         chunk = self.chunk
@@ -135,7 +135,7 @@ class CascadeReplay:
 
         return replace(cascade, old=masked(cascade.old), new=None if cascade.new is None else masked(cascade.new))
 
-    def _check(self, reference: Reference) -> None:
+    def _check(self, reference: CascadingKey) -> None:
         """Raise `SchemaChanged` unless both ends are masked alike, one to one, and by their own values alone."""
         child, parent = (self._tables[name].treatments for name in (reference.child, reference.parent))
         for ours, theirs in zip(reference.columns, reference.parent_columns, strict=True):
@@ -144,10 +144,10 @@ class CascadeReplay:
             if not is_plain or how.model_dump(exclude=_LABELS) != parent[theirs].model_dump(exclude=_LABELS):
                 raise self._schema_changed(reference)
 
-    def _schema_changed(self, reference: Reference) -> SchemaChanged:
+    def _schema_changed(self, reference: CascadingKey) -> SchemaChanged:
         return SchemaChanged(*(other.child for other in onward(self.chunk.references, reference)))
 
-    def _follow(self, reference: Reference, old: pl.DataFrame, new: pl.DataFrame | None) -> None:
+    def _follow(self, reference: CascadingKey, old: pl.DataFrame, new: pl.DataFrame | None) -> None:
         treated = self._tables[reference.child]
         columns = reference.columns
         if (reference.on_delete if new is None else reference.on_update) == Action.SET_NULL:
@@ -173,7 +173,7 @@ class CascadeReplay:
                     self._follow(other, key, new_key)
 
 
-def _is_triggered(reference: Reference, first: Reference) -> bool:
+def _is_triggered(reference: CascadingKey, first: CascadingKey) -> bool:
     """Tell whether `reference` cascades an update when `first` changes its child's columns."""
     return bool(
         reference.parent == first.child and reference.on_update and {*reference.parent_columns} & {*first.columns}

@@ -10,7 +10,17 @@ from connections.catalogue import Catalogue, selection
 from connections.stores.capabilities import (
     Source,
 )
-from connections.stores.cdc.changes import HARMLESS, Bookmark, Chunk, Feed, Keys, Listener, SchemaChanged, Shapes, Sink
+from connections.stores.cdc.changes import (
+    HARMLESS,
+    Bookmark,
+    ChangeChunk,
+    Feed,
+    Keys,
+    Listener,
+    SchemaChanged,
+    Shapes,
+    Sink,
+)
 from connections.stores.errors import NeedsResync
 from governance.errors import Refusal, listing, refuse_if
 from rules.applying.batch import MaskingContext
@@ -159,7 +169,7 @@ class ChangeFollower:
             self._measure_lag(began)
         self.known.complete_at = ""
 
-    def _apply_as_they_come(self, followed: Catalogue, keys: Keys) -> Chunk:
+    def _apply_as_they_come(self, followed: Catalogue, keys: Keys) -> ChangeChunk:
         """Apply changes until one transaction fills several chunks, and return the chunk that ends it.
 
         That transaction is not applied; only its values are learnt. Its first row may hold a value that only its last
@@ -243,7 +253,7 @@ class ChangeFollower:
 
     def _learn_until(
         self, listener: Listener, keys: Keys, is_end: Callable[[str | None], bool], backlog: Backlog | None = None
-    ) -> Chunk:
+    ) -> ChangeChunk:
         while True:
             self.progress.raise_if_stopped()
             chunk = listener.take()
@@ -254,7 +264,7 @@ class ChangeFollower:
             if is_end(chunk.position):
                 return chunk
 
-    def _apply(self, chunk: Chunk, listener: Listener, keys: Keys) -> Counter[str]:
+    def _apply(self, chunk: ChangeChunk, listener: Listener, keys: Keys) -> Counter[str]:
         self.progress.raise_if_stopped()
         masked = self._checks.masked(chunk.changes, listener, self.sink, keys)
         if chunk.cascades:

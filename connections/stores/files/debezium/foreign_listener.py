@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator
 
-from connections.stores.cdc.changes import Chunk, Operation, PlannedFollow, SchemaChanged
+from connections.stores.cdc.changes import ChangeChunk, Operation, PlannedFollow, SchemaChanged
 from connections.stores.files.debezium import events
 from connections.stores.files.debezium.envelope import BEGIN, END, Envelope, Fields, Unreadable
 from connections.stores.files.debezium.events import Trail, TrailCatalogue, TrailEvent, TrailListener
@@ -43,13 +43,13 @@ class ForeignListener(TrailListener):
         self._awaits_end = False
         self._chunks = self._read()
 
-    def take(self) -> Chunk:
+    def take(self) -> ChangeChunk:
         return next(self._chunks)
 
     def close(self) -> None:
         self._chunks.close()
 
-    def _read(self) -> Generator[Chunk, None, None]:
+    def _read(self) -> Generator[ChangeChunk, None, None]:
         earlier = None
         heard_at = time.monotonic()
         while self._spot != self._until:
@@ -87,7 +87,7 @@ class ForeignListener(TrailListener):
                 "A trail is one run of files, in the order of their names. Give what is new a later name, and resume."
             )
 
-    def _read_on(self, sequence: FileSequence) -> Generator[Chunk, None, None]:
+    def _read_on(self, sequence: FileSequence) -> Generator[ChangeChunk, None, None]:
         deadline = time.monotonic() + 5 * events.MOMENT
         for found, spot in sequence.after(self._spot):
             try:
@@ -130,7 +130,7 @@ class ForeignListener(TrailListener):
         self._whole = len(self._events)
         self._transaction = None
 
-    def _hand_over(self, *, must: bool = False) -> Chunk:
+    def _hand_over(self, *, must: bool = False) -> ChangeChunk:
         count = self._whole
         if must and not count:  # the transaction is itself large
             count = len(self._events) - self._is_deleting()
@@ -140,7 +140,7 @@ class ForeignListener(TrailListener):
         self._whole = 0
         self._size = 0 if count or not self._events else self._size
         self.last = events.changes_of(some, self._tables, may_repeat=True)
-        return Chunk(self.last, self._boundary.position if self._boundary else None, events.time_of(some))
+        return ChangeChunk(self.last, self._boundary.position if self._boundary else None, events.time_of(some))
 
     def _check_known(self, found: Envelope) -> None:
         if found.table not in self._known:

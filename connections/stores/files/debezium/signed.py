@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from connections.catalogue import Column, SchemaObject, Selection
-from connections.stores.cdc.changes import SIGNATURE, Chunk, Keys, SchemaChanged
+from connections.stores.cdc.changes import SIGNATURE, ChangeChunk, Keys, SchemaChanged
 from connections.stores.files.debezium import events
 from connections.stores.files.debezium.chain import Description, Seal, TrailChain, broken
 from connections.stores.files.debezium.events import Row, Trail, TrailCatalogue, TrailEvent, TrailListener
@@ -97,7 +97,7 @@ class _Listener(TrailListener):
         self._position = since
         self._chunks = self._read()
 
-    def take(self) -> Chunk:
+    def take(self) -> ChangeChunk:
         chunk = next(self._chunks)
         self.last = chunk.changes
         return chunk
@@ -105,7 +105,7 @@ class _Listener(TrailListener):
     def close(self) -> None:
         self._chunks.close()
 
-    def _read(self) -> Generator[Chunk, None, None]:
+    def _read(self) -> Generator[ChangeChunk, None, None]:
         if self._position == events.START:
             number = min(self._filled.values(), default=self._head.number)
             previous = ""
@@ -117,7 +117,7 @@ class _Listener(TrailListener):
         while True:
             if self._position == self._until or not self._has_come(number):
                 time.sleep(0 if self._position == self._until else events.MOMENT)
-                yield Chunk([], self._position)
+                yield ChangeChunk([], self._position)
                 continue
             seal = self._checked(number, previous)
             yield from self._chunks_of(seal)
@@ -138,15 +138,15 @@ class _Listener(TrailListener):
             raise SchemaChanged
         return seal
 
-    def _chunks_of(self, seal: Seal) -> Iterator[Chunk]:
+    def _chunks_of(self, seal: Seal) -> Iterator[ChangeChunk]:
         """Read a file. A table's events before it was last written whole may have other columns, and are skipped."""
         current = {name for name, number in self._filled.items() if number <= seal.number}
         gathered = list[TrailEvent]()
         size = 0
 
-        def chunk(position: str | None) -> Chunk:
+        def chunk(position: str | None) -> ChangeChunk:
             changes = events.changes_of(gathered, self._tables, may_repeat=seal.may_repeat)
-            return Chunk(changes, position, events.time_of(gathered))
+            return ChangeChunk(changes, position, events.time_of(gathered))
 
         for event, length in self._signed.events(seal, current) if current else ():
             if len(gathered) >= events.MOST_CHANGES or size >= BATCH_BYTES:

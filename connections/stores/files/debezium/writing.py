@@ -12,7 +12,7 @@ import polars as pl
 
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Place
-from connections.stores.cdc.changes import Bookmark, Changes, Chunk, Keys, Operation, Sink
+from connections.stores.cdc.changes import Bookmark, ChangeChunk, Changes, Keys, Operation, Sink
 from connections.stores.files.debezium.chain import FILES_IN_FOLDER, HEAD, Description, Seal, TrailChain, name_of
 from connections.stores.files.debezium.events import UNAVAILABLE
 from connections.stores.files.debezium.values import to_json
@@ -176,7 +176,7 @@ class TrailSink(Appender, Sink):
         self.prepare(reader.catalogue)
         self._empty(emptied)
 
-    def apply(self, chunk: Chunk, keys: Keys) -> None:
+    def apply(self, chunk: ChangeChunk, keys: Keys) -> None:
         self._keys = {
             t.name: keys[t.name] for t in self._tables if {*keys.get(t.name, t.primary_key)} != {*t.primary_key}
         }

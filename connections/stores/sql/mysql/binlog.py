@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from struct import Struct
 from typing import NamedTuple
 
-from connections.stores.cdc.changes import Operation, Reference, SchemaChanged
+from connections.stores.cdc.changes import CascadingKey, Operation, SchemaChanged
 from connections.stores.errors import NeedsResync
 from connections.stores.sql.mysql.change_buffer import ChangeBuffer, FollowedTables
 from connections.stores.sql.mysql.statements import effect_of
@@ -85,7 +85,7 @@ class BinlogDecoder:
         self._followed = followed
         self.position = position
         self._until = until
-        self._acting = defaultdict[str, list[Reference]](list)
+        self._acting = defaultdict[str, list[CascadingKey]](list)
         for reference in followed.references:
             self._acting[reference.parent].append(reference)
         self._names = {followed.fold(name): name for name in (*followed.tables, *self._acting)}

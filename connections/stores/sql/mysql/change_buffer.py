@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from connections.catalogue import Table
-from connections.stores.cdc.changes import Cascade, Changes, Operation, Reference, SchemaChanged, onward
+from connections.stores.cdc.changes import Cascade, CascadingKey, Changes, Operation, SchemaChanged, onward
 from connections.stores.sql.mysql.images import RowLayout, no_rows
 from connections.stores.sql.mysql.values import Cells, Decoding
 
@@ -17,14 +17,14 @@ class FollowedTables:
     copied: frozenset[str]
     """The other tables are only watched."""
     decodings: dict[str, dict[str, Decoding]]
-    references: Sequence[Reference]
+    references: Sequence[CascadingKey]
     fold: Callable[[str], str]
     """This gives one spelling to the names that the server takes for the same."""
 
-    def reached(self, references: Iterable[Reference]) -> set[str]:
+    def reached(self, references: Iterable[CascadingKey]) -> set[str]:
         return {other.child for one in references for other in onward(self.references, one)} & self.copied
 
-    def can_trace(self, reference: Reference) -> bool:
+    def can_trace(self, reference: CascadingKey) -> bool:
         return all(
             one.is_exact and one.parent in self.copied and one.child in self.copied
             for one in onward(self.references, reference)
@@ -45,7 +45,7 @@ class ChangeBuffer:
         self._traceable = set(filter(followed.can_trace, followed.references))
         self.layouts: dict[str, RowLayout] = {}
         self._tables = defaultdict[str, _PendingRows](_PendingRows)
-        self._parents = defaultdict[tuple[Reference, Operation], _PendingRows](_PendingRows)
+        self._parents = defaultdict[tuple[CascadingKey, Operation], _PendingRows](_PendingRows)
         self.count = self.size = 0
 
     def describe(self, name: str, description: bytes) -> None:
@@ -55,7 +55,7 @@ class ChangeBuffer:
             raise SchemaChanged(name)
 
     def add(
-        self, name: str, operation: Operation, bitmaps: Sequence[bytes], data: bytes, acting: Iterable[Reference]
+        self, name: str, operation: Operation, bitmaps: Sequence[bytes], data: bytes, acting: Iterable[CascadingKey]
     ) -> None:
         layout = self.layouts[name]
         rows = self._tables[name]
@@ -77,7 +77,7 @@ class ChangeBuffer:
         rows.order += range(self.count, self.count + count)
         self.count += count
 
-    def _cascade(self, reference: Reference, operation: Operation, names: list[str], old: Cells, new: Cells) -> None:
+    def _cascade(self, reference: CascadingKey, operation: Operation, names: list[str], old: Cells, new: Cells) -> None:
         is_stored = set(reference.parent_columns) <= set(names)
         places = [names.index(name) for name in (reference.parent_columns if is_stored else names)]
         for number, start in enumerate(range(0, len(old), len(names))):

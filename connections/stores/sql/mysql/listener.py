@@ -9,7 +9,7 @@ import pymysql
 from pymysql.constants import COMMAND, CR
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.cdc.changes import Chunk, Listener
+from connections.stores.cdc.changes import ChangeChunk, Listener
 from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.mysql.binlog import HEARTBEATS, BinlogDecoder, Position, position_lost
 from connections.stores.sql.mysql.change_buffer import FollowedTables
@@ -73,7 +73,7 @@ class MysqlListener(Listener):
             raise position_lost(self._decoder.position)
         raise pymysql.OperationalError(code, "")
 
-    def take(self) -> Chunk:
+    def take(self) -> ChangeChunk:
         decoder = self._decoder
         buffer = self._decoder.buffer
         began = time.monotonic()
@@ -100,7 +100,9 @@ class MysqlListener(Listener):
         if is_milestone:
             self._milestone = position
         spelt = None if decoder.is_inside else str(position)
-        return Chunk(self.last, spelt, decoder.happened_at, has_definitions, is_milestone, cascades, self._references)
+        return ChangeChunk(
+            self.last, spelt, decoder.happened_at, has_definitions, is_milestone, cascades, self._references
+        )
 
     def acknowledge(self, position: str) -> None:
         """The source keeps its log by its own expiry."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from connections.stores.cdc.changes import Action, Reference
+from connections.stores.cdc.changes import Action, CascadingKey
 from connections.stores.sql.definitions import NAME, unquoted
 from connections.stores.sql.mysql.session import MysqlSession
 
@@ -28,7 +28,7 @@ def _exact_type(column: str, sql: str) -> str | None:
     return found[0] if found else None
 
 
-def read_references(session: MysqlSession, tables: Iterable[str]) -> list[Reference]:
+def read_references(session: MysqlSession, tables: Iterable[str]) -> list[CascadingKey]:
     """Return the foreign keys whose cascades can reach these tables, by any path."""
     known = {session.fold(name): name for name in session.table_names()}
 
@@ -51,7 +51,7 @@ def read_references(session: MysqlSession, tables: Iterable[str]) -> list[Refere
             types = [_exact_type(column, statement(child)) for column in ours]
             is_exact = all(types) and types == [_exact_type(column, statement(parent)) for column in theirs]
             columns, parent_columns = (tuple(map(unquoted, names)) for names in (ours, theirs))
-            references.append(Reference(child, columns, parent, parent_columns, on_delete, on_update, is_exact))
+            references.append(CascadingKey(child, columns, parent, parent_columns, on_delete, on_update, is_exact))
             if parent not in waiting:
                 waiting.append(parent)
     return references

@@ -6,7 +6,7 @@ import polars as pl
 from psycopg import sql
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.cdc.changes import Changes, Chunk, Feed, Keys, SchemaChanged
+from connections.stores.cdc.changes import ChangeChunk, Changes, Feed, Keys, SchemaChanged
 from connections.stores.cdc.compaction import Compacted
 from connections.stores.errors import TargetBusy
 from connections.stores.findings import Findings
@@ -111,7 +111,7 @@ class PostgresSink(SqlSink):
 
     # Changes
 
-    def apply(self, chunk: Chunk, keys: Keys) -> None:
+    def apply(self, chunk: ChangeChunk, keys: Keys) -> None:
         try:
             super().apply(chunk, keys)
         except UnknownValue:

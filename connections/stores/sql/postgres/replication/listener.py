@@ -9,7 +9,7 @@ import polars as pl
 from psycopg import errors, pq
 
 from connections.catalogue import Catalogue, Column, Table
-from connections.stores.cdc.changes import Chunk, Listener
+from connections.stores.cdc.changes import ChangeChunk, Listener
 from connections.stores.reading import BATCH_BYTES
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue.encodings import code_page_of
@@ -74,7 +74,7 @@ class PostgresListener(Listener):
             raise describe(None, _DOING)
         return has_news
 
-    def take(self) -> Chunk:
+    def take(self) -> ChangeChunk:
         decoder = self._decoder
         deadline = time.monotonic() + _BATCH_SECONDS
         size = 0
@@ -102,7 +102,7 @@ class PostgresListener(Listener):
         has_definitions = decoder.has_definitions
         self.last = decoder.drain()
         position = None if decoder.is_inside else format_lsn(decoder.position)
-        return Chunk(self.last, position, decoder.happened_at, has_definitions)
+        return ChangeChunk(self.last, position, decoder.happened_at, has_definitions)
 
     def acknowledge(self, position: str) -> None:
         self._acknowledged = parse_lsn(position)
