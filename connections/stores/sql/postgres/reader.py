@@ -21,12 +21,12 @@ from connections.catalogue import Catalogue, Column, Selection, Table, TableChec
 from connections.stores.reading import BATCH_BYTES, JoinToken, Reader, RowFilter, RowSample, TablePiece, TableScan
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
+from connections.stores.sql.postgres.catalogue.enums import read_enums
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.schema_dump import dump_schema
 from connections.stores.sql.postgres.catalogue.survey import survey
 from connections.stores.sql.postgres.catalogue.tables import Relation, read_relations
 from connections.stores.sql.postgres.errors import BadText, describe, explaining, is_failed_log_in
-from connections.stores.sql.postgres.replication.enums import read_enums
 from connections.stores.sql.postgres.row_filters import PostgresFilterSql
 from connections.stores.sql.postgres.server import (
     PostgresServer,

@@ -16,11 +16,11 @@ from connections.stores.reading import Reader, positional
 from connections.stores.sql.alter import Reshaping
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.alter import altering, repartitioning
+from connections.stores.sql.postgres.catalogue.enums import align_labels
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.dialect import PostgresDialect
 from connections.stores.sql.postgres.errors import UnknownValue, explaining
 from connections.stores.sql.postgres.quoting import quote, quoted_table
-from connections.stores.sql.postgres.replication.enums import align_labels
 from connections.stores.sql.postgres.replication.feed import PostgresFeed
 from connections.stores.sql.postgres.sequences import FollowedSequences
 from connections.stores.sql.postgres.server import PostgresSession, is_allowed, major_version, value_of

@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing, contextmanager
 from connections.catalogue import Catalogue, Selection
 from connections.stores.cdc.changes import HARMLESS, Feed, Keys, Listener, Shapes, Snapshot
 from connections.stores.findings import Findings
+from connections.stores.sql.postgres.catalogue.enums import read_enums
 from connections.stores.sql.postgres.catalogue.objects import USER_SCHEMA
 from connections.stores.sql.postgres.catalogue.tables import read_relations, read_tables
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.reader import open_reader, padded_columns
-from connections.stores.sql.postgres.replication.enums import read_enums
 from connections.stores.sql.postgres.replication.listener import PostgresListener
 from connections.stores.sql.postgres.replication.pgoutput import ExpectedRelation, format_lsn, parse_lsn
 from connections.stores.sql.postgres.replication.publication import MEMBERS, assess_source, unpublished
