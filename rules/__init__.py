@@ -1,1 +1,1 @@
-"""Rulesets, masking keys, and how rules apply to a catalogue."""
+"""Holds rulesets and masking keys, and works out how rules apply to a source's tables."""

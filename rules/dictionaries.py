@@ -1,4 +1,4 @@
-"""Changes to dictionaries, and their entries."""
+"""Saves and deletes dictionaries, and reads their entries."""
 
 import hashlib
 from typing import Annotated, Self
@@ -57,7 +57,9 @@ def save_dictionary(*, actor: User, spec: DictionarySpec) -> tuple[Dictionary, b
     dictionary = Dictionary.objects.filter(name=spec.name).first() or Dictionary(name=spec.name)
     before = _state(dictionary) if dictionary.pk else None
     dictionary.connection = named_connection(spec.connection, Side.SOURCE) if spec.connection else None
-    dictionary.table, dictionary.columns, dictionary.rows = spec.table or "", spec.columns, spec.rows
+    dictionary.table = spec.table or ""
+    dictionary.columns = spec.columns
+    dictionary.rows = spec.rows
     dictionary.save()
     return dictionary, record_change(dictionary, actor=actor, before=before, after=_state(dictionary))
 
@@ -69,9 +71,12 @@ def delete_dictionary(*, actor: User, dictionary: Dictionary) -> None:
 
 
 def _state(dictionary: Dictionary) -> State:
-    """The audit trail holds a digest of the entries, never the entries."""
+    """Return what the audit trail records of a dictionary: a digest of its entries, never the entries."""
     digest = hashlib.sha256(canonical_json({"rows": dictionary.rows}).encode()).hexdigest()[:16]
-    return dictionary.as_policy() | ({"rows": f"{len(dictionary.rows)}, digest {digest}"} if dictionary.rows else {})
+    state = dictionary.as_policy()
+    if dictionary.rows:
+        state["rows"] = f"{len(dictionary.rows)}, digest {digest}"
+    return state
 
 
 def named_dictionary(name: str) -> Dictionary:
@@ -81,7 +86,11 @@ def named_dictionary(name: str) -> Dictionary:
 
 
 def dictionary_at(name: str, connection: str) -> Dictionary:
-    """With a job's dictionary connection, one that is on a connection is read there, as is any table of that name."""
+    """Return the dictionary of this name, for a job whose dictionary connection is `connection`.
+
+    If the job has one, a dictionary that is a table is read there, and any table there serves as the dictionary of its
+    name.
+    """
     if not connection:
         return named_dictionary(name)
     found = Dictionary.objects.filter(name=name).first() or Dictionary(name=name, table=name)
@@ -91,7 +100,10 @@ def dictionary_at(name: str, connection: str) -> Dictionary:
 
 
 def view_entries(*, actor: User, dictionary: Dictionary) -> pl.DataFrame:
-    """Those on a connection are real rows of a source, so seeing them is a preview."""
+    """Return a dictionary's entries for a user to see.
+
+    Entries on a connection are real rows of a source, so reading them is audited as a preview.
+    """
     require(actor, Permission.VIEW_SETUP)
     if dictionary.connection:
         require(actor, Permission.PREVIEW_ROWS)
@@ -106,7 +118,10 @@ def view_entries(*, actor: User, dictionary: Dictionary) -> pl.DataFrame:
 
 
 def entries_of(dictionary: Dictionary) -> pl.DataFrame:
-    """Sorted and distinct, so that their order changes no result. A serial number in front is left out."""
+    """Return a dictionary's entries, sorted and distinct so that their stored order changes no result.
+
+    A first column that only numbers the rows is left out.
+    """
     if dictionary.connection:
         identify(dictionary.connection)
         with open_store(dictionary.connection, Source) as source:

@@ -1,4 +1,4 @@
-"""A reference between rows that the source does not declare as a foreign key."""
+"""Describes a reference between rows that the source does not declare as a foreign key."""
 
 from typing import Annotated, Any, Self
 
@@ -18,7 +18,7 @@ class Reference(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tr
     parent: _Name
     parent_columns: tuple[_Name, ...]
     when: str | None = None
-    """A condition in the language of `case`. Only the rows that meet it refer to the parent."""
+    """Only the rows that meet this condition, in the language of `case`, refer to the parent."""
 
     @field_validator("columns", "parent_columns", mode="before")
     @classmethod
@@ -55,7 +55,7 @@ class Reference(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tr
 
     @property
     def pairs(self) -> list[tuple[Place, Place]]:
-        """Each referring column, with the parent's column that it refers to."""
+        """Return each referring column, with the parent's column that it refers to."""
         names = zip(self.columns, self.parent_columns, strict=True)
         return [(Place(self.table, own), Place(self.parent, other)) for own, other in names]
 
@@ -75,7 +75,7 @@ class Reference(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tr
         return self.model_dump(mode="json", exclude_none=True)
 
     def as_line(self) -> str:
-        """Return it as an entry of a policy's `references`."""
+        """Return the reference as one line of YAML, for a policy's `references`."""
         written = self.as_written()
         written.pop("when", None)
         line = _flow(written)

@@ -1,4 +1,4 @@
-"""One column's rule, as a policy writes it."""
+"""Parses one column's rule as a policy writes it, and writes it back."""
 
 from typing import Literal, Self
 
@@ -15,13 +15,17 @@ WrittenTable = Literal["empty"] | dict[str, WrittenRule]
 
 class Rule(MaskingStep, frozen=True):
     allow: tuple[InfoType, ...] = ()
-    """What the leak scan may find in this column. On a masked column: may find of it in the schema's own text."""
+    """The leak scan may find these info types in the column.
+
+    For a masked column, it may find the column's values in the text of the schema.
+    """
     reason: str = Field(default="", max_length=1000, pattern=r"^[^\x00]*$")
 
     @classmethod
     def parse(cls, written: object) -> Self:
         given = dict(written) if isinstance(written, dict) else {"technique": written}
-        allow, reason = given.pop("allow", None) or (), given.pop("reason", None) or ""
+        allow = given.pop("allow", None) or ()
+        reason = given.pop("reason", None) or ""
         try:
             step = MaskingStep.parse(given)
         except ValueError as error:
@@ -41,7 +45,7 @@ class Rule(MaskingStep, frozen=True):
 
     @property
     def keeps_some(self) -> bool:
-        """Whether it lets whole values through, or the text round what it finds."""
+        """Return whether the rule keeps some values whole, or keeps the text around what it replaces."""
         return any(not step.masks or step.declaration.finds for step in self.walk())
 
     def as_written(self) -> WrittenRule:

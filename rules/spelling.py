@@ -19,6 +19,6 @@ class TableNames:
                 self._by_spelling[spelling].append(name)
 
     def candidates(self, written: str) -> list[str]:
-        """The schema may be missing, or differ."""
+        """Return the tables that a written name could mean. Its schema may be missing or differ."""
         folded = written.casefold()
         return self._by_spelling.get(folded) or self._by_spelling.get(folded.rpartition(".")[2], [])

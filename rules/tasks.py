@@ -1,3 +1,5 @@
+"""Declares the Celery tasks that run discovery scans and clean up after dead workers."""
+
 from celery import shared_task
 
 from governance.audit.chain import through

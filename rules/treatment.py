@@ -1,4 +1,4 @@
-"""What a plan does to each column, once every rule has found its columns."""
+"""Describes what a plan does to each column, once the rules are matched to the source's tables."""
 
 from pydantic import BaseModel
 
@@ -10,13 +10,13 @@ from rules.rule import Rule
 
 class Treatment(Rule, frozen=True):
     follows: str | None = None
-    """The column whose rule this one takes, as a foreign key or by inheritance."""
+    """This names the column whose rule this one takes, through a foreign key or by inheritance."""
     info_type: InfoType | None = None
     subject: tuple[str, ...] = ()
     width: int | None = None
-    """Set where a narrow column calls for the technique's shorter form."""
+    """The width is set when a narrow column needs the technique's shorter form."""
     columns_read: dict[str, str] = {}
-    """The table's column for each name that the rule reads."""
+    """This maps each name that the rule reads to the table's column."""
 
     @property
     def residue(self) -> Residue:
@@ -34,5 +34,5 @@ class TreatedTable(BaseModel, frozen=True):
 
     @property
     def columns(self) -> list[tuple[Column, Treatment]]:
-        """The columns whose values are read, in order."""
+        """Return the columns whose values are read, in order, each with its treatment."""
         return [] if self.empty else [(column, self.treatments[column.name]) for column in self.table.stored_columns]

@@ -1,4 +1,4 @@
-"""Rules with many branches or paths, in few words."""
+"""Summarises rules in words, above all those with many branches or paths."""
 
 import re
 from collections import defaultdict
@@ -31,16 +31,18 @@ _REDACTED = {
 class Outline:
     head: str
     lines: list[str]
-    """One for each branch or path. A rule without parts has none."""
+    """There is one line for each branch or path, and none for a rule without them."""
 
 
 def outline_of(written: WrittenRule) -> Outline:
     rule = Rule.parse(written)
     settings = rule.settings
     if isinstance(settings, CaseOptions):
-        count, noun = len(settings.when), "condition"
+        count = len(settings.when)
+        noun = "condition"
     elif isinstance(settings, PathOptions) and settings.paths:
-        count, noun = len(settings.paths), "path"
+        count = len(settings.paths)
+        noun = "path"
     else:
         return Outline(in_words(written), [])
     return Outline(f"{rule.technique}, with {count} {noun}{'' if count == 1 else 's'}", _lines(rule))
@@ -64,7 +66,7 @@ def in_few_words(step: MaskingStep) -> str:
 
 
 def _condition_in_words(sql: str) -> str:
-    """A long list of keys is cut short."""
+    """Return a condition in words, with any long list of values cut short."""
     words = re.sub("(“[^”]*”)|the real ", r"\1", parse(sql).words)
     return _LIST.sub(lambda found: listing(re.findall(_VALUE, found[0]), _MOST_KEYS), words)
 
@@ -76,18 +78,22 @@ def exempt_branches(step: MaskingStep) -> list[CaseBranch]:
 
 
 def kept_parts(step: MaskingStep) -> list[str]:
-    """Return the rows and the paths that a rule which masks the rest keeps as they are, and the leak scan reads."""
+    """Describe the rows and paths that a masking rule keeps as they are, and that the leak scan reads."""
     settings = step.settings
     if isinstance(settings, CaseOptions):
         parts = [(f"the rows where {_condition_in_words(b.condition)}", b.then) for b in settings.when if not b.reason]
-        parts += [("the rows that meet no condition", settings.otherwise)] if settings.otherwise else []
+        if settings.otherwise:
+            parts.append(("the rows that meet no condition", settings.otherwise))
     elif isinstance(settings, PathOptions):
         parts = [(_path_in_words(path), inner) for path, inner in settings.by_precedence()]
     else:
         return []
     kept = []
     for which, inner in parts:
-        kept += [f"{part} in {which}" for part in kept_parts(inner)] if inner.masks else [which]
+        if inner.masks:
+            kept += [f"{part} in {which}" for part in kept_parts(inner)]
+        else:
+            kept.append(which)
     return kept
 
 

@@ -1,4 +1,4 @@
-"""The page that shows what a change would cost, and asks again."""
+"""Shows the page that lists what a change would remove or weaken, and asks for confirmation."""
 
 from collections.abc import Callable
 

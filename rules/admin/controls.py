@@ -1,4 +1,4 @@
-"""A rule as form controls, and back. They come from the techniques' declarations.
+"""Turns a rule into form controls, and posted controls into a rule. Techniques' declarations supply the controls.
 
 A control's name is a prefix, what it sets, a colon and the column: `partial.visible:phone`. The prefix is empty for the
 column's own rule, and says where an inner one stands: `case.else.` or `case.when.2.`. A list also posts its entries'
@@ -20,7 +20,7 @@ from masking.techniques.fixed import CONSTANT
 from masking.techniques.keep import KEEP
 
 _DEEPEST = 6
-"""One more than rules may be nested, so that a deeper one is refused and not cut short."""
+"""This is one more than rules may be nested, so that a deeper rule is refused and not cut short."""
 _FIRST_CHOICE = "scramble"
 
 
@@ -104,7 +104,7 @@ class RuleControls:
 
 @dataclass(frozen=True)
 class Entry:
-    """A branch with its condition, or a path."""
+    """Holds the controls of one branch of a `case`, or of one path. `key` is the condition or the path."""
 
     number: int
     key: str
@@ -123,7 +123,7 @@ class Control:
 
     @property
     def is_long(self) -> bool:
-        """A one-line input would drop a line break."""
+        """Return whether the value needs a text area. A one-line input would drop a line break."""
         return self.option.name == "sql" or "\n" in self.value
 
     @property
@@ -143,7 +143,7 @@ class Control:
 
 
 class BlankControls:
-    """What the page's script copies when a technique is chosen, or an entry is added."""
+    """Holds the blank controls that the page's script copies when a technique is chosen or an entry is added."""
 
     techniques = [(found, RuleControls("", {"technique": name})) for name, found in TECHNIQUES.items()]
     entry = Entry(0, "", RuleControls("", {"technique": _FIRST_CHOICE}))
@@ -167,9 +167,10 @@ class _Posted:
     def rule(self, prefix: str, depth: int) -> dict[str, Any]:
         technique = self.text(f"{prefix}technique")
         rule: dict[str, Any] = {"technique": technique}
-        for option in options_of(technique) if depth <= _DEEPEST else ():
-            if value := self._option(option.holds, f"{prefix}{technique}.{option.name}", depth + 1):
-                rule[option.name] = value
+        if depth <= _DEEPEST:
+            for option in options_of(technique):
+                if value := self._option(option.holds, f"{prefix}{technique}.{option.name}", depth + 1):
+                    rule[option.name] = value
         if technique == CONSTANT.name:  # whose value may be empty
             rule.setdefault("value", "")
         return rule

@@ -1,3 +1,5 @@
+"""Provides the admin pages for dictionaries."""
+
 from typing import Any
 
 from django import forms
@@ -26,7 +28,8 @@ class DictionaryForm(forms.ModelForm[Dictionary]):
 
 @admin.register(Dictionary)
 class DictionaryAdmin(ServiceAdmin[Dictionary]):
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = (
         "A dictionary is a list from which the substitute technique picks: an uploaded file, or a table of a source."
     )
@@ -36,7 +39,12 @@ class DictionaryAdmin(ServiceAdmin[Dictionary]):
     search_fields = ["name"]
 
     def get_fields(self, request: Any, obj: Dictionary | None = None) -> list[Any]:
-        return ["name", *["entries"] * bool(obj), *["file"] * self.has_add_permission(request), "connection", "table"]
+        fields = ["name"]
+        if obj:
+            fields.append("entries")
+        if self.has_add_permission(request):
+            fields.append("file")
+        return [*fields, "connection", "table"]
 
     def get_readonly_fields(self, request: Any, obj: Dictionary | None = None) -> tuple[str, ...]:
         return ("name", "entries") if obj else ()
@@ -70,7 +78,9 @@ class DictionaryAdmin(ServiceAdmin[Dictionary]):
         return redirect(url_of(dictionary))
 
     def save(self, actor: User, values: dict[str, Any]) -> Dictionary:
-        name, connection, file = values["name"], values["connection"], values["file"]
+        name = values["name"]
+        connection = values["connection"]
+        file = values["file"]
         if file and connection:
             raise Refusal("Give a file or a connection, not both.")
         if file:

@@ -1,4 +1,4 @@
-"""The page on which one table's columns get their rules."""
+"""Builds and reads the page on which one table's columns get their rules."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Row:
     techniques: list[Technique]
     rule: dict[str, Any]
     without_rule: str
-    """What happens to the column if it is given no rule; empty if it needs one."""
+    """This says what happens to the column if it gets no rule. It is empty if the column needs one."""
     references: Sequence[Reference] = ()
     is_left_by_import: bool = False
 
@@ -58,7 +58,12 @@ def rows_of(
         rule = rules.pop(column.name, {})
         place = Place(table.name, column.name)
         leader = leaders.get(place)
-        without_rule = "Computed by the target." if column.is_generated else f"Follows {leader}." if leader else ""
+        if column.is_generated:
+            without_rule = "Computed by the target."
+        elif leader:
+            without_rule = f"Follows {leader}."
+        else:
+            without_rule = ""
         fitting = set() if column.is_generated else {found.name for found in techniques_for(column)}
         techniques = [
             found for found in TECHNIQUES.values() if found.name in fitting or found.name == rule.get("technique")
@@ -73,7 +78,10 @@ def rows_of(
 
 @dataclass(frozen=True)
 class TableRules:
-    """What the page holds. An empty table still has rules there, which count again once it is copied with its rows."""
+    """Holds one table's rules as the page shows them.
+
+    A table that is copied empty keeps its rules on the page, and they apply again once it is copied with its rows.
+    """
 
     is_empty: bool
     rules: dict[str, WrittenRule]
@@ -99,7 +107,7 @@ class TableRules:
 
     @property
     def state(self) -> State:
-        """Each column is an entry, so that two people can edit different ones."""
+        """Return the rules with one entry for each column, so that two people can edit different columns at once."""
         rules = {_OF_COLUMN + name: _in_one_spelling(rule) for name, rule in self.rules.items()}
         return {"empty": self.is_empty or None, **rules}
 

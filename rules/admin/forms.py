@@ -1,3 +1,5 @@
+"""Defines the forms that import a ruleset, add a reference and compare versions."""
+
 from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
@@ -26,13 +28,13 @@ class ImportForm(forms.Form):
 
 
 class _EachGiven(forms.Field):
-    """The values of all controls of its name, in the page's order."""
+    """Collects the values of all controls that share its name, in the page's order."""
 
     widget = forms.MultipleHiddenInput
 
 
 class ReferenceForm(forms.Form):
-    """With an inventory, tables are chosen from a list, and the page's script lists their columns."""
+    """Adds a reference. With an inventory, tables are chosen from a list, and a script lists their columns."""
 
     table = forms.CharField()
     parent = forms.CharField(label="Parent table")
@@ -52,7 +54,7 @@ class ReferenceForm(forms.Form):
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
-        """Each column with the parent's that it refers to. There is always one pair, if only an empty one."""
+        """Return each typed column with the parent's column that it refers to, or else one empty pair."""
         typed = zip_longest(self["columns"].value() or (), self["parent_columns"].value() or (), fillvalue="")
         return [pair for pair in typed if any(pair)] or [("", "")]
 
@@ -79,7 +81,7 @@ class ReferenceForm(forms.Form):
 
 
 class VersionsForm(forms.Form):
-    """The latest change, unless two versions are chosen."""
+    """Chooses two versions to compare. By default they are the latest version and the one before it."""
 
     before = forms.TypedChoiceField(coerce=int)
     after = forms.TypedChoiceField(coerce=int, label="Now")
@@ -95,6 +97,6 @@ class VersionsForm(forms.Form):
 
     @property
     def earlier(self) -> int | None:
-        """The version chosen as `before`, if it is one that can be restored."""
+        """Return the version chosen as `before`, if it is one that can be restored."""
         number: int = self.cleaned_data["before"] if self.is_valid() else 0
         return number if 0 < number < self._latest else None

@@ -1,4 +1,4 @@
-"""A source's inventory as a grid, from which findings are corrected and rules accepted."""
+"""Shows a source's inventory as a grid, in which users correct findings and accept suggested rules."""
 
 import json
 from collections import Counter
@@ -73,11 +73,12 @@ class Grid:
 
     @property
     def folds_the_plain(self) -> bool:
-        """Whoever filters the columns wants to see all that match."""
+        """Return whether columns without findings may be hidden. A user who filters sees all that match."""
         return not any(self.form.cleaned_data.get(name) for name in ("q", "show", "group", "holds"))
 
     def places(self) -> list[Place]:
-        advice, given = self.advice, self.form.cleaned_data
+        advice = self.advice
+        given = self.form.cleaned_data
         changes = (advice.scan and advice.scan.changes) or ()
         found = advice.findings.items()
         chosen = {
@@ -93,25 +94,30 @@ class Grid:
         matching = [
             place
             for place in advice.columns
-            if (place in wanted or Place(place.table, "") in wanted)
-            and given.get("q", "").lower() in str(place).lower()
-            and given.get("holds")
-            in (None, "", advice.info_type(place), *getattr(advice.findings.get(place), "inside", ()))
-            and given.get("group") in (None, "", self.reviews[place])
+            if (place in wanted or Place(place.table, "") in wanted) and self._passes_filters(place)
         ]
         return sorted(matching, key=lambda place: _GROUPS.index(self.reviews[place]))
 
+    def _passes_filters(self, place: Place) -> bool:
+        given = self.form.cleaned_data
+        if given.get("q", "").lower() not in str(place).lower():
+            return False
+        if given.get("group") not in (None, "", self.reviews[place]):
+            return False
+        finding = self.advice.findings.get(place)
+        inside = finding.inside if finding else ()
+        return given.get("holds") in (None, "", self.advice.info_type(place), *inside)
+
     def row(self, place: Place) -> dict[str, Any]:
         advice = self.advice
-        (table, column), rule = advice.columns[place], advice.resolution.matched.rules.get(place)
+        table, column = advice.columns[place]
+        rule = advice.resolution.matched.rules.get(place)
+        suggestion = advice.suggestion(place)
         rows = advice.catalogue.row_estimates.get(table.name)
+        size = f"about {rows:,} row{pluralize(rows)}" if rows else ""
+        remark = advice.catalogue.remarks.get(table.name)
         return {
-            "about_table": "; ".join(
-                filter(
-                    None,
-                    [f"about {rows:,} row{pluralize(rows)}" if rows else "", advice.catalogue.remarks.get(table.name)],
-                )
-            ),
+            "about_table": "; ".join(filter(None, [size, remark])),
             "value": json.dumps(place),
             "place": place,
             "column": column,
@@ -123,7 +129,7 @@ class Grid:
             "review": self.reviews[place],
             "is_withheld": advice.is_withheld(place),
             "emptied_as": advice.emptied.get(place.table),
-            "suggestion": outline_of(suggestion) if (suggestion := advice.suggestion(place)) else None,
+            "suggestion": outline_of(suggestion) if suggestion else None,
             "rule": outline_of(rule.as_written()) if rule else None,
             "has_no_rows": place.table in advice.resolution.matched.empty,
         }

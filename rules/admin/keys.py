@@ -1,3 +1,5 @@
+"""Provides the admin pages for masking keys."""
+
 from typing import Any
 
 from django import forms
@@ -31,7 +33,8 @@ class MaskingKeyAdmin(ServiceAdmin[MaskingKey]):
         "Keys are stored encrypted or kept in a vault, and never shown."
     )
     stock_pages = ("changelist", "add")
-    form, fields = KeyForm, ["name", "reference"]
+    form = KeyForm
+    fields = ["name", "reference"]
     list_display = ["name", "fingerprint", "created_at", "retired_at"]
 
     def get_urls(self) -> list[URLPattern]:

@@ -1,3 +1,5 @@
+"""Provides the admin pages for rulesets: their tables, references, versions and imports."""
+
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -76,6 +78,7 @@ def _table_url(ruleset: Ruleset, table: str) -> str:
 
 
 def _attempt(request: HttpRequest, change: Callable[[], HttpResponse], *, back: str, button: str) -> HttpResponse:
+    """Make a change once it is confirmed. If it is refused, show why and redirect to `back`."""
     with reporting(request):
         return confirming(request, change, back=back, button=button)
     return redirect(back)
@@ -83,7 +86,8 @@ def _attempt(request: HttpRequest, change: Callable[[], HttpResponse], *, back: 
 
 @admin.register(Ruleset)
 class RulesetAdmin(ServiceAdmin[Ruleset]):
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = "A ruleset says, for every column, how it is masked or that it is kept."
     fields = ["name", "source"]
     list_display = ["name", "source", "table_count"]
@@ -149,7 +153,8 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         }
 
     def table(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
-        name, catalogue = request.GET.get("name", ""), _catalogue_for(ruleset)
+        name = request.GET.get("name", "")
+        catalogue = _catalogue_for(ruleset)
         if not catalogue or name not in (table.name for table in catalogue.tables):
             raise NotFound("The inventory has no such table. Press Read the source again, on the ruleset's page.")
         resolution = _resolve(catalogue, ruleset)
@@ -202,7 +207,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         )
 
     def _go_on(self, request: HttpRequest, ruleset: Ruleset, resolution: Resolution, name: str) -> HttpResponse:
-        """To the next table that needs rules, once this one is in order."""
+        """Redirect after a save: back to a table with conflicts, else to the next unfinished one or the ruleset."""
         messages.success(request, f"Saved the rules of {name}.")
         if resolution.conflicts(name):
             return redirect(_table_url(ruleset, name))
@@ -307,13 +312,15 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
 
     def trial(self, request: HttpRequest) -> JsonResponse:
         require(request.user, Permission.EDIT_SETUP)
-        form, column = request.POST, request.POST.get("column", "")
+        form = request.POST
+        column = request.POST.get("column", "")
         others = {name.removeprefix("other:"): str(form[name]) for name in form if name.startswith("other:")}
         return JsonResponse(asdict(try_rule(rule_from(form, column), column, form.get("value", ""), others)))
 
     def import_file(self, request: HttpRequest) -> HttpResponse:
         require(request.user, Permission.EDIT_SETUP)
-        form, shown = ImportForm(request.POST or None, request.FILES or None), {}
+        form = ImportForm(request.POST or None, request.FILES or None)
+        shown = {}
         if form.is_valid():
             given = form.cleaned_data
             try:

@@ -1,4 +1,4 @@
-"""The page on which a template is edited. Its forms only gather text: the template itself checks it."""
+"""Defines the forms that edit an inspection template. They only gather text, which the template then checks."""
 
 import re
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ class ReplacementForm(forms.Form):
     reverse = forms.BooleanField(label="Count from the end", required=False)
 
     def clean(self) -> None:
-        """Whoever fills in Text and nothing about characters means the text."""
+        """Choose replacement by text if the user filled in Text and nothing about characters."""
         given = self.cleaned_data
         if given.get("text") and not any(map(given.get, ("replace", "char", "count", "skip", "reverse"))):
             given["replace"] = "text"
@@ -149,7 +149,7 @@ class TemplateEditor:
         return [(_PARTS[name], formset) for name, formset in self.sets.items()]
 
     def entry(self) -> dict[str, Any]:
-        """As a policy would write it. A row that was emptied is gone."""
+        """Return the template as a policy would write it, without the rows that were emptied."""
         if not all([self.main.is_valid(), *(formset.is_valid() for formset in self.sets.values())]):
             raise Refusal("Some fields are not valid.")
         entry = dict(self.main.cleaned_data)
@@ -161,10 +161,10 @@ class TemplateEditor:
 
     @staticmethod
     def placed(problem: str) -> str:
-        """With the page's words for where it is."""
-        return re.sub(
-            rf"^({'|'.join(_PARTS)})\.(\d+)\.?", lambda at: f"{_PARTS[at[1]].title}, row {int(at[2]) + 1} ", problem
-        ).replace(" :", ":", 1)
+        """Return a template's problem with the page's words for where it is."""
+        location = rf"^({'|'.join(_PARTS)})\.(\d+)\.?"
+        reworded = re.sub(location, lambda at: f"{_PARTS[at[1]].title}, row {int(at[2]) + 1} ", problem)
+        return reworded.replace(" :", ":", 1)
 
 
 class TemplateImportForm(forms.Form):

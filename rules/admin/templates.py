@@ -1,3 +1,5 @@
+"""Provides the admin pages for inspection templates."""
+
 from typing import Any
 
 from django import forms
@@ -23,7 +25,8 @@ from rules.models import InspectionTemplate
 
 @admin.register(InspectionTemplate)
 class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
-    view_permission, change_permission = Permission.VIEW_SETUP, Permission.EDIT_SETUP
+    view_permission = Permission.VIEW_SETUP
+    change_permission = Permission.EDIT_SETUP
     introduction = "An inspection template says what the redact technique looks for in text."
     stock_pages = ("changelist", "delete")
     list_display = ["name", "description", "finds"]
@@ -49,7 +52,8 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
         return self.change(request, None)
 
     def change(self, request: HttpRequest, template: InspectionTemplate | None) -> HttpResponse:
-        editor, problems = TemplateEditor(template, request.POST or None), []
+        editor = TemplateEditor(template, request.POST or None)
+        problems = []
         if request.method == "POST":
             require(request.user, Permission.EDIT_SETUP)
             try:

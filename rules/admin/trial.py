@@ -1,4 +1,4 @@
-"""The live example on the rules page."""
+"""Works out the live example on the rules page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -27,11 +27,11 @@ class Trial:
     result: str = ""
     problem: str = ""
     reads: list[str] = field(default_factory=list)
-    """The other columns for which a value can be typed."""
+    """These are the other columns that the rule reads, for which the user can type a value."""
 
 
 def try_rule(written: WrittenRule, column: str, value: str, others: Mapping[str, str]) -> Trial:
-    """It sees only what was typed, and never a source or a real key."""
+    """Try a rule on typed values. The trial never reads a source or uses a real key."""
     try:
         rule = Rule.parse(written)
     except Refusal as refusal:
@@ -39,7 +39,9 @@ def try_rule(written: WrittenRule, column: str, value: str, others: Mapping[str,
     value = value[:_LONGEST_VALUE] or invented_value(rule, ColumnKind.TEXT)
     read = dict.fromkeys([*rule.declaration.reads, *rule.declaration.reads_masked])
     trial = Trial(in_few_words(rule), value, reads=[name for name in read if name.casefold() != column.casefold()])
-    row = {name: others.get(name, "")[:_LONGEST_VALUE] or None if name in trial.reads else value for name in read}
+    row: dict[str, str | None] = dict.fromkeys(read, value)
+    for name in trial.reads:
+        row[name] = others.get(name, "")[:_LONGEST_VALUE] or None
     uploaded = Dictionary.objects.filter(
         connection=None, name__in=[step.options.get("dictionary", "") for step in rule.walk()]
     )

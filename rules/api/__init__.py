@@ -1,1 +1,1 @@
-"""The REST resources for rules, dictionaries and keys."""
+"""Holds the REST resources for rulesets, inventories, templates, dictionaries and keys."""

@@ -1,3 +1,5 @@
+"""Serves dictionaries and their entries in the REST API."""
+
 from typing import Any
 
 from drf_spectacular.types import OpenApiTypes
@@ -29,9 +31,12 @@ class DictionarySerializer(serializers.ModelSerializer[Dictionary]):
 class Dictionaries(EditableResource[Dictionary]):
     """Lists for the substitute technique."""
 
-    queryset, serializer_class = Dictionary.objects.select_related("connection").defer("rows"), DictionarySerializer
-    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    spec, save = DictionarySpec, save_dictionary
+    queryset = Dictionary.objects.select_related("connection").defer("rows")
+    serializer_class = DictionarySerializer
+    read = Permission.VIEW_SETUP
+    write = Permission.EDIT_SETUP
+    spec = DictionarySpec
+    save = save_dictionary
 
     def destroy(self, request: Request, name: str) -> Response:
         delete_dictionary(actor=actor_of(request), dictionary=self.get_object())

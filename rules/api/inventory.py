@@ -1,3 +1,5 @@
+"""Adds discovery, the inventory and drafted rules to the REST resource for connections."""
+
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -63,7 +65,8 @@ class Connections(api.Connections):
     def inventory(self, request: Request, name: str) -> Response:
         """Tables, columns and keys, and what discovery found in them."""
         advice = Advice(self.get_object())
-        scan, shown = advice.scan, advice.catalogue.model_dump(mode="json")
+        scan = advice.scan
+        shown = advice.catalogue.model_dump(mode="json")
         if not (advice.inventory or scan):
             raise NotFound(f"{name} has no inventory yet. POST to connections/{name}/discover/ first.")
         for table in shown["tables"]:

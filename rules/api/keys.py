@@ -1,3 +1,5 @@
+"""Serves masking keys in the REST API, without their secrets."""
+
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -30,9 +32,11 @@ class MaskingKeySerializer(serializers.ModelSerializer[MaskingKey]):
 class MaskingKeys(Resource[MaskingKey]):
     """The keys' names and ids, retired ones too. A key itself is never shown."""
 
-    queryset, serializer_class = MaskingKey.objects.all(), MaskingKeySerializer
+    queryset = MaskingKey.objects.all()
+    serializer_class = MaskingKeySerializer
     read = write = Permission.MANAGE_KEYS
-    lookup_field, lookup_value_converter = "name", "str"
+    lookup_field = "name"
+    lookup_value_converter = "str"
     filterset_fields = ["name", "fingerprint"]
 
     def get_object(self) -> MaskingKey:

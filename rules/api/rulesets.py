@@ -1,3 +1,5 @@
+"""Serves rulesets, their versions and their import in the REST API."""
+
 from dataclasses import asdict
 from typing import Any
 
@@ -50,9 +52,12 @@ class Rulesets(EditableResource[Ruleset]):
     """A rule for each column. PUT replaces the tables that it names; null removes one. `references`, if
     given, replaces the whole list."""
 
-    queryset, serializer_class = Ruleset.objects.select_related("source"), RulesetSerializer
-    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    spec, save = services.RulesetSpec, services.save_ruleset
+    queryset = Ruleset.objects.select_related("source")
+    serializer_class = RulesetSerializer
+    read = Permission.VIEW_SETUP
+    write = Permission.EDIT_SETUP
+    spec = services.RulesetSpec
+    save = services.save_ruleset
     filterset_class = RulesetFilter
 
     def destroy(self, request: Request, name: str) -> Response:

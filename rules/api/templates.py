@@ -1,3 +1,5 @@
+"""Serves inspection templates and the redaction of texts in the REST API."""
+
 from typing import Any
 
 from drf_spectacular.types import OpenApiTypes
@@ -28,9 +30,12 @@ class TemplateSerializer(serializers.ModelSerializer[InspectionTemplate]):
 class Templates(EditableResource[InspectionTemplate]):
     """What the redact technique looks for. One is shown as a policy writes it."""
 
-    queryset, serializer_class = InspectionTemplate.objects.all(), TemplateSerializer
-    read, write = Permission.VIEW_SETUP, Permission.EDIT_SETUP
-    spec, save = services.TemplateSpec, services.save_template
+    queryset = InspectionTemplate.objects.all()
+    serializer_class = TemplateSerializer
+    read = Permission.VIEW_SETUP
+    write = Permission.EDIT_SETUP
+    spec = services.TemplateSpec
+    save = services.save_template
 
     def destroy(self, request: Request, name: str) -> Response:
         services.delete_template(actor=actor_of(request), template=self.get_object())

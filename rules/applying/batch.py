@@ -1,4 +1,4 @@
-"""One batch of a table's rows, whose columns are decoded and masked when they are first asked for."""
+"""Decodes and masks the columns of one batch of rows, each when it is first asked for."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ _STRUCTURED = (ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.BOOLEAN)
 
 
 class Decoder(Protocol):
-    """The part of a source's reader that a batch needs."""
+    """Declares the part of a source's reader that a batch needs."""
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series: ...
 
@@ -32,7 +32,7 @@ class Decoder(Protocol):
 
 @dataclass(frozen=True)
 class MaskingContext:
-    """What a run masks with."""
+    """Holds the key and the resources with which a run masks."""
 
     key: KeyMaterial
     resources: Resources = field(default_factory=Resources)
@@ -42,7 +42,10 @@ class Batch:
     def __init__(
         self, treated: TreatedTable, cells: dict[str, pl.Series], reader: Decoder, masking_context: MaskingContext
     ) -> None:
-        self.treated, self.cells, self._reader, self._masking_context = treated, cells, reader, masking_context
+        self.treated = treated
+        self.cells = cells
+        self._reader = reader
+        self._masking_context = masking_context
         self.columns = {column.name: column for column, _ in treated.columns}
         self._originals: dict[str, pl.Series] = {}
         self._results: dict[str, tuple[pl.Series, MaskingStats]] = {}
@@ -57,7 +60,7 @@ class Batch:
         return self._originals[name]
 
     def text(self, name: str) -> pl.Series:
-        """Return the originals; of a binary column, the text that they hold."""
+        """Return a column's original values or, for a binary column, the text that they hold."""
         return self._as_text(name, self.original(name))
 
     def _as_text(self, name: str, values: pl.Series) -> pl.Series:
@@ -79,7 +82,7 @@ class Batch:
             is_whole = column.kind not in _STRUCTURED and not column.is_array
             if how.masks and is_whole and not any(step.declaration.opens_documents for step in how.walk()):
                 original = self.text(column.name)
-                # Its rule may read the masked value of the very text that is asking.
+                # A rule that uses MASKED() may need the text that is being masked now, which would never end.
                 if how.declaration.reads_masked:
                     masked = original.clear(len(original))
                 else:
@@ -101,7 +104,8 @@ class Batch:
 
     def _apply(self, name: str, stats: MaskingStats) -> pl.Series:
         is_dry = isinstance(stats, DryRunStats)
-        how, column = self.treated.treatments[name], self.columns[name]
+        how = self.treated.treatments[name]
+        column = self.columns[name]
         context = Context(
             self._masking_context.key,
             column,
@@ -120,7 +124,7 @@ class Batch:
 
 @contextmanager
 def naming(place: Place | str) -> Iterator[None]:
-    """Turn what a technique says of a value into a refusal that names its column."""
+    """Turn a technique's `Unmaskable` error into a refusal that names the column."""
     try:
         yield
     except Unmaskable as error:

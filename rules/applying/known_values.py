@@ -69,7 +69,8 @@ def learn(known: KnownValues, batch: Batch) -> None:
 
 
 def _learn_replaced(known: KnownValues, place: Place, column: Column, how: Treatment, replaced: ReplacedValues) -> None:
-    step, values = replaced.step, replaced.originals.drop_nulls()
+    step = replaced.step
+    values = replaced.originals.drop_nulls()
     if step.declaration.gives_null and column.is_array:
         values = elements_of(values)
     held = _info_type(how, replaced)
@@ -119,14 +120,15 @@ def _usual_step(info_type: InfoType) -> MaskingStep:
 
 
 def _learn_full_names(known: KnownValues, batch: Batch) -> None:
-    """A first and a last name in one row make a full name."""
+    """Add the full names that a row's first name and last name make together."""
     columns = [(column, how) for column, how in batch.treated.columns if not column.is_array]
     firsts = [(column.name, how) for column, how in columns if how.technique == "first_name"]
     lasts = [column.name for column, how in columns if how.technique == "last_name"]
     if len(firsts) != len(lasts):  # a middle name, say
         firsts = firsts[:1]
     for (first, how), last in zip(firsts, lasts, strict=False):
-        step, key = MaskingStep(technique="full_name", options=how.options), batch.key
+        step = MaskingStep(technique="full_name", options=how.options)
+        key = batch.key
         names = batch.text(first).str.strip_chars() + " " + batch.text(last).str.strip_chars()
         place = Place(batch.treated.name, f"{first} and {last}")
         for found in distinctive(names, InfoType.PERSON_NAME):
@@ -145,7 +147,7 @@ def columns_needed(treated: TreatedTable) -> list[Column]:
 
 
 class KnownSource:
-    """One run's known values. They are gathered when a text first could hold one, which may be never."""
+    """Holds one run's known values. They are gathered only once a text could contain one, which may be never."""
 
     def __init__(self, tables: Iterable[TreatedTable], values: KnownValues | None = None) -> None:
         self.tables = [treated for treated in tables if columns_needed(treated)]
@@ -162,7 +164,7 @@ class KnownSource:
         return bool(self.tables) and searchable(texts, with_uuids=self.may_be_uuids).any()
 
     def serving(self, masking_context: MaskingContext, reader: Reader, tick: Callable[[], None]) -> MaskingContext:
-        """Return means whose techniques get the known values, from this reader if there are none yet."""
+        """Return a masking context that supplies the known values, and gathers them from `reader` on first need."""
 
         def known_values(texts: pl.Series) -> KnownValues | None:
             if self.values is None and self.could_match(texts):
@@ -174,7 +176,7 @@ class KnownSource:
         return replace(masking_context, resources=replace(masking_context.resources, known_values=known_values))
 
     def gather(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float = inf) -> None:
-        """Read the source's values; of a table past `most_rows`, a sample. Those that are known already stay so."""
+        """Add the source's values to those already known. A table with more than `most_rows` rows is sampled."""
         known = KnownValues() if self.values is None else self.values
         for treated in self.tables:
             if treated.name not in reader.catalogue.unreadable:

@@ -26,16 +26,18 @@ from rules.applying.batch import Batch, naming
 from rules.treatment import TreatedTable, Treatment
 
 _TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
-_SHORTEST_TEXT, _SHORTEST_NUMBER = 3, 9
+_SHORTEST_TEXT = 3
+_SHORTEST_NUMBER = 9
 _FULL_NAMES = 100_000_000
 """Two strangers are taken to share a common full name once in so many times."""
-_NAMES, _SURE = -1, 0
+_NAMES = -1
+_SURE = 0
 _MOST_COUNTED = 10_000
 
 
 class Hit(NamedTuple):
     place: Place | str
-    """A column, or something in the schema."""
+    """The place is a column, or the name of something in the schema."""
     info_type: InfoType
     origin: str
     values: int
@@ -43,13 +45,16 @@ class Hit(NamedTuple):
 
 @dataclass
 class _Tally:
-    """One place's matches. A group is `_SURE`, `_NAMES`, or the length of a bare number."""
+    """Counts one place's matches by group. A group is `_SURE`, `_NAMES`, or the length of a bare number."""
 
     matched: dict[tuple[int, InfoType, str], set[int]] = field(default_factory=lambda: defaultdict(set))
     expected: Counter[int] = field(default_factory=Counter)
 
     def beyond_chance(self) -> Counter[tuple[InfoType, str]]:
-        """Among a million order numbers, some equal a customer's SSN."""
+        """Count the matches that chance does not explain.
+
+        Among a million order numbers, some will equal a customer's SSN.
+        """
         totals = Counter[int]()
         for (group, _, _), hashes in self.matched.items():
             totals[group] += len(hashes)
@@ -86,16 +91,17 @@ def kept_texts(batch: Batch, column: Column) -> pl.Series:
 
 
 class LeakSearch:
-    """Several threads may use it."""
+    """Searches masked batches for known values and counts the matches. Several threads may share one."""
 
     def __init__(self, known_values: Callable[[pl.Series], KnownValues | None], *, with_uuids: bool = True) -> None:
-        self._known_values, self._with_uuids = known_values, with_uuids
+        self._known_values = known_values
+        self._with_uuids = with_uuids
         self._lock = threading.Lock()
         self._tallies: dict[Place | str, _Tally] = defaultdict(_Tally)
         self._own_names = Counter[tuple[Place, str]]()
         self.cells = 0
         self.unread: set[Place] = set()
-        """The columns with bytes in which only stray text could be read."""
+        """These columns hold bytes in which only stray text could be read."""
 
     def observe(self, batch: Batch) -> None:
         origin = " and ".join(_name_columns(batch.treated))
@@ -107,19 +113,22 @@ class LeakSearch:
         for column, how in batch.treated.columns:
             if not is_searched(column, how, with_uuids=self._with_uuids):
                 continue
-            place, named = Place(batch.treated.name, column.name), 0
+            place = Place(batch.treated.name, column.name)
+            named = 0
             # A name's own rule may leave part of it, which the approver is told.
             has_names = bool(origin) and is_text(column) and not (how.masks and how.info_type == InfoType.PERSON_NAME)
             if how.masks:
                 for rows, texts in batch.stats(column.name).unreplaced:
                     self.search(place, texts.unique())
-                    named += rows_with_own_name(texts, [part.gather(rows) for part in names()]) if has_names else 0
+                    if has_names:
+                        named += rows_with_own_name(texts, [part.gather(rows) for part in names()])
             elif len(texts := kept_texts(batch, column)):
                 self.search(place, texts)
                 named = rows_with_own_name(batch.text(column.name), names()) if has_names else 0
             with self._lock:
                 self.cells += len(batch.cells[column.name])
-                self._own_names.update({(place, origin): named} if named else {})
+                if named:
+                    self._own_names[place, origin] += named
 
     def search(self, place: Place | str, texts: pl.Series) -> None:
         texts = texts.filter(searchable(texts, with_uuids=self._with_uuids))
@@ -128,7 +137,9 @@ class LeakSearch:
         known = self._known_values(texts)
         if not known:  # bytes are still opened, to tell which cannot be read
             texts = texts.filter(texts.str.starts_with("\\x"))
-        for rows in pieces_of(texts) if len(texts) else ():
+        if texts.is_empty():
+            return
+        for rows in pieces_of(texts):
             with naming(place):
                 for reading in decodings_of(texts.gather(rows)):
                     if known:
@@ -138,7 +149,8 @@ class LeakSearch:
 
     def _count(self, place: Place | str, texts: pl.Series, known: KnownValues) -> None:
         matches = find_known(Corpus(texts), known)
-        quote, digits = pl.col("quote"), pl.col("quote").str.count_matches("[0-9]")
+        quote = pl.col("quote")
+        digits = pl.col("quote").str.count_matches("[0-9]")
         # Nobody groups an order number like a phone number.
         is_bare_number = ~quote.str.contains(r"\pL") & ((quote.str.count_matches("[0-9]+") < 3) | (digits < 9))
         is_bare_number &= pl.col("info_type") != InfoType.IP_ADDRESS.value

@@ -1,4 +1,4 @@
-"""Requesting and performing scans, and acting on their findings."""
+"""Requests and performs discovery scans, and acts on their findings."""
 
 import logging
 import time
@@ -34,12 +34,12 @@ from rules.rulesets.services import RulesetSpec, checked_tables, save_ruleset
 
 logger = logging.getLogger(__name__)
 HEARTBEAT_TIMEOUT = timedelta(minutes=3)
-"""Longer than a source may keep a reader waiting for a lock."""
+"""The timeout is longer than a source may keep a reader waiting for a lock."""
 
 
 @audited()
 def request_scan(*, actor: User | None, source: Connection, draft_into: Ruleset | None = None) -> Scan:
-    """With `draft_into`, that ruleset gets rules for its undecided columns when the scan ends."""
+    """Ask for a scan of the source. When it ends, `draft_into` gets rules for its undecided columns."""
     if actor:
         require(actor, Permission.EDIT_SETUP)
     if source.role != Side.SOURCE:
@@ -47,10 +47,14 @@ def request_scan(*, actor: User | None, source: Connection, draft_into: Ruleset 
     scan = Scan.objects.filter(source=source).first() or Scan(source=source)
     if scan.state == ScanState.DISCOVERING and scan.requested_by != actor and scan.draft_into.exists():
         raise Refusal(f"{scan.requested_by} is drafting rules from {source}. Try again when that has ended.")
-    scan.state, scan.requested_by, scan.heartbeat_at, scan.tables_done = ScanState.DISCOVERING, actor, None, 0
+    scan.state = ScanState.DISCOVERING
+    scan.requested_by = actor
+    scan.heartbeat_at = None
+    scan.tables_done = 0
     scan.attempt += 1
     scan.save()
-    scan.draft_into.add(*filter(None, [draft_into]))
+    if draft_into:
+        scan.draft_into.add(draft_into)
     record("discovery.requested", actor=actor, subject=source)
     if actor:
         transaction.on_commit(lambda: _enqueue(scan), robust=True)
@@ -74,6 +78,7 @@ def _enqueue(scan: Scan) -> None:
 
 
 def sweep_scans() -> None:
+    """Fail the scans whose worker died, and send again those that no worker has claimed."""
     under_way = Scan.objects.filter(state=ScanState.DISCOVERING).defer("document")
     for scan in under_way.filter(silent_for(HEARTBEAT_TIMEOUT)):
         _fail(scan, ["The worker died. Run discovery again."])
@@ -90,7 +95,7 @@ class _Superseded(Exception):
 
 
 def perform_scan(scan_id: int) -> None:
-    """Does nothing if another worker has it."""
+    """Claim a scan and perform it. Nothing happens if another worker has claimed it."""
     scan = Scan.objects.filter(pk=scan_id).select_related("source").first()
     if not scan or not queues.is_in_reach(scan.source.queue):
         return
@@ -160,7 +165,8 @@ def _conclude(scan: Scan, findings: dict[Place, Finding], problems: list[str]) -
             if scan.requested_by:
                 draft_rules(actor=scan.requested_by, source=scan.source, ruleset=ruleset.name)
         except Refusal as refusal:
-            Scan.objects.filter(pk=scan.pk).update(problems=(problems := [*problems, *refusal.problems]))
+            problems = [*problems, *refusal.problems]
+            Scan.objects.filter(pk=scan.pk).update(problems=problems)
     scan.draft_into.clear()
 
 
@@ -186,7 +192,7 @@ def draft_rules(
     masks_keys: bool = False,
     confirmed: str = "",
 ) -> Ruleset:
-    """Writes the suggestions for these columns; by default, for all that the ruleset leaves undecided."""
+    """Write discovery's suggestions for `places` into the ruleset, or by default for all its undecided columns."""
     require(actor, Permission.EDIT_SETUP)
     existing = Ruleset.objects.filter(name=ruleset).first()
     advice = advice_beside(source, existing, masks_keys=masks_keys)
@@ -194,9 +200,10 @@ def draft_rules(
     if places is not None and not draft.tables:
         raise Refusal(_why_no_suggestions(advice))
     with validating():
-        spec = RulesetSpec.model_validate(
-            {"name": ruleset, **draft.as_written()} | ({} if existing else {"source": source.name})
-        )
+        entry = {"name": ruleset, **draft.as_written()}
+        if not existing:
+            entry["source"] = source.name
+        spec = RulesetSpec.model_validate(entry)
     if existing:
         require_confirmation(replaced(existing.tables, checked_tables(draft.tables)), confirmed)
     return save_ruleset(actor=actor, spec=spec)[0]
@@ -210,14 +217,16 @@ def _why_no_suggestions(advice: Advice) -> str:
 
 @audited()
 def correct(*, actor: User, source: Connection, places: Sequence[Place], info_type: str | None) -> None:
-    """Says what these columns hold, whatever a scan finds. None takes that back."""
+    """Record the info type of these columns, which overrides what scans find. None removes the correction."""
     source.refresh_from_db()
-    ignore_case, tables = Advice(source).catalogue.ignores_case, dict[str, dict[str, str]]()
+    ignore_case = Advice(source).catalogue.ignores_case
+    tables = dict[str, dict[str, str]]()
     for place in places:
         name = Names(source.info_types, ignore_case=ignore_case).find(place.table) or place.table
         labels = tables.setdefault(name, dict(source.info_types.get(name, {})))
         labels.pop(Names(labels, ignore_case=ignore_case).find(place.column) or "", None)
-        labels |= {place.column: info_type} if info_type else {}
+        if info_type:
+            labels[place.column] = info_type
     with validating():
         spec = ConnectionSpec(name=source.name, role=source.role, url=source.url, info_types=tables)
     save_connection(actor=actor, spec=spec)

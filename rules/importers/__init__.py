@@ -1,1 +1,1 @@
-"""Draft rulesets from the files of other products."""
+"""Drafts rulesets and templates from the files of other products."""

@@ -29,7 +29,7 @@ _IRRELEVANT = {"limits", "includeQuote", "contentOptions", "sensitivityScore", "
 
 
 def _named(*names: str | None) -> BeforeValidator:
-    """Google's client libraries write an enum as its number."""
+    """Return a validator that reads an enum by name or by number, as Google's client libraries write it."""
     numbered = {str(number): name for number, name in enumerate(names)}
     return BeforeValidator(
         lambda given: None if str(given).endswith("_UNSPECIFIED") else numbered.get(str(given), given)
@@ -45,12 +45,14 @@ class _Message(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _nothing_unknown(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
         known = {to_camel(name) for name in cls.model_fields} | _IRRELEVANT
-        for name, value in given.items() if isinstance(given, dict) else ():
+        for name, value in given.items():
             if to_camel(name) not in known and name not in known and value not in (None, "", []):
                 raise ValueError(f"maskgov has nothing like {name[:50]}. Remove it from the file")
         # In Google's JSON, null stands for the default.
-        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+        return {name: value for name, value in given.items() if value is not None}
 
 
 class _InfoType(_Message):
@@ -67,7 +69,7 @@ class _Regex(_Message):
 
     @property
     def translated(self) -> str:
-        """In RE2, a word boundary knows only ASCII letters."""
+        """Return the pattern with ASCII word boundaries, which are the only ones that RE2 has."""
         return re.sub(r"\\.", lambda escape: r"(?-u:\b)" if escape[0] == r"\b" else escape[0], self.pattern)
 
 
@@ -99,7 +101,8 @@ class _Hotword(_Message):
         return {"before": self.proximity.window_before, "after": self.proximity.window_after}
 
     def translated(self, info_types: list[str]) -> Entry:
-        fixed, shift = self.likelihood_adjustment.fixed_likelihood, self.likelihood_adjustment.relative_likelihood
+        fixed = self.likelihood_adjustment.fixed_likelihood
+        shift = self.likelihood_adjustment.relative_likelihood
         effect = {"likelihood": fixed} if fixed else {"shift": shift}
         return {"info_types": info_types, "pattern": self.hotword_regex.translated, **self.window, **effect}
 
@@ -118,11 +121,16 @@ class _Exclusion(_Message):
     def translated(self, info_types: list[str]) -> Entry:
         match = (self.matching_type or _MATCHES[0]).removeprefix("MATCHING_TYPE_").removesuffix("_MATCH").lower()
         entry: Entry = {"info_types": info_types, "match": match}
-        entry |= {"words": self.dictionary.word_list.words} if self.dictionary else {}
-        entry |= {"pattern": self.regex.translated} if self.regex else {}
-        entry |= {"inside": _names(self.exclude_info_types.info_types)} if self.exclude_info_types else {}
-        near = self.exclude_by_hotword
-        return entry | ({"near": near.hotword_regex.translated, **near.window} if near else {})
+        if self.dictionary:
+            entry["words"] = self.dictionary.word_list.words
+        if self.regex:
+            entry["pattern"] = self.regex.translated
+        if self.exclude_info_types:
+            entry["inside"] = _names(self.exclude_info_types.info_types)
+        if near := self.exclude_by_hotword:
+            entry["near"] = near.hotword_regex.translated
+            entry |= near.window
+        return entry
 
 
 class _Rule(_Message):
@@ -143,13 +151,17 @@ class _Custom(_Message):
     exclusion_type: Annotated[Literal["EXCLUSION_TYPE_EXCLUDE"] | None, _named(None, "EXCLUSION_TYPE_EXCLUDE")] = None
 
     def translated(self) -> Entry:
-        return {
+        entry: Entry = {
             "name": self.info_type.name,
             "likelihood": self.likelihood or "VERY_LIKELY",
             "only_for_exclusions": bool(self.exclusion_type),
-            **({"pattern": self.regex.translated, "groups": self.regex.group_indexes} if self.regex else {}),
-            **({"words": self.dictionary.word_list.words} if self.dictionary else {}),
         }
+        if self.regex:
+            entry["pattern"] = self.regex.translated
+            entry["groups"] = self.regex.group_indexes
+        if self.dictionary:
+            entry["words"] = self.dictionary.word_list.words
+        return entry
 
 
 class _Floor(_Message):
@@ -255,7 +267,10 @@ class _File(BaseModel):
 
 
 def import_template(*, actor: User, name: str, content: bytes) -> InspectionTemplate:
-    """An inspection template replaces what is found, and a de-identification template how it is replaced."""
+    """Create or change a template from a Cloud DLP file.
+
+    An inspection template sets what is looked for, and a de-identification template sets how findings are replaced.
+    """
     document = read_document(content)
     if isinstance(document, dict):  # as the body of a request that creates one
         document = document.get("inspectTemplate") or document.get("deidentifyTemplate") or document
@@ -266,9 +281,9 @@ def import_template(*, actor: User, name: str, content: bytes) -> InspectionTemp
         raise Refusal("The file has no inspectConfig or deidentifyConfig. Export one Cloud DLP template as JSON.")
     with audited(), validating():
         saved = InspectionTemplate.objects.filter(name=name).first()
-        entry = {"description": (file.description or file.display_name or "")[:500]} | (
-            saved.as_policy() if saved else {}
-        )
+        entry: Entry = {"description": (file.description or file.display_name or "")[:500]}
+        if saved:
+            entry |= saved.as_policy()
         for config in configs:
             entry |= config.translated()
         return save_template(actor=actor, spec=TemplateSpec.model_validate(entry | {"name": name}))[0]

@@ -59,7 +59,8 @@ def read_inventory(content: bytes, draft: Draft) -> None:
 
 
 def _rule_of(row: dict[str, str]) -> WrittenRule:
-    algorithm, is_masked = _bare(row["algorithm"]), _IS_MASKED.get(row["ismasked"].lower())
+    algorithm = _bare(row["algorithm"])
+    is_masked = _IS_MASKED.get(row["ismasked"].lower())
     if not row["tablename"] or not row["columnname"]:
         raise Untranslatable("the row names no table or no column")
     if is_masked is None:
@@ -79,6 +80,7 @@ def _rule_of(row: dict[str, str]) -> WrittenRule:
     rule = _ALGORITHMS[algorithm]
     if rule == "key":
         return _BY_DOMAIN.get(_bare(row.get("domain", "")), rule)
-    if rule == "date_shift" and (first := row.get("dateformat", "")[:1]) in ("d", "M"):
+    first = row.get("dateformat", "")[:1]
+    if rule == "date_shift" and first in ("d", "M"):
         return {"technique": rule, "order": "day_first" if first == "d" else "month_first"}
     return rule

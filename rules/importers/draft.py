@@ -1,4 +1,4 @@
-"""The rules that an import has found so far, under the source's own names if it has an inventory."""
+"""Collects the rules that an import finds, under the source's own names if there is an inventory."""
 
 from collections import defaultdict
 
@@ -11,7 +11,7 @@ from rules.spelling import TableNames, bare_name
 
 
 class Untranslatable(Exception):
-    """Says why, as the end of a sentence."""
+    """Says why a part of a file cannot be translated. Its message is the end of a sentence."""
 
 
 class Draft:
@@ -25,7 +25,7 @@ class Draft:
         self._left_open: dict[str | None, set[str]] = defaultdict(set)
 
     def table(self, written: str) -> str:
-        """A schema may be missing or differ, as long as only one table has the name."""
+        """Return the source's name for a table. The schema may be missing or differ, if only one table fits."""
         if not self.has_inventory or written in self._tables:
             return written
         found = self._table_names.candidates(written)
@@ -41,12 +41,13 @@ class Draft:
             return written
         if table not in self._names:
             self._names[table] = Names((column.name for column in self._tables[table].stored_columns), ignore_case=True)
-        if not (name := self._names[table].find(written)):
+        name = self._names[table].find(written)
+        if not name:
             raise Untranslatable(f"the source's table has no column {written}")
         return name
 
     def rule(self, table: str, column: str, written: WrittenRule) -> None:
-        """A mask wins over keep."""
+        """Add a column's rule. A mask wins over `keep`, and two different masks are untranslatable."""
         try:
             rule = Rule.parse(written).as_written()
         except Refusal as refusal:
@@ -57,13 +58,16 @@ class Draft:
         self._rules[table][column] = earlier if rule == "keep" else rule
 
     def give_up(self, what: str, why: object, table: str | None = None, touched: frozenset[str] = frozenset()) -> None:
-        """The touched columns get no rule: those of the table or, without one, of any."""
+        """Note what could not be translated, and leave the `touched` columns without a rule.
+
+        Without `table`, that goes for the columns of those names in every table.
+        """
         self.untranslated.append(f"{what}: {why}.")
         self._left_open[table] |= {name.casefold() for name in touched}
 
     @property
     def not_kept(self) -> dict[str, list[str]]:
-        """The columns that the file masks or may mask, in the form of `Ruleset.not_kept_by_import`."""
+        """Return the columns that the file masks or may mask, in the form of `Ruleset.not_kept_by_import`."""
         found: dict[str, set[str]] = defaultdict(set)
         for table, names in self._left_open.items():
             found[bare_name(table or "")] |= names

@@ -12,7 +12,8 @@ _HARMLESS_CLAUSES = {"TARGET", "KEYCOLS", "COLMAP", "SQLEXEC"}
 
 def read_parameters(content: bytes, draft: Draft) -> None:
     statements = list(statements_in(content))
-    if not (maps := [statement for statement in statements if statement.parts]):
+    maps = [statement for statement in statements if statement.parts]
+    if not maps:
         raise Refusal("The file has no MAP or TABLE statement. Give an Extract's or a Replicat's parameter file.")
     unseen = [statement for statement in statements if statement.keyword in _REACH_EVERYWHERE]
     for statement in unseen:
@@ -34,16 +35,18 @@ def _read_map(statement: Statement, draft: Draft, *, may_keep: bool) -> None:
     except Untranslatable as why:
         draft.give_up(where, why, None, frozenset().union(*map(names_in, statement.parts)))
         return
-    translator, mappings = Translator(draft, table, written), _mappings(clauses)
+    translator = Translator(draft, table, written)
+    mappings = _mappings(clauses)
     for clause in clauses:
+        keyword = keyword_of(clause)
         try:
-            if keyword_of(clause) == "SQLEXEC":
+            if keyword == "SQLEXEC":
                 translator.read_query(clause)
-            elif keyword_of(clause) not in _HARMLESS_CLAUSES or (keyword_of(clause) == "TARGET" and len(clause) > 2):
-                may_keep &= keyword_of(clause) in ("FILTER", "WHERE", "COLSEXCEPT", "TOKENS")
+            elif keyword not in _HARMLESS_CLAUSES or (keyword == "TARGET" and len(clause) > 2):
+                may_keep &= keyword in ("FILTER", "WHERE", "COLSEXCEPT", "TOKENS")
                 raise Untranslatable("a ruleset has no equivalent")
         except Untranslatable as why:
-            draft.give_up(f"{where}, {keyword_of(clause)}", why, table, _touched_by(clause))
+            draft.give_up(f"{where}, {keyword}", why, table, _touched_by(clause))
     for mapping in (mapping for mapping in mappings if keyword_of(mapping) != "USEDEFAULTS"):
         target = unquoted(mapping[0]) if isinstance(mapping[0], str) else ""
         try:

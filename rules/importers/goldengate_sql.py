@@ -28,7 +28,8 @@ def _branches(*arguments: str, test: Callable[[str], str] = str) -> str:
     whens = " ".join(
         f"WHEN {test(when)} THEN {then}" for when, then in zip(arguments[::2], arguments[1::2], strict=False)
     )
-    return f"{whens}{f' ELSE {arguments[-1]}' if len(arguments) % 2 else ''} END"
+    otherwise = f" ELSE {arguments[-1]}" if len(arguments) % 2 else ""
+    return f"{whens}{otherwise} END"
 
 
 def _extract(text: str, begin: str, end: str) -> str:
@@ -65,15 +66,18 @@ def _tree(sql: str, dialect: str | None = None) -> exp.Expr:
 
 
 class Translator:
-    """For one MAP or TABLE statement."""
+    """Translates the expressions and queries of one MAP or TABLE statement into maskgov's SQL."""
 
     def __init__(self, draft: Draft, table: str, written_table: str) -> None:
-        self._draft, self._table, self._written_table = draft, table, written_table
+        self._draft = draft
+        self._table = table
+        self._written_table = written_table
         self._results: dict[str, str] = {}
-        """The SQL for each `id.column` that a query gives."""
+        """This maps each `id.column` that a query gives to its SQL."""
 
     def sql(self, part: Part) -> str:
-        pieces, items = [], iter(part)
+        pieces = []
+        items = iter(part)
         for item in items:
             if isinstance(item, Brackets):
                 pieces.append(f"({', '.join(map(self.sql, item.parts))})")
@@ -107,7 +111,8 @@ class Translator:
         options = {keyword_of(part): part for part in listed_in(clause)}
         if "SPNAME" in options:
             raise Untranslatable("the stored procedure's body is not in the file")
-        name, query = (options.get(keyword, [""])[-1] for keyword in ("ID", "QUERY"))
+        name = options.get("ID", [""])[-1]
+        query = options.get("QUERY", [""])[-1]
         if not (name and query and isinstance(name, str) and isinstance(query, str)):
             raise Untranslatable("it has no ID and QUERY")
         binds = {unquoted(keyword_of(part)): self.sql(part[2:]) for part in listed_in(options.get("PARAMS", []))}
@@ -133,7 +138,9 @@ class Translator:
         is_plain = {name for name, given in select.args.items() if given} <= {"expressions", "from", "from_", "where"}
         if is_plain and tables in ([], ["dual"]) and not where:
             return
-        tests = [] if not where else list(where.this.flatten()) if isinstance(where.this, exp.And) else [where.this]
+        tests = []
+        if where:
+            tests = list(where.this.flatten()) if isinstance(where.this, exp.And) else [where.this]
         # After binding, a test of the row's own key reads `id = id`.
         matched = {test.this.name.casefold() for test in tests if _compares_with_itself(test)}
         inventoried = self._draft.inventoried(self._table)
@@ -181,7 +188,10 @@ def _compares_with_itself(test: exp.Expr) -> bool:
 
 
 def rule_for(column: str, sql: str) -> WrittenRule:
-    """A choice becomes `case`, so that an approver sees each branch and the leak scan reads those that keep."""
+    """Return the rule that does what a column's SQL does.
+
+    A choice becomes `case`, so that an approver sees each branch and the leak scan reads those that keep.
+    """
     tree = _tree(sql).unnest()
     if isinstance(tree, exp.Null):
         return "nullify"

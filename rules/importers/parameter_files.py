@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from governance.encodings import text_of
 from governance.errors import Refusal
 
-_LARGEST, _DEEPEST = 5 * 2**20, 50
+_LARGEST = 5 * 2**20
+_DEEPEST = 50
 _TOKEN = re.compile(r"""--[^\n]*|'(?:[^']|'')*'|(?:"[^"]*"|[\w$#@?.]|(?<=\.)\*|(?<=\w)\*(?=[.,;]))+|<>|<=|>=|!=|\S""")
 _START = re.compile(r"[ \t]*(\S[^\s(;]*)")
 
 Part = list["str | Brackets"]
-"""What stands between two commas."""
+"""A part is what stands between two commas."""
 
 
 @dataclass(frozen=True)
@@ -25,27 +26,32 @@ class Statement:
     line: int
     keyword: str
     parts: list[Part]
-    """Only of MAP and TABLE. Other parameters may hold passwords, and are not read."""
+    """Only MAP and TABLE statements have parts. Other parameters may hold passwords, and are not read."""
 
 
 def statements_in(content: bytes) -> Iterator[Statement]:
     if len(content) > _LARGEST:
         raise Refusal("The file is larger than 5 MB. Import it in parts.")
     text = re.sub(r"&[ \t]*(?=\n)", " ", "\n".join(text_of(content).splitlines())) + "\n"
-    position, line = 0, 1
+    position = 0
+    line = 1
     while position < len(text):
-        end, parts = text.index("\n", position) + 1, list[Part]()
-        if (start := _START.match(text, position)) and not start[1].startswith("--"):
+        end = text.index("\n", position) + 1
+        parts = list[Part]()
+        start = _START.match(text, position)
+        if start and not start[1].startswith("--"):
             if start[1].upper() in ("MAP", "TABLE"):
                 parts, end = _parts_of(text, start.end(), line)
             yield Statement(line, start[1].upper(), parts)
-        position, line = end, line + text.count("\n", position, end)
+        line += text.count("\n", position, end)
+        position = end
 
 
 def _parts_of(text: str, position: int, line: int) -> tuple[list[Part], int]:
     open_lists: list[list[Part]] = [[[]]]
     for found in _TOKEN.finditer(text, position):
-        token, parts = found[0], open_lists[-1]
+        token = found[0]
+        parts = open_lists[-1]
         if token == ";" and len(open_lists) == 1:  # noqa: S105
             return [part for part in parts if part], found.end()
         if token in (";", "'", '"') or (token == ")" and len(open_lists) == 1) or len(open_lists) > _DEEPEST:  # noqa: S105
@@ -69,7 +75,7 @@ def unquoted(word: str) -> str:
 
 
 def names_in(part: Part) -> frozenset[str]:
-    """Everything that could be a column's name, inside quoted queries too."""
+    """Return every word of a part that could be a column's name, including those inside quoted queries."""
     found: set[str] = set()
     for item in part:
         if isinstance(item, Brackets):

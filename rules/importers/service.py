@@ -1,3 +1,5 @@
+"""Creates a ruleset from a Delphix or GoldenGate file."""
+
 from collections.abc import Callable
 from typing import Literal
 

@@ -1,1 +1,1 @@
-"""Inspection templates, and the optional model for names."""
+"""Manages inspection templates, and the optional model for names."""

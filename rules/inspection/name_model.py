@@ -1,4 +1,4 @@
-"""The optional model that finds names and places in text."""
+"""Loads and runs the optional model that finds names and places in text."""
 
 import hashlib
 import threading
@@ -17,7 +17,9 @@ from governance.errors import Refusal
 _FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 _LABELS = {"PER": "PER", "PERSON": "PER", "LOC": "LOC", "LOCATION": "LOC", "GPE": "LOC"}
 _SCHEMA = {"row": pl.Int64, "start": pl.Int64, "end": pl.Int64, "label": pl.String}
-_PIECE, _OVERLAP, _LOWEST_SCORE = 1200, 100, 0.5
+_PIECE = 1200
+_OVERLAP = 100
+_LOWEST_SCORE = 0.5
 _lock = threading.Lock()
 
 

@@ -1,4 +1,4 @@
-"""Changes to inspection templates, and redacting typed text with them."""
+"""Saves and deletes inspection templates, and redacts typed text with them."""
 
 import hashlib
 import secrets
@@ -25,7 +25,8 @@ from masking.techniques.redact import RedactOptions, redact
 from rules.inspection.name_model import NameModel, configured_model
 from rules.models import InspectionTemplate
 
-MOST_CHARACTERS, MOST_FOR_MODEL = 2_000_000, 100_000
+MOST_CHARACTERS = 2_000_000
+MOST_FOR_MODEL = 100_000
 
 
 class TemplateSpec(Template, frozen=True):
@@ -34,7 +35,7 @@ class TemplateSpec(Template, frozen=True):
 
     @model_validator(mode="after")
     def _uses_its_texts(self) -> Self:
-        """A stored template is not held to this, and still opens."""
+        """Refuse a replacement whose text would be ignored. Stored templates skip this check, so they still open."""
         for number, replacement in enumerate(self.replacements, 1):
             if replacement.text and replacement.replace != "text":
                 raise ValueError(
@@ -71,15 +72,18 @@ def digest_of(document: dict[str, Any]) -> str:
 
 
 def _state(template: InspectionTemplate) -> State:
-    """A word list may name people, so the audit trail holds only its digest."""
+    """Return what the audit trail records of a template. A word list may name people, so it gets a digest."""
     state = template.as_policy()
     for field in ("custom", "exclusions"):
-        entries = [
-            entry | ({"words": f"{len(entry['words'])}, digest {digest_of(entry)}"} if "words" in entry else {})
-            for entry in state.get(field, ())
-        ]
-        state |= {field: entries} if entries else {}
+        if entries := state.get(field):
+            state[field] = [_with_words_digested(entry) for entry in entries]
     return state
+
+
+def _with_words_digested(entry: dict[str, Any]) -> dict[str, Any]:
+    if "words" not in entry:
+        return entry
+    return entry | {"words": f"{len(entry['words'])}, digest {digest_of(entry)}"}
 
 
 def redactions(rules: Iterable[MaskingStep]) -> list[RedactOptions]:
@@ -89,7 +93,7 @@ def redactions(rules: Iterable[MaskingStep]) -> list[RedactOptions]:
 def needs_of(
     uses: Iterable[RedactOptions], unsaved: TemplateSpec | None = None
 ) -> tuple[dict[str, InspectionTemplate], NameModel | None]:
-    """The templates that these rules name, and the model if one of them would use it."""
+    """Return the templates that these rules name, and the model for names if one of the rules would use it."""
     uses = list(uses)
     names = {options.template for options in uses if options.template}
     stored = {found.name: found for found in InspectionTemplate.objects.filter(name__in=names)}
@@ -133,10 +137,15 @@ class RedactedTexts(BaseModel):
 
 
 def redact_texts(*, actor: User, spec: RedactionSpec, unsaved: TemplateSpec | None = None) -> RedactedTexts:
-    """Nothing is stored, and fakes agree only within one call. `unsaved` stands in for the template of its name."""
+    """Redact typed texts.
+
+    Nothing is stored, and fakes agree only within one call. `unsaved` is used in place of the stored template of its
+    name.
+    """
     require(actor, Permission.TRY_TEXT)
     templates, model = needs_of([spec], unsaved)
-    if sum(map(len, spec.texts)) > (most := MOST_FOR_MODEL if model else MOST_CHARACTERS):
+    most = MOST_FOR_MODEL if model else MOST_CHARACTERS
+    if sum(map(len, spec.texts)) > most:
         raise Refusal(f"The texts have more than {most:,} characters together. Send them in parts.")
     if not spec.texts:
         return RedactedTexts(results=[], model=None)

@@ -1,1 +1,1 @@
-"""Masking keys, and their backups."""
+"""Manages masking keys and their backups."""

@@ -1,4 +1,4 @@
-"""The masking keys in a file that needs only its passphrase, not the master key."""
+"""Backs up and restores the masking keys, in a file that needs only its passphrase and not the master key."""
 
 import os
 from datetime import datetime
@@ -32,7 +32,7 @@ class _File(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
 class _Key(BaseModel):
     name: str
     secret: str
-    """Of a key that is kept elsewhere, only the reference."""
+    """For a key that is kept in a vault, this is only the reference to it."""
     key_id: str = ""
     retired_at: datetime | None
 
@@ -48,10 +48,12 @@ def back_up_keys(*, actor: User, passphrase: str) -> bytes:
     require(actor, Permission.MANAGE_KEYS)
     if len(passphrase) < SHORTEST_PASSPHRASE:
         raise Refusal(f"The passphrase needs at least {SHORTEST_PASSPHRASE} characters.")
-    if not (stored := list(MaskingKey.objects.order_by("id"))):
+    stored = list(MaskingKey.objects.order_by("id"))
+    if not stored:
         raise Refusal("There is no masking key yet. The first plan makes one.")
     plain = _KEYS.dump_json([*map(_saved, stored)])
-    salt, nonce = os.urandom(16), os.urandom(12)
+    salt = os.urandom(16)
+    nonce = os.urandom(12)
     file = _File(
         format="maskgov keys 1", salt=salt, nonce=nonce, keys=_cipher(passphrase, salt).encrypt(nonce, plain, None)
     )
@@ -61,7 +63,7 @@ def back_up_keys(*, actor: User, passphrase: str) -> bytes:
 
 
 def restore_keys(*, actor: User, content: bytes, passphrase: str) -> list[str]:
-    """No key is ever removed. Return what became of each."""
+    """Restore the keys of a backup, and return a sentence on what became of each. No key is ever removed."""
     require(actor, Permission.MANAGE_KEYS)
     try:
         file = _File.model_validate_json(content)
@@ -82,14 +84,18 @@ def _saved(key: MaskingKey) -> _Key:
 def _restore(actor: User, saved: _Key) -> str:
     if is_reference(saved.secret):
         reserve_for_keys(saved.secret)
-        key_id, sealed = saved.key_id, saved.secret
+        key_id = saved.key_id
+        sealed = saved.secret
     else:
-        key_id, sealed = key_from(saved.secret).fingerprint, seal(saved.secret, purpose=KEY_PURPOSE)
-    stored, outcome = MaskingKey.objects.filter(fingerprint=key_id).first(), "restored"
+        key_id = key_from(saved.secret).fingerprint
+        sealed = seal(saved.secret, purpose=KEY_PURPOSE)
+    stored = MaskingKey.objects.filter(fingerprint=key_id).first()
+    outcome = "restored"
     if stored and (stored.reference or is_reference(sealed)):
         outcome = "known already"
     elif stored:
-        stored.sealed_secret, outcome = sealed, "known already, and sealed again"
+        stored.sealed_secret = sealed
+        outcome = "known already, and sealed again"
         stored.save(update_fields=["sealed_secret"])
     else:
         if not saved.retired_at and (other := MaskingKey.objects.in_use().filter(name=saved.name).first()):

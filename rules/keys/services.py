@@ -1,4 +1,4 @@
-"""Changes to masking keys."""
+"""Creates, rotates and retires masking keys."""
 
 import secrets
 
@@ -17,7 +17,7 @@ from governance.secrets.ties import reserve_for_keys
 from masking import keys
 from rules.models.keys import DEFAULT_KEY, KEY_PURPOSE, MaskingKey, key_from
 
-# Each is sent with `key` and `actor` in the transaction of the change, so that the key's plans share its fate.
+# Each is sent with `key` and `actor` inside the change's transaction, so that the key's plans change with it.
 key_retired = Signal()
 key_restored = Signal()
 
@@ -42,15 +42,21 @@ def check_key_name(name: str) -> None:
 
 
 def key_in_use(name: str) -> MaskingKey:
-    """The default key is made on first use. One whose referenced secret has changed is another key from now on."""
+    """Return the current key of this name.
+
+    The default key is made on first use. If a key's secret has changed in the vault, a new key takes its place.
+    """
     with audited():
         check_key_name(name)
         key = MaskingKey.objects.in_use().filter(name=name).first() or _generate(name, None)
-    if not key.reference or (now := _fingerprint_at(key.reference)) == key.fingerprint:
+    if not key.reference:
+        return key
+    fingerprint = _fingerprint_at(key.reference)
+    if fingerprint == key.fingerprint:
         return key
     with audited():
         current = MaskingKey.objects.in_use().get(name=name)
-        return _refer(name, key.reference, now, None) if current == key else current
+        return _refer(name, key.reference, fingerprint, None) if current == key else current
 
 
 def create_key(*, actor: User, spec: KeySpec) -> MaskingKey:
@@ -63,7 +69,7 @@ def create_key(*, actor: User, spec: KeySpec) -> MaskingKey:
 
 
 def rotate_key(*, actor: User, key: MaskingKey, reference: str = "") -> MaskingKey:
-    """Return the key that takes its name. The old one is kept, and masks nothing more."""
+    """Replace a key, and return the new key of its name. The old one is kept, but masks nothing more."""
     require(actor, Permission.MANAGE_KEYS)
     if key.reference and not reference:
         raise Refusal(f"This key is kept at {key.reference}. Change it there, or give another reference.")
@@ -82,7 +88,10 @@ def _fingerprint_at(reference: str) -> str:
 
 
 def _refer(name: str, reference: str, fingerprint: str, actor: User | None) -> MaskingKey:
-    """A key that the name had before comes back, so that a slip in the vault can be undone."""
+    """Make the secret at `reference` the current key of this name.
+
+    If the name had that secret before, its retired key is restored, so that a mistake in the vault can be undone.
+    """
     key = MaskingKey.objects.filter(fingerprint=fingerprint).first() or MaskingKey(name=name, fingerprint=fingerprint)
     if key.name != name:
         raise Refusal(f"That secret is the masking key {key} already. Give each key a secret of its own.")
@@ -90,7 +99,8 @@ def _refer(name: str, reference: str, fingerprint: str, actor: User | None) -> M
     if old := MaskingKey.objects.in_use().filter(name=name).exclude(fingerprint=fingerprint).first():
         retire_key(actor=actor, key=old)
     happened = "restored" if key.pk else "created"
-    key.sealed_secret, key.retired_at = references.checked(reference), None
+    key.sealed_secret = references.checked(reference)
+    key.retired_at = None
     key.save()
     record(f"maskingkey.{happened}", actor=actor, subject=key, key_id=fingerprint, reference=key.reference)
     if happened == "restored":

@@ -1,3 +1,5 @@
+"""Gathers the models of the rules app, so that Django finds them."""
+
 from rules.models.dictionaries import Dictionary
 from rules.models.keys import MaskingKey
 from rules.models.rulesets import Ruleset, RulesetVersion

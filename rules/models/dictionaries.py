@@ -1,3 +1,5 @@
+"""Defines the model of a dictionary."""
+
 from typing import Any
 
 from django.db import models
@@ -6,7 +8,7 @@ from connections.models import Connection, Side, validate_name
 
 
 class Dictionary(models.Model):
-    """Entries for `substitute`: uploaded, or a table or file on a connection."""
+    """Holds the entries that `substitute` picks from: uploaded rows, or a table or file on a connection."""
 
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     connection = models.ForeignKey(

@@ -1,3 +1,5 @@
+"""Defines the model of a masking key, whose secret is stored encrypted or kept in a vault."""
+
 import re
 from typing import Any
 

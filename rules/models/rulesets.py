@@ -1,3 +1,5 @@
+"""Defines the models of a ruleset and of its versions."""
+
 from typing import Any
 
 from django.db import models
@@ -22,7 +24,10 @@ class Ruleset(models.Model):
     tables = models.JSONField(default=dict, editable=False)
     references = models.JSONField(default=list, editable=False)
     not_kept_by_import = models.JSONField(default=dict, editable=False)
-    """The columns that an imported file masked or may have, in small letters, by bare table name. "" is any table."""
+    """This lists the columns that an imported file masked or may have masked.
+
+    They are in lower case, under the table's bare name; the name "" stands for any table.
+    """
 
     class Meta:
         ordering = ["name"]
@@ -36,7 +41,7 @@ class Ruleset(models.Model):
 
     @property
     def shown_source(self) -> Connection | None:
-        """Its own, else that of a job which uses it."""
+        """Return the source whose tables the pages show: the ruleset's own, or else that of a job which uses it."""
         job = None if self.source else self.jobs.exclude(source=None).first()
         return job.source if job else self.source
 
@@ -49,12 +54,15 @@ class Ruleset(models.Model):
         return [Reference.model_validate(written) for written in self.references]
 
     def import_forbids_keeping(self, place: Place) -> bool:
-        """Whether only a person may keep the column, because the file that these rules came from did not."""
+        """Return whether only a person may keep the column, because the imported file did not keep it."""
         tables = (bare_name(place.table), "")
         return any(place.column.casefold() in self.not_kept_by_import.get(table, ()) for table in tables)
 
     def input_for(self, table: str) -> str:
-        """Authorship is per table, so that approving one job vouches for no other table's rules."""
+        """Return the name under which edits of one table's rules are attributed.
+
+        Authorship is per table, so that approving one job vouches for no other table's rules.
+        """
         return f"ruleset:{self.name}:{table}"
 
     def as_policy(self) -> dict[str, Any]:
@@ -64,7 +72,7 @@ class Ruleset(models.Model):
 
 
 class RulesetVersion(models.Model):
-    """One save that changed a ruleset's rules or references."""
+    """Records one save that changed a ruleset's rules or references."""
 
     ruleset = models.ForeignKey(Ruleset, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()

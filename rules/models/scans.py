@@ -1,3 +1,5 @@
+"""Defines the model of a discovery scan."""
+
 from functools import cached_property
 
 from django.db import models
@@ -16,7 +18,7 @@ class ScanState(models.TextChoices):
 
 
 class Scan(models.Model):
-    """A source's discovery. Its findings stand until a later scan succeeds, and never hold a value."""
+    """Records a source's discovery. Its findings stand until a later scan succeeds, and never hold a value."""
 
     source = models.OneToOneField(Connection, models.CASCADE, related_name="scan")
     state = models.CharField(max_length=12, choices=ScanState)

@@ -1,3 +1,5 @@
+"""Defines the model of an inspection template."""
+
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +10,7 @@ from masking.inspection.template import Template
 
 
 class InspectionTemplate(models.Model):
-    """What `redact` looks for."""
+    """Says what the `redact` technique looks for."""
 
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     description = models.CharField(max_length=500, blank=True)
@@ -26,4 +28,5 @@ class InspectionTemplate(models.Model):
         return Template.model_validate(self.document)
 
     def as_policy(self) -> dict[str, Any]:
-        return {"name": self.name, **({"description": self.description} if self.description else {}), **self.document}
+        description = {"description": self.description} if self.description else {}
+        return {"name": self.name, **description, **self.document}

@@ -11,8 +11,9 @@ from rules.treatment import TreatedTable
 
 
 def columns_read(rule: Rule, place: Place, table: Table, problems: list[str]) -> dict[str, str]:
-    """As in SQL, a name finds its column in any letter case."""
-    names, found = Names((column.name for column in table.stored_columns), ignore_case=True), {}
+    """Map each name that a rule reads to the table's column. As in SQL, letter case is ignored."""
+    names = Names((column.name for column in table.stored_columns), ignore_case=True)
+    found = {}
     for written in (*rule.declaration.reads, *rule.declaration.reads_masked):
         if name := names.find(written):
             found[written] = name
@@ -24,6 +25,7 @@ def columns_read(rule: Rule, place: Place, table: Table, problems: list[str]) ->
 
 
 def circles(treated: TreatedTable) -> Iterator[str]:
+    """Yield a problem if the table's rules read each other's masked values in a cycle."""
     needs = {
         name: [how.columns_read[read] for read in how.declaration.reads_masked if read in how.columns_read]
         for name, how in treated.treatments.items()

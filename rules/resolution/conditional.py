@@ -19,7 +19,7 @@ class Branch:
     condition: str
     parent: Place
     treatment: Treatment
-    """The parent's, reading the child's columns."""
+    """This is the parent's treatment, changed to read the child's columns."""
 
 
 def conditional_treatment(place: Place, table: Table, branches: Sequence[Branch], own: Treatment | None) -> Treatment:
@@ -100,6 +100,6 @@ def _columns_read(
                     f"{place} cannot follow {branch.parent}: the rules of both read a column called {written}, and "
                     f"mean different ones. Give {branch.parent} a rule that reads no column."
                 )
-    # An own rule that shifts dates names its subject, which only a rule inside another reads by name.
+    # A date shift finds its subject by name once it is nested in a `case`, so that name needs a column too.
     unsettled = {written: names.find(written) or written for written in step.declaration.reads if written not in found}
     return found | unsettled

@@ -17,14 +17,14 @@ class Link:
     leader: Place
     follower: Place
     foreign_key: ForeignKey | Reference | None
-    """None for an inherited column."""
+    """The foreign key is None for an inherited column."""
 
     @property
     def when(self) -> str | None:
         return self.foreign_key.when if isinstance(self.foreign_key, Reference) else None
 
     def in_follower(self, columns: tuple[str, ...]) -> tuple[str, ...] | None:
-        """The follower's own copies of these columns of the leader, if it has them all."""
+        """Return the follower's columns that match these columns of the leader, or None if it lacks one."""
         if not self.foreign_key:
             return columns
         copies = dict(zip(self.foreign_key.parent_columns, self.foreign_key.columns, strict=True))

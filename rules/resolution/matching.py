@@ -15,14 +15,19 @@ class Matched:
     rules: dict[Place, Rule] = field(default_factory=dict)
     empty: set[str] = field(default_factory=set)
     written_names: dict[str, str] = field(default_factory=dict)
-    """Each table's name as the ruleset spells it, or the pattern that it matches."""
+    """This maps each table to its name as the ruleset spells it, or to the pattern that it matches."""
 
 
 def match(
     catalogue: Catalogue, ruleset: Mapping[str, WrittenTable], selected: Selection, findings: Findings
 ) -> Matched:
-    """A mask that finds no column is a problem: its misspelt column might be kept. A stray `keep` is harmless."""
-    matched, stray = Matched(), []
+    """Match a ruleset's rules to the source's tables and columns.
+
+    A masking rule that matches nothing is a problem, because the column that it misspells might be kept. A `keep` that
+    matches nothing is only a warning.
+    """
+    matched = Matched()
+    stray = []
     tables = {table.name: table for table in catalogue.tables}
     names = Names(tables, ignore_case=catalogue.ignores_case)
     exact = {names.find(written_name) for written_name in ruleset}
@@ -30,7 +35,8 @@ def match(
         rules = {} if written == EMPTY else {column: Rule.parse(rule) for column, rule in written.items()}
         name = names.find(written_name)
         fitting = fitting_files(written_name, tables) if catalogue.has_files and not name else []
-        for found in [name] if name else [file for file in fitting if file not in exact]:
+        targets = [name] if name else [file for file in fitting if file not in exact]
+        for found in targets:
             if other := matched.written_names.get(found):
                 findings.problems.append(
                     f"The ruleset has rules for {found} under two spellings. Remove one."
@@ -56,6 +62,7 @@ def match(
 
 
 def fitting_files(pattern: str, files: Iterable[str]) -> list[str]:
+    """Return the files that a wildcard pattern matches. A name without wildcards matches none."""
     if not set(pattern) & set("*?["):
         return []
     fitting = selection([pattern.casefold()])
@@ -65,10 +72,13 @@ def fitting_files(pattern: str, files: Iterable[str]) -> list[str]:
 def _match_columns(
     table: Table, rules: dict[str, Rule], matched: Matched, findings: Findings, *, ignore_case: bool
 ) -> list[str]:
-    stray, generated = [], {column.name for column in table.columns if column.is_generated}
+    """Add one table's rules to `matched`, and return the columns that are ruled keep but do not exist."""
+    stray = []
+    generated = {column.name for column in table.columns if column.is_generated}
     names = Names((column.name for column in table.columns), ignore_case=ignore_case)
     for written, rule in rules.items():
-        place = Place(table.name, (name := names.find(written)) or written)
+        name = names.find(written)
+        place = Place(table.name, name or written)
         if place in matched.rules:
             findings.problems.append(f"{place} has two rules, under different spellings. Remove one.")
         elif name in generated and rule.masks:

@@ -1,4 +1,4 @@
-"""What a source's profiles ask of each info type. Passing one is no claim of compliance."""
+"""Checks treatments against a source's profiles. Passing a profile is no claim of compliance."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -52,7 +52,10 @@ def _what_remains(how: Treatment) -> str:
 
 
 def _is_coarse_enough(how: Treatment) -> bool:
-    """As paragraphs (B) and (C) allow. A year of birth must not show an age over 89."""
+    """Return whether a place, date or age is generalized as far as paragraphs (B) and (C) ask.
+
+    A year of birth must not show an age over 89.
+    """
     to = how.options["to"] if how.technique == "generalize" else None
     if how.info_type == T.DATE_OF_BIRTH:
         return to == "year" and how.options.get("not_before", 0) >= timezone.now().year - OLDEST_AGE
@@ -60,7 +63,7 @@ def _is_coarse_enough(how: Treatment) -> bool:
 
 
 def _is_truncated(how: Treatment) -> bool:
-    """To the first six and last four digits at most."""
+    """Return whether a card number keeps at most its first six and last four digits."""
     return how.technique == "partial" and how.options["visible"] <= 4 and how.options["visible_start"] <= 6
 
 
@@ -103,7 +106,7 @@ _CHECKS: dict[str, Callable[[Treatment], Iterator[str]]] = {
 
 
 def _with_what_it_copies(how: Treatment, table: TreatedTable) -> Iterator[Treatment]:
-    """An expression's column also holds whatever the columns that it reads do."""
+    """Yield the treatment, then a copy of it for the info type of each column that its expression reads."""
     yield how
     for step in how.walk():
         if step.technique == "expression" and step.declaration.residue == Residue.PART:
@@ -115,7 +118,10 @@ def _with_what_it_copies(how: Treatment, table: TreatedTable) -> Iterator[Treatm
 def _with_what_is_inside(
     how: Treatment, inside: Iterable[InfoType], templates: Mapping[str, Template]
 ) -> Iterator[Treatment]:
-    """What discovery found in a text counts as kept, unless the rule masks the text whole or looks for just that."""
+    """Yield a copy of the treatment for each info type that discovery found inside a text and the rule leaves.
+
+    An info type counts as left unless the rule masks the whole text or looks for that type.
+    """
     sought = {
         name
         for step in how.walk()
@@ -133,6 +139,7 @@ def failures(
     inside: Mapping[Place, Iterable[InfoType]] | None = None,
     templates: Mapping[str, Template] | None = None,
 ) -> Iterator[str]:
+    """Yield a sentence for each way in which the tables' treatments fail the profile."""
     for table in tables:
         for name, how in table.treatments.items():
             in_text = (inside or {}).get(Place(table.name, name), ())

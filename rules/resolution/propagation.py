@@ -49,7 +49,7 @@ class Propagation:
     def spread_rules(
         self, rules: Mapping[Place, Rule], outside_rules: Mapping[Place, Rule], orphaned: Iterable[Reference]
     ) -> None:
-        """Masks spread first, so that a `keep` never wins over one."""
+        """Pass each written rule on to the columns that follow it. Masks go first, so `keep` never beats one."""
         written = {**rules, **outside_rules}
 
         def spread(seeds: Mapping[Place, Rule]) -> None:
@@ -74,7 +74,10 @@ class Propagation:
             )
 
     def _orphans(self, orphaned: Iterable[Reference]) -> Iterator[Place]:
-        """These have no parent's rule to follow, since it is copied empty. Keeping them would need a decision."""
+        """Yield the columns that refer to a table which is copied empty, and so have no rule to follow.
+
+        They are masked with `key`, because only a person may decide to keep them.
+        """
         led = {link.follower for link in self._links}
         for reference in orphaned:
             if not reference.when:
@@ -82,7 +85,7 @@ class Propagation:
                 yield from (child for child in children if self._columns[child].kind in KEY.accepts)
 
     def follow_conditions(self) -> None:
-        """Gives its `case` to each column that refers under a condition, and passes that on to its followers."""
+        """Give a `case` to each column that refers under a condition, and pass that on to its followers."""
         leading: dict[Place, list[Link]] = {place: [] for place in self._conditional_links}
         waiting = list(leading)
         while waiting:
@@ -141,7 +144,7 @@ class Propagation:
         return leader.model_copy(update={"columns_read": dict(zip(leader.columns_read, copies, strict=True))})
 
     def followers_of_undecided(self) -> set[Place]:
-        """These need no rule: they will follow a column that does."""
+        """Return the columns that need no rule of their own, because they follow a column that still lacks one."""
         led = {link.follower for link in self._links}
         found = set[Place]()
         waiting = [
@@ -150,7 +153,8 @@ class Propagation:
             if place not in led and not column.is_generated and place.table in self._filled
         ]
         while waiting:
-            if (place := waiting.pop()) not in self.treatments:
+            place = waiting.pop()
+            if place not in self.treatments:
                 followers = {link.follower for link in self._followers[place]} - found
                 found |= followers
                 waiting += followers
@@ -172,7 +176,8 @@ class Propagation:
                 names = Names(
                     (column.name for column in table.stored_columns), ignore_case=self._catalogue.ignores_case
                 )
-                subject = (name,) if (name := names.find(written)) else ()
+                name = names.find(written)
+                subject = (name,) if name else ()
                 if not name:
                     self._problems_of(place).append(
                         f"{place}: its subject {written} is not a column of the table.{names.hint(written)}"
@@ -197,11 +202,14 @@ class Propagation:
             self.treatments[place] = how.model_copy(update={"columns_read": found})
 
     def _problems_of(self, place: Place) -> list[str]:
-        """Too little is known of a left-out table to find fault with its own rules."""
+        """Return the list that takes a column's problems.
+
+        Those of a left-out table are dropped, because too little is known of it.
+        """
         return self._findings.problems if place.table in self._filled else []
 
     def fit_widths(self) -> None:
-        """Columns joined by foreign keys take one form, which fits the narrowest of them."""
+        """Give the columns that foreign keys join one width, which fits the narrowest of them."""
         widths = {
             place: width
             for place, treatment in self.treatments.items()
@@ -216,13 +224,18 @@ class Propagation:
             waiting = [start]
             technique = self.treatments[start].technique
             while waiting:
-                treatment = self.treatments.get(place := waiting.pop())
+                place = waiting.pop()
+                treatment = self.treatments.get(place)
                 if treatment and treatment.technique == technique and treatment.width is None:
                     self.treatments[place] = treatment.model_copy(update={"width": widths[start]})
                     waiting += joined[place]
 
     def label(self, labels: Labels, discovered: Mapping[Place, InfoType | None]) -> None:
-        """A column is what its label says, or its leader's; else what its technique masks, or discovery found."""
+        """Give each treatment its info type.
+
+        The column's label counts first, then its leader's label, then what its technique masks, then what discovery
+        found.
+        """
         found, stray = match_labels(self._catalogue, labels)
         waiting = list(found)
         while waiting:

@@ -14,7 +14,7 @@ from rules.rule import EMPTY, Rule, WrittenTable
 
 
 class MatchedReferences:
-    """The references in the source's spelling, and what the ruleset says of the parents that a job leaves out."""
+    """Holds the references in the source's spelling, and the rules of the parent tables that a job leaves out."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class MatchedReferences:
         self.outside_rules: dict[Place, Rule] = {}
         self.outside_empty: set[str] = set()
         self.outside_written_names: set[str] = set()
-        """The ruleset's names for the left-out parents, whose rules this job uses all the same."""
+        """These are the ruleset's names for the left-out parents, whose rules this job still uses."""
 
         waiting = list(written)
         # A left-out parent may itself refer to another table, and take its rule from there.
@@ -48,7 +48,7 @@ class MatchedReferences:
 
     @property
     def outside_tables(self) -> list[Table]:
-        """The left-out parents, as far as the ruleset tells of them."""
+        """Return the left-out parents, with only the columns that the ruleset and the references name."""
         return [
             Table(name=table, columns=tuple(Column(name=name, type="", kind=ColumnKind.TEXT) for name in names))
             for table, names in self._outside_columns.items()

@@ -19,7 +19,7 @@ from rules.treatment import TreatedTable
 
 
 class Resolution:
-    """`tables` is complete only if `findings` has no problems."""
+    """Works out the treatment of every column. `tables` is complete only if `findings` has no problems."""
 
     def __init__(
         self,
@@ -35,12 +35,12 @@ class Resolution:
         self._filled = {table.name: table for table in catalogue.tables if table.name not in self.matched.empty}
         self.matched_references = MatchedReferences(catalogue, ruleset, selected, references, self.findings)
         self.references = [found for found in self.matched_references.references if found.table in self._filled]
-        """Those of the tables whose rows are copied, in the source's spelling."""
+        """These are the references of the tables whose rows are copied, in the source's spelling."""
         empty = self.matched.empty | self.matched_references.outside_empty
         self._outside = {t.name: t for t in self.matched_references.outside_tables if t.name not in empty}
         referring = list(reference_links(self.matched_references.references, self._filled | self._outside))
         self.links = [*declared_links(self._filled), *(link for link in referring if not link.when)]
-        """Those that hold for every row."""
+        """These links hold for every row."""
         self.conditional_links: dict[Place, list[Link]] = {}
         for link in referring:
             if link.when:
@@ -85,7 +85,7 @@ class Resolution:
                 )
 
     def has_reference(self, child: Place, parent: Place) -> bool:
-        """Whether a reference ties the column to this parent, or ties all its rows to any."""
+        """Return whether a reference links the column to this parent, or links all its rows to any parent."""
         return any(
             own == child and (other == parent or not reference.when)
             for reference in self.references
@@ -93,17 +93,17 @@ class Resolution:
         )
 
     def conflicts(self, table: str) -> list[str]:
-        """What is wrong with the rules that the table has, as opposed to those that it lacks."""
+        """Return the problems with the rules that the table has, leaving out those about missing rules."""
         openings = (f"{table}.", f"{table} (", f"There is a rule for {table}.")
         return [why for why in self.findings.problems if why.startswith(openings)]
 
     def undecided(self, table: str) -> list[str]:
-        """The columns that lack a rule of their own: for all rows, or for those that meet no reference's condition."""
+        """Return the columns that lack a rule, for all rows or for those that meet no reference's condition."""
         partly = sorted(place.column for place in self._without_fallback if place.table == table)
         return self.unruled(table) + partly
 
     def unruled(self, table: str) -> list[str]:
-        """The columns that need a rule of their own before a plan can be made."""
+        """Return the columns that need a rule of their own before a plan can be made."""
         stored = self._filled[table].stored_columns if table in self._filled else []
         places = (Place(table, column.name) for column in stored)
         return [place.column for place in places if place not in self._treatments and place not in self._waiting]
@@ -131,7 +131,7 @@ class Resolution:
                     yield f"{place} refers to {parent}, whose rows the job leaves out. Give it a rule of its own."
 
     def _is_nullified(self, table: str, parent: str) -> bool:
-        """One NULL in a foreign key frees the row from it."""
+        """Return whether each of the table's foreign keys to the parent gets a NULL, which switches that key off."""
         keys = (key for key in self._filled[table].foreign_keys if key.parent == parent)
         return all(any(self._gives_null(Place(table, name)) for name in key.columns) for key in keys)
 

@@ -20,9 +20,11 @@ def _takes(column: Column, technique: Technique) -> bool:
 
 
 def unsuitable(treated: TreatedTable) -> Iterator[str]:
+    """Yield a problem for each rule that does not fit its column, or that could break a unique key."""
     columns = {column.name: column for column in treated.table.columns}
     for name, treatment in treated.treatments.items():
-        column, place = columns[name], Place(treated.name, name)
+        column = columns[name]
+        place = Place(treated.name, name)
         if not _takes(column, treatment.declaration):
             cause = "it is NOT NULL" if treatment.declaration.takes(column) else f"its type is {column.type}"
             yield f"{place} cannot take {treatment.technique}, because {cause}. Use {_choice(techniques_for(column))}."
@@ -57,7 +59,7 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
 
 
 def _repeating(treated: TreatedTable, key: UniqueKey) -> list[str]:
-    """The key's columns whose technique could make two different rows equal."""
+    """Return the key's columns whose technique could make two different rows equal."""
     names = []
     for name in key.columns:
         if not (treatment := treated.treatments.get(name)):
@@ -84,7 +86,7 @@ def _branches_by_key(treatment: Treatment, name: str, key: UniqueKey) -> bool:
 
 
 def _always_holds(treated: TreatedTable, key: UniqueKey, columns: dict[str, Column]) -> bool:
-    """Whether the key tells all rows apart, so that any larger key does too."""
+    """Return whether the key tells all rows apart, so that any larger key does too."""
     return not key.partial and all(name in treated.treatments and not columns[name].nullable for name in key.columns)
 
 

@@ -1,1 +1,1 @@
-"""Changes to rulesets, and their versions."""
+"""Changes rulesets, and keeps and compares their versions."""

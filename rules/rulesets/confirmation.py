@@ -1,4 +1,4 @@
-"""Holds back a change that would cost rules, until its author has seen the difference."""
+"""Refuses a change that would remove or weaken rules, until its author has confirmed the differences."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _MOST_LISTED = 200
 
 
 class Unconfirmed(Conflict):
-    """Nothing was saved. Whoever asks again with `digest` agrees to exactly these differences."""
+    """Says that nothing was saved. A caller who asks again with `digest` agrees to exactly these differences."""
 
     def __init__(self, differences: Sequence[Difference]) -> None:
         self.differences = sorted(differences, key=lambda difference: not difference.exposes_more)
@@ -59,7 +59,7 @@ def _differences(tables: Tables, changes: Changes) -> list[Difference]:
 
 
 def _spelt_like(new: WrittenTable, old: WrittenTable) -> WrittenTable:
-    """A rule is not lost when its column's name only changes its letter case."""
+    """Return the old rules with the new ones' column names, so that a change of letter case is no difference."""
     if new == EMPTY or old == EMPTY:
         return old
     names = Names(new, ignore_case=True)

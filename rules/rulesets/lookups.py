@@ -1,4 +1,4 @@
-"""The dictionaries, templates and storage connections that rules look up by name."""
+"""Finds the dictionaries, templates and storage connections that rules look up by name."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -23,7 +23,9 @@ class Lookup:
 
 def lookups_in(tables: Mapping[str, WrittenTable]) -> Iterator[Lookup]:
     for table, rules in tables.items():
-        for column, rule in () if rules == EMPTY else rules.items():
+        if rules == EMPTY:
+            continue
+        for column, rule in rules.items():
             steps = Rule.parse(rule).walk() if isinstance(rule, dict) else ()
             yield from (Lookup(Place(table, column), *named) for step in steps for named in _named_by(step))
 
@@ -39,7 +41,11 @@ def _named_by(step: MaskingStep) -> Iterator[tuple[type[models.Model], str]]:
 
 
 def missing_in(tables: Mapping[str, WrittenTable], *, has_dictionary_connection: bool) -> Iterator[str]:
-    """Any table of a job's dictionary connection serves as a dictionary. A job may also name another storage."""
+    """Yield a problem for each template or dictionary that the rules name but that does not exist.
+
+    Any table of a job's dictionary connection serves as a dictionary. Storage connections are not checked, because a
+    job may name another.
+    """
     dictionaries = Dictionary.objects.values_list("name", flat=True)
     templates = InspectionTemplate.objects.values_list("name", flat=True)
     for found in lookups_in(tables):
@@ -50,7 +56,7 @@ def missing_in(tables: Mapping[str, WrittenTable], *, has_dictionary_connection:
 
 
 def missing_for(ruleset: Ruleset, tables: Mapping[str, WrittenTable]) -> list[str]:
-    """`tables` are some of the ruleset's rules, or those that it is about to get."""
+    """Return the problems of `missing_in` for some of a ruleset's rules, or for rules that it is about to get."""
     if not any(lookups_in(tables)):
         return []
     has_connection = bool(ruleset.pk) and ruleset.jobs.exclude(dictionary_connection="").exists()

@@ -1,4 +1,4 @@
-"""Changes to rulesets."""
+"""Saves, edits, restores and deletes rulesets."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -38,7 +38,8 @@ def save_ruleset(*, actor: User, spec: RulesetSpec, checks_lookups: bool = True)
     """Return the ruleset, and whether anything changed."""
     require(actor, Permission.EDIT_SETUP)
     ruleset = Ruleset.objects.filter(name=spec.name).first() or Ruleset(name=spec.name)
-    is_new, before = not ruleset.pk, ruleset.as_policy()
+    is_new = not ruleset.pk
+    before = ruleset.as_policy()
     problems = Problems()
     if "source" in spec.model_fields_set:
         with collecting(problems):
@@ -145,7 +146,7 @@ def change_references(
     remove: Sequence[Reference] = (),
     confirmed: str = "",
 ) -> Ruleset:
-    """Leave the other references as they are now, whatever they were when the caller read them."""
+    """Add and remove references. The others stay as they are stored now, even if the caller read older ones."""
     require(actor, Permission.EDIT_SETUP)
     ruleset.refresh_from_db()
     staying = [reference for reference in ruleset.written_references if reference not in remove]
@@ -156,7 +157,7 @@ def change_references(
 
 
 def _keep_edited_references(before: State, after: State, old: list[Reference], new: list[Reference]) -> list[Reference]:
-    """Cut both states down to the references that came, went or changed places, and return those."""
+    """Cut both states down to the references that were added, removed or reordered, and return those."""
     common = set(old) & set(new)
     old_order = [reference for reference in old if reference in common]
     new_order = [reference for reference in new if reference in common]
@@ -169,7 +170,7 @@ def _keep_edited_references(before: State, after: State, old: list[Reference], n
 
 
 def _tables_of(references: list[Reference], ruleset: Ruleset) -> set[str]:
-    """Return both ends of each, as the reference spells them and as the rules do."""
+    """Return the tables at both ends of the references, as the references spell them and as the rules do."""
     ends = {name for reference in references for name in (reference.table, reference.parent)}
     names = Names(ruleset.tables, ignore_case=True)
     spelt_otherwise = {names.find(end) or end for end in ends}

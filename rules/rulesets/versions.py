@@ -1,4 +1,4 @@
-"""A ruleset as it was at any version, and how two versions differ."""
+"""Rebuilds a ruleset as it was at any version, and says how two versions differ."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,19 +28,21 @@ class Difference:
     exposes_more: bool = False
 
     def without_common_lines(self) -> "Difference":
-        """Of a rule with many branches or paths, only those that changed are worth reading."""
-        old, new = self.before.split("\n"), self.now.split("\n")
+        """Return the difference without the unchanged lines, if a rule with branches or paths has many."""
+        old = self.before.split("\n")
+        new = self.now.split("\n")
         common = set(old[1:]) & set(new[1:])
         is_reordered = [line for line in old if line in common] != [line for line in new if line in common]
         if len(common) < _MOST_LINES or is_reordered:
             return self
         rest = f"{len(common):,} other lines are unchanged."
-        before, now = ("\n".join([*(line for line in side if line not in common), rest]) for side in (old, new))
+        before = "\n".join([*(line for line in old if line not in common), rest])
+        now = "\n".join([*(line for line in new if line not in common), rest])
         return Difference(self.what, before, now, self.exposes_more)
 
 
 def tables_at(ruleset: Ruleset, number: int) -> dict[str, WrittenTable]:
-    """Version 0 has no rules."""
+    """Return the ruleset's rules as they were at a version. Version 0 has no rules."""
     if number and not ruleset.versions.filter(number=number).exists():
         raise NotFound(f"{ruleset} has no version {number}.")
     tables: dict[str, WrittenTable | None] = {}
@@ -58,7 +60,8 @@ def last_rules(ruleset: Ruleset, table: str) -> dict[str, WrittenRule]:
 
 
 def differences(ruleset: Ruleset, before: int, after: int) -> list[Difference]:
-    old, new = tables_at(ruleset, before), tables_at(ruleset, after)
+    old = tables_at(ruleset, before)
+    new = tables_at(ruleset, after)
     names = sorted({*old, *new})
     found = [one for name in names for one in table_differences(name, old.get(name, {}), new.get(name, {}))]
     return found + reference_differences(references_at(ruleset, before), references_at(ruleset, after))
@@ -90,13 +93,17 @@ def table_differences(table: str, old: WrittenTable, new: WrittenTable) -> Itera
     if (old == EMPTY) != (new == EMPTY):
         before, now = ("Copied without its rows." if side == EMPTY else "Copied by its rules." for side in (old, new))
         yield Difference(table, before, now, old == EMPTY)
-    old_rules, new_rules = ({} if side == EMPTY else side for side in (old, new))
+    old_rules = {} if old == EMPTY else old
+    new_rules = {} if new == EMPTY else new
     for column in sorted({*old_rules, *new_rules}):
         if old_rules.get(column) != new_rules.get(column):
-            was, becomes = (Rule.parse(rules[column]) if column in rules else None for rules in (old_rules, new_rules))
-            before, now = _in_words(was), _in_words(becomes)
+            was = Rule.parse(old_rules[column]) if column in old_rules else None
+            becomes = Rule.parse(new_rules[column]) if column in new_rules else None
+            before = _in_words(was)
+            now = _in_words(becomes)
             if before == now:
-                before, now = in_words(old_rules[column]), in_words(new_rules[column])
+                before = in_words(old_rules[column])
+                now = in_words(new_rules[column])
             is_weaker = bool(was and becomes and exposes_more(was, becomes))
             yield Difference(f"{table}.{column}", before, now, is_weaker).without_common_lines()
 
@@ -110,7 +117,10 @@ def exposes_more(before: Rule, now: Rule) -> bool:
 
 
 def _hides_as_much(before: object, now: object) -> bool:
-    """Compare two rules, or like parts of their options. A change that is not known to be safe counts as unsafe."""
+    """Return whether a changed rule, or a part of its options, hides at least as much as before.
+
+    A change that is not known to be safe counts as unsafe.
+    """
     if isinstance(before, MaskingStep) and isinstance(now, MaskingStep):
         if before.technique != now.technique:
             return now.declaration.residue < before.declaration.residue
