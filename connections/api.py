@@ -42,7 +42,7 @@ class Ties(Resource[ties.Tie]):
         return Response(status=204)
 
 
-class Connections(EditableResource[Connection]):
+class ConnectionResource(EditableResource[Connection]):
     """Sources and targets. A password is never shown."""
 
     queryset = Connection.objects.all()

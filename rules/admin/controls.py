@@ -24,7 +24,7 @@ _DEEPEST = 6
 _FIRST_CHOICE = "scramble"
 
 
-class Holds(StrEnum):
+class OptionKind(StrEnum):
     VALUE = "value"
     RULE = "rule"
     BRANCHES = "branches"
@@ -38,7 +38,7 @@ class Option:
     description: str
     default: str
     choices: list[str]
-    holds: Holds
+    holds: OptionKind
 
     @property
     def label(self) -> str:
@@ -55,29 +55,29 @@ def options_of(technique: str) -> list[Option]:
         variants = field.get("anyOf", [field])
         choices = [choice for variant in variants for choice in variant.get("enum", [])]
         if any(variant.get("type") == "boolean" for variant in variants):
-            choices += [_typed(choice) for choice in (True, False) if choice is not field["default"]]
-        holds = _holds(variants[0])
-        hint = _hint(declared, name, field.get("default"), has_example=holds == Holds.VALUE and not choices)
+            choices += [_as_text(choice) for choice in (True, False) if choice is not field["default"]]
+        holds = _kind_of(variants[0])
+        hint = _hint(declared, name, field.get("default"), has_example=holds == OptionKind.VALUE and not choices)
         options.append(Option(technique, name, field["description"], hint, choices, holds))
     return sorted(options, key=lambda option: option.name == "domain")
 
 
-def _holds(schema: dict[str, Any]) -> Holds:
+def _kind_of(schema: dict[str, Any]) -> OptionKind:
     if "$ref" in schema:
-        return Holds.RULE
+        return OptionKind.RULE
     if "$ref" in schema.get("items", {}):
-        return Holds.BRANCHES
-    return Holds.PATHS if schema.get("type") == "object" else Holds.VALUE
+        return OptionKind.BRANCHES
+    return OptionKind.PATHS if schema.get("type") == "object" else OptionKind.VALUE
 
 
 def _hint(declared: Technique, name: str, default: object, *, has_example: bool) -> str:
     if isinstance(default, dict):
         return str(default.get("technique", ""))
-    example = _typed((declared.example_options or {}).get(name)) if has_example else ""
-    return _typed(default) or (example and f"For example: {example}")
+    example = _as_text((declared.example_options or {}).get(name)) if has_example else ""
+    return _as_text(default) or (example and f"For example: {example}")
 
 
-def _typed(value: object) -> str:
+def _as_text(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(value)
     if isinstance(value, bool):
@@ -103,7 +103,7 @@ class RuleControls:
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryControls:
     """Holds the controls of one branch of a `case`, or of one path. `key` is the condition or the path."""
 
     number: int
@@ -119,7 +119,7 @@ class Control:
 
     @property
     def value(self) -> str:
-        return _typed(self.written)
+        return _as_text(self.written)
 
     @property
     def is_long(self) -> bool:
@@ -131,13 +131,13 @@ class Control:
         return RuleControls(f"{self.name}.", spelt_out(self.written or {}))
 
     @property
-    def entries(self) -> list[Entry]:
-        if self.option.holds == Holds.BRANCHES:
+    def entries(self) -> list[EntryControls]:
+        if self.option.holds == OptionKind.BRANCHES:
             pairs = [(branch.get("if", ""), branch["then"]) for branch in self.written or ()] or [("", _FIRST_CHOICE)]
         else:
             pairs = list(self.written.items()) if isinstance(self.written, dict) else self.written or []
         return [
-            Entry(number, key, RuleControls(f"{self.name}.{number}.", spelt_out(rule)))
+            EntryControls(number, key, RuleControls(f"{self.name}.{number}.", spelt_out(rule)))
             for number, (key, rule) in enumerate(pairs)
         ]
 
@@ -146,7 +146,7 @@ class BlankControls:
     """Holds the blank controls that the page's script copies when a technique is chosen or an entry is added."""
 
     techniques = [(found, RuleControls("", {"technique": name})) for name, found in TECHNIQUES.items()]
-    entry = Entry(0, "", RuleControls("", {"technique": _FIRST_CHOICE}))
+    entry = EntryControls(0, "", RuleControls("", {"technique": _FIRST_CHOICE}))
 
 
 def rule_from(form: QueryDict, column: str) -> dict[str, Any]:
@@ -175,13 +175,13 @@ class _Posted:
             rule.setdefault("value", "")
         return rule
 
-    def _option(self, holds: Holds, name: str, depth: int) -> object:
-        if holds == Holds.VALUE:
+    def _option(self, holds: OptionKind, name: str, depth: int) -> object:
+        if holds == OptionKind.VALUE:
             return self.text(name)
-        if holds == Holds.RULE:
+        if holds == OptionKind.RULE:
             return self.text(f"{name}.technique") and self.rule(f"{name}.", depth)
         prefixes = [f"{name}.{number}." for number in dict.fromkeys(self.form.getlist(f"{name}:{self.column}"))]
-        if holds == Holds.BRANCHES:
+        if holds == OptionKind.BRANCHES:
             return [self._branch(prefix, depth) for prefix in prefixes]
         pairs = [(self.text(f"{prefix}path").strip(), self.rule(prefix, depth)) for prefix in prefixes]
         paths = dict(pairs)
@@ -197,6 +197,6 @@ class _Posted:
         return {"if": condition, "then": rule} if condition.strip() else {"then": rule}
 
 
-def placed(problem: str) -> str:
+def reword_location(problem: str) -> str:
     """Return a rule's problem with the page's words for where it is."""
     return re.sub(r"\bwhen\.(\d+)(?:\.if|\.then)?:", lambda at: f"Condition {int(at[1]) + 1}:", problem)

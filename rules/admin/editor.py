@@ -108,7 +108,7 @@ class TableRules:
     @property
     def state(self) -> State:
         """Return the rules with one entry for each column, so that two people can edit different columns at once."""
-        rules = {_OF_COLUMN + name: _in_one_spelling(rule) for name, rule in self.rules.items()}
+        rules = {_OF_COLUMN + name: _normalized(rule) for name, rule in self.rules.items()}
         return {"empty": self.is_empty or None, **rules}
 
     @property
@@ -116,7 +116,7 @@ class TableRules:
         return EMPTY if self.is_empty else self.rules
 
 
-def _in_one_spelling(rule: WrittenRule) -> WrittenRule:
+def _normalized(rule: WrittenRule) -> WrittenRule:
     try:
         return Rule.parse(rule).as_written()
     except Refusal:  # which the save reports

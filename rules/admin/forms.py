@@ -27,7 +27,7 @@ class ImportForm(forms.Form):
     )
 
 
-class _EachGiven(forms.Field):
+class _RepeatedField(forms.Field):
     """Collects the values of all controls that share its name, in the page's order."""
 
     widget = forms.MultipleHiddenInput
@@ -39,8 +39,8 @@ class ReferenceForm(forms.Form):
     table = forms.CharField()
     parent = forms.CharField(label="Parent table")
     when = forms.CharField(label="Only when", required=False, widget=forms.TextInput({"placeholder": "type = 'User'"}))
-    columns = _EachGiven(required=False)
-    parent_columns = _EachGiven(required=False)
+    columns = _RepeatedField(required=False)
+    parent_columns = _RepeatedField(required=False)
     reference: Reference
 
     def __init__(self, catalogue: Catalogue | None, posted: QueryDict | None) -> None:

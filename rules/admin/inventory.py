@@ -68,11 +68,11 @@ class Grid:
         self.form.is_valid()
         self.ruleset: Ruleset | None = self.form.cleaned_data.get("ruleset")
         masks_keys = self.form.cleaned_data.get("mask_keys", False)
-        self.advice = services.advice_beside(self.source, self.ruleset, masks_keys=masks_keys)
+        self.advice = services.advice_for(self.source, self.ruleset, masks_keys=masks_keys)
         self.reviews = {place: self.advice.review(place) for place in self.advice.columns}
 
     @property
-    def folds_the_plain(self) -> bool:
+    def hides_plain_columns(self) -> bool:
         """Return whether columns without findings may be hidden. A user who filters sees all that match."""
         return not any(self.form.cleaned_data.get(name) for name in ("q", "show", "group", "holds"))
 
@@ -179,7 +179,7 @@ class SourceAdmin(ConnectionAdmin):
                 refused = refusal.problems
         places = grid.places()
         counts = Counter(grid.reviews[place] for place in places)
-        is_folded = grid.folds_the_plain and counts[Review.PLAIN] < len(places)
+        is_folded = grid.hides_plain_columns and counts[Review.PLAIN] < len(places)
         page = page_of(request, [p for p in places if not is_folded or grid.reviews[p] != Review.PLAIN], 100)
         return self.render(
             request,
@@ -199,7 +199,9 @@ class SourceAdmin(ConnectionAdmin):
             page=page,
             rows=[grid.row(place) | {"count": counts[grid.reviews[place]]} for place in page],
             matching=len(places),
-            groups=[(review, counts[review]) for review in Review if counts[review]] if grid.folds_the_plain else [],
+            groups=[(review, counts[review]) for review in Review if counts[review]]
+            if grid.hides_plain_columns
+            else [],
             folded=counts[Review.PLAIN] if is_folded else 0,
             plain=Review.PLAIN,
             info_types=[(NOT_SENSITIVE, "nothing sensitive"), *_INFO_TYPES],
@@ -232,7 +234,7 @@ class SourceAdmin(ConnectionAdmin):
 
     def _draft(self, request: HttpRequest, grid: Grid) -> HttpResponse:
         ruleset = _write_suggestions(request, grid, None)
-        if left := services.advice_beside(grid.source, ruleset).undecided():
+        if left := services.advice_for(grid.source, ruleset).undecided():
             messages.warning(request, f"Wrote the suggestions. There is none for {listing(map(str, left))}.")
         else:
             messages.success(request, "Each column that had no rule now has the suggested one. Review them here.")
@@ -240,13 +242,13 @@ class SourceAdmin(ConnectionAdmin):
 
     def _accept(self, request: HttpRequest, grid: Grid, places: list[Place]) -> Ruleset:
         existing = Ruleset.objects.filter(name=_ruleset_named(request, grid)).first()
-        before = services.advice_beside(grid.source, existing).resolution.matched
+        before = services.advice_for(grid.source, existing).resolution.matched
         if "only_missing" in request.POST:
             places = [place for place in places if place not in before.rules]
             if not places:
                 raise Refusal("Nothing was written: each of these columns has a rule already.")
         ruleset = _write_suggestions(request, grid, places)
-        after = services.advice_beside(grid.source, ruleset).resolution.matched
+        after = services.advice_for(grid.source, ruleset).resolution.matched
         emptied = after.empty - before.empty
         written = sum(place.table in emptied or after.rules.get(place) != before.rules.get(place) for place in places)
         if written:

@@ -25,11 +25,11 @@ from governance.web.shortcuts import actor_of
 from governance.web.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
 from masking.known.selection import SCANNED
 from rules.admin.confirming import confirmed_in, confirming
-from rules.admin.controls import BlankControls, placed, rule_from
+from rules.admin.controls import BlankControls, reword_location, rule_from
 from rules.admin.editor import TableRules, describe_entry, rows_of
 from rules.admin.forms import ImportForm, ReferenceForm, VersionsForm
 from rules.admin.trial import try_rule
-from rules.discovery.services import advice_beside, request_draft, source_of
+from rules.discovery.services import advice_for, request_draft, source_of
 from rules.importers.service import ImportSpec, import_ruleset
 from rules.models import InspectionTemplate, Ruleset, Scan
 from rules.references import Reference
@@ -65,7 +65,7 @@ def _resolve(catalogue: Catalogue, ruleset: Ruleset) -> Resolution:
 
 def _proposed(ruleset: Ruleset) -> list[Reference]:
     source = ruleset.shown_source
-    return advice_beside(source, ruleset).proposed_references() if source else []
+    return advice_for(source, ruleset).proposed_references() if source else []
 
 
 def _conflicts(ruleset: Ruleset, resolution: Resolution, table: str) -> list[str]:
@@ -77,7 +77,9 @@ def _table_url(ruleset: Ruleset, table: str) -> str:
     return f"{url_of(ruleset, 'table')}?{urlencode({'name': table})}"
 
 
-def _attempt(request: HttpRequest, change: Callable[[], HttpResponse], *, back: str, button: str) -> HttpResponse:
+def _confirm_and_change(
+    request: HttpRequest, change: Callable[[], HttpResponse], *, back: str, button: str
+) -> HttpResponse:
     """Make a change once it is confirmed. If it is refused, show why and redirect to `back`."""
     with reporting(request):
         return confirming(request, change, back=back, button=button)
@@ -178,14 +180,14 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
                         request.POST, subject=ruleset, stored=stored.state, typed=edited.state, describe=describe_entry
                     )
                     ruleset = self._save_table(request, ruleset, written_name, edited.written)
-                return self._go_on(request, ruleset, _resolve(catalogue, ruleset), name)
+                return self._redirect_after_save(request, ruleset, _resolve(catalogue, ruleset), name)
             except Stale as stale:
                 edited = TableRules.of_state(stale.merged)
                 shown = {"problems": stale.problems, FINGERPRINT: stale.fingerprint}
             except Unconfirmed as unconfirmed:
                 shown["unconfirmed"] = unconfirmed
             except Refusal as refusal:
-                shown["problems"] = ["Nothing was saved.", *map(placed, refusal.problems)]
+                shown["problems"] = ["Nothing was saved.", *map(reword_location, refusal.problems)]
         rows = rows_of(treated, edited.rules, resolution, forbids_keeping=ruleset.import_forbids_keeping)
         return self.render(
             request,
@@ -206,7 +208,9 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             actor=actor_of(request), ruleset=ruleset, table=name, written=written, confirmed=confirmed_in(request)
         )
 
-    def _go_on(self, request: HttpRequest, ruleset: Ruleset, resolution: Resolution, name: str) -> HttpResponse:
+    def _redirect_after_save(
+        self, request: HttpRequest, ruleset: Ruleset, resolution: Resolution, name: str
+    ) -> HttpResponse:
         """Redirect after a save: back to a table with conflicts, else to the next unfinished one or the ruleset."""
         messages.success(request, f"Saved the rules of {name}.")
         if resolution.conflicts(name):
@@ -222,7 +226,9 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             require(request.user, Permission.EDIT_SETUP)
             if not form.is_bound or form.is_valid():
                 change = partial(self._change_references, request, ruleset, form)
-                return _attempt(request, change, back=url_of(ruleset, "references"), button="Remove the reference")
+                return _confirm_and_change(
+                    request, change, back=url_of(ruleset, "references"), button="Remove the reference"
+                )
         resolution = _resolve(catalogue, ruleset) if catalogue else None
         faults = resolution.matched_references.faults if resolution else {}
         return self.render(
@@ -269,7 +275,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             messages.success(request, f"Removed the rules of {name}.")
             return redirect(url_of(ruleset))
 
-        return _attempt(request, forget, back=url_of(ruleset), button="Remove these rules")
+        return _confirm_and_change(request, forget, back=url_of(ruleset), button="Remove these rules")
 
     def move(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         require(request.user, Permission.EDIT_SETUP)
@@ -285,7 +291,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             messages.success(request, "Moved the rules to the source's tables.")
             return redirect(url_of(ruleset))
 
-        return _attempt(request, move, back=url_of(ruleset), button="Replace these rules")
+        return _confirm_and_change(request, move, back=url_of(ruleset), button="Replace these rules")
 
     def restore(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         require(request.user, Permission.EDIT_SETUP)
@@ -301,7 +307,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
             messages.success(request, f"{ruleset} now has the rules and references of version {number}.")
             return redirect(url_of(ruleset))
 
-        return _attempt(request, restore, back=url_of(ruleset, "versions"), button="Restore")
+        return _confirm_and_change(request, restore, back=url_of(ruleset, "versions"), button="Restore")
 
     def versions(self, request: HttpRequest, ruleset: Ruleset) -> HttpResponse:
         form = VersionsForm(ruleset, request.GET.dict())

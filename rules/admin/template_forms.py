@@ -83,7 +83,7 @@ class ReplacementForm(forms.Form):
             given["replace"] = "text"
 
 
-class FloorForm(forms.Form):
+class MinimumLikelihoodForm(forms.Form):
     info_type = _text("Info type")
     likelihood = _choice("At least", "", _LIKELIHOODS)
 
@@ -115,15 +115,15 @@ _PARTS = {
     "hot_words": _Part(HotWordForm, "Hot words", "Words nearby that make a finding more or less likely."),
     "exclusions": _Part(ExclusionForm, "Exclusions", "Findings that are left as they are."),
     "replacements": _Part(ReplacementForm, "Replacements", "How findings are replaced, unless the rule says."),
-    "min_likelihoods": _Part(FloorForm, "Other minimums", "For single info types."),
+    "min_likelihoods": _Part(MinimumLikelihoodForm, "Other minimums", "For single info types."),
 }
 
 
 class TemplateEditor:
     def __init__(self, template: InspectionTemplate | None, given: QueryDict | None) -> None:
         saved = template.as_policy() if template else {}
-        floors = saved.get("min_likelihoods", {}).items()
-        saved["min_likelihoods"] = [{"info_type": name, "likelihood": low} for name, low in floors]
+        minimums = saved.get("min_likelihoods", {}).items()
+        saved["min_likelihoods"] = [{"info_type": name, "likelihood": low} for name, low in minimums]
         self.main = MainForm(given, initial=saved)
         self.main.fields["name"].disabled = bool(template)
         self.sets = {
@@ -160,7 +160,7 @@ class TemplateEditor:
         return entry
 
     @staticmethod
-    def placed(problem: str) -> str:
+    def reword_location(problem: str) -> str:
         """Return a template's problem with the page's words for where it is."""
         location = rf"^({'|'.join(_PARTS)})\.(\d+)\.?"
         reworded = re.sub(location, lambda at: f"{_PARTS[at[1]].title}, row {int(at[2]) + 1} ", problem)

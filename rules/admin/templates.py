@@ -64,7 +64,7 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
                 editor = TemplateEditor(template, request.POST)
                 problems = stale.problems
             except Refusal as refusal:
-                problems = ["Nothing was saved.", *map(editor.placed, refusal.problems)]
+                problems = ["Nothing was saved.", *map(editor.reword_location, refusal.problems)]
         return self._page(request, template, editor, problems=problems)
 
     @audited()
@@ -95,7 +95,7 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
             shown["findings"] = [(text[found.start : found.end], found) for found in tried.findings]
             shown["is_unsaved"] = edited and edited.document != template.document
         except Refusal as refusal:
-            shown["problems"] = list(map(editor.placed, refusal.problems))
+            shown["problems"] = list(map(editor.reword_location, refusal.problems))
         return self._page(request, template, editor, **shown)
 
     def _page(

@@ -10,9 +10,9 @@ from masking.columns import ColumnKind, ColumnType
 from masking.errors import Unmaskable
 from masking.examples import invented_value, try_on
 from masking.step import WrittenRule
-from rules.admin.controls import placed
+from rules.admin.controls import reword_location
 from rules.dictionaries import entries_of
-from rules.inspection.services import needs_of, redactions, text_resources
+from rules.inspection.services import redactions, templates_and_model_for, text_resources
 from rules.models import Dictionary
 from rules.rule import Rule
 from rules.wording import in_few_words
@@ -35,7 +35,7 @@ def try_rule(written: WrittenRule, column: str, value: str, others: Mapping[str,
     try:
         rule = Rule.parse(written)
     except Refusal as refusal:
-        return Trial(problem=placed(str(refusal)))
+        return Trial(problem=reword_location(str(refusal)))
     value = value[:_LONGEST_VALUE] or invented_value(rule, ColumnKind.TEXT)
     read = dict.fromkeys([*rule.declaration.reads, *rule.declaration.reads_masked])
     trial = Trial(in_few_words(rule), value, reads=[name for name in read if name.casefold() != column.casefold()])
@@ -47,7 +47,7 @@ def try_rule(written: WrittenRule, column: str, value: str, others: Mapping[str,
     )
     try:
         resources = replace(
-            text_resources(*needs_of(redactions([rule]))),
+            text_resources(*templates_and_model_for(redactions([rule]))),
             dictionaries={found.name: entries_of(found) for found in uploaded},
             assign=lambda *_: pl.Series([0]),
         )

@@ -15,7 +15,7 @@ from governance.web.resources import Message
 from governance.web.shortcuts import actor_of, find
 from rules.discovery.drafts import Advice
 from rules.discovery.finding import Change, Finding
-from rules.discovery.services import advice_beside, request_scan
+from rules.discovery.services import advice_for, request_scan
 from rules.models import Ruleset
 from rules.models.scans import ScanState
 from rules.references import Reference
@@ -39,19 +39,23 @@ class ShownDraft(BaseModel):
     references: list[Reference]
 
 
-def _said_of(advice: Advice, place: Place) -> dict[str, Any]:
+def _discovery_fields(advice: Advice, place: Place) -> dict[str, Any]:
     found = advice.findings.get(place) or Finding(type="")
-    said = found.model_dump(mode="json", include={"confidence", "reason", "inside"})
+    fields = found.model_dump(mode="json", include={"confidence", "reason", "inside"})
     if place in advice.corrections:
-        said |= {"confidence": 1, "reason": "An engineer said so."}
+        fields |= {"confidence": 1, "reason": "An engineer said so."}
     refers_to = found.refers_to._asdict() if found.refers_to else None
-    said["references"] = [reference.as_written() for reference in found.likely_references(place)]
-    said["review"] = advice.review(place)
-    return said | {"info_type": advice.info_type(place), "suggestion": advice.suggestion(place), "refers_to": refers_to}
+    fields["references"] = [reference.as_written() for reference in found.likely_references(place)]
+    fields["review"] = advice.review(place)
+    return fields | {
+        "info_type": advice.info_type(place),
+        "suggestion": advice.suggestion(place),
+        "refers_to": refers_to,
+    }
 
 
-class Connections(api.Connections):
-    __doc__ = api.Connections.__doc__
+class Connections(api.ConnectionResource):
+    __doc__ = api.ConnectionResource.__doc__
 
     @extend_schema(request=None, responses={202: Message})
     @action(detail=True, methods=["POST"])
@@ -72,7 +76,7 @@ class Connections(api.Connections):
         for table in shown["tables"]:
             table["emptied_as"] = advice.emptied.get(table["name"])
             for column in table["columns"]:
-                column |= _said_of(advice, Place(table["name"], column["name"]))
+                column |= _discovery_fields(advice, Place(table["name"], column["name"]))
         shown["problems"] = list(dict.fromkeys([*shown["problems"], *(scan.problems if scan else ())]))
         progress = {name: getattr(scan, name, None) for name in ("scanned_at", "changes")}
         return Response(ShownInventory(state=scan.state if scan else ScanState.READY, **progress, **shown).model_dump())
@@ -89,4 +93,4 @@ class Connections(api.Connections):
         if keys not in ("keep", "mask"):
             raise Refusal("keys must be keep or mask.")
         ruleset = find(Ruleset.objects.all(), name=given) if given else None
-        return Response(advice_beside(self.get_object(), ruleset, masks_keys=keys == "mask").draft().as_written())
+        return Response(advice_for(self.get_object(), ruleset, masks_keys=keys == "mask").draft().as_written())

@@ -22,7 +22,7 @@ from rules.treatment import TreatedTable
 _STRUCTURED = (ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.BOOLEAN)
 
 
-class Decoder(Protocol):
+class CellDecoder(Protocol):
     """Declares the part of a source's reader that a batch needs."""
 
     def decode(self, cells: pl.Series, column: Column) -> pl.Series: ...
@@ -40,7 +40,7 @@ class MaskingContext:
 
 class Batch:
     def __init__(
-        self, treated: TreatedTable, cells: dict[str, pl.Series], reader: Decoder, masking_context: MaskingContext
+        self, treated: TreatedTable, cells: dict[str, pl.Series], reader: CellDecoder, masking_context: MaskingContext
     ) -> None:
         self.treated = treated
         self.cells = cells
@@ -78,16 +78,16 @@ class Batch:
     @cached_property
     def _masked_columns(self) -> list[MaskedColumn]:
         found = []
-        for column, how in self.treated.columns:
+        for column, treatment in self.treated.columns:
             is_whole = column.kind not in _STRUCTURED and not column.is_array
-            if how.masks and is_whole and not any(step.declaration.opens_documents for step in how.walk()):
+            if treatment.masks and is_whole and not any(step.declaration.opens_documents for step in treatment.walk()):
                 original = self.text(column.name)
                 # A rule that uses MASKED() may need the text that is being masked now, which would never end.
-                if how.declaration.reads_masked:
+                if treatment.declaration.reads_masked:
                     masked = original.clear(len(original))
                 else:
                     masked = self._as_text(column.name, self.masked(column.name))
-                found.append(MaskedColumn(how.info_type, original.set(original.eq_missing(masked), None), masked))
+                found.append(MaskedColumn(treatment.info_type, original.set(original.eq_missing(masked), None), masked))
         return found
 
     def replaced(self, name: str) -> list[ReplacedValues]:
@@ -104,14 +104,14 @@ class Batch:
 
     def _apply(self, name: str, stats: MaskingStats) -> pl.Series:
         is_dry = isinstance(stats, DryRunStats)
-        how = self.treated.treatments[name]
+        treatment = self.treated.treatments[name]
         column = self.columns[name]
         context = Context(
             self._masking_context.key,
             column,
-            how.width,
-            None if is_dry else subjects_of([self.original(part) for part in how.subject]),
-            _RowOfRule(self, how.columns_read),
+            treatment.width,
+            None if is_dry else subjects_of([self.original(part) for part in treatment.subject]),
+            _RowOfRule(self, treatment.columns_read),
             self._masking_context.resources,
             stats,
             column=name,
@@ -119,7 +119,7 @@ class Batch:
             is_dry=is_dry,
         )
         with naming(Place(self.treated.name, name)):
-            return how.apply(self.original(name), context)
+            return treatment.apply(self.original(name), context)
 
 
 @contextmanager

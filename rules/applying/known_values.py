@@ -32,13 +32,13 @@ _TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_A
 _MAY_BE_UUIDS = (InfoType.AUTH_TOKEN, InfoType.PASSWORD, InfoType.GENERIC_ID, InfoType.USER_NAME)
 
 
-def gives_values(column: Column, how: Treatment) -> bool:
+def gives_values(column: Column, treatment: Treatment) -> bool:
     """Return whether the rule may replace distinctive values."""
-    if not how.masks or how.declaration.finds:
+    if not treatment.masks or treatment.declaration.finds:
         return False
-    if how.info_type in REPORTED_AS or how.declaration.has_parts:
+    if treatment.info_type in REPORTED_AS or treatment.declaration.has_parts:
         return True
-    is_removed_blob = column.is_binary and not how.declaration.reads_as_text(column)
+    is_removed_blob = column.is_binary and not treatment.declaration.reads_as_text(column)
     return (column.kind in _TEXTS or column.is_binary) and not is_removed_blob
 
 
@@ -59,21 +59,23 @@ def with_emptied(tables: Sequence[TreatedTable], held: Mapping[str, Mapping[str,
 def learn(known: KnownValues, batch: Batch) -> None:
     """Add the distinctive values that the rules replace in a batch, which needs only the `columns_needed`."""
     treated = batch.treated
-    for column, how in treated.columns:
-        if gives_values(column, how):
+    for column, treatment in treated.columns:
+        if gives_values(column, treatment):
             place = Place(treated.name, column.name)
             for replaced in batch.replaced(column.name):
                 with naming(place):
-                    _learn_replaced(known, place, column, how, replaced)
+                    _learn_replaced(known, place, column, treatment, replaced)
     _learn_full_names(known, batch)
 
 
-def _learn_replaced(known: KnownValues, place: Place, column: Column, how: Treatment, replaced: ReplacedValues) -> None:
+def _learn_replaced(
+    known: KnownValues, place: Place, column: Column, treatment: Treatment, replaced: ReplacedValues
+) -> None:
     step = replaced.step
     values = replaced.originals.drop_nulls()
     if step.declaration.gives_null and column.is_array:
         values = elements_of(values)
-    held = _info_type(how, replaced)
+    held = _info_type(treatment, replaced)
     if held not in REPORTED_AS and replaced.kind not in (*_TEXTS, ColumnKind.OTHER):
         return
     for rows in pieces_of(values):
@@ -87,13 +89,13 @@ def _learn_replaced(known: KnownValues, place: Place, column: Column, how: Treat
                 known.add(found.values, _origin(place, replaced, found))
 
 
-def _info_type(how: Treatment, replaced: ReplacedValues) -> InfoType | None:
-    if replaced.step is how:
-        return how.info_type
+def _info_type(treatment: Treatment, replaced: ReplacedValues) -> InfoType | None:
+    if replaced.step is treatment:
+        return treatment.info_type
     # Among the parts of a column, `key` is how an official or a customer number is masked.
-    if replaced.step.technique == "key" and replaced.kind == ColumnKind.TEXT and not how.follows:
+    if replaced.step.technique == "key" and replaced.kind == ColumnKind.TEXT and not treatment.follows:
         return InfoType.GENERIC_ID
-    return replaced.step.declaration.info_type or (how.info_type if how.technique == "case" else None)
+    return replaced.step.declaration.info_type or (treatment.info_type if treatment.technique == "case" else None)
 
 
 def _origin(place: Place, replaced: ReplacedValues, found: Distinctive) -> Origin:
@@ -121,13 +123,13 @@ def _usual_step(info_type: InfoType) -> MaskingStep:
 
 def _learn_full_names(known: KnownValues, batch: Batch) -> None:
     """Add the full names that a row's first name and last name make together."""
-    columns = [(column, how) for column, how in batch.treated.columns if not column.is_array]
-    firsts = [(column.name, how) for column, how in columns if how.technique == "first_name"]
-    lasts = [column.name for column, how in columns if how.technique == "last_name"]
+    columns = [(column, treatment) for column, treatment in batch.treated.columns if not column.is_array]
+    firsts = [(column.name, treatment) for column, treatment in columns if treatment.technique == "first_name"]
+    lasts = [column.name for column, treatment in columns if treatment.technique == "last_name"]
     if len(firsts) != len(lasts):  # a middle name, say
         firsts = firsts[:1]
-    for (first, how), last in zip(firsts, lasts, strict=False):
-        step = MaskingStep(technique="full_name", options=how.options)
+    for (first, treatment), last in zip(firsts, lasts, strict=False):
+        step = MaskingStep(technique="full_name", options=treatment.options)
         key = batch.key
         names = batch.text(first).str.strip_chars() + " " + batch.text(last).str.strip_chars()
         place = Place(batch.treated.name, f"{first} and {last}")
@@ -139,10 +141,15 @@ def _learn_full_names(known: KnownValues, batch: Batch) -> None:
 
 
 def columns_needed(treated: TreatedTable) -> list[Column]:
-    giving = {column.name: how for column, how in treated.columns if gives_values(column, how)}
-    if any(how.declaration.has_parts and how.declaration.reads_masked for how in giving.values()):
+    giving = {column.name: treatment for column, treatment in treated.columns if gives_values(column, treatment)}
+    if any(treatment.declaration.has_parts and treatment.declaration.reads_masked for treatment in giving.values()):
         return treated.table.stored_columns
-    read = {name for how in giving.values() if how.declaration.has_parts for name in how.columns_read.values()}
+    read = {
+        name
+        for treatment in giving.values()
+        if treatment.declaration.has_parts
+        for name in treatment.columns_read.values()
+    }
     return [column for column, _ in treated.columns if column.name in giving or column.name in read]
 
 
@@ -154,10 +161,10 @@ class KnownSource:
         self.values = values
         self._lock = threading.Lock()
         self.may_be_uuids = any(
-            how.declaration.has_parts or REPORTED_AS.get(how.info_type or InfoType.URL) in _MAY_BE_UUIDS
+            treatment.declaration.has_parts or REPORTED_AS.get(treatment.info_type or InfoType.URL) in _MAY_BE_UUIDS
             for treated in self.tables
-            for column, how in treated.columns
-            if gives_values(column, how)
+            for column, treatment in treated.columns
+            if gives_values(column, treatment)
         )
 
     def could_match(self, texts: pl.Series) -> bool:

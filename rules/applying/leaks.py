@@ -70,10 +70,10 @@ def is_text(column: Column) -> bool:
     return column.kind in _TEXTS or column.is_binary or column.is_array
 
 
-def is_searched(column: Column, how: Treatment, *, with_uuids: bool = True) -> bool:
+def is_searched(column: Column, treatment: Treatment, *, with_uuids: bool = True) -> bool:
     """Return whether anything that the rule leaves of the column could be a distinctive value."""
-    if how.masks:
-        return any(step.declaration.is_scanned or step.declaration.has_parts for step in how.walk())
+    if treatment.masks:
+        return any(step.declaration.is_scanned or step.declaration.has_parts for step in treatment.walk())
     if column.kind in (ColumnKind.INTEGER, ColumnKind.DECIMAL) and not column.is_array:
         return column.limit is None or column.limit > 10 ** (_SHORTEST_NUMBER - 1)
     if is_text(column):
@@ -110,14 +110,18 @@ class LeakSearch:
         def names() -> list[pl.Series]:
             return [part for name in _name_columns(batch.treated) for part in name_parts(batch.text(name))]
 
-        for column, how in batch.treated.columns:
-            if not is_searched(column, how, with_uuids=self._with_uuids):
+        for column, treatment in batch.treated.columns:
+            if not is_searched(column, treatment, with_uuids=self._with_uuids):
                 continue
             place = Place(batch.treated.name, column.name)
             named = 0
             # A name's own rule may leave part of it, which the approver is told.
-            has_names = bool(origin) and is_text(column) and not (how.masks and how.info_type == InfoType.PERSON_NAME)
-            if how.masks:
+            has_names = (
+                bool(origin)
+                and is_text(column)
+                and not (treatment.masks and treatment.info_type == InfoType.PERSON_NAME)
+            )
+            if treatment.masks:
                 for rows, texts in batch.stats(column.name).unreplaced:
                     self.search(place, texts.unique())
                     if has_names:
@@ -174,7 +178,7 @@ class LeakSearch:
                 if kind != _SURE or len(matched) < _MOST_COUNTED:
                     matched.update(hashes)
 
-    def put_down_to_chance(self) -> int:
+    def count_chance_matches(self) -> int:
         """Return how many matches of bare numbers and common names were no more than chance explains."""
         with self._lock:
             matched = sum(len(hashes) for tally in self._tallies.values() for hashes in tally.matched.values())
@@ -191,6 +195,9 @@ class LeakSearch:
 def _name_columns(treated: TreatedTable) -> list[str]:
     return [
         column.name
-        for column, how in treated.columns
-        if how.masks and how.info_type == InfoType.PERSON_NAME and not how.declaration.has_parts and not column.is_array
+        for column, treatment in treated.columns
+        if treatment.masks
+        and treatment.info_type == InfoType.PERSON_NAME
+        and not treatment.declaration.has_parts
+        and not column.is_array
     ]

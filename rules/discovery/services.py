@@ -120,7 +120,7 @@ def perform_scan(scan_id: int) -> None:
         with audited():
             if _current(scan).filter(source__url=scan.source.url, source__queue=scan.source.queue).exists():
                 store_inventory(scan.source, catalogue)
-                _conclude(scan, scanner.findings, [*catalogue.problems, *scanner.problems])
+                _store_findings(scan, scanner.findings, [*catalogue.problems, *scanner.problems])
         _fail(scan, ["The connection's address changed meanwhile. Run discovery again."])
     except _Superseded:
         pass
@@ -140,7 +140,7 @@ def _fail(scan: Scan, problems: list[str]) -> None:
         record("discovery.failed", actor=None, subject=scan.source, problems=problems)
 
 
-def _conclude(scan: Scan, findings: dict[Place, Finding], problems: list[str]) -> None:
+def _store_findings(scan: Scan, findings: dict[Place, Finding], problems: list[str]) -> None:
     document: dict[str, dict[str, object]] = defaultdict(dict)
     for place, found in findings.items():
         document[place.table][place.column] = found.model_dump(mode="json", exclude_defaults=True)
@@ -170,7 +170,7 @@ def _conclude(scan: Scan, findings: dict[Place, Finding], problems: list[str]) -
     scan.draft_into.clear()
 
 
-def advice_beside(source: Connection, ruleset: Ruleset | None, *, masks_keys: bool = False) -> Advice:
+def advice_for(source: Connection, ruleset: Ruleset | None, *, masks_keys: bool = False) -> Advice:
     if not ruleset:
         return Advice(source, masks_keys=masks_keys)
     return Advice(
@@ -195,7 +195,7 @@ def draft_rules(
     """Write discovery's suggestions for `places` into the ruleset, or by default for all its undecided columns."""
     require(actor, Permission.EDIT_SETUP)
     existing = Ruleset.objects.filter(name=ruleset).first()
-    advice = advice_beside(source, existing, masks_keys=masks_keys)
+    advice = advice_for(source, existing, masks_keys=masks_keys)
     draft = advice.draft() if places is None else advice.draft_of(place for place in places if place in advice.columns)
     if places is not None and not draft.tables:
         raise Refusal(_why_no_suggestions(advice))

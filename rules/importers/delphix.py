@@ -30,18 +30,20 @@ _EQUIVALENTS: list[tuple[str, WrittenRule]] = [
 ]
 
 
-def _bare(name: str) -> str:
+def _normalized(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-_ALGORITHMS = {_bare(name): rule for names, rule in _EQUIVALENTS for name in names.split(",")}
+_ALGORITHMS = {_normalized(name): rule for names, rule in _EQUIVALENTS for name in names.split(",")}
 _BY_DOMAIN = {"ssn": "ssn", "creditcard": "card", "telephoneno": "phone"}
 _IS_MASKED = {"true": True, "y": True, "yes": True, "false": False, "n": False, "no": False}
 
 
 def read_inventory(content: bytes, draft: Draft) -> None:
     frame = read_upload(content)
-    names = [{"filename": "tablename", "fieldname": "columnname"}.get(name, name) for name in map(_bare, frame.columns)]
+    names = [
+        {"filename": "tablename", "fieldname": "columnname"}.get(name, name) for name in map(_normalized, frame.columns)
+    ]
     if not {"tablename", "columnname", "algorithm", "ismasked"} <= set(names):
         raise Refusal(
             "This is not a Delphix inventory: it needs the columns Table Name (or File Name), Column Name (or "
@@ -55,11 +57,11 @@ def read_inventory(content: bytes, draft: Draft) -> None:
             draft.rule(table, draft.column(table, row["columnname"]), _rule_of(row))
         except Untranslatable as why:
             touched = frozenset([row["columnname"]])
-            draft.give_up(f"{row['tablename']}.{row['columnname']}", why, table or row["tablename"], touched)
+            draft.note_untranslated(f"{row['tablename']}.{row['columnname']}", why, table or row["tablename"], touched)
 
 
 def _rule_of(row: dict[str, str]) -> WrittenRule:
-    algorithm = _bare(row["algorithm"])
+    algorithm = _normalized(row["algorithm"])
     is_masked = _IS_MASKED.get(row["ismasked"].lower())
     if not row["tablename"] or not row["columnname"]:
         raise Untranslatable("the row names no table or no column")
@@ -79,7 +81,7 @@ def _rule_of(row: dict[str, str]) -> WrittenRule:
         raise Untranslatable(f"no technique is known to match the algorithm {row['algorithm'] or '(none)'}")
     rule = _ALGORITHMS[algorithm]
     if rule == "key":
-        return _BY_DOMAIN.get(_bare(row.get("domain", "")), rule)
+        return _BY_DOMAIN.get(_normalized(row.get("domain", "")), rule)
     first = row.get("dateformat", "")[:1]
     if rule == "date_shift" and first in ("d", "M"):
         return {"technique": rule, "order": "day_first" if first == "d" else "month_first"}

@@ -22,7 +22,7 @@ class Draft:
         self._table_names = TableNames(self._tables)
         self._names: dict[str, Names] = {}
         self._rules: dict[str, dict[str, WrittenRule]] = defaultdict(dict)
-        self._left_open: dict[str | None, set[str]] = defaultdict(set)
+        self._without_rule: dict[str | None, set[str]] = defaultdict(set)
 
     def table(self, written: str) -> str:
         """Return the source's name for a table. The schema may be missing or differ, if only one table fits."""
@@ -57,19 +57,21 @@ class Draft:
             raise Untranslatable("the file masks it in two different ways")
         self._rules[table][column] = earlier if rule == "keep" else rule
 
-    def give_up(self, what: str, why: object, table: str | None = None, touched: frozenset[str] = frozenset()) -> None:
+    def note_untranslated(
+        self, what: str, why: object, table: str | None = None, touched: frozenset[str] = frozenset()
+    ) -> None:
         """Note what could not be translated, and leave the `touched` columns without a rule.
 
         Without `table`, that goes for the columns of those names in every table.
         """
         self.untranslated.append(f"{what}: {why}.")
-        self._left_open[table] |= {name.casefold() for name in touched}
+        self._without_rule[table] |= {name.casefold() for name in touched}
 
     @property
     def not_kept(self) -> dict[str, list[str]]:
         """Return the columns that the file masks or may mask, in the form of `Ruleset.not_kept_by_import`."""
         found: dict[str, set[str]] = defaultdict(set)
-        for table, names in self._left_open.items():
+        for table, names in self._without_rule.items():
             found[bare_name(table or "")] |= names
         for table, rules in self._rules.items():
             found[bare_name(table)] |= {name.casefold() for name, rule in rules.items() if rule != "keep"}
@@ -81,7 +83,7 @@ class Draft:
             table: {
                 name: rule
                 for name, rule in rules.items()
-                if name.casefold() not in self._left_open[table] and name.casefold() not in self._left_open[None]
+                if name.casefold() not in self._without_rule[table] and name.casefold() not in self._without_rule[None]
             }
             for table, rules in self._rules.items()
         }

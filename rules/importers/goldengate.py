@@ -6,7 +6,7 @@ from rules.importers.goldengate_sql import Translator, rule_for
 from rules.importers.parameter_files import Part, Statement, keyword_of, listed_in, names_in, statements_in, unquoted
 
 # These can change or hold back any column, in ways that the statements do not show.
-_REACH_EVERYWHERE = {"COLMATCH", "CUSEREXIT", "INCLUDE", "OBEY", "MACRO", "TABLEEXCLUDE", "MAPEXCLUDE"}
+_AFFECT_ALL_COLUMNS = {"COLMATCH", "CUSEREXIT", "INCLUDE", "OBEY", "MACRO", "TABLEEXCLUDE", "MAPEXCLUDE"}
 _HARMLESS_CLAUSES = {"TARGET", "KEYCOLS", "COLMAP", "SQLEXEC"}
 
 
@@ -15,9 +15,9 @@ def read_parameters(content: bytes, draft: Draft) -> None:
     maps = [statement for statement in statements if statement.parts]
     if not maps:
         raise Refusal("The file has no MAP or TABLE statement. Give an Extract's or a Replicat's parameter file.")
-    unseen = [statement for statement in statements if statement.keyword in _REACH_EVERYWHERE]
+    unseen = [statement for statement in statements if statement.keyword in _AFFECT_ALL_COLUMNS]
     for statement in unseen:
-        draft.give_up(
+        draft.note_untranslated(
             f"Line {statement.line}, {statement.keyword}", "it may touch any column, so USEDEFAULTS keeps none"
         )
     for statement in maps:
@@ -33,7 +33,7 @@ def _read_map(statement: Statement, draft: Draft, *, may_keep: bool) -> None:
             raise Untranslatable("only a table's own name is read, not a pattern")
         table = draft.table(written)
     except Untranslatable as why:
-        draft.give_up(where, why, None, frozenset().union(*map(names_in, statement.parts)))
+        draft.note_untranslated(where, why, None, frozenset().union(*map(names_in, statement.parts)))
         return
     translator = Translator(draft, table, written)
     mappings = _mappings(clauses)
@@ -46,7 +46,7 @@ def _read_map(statement: Statement, draft: Draft, *, may_keep: bool) -> None:
                 may_keep &= keyword in ("FILTER", "WHERE", "COLSEXCEPT", "TOKENS")
                 raise Untranslatable("a ruleset has no equivalent")
         except Untranslatable as why:
-            draft.give_up(f"{where}, {keyword}", why, table, _touched_by(clause))
+            draft.note_untranslated(f"{where}, {keyword}", why, table, _touched_by(clause))
     for mapping in (mapping for mapping in mappings if keyword_of(mapping) != "USEDEFAULTS"):
         target = unquoted(mapping[0]) if isinstance(mapping[0], str) else ""
         try:
@@ -55,7 +55,7 @@ def _read_map(statement: Statement, draft: Draft, *, may_keep: bool) -> None:
             column = draft.column(table, target)
             draft.rule(table, column, rule_for(column, translator.sql(mapping[2:])))
         except Untranslatable as why:
-            draft.give_up(f"{where}.{target}", why, table, names_in(mapping))
+            draft.note_untranslated(f"{where}.{target}", why, table, names_in(mapping))
     if may_keep and (not mappings or "USEDEFAULTS" in map(keyword_of, mappings)):
         _keep_the_rest(draft, table, where)
 
@@ -75,4 +75,6 @@ def _keep_the_rest(draft: Draft, table: str, where: str) -> None:
         for column in inventoried.stored_columns:
             draft.rule(table, column.name, "keep")
     else:
-        draft.give_up(where, "its other columns are copied unmasked, but without a source their names are not known")
+        draft.note_untranslated(
+            where, "its other columns are copied unmasked, but without a source their names are not known"
+        )

@@ -20,8 +20,8 @@ _OPERATORS = {
 }
 
 
-def _test(sql: str) -> str:
-    return sql if isinstance(_tree(sql).unnest(), exp.Predicate | exp.Connector | exp.Not) else f"({sql}) <> 0"
+def _as_condition(sql: str) -> str:
+    return sql if isinstance(_parse_sql(sql).unnest(), exp.Predicate | exp.Connector | exp.Not) else f"({sql}) <> 0"
 
 
 def _branches(*arguments: str, test: Callable[[str], str] = str) -> str:
@@ -38,8 +38,8 @@ def _extract(text: str, begin: str, end: str) -> str:
 
 
 _FUNCTIONS: dict[str, Any] = {
-    "@IF": lambda test, yes, no: f"CASE {_branches(test, yes, no, test=_test)}",
-    "@EVAL": lambda *arguments: f"CASE {_branches(*arguments, test=_test)}",
+    "@IF": lambda test, yes, no: f"CASE {_branches(test, yes, no, test=_as_condition)}",
+    "@EVAL": lambda *arguments: f"CASE {_branches(*arguments, test=_as_condition)}",
     "@CASE": lambda value, *arguments: f"CASE {value} {_branches(*arguments)}",
     "@STRCAT": lambda *texts: f"CONCAT({', '.join(texts)})",
     "@STREXT": _extract,
@@ -56,7 +56,7 @@ _FUNCTIONS: dict[str, Any] = {
 }
 
 
-def _tree(sql: str, dialect: str | None = None) -> exp.Expr:
+def _parse_sql(sql: str, dialect: str | None = None) -> exp.Expr:
     try:
         if len(sql) <= LONGEST:
             return sqlglot.parse_one(sql, dialect)
@@ -120,7 +120,7 @@ class Translator:
         numbered = re.sub(
             r"'[^']*'|\?", lambda found: f":p{next(numbers)}" if found[0] == "?" else found[0], unquoted(query)
         )
-        select = _tree(numbered, "oracle")
+        select = _parse_sql(numbered, "oracle")
         if not isinstance(select, exp.Select):
             raise Untranslatable("the query is not one SELECT")
         select = select.transform(lambda node: _bound(node, binds))
@@ -160,7 +160,7 @@ class Translator:
                 return exp.Anonymous(this="CONCAT", expressions=[part.transform(convert) for part in inner.flatten()])
             if isinstance(inner, exp.DecodeCase):
                 value, *rest = (part.transform(convert).sql() for part in inner.expressions)
-                return _tree(f"CASE {value} {_branches(*rest)}")
+                return _parse_sql(f"CASE {value} {_branches(*rest)}")
             return inner
 
         sql = node.transform(convert).sql()
@@ -176,7 +176,7 @@ def _bound(node: exp.Expr, binds: dict[str, str]) -> exp.Expr:
         return node
     if node.name.upper() not in binds:
         raise Untranslatable(f"PARAMS has nothing for :{node.name}")
-    value = _tree(binds[node.name.upper()])
+    value = _parse_sql(binds[node.name.upper()])
     value.meta["is_bound"] = True
     return value if isinstance(value, exp.Column) else exp.paren(value)
 
@@ -192,7 +192,7 @@ def rule_for(column: str, sql: str) -> WrittenRule:
 
     A choice becomes `case`, so that an approver sees each branch and the leak scan reads those that keep.
     """
-    tree = _tree(sql).unnest()
+    tree = _parse_sql(sql).unnest()
     if isinstance(tree, exp.Null):
         return "nullify"
     if isinstance(tree, exp.Literal):

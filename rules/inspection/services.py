@@ -90,7 +90,7 @@ def redactions(rules: Iterable[MaskingStep]) -> list[RedactOptions]:
     return [step.settings for rule in rules for step in rule.walk() if isinstance(step.settings, RedactOptions)]
 
 
-def needs_of(
+def templates_and_model_for(
     uses: Iterable[RedactOptions], unsaved: TemplateSpec | None = None
 ) -> tuple[dict[str, InspectionTemplate], NameModel | None]:
     """Return the templates that these rules name, and the model for names if one of the rules would use it."""
@@ -143,7 +143,7 @@ def redact_texts(*, actor: User, spec: RedactionSpec, unsaved: TemplateSpec | No
     name.
     """
     require(actor, Permission.TRY_TEXT)
-    templates, model = needs_of([spec], unsaved)
+    templates, model = templates_and_model_for([spec], unsaved)
     most = MOST_FOR_MODEL if model else MOST_CHARACTERS
     if sum(map(len, spec.texts)) > most:
         raise Refusal(f"The texts have more than {most:,} characters together. Send them in parts.")

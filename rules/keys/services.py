@@ -56,7 +56,7 @@ def key_in_use(name: str) -> MaskingKey:
         return key
     with audited():
         current = MaskingKey.objects.in_use().get(name=name)
-        return _refer(name, key.reference, fingerprint, None) if current == key else current
+        return _use_vault_secret(name, key.reference, fingerprint, None) if current == key else current
 
 
 def create_key(*, actor: User, spec: KeySpec) -> MaskingKey:
@@ -65,7 +65,11 @@ def create_key(*, actor: User, spec: KeySpec) -> MaskingKey:
     with audited():
         if MaskingKey.objects.filter(name=spec.name).exists():
             raise Conflict(f"There is a key {spec.name} already. Rotate it, or choose another name.")
-        return _refer(spec.name, spec.reference, fingerprint, actor) if fingerprint else _generate(spec.name, actor)
+        return (
+            _use_vault_secret(spec.name, spec.reference, fingerprint, actor)
+            if fingerprint
+            else _generate(spec.name, actor)
+        )
 
 
 def rotate_key(*, actor: User, key: MaskingKey, reference: str = "") -> MaskingKey:
@@ -78,7 +82,7 @@ def rotate_key(*, actor: User, key: MaskingKey, reference: str = "") -> MaskingK
         if not MaskingKey.objects.in_use().filter(pk=key.pk).exists():
             raise Conflict("This key is retired already.")
         if fingerprint:
-            return _refer(key.name, reference, fingerprint, actor)
+            return _use_vault_secret(key.name, reference, fingerprint, actor)
         retire_key(actor=actor, key=key)
         return _generate(key.name, actor)
 
@@ -87,7 +91,7 @@ def _fingerprint_at(reference: str) -> str:
     return key_from(references.fetch(reference)).fingerprint
 
 
-def _refer(name: str, reference: str, fingerprint: str, actor: User | None) -> MaskingKey:
+def _use_vault_secret(name: str, reference: str, fingerprint: str, actor: User | None) -> MaskingKey:
     """Make the secret at `reference` the current key of this name.
 
     If the name had that secret before, its retired key is restored, so that a mistake in the vault can be undone.

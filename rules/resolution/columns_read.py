@@ -24,11 +24,15 @@ def columns_read(rule: Rule, place: Place, table: Table, problems: list[str]) ->
     return found
 
 
-def circles(treated: TreatedTable) -> Iterator[str]:
+def cycles_of_masked_reads(treated: TreatedTable) -> Iterator[str]:
     """Yield a problem if the table's rules read each other's masked values in a cycle."""
     needs = {
-        name: [how.columns_read[read] for read in how.declaration.reads_masked if read in how.columns_read]
-        for name, how in treated.treatments.items()
+        name: [
+            treatment.columns_read[read]
+            for read in treatment.declaration.reads_masked
+            if read in treatment.columns_read
+        ]
+        for name, treatment in treated.treatments.items()
     }
     try:
         TopologicalSorter(needs).prepare()

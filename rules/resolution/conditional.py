@@ -29,9 +29,9 @@ def conditional_treatment(place: Place, table: Table, branches: Sequence[Branch]
         needed.pop()
     if own and not needed:
         return own
-    room = next(column.max_length for column in table.columns if column.name == place.column)
+    max_length = next(column.max_length for column in table.columns if column.name == place.column)
     for branch in needed:
-        _check_followable(place, branch, room)
+        _check_followable(place, branch, max_length)
     try:
         step = MaskingStep.parse(_written_case(needed, own))
     except ValueError:
@@ -56,14 +56,14 @@ def _is_alike(one: Treatment, other: Treatment) -> bool:
     return one.model_dump(include=fields) == other.model_dump(include=fields)
 
 
-def _check_followable(place: Place, branch: Branch, room: int | None) -> None:
+def _check_followable(place: Place, branch: Branch, max_length: int | None) -> None:
     parent = branch.treatment
     if parent.declaration.has_subject or parent.declaration.reads_masked:
         raise Refusal(
             f"{place} refers to {branch.parent} under a condition, so it cannot follow a rule that shifts dates or "
             f"uses MASKED(). Give {branch.parent} another rule."
         )
-    own_width = room if room and room < parent.declaration.min_width else None
+    own_width = max_length if max_length and max_length < parent.declaration.min_width else None
     if own_width != parent.width:
         raise Refusal(
             f"{place} refers to {branch.parent} under a condition, but one of them is too narrow for the form that "

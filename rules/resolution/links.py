@@ -11,7 +11,7 @@ from rules.treatment import Treatment
 
 
 @dataclass(frozen=True)
-class Link:
+class ColumnLink:
     """Says that one column (the follower) must be masked like another (the leader)."""
 
     leader: Place
@@ -31,28 +31,28 @@ class Link:
         return tuple(copies[name] for name in columns) if set(columns) <= set(copies) else None
 
 
-def declared_links(copied: Mapping[str, Table]) -> Iterator[Link]:
+def declared_links(copied: Mapping[str, Table]) -> Iterator[ColumnLink]:
     """Yield the links that foreign keys and inheritance make between the tables whose rows are copied."""
     for table in copied.values():
         for key in table.foreign_keys:
             for column, parent_column in zip(key.columns, key.parent_columns, strict=True):
-                link = Link(Place(key.parent, parent_column), Place(table.name, column), key)
+                link = ColumnLink(Place(key.parent, parent_column), Place(table.name, column), key)
                 if key.parent in copied and link.leader != link.follower:
                     yield link
         for inherited in table.columns:
             for parent in set(inherited.inherited_from) & set(copied):
-                yield Link(Place(parent, inherited.name), Place(table.name, inherited.name), None)
+                yield ColumnLink(Place(parent, inherited.name), Place(table.name, inherited.name), None)
 
 
-def reference_links(references: Iterable[Reference], tables: Collection[str]) -> Iterator[Link]:
+def reference_links(references: Iterable[Reference], tables: Collection[str]) -> Iterator[ColumnLink]:
     """Yield the links that a ruleset's references make between these tables."""
     for reference in references:
         if reference.table in tables and reference.parent in tables:
-            yield from (Link(parent, child, reference) for child, parent in reference.pairs if parent != child)
+            yield from (ColumnLink(parent, child, reference) for child, parent in reference.pairs if parent != child)
 
 
 def broken_links(
-    links: Iterable[Link], treatments: Mapping[Place, Treatment], copied: Collection[str]
+    links: Iterable[ColumnLink], treatments: Mapping[Place, Treatment], copied: Collection[str]
 ) -> Iterator[str]:
     """Yield a problem for each foreign key or reference whose two ends would no longer match once masked."""
     for link in links:

@@ -45,56 +45,72 @@ _SAFE_HARBOR = {
 _SPECIAL_CATEGORIES = (_NOT_IDENTIFIERS - {T.GENDER}) | {T.GENETIC_DATA, T.BIOMETRIC_DATA}
 
 
-def _what_remains(how: Treatment) -> str:
-    if how.residue == Residue.PSEUDONYM:
-        return f"{how.technique} gives a code that is derived from each one"
-    return f"{how.technique} leaves part of each" if how.masks else "it is kept"
+def _what_remains(treatment: Treatment) -> str:
+    if treatment.residue == Residue.PSEUDONYM:
+        return f"{treatment.technique} gives a code that is derived from each one"
+    return f"{treatment.technique} leaves part of each" if treatment.masks else "it is kept"
 
 
-def _is_coarse_enough(how: Treatment) -> bool:
+def _is_coarse_enough(treatment: Treatment) -> bool:
     """Return whether a place, date or age is generalized as far as paragraphs (B) and (C) ask.
 
     A year of birth must not show an age over 89.
     """
-    to = how.options["to"] if how.technique == "generalize" else None
-    if how.info_type == T.DATE_OF_BIRTH:
-        return to == "year" and how.options.get("not_before", 0) >= timezone.now().year - OLDEST_AGE
-    return (how.info_type, to) in ((T.POSTAL_CODE, "zip3"), (T.DATE, "year"), (T.AGE, "age"))
+    to = treatment.options["to"] if treatment.technique == "generalize" else None
+    if treatment.info_type == T.DATE_OF_BIRTH:
+        return to == "year" and treatment.options.get("not_before", 0) >= timezone.now().year - OLDEST_AGE
+    return (treatment.info_type, to) in ((T.POSTAL_CODE, "zip3"), (T.DATE, "year"), (T.AGE, "age"))
 
 
-def _is_truncated(how: Treatment) -> bool:
+def _is_truncated(treatment: Treatment) -> bool:
     """Return whether a card number keeps at most its first six and last four digits."""
-    return how.technique == "partial" and how.options["visible"] <= 4 and how.options["visible_start"] <= 6
+    return (
+        treatment.technique == "partial"
+        and treatment.options["visible"] <= 4
+        and treatment.options["visible_start"] <= 6
+    )
 
 
-def _safe_harbor(how: Treatment) -> Iterator[str]:
+def _safe_harbor(treatment: Treatment) -> Iterator[str]:
     if (
-        how.info_type
-        and how.info_type not in _NOT_IDENTIFIERS
-        and how.residue > Residue.SUBSTITUTE
-        and not _is_coarse_enough(how)
+        treatment.info_type
+        and treatment.info_type not in _NOT_IDENTIFIERS
+        and treatment.residue > Residue.SUBSTITUTE
+        and not _is_coarse_enough(treatment)
     ):
-        letter = next((letter for letter, types in _SAFE_HARBOR.items() if how.info_type in types), "R")
-        yield f"holds {how.info_type.label} (identifier {letter}), and {_what_remains(how)}. Remove them, with nullify."
-    if how.allow:
+        letter = next((letter for letter, types in _SAFE_HARBOR.items() if treatment.info_type in types), "R")
+        yield (
+            f"holds {treatment.info_type.label} (identifier {letter}), and {_what_remains(treatment)}. "
+            "Remove them, with nullify."
+        )
+    if treatment.allow:
         yield "allows identifiers that the leak scan finds. Remove the exception."
 
 
-def _pci_dss(how: Treatment) -> Iterator[str]:
-    if how.info_type == T.CREDIT_CARD_NUMBER and how.residue > Residue.PSEUDONYM and not _is_truncated(how):
-        yield f"holds card numbers, and {_what_remains(how)}. No reason can waive this: mask them whole."
-    if how.info_type in (T.CVV_NUMBER, T.CREDIT_CARD_TRACK_NUMBER) and how.residue > Residue.NOTHING:
-        yield f"holds {how.info_type.label}, which may not be stored in any form. Remove them, with nullify."
-    if T.CREDIT_CARD_NUMBER in how.allow:
+def _pci_dss(treatment: Treatment) -> Iterator[str]:
+    if (
+        treatment.info_type == T.CREDIT_CARD_NUMBER
+        and treatment.residue > Residue.PSEUDONYM
+        and not _is_truncated(treatment)
+    ):
+        yield f"holds card numbers, and {_what_remains(treatment)}. No reason can waive this: mask them whole."
+    if treatment.info_type in (T.CVV_NUMBER, T.CREDIT_CARD_TRACK_NUMBER) and treatment.residue > Residue.NOTHING:
+        yield f"holds {treatment.info_type.label}, which may not be stored in any form. Remove them, with nullify."
+    if T.CREDIT_CARD_NUMBER in treatment.allow:
         yield "allows card numbers that the leak scan finds. No reason can waive this: remove the exception."
 
 
-def _special_categories(how: Treatment) -> Iterator[str]:
+def _special_categories(treatment: Treatment) -> Iterator[str]:
     # A category has few values, so any stand-in for one is undone by counting.
-    if how.info_type and how.info_type in _SPECIAL_CATEGORIES and how.residue > Residue.NOTHING and not how.reason:
+    if (
+        treatment.info_type
+        and treatment.info_type in _SPECIAL_CATEGORIES
+        and treatment.residue > Residue.NOTHING
+        and not treatment.reason
+    ):
         yield (
-            f"holds {how.info_type.label}. Remove it, or give the rule a reason that names the condition of Article "
-            "9(2) that applies."
+            f"holds {treatment.info_type.label}. Remove it, or give the rule a reason that names the condition of "
+            "Article 9(2) that applies."
         )
 
 
@@ -105,18 +121,18 @@ _CHECKS: dict[str, Callable[[Treatment], Iterator[str]]] = {
 }
 
 
-def _with_what_it_copies(how: Treatment, table: TreatedTable) -> Iterator[Treatment]:
+def _with_columns_read(treatment: Treatment, table: TreatedTable) -> Iterator[Treatment]:
     """Yield the treatment, then a copy of it for the info type of each column that its expression reads."""
-    yield how
-    for step in how.walk():
+    yield treatment
+    for step in treatment.walk():
         if step.technique == "expression" and step.declaration.residue == Residue.PART:
             for name in step.declaration.reads:
-                if read := table.treatments.get(how.columns_read.get(name, "")):
-                    yield how.model_copy(update={"info_type": read.info_type})
+                if read := table.treatments.get(treatment.columns_read.get(name, "")):
+                    yield treatment.model_copy(update={"info_type": read.info_type})
 
 
-def _with_what_is_inside(
-    how: Treatment, inside: Iterable[InfoType], templates: Mapping[str, Template]
+def _with_types_inside(
+    treatment: Treatment, inside: Iterable[InfoType], templates: Mapping[str, Template]
 ) -> Iterator[Treatment]:
     """Yield a copy of the treatment for each info type that discovery found inside a text and the rule leaves.
 
@@ -124,13 +140,15 @@ def _with_what_is_inside(
     """
     sought = {
         name
-        for step in how.walk()
+        for step in treatment.walk()
         if isinstance(step.settings, RedactOptions) and step.settings.template in (None, *templates)
         for name in step.settings.sought(templates)
     }
-    sought |= {step.declaration.info_type for step in how.walk() if step.declaration.info_type}
-    is_left = not how.masks or how.declaration.finds or any(not step.masks for step in how.walk())
-    yield from (how.model_copy(update={"info_type": found}) for found in inside if is_left and found not in sought)
+    sought |= {step.declaration.info_type for step in treatment.walk() if step.declaration.info_type}
+    is_left = not treatment.masks or treatment.declaration.finds or any(not step.masks for step in treatment.walk())
+    yield from (
+        treatment.model_copy(update={"info_type": found}) for found in inside if is_left and found not in sought
+    )
 
 
 def failures(
@@ -141,8 +159,8 @@ def failures(
 ) -> Iterator[str]:
     """Yield a sentence for each way in which the tables' treatments fail the profile."""
     for table in tables:
-        for name, how in table.treatments.items():
+        for name, treatment in table.treatments.items():
             in_text = (inside or {}).get(Place(table.name, name), ())
-            holdings = [*_with_what_it_copies(how, table), *_with_what_is_inside(how, in_text, templates or {})]
+            holdings = [*_with_columns_read(treatment, table), *_with_types_inside(treatment, in_text, templates or {})]
             found = dict.fromkeys(failure for held in holdings for failure in _CHECKS[profile](held))
             yield from (f"{Profile(profile).label}: {Place(table.name, name)} {failure}" for failure in found)

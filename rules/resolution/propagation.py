@@ -14,7 +14,7 @@ from masking.techniques.key import KEY
 from rules.references import Reference
 from rules.resolution.columns_read import columns_read
 from rules.resolution.conditional import Branch, conditional_treatment
-from rules.resolution.links import Link
+from rules.resolution.links import ColumnLink
 from rules.rule import Rule
 from rules.treatment import Treatment
 
@@ -25,21 +25,21 @@ class Propagation:
     def __init__(
         self,
         catalogue: Catalogue,
-        filled: Mapping[str, Table],
+        copied: Mapping[str, Table],
         outside: Mapping[str, Table],
-        links: Sequence[Link],
-        conditional_links: Mapping[Place, list[Link]],
+        links: Sequence[ColumnLink],
+        conditional_links: Mapping[Place, list[ColumnLink]],
         findings: Findings,
     ) -> None:
         self._catalogue = catalogue
-        self._filled = filled
-        self._ruled = {**filled, **outside}
+        self._copied = copied
+        self._ruled = {**copied, **outside}
         self._columns = {Place(t.name, column.name): column for t in self._ruled.values() for column in t.columns}
         self._links = links
         self._conditional_links = conditional_links
         self._findings = findings
-        self._led_by: dict[Place, Link] = {}
-        self._followers: dict[Place, list[Link]] = defaultdict(list)
+        self._led_by: dict[Place, ColumnLink] = {}
+        self._followers: dict[Place, list[ColumnLink]] = defaultdict(list)
         for link in links:
             self._followers[link.leader].append(link)
         self.treatments: dict[Place, Treatment] = {}
@@ -86,7 +86,7 @@ class Propagation:
 
     def follow_conditions(self) -> None:
         """Give a `case` to each column that refers under a condition, and pass that on to its followers."""
-        leading: dict[Place, list[Link]] = {place: [] for place in self._conditional_links}
+        leading: dict[Place, list[ColumnLink]] = {place: [] for place in self._conditional_links}
         waiting = list(leading)
         while waiting:
             for link in self._followers[waiting.pop()]:
@@ -100,9 +100,9 @@ class Propagation:
         try:
             order = [place for place in TopologicalSorter(needs).static_order() if place in leading]
         except CycleError as error:
-            ring = error.args[1][1:]
+            cycle = error.args[1][1:]
             self._findings.problems.append(
-                f"{ring[0]} refers to itself, through {listing(map(str, ring[1:]))} and a condition. "
+                f"{cycle[0]} refers to itself, through {listing(map(str, cycle[1:]))} and a condition. "
                 "Remove one of these references."
             )
             return
@@ -113,7 +113,7 @@ class Propagation:
             except Refusal as refusal:
                 self._findings.problems += refusal.problems
 
-    def _follow_again(self, place: Place, links: list[Link]) -> None:
+    def _follow_again(self, place: Place, links: list[ColumnLink]) -> None:
         for link in links:
             leader = self.treatments.get(link.leader)
             present = self.treatments.get(place)
@@ -132,7 +132,7 @@ class Propagation:
         if not own:
             self.without_fallback.add(place)
 
-    def _as_follower(self, link: Link) -> Treatment:
+    def _as_follower(self, link: ColumnLink) -> Treatment:
         leader = self.treatments[link.leader]
         read = tuple(leader.columns_read.values())
         copies = link.in_follower(read)
@@ -150,7 +150,7 @@ class Propagation:
         waiting = [
             place
             for place, column in self._columns.items()
-            if place not in led and not column.is_generated and place.table in self._filled
+            if place not in led and not column.is_generated and place.table in self._copied
         ]
         while waiting:
             place = waiting.pop()
@@ -191,22 +191,22 @@ class Propagation:
             self.treatments[place] = treatment.model_copy(update={"subject": subject})
 
     def find_columns_read(self) -> None:
-        for place, how in self.treatments.items():
-            if not (how.declaration.reads or how.declaration.reads_masked):
+        for place, treatment in self.treatments.items():
+            if not (treatment.declaration.reads or treatment.declaration.reads_masked):
                 continue
             if link := self._led_by.get(place):
                 led = self.treatments[link.leader].columns_read
                 found = dict(zip(led, link.in_follower(tuple(led.values())) or (), strict=False))
             else:
-                found = columns_read(how, place, self._ruled[place.table], self._problems_of(place))
-            self.treatments[place] = how.model_copy(update={"columns_read": found})
+                found = columns_read(treatment, place, self._ruled[place.table], self._problems_of(place))
+            self.treatments[place] = treatment.model_copy(update={"columns_read": found})
 
     def _problems_of(self, place: Place) -> list[str]:
         """Return the list that takes a column's problems.
 
         Those of a left-out table are dropped, because too little is known of it.
         """
-        return self._findings.problems if place.table in self._filled else []
+        return self._findings.problems if place.table in self._copied else []
 
     def fit_widths(self) -> None:
         """Give the columns that foreign keys join one width, which fits the narrowest of them."""

@@ -27,7 +27,8 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
         place = Place(treated.name, name)
         if not _takes(column, treatment.declaration):
             cause = "it is NOT NULL" if treatment.declaration.takes(column) else f"its type is {column.type}"
-            yield f"{place} cannot take {treatment.technique}, because {cause}. Use {_choice(techniques_for(column))}."
+            suitable = _either_of(techniques_for(column))
+            yield f"{place} cannot take {treatment.technique}, because {cause}. Use {suitable}."
         else:
             yield from (
                 f"{place} cannot take its rule, because {why}. Change the rule."
@@ -40,14 +41,16 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
         )
         for key in treated.table.unique_keys
     ]
-    at_risk = {key: _repeating(treated, key) for key in keys}
-    safe = [set(key.columns) for key, names in at_risk.items() if not names and _always_holds(treated, key, columns)]
+    at_risk = {key: _columns_that_may_repeat(treated, key) for key in keys}
+    safe = [
+        set(key.columns) for key, names in at_risk.items() if not names and _separates_all_rows(treated, key, columns)
+    ]
     for key, names in at_risk.items():
         if any(smaller < set(key.columns) for smaller in safe):
             continue
         for name in names:
             treatment = treated.treatments[name]
-            advice = f"Use {_choice([found for found in techniques_for(columns[name]) if found.one_to_one])}."
+            advice = f"Use {_either_of([found for found in techniques_for(columns[name]) if found.one_to_one])}."
             if treatment.declaration.one_to_one_per_subject:
                 others = [other for other in key.columns if other != name]
                 advice = f"Set its subject to {' or '.join(others)}." if others else advice
@@ -58,7 +61,7 @@ def unsuitable(treated: TreatedTable) -> Iterator[str]:
             )
 
 
-def _repeating(treated: TreatedTable, key: UniqueKey) -> list[str]:
+def _columns_that_may_repeat(treated: TreatedTable, key: UniqueKey) -> list[str]:
     """Return the key's columns whose technique could make two different rows equal."""
     names = []
     for name in key.columns:
@@ -85,11 +88,11 @@ def _branches_by_key(treatment: Treatment, name: str, key: UniqueKey) -> bool:
     return read <= others and all(step.declaration.one_to_one for step in treatment.settings.steps())
 
 
-def _always_holds(treated: TreatedTable, key: UniqueKey, columns: dict[str, Column]) -> bool:
+def _separates_all_rows(treated: TreatedTable, key: UniqueKey, columns: dict[str, Column]) -> bool:
     """Return whether the key tells all rows apart, so that any larger key does too."""
     return not key.partial and all(name in treated.treatments and not columns[name].nullable for name in key.columns)
 
 
-def _choice(techniques: list[Technique]) -> str:
+def _either_of(techniques: list[Technique]) -> str:
     names = sorted((found.name for found in techniques), key=lambda name: (name == "keep", name != "key"))
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -16,7 +16,7 @@ from masking.context import Resources
 from masking.keys import KeyMaterial
 from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
 from rules.dictionaries import dictionary_at, entries_of
-from rules.inspection.services import digest_of, needs_of, redactions, text_resources
+from rules.inspection.services import digest_of, redactions, templates_and_model_for, text_resources
 from rules.models import Dictionary
 from rules.treatment import TreatedTable
 from runs.jobs.parameters import BoundJob
@@ -79,7 +79,9 @@ def pin(
 
 
 def pin_for_text(tables: Sequence[TreatedTable], pins: Pins) -> Pins:
-    templates, model = needs_of(redactions(how for treated in tables for how in treated.treatments.values()))
+    templates, model = templates_and_model_for(
+        redactions(how for treated in tables for how in treated.treatments.values())
+    )
     pins.name_model = str(model or "")
     pins.for_text = text_resources(templates, model)
     for name, template in sorted(templates.items()):

@@ -30,7 +30,7 @@ from rules.applying.known_values import as_removed, with_emptied
 from rules.applying.leaks import Hit
 from rules.dictionaries import dictionary_at, entries_of
 from rules.discovery.plan_checks import DiscoveredColumns
-from rules.inspection.services import needs_of, redactions, text_resources, throwaway_key
+from rules.inspection.services import redactions, templates_and_model_for, text_resources, throwaway_key
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.resolution.resolver import Resolution
@@ -98,7 +98,7 @@ def preview_with(
     resolution = Resolution(catalogue, rules, selection([]), source.labels, held, references=references)
     treated = next(found for found in resolution.tables if found.name == name)
     refuse_if(resolution.conflicts(name))
-    resources = text_resources(*needs_of(redactions(treated.treatments.values())))
+    resources = text_resources(*templates_and_model_for(redactions(treated.treatments.values())))
     tables = [_as_in_a_run(one, held) for one in resolution.tables if not resolution.conflicts(one.name)]
     resources = _with_dictionaries(resources, treated, tables, dictionary_connection)
     exclusions = [exclusion.resolved(catalogue, resolution) for exclusion in exclusions]

@@ -90,7 +90,7 @@ class LeakScan:
         return ScanResults(
             cells=search.cells,
             known=known,
-            by_chance=search.put_down_to_chance(),
+            by_chance=search.count_chance_matches(),
             hits=[*search.hits()],
             unread=[*search.unread],
         )
