@@ -1,12 +1,9 @@
-"""Shows a source's inventory as a grid, in which users correct findings and accept suggested rules."""
+"""Provides the inventory pages, on which users run discovery, correct findings and accept suggested rules."""
 
 import json
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -23,116 +20,12 @@ from governance.roles import Permission, require
 from governance.web.pages import page_of, reporting, url_of
 from governance.web.shortcuts import actor_of
 from governance.web.stale import FINGERPRINT, Stale, fingerprint_of, refuse_if_stale
-from masking.info_types import InfoType
 from rules.admin.confirming import confirmed_in, confirming
-from rules.discovery import services
+from rules.admin.inventory_grid import INFO_TYPE_CHOICES, Grid, GridFilter
+from rules.discovery import accepting, services
 from rules.discovery.decision import Review
 from rules.discovery.drafts import Advice
 from rules.models import Ruleset, Scan
-from rules.wording import outline_of
-
-_INFO_TYPES = sorted(((found.value, found.label) for found in InfoType), key=lambda pair: pair[1].lower())
-_SHOWN = {
-    "": "All columns",
-    "sensitive": "Sensitive",
-    "unsure": "Sensitive, but unsure",
-    "plain": "Nothing found",
-    "links": "Likely foreign keys",
-    "changed": "Changed since the scan before",
-    "corrected": "Corrected",
-    "unruled": "Without a rule",
-}
-_UNSURE = 0.7
-_GROUPS: list[Review | None] = [None, *Review]
-
-
-class GridFilter(forms.Form):
-    q = forms.CharField(label="Table or column", required=False, widget=forms.SearchInput)
-    show = forms.ChoiceField(choices=_SHOWN, required=False)
-    group = forms.ChoiceField(
-        choices={"": "All groups"} | {one.value: one.title_text for one in Review}, required=False
-    )
-    holds = forms.ChoiceField(choices=[("", "Anything"), *_INFO_TYPES], required=False)
-    ruleset = forms.ModelChoiceField(
-        Ruleset.objects.all(), to_field_name="name", required=False, label="Beside the ruleset", empty_label="None"
-    )
-    mask_keys = forms.BooleanField(required=False)
-
-
-@dataclass
-class Grid:
-    source: Connection
-    form: GridFilter
-
-    def __post_init__(self) -> None:
-        self.form.is_valid()
-        self.ruleset: Ruleset | None = self.form.cleaned_data.get("ruleset")
-        masks_keys = self.form.cleaned_data.get("mask_keys", False)
-        self.advice = services.advice_for(self.source, self.ruleset, masks_keys=masks_keys)
-        self.reviews = {place: self.advice.review(place) for place in self.advice.columns}
-
-    @property
-    def hides_plain_columns(self) -> bool:
-        """Return whether columns without findings may be hidden. A user who filters sees all that match."""
-        return not any(self.form.cleaned_data.get(name) for name in ("q", "show", "group", "holds"))
-
-    def places(self) -> list[Place]:
-        advice = self.advice
-        given = self.form.cleaned_data
-        changes = (advice.scan and advice.scan.changes) or ()
-        found = advice.findings.items()
-        chosen = {
-            "sensitive": lambda: filter(advice.info_type, advice.columns),
-            "unsure": lambda: (p for p, f in found if (f.confidence or 1) < _UNSURE and p not in advice.corrections),
-            "plain": lambda: (place for place in advice.columns if not advice.info_type(place)),
-            "links": lambda: (place for place, finding in found if finding.likely_references(place)),
-            "changed": lambda: (Place(change["table"], change["column"] or "") for change in changes),
-            "corrected": lambda: advice.corrections,
-            "unruled": advice.undecided,
-        }
-        wanted = set(chosen[given["show"]]()) if given.get("show") else set(advice.columns)
-        matching = [
-            place
-            for place in advice.columns
-            if (place in wanted or Place(place.table, "") in wanted) and self._passes_filters(place)
-        ]
-        return sorted(matching, key=lambda place: _GROUPS.index(self.reviews[place]))
-
-    def _passes_filters(self, place: Place) -> bool:
-        given = self.form.cleaned_data
-        if given.get("q", "").lower() not in str(place).lower():
-            return False
-        if given.get("group") not in (None, "", self.reviews[place]):
-            return False
-        finding = self.advice.findings.get(place)
-        inside = finding.inside if finding else ()
-        return given.get("holds") in (None, "", self.advice.info_type(place), *inside)
-
-    def row(self, place: Place) -> dict[str, Any]:
-        advice = self.advice
-        table, column = advice.columns[place]
-        rule = advice.resolution.matched.rules.get(place)
-        suggestion = advice.suggestion(place)
-        rows = advice.catalogue.row_estimates.get(table.name)
-        size = f"about {rows:,} row{pluralize(rows)}" if rows else ""
-        remark = advice.catalogue.remarks.get(table.name)
-        return {
-            "about_table": "; ".join(filter(None, [size, remark])),
-            "value": json.dumps(place),
-            "place": place,
-            "column": column,
-            "notes": table.notes_on(column),
-            "finding": advice.findings.get(place),
-            "is_corrected": place in advice.corrections,
-            "holds": advice.info_type(place),
-            "follows": advice.follows(place),
-            "review": self.reviews[place],
-            "is_withheld": advice.is_withheld(place),
-            "emptied_as": advice.emptied.get(place.table),
-            "suggestion": outline_of(suggestion) if suggestion else None,
-            "rule": outline_of(rule.as_written()) if rule else None,
-            "has_no_rows": place.table in advice.resolution.matched.empty,
-        }
 
 
 @admin.register(Connection)
@@ -204,7 +97,7 @@ class SourceAdmin(ConnectionAdmin):
             else [],
             folded=counts[Review.PLAIN] if is_folded else 0,
             plain=Review.PLAIN,
-            info_types=[(NOT_SENSITIVE, "nothing sensitive"), *_INFO_TYPES],
+            info_types=[(NOT_SENSITIVE, "nothing sensitive"), *INFO_TYPE_CHOICES],
         )
 
     def _act(self, request: HttpRequest, grid: Grid) -> HttpResponse:
@@ -229,12 +122,12 @@ class SourceAdmin(ConnectionAdmin):
         stored = _corrections(Advice(source))
         typed = stored | dict.fromkeys(map(str, places), info_type)
         refuse_if_stale(request.POST, subject=source, stored=stored, typed=typed)
-        services.correct(actor=actor_of(request), source=source, places=places, info_type=info_type)
+        accepting.correct(actor=actor_of(request), source=source, places=places, info_type=info_type)
         messages.success(request, f"Set the info type of {_columns(len(places))}.")
 
     def _draft(self, request: HttpRequest, grid: Grid) -> HttpResponse:
         ruleset = _write_suggestions(request, grid, None)
-        if left := services.advice_for(grid.source, ruleset).undecided():
+        if left := accepting.advice_for(grid.source, ruleset).undecided():
             messages.warning(request, f"Wrote the suggestions. There is none for {listing(map(str, left))}.")
         else:
             messages.success(request, "Each column that had no rule now has the suggested one. Review them here.")
@@ -242,13 +135,13 @@ class SourceAdmin(ConnectionAdmin):
 
     def _accept(self, request: HttpRequest, grid: Grid, places: list[Place]) -> Ruleset:
         existing = Ruleset.objects.filter(name=_ruleset_named(request, grid)).first()
-        before = services.advice_for(grid.source, existing).resolution.matched
+        before = accepting.advice_for(grid.source, existing).resolution.matched
         if "only_missing" in request.POST:
             places = [place for place in places if place not in before.rules]
             if not places:
                 raise Refusal("Nothing was written: each of these columns has a rule already.")
         ruleset = _write_suggestions(request, grid, places)
-        after = services.advice_for(grid.source, ruleset).resolution.matched
+        after = accepting.advice_for(grid.source, ruleset).resolution.matched
         emptied = after.empty - before.empty
         written = sum(place.table in emptied or after.rules.get(place) != before.rules.get(place) for place in places)
         if written:
@@ -267,7 +160,7 @@ def _ruleset_named(request: HttpRequest, grid: Grid) -> str:
 
 
 def _write_suggestions(request: HttpRequest, grid: Grid, places: list[Place] | None) -> Ruleset:
-    return services.draft_rules(
+    return accepting.draft_rules(
         actor=actor_of(request),
         source=grid.source,
         ruleset=_ruleset_named(request, grid),

@@ -29,7 +29,8 @@ from rules.admin.controls import BlankControls, reword_location, rule_from
 from rules.admin.editor import TableRules, describe_entry, rows_of
 from rules.admin.forms import ImportForm, ReferenceForm, VersionsForm
 from rules.admin.trial import try_rule
-from rules.discovery.services import advice_for, request_draft, source_of
+from rules.discovery.accepting import advice_for
+from rules.discovery.services import request_draft, source_of
 from rules.importers.service import ImportSpec, import_ruleset
 from rules.models import InspectionTemplate, Ruleset, Scan
 from rules.references import Reference

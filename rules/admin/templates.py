@@ -19,7 +19,7 @@ from governance.web.stale import Stale
 from masking.inspection.template import labels_of
 from rules.admin.template_forms import TemplateEditor, TemplateImportForm
 from rules.importers.cloud_dlp import import_template
-from rules.inspection import services
+from rules.inspection import redaction, services
 from rules.models import InspectionTemplate
 
 
@@ -88,9 +88,9 @@ class TemplateAdmin(ServiceAdmin[InspectionTemplate]):
         shown: dict[str, Any] = {}
         try:
             with validating():
-                spec = services.RedactionSpec(template=template.name, texts=[text])
+                spec = redaction.RedactionSpec(template=template.name, texts=[text])
                 edited = services.TemplateSpec.model_validate(editor.entry()) if editor.main.is_bound else None
-            tried = services.redact_texts(actor=actor_of(request), spec=spec, unsaved=edited).results[0]
+            tried = redaction.redact_texts(actor=actor_of(request), spec=spec, unsaved=edited).results[0]
             shown["tried"] = tried
             shown["findings"] = [(text[found.start : found.end], found) for found in tried.findings]
             shown["is_unsaved"] = edited and edited.document != template.document

@@ -12,7 +12,7 @@ from masking.examples import invented_value, try_on
 from masking.step import WrittenRule
 from rules.admin.controls import reword_location
 from rules.dictionaries import entries_of
-from rules.inspection.services import redactions, templates_and_model_for, text_resources
+from rules.inspection.redaction import redactions, templates_and_model_for, text_resources
 from rules.models import Dictionary
 from rules.rule import Rule
 from rules.wording import in_few_words

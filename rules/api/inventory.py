@@ -13,9 +13,10 @@ from connections.names import Place
 from governance.errors import NotFound, Refusal
 from governance.web.resources import Message
 from governance.web.shortcuts import actor_of, find
+from rules.discovery.accepting import advice_for
 from rules.discovery.drafts import Advice
 from rules.discovery.finding import Change, Finding
-from rules.discovery.services import advice_for, request_scan
+from rules.discovery.services import request_scan
 from rules.models import Ruleset
 from rules.models.scans import ScanState
 from rules.references import Reference

@@ -14,7 +14,7 @@ from governance.roles import Permission
 from governance.web.resources import EditableResource, body_of
 from governance.web.shortcuts import actor_of
 from rules.importers.cloud_dlp import import_template
-from rules.inspection import services
+from rules.inspection import redaction, services
 from rules.models import InspectionTemplate
 
 
@@ -51,8 +51,8 @@ class Templates(EditableResource[InspectionTemplate]):
 class Redact(APIView):
     write = Permission.TRY_TEXT
 
-    @extend_schema(request=services.RedactionSpec, responses=services.RedactedTexts)
+    @extend_schema(request=redaction.RedactionSpec, responses=redaction.RedactedTexts)
     def post(self, request: Request) -> Response:
         """Replaces the findings in texts. Offsets count characters of the original. Nothing is stored."""
-        spec = body_of(request, services.RedactionSpec)
-        return Response(services.redact_texts(actor=actor_of(request), spec=spec).model_dump())
+        spec = body_of(request, redaction.RedactionSpec)
+        return Response(redaction.redact_texts(actor=actor_of(request), spec=spec).model_dump())

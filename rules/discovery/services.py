@@ -1,9 +1,8 @@
-"""Requests and performs discovery scans, and acts on their findings."""
+"""Requests and performs discovery scans."""
 
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import timedelta
 
 from django.db import transaction
@@ -12,25 +11,23 @@ from django.utils import timezone
 
 from connections.catalogue import Selection, selection
 from connections.models import Connection, Side
-from connections.names import Names, Place
+from connections.names import Place
 from connections.opening import (
     read_catalogue,
     read_source,
 )
-from connections.services import ConnectionSpec, identify, save_connection, store_inventory
+from connections.services import identify, store_inventory
 from governance import queues
 from governance.audit.chain import audited, record
 from governance.claims import send_heartbeat, silent_for
-from governance.errors import Refusal, validating
+from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
-from rules.discovery.drafts import Advice
+from rules.discovery.accepting import draft_rules
 from rules.discovery.finding import Finding, changes
 from rules.discovery.scanning import Scanner
 from rules.models import Ruleset, Scan
 from rules.models.scans import ScanState
-from rules.rulesets.confirmation import replaced, require_confirmation
-from rules.rulesets.services import RulesetSpec, checked_tables, save_ruleset
 
 logger = logging.getLogger(__name__)
 HEARTBEAT_TIMEOUT = timedelta(minutes=3)
@@ -168,65 +165,3 @@ def _store_findings(scan: Scan, findings: dict[Place, Finding], problems: list[s
             problems = [*problems, *refusal.problems]
             Scan.objects.filter(pk=scan.pk).update(problems=problems)
     scan.draft_into.clear()
-
-
-def advice_for(source: Connection, ruleset: Ruleset | None, *, masks_keys: bool = False) -> Advice:
-    if not ruleset:
-        return Advice(source, masks_keys=masks_keys)
-    return Advice(
-        source,
-        ruleset.written,
-        references=ruleset.written_references,
-        masks_keys=masks_keys,
-        forbids_keeping=ruleset.import_forbids_keeping,
-    )
-
-
-@audited()
-def draft_rules(
-    *,
-    actor: User,
-    source: Connection,
-    ruleset: str,
-    places: Sequence[Place] | None = None,
-    masks_keys: bool = False,
-    confirmed: str = "",
-) -> Ruleset:
-    """Write discovery's suggestions for `places` into the ruleset, or by default for all its undecided columns."""
-    require(actor, Permission.EDIT_SETUP)
-    existing = Ruleset.objects.filter(name=ruleset).first()
-    advice = advice_for(source, existing, masks_keys=masks_keys)
-    draft = advice.draft() if places is None else advice.draft_of(place for place in places if place in advice.columns)
-    if places is not None and not draft.tables:
-        raise Refusal(_why_no_suggestions(advice))
-    with validating():
-        entry = {"name": ruleset, **draft.as_written()}
-        if not existing:
-            entry["source"] = source.name
-        spec = RulesetSpec.model_validate(entry)
-    if existing:
-        require_confirmation(replaced(existing.tables, checked_tables(draft.tables)), confirmed)
-    return save_ruleset(actor=actor, spec=spec)[0]
-
-
-def _why_no_suggestions(advice: Advice) -> str:
-    if not (advice.scan and advice.scan.scanned_at):
-        return f"Nothing was written: discovery has not run on {advice.source} yet. Run it first."
-    return "Nothing was written: there is no suggestion for these columns. Give them rules on the ruleset's page."
-
-
-@audited()
-def correct(*, actor: User, source: Connection, places: Sequence[Place], info_type: str | None) -> None:
-    """Record the info type of these columns, which overrides what scans find. None removes the correction."""
-    source.refresh_from_db()
-    ignore_case = Advice(source).catalogue.ignores_case
-    tables = dict[str, dict[str, str]]()
-    for place in places:
-        name = Names(source.info_types, ignore_case=ignore_case).find(place.table) or place.table
-        labels = tables.setdefault(name, dict(source.info_types.get(name, {})))
-        labels.pop(Names(labels, ignore_case=ignore_case).find(place.column) or "", None)
-        if info_type:
-            labels[place.column] = info_type
-    with validating():
-        spec = ConnectionSpec(name=source.name, role=source.role, url=source.url, info_types=tables)
-    save_connection(actor=actor, spec=spec)

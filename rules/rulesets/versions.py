@@ -4,17 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pydantic import BaseModel
-
 from governance.audit.wording import in_words
 from governance.errors import NotFound
-from masking.options import BaseOptions
-from masking.step import MaskingStep, WrittenRule
-from masking.technique import Residue
+from masking.step import WrittenRule
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.rule import EMPTY, Rule, WrittenTable
-from rules.wording import exempt_branches
+from rules.rulesets.exposure import exposes_more
 
 NO_RULE = "No rule."
 _MOST_LINES = 6
@@ -106,40 +102,6 @@ def table_differences(table: str, old: WrittenTable, new: WrittenTable) -> Itera
                 now = in_words(new_rules[column])
             is_weaker = bool(was and becomes and exposes_more(was, becomes))
             yield Difference(f"{table}.{column}", before, now, is_weaker).without_common_lines()
-
-
-def exposes_more(before: Rule, now: Rule) -> bool:
-    residue = now.declaration.residue
-    is_other_part = residue == before.declaration.residue == Residue.PART and not _hides_as_much(before, now)
-    has_new_exemption = any(branch not in exempt_branches(before) for branch in exempt_branches(now))
-    allows_more = not set(now.allow) <= set(before.allow)
-    return residue > before.declaration.residue or is_other_part or has_new_exemption or allows_more
-
-
-def _hides_as_much(before: object, now: object) -> bool:
-    """Return whether a changed rule, or a part of its options, hides at least as much as before.
-
-    A change that is not known to be safe counts as unsafe.
-    """
-    if isinstance(before, MaskingStep) and isinstance(now, MaskingStep):
-        if before.technique != now.technique:
-            return now.declaration.residue < before.declaration.residue
-        return _hides_as_much(before.settings, now.settings)
-    if isinstance(before, BaseModel) and isinstance(now, BaseModel):
-        return all(_is_safer(before, now, name) or _hides_as_much(old, getattr(now, name)) for name, old in before)
-    if isinstance(before, dict) and isinstance(now, dict):
-        return list(before) == list(now) and all(_hides_as_much(before[name], now[name]) for name in before)
-    if isinstance(before, list) and isinstance(now, list):
-        return len(before) == len(now) and all(map(_hides_as_much, before, now))
-    return before == now
-
-
-def _is_safer(before: BaseModel, now: BaseModel, option: str) -> bool:
-    old = getattr(before, option)
-    new = getattr(now, option)
-    if not isinstance(now, BaseOptions) or old is None or new is None:
-        return False
-    return (option in now.higher_hides_more and new > old) or (option in now.lower_hides_more and new < old)
 
 
 def _in_words(rule: Rule | None) -> str:

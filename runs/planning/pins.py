@@ -16,7 +16,8 @@ from masking.context import Resources
 from masking.keys import KeyMaterial
 from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
 from rules.dictionaries import dictionary_at, entries_of
-from rules.inspection.services import digest_of, redactions, templates_and_model_for, text_resources
+from rules.inspection.redaction import redactions, templates_and_model_for, text_resources
+from rules.inspection.services import digest_of
 from rules.models import Dictionary
 from rules.treatment import TreatedTable
 from runs.jobs.parameters import BoundJob

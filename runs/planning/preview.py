@@ -30,7 +30,7 @@ from rules.applying.known_values import as_removed, with_emptied
 from rules.applying.leaks import Hit
 from rules.dictionaries import dictionary_at, entries_of
 from rules.discovery.plan_checks import DiscoveredColumns
-from rules.inspection.services import redactions, templates_and_model_for, text_resources, throwaway_key
+from rules.inspection.redaction import redactions, templates_and_model_for, text_resources, throwaway_key
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.resolution.resolver import Resolution

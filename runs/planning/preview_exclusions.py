@@ -12,7 +12,7 @@ from connections.catalogue import Catalogue
 from connections.models import Connection
 from connections.stores.reading import Reader, TableScan
 from governance.errors import Problems, refuse_if
-from rules.inspection.services import throwaway_key
+from rules.inspection.redaction import throwaway_key
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.resolution.resolver import Resolution

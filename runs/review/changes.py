@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from governance.audit.wording import in_words
 from governance.errors import listing
-from rules.rulesets.versions import Difference, exposes_more, reference_differences
+from rules.rulesets.exposure import exposes_more
+from rules.rulesets.versions import Difference, reference_differences
 from rules.treatment import TreatedTable, Treatment
 from rules.wording import exempt_branches, kept_parts
 from runs.drift import drift

@@ -9,9 +9,9 @@ from django.urls import reverse
 from connections.names import Place
 from governance.documents import read_document
 from maskgov.policy import apply_policy
+from rules.discovery.accepting import draft_rules
 from rules.discovery.drafts import Advice
 from rules.discovery.followable_references import followable
-from rules.discovery.services import draft_rules
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.rule import Rule

@@ -9,7 +9,7 @@ from connections.models import Inventory
 from connections.services import check_connection
 from governance.errors import Refusal
 from governance.web.pages import url_of
-from rules.discovery.services import draft_rules
+from rules.discovery.accepting import draft_rules
 from rules.importers.service import ImportSpec, import_ruleset
 from rules.models import InspectionTemplate, Ruleset
 from runs.models import State

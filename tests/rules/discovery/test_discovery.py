@@ -13,7 +13,7 @@ from connections.services import check_connection
 from governance.errors import Conflict
 from governance.models import AuditEvent
 from masking.words import words
-from rules.discovery import services
+from rules.discovery import accepting, services
 from rules.discovery.classifying import named_by
 from rules.discovery.drafts import Advice
 from rules.models import Ruleset, Scan
@@ -193,7 +193,7 @@ def test_profiles_see_what_is_inside_text(world, job):
 def test_a_correction_survives_a_scan_and_the_approver_hears_of_it(world, job):
     world.discover(job.source)
     for column, info_type in (("a", "NONE"), ("n", "MEDICAL_RECORD_NUMBER")):
-        services.correct(actor=world.engineer, source=job.source, places=[Place("p.csv", column)], info_type=info_type)
+        accepting.correct(actor=world.engineer, source=job.source, places=[Place("p.csv", column)], info_type=info_type)
     job.source.refresh_from_db()
     note = {"technique": "redact", "scope": "prose"}
     assert world.discover(job.source).draft().tables["p.csv"] == {"n": "key", "a": "keep", "note": note}

@@ -5,7 +5,7 @@ import pytest
 from governance.errors import Refusal
 from rules.admin.template_forms import TemplateEditor
 from rules.importers.cloud_dlp import import_template
-from rules.inspection.services import RedactionSpec, redact_texts
+from rules.inspection.redaction import RedactionSpec, redact_texts
 from rules.models import InspectionTemplate
 
 PHONE, BADGE = [{"name": "PHONE_NUMBER"}], [{"name": "BADGE"}]

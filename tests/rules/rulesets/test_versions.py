@@ -1,7 +1,7 @@
 import pytest
 
 from rules.rule import Rule
-from rules.rulesets.versions import exposes_more
+from rules.rulesets.exposure import exposes_more
 
 
 def test_any_two_versions_can_be_compared(world, api_as):
