@@ -82,8 +82,10 @@ def _learn_replaced(
         leaves = values.gather(rows)
         if replaced.kind == ColumnKind.OTHER:
             leaves = texts_in(leaves)
-        if held not in REPORTED_AS and (documents := Documents(leaves, DOCUMENTS)).has_documents:
-            leaves = documents.leaves["text"]
+        if held not in REPORTED_AS:
+            documents = Documents(leaves, DOCUMENTS)
+            if documents.has_documents:
+                leaves = documents.leaves["text"]
         for found in distinctive(leaves, held):
             if len(found.values):
                 known.add(found.values, _origin(place, replaced, found))

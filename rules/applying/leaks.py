@@ -126,9 +126,11 @@ class LeakSearch:
                     self.search(place, texts.unique())
                     if has_names:
                         named += rows_with_own_name(texts, [part.gather(rows) for part in names()])
-            elif len(texts := kept_texts(batch, column)):
-                self.search(place, texts)
-                named = rows_with_own_name(batch.text(column.name), names()) if has_names else 0
+            else:
+                texts = kept_texts(batch, column)
+                if len(texts):
+                    self.search(place, texts)
+                    named = rows_with_own_name(batch.text(column.name), names()) if has_names else 0
             with self._lock:
                 self.cells += len(batch.cells[column.name])
                 if named:

@@ -33,7 +33,8 @@ def import_ruleset(*, actor: User, spec: ImportSpec, content: bytes) -> tuple[Ru
     require(actor, Permission.EDIT_SETUP)
     catalogue = None
     if spec.source:
-        identify(source := named_connection(spec.source, Side.SOURCE))
+        source = named_connection(spec.source, Side.SOURCE)
+        identify(source)
         catalogue = read_catalogue(source, selection([]))
     draft = Draft(catalogue)
     IMPORTERS[spec.product](content, draft)

@@ -65,7 +65,8 @@ def _columns_that_may_repeat(treated: TreatedTable, key: UniqueKey) -> list[str]
     """Return the key's columns whose technique could make two different rows equal."""
     names = []
     for name in key.columns:
-        if not (treatment := treated.treatments.get(name)):
+        treatment = treated.treatments.get(name)
+        if not treatment:
             continue
         technique = treatment.declaration
         holds_subject = (

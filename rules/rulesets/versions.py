@@ -50,7 +50,8 @@ def tables_at(ruleset: Ruleset, number: int) -> dict[str, WrittenTable]:
 def last_rules(ruleset: Ruleset, table: str) -> dict[str, WrittenRule]:
     """Return the rules that a table had when it was last copied with its rows."""
     for changes in ruleset.versions.reverse().values_list("changes", flat=True).iterator():
-        if isinstance(rules := changes.get(table), dict):
+        rules = changes.get(table)
+        if isinstance(rules, dict):
             return rules
     return {}
 
