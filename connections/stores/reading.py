@@ -126,6 +126,10 @@ class Reader(ABC):
         """Tell which cells another kind of store should get as NULL."""
         return cells.is_null()
 
+    def null_cell(self, column: Column) -> str | None:
+        """Return the cell that stands for NULL in this column."""
+        return None
+
     def left_out(self) -> str:
         """Count the lines that were read so far, and taken for neither a header nor a row."""
         return ""

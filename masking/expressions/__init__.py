@@ -1,7 +1,7 @@
 """Parses row-wise SQL into a fixed list of operations. Polars' own SQL could open files and read other rows."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,10 +14,11 @@ from masking.columns import ColumnKind
 from masking.context import Context
 from masking.errors import Unmaskable
 from masking.expressions.operations import Compiler, Unsupported
-from masking.expressions.terms import Term, Type
+from masking.expressions.terms import Term, Type, type_of
 
 LONGEST = 4000
 _DEEPEST = 100
+_EXAMPLES = {Type.NUMBER: "1", Type.DATE: "2001-02-03", Type.BOOLEAN: "t"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,20 @@ class Expression:
     def holds(self, context: Context, count: int) -> Array:
         return self._run(context, count, lambda term: term.to(Type.BOOLEAN).fill_null(False)).to_numpy()
 
+    def suits(self, kinds: Mapping[str, ColumnKind]) -> bool:
+        """Tell whether the condition can be worked out on columns of these kinds. A text may spell anything."""
+        compiler = Compiler(kinds.__getitem__)
+        result = compiler.term(self.tree).to(Type.BOOLEAN)
+        columns = {
+            alias: pl.Series([_EXAMPLES.get(type_of(kinds[name]))], dtype=pl.String)
+            for (name, _), alias in compiler.aliases.items()
+        }
+        try:
+            _worked_out(result, compiler, columns, 1)
+        except pl.exceptions.PolarsError:
+            return False
+        return True
+
     def _original(self, name: str, context: Context) -> pl.Series:
         """Return a column's original values. A binary column that is only compared with text is read as text."""
         uses = [column for column in self.tree.find_all(exp.Column) if column.name == name]
@@ -59,17 +74,21 @@ class Expression:
             alias: context.masked(name) if is_masked else self._original(name, context)
             for (name, is_masked), alias in compiler.aliases.items()
         }
-        frame = pl.DataFrame({"row": pl.int_range(count, eager=True), **columns})
         try:
-            for stage in compiler.stages:
-                frame = frame.with_columns(stage)
-            return frame.with_columns(result=result)["result"]
+            return _worked_out(result, compiler, columns, count)
         except pl.exceptions.PolarsError:
             raise Unmaskable(
                 f"has a rule that cannot work out {self.words[:200]} for some row. "
                 "Numbers must be written like 1234.5, "
                 "with at most 28 digits, and dates like 2024-03-17. Test for other values first, with LIKE."
             ) from None
+
+
+def _worked_out(result: pl.Expr, compiler: Compiler, columns: Mapping[str, pl.Series], count: int) -> pl.Series:
+    frame = pl.DataFrame({"row": pl.int_range(count, eager=True), **columns})
+    for stage in compiler.stages:
+        frame = frame.with_columns(stage)
+    return frame.with_columns(result=result)["result"]
 
 
 def _is_compared_with_text(column: exp.Column) -> bool:

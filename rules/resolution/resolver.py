@@ -36,6 +36,9 @@ class Resolution:
         self.matched_references = MatchedReferences(catalogue, ruleset, selected, references, self.findings)
         self.references = [found for found in self.matched_references.references if found.table in self._copied]
         """These are the references of the tables whose rows are copied, in the source's spelling."""
+        present = {table.name for table in catalogue.tables}
+        self.subset_references = [found for found in self.matched_references.references if found.table in present]
+        """A subset also follows those of the tables that are copied empty, which may join two others."""
         empty = self.matched.empty | self.matched_references.outside_empty
         self._outside = {t.name: t for t in self.matched_references.outside_tables if t.name not in empty}
         referring = list(reference_links(self.matched_references.references, self._copied | self._outside))

@@ -38,7 +38,7 @@ def freeze(inspection: Inspection, resolved: Resolved, assessment: Assessment) -
         parameters=inspection.bound.values,
         target_triggers=tuple(assessment.findings.triggers),
         delphix=resolved.delphix,
-        references=tuple(resolution.references),
+        references=tuple(resolution.subset_references if resolved.subset else resolution.references),
         subset=resolved.subset,
         follow=inspection.trail.follow(assessment.loading, resolution.tables),
         **assessment.loading.load_options(),

@@ -102,7 +102,7 @@ def preview_with(
     tables = [_as_in_a_run(one, held) for one in resolution.tables if not resolution.conflicts(one.name)]
     resources = _with_dictionaries(resources, treated, tables, dictionary_connection)
     exclusions = [exclusion.resolved(catalogue, resolution) for exclusion in exclusions]
-    excluding = ExcludingReader(name, exclusions, resolution.tables, resolution.references)
+    excluding = ExcludingReader(name, exclusions, resolution.tables, resolution.subset_references)
     return _with_references(_preview(actor, source, treated, tables, resources, rows, excluding), resolution.references)
 
 

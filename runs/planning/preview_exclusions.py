@@ -47,7 +47,9 @@ class Exclusion:
             if not self.parameters.get(name)
         )
         problems = Problems()
-        subset = resolve_subset(written, catalogue, resolution.tables, resolution.references, self.parameters, problems)
+        subset = resolve_subset(
+            written, catalogue, resolution.tables, resolution.subset_references, self.parameters, problems
+        )
         refuse_if(f"The rows that the job {self.job} excludes cannot be left out. {problem}" for problem in problems)
         return Exclusion(self.job, subset, self.parameters)
 

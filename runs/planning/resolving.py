@@ -26,6 +26,7 @@ from runs.planning.context import PlanningContext
 from runs.planning.inspection import Inspection
 from runs.planning.pending_changes import PendingChanges, places_of
 from runs.planning.pins import Pins, pin
+from runs.planning.subset_conditions import try_conditions
 from runs.planning.subsets import resolve_subset
 from runs.planning.trails import rules_for
 from runs.subset.settings import Subset
@@ -87,7 +88,11 @@ def resolve(inspection: Inspection, context: PlanningContext, problems: Problems
     subset = None
     if inspection.job.subset and not resolution.findings.problems and not catalogue.problems:
         written = inspection.job.written_subset
-        subset = resolve_subset(written, catalogue, resolution.tables, resolution.references, bound.values, problems)
+        subset = resolve_subset(
+            written, catalogue, resolution.tables, resolution.subset_references, bound.values, problems
+        )
+        if not problems and not context.ahead_like:  # the source may not have the coming columns yet
+            try_conditions(subset, resolution.tables, bound, inspection.key.open(), problems)
 
     pins = pin(resolution.tables, bound, inspection.key.open(), inspection.target_identity, problems)
     profiles = tuple(sorted({profile for alias in inspection.aliases for profile in alias.profiles}))

@@ -16,6 +16,7 @@ from masking.expressions import LONGEST, parse
 _DAYS_IN = {"DAY": 1, "WEEK": 7}
 _MONTHS_IN = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _ANY_DAY = date(2000, 1, 1)
+_EQUALITIES = (exp.EQ, exp.NEQ, exp.In)
 
 
 def checked_condition(sql: str) -> str:
@@ -54,12 +55,23 @@ def column_names(table: Table) -> Names:
     return Names((column.name for column in table.columns), ignore_case=True)
 
 
-def names_compared_with_values(sql: str) -> Iterator[str]:
-    """Yield the columns that stand in one test with a literal or a parameter, which says something of their values."""
-    for test in _tests_in(tree_of(sql)):
-        values = [node for node in test.walk(prune=_is_relative_date) if _is_value(node)]
-        if values:
-            yield from _names_in(test)
+def names_compared_with_values(sql: str) -> list[str]:
+    """Return the columns that stand in one test with a literal or a parameter, which says something of their values.
+
+    A column that is said to equal one of those is among them too.
+    """
+    tests = list(tests_in(tree_of(sql)))
+    found = {name.lower(): name for test in tests if _has_value(test) for name in _names_in(test)}
+    equal = [{name.lower(): name for name in _names_in(test)} for test in tests if isinstance(test, _EQUALITIES)]
+    while new := [names for names in equal if names.keys() & found.keys() and names.keys() - found.keys()]:
+        found |= new[0]
+    return list(found.values())
+
+
+def _has_value(test: exp.Expr) -> bool:
+    """A limit such as CURRENT_DATE - 90 is nobody's value, but a column that equals it is given away."""
+    nodes = test.walk() if isinstance(test, _EQUALITIES) else test.walk(prune=_is_relative_date)
+    return any(map(_is_value, nodes))
 
 
 def tree_of(sql: str) -> exp.Expr:
@@ -83,10 +95,10 @@ def _names_in(tree: exp.Expr) -> list[str]:
     return list(dict.fromkeys(column.name for column in tree.find_all(exp.Column) if not is_parameter(column)))
 
 
-def _tests_in(tree: exp.Expr) -> Iterator[exp.Expr]:
+def tests_in(tree: exp.Expr) -> Iterator[exp.Expr]:
     if isinstance(tree, exp.And | exp.Or | exp.Not | exp.Paren):
         for part in tree.iter_expressions():
-            yield from _tests_in(part)
+            yield from tests_in(part)
     else:
         yield tree
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import product
 
 from connections.names import Place
 from masking.step import MaskingStep
@@ -11,18 +12,42 @@ from rules.treatment import TreatedTable
 from runs.subset.settings import Subset
 
 
-def references_between(tables: Sequence[TreatedTable], written: Iterable[Reference]) -> list[Reference]:
-    """Return the foreign keys and the ruleset's references that have both ends among these tables."""
-    declared = (
-        # A foreign key may join a column to itself, which a ruleset's reference may not.
-        Reference.model_construct(
-            table=treated.name, columns=key.columns, parent=key.parent, parent_columns=key.parent_columns
-        )
-        for treated in tables
-        for key in treated.table.foreign_keys
-    )
+def with_heirs(tables: Sequence[TreatedTable]) -> Callable[[str], list[str]]:
+    """Return a function that gives a table's name, and those of the tables that inherit from it.
+
+    A query of a PostgreSQL table returns the rows of its heirs, so what is said of it holds for them too.
+    """
+    heirs: dict[str, set[str]] = defaultdict(set)
+    for treated in tables:
+        for column in treated.table.columns:
+            for parent in column.inherited_from:
+                heirs[parent].add(treated.name)
+    return lambda table: [table, *sorted(_reached([table], heirs.__getitem__) - {table})]
+
+
+def references_between(tables: Sequence[TreatedTable], written: Iterable[Reference]) -> dict[Reference, Reference]:
+    """Return the foreign keys and the ruleset's references that have both ends among these tables.
+
+    Each is mapped to the one that it is inherited from, or to itself.
+    """
+    family_of = with_heirs(tables)
+    found: dict[Reference, Reference] = {}
+
+    def add(origin: Reference, parents: list[str]) -> None:
+        for table, parent in product(family_of(origin.table), parents):
+            found.setdefault(origin.model_copy(update={"table": table, "parent": parent}), origin)
+
+    for treated in tables:
+        for key in treated.table.foreign_keys:
+            # A foreign key may join a column to itself, which a ruleset's reference may not.
+            declared = Reference.model_construct(
+                table=treated.name, columns=key.columns, parent=key.parent, parent_columns=key.parent_columns
+            )
+            add(declared, [key.parent])  # it cannot lead to a row of an heir
+    for reference in written:
+        add(reference, family_of(reference.parent))
     names = {treated.name for treated in tables}
-    return [one for one in dict.fromkeys([*declared, *written]) if one.table in names and one.parent in names]
+    return {one: origin for one, origin in found.items() if one.table in names and one.parent in names}
 
 
 class SubsetGraph:
@@ -31,7 +56,10 @@ class SubsetGraph:
     def __init__(self, subset: Subset, tables: Sequence[TreatedTable], written: Iterable[Reference]) -> None:
         self.subset = subset
         self.tables = {treated.name: treated for treated in tables}
-        self.references = references_between(tables, written)
+        self.origin_of = references_between(tables, written)
+        self.references = list(self.origin_of)
+        self._cut_places = set(subset.cut)
+        self._descendants: dict[str, set[str]] = {}
         self.cut = [reference for reference in self.references if self.cut_columns(reference)]
         self.to_parents: dict[str, list[Reference]] = defaultdict(list)
         """By table, its own references that are followed."""
@@ -43,7 +71,7 @@ class SubsetGraph:
                 self.from_children[reference.parent].append(reference)
 
     def cut_columns(self, reference: Reference) -> list[str]:
-        return [name for name in reference.columns if str(Place(reference.table, name)) in self.subset.cut]
+        return [name for name in reference.columns if str(Place(reference.table, name)) in self._cut_places]
 
     def ancestors_of(self, tables: Iterable[str]) -> set[str]:
         """Return these tables, and all that they refer to, to any depth."""
@@ -66,7 +94,11 @@ class SubsetGraph:
         """Tell whether a chosen parent chooses the rows that refer to it. A start table gets none along a cycle."""
         if reference.table not in self.consulted:
             return False
-        return reference.table not in self.subset.start or reference.table not in self.ancestors_of([reference.parent])
+        if reference.table not in self.subset.start:
+            return True
+        if reference.table not in self._descendants:
+            self._descendants[reference.table] = self.descendants_of([reference.table])
+        return reference.parent not in self._descendants[reference.table]
 
     def is_whole(self, table: str) -> bool:
         """Tell whether the table is copied whole, less what its filter, its exceptions and `exclude` drop."""

@@ -75,6 +75,9 @@ class FileReader(Reader):
     def decode(self, cells: pl.Series, column: Column) -> pl.Series:
         return self._decoders[column.type].decode(cells, column)
 
+    def null_cell(self, column: Column) -> str | None:
+        return self._decoders[column.type].null_cell
+
     def code_page(self, table: Table, column: Column) -> str:
         encoding = self._sources[table.name].encoding
         return "" if encoding.lower().startswith("utf") else encoding

@@ -39,6 +39,9 @@ class FilterSql(ABC):
     def texts(self, values: pl.Series) -> pl.Series:
         """Return each value as a literal of text."""
 
+    def can_compare(self, column: Column) -> bool:
+        return column.kind in self.tested_kinds and not column.is_array
+
     def can_look_up(self, column: Column) -> bool:
         exact = (ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.TEXT, ColumnKind.UUID)
         return column.kind in exact and column.kind in self.tested_kinds
@@ -69,6 +72,9 @@ class FilterSql(ABC):
 
     def among(self, table: Table, columns: list[Column], keys: pl.DataFrame) -> str:
         literals = [self.literals(values, column) for values, column in zip(keys, columns, strict=True)]
+        return self.in_list(columns, literals)
+
+    def in_list(self, columns: list[Column], literals: list[pl.Series]) -> str:
         if len(columns) == 1:
             return f"{self.quote(columns[0].name)} IN ({literals[0].str.join(',').item()})"
         rows = pl.select(pl.concat_str(literals, separator=",").str.join("),(")).item()
@@ -85,6 +91,8 @@ class FilterSql(ABC):
             return self._test(table, node.this)
         if isinstance(node, exp.And | exp.Or):
             return f"({self._test(table, node.this)}) {node.key.upper()} ({self._test(table, node.expression)})"
+        if isinstance(node, exp.Boolean):
+            return "1 = 1" if node.this else "1 = 0"
         if isinstance(node, exp.Not):
             return f"NOT ({self._test(table, node.this)})"
         test = self._plain_test(table, node)
@@ -113,7 +121,7 @@ class FilterSql(ABC):
 
     def _column(self, table: Table, node: object, kind: ColumnKind | None = None) -> Column:
         for column in table.columns if isinstance(node, exp.Column) else ():
-            is_tested = column.kind in self.tested_kinds and not column.is_array and kind in (None, column.kind)
+            is_tested = self.can_compare(column) and kind in (None, column.kind)
             if isinstance(node, exp.Column) and column.name == node.name and is_tested:
                 return column
         raise _NotPlain
@@ -141,4 +149,4 @@ def _suits(value: str, column: Column, *, is_text: bool) -> bool:
             return date.fromisoformat(value).isoformat() == value
         except ValueError:
             return False
-    return column.kind == ColumnKind.TEXT and is_text
+    return column.kind in (ColumnKind.TEXT, ColumnKind.OTHER) and is_text

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 
 import polars as pl
@@ -187,14 +187,19 @@ def needs_known_values(
     reader: Reader,
     masking_context: MaskingContext,
     tick: Callable[[], None],
+    read: Callable[[TableScan], Iterator[pl.DataFrame]] | None = None,
 ) -> bool:
-    """Tell whether any kept cell could hold a known value, by reading the tables ahead, the smallest first."""
+    """Tell whether any kept cell could hold a known value, by reading the tables ahead, the smallest first.
+
+    `read` gives the rows that will be copied, if those are not all of the reader's.
+    """
+    read = read or reader.read
     for treated in sorted(tables, key=lambda treated: reader.catalogue.row_estimates.get(treated.name, 0)):
         searched = [pair for pair in treated.columns if is_searched(*pair, with_uuids=known.may_be_uuids)]
         if any(how.masks for _, how in searched):
             return True
         columns = [column for column, _ in searched]
-        with closing(frame for frame in (reader.read(TableScan(treated.table, columns)) if columns else ())) as frames:
+        with closing(frame for frame in (read(TableScan(treated.table, columns)) if columns else ())) as frames:
             for frame in frames:
                 tick()
                 batch = Batch(

@@ -79,7 +79,8 @@ class CopyCoordinator:
             is_needed = may_need_known_values(self._plan, known)
         else:
             is_alone = known.tables and not reader.reads_side_by_side
-            is_needed = bool(is_alone) and needs_known_values(tables, known, reader, self._masking_context, tick)
+            read = self._subset.read_ahead if self._subset else None
+            is_needed = bool(is_alone) and needs_known_values(tables, known, reader, self._masking_context, tick, read)
         if is_needed:
             self._progress.enter("Gathering the values to look for")
             known.gather(reader, self._masking_context.key, tick)

@@ -1,5 +1,6 @@
 """Finds rows by their keys and by conditions: with the source's own SQL where it can, and otherwise in a scan."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -10,10 +11,11 @@ from sqlglot import exp
 
 from connections.catalogue import Column, Table
 from connections.stores.reading import Reader, RowFilter, TablePiece, TableScan
-from masking.columns import ColumnKind
 from masking.keys import KeyMaterial
 from rules.references import Reference
 from runs.engine.subset.key_set import KeySet
+from runs.engine.subset.links import KeyColumns, Link, columns_named, own_key
+from runs.engine.subset.row_index import RowIndex
 from runs.engine.subset.rows import Rows, joined, split
 from runs.subset.conditions import bind, column_names, names_read, operands_of
 from runs.subset.graph import SubsetGraph
@@ -21,14 +23,18 @@ from runs.subset.graph import SubsetGraph
 # Past this share of a table's rows, one scan takes less time than looking each row up.
 _SHARE_FOR_A_SCAN = 0.2
 _FEW_KEYS = 1000
-_SPELT_ONE_WAY = (ColumnKind.INTEGER, ColumnKind.UUID)
+# A reference that was followed so often leads along a deep chain, so its table is then held in memory.
+_SCANS_BEFORE_AN_INDEX = 3
+_LOOKUPS_BEFORE_AN_INDEX = 50
+_ROWS_SCANNED_IN_A_LOOKUP = 5000
+_MOST_ROWS_INDEXED = 4_000_000
 
 
 @dataclass(frozen=True)
 class KeyMatch:
     """The rows whose values in `columns` are among the `keys`."""
 
-    columns: Sequence[str]
+    columns: KeyColumns
     keys: KeySet
 
 
@@ -49,7 +55,20 @@ class RowFinder:
         self._today = today
         self._tick = tick
         self._linking = _linking_columns(graph)
+        self._conditions: dict[str, list[str]] = {name: [] for name in graph.tables}
+        for _, name, condition in graph.subset.conditions():
+            self._conditions[name].append(condition)
+        self._row_keys = {name: row_key_of(treated.table) for name, treated in graph.tables.items()}
         self._identifying = {name: self._identifying_columns(name) for name in graph.tables}
+        self._bound: dict[tuple[str, str], exp.Expr] = {}
+        self.links = {
+            one: Link.of(one, self._table(one.table), self._table(one.parent), reader.catalogue)
+            for one in graph.references
+        }
+        self._odd_spellings: dict[KeyColumns, pl.DataFrame] = {}
+        self._visits: Counter[tuple[KeyColumns, str | None]] = Counter()
+        self._indexes: dict[tuple[KeyColumns, str | None], RowIndex] = {}
+        self._rows_indexed = 0
 
     def _table(self, name: str) -> Table:
         return self._graph.tables[name].table
@@ -57,26 +76,26 @@ class RowFinder:
     def _identifying_columns(self, name: str) -> list[str]:
         """In a table without a key, rows that agree in all that the subset reads are taken or left together."""
         table = self._table(name)
-        if key := row_key_of(table):
+        if key := self._row_keys[name]:
             return list(key)
         subset = self._graph.subset
         if name in subset.start and subset.start[name].is_sample:
             return [column.name for column in table.stored_columns]
-        read = [
-            found for _, of, condition in subset.conditions() if of == name for found in _columns_in(condition, table)
-        ]
+        read = [found for condition in self._conditions[name] for found in _columns_in(condition, table)]
         return list(dict.fromkeys([*self._linking[name], *read]))
 
     def ids(self, rows: Rows) -> pl.Series:
         """Return a text for each row that tells it from the others of its table."""
         columns = [rows.original(name) for name in self._identifying[rows.table.name]]
-        if row_key_of(rows.table):
+        if self._row_keys[rows.table.name]:
             return joined(columns)
         padding = pl.repeat("", len(rows), eager=True)  # so that a NULL, or no column at all, still gives a text
         return joined([*columns, padding, padding])
 
     def condition(self, table: str, sql: str) -> exp.Expr:
-        return bind(sql, self._table(table), self._parameters, self._today)
+        if (table, sql) not in self._bound:
+            self._bound[table, sql] = bind(sql, self._table(table), self._parameters, self._today)
+        return self._bound[table, sql]
 
     def meet(self, rows: Rows, sql: str) -> pl.Series:
         return rows.meet(self.condition(rows.table.name, sql))
@@ -86,15 +105,49 @@ class RowFinder:
 
         A reference's `when` is never left to the source, so that it means here what it means to the masking.
         """
-        keys = rows.keys(reference.columns)
+        keys = self.links[reference].child.keys(rows)
         return keys.set(~self.meet(rows, reference.when), None) if reference.when else keys
 
+    def referred_keys(self, rows: Rows, reference: Reference) -> pl.Series:
+        """Return the key by which each of the parent's rows is referred to."""
+        return self.links[reference].parent.keys(rows)
+
+    def refers_by_id(self, reference: Reference) -> bool:
+        """Tell whether the reference's keys are the ids of its parent's rows."""
+        parent = self.links[reference].parent
+        return parent.names == self._row_keys[reference.parent] and not parent.is_respelt
+
     def children(self, reference: Reference, parent_keys: KeySet, where: str | None = None) -> Iterator[Rows]:
-        for rows in self.find(reference.table, where=where, match=KeyMatch(reference.columns, parent_keys)):
+        for rows in self._follow(KeyMatch(self.links[reference].child, parent_keys), where):
             yield rows.where(self.meet(rows, reference.when)) if reference.when else rows
 
     def parents(self, reference: Reference, keys: KeySet, where: str | None = None) -> Iterator[Rows]:
-        return self.find(reference.parent, where=where, match=KeyMatch(reference.parent_columns, keys))
+        return self._follow(KeyMatch(self.links[reference].parent, keys), where)
+
+    def _follow(self, match: KeyMatch, where: str | None) -> Iterator[Rows]:
+        name = match.columns.table
+        route = (match.columns, where)
+        self._visits[route] += 1
+        if route not in self._indexes and self._is_worth_indexing(match, self._visits[route]):
+            self._rows_indexed += self._estimate(name)
+            self._indexes[route] = RowIndex(list(self.find(name, where=where)), match.columns)
+        if route in self._indexes:
+            self._tick()
+            return self._indexes[route].find(match.keys)
+        return self.find(name, where=where, match=match)
+
+    def _is_worth_indexing(self, match: KeyMatch, visits: int) -> bool:
+        rows = self._estimate(match.columns.table)
+        if not 0 < rows <= _MOST_ROWS_INDEXED - self._rows_indexed:
+            return False
+        if not self._can_look_up(match.columns):
+            return visits > _SCANS_BEFORE_AN_INDEX
+        return match.columns.is_exact and visits > _LOOKUPS_BEFORE_AN_INDEX + rows / _ROWS_SCANNED_IN_A_LOOKUP
+
+    def drop_indexes(self) -> None:
+        self._indexes.clear()
+        self._visits.clear()
+        self._rows_indexed = 0
 
     def find(
         self,
@@ -113,7 +166,7 @@ class RowFinder:
         names += [*self._identifying[name], *self._linking[name]]
         names += [column.name for test in for_here for column in test.find_all(exp.Column)]
         columns = _named(table, names)
-        is_looked_up = bool(match and self._is_worth_looking_up(table, match))
+        is_looked_up = bool(match and self._is_worth_looking_up(match))
         if match and is_looked_up:
             filters = self._lookups(table, match, for_source)
         else:
@@ -121,7 +174,7 @@ class RowFinder:
         for row_filter in filters:
             for rows in self._read(table, columns, row_filter, scan):
                 if match and not is_looked_up:
-                    rows = rows.where(match.keys.contains(rows.keys(match.columns)))
+                    rows = rows.where(match.keys.contains(match.columns.keys(rows)))
                 for test in for_here:
                     rows = rows.where(rows.meet(test))
                 if len(rows):
@@ -130,34 +183,50 @@ class RowFinder:
     def with_ids(self, name: str, ids: KeySet, scan: TableScan | None = None) -> Iterator[Rows]:
         if not ids:
             return
-        match = KeyMatch(self._identifying[name], ids) if self.looks_ids_up(name, ids) else None
+        match = self._match_of_ids(name, ids) if self.looks_ids_up(name, ids) else None
         for rows in self.find(name, match=match, scan=scan):
             if len(wanted := rows.where(ids.contains(self.ids(rows)))):
                 yield wanted
 
+    def _match_of_ids(self, name: str, ids: KeySet) -> KeyMatch:
+        return KeyMatch(own_key(self._table(name), self._row_keys[name]), ids)
+
     def looks_ids_up(self, name: str, ids: KeySet) -> bool:
-        table = self._table(name)
-        key = row_key_of(table)
-        return bool(key) and self._can_look_up(table, key) and not self._is_much_of(table, ids)
+        return bool(self._row_keys[name]) and self._is_worth_looking_up(self._match_of_ids(name, ids))
 
-    def _can_look_up(self, table: Table, names: Sequence[str]) -> bool:
-        return all(map(self._reader.can_look_up, _named(table, names)))
+    def _can_look_up(self, key: KeyColumns) -> bool:
+        return key.takes_any_key and all(map(self._reader.can_look_up, _named(self._table(key.table), key.names)))
 
-    def _is_much_of(self, table: Table, keys: KeySet) -> bool:
-        rows = self._reader.catalogue.row_estimates.get(table.name, 0)
-        return rows > 0 and len(keys) > max(_FEW_KEYS, _SHARE_FOR_A_SCAN * rows)
+    def _estimate(self, name: str) -> int:
+        return self._reader.catalogue.row_estimates.get(name, 0)
 
-    def _is_worth_looking_up(self, table: Table, match: KeyMatch) -> bool:
+    def _is_worth_looking_up(self, match: KeyMatch) -> bool:
         """Only the source knows which texts it holds equal, so those are looked up however many they are."""
-        if not self._can_look_up(table, match.columns):
-            return False
-        is_exact = all(column.kind in _SPELT_ONE_WAY for column in _named(table, match.columns))
-        return not (is_exact and self._is_much_of(table, match.keys))
+        rows = self._estimate(match.columns.table)
+        is_much_of_table = rows > 0 and len(match.keys) > max(_FEW_KEYS, _SHARE_FOR_A_SCAN * rows)
+        return self._can_look_up(match.columns) and not (match.columns.is_exact and is_much_of_table)
 
     def _lookups(self, table: Table, match: KeyMatch, tests: Sequence[exp.Expr]) -> Iterator[RowFilter | None]:
-        columns = _named(table, match.columns)
-        for keys in match.keys.in_batches(self._reader.most_keys):
+        columns = columns_named(table, match.columns.names)
+        most = self._reader.most_keys
+        for keys in match.keys.in_batches(most):
             yield RowFilter(tests, columns, split(keys, len(columns)))
+        if match.columns.is_respelt:
+            odd = self._odd_spellings_in(match.columns)
+            for some in odd.filter(match.keys.contains(odd["key"])).iter_slices(most):
+                yield RowFilter(tests, columns, split(some["spelt"], len(columns)))
+
+    def _odd_spellings_in(self, key: KeyColumns) -> pl.DataFrame:
+        """No index finds 007 under 7, so the column is read once for such spellings."""
+        if key not in self._odd_spellings:
+            table = self._table(key.table)
+            found = [pl.DataFrame(schema={"spelt": pl.String, "key": pl.String})]
+            for rows in self._read(table, _named(table, key.names), None, None):
+                spelt = rows.keys(key.names)
+                both = pl.DataFrame({"spelt": spelt, "key": key.respelt(spelt)})
+                found.append(both.filter(pl.col("spelt") != pl.col("key")).unique())
+            self._odd_spellings[key] = pl.concat(found).unique()
+        return self._odd_spellings[key]
 
     def _read(
         self, table: Table, columns: Sequence[Column], row_filter: RowFilter | None, scan: TableScan | None
@@ -193,5 +262,4 @@ def _columns_in(condition: str, table: Table) -> list[str]:
 
 
 def _named(table: Table, names: Iterable[str]) -> list[Column]:
-    columns = {column.name: column for column in table.columns}
-    return [columns[name] for name in dict.fromkeys(names)]
+    return columns_named(table, list(dict.fromkeys(names)))

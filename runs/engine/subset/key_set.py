@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
+
+_UUID = r"\A[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\z"
+_UUID_GROUPS = ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))
+_BYTES_BESIDE_A_TEXT = 16
 
 
 class _SortedRuns:
@@ -27,39 +32,74 @@ class _SortedRuns:
 
 
 class KeySet:
-    """Keys are texts. Those that spell a whole number are held as numbers, in half the room."""
+    """Keys are texts. Those that spell a whole number or a UUID are held as numbers, in a fraction of the room."""
 
     def __init__(self) -> None:
         self._numbers = _SortedRuns()
+        self._uuids = _SortedRuns()
         self._texts = _SortedRuns()
+        self._count = 0
+        self.size = 0
+        """About how many bytes the keys take."""
 
     def __len__(self) -> int:
-        return sum(len(run) for run in (*self._numbers.runs, *self._texts.runs))
+        return self._count
 
     def contains(self, keys: pl.Series) -> pl.Series:
-        if not self:
-            return pl.repeat(False, len(keys), eager=True)
-        return self._numbers.contains(_as_numbers(keys)) | self._texts.contains(keys)
+        found = self._texts.contains(keys)
+        if self._numbers.runs:
+            found |= self._numbers.contains(_as_numbers(keys))
+        if self._uuids.runs:
+            found |= self._uuids.contains(_as_uuids(keys))
+        return found
 
     def add(self, keys: pl.Series) -> pl.Series:
-        """Return which of the keys were new."""
+        """Return which of the keys were new. None may be NULL."""
         is_new = ~self.contains(keys)
-        new = keys.filter(is_new).unique()
-        numbers = _as_numbers(new)
-        self._numbers.add(numbers.drop_nulls())
-        self._texts.add(_unshared(new.filter(numbers.is_null())))
+        others = keys.filter(is_new)
+        for runs, convert in ((self._numbers, _as_numbers), (self._uuids, _as_uuids)):
+            if len(others):
+                converted = convert(others)
+                self._add_to(runs, converted.drop_nulls().unique())
+                others = others.filter(converted.is_null())
+        if len(others):
+            self._add_to(self._texts, _unshared(others.unique()))
         return is_new
 
+    def _add_to(self, runs: _SortedRuns, new: pl.Series) -> None:
+        runs.add(new)
+        self._count += len(new)
+        self.size += int(new.estimated_size())
+        if runs is self._texts:
+            self.size += _BYTES_BESIDE_A_TEXT * len(new)
+
     def in_batches(self, size: int) -> Iterator[pl.Series]:
-        for run in (*self._numbers.runs, *self._texts.runs):
-            for start in range(0, len(run), size):
-                yield run.slice(start, size).cast(pl.String)
+        for held in (self._numbers, self._uuids, self._texts):
+            if held.runs:
+                keys = pl.concat(held.runs, rechunk=False)
+                for start in range(0, len(keys), size):
+                    some = keys.slice(start, size)
+                    yield _spelt_uuids(some) if held is self._uuids else some.cast(pl.String)
 
 
 def _as_numbers(keys: pl.Series) -> pl.Series:
     """A key such as 007 is no number, since it is not the key 7."""
     numbers = keys.cast(pl.Int64, strict=False)
-    return numbers.set((numbers.cast(pl.String) != keys).fill_null(False), None)
+    is_respelt = (numbers.cast(pl.String) != keys).fill_null(False)
+    return numbers.set(is_respelt, None) if is_respelt.any() else numbers
+
+
+def _as_uuids(keys: pl.Series) -> pl.Series:
+    digits = pl.when(pl.first().str.contains(_UUID)).then(pl.first().str.replace_all("-", "", literal=True))
+    return keys.to_frame().select(digits.str.decode("hex").bin.reinterpret(dtype=pl.UInt128, endianness="big"))[:, 0]
+
+
+def _spelt_uuids(numbers: pl.Series) -> pl.Series:
+    base = pl.Series([2**64], dtype=pl.UInt128)
+    halves = np.column_stack([half.cast(pl.UInt64).to_numpy() for half in (numbers // base, numbers % base)])
+    digits = np.frombuffer(halves.astype(">u8").tobytes().hex().encode(), dtype="S32")
+    groups = (pl.first().cast(pl.String).str.slice(start, length) for start, length in _UUID_GROUPS)
+    return pl.Series(digits).to_frame().select(pl.concat_str(groups, separator="-")).to_series()
 
 
 def _unshared(texts: pl.Series) -> pl.Series:

@@ -2,15 +2,14 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import polars as pl
 
 from connections.catalogue import Table
-from connections.stores.reading import Reader, TablePiece, TableScan
+from connections.stores.reading import BATCH_BYTES, Reader, TablePiece, TableScan
 from governance.errors import refuse_if
-from masking.columns import ColumnKind
 from masking.keys import KeyMaterial
 from rules.references import Reference
 from runs.engine.progress import Check, Progress
@@ -42,15 +41,16 @@ class SubsetReading:
         self._broken: Counter[Reference] = Counter()
         progress.enter("Choosing the subset's rows")
         self._selection.select()
-        self._uncut = {reference: self._keys_with_parents(reference) for reference in self._cut_references()}
-        self._excluded_parents = {
-            reference: self._excluded_keys(reference)
-            for reference in self._references_to_check()
-            if self._graph.is_whole_without_conditions(reference.parent)
-        }
+        self._cuts: dict[str, list[tuple[Reference, KeySet]]] = defaultdict(list)
+        for alike in self._cut_references():
+            self._cuts[alike[0].table].append((alike[0], self._keys_with_parents(alike)))
         self._to_check: dict[str, list[Reference]] = defaultdict(list)
+        self._excluded_parents: dict[Reference, KeySet] = {}
         for reference in self._references_to_check():
             self._to_check[reference.table].append(reference)
+            is_exact = self._finder.links[reference].parent.is_exact
+            if is_exact and self._graph.is_whole_without_conditions(reference.parent):
+                self._excluded_parents[reference] = self._excluded_keys(reference)
 
     def _is_complete(self, name: str) -> bool:
         return self._graph.is_whole_without_conditions(name) and not self._selection.excluded[name]
@@ -65,27 +65,41 @@ class SubsetReading:
             and not self._is_complete(reference.parent)
         ]
 
-    def _cut_references(self) -> list[Reference]:
-        return [reference for reference in self._references_to_check() if reference in self._graph.cut]
+    def _is_read_as_it_is(self, name: str) -> bool:
+        return self._is_complete(name) and not self._to_check[name] and not self._cuts[name]
+
+    def _cut_references(self) -> Iterable[list[Reference]]:
+        """Those to a table and to its heirs go together, since a parent in any of them will do."""
+        tables = self._graph.tables
+        groups = defaultdict(list)
+        for one in self._graph.cut:
+            if not (tables[one.table].empty or tables[one.parent].empty):
+                groups[one.table, self._graph.origin_of[one]].append(one)
+        return groups.values()
 
     def _excluded_keys(self, reference: Reference) -> KeySet:
+        excluded = self._selection.excluded[reference.parent]
+        if self._finder.refers_by_id(reference):
+            return excluded
         keys = KeySet()
-        for rows in self._finder.with_ids(reference.parent, self._selection.excluded[reference.parent]):
-            keys.add(rows.keys(reference.parent_columns).drop_nulls())
+        for rows in self._finder.with_ids(reference.parent, excluded):
+            keys.add(self._finder.referred_keys(rows, reference).drop_nulls())
         return keys
 
-    def _keys_with_parents(self, reference: Reference) -> KeySet:
+    def _keys_with_parents(self, alike: list[Reference]) -> KeySet:
         """Return the keys, as the copied rows spell them, whose parent rows are copied too."""
+        first = alike[0]
         wanted = KeySet()
-        for rows in self._rows_of(reference.table):
-            wanted.add(self._finder.referring_keys(rows, reference).drop_nulls())
+        for rows in self._rows_of(first.table):
+            wanted.add(self._finder.referring_keys(rows, first).drop_nulls())
         found = KeySet()
-        for rows in self._copied_parents(reference, wanted):
-            found.add(rows.keys(reference.parent_columns).drop_nulls())
-        columns = [column for column in self._table(reference.table).columns if column.name in reference.columns]
-        if found and any(column.kind not in (ColumnKind.INTEGER, ColumnKind.UUID) for column in columns):
+        for reference in alike:
+            for rows in self._copied_parents(reference, wanted):
+                found.add(self._finder.referred_keys(rows, reference).drop_nulls())
+        if found and not self._finder.links[first].child.is_exact:
             # The source may hold two spellings equal, as nl and NL.
-            spellings = [rows.keys(reference.columns).unique() for rows in self._finder.children(reference, found)]
+            children = self._finder.children(first, found)
+            spellings = [self._finder.referring_keys(rows, first).drop_nulls().unique() for rows in children]
             for keys in spellings:
                 found.add(keys)
         return found
@@ -120,11 +134,19 @@ class SubsetReading:
         return [TablePiece(table=name, size=int(share * sum(piece.size for piece in pieces)))]
 
     def read(self, scan: TableScan) -> Iterator[pl.DataFrame]:
-        name = scan.table.name
-        if self._is_complete(name) and not self._to_check[name]:
-            yield from self._reader.read(scan)
-            return
-        for rows in self._rows_of(name, scan):
+        """Yield the table's rows for the copy. Each row must be read in this way just once, since it is counted."""
+        if self._is_read_as_it_is(scan.table.name):
+            return self._reader.read(scan)
+        return _in_full_batches(self._checked_cells(scan))
+
+    def read_ahead(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        """Yield the same rows as `read`, without counting them or cutting their references."""
+        for rows in self._rows_of(scan.table.name, scan):
+            if len(rows):
+                yield rows.cells.select(pl.nth(range(len(scan.columns))))
+
+    def _checked_cells(self, scan: TableScan) -> Iterator[pl.DataFrame]:
+        for rows in self._rows_of(scan.table.name, scan):
             if len(rows):
                 self._count(rows)
                 rows = self._with_cuts(rows)
@@ -155,10 +177,9 @@ class SubsetReading:
 
     def _with_cuts(self, rows: Rows) -> Rows:
         cuts = []
-        for reference, uncut in self._uncut.items():
-            if reference.table == rows.table.name:
-                keys = self._finder.referring_keys(rows, reference)
-                cuts.append((self._graph.cut_columns(reference), keys.is_not_null() & ~uncut.contains(keys)))
+        for reference, uncut in self._cuts[rows.table.name]:
+            keys = self._finder.referring_keys(rows, reference)
+            cuts.append((self._graph.cut_columns(reference), keys.is_not_null() & ~uncut.contains(keys)))
         for names, lacks_parent in cuts:
             rows = rows.with_nulls(names, lacks_parent)
             with self._lock:
@@ -168,6 +189,8 @@ class SubsetReading:
     def _note_references(self, rows: Rows) -> None:
         for reference in self._to_check[rows.table.name]:
             keys = self._finder.referring_keys(rows, reference).drop_nulls()
+            if self._finder.refers_by_id(reference):  # that each listed row is read is checked by their count
+                keys = keys.filter(~self._selection.listed[reference.parent].contains(keys))
             with self._lock:
                 if reference in self._excluded_parents:
                     self._broken[reference] += int(self._excluded_parents[reference].contains(keys).sum())
@@ -187,18 +210,18 @@ class SubsetReading:
         """Count the keys whose parent the source has and the copy lacks. One without a parent there does not count."""
         copied = KeySet()
         for rows in self._copied_parents(reference, keys):
-            copied.add(rows.keys(reference.parent_columns))
+            copied.add(self._finder.referred_keys(rows, reference))
         doubtful = KeySet()
         for some in keys.in_batches(2**20):
             doubtful.add(some.filter(~copied.contains(some)))
         found = self._finder.parents(reference, doubtful) if doubtful else ()
-        return sum(int((~copied.contains(rows.keys(reference.parent_columns))).sum()) for rows in found)
+        return sum(int((~copied.contains(self._finder.referred_keys(rows, reference))).sum()) for rows in found)
 
     def _problems(self) -> Iterator[str]:
         for name, treated in self._graph.tables.items():
             listed = len(self._selection.listed[name])
             read = self._listed_read[name]
-            is_counted = not treated.empty and not (self._is_complete(name) and not self._to_check[name])
+            is_counted = not treated.empty and not self._is_read_as_it_is(name)
             if is_counted and (read != listed if row_key_of(treated.table) else read < listed):
                 yield f"{name}: the subset has {listed:,} of its rows, but {read:,} were found again by their keys."
             if self._excluded_read[name]:
@@ -207,7 +230,7 @@ class SubsetReading:
             if count:
                 yield (
                     f"{reference.child_in_words} refers to rows of {reference.parent} that the subset leaves out. "
-                    "Give both columns one type and spelling in the source, or cut the reference."
+                    "Give both columns one type, collation and spelling in the source, or cut the reference."
                 )
 
     def _summary(self) -> str:
@@ -220,3 +243,18 @@ class SubsetReading:
         if any("CURRENT_DATE" in condition.upper() for *_, condition in self._graph.subset.conditions()):
             said.append(f"CURRENT_DATE was {self._today}.")
         return " ".join(said)
+
+
+def _in_full_batches(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Rows are reordered only within a batch, so small batches would show the order of the original keys."""
+    held = []
+    size = 0
+    for batch in batches:
+        held.append(batch)
+        size += int(batch.estimated_size()) + batch.height * batch.width
+        if size >= BATCH_BYTES // 2:
+            yield pl.concat(held, rechunk=True)
+            held = []
+            size = 0
+    if held:
+        yield pl.concat(held, rechunk=True)

@@ -9,12 +9,13 @@ from sqlglot import exp
 
 from connections.catalogue import Column, Table
 from connections.stores.reading import Reader, positional
+from governance.errors import Refusal
 from masking.binary import texts_in
 from masking.columns import ColumnKind
 from masking.context import Context, MaskedColumn
+from masking.errors import Unmaskable
 from masking.expressions import parse
 from masking.keys import KeyMaterial
-from rules.applying.batch import naming
 
 
 def joined(columns: Sequence[pl.Series]) -> pl.Series:
@@ -71,14 +72,26 @@ class Rows:
     def keys(self, names: Sequence[str]) -> pl.Series:
         """Return each row's values in these columns as one text, or NULL if any of them is."""
         columns = [self.original(name) for name in names]
+        if len(columns) == 1:
+            return columns[0]
         lacks_one = pl.select(pl.any_horizontal(column.is_null() for column in columns)).to_series()
-        keys = joined(columns)
-        return keys.set(lacks_one, None) if len(names) > 1 and lacks_one.any() else keys
+        return joined(columns).set(lacks_one, None)
+
+    def evaluate(self, condition: exp.Expr) -> pl.Series:
+        return pl.Series(parse(condition.sql()).holds(Context(self.key, row=self), len(self)))
 
     def meet(self, condition: exp.Expr) -> pl.Series:
-        with naming(f"The subset of {self.table.name}"):
-            return pl.Series(parse(condition.sql()).holds(Context(self.key, row=self), len(self)))
+        try:
+            return self.evaluate(condition)
+        except Unmaskable:
+            raise Refusal(
+                f"Some rows of {self.table.name} have a value with which {condition.sql()[:200]} cannot be worked "
+                "out. Numbers must be written like 1234.5, and dates like 2024-03-17. Put a text in quotes, or test "
+                "for other values first, with LIKE."
+            ) from None
 
     def with_nulls(self, names: Sequence[str], is_null: pl.Series) -> Self:
-        columns = [self.cells.to_series(self._place_of(name)).set(is_null, None) for name in names]
+        columns = []
+        for place in map(self._place_of, names):
+            columns.append(self.cells.to_series(place).set(is_null, self.reader.null_cell(self.columns[place])))
         return replace(self, cells=self.cells.with_columns(columns))

@@ -18,6 +18,7 @@ from runs.subset.graph import SubsetGraph
 from runs.subset.settings import Start
 
 MOST_KEYS = 30_000_000
+MOST_KEY_BYTES = 512 * 2**20
 _Waiting = dict[Reference, KeySet]
 """For each reference, the keys whose rows at its other end are still to be found."""
 
@@ -33,6 +34,7 @@ class RowSelection:
         self._sampling_key = key.derive("subset")
         self._needed: _Waiting = defaultdict(KeySet)
         self._keys_held = 0
+        self._bytes_held = 0
 
     def select(self) -> None:
         self._exclude()
@@ -45,6 +47,7 @@ class RowSelection:
             reference, keys = _take_first(self._needed)
             for rows in self.finder.parents(reference, keys):
                 self._need_parents_of(self._list(rows))
+        self.finder.drop_indexes()
 
     def whole_rows(self, name: str, scan: TableScan | None = None) -> Iterator[Rows]:
         """Yield the rows that a whole table gives without being asked for them."""
@@ -69,10 +72,11 @@ class RowSelection:
                 new = self._add(self.excluded, rows)
                 for reference in self.graph.from_children[rows.table.name]:
                     if reference.table in self.graph.consulted:
-                        _await(waiting, reference, new.keys(reference.parent_columns))
+                        _await(waiting, reference, self.finder.referred_keys(new, reference))
 
         for name, condition in self.graph.subset.exclude.items():
-            exclude(self.finder.find(name, where=condition))
+            if name in self.graph.consulted:
+                exclude(self.finder.find(name, where=condition))
         while waiting:
             exclude(self.finder.children(*_take_first(waiting)))
 
@@ -87,9 +91,11 @@ class RowSelection:
                 self._need_parents_of(new, known=by)
                 for reference in graph.from_children[rows.table.name]:
                     if reference in followed:
-                        _await(waiting, reference, new.keys(reference.parent_columns))
+                        _await(waiting, reference, self.finder.referred_keys(new, reference))
 
         for name, start in graph.subset.start.items():
+            if name not in graph.consulted:
+                continue
             found = map(self._without_excluded, self.finder.find(name, where=start.where))
             choose(self._sample(found, start) if start.is_sample else found)
         while waiting:
@@ -123,12 +129,15 @@ class RowSelection:
 
     def _add(self, sets: dict[str, KeySet], rows: Rows) -> Rows:
         name = rows.table.name
+        size_before = sets[name].size
         new = rows.where(sets[name].add(self.finder.ids(rows)))
         self._keys_held += len(new)
-        if self._keys_held > MOST_KEYS:
+        self._bytes_held += sets[name].size - size_before
+        if self._keys_held > MOST_KEYS or self._bytes_held > MOST_KEY_BYTES:
             raise Refusal(
-                f"The subset chooses or excludes more than {MOST_KEYS:,} rows, and got there in {name}. "
-                "Narrow its start, give large tables a filter, or copy them whole."
+                f"The subset chooses or excludes more than {MOST_KEYS:,} rows, or their keys take more than "
+                f"{MOST_KEY_BYTES // 2**20:,} MB. It got there in {name}. Narrow its start, give large tables a "
+                "filter, or copy them whole."
             )
         return new
 
@@ -145,6 +154,8 @@ class RowSelection:
                 _await(self._needed, reference, self.finder.referring_keys(rows, reference))
 
     def _has_one_parent(self, reference: Reference) -> bool:
+        if self.finder.links[reference].parent.is_respelt:
+            return False
         keys = self.graph.tables[reference.parent].table.unique_keys
         return any(
             not key.partial and key.columns and set(key.columns) <= set(reference.parent_columns) for key in keys

@@ -67,6 +67,8 @@ class FileSource(ABC):
     """The encoding in which a copy of the same format is written."""
     spelling: object = None
     """How cells are spelt. Two tables with equal spellings can take each other's cells, whatever their columns."""
+    null_cell: str | None = None
+    """The cell that stands for NULL, where that is not the same as no cell."""
     formulas: tuple[str, ...] | None = None
     """The columns in which a sample has text that a spreadsheet would run. None if none was taken."""
 

@@ -97,6 +97,7 @@ def _beginnings(values: pl.Series) -> set[str]:
 
 class JsonSource(FileSource):
     remark = spelling = "JSON Lines"
+    null_cell = "null"
 
     def __init__(self, file: File, options: FileOptions) -> None:
         self._file = file

@@ -155,7 +155,7 @@ class PostgresReader(Reader):
         self.widen(1)
         dump = partial(dump_schema, server, programs, snapshot, self.survey)
         self._native_schema = self._schema = PostgresSchema(self.survey, dump, session)
-        self._filter_sql = PostgresFilterSql(self.survey.relations)
+        self._filter_sql = PostgresFilterSql(self.survey.relations, self.catalogue)
         self.most_keys = self._filter_sql.most_keys
         self._padded = padded_columns(self.catalogue, self.survey.relations.values())
 

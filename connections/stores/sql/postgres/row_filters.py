@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 from psycopg import sql
 
-from connections.catalogue import Column, Table
+from connections.catalogue import Catalogue, Column, Table
 from connections.stores.sql.postgres.catalogue.tables import Relation
 from connections.stores.sql.row_filters import FilterSql
 from masking.columns import ColumnKind
@@ -17,8 +17,14 @@ class PostgresFilterSql(FilterSql):
     )
     most_keys = 200_000
 
-    def __init__(self, relations: Mapping[str, Relation]) -> None:
+    def __init__(self, relations: Mapping[str, Relation], catalogue: Catalogue) -> None:
         self._relations = relations
+        self._enums = {
+            column
+            for table in catalogue.tables
+            for column in table.columns
+            if column.kind == ColumnKind.OTHER and column.name in catalogue.choices.get(table.name, {})
+        }
 
     def quote(self, name: str) -> str:
         return sql.Identifier(name).as_string()
@@ -26,8 +32,12 @@ class PostgresFilterSql(FilterSql):
     def texts(self, values: pl.Series) -> pl.Series:
         return "E'" + values.str.replace_many(["\\", "'"], ["\\\\", "''"]) + "'"
 
+    def can_compare(self, column: Column) -> bool:
+        """The source refuses a misspelt label of an enum, where maskgov would only find no rows."""
+        return super().can_compare(column) or (column in self._enums and not column.is_array)
+
     def can_look_up(self, column: Column) -> bool:
-        return not column.is_array and (column.kind in self.tested_kinds or column.is_binary)
+        return self.can_compare(column) or (column.is_binary and not column.is_array)
 
     def fits(self, values: pl.Series, column: Column) -> pl.Series:
         if column.kind == ColumnKind.INTEGER:

@@ -52,6 +52,7 @@ class CsvSource(FileSource):
         self.row_estimate = layout.row_estimate
         self.remark = str(layout)
         self.spelling = layout.marks
+        self.null_cell = NULL if layout.marks.backslash else None
         self.encoding = layout.encoding
         self.formulas = layout.formulas
         self.columns = tuple(Column(name=name, type="text", kind=ColumnKind.TEXT) for name in layout.body.names if name)
