@@ -19,6 +19,7 @@ from governance.web.shortcuts import actor_of, find
 from governance.web.stale import FINGERPRINT, Stale
 from masking.known.selection import SCANNED
 from rules.admin.controls import BlankControls
+from runs.admin.counting import counting
 from runs.admin.job_form import JobForm
 from runs.admin.preview_page import preview_context
 from runs.admin.request_form import JobRequestForm
@@ -220,7 +221,8 @@ class JobAdmin(ServiceAdmin[Job]):
             return plan_in_words(proposal.plan, proposal.notes)
         if action == "count":
             proposal = run_requests.preview_plan(actor=actor, job=job, spec=spec, task=task)
-            return plan_in_words(proposal.plan, proposal.notes, count_proposal(actor=actor, proposal=proposal).rows)
+            counted = counting(lambda: count_proposal(actor=actor, proposal=proposal))
+            return plan_in_words(proposal.plan, proposal.notes, counted.rows) | {"counted": counted}
         if action == "preview" and form.catalogue and form.catalogue.tables:
             bound = BoundJob(job, values)
             typed_values = {name: values[name].strip() for name in job.written_subset.parameters}

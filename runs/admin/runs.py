@@ -19,6 +19,7 @@ from governance.reports.filters import DateInput, end_of
 from governance.roles import Permission, may, require
 from governance.web.pages import ReadOnlyAdmin, page_of, reporting, url_of
 from governance.web.shortcuts import actor_of, download
+from runs.admin.counting import Counted, counting
 from runs.evidence.exports import export_evidence
 from runs.lifecycle import approvals, run_requests
 from runs.lifecycle.comments import LONGEST_COMMENT
@@ -100,7 +101,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         return redirect("admin:runs_run_mine" if "mine" in request.POST else url_of(run))
 
     def change(
-        self, request: HttpRequest, run: Run, form: DecisionForm | None = None, counts: dict[str, int] | None = None
+        self, request: HttpRequest, run: Run, form: DecisionForm | None = None, counted: Counted | None = None
     ) -> HttpResponse:
         user = actor_of(request)
         decisions = list(run.deciding_run.decisions.select_related("officer"))
@@ -118,8 +119,8 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             copies=Copy.objects.listed().filter(run__in=run.parts),
             has_own_events=AuditEvent.objects.filter(subject=subject_of(run), action="run.requested").exists(),
             files=downloadable(run),
-            **(review_of(run, counts) if run.job_id else pipeline_review_of(run)),
-            counts=counts,
+            **(review_of(run, counted.rows if counted else None) if run.job_id else pipeline_review_of(run)),
+            counted=counted,
             is_deciding=is_deciding,
             obstacle=obstacle,
             form=form
@@ -128,9 +129,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
         )
 
     def count(self, request: HttpRequest, run: Run) -> HttpResponse:
-        with reporting(request):
-            return self.change(request, run, counts=count_run(actor=actor_of(request), run=run).rows)
-        return redirect(url_of(run))
+        return self.change(request, run, counted=counting(lambda: count_run(actor=actor_of(request), run=run)))
 
     def progress(self, request: HttpRequest, run: Run) -> HttpResponse:
         return self.render(request, "admin/runs/run/progress.html", **self._progress(run))

@@ -13,7 +13,7 @@ from runs.models import Job
 from runs.subset.settings import Subset
 
 _Row = dict[str, str]
-_START = {"name": "Table", "percent": "Percent", "rows": "At most, rows", "where": "Condition"}
+_START = {"name": "Table", "percent": "Percent", "rows": "Most rows", "where": "Condition"}
 _CONDITION = {"name": "Table", "where": "Condition"}
 
 

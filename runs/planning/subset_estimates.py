@@ -5,7 +5,7 @@ Rows are taken to be spread evenly over their parents. Excluded rows are not sub
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from rules.references import Reference
 from runs.plan import Inflow, Plan, SubsetRole, TableEstimate
@@ -83,7 +83,8 @@ class _Estimator:
             self._chosen_by[name][reference] = rows
             by_parent[reference.parent] += rows
             is_even = self._source_rows[reference.parent] and reference.parent not in self._guessed
-            if narrowing or reference.when or len(references) > 1 or not is_even:
+            may_refer_to_nothing = reference.when or self._column_to_cut(reference)
+            if narrowing or may_refer_to_nothing or len(references) > 1 or not is_even:
                 self._guessed.add(name)
         started = self._start_rows(name) if name in graph.subset.start else 0
         self._chosen[name] = started + max(by_parent.values(), default=0)
@@ -162,16 +163,17 @@ class _Estimator:
                 through=reference.child_in_words,
                 table=reference.parent if reference.table == name else reference.table,
                 rows=_whole_number(rows),
-                cut=next(self._columns_to_cut(reference), ""),
+                cut=self._column_to_cut(reference),
             )
             for reference, rows in rows_by_reference.items()
         ]
         return tuple(sorted(inflows, key=lambda inflow: (-inflow.rows, bool(inflow.cut)))[:_MOST_INFLOWS])
 
-    def _columns_to_cut(self, reference: Reference) -> Iterator[str]:
+    def _column_to_cut(self, reference: Reference) -> str:
         for column in self._graph.tables[reference.table].table.stored_columns:
             if column.name in reference.columns and column.nullable:
-                yield f"{reference.table}.{column.name}"
+                return f"{reference.table}.{column.name}"
+        return ""
 
 
 def _share_referring(reference: Reference) -> float:

@@ -132,6 +132,8 @@ def _tables_to_draw(graph: SubsetGraph, tables: list[SubsetTable], above: Mappin
 
 def _box(table: SubsetTable, x: int, y: int) -> Box:
     caption = table.role.label if table.role == SubsetRole.EMPTY else f"{table.role.label}: {table.rows_in_words}"
+    if table.is_guess:
+        caption += " (a guess)"
     source_rows = table.estimate.source_rows
     return Box(x, y, table.role, table.name, caption, table.rows / source_rows if source_rows else 0)
 
@@ -170,7 +172,9 @@ def _side_lines(graph: SubsetGraph, boxes: Mapping[str, Box], above: Mapping[str
             titles[*ends, "cut"].append(f"{reference.child_in_words} is cut")
         elif frozenset(ends) in branches:
             branches.remove(frozenset(ends))
-        elif not graph.is_whole_without_conditions(reference.parent):
+        elif boxes[reference.table].role != SubsetRole.EMPTY and not graph.is_whole_without_conditions(
+            reference.parent
+        ):
             titles[*ends, "reference"].append(f"{reference.child_in_words} refers to {reference.parent}")
     for (child, parent, kind), said in titles.items():
         offset = 15 if kind == "cut" else 7

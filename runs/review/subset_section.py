@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runs.plan import Plan, PlanNotes
+from runs.plan import Plan, PlanNotes, SubsetRole
 from runs.review.subset_drawing import Drawing, drawing_of
 from runs.review.subset_tables import SubsetTable, about, large_tables, left_behind, subset_tables
 from runs.subset.graph import SubsetGraph
@@ -14,6 +14,8 @@ from runs.subset.graph import SubsetGraph
 class SubsetSection:
     tables: list[SubsetTable]
     drawing: Drawing
+    emptied: list[str]
+    """These tables come out empty because of the subset, and not by their rules."""
     left_behind: list[str]
     large: list[str]
     is_counted: bool
@@ -38,7 +40,13 @@ def subset_section(plan: Plan, notes: PlanNotes, counted: Mapping[str, int]) -> 
     return SubsetSection(
         tables=tables,
         drawing=drawing_of(graph, tables),
+        emptied=[table.name for table in tables if _is_emptied(graph, table)],
         left_behind=list(left_behind(graph, notes.subset_estimates)),
         large=list(large_tables(graph, tables)),
         is_counted=bool(counted),
     )
+
+
+def _is_emptied(graph: SubsetGraph, table: SubsetTable) -> bool:
+    has_lost_all = table.counted == 0 and table.estimate.source_rows > 0
+    return not graph.tables[table.name].empty and (table.role == SubsetRole.EMPTY or has_lost_all)

@@ -35,7 +35,11 @@ class SubsetTable:
             return "none"
         if not self.rows:
             return "not known" if self.estimate.source_rows else "none, or not known"
-        return f"{about(self.rows)} (a guess)" if self.estimate.is_guess else about(self.rows)
+        return self.source_in_words if self.rows == self.estimate.source_rows else about(self.rows)
+
+    @property
+    def is_guess(self) -> bool:
+        return self.counted is None and self.estimate.is_guess and self.rows > 0
 
     @property
     def source_in_words(self) -> str:
@@ -64,7 +68,8 @@ def subset_tables(
 
 
 def _through(inflows: tuple[Inflow, ...]) -> str:
-    return " and ".join(dict.fromkeys(inflow.through for inflow in inflows))
+    *others, last = dict.fromkeys(inflow.through for inflow in inflows)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _reasons(graph: SubsetGraph, name: str, estimate: TableEstimate) -> Iterator[str]:
@@ -81,6 +86,8 @@ def _reasons(graph: SubsetGraph, name: str, estimate: TableEstimate) -> Iterator
         yield "Rows that refer to a part of the subset come only with it."
     if estimate.chosen_through:
         yield f"Comes through {_through(estimate.chosen_through)}."
+    if estimate.role == SubsetRole.COMES_ALONG and all(inflow.cut for inflow in estimate.chosen_through):
+        yield "Rows with NULL there do not come along."
     if name in subset.filter:
         yield "A filter narrows it."
     if estimate.needed_through:
@@ -116,7 +123,7 @@ def large_tables(graph: SubsetGraph, tables: list[SubsetTable]) -> Iterator[str]
     large.sort(key=lambda table: (not _has_outgrown_start(table), -table.rows))
     for table in large[:_MOST_LARGE]:
         if why := " ".join(_why_large(graph, table)):
-            yield f"{table.name} gets {table.rows_in_words.replace(' (a guess)', '')} rows. {why}"
+            yield f"{table.name} gets {table.rows_in_words} rows. {why}"
 
 
 def _has_outgrown_start(table: SubsetTable) -> bool:
@@ -131,13 +138,24 @@ def _why_large(graph: SubsetGraph, table: SubsetTable) -> Iterator[str]:
     if estimate.needed_through and (2 * estimate.needed_rows >= estimate.rows or table.role == SubsetRole.START):
         inflows = estimate.needed_through
         yield f"Copied rows need them, through {_through(inflows)}."
-        yield _way_out(inflows, f"give {inflows[0].table} a filter" if inflows[0].table != name else "narrow the start")
+        yield _way_out(inflows, _narrowing(graph, inflows[0].table))
     elif table.role == SubsetRole.WHOLE:
         yield f"It is copied whole. For fewer, give it {a_filter}, or list it as needed."
     elif inflows := estimate.chosen_through:
         yield f"They come through {_through(inflows)}."
         # Cutting the only way in would leave the table empty.
         yield _way_out(inflows[1:], f"give it {a_filter}")
+
+
+def _narrowing(graph: SubsetGraph, name: str) -> str:
+    """A filter narrows neither start rows nor needed ones."""
+    if name in graph.subset.start:
+        return f"start from fewer rows of {name}"
+    if graph.is_whole(name):
+        return f"list {name} as needed"
+    if name in graph.descendants_of(graph.subset.start):
+        return f"give {name} a filter"
+    return f"narrow the tables that need {name}"
 
 
 def _way_out(inflows: tuple[Inflow, ...], otherwise: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -36,7 +37,10 @@ def test_the_request_shows_the_subset_in_words_and_as_a_graph(world, web_as):
     page = web_as("officer").get(f"/admin/runs/run/{run.pk}/")
     words = words_of(page)
     assert "10% of the rows of customer where country = $where ($where is “&lt;b&gt;NL”)." in words
-    assert "orders Comes along Comes through orders.buyer_id. Cut: orders.seller_id. about 200 (a guess)" in words
+    assert (
+        "orders Comes along about 200 a guess about 4,000 Comes through orders.buyer_id. Cut: orders.seller_id" in words
+    )
+    assert "Tables that the subset leaves empty translation What" in words
     assert "Rows of product arrive without their rows in translation." in words
     assert re.findall(r'<g class="role-(\w+)"[^>]*><title>(\w+)', page.text) == [
         ("start", "customer"),
@@ -53,10 +57,18 @@ def test_the_request_shows_the_subset_in_words_and_as_a_graph(world, web_as):
     assert "These rows were counted just now." in web_as("officer").post(f"/admin/runs/run/{run.pk}/count/").text
 
 
+def test_a_count_that_fails_leaves_the_estimates_on_the_page(world, web_as):
+    job = market_job(world, TENTH)
+    run = world.request(job)
+    Path(job.source.url.removeprefix("sqlite:///")).unlink()
+    page = web_as("officer").post(f"/admin/runs/run/{run.pk}/count/").text
+    assert page.index("Which rows") < page.index('role="alert"') < page.index("These are estimates")
+
+
 def test_validate_says_why_a_table_is_large(world, web_as):
     job = market_job(world, {"start": {"customer": {"percent": 1}}})
     words = words_of(web_as("engineer").post(f"/admin/runs/job/{job.pk}/request/", {"action": "validate"}))
-    assert re.search(r"customer gets about \d+ rows. Copied rows need them, through orders.\w+ and orders", words)
+    assert re.search(r"customer gets about \d+ rows. Copied rows need them, through orders.\w+, orders", words)
     assert "For fewer, cut orders.seller_id and customer.referrer_id, or give orders a filter." in words
     assert "translation gets about 1,000 rows. It is copied whole. For fewer, give it a filter" in words
     assert "A row of customer that is only needed does not bring its rows in orders." in words

@@ -7,10 +7,13 @@ from governance.errors import Refusal
 from governance.models import AuditEvent
 from runs.lifecycle.run_requests import RunSpec, preview_plan
 from runs.planning import subset_counts
+from runs.planning.preview import preview_rows
+from runs.planning.preview_schema import PreviewSpec
 from runs.planning.subset_estimates import estimate_subset
 from runs.review.pace import pace_of
 from runs.subset.settings import Subset
 from tests.support.market import TENTH, market_job
+from tests.support.world import kept
 
 
 def proposed(world, job, **parameters):
@@ -103,3 +106,23 @@ def test_a_source_on_another_queue_is_not_counted_from_here(world, settings):
     settings.MASKGOV_QUEUES = [""]
     with pytest.raises(Refusal, match="Only workers of the queue vault"):
         subset_counts.count_run(actor=world.officer, run=run)
+
+
+@pytest.mark.parametrize("store", ["postgres", "mariadb", "files"])
+def test_counts_and_previews_leave_excluded_rows_out_in_each_kind_of_source(world, request, store):
+    if store == "files":
+        source = world.folder({"person.csv": "id,erased\n1,1\n2,0\n3,0\n", "note.csv": "person_id\n1\n3\n"})
+        person, note = "person.csv", "note.csv"
+    else:
+        source = request.getfixturevalue(store).database("""
+            CREATE TABLE person (id int PRIMARY KEY, erased int); INSERT INTO person VALUES (1, 1), (2, 0), (3, 0);
+            CREATE TABLE note (person_id int); INSERT INTO note VALUES (1), (3)""")
+        person, note = ("public.person", "public.note") if store == "postgres" else ("person", "note")
+    rules = {person: kept("id", "erased"), note: kept("person_id")}
+    job = world.job(source, world.folder(), rules, subset={"exclude": {person: "erased = 1"}})
+    reference = {"table": note, "columns": "person_id", "parent": person, "parent_columns": "id"}
+    world.apply(rulesets=[{"name": job.name, "references": [reference]}])
+    run = world.request(world.change(job))
+    assert subset_counts.count_run(actor=world.officer, run=run).rows == {person: 2, note: 1}
+    preview = preview_rows(actor=world.officer, spec=PreviewSpec(run=run.pk, table=note))
+    assert [cell.original for cell in preview.columns[0].cells] == ["3"]
