@@ -1,12 +1,12 @@
 """Saves, edits, restores and deletes rulesets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from connections.catalogue import Table
-from connections.models import NAME_PATTERN, Side
+from connections.models import NAME_PATTERN, Inventory, Side
 from connections.names import Names
 from connections.services import Name, named_connection
 from governance.audit.chain import audited, record
@@ -45,6 +45,7 @@ def save_ruleset(*, actor: User, spec: RulesetSpec, checks_lookups: bool = True)
         with collecting(problems):
             ruleset.source = named_connection(spec.source, Side.SOURCE) if spec.source else None
     given = {name: checked_table(name, written, problems) for name, written in spec.tables.items()}
+    problems += _wildcards(ruleset, given)
     if checks_lookups:
         problems += missing_for(ruleset, {name: written for name, written in given.items() if written})
     refuse_if(problems)
@@ -65,6 +66,24 @@ def save_ruleset(*, actor: User, spec: RulesetSpec, checks_lookups: bool = True)
         )
     inputs = map(ruleset.input_for, sorted({*changed, *_tables_of(edited, ruleset)}))
     return ruleset, record_change(ruleset, actor=actor, before=None if is_new else before, after=after, inputs=inputs)
+
+
+def _wildcards(ruleset: Ruleset, given: Mapping[str, WrittenTable | None]) -> Iterator[str]:
+    """People write * to mean all other columns. It is let through only where a column really has that name."""
+    starred = [
+        name
+        for name, rules in given.items()
+        if isinstance(rules, dict) and "*" in rules and "*" not in ruleset.tables.get(name, {})
+    ]
+    inventory = Inventory.objects.filter(connection=ruleset.source).first() if starred and ruleset.source else None
+    tables = inventory.catalogue.tables if inventory else ()
+    real = {table.name for table in tables if any(column.name == "*" for column in table.columns)}
+    for name in starred:
+        if name not in real:
+            yield (
+                f"{name}.*: No rule covers all other columns. Give each its own, or have discovery draft them. "
+                "If a column is really named *, test the ruleset's source first."
+            )
 
 
 @audited()
@@ -199,8 +218,6 @@ def checked_table(table: str, written: object, problems: Problems) -> WrittenTab
         with collecting(problems, f"{table}.{column}"):
             if "\0" in column:
                 raise Refusal("A name cannot hold a NUL character.")
-            if column.strip() == "*":
-                raise Refusal("No rule covers all other columns. Give each its own, or have discovery draft them.")
             rules[column] = Rule.parse(rule).as_written()
     return rules
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from connections.services import check_connection
 from runs.models import State
 from tests.support.world import kept
 
@@ -48,7 +49,9 @@ def test_the_whole_schema_arrives_and_can_be_replaced(world, postgres):
     target = postgres.target()
     rules = RULES | {'Odd. Name.a"b %s :x \\c': kept("^c$", "n", **{"*": "scramble", "who": "first_name"})}
     before = source.dump()
-    job = world.job(source.seen_by("reader"), target, rules, load="replace")
+    job = world.job(source.seen_by("reader"), target, RULES, load="replace")
+    check_connection(actor=world.engineer, connection=job.source)  # which shows that * is a column's name
+    world.apply(rulesets=[{"name": job.name, "tables": rules}])
     for _ in range(2):
         assert world.attempt(job).problems == []
         assert target.dump("-s") == postgres.database(source.dump("-s")).dump("-s")
