@@ -27,8 +27,8 @@ def megabytes_of(site):
     return sum(int(size) for group, size in map(str.split, sizes) if int(group) == site.process.pid) / 1000
 
 
-def masked_seconds_and_megabytes(site, name, source, target, rules):
-    run = site.request(name, source, target, rules)
+def masked_seconds_and_megabytes(site, name, source, target, rules, **job):
+    run = site.request(name, source, target, rules, **job)
     began, most = time.monotonic(), 0
     site.approve(run)
     while not (run := site.look_at(run))["ended_at"]:
