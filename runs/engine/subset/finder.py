@@ -51,6 +51,7 @@ class RowFinder:
         self._graph = graph
         self._reader = reader
         self._key = key
+        self._id_key = key.derive("subset ids")
         self._parameters = parameters
         self._today = today
         self._tick = tick
@@ -85,8 +86,16 @@ class RowFinder:
         return list(dict.fromkeys([*self._linking[name], *read]))
 
     def ids(self, rows: Rows) -> pl.Series:
-        """Return a text for each row that tells it from the others of its table."""
-        columns = [rows.original(name) for name in self._identifying[rows.table.name]]
+        """Return what tells each row from the others of its table: its key, or else a keyed hash of 128 bits."""
+        texts = self.identifying_texts(rows)
+        if self._row_keys[rows.table.name]:
+            return texts
+        words = self._id_key.digest(texts)
+        high, low = (pl.Series(words[:, half]).cast(pl.UInt128) for half in (0, 1))
+        return high * pl.Series([2**64], dtype=pl.UInt128) + low
+
+    def identifying_texts(self, rows: Rows) -> pl.Series:
+        columns = [rows.values(name) for name in self._identifying[rows.table.name]]
         if self._row_keys[rows.table.name]:
             return joined(columns)
         padding = pl.repeat("", len(rows), eager=True)  # so that a NULL, or no column at all, still gives a text
@@ -176,7 +185,7 @@ class RowFinder:
                 if match and not is_looked_up:
                     rows = rows.where(match.keys.contains(match.columns.keys(rows)))
                 for test in for_here:
-                    rows = rows.where(rows.meet(test))
+                    rows = rows.where(rows.meet(rows.with_blanks_as_null(test)))
                 if len(rows):
                     yield rows
 

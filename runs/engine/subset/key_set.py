@@ -32,7 +32,10 @@ class _SortedRuns:
 
 
 class KeySet:
-    """Keys are texts. Those that spell a whole number or a UUID are held as numbers, in a fraction of the room."""
+    """Keys are texts, or else all are hashes of 128 bits.
+
+    A text that spells a whole number or a UUID is held as a number, in a fraction of the room.
+    """
 
     def __init__(self) -> None:
         self._numbers = _SortedRuns()
@@ -46,6 +49,8 @@ class KeySet:
         return self._count
 
     def contains(self, keys: pl.Series) -> pl.Series:
+        if keys.dtype == pl.UInt128:
+            return self._uuids.contains(keys)
         found = self._texts.contains(keys)
         if self._numbers.runs:
             found |= self._numbers.contains(_as_numbers(keys))
@@ -57,6 +62,9 @@ class KeySet:
         """Return which of the keys were new. None may be NULL."""
         is_new = ~self.contains(keys)
         others = keys.filter(is_new)
+        if keys.dtype == pl.UInt128:
+            self._add_to(self._uuids, others.unique())
+            return is_new
         for runs, convert in ((self._numbers, _as_numbers), (self._uuids, _as_uuids)):
             if len(others):
                 converted = convert(others)

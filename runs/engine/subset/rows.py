@@ -49,11 +49,15 @@ class Rows:
         return next(number for number, column in enumerate(self.columns) if column.name == name)
 
     def original(self, name: str) -> pl.Series:
+        """Return the values as a rule's condition reads them. An empty cell of a CSV file is an empty text."""
         place = self._place_of(name)
-        cells = self.cells.to_series(place)
-        values = self.reader.decode(cells, self.columns[place])
-        is_null = self.reader.is_null(cells)
-        return values.set(is_null, None) if is_null.any() else values
+        return self.reader.decode(self.cells.to_series(place), self.columns[place])
+
+    def values(self, name: str) -> pl.Series:
+        """Return the values as a database would get them. An empty cell of a CSV file is NULL."""
+        values = self.original(name)
+        is_null = self.reader.is_null(self.cells.to_series(self._place_of(name)))
+        return values.set(is_null, None) if (is_null & values.is_not_null()).any() else values
 
     def text(self, name: str) -> pl.Series:
         values = self.original(name)
@@ -71,11 +75,25 @@ class Rows:
 
     def keys(self, names: Sequence[str]) -> pl.Series:
         """Return each row's values in these columns as one text, or NULL if any of them is."""
-        columns = [self.original(name) for name in names]
+        columns = [self.values(name) for name in names]
         if len(columns) == 1:
             return columns[0]
         lacks_one = pl.select(pl.any_horizontal(column.is_null() for column in columns)).to_series()
         return joined(columns).set(lacks_one, None)
+
+    def with_blanks_as_null(self, condition: exp.Expr) -> exp.Expr:
+        """In a format without NULL, an empty cell meets both `IS NULL` and `= ''`."""
+        if not self.reader.catalogue.has_files:
+            return condition
+        condition = condition.copy()
+        for test in list(condition.find_all(exp.Is)):
+            if isinstance(test.this, exp.Column) and self._lacks_null(test.this.name):
+                test.set("this", exp.Nullif(this=test.this, expression=exp.Literal.string("")))
+        return condition
+
+    def _lacks_null(self, name: str) -> bool:
+        no_cell = pl.Series([None], dtype=pl.String)
+        return not self.reader.decode(no_cell, self.columns[self._place_of(name)]).has_nulls()
 
     def evaluate(self, condition: exp.Expr) -> pl.Series:
         return pl.Series(parse(condition.sql()).holds(Context(self.key, row=self), len(self)))

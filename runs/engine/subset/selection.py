@@ -110,7 +110,7 @@ class RowSelection:
         for rows in found:
             if not len(rows):
                 continue
-            ranks = self._sampling_key.digest(self.finder.ids(rows))[:, 0] / np.float64(2**64)
+            ranks = self._sampling_key.digest(self.finder.identifying_texts(rows))[:, 0] / np.float64(2**64)
             is_taken = pl.Series(ranks <= share)
             if start.rows is None and is_taken.any():
                 is_any_taken = True

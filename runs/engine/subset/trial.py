@@ -37,4 +37,4 @@ def try_condition(reader: Reader, table: Table, condition: exp.Expr, key: KeyMat
     except Unmaskable:  # only the source can tell which of these rows the other tests would get
         return
     for test in for_here:
-        rows = rows.where(rows.meet(test))
+        rows = rows.where(rows.meet(rows.with_blanks_as_null(test)))

@@ -58,6 +58,25 @@ def test_a_cut_cell_of_a_file_is_null_in_a_database(world, ending):
     assert target.column("SELECT friend IS NULL FROM people ORDER BY id") == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("condition", "left"),
+    [("consent IS NULL", "1"), ("consent IS NOT NULL", "2 3"), ("consent = ''", "1"), ("consent <> 'yes'", "1")],
+)
+def test_an_empty_cell_of_a_csv_file_is_both_null_and_an_empty_text(world, condition, left):
+    source = world.folder({"people.csv": 'id,consent\n1,yes\n2,\n3,""\n'})
+    target = world.folder()
+    world.succeed(subset_job(world, source, target, {"exclude": {"people.csv": condition}}))
+    assert [row["id"] for row in target.rows("people.csv")] == left.split()
+
+
+def test_a_references_condition_reads_an_empty_cell_as_the_masking_does(world):
+    source = world.folder({"people.csv": "id\n1\n2\n", "notes.csv": "kind,about\n,1\nshop,1\n,2\n"})
+    target = world.folder()
+    references = [reference("notes.csv.about", "people.csv.id", "kind <> 'shop'")]
+    world.succeed(subset_job(world, source, target, {"exclude": {"people.csv": "id = 1"}}, references=references))
+    assert target.rows("notes.csv") == [{"kind": "shop", "about": "1"}, {"kind": "", "about": "2"}]
+
+
 def test_a_subset_goes_to_a_database_of_another_kind_with_masked_keys(maria, postgres):
     target = postgres.target()
     maria.world.succeed(maria.job(maria.source(SHOP), TWO_PEOPLE, {"person": {"id": "key"}}, target=target))
