@@ -170,6 +170,9 @@ class _Estimator:
         return tuple(sorted(inflows, key=lambda inflow: (-inflow.rows, bool(inflow.cut)))[:_MOST_INFLOWS])
 
     def _column_to_cut(self, reference: Reference) -> str:
+        """A column that refers only in some rows holds other values too, so a cut of it is never advised."""
+        if reference.when:
+            return ""
         for column in self._graph.tables[reference.table].table.stored_columns:
             if column.name in reference.columns and column.nullable:
                 return f"{reference.table}.{column.name}"

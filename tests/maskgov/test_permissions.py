@@ -172,6 +172,9 @@ ALLOWED = {
     "POST /api/v1/templates/new/import/": "engineer",
     "POST /api/v1/redact/": "engineer officer",
     "POST /api/v1/preview/": "officer",
+    "POST /admin/runs/run/{sample.pk}/count/": "officer",
+    "POST /api/v1/runs/{sample.pk}/count/": "officer",
+    "POST /api/v1/jobs/{sample.name}/count/": "",  # only an engineer who may preview
     "GET /admin/rules/ruleset/": READERS,
     "GET /admin/rules/ruleset/add/": "engineer",
     "GET /admin/rules/ruleset/{job.ruleset_id}/change/": READERS,
@@ -272,6 +275,7 @@ def things(world, receiver):
         job=job,
         source=job.source,
         run=world.request(job),
+        sample=world.request(world.simple_job(subset={"start": {"people.csv": {"rows": 1}}})),
         done=done,
         spare=spare,
         token=0,
