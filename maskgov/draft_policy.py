@@ -16,18 +16,18 @@ from masking.techniques.password import PasswordOptions
 from rules.discovery.decision import Review
 from rules.discovery.drafts import Advice, RulesetDraft
 from rules.rule import EMPTY, Rule
+from runs.subset_drafts.drafts import SubsetDraft
 
 _WIDTH = 120
 _MOST_LISTED = 15
 _NOT_LISTED = (Review.MASKED, Review.PLAIN)
 
 
-def policy_text(advice: Advice, draft: RulesetDraft, target: Connection) -> str:
+def policy_text(advice: Advice, draft: RulesetDraft, target: Connection, subset: SubsetDraft | None = None) -> str:
     name = advice.source.name
-    lines = [*_review_list(advice, draft), "", "connections:"]
+    lines = [*_review_list(advice, draft, subset), "", "connections:"]
     lines += [f"  - {_flow({'name': end.name, 'role': end.role, 'url': end.url})}" for end in (advice.source, target)]
-    job = {"name": name, "source": name, "target": target.name, "ruleset": name, "purpose": "Test data"}
-    lines += ["jobs:", f"  - {_flow(job | {'load': 'replace'})}"]
+    lines += ["jobs:", *_indented(2, _job(name, target, subset))]
     lines += ["rulesets:", f"  - name: {_flow(name)}", f"    source: {_flow(name)}"]
     lines.append("    tables:" if advice.catalogue.tables else "    tables: {}")
     tables = [(table, draft.tables.get(table.name, {})) for table in advice.catalogue.tables]
@@ -43,9 +43,9 @@ def policy_text(advice: Advice, draft: RulesetDraft, target: Connection) -> str:
             lines += _indented(6, [f"{_flow(table.name)}:", *_indented(2, _table(advice, table, rules))])
     if plain:
         lines += _indented(6, ["# These tables hold only keys, amounts, times and categories.", *plain])
-    if draft.references:
+    if references := [*draft.references, *(subset.references if subset else ())]:
         lines.append("    references:  # The source does not declare these. Each column is masked as its parent is.")
-        lines += [f"      - {reference.as_line()}" for reference in draft.references]
+        lines += [f"      - {reference.as_line()}" for reference in references]
     return "\n".join([*lines, ""])
 
 
@@ -76,8 +76,31 @@ def notes_on(advice: Advice, draft: RulesetDraft) -> Iterator[str]:
         yield "The keys of people are kept, so they match production's. To mask them, run init with --mask-keys."
 
 
-def _review_list(advice: Advice, draft: RulesetDraft) -> Iterator[str]:
+def _job(name: str, target: Connection, subset: SubsetDraft | None) -> list[str]:
+    job = {"name": name, "source": name, "target": target.name, "ruleset": name}
+    job |= {"purpose": "Test data", "load": "replace"}
+    if not subset:
+        return [f"- {_flow(job)}"]
+    first, *others = (f"{field}: {_flow(value)}" for field, value in job.items())
+    return [f"- {first}", *_indented(2, [*others, "subset:", *_indented(2, _subset(subset))])]
+
+
+def _subset(draft: SubsetDraft) -> Iterator[str]:
+    for setting, entries in draft.subset.as_written().items():
+        yield f"{setting}:"
+        for name in entries:
+            line = f"{_flow(name)}: {_flow(entries[name])}" if isinstance(entries, dict) else f"- {_flow(name)}"
+            yield from _indented(2, _commented([line], draft.reasons[setting, name]))
+
+
+def _review_list(advice: Advice, draft: RulesetDraft, subset: SubsetDraft | None) -> Iterator[str]:
     yield "# A draft. Discovery saw only a sample, so review these first. Below, each has its [group] in its comment."
+    if subset:
+        yield "#"
+        yield "# The job copies a subset, which was drafted from names and references. Try the application on the copy."
+        for note in subset.notes:
+            first, *others = _wrapped(_printable(note), _WIDTH - 6)
+            yield from [f"#   - {first}", *(f"#     {line}" for line in others)]
     groups = by_review(advice)
     for review, places in groups.items():
         if review in _NOT_LISTED:
@@ -145,8 +168,11 @@ def _folded(key: str, rules: dict[str, WrittenRule]) -> list[str]:
 
 
 def _entry(name: str, rule: WrittenRule, why: str) -> list[str]:
-    """Return the lines of one rule. A short comment stands beside it, and a long one above it."""
-    lines = _block(f"{_flow(name)}:", rule, _WIDTH - 8)
+    return _commented(_block(f"{_flow(name)}:", rule, _WIDTH - 8), why)
+
+
+def _commented(lines: list[str], why: str) -> list[str]:
+    """A short comment stands beside its entry, and a long one above it."""
     if len(lines) == 1 and why and len(lines[0]) + len(why) < _WIDTH + 40:
         return [f"{lines[0]}  # {_printable(why)}"]
     return [*_comment(why, width=_WIDTH - 8), *lines]

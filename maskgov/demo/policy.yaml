@@ -8,6 +8,7 @@ connections:
   - {name: training, role: target, url: "$files/training"}
   - {name: testing, role: target, url: "$files/testing"}
   - {name: analytics, role: target, url: "$files/analytics"}
+  - {name: laptop, role: target, url: "$files/laptop"}
   - {name: staff, role: source, url: "sqlite:///$path/staff.db"}
   - {name: rota-testing, role: target, url: "sqlite:///$path/rota-testing.db"}
 
@@ -57,6 +58,9 @@ rulesets:
         order_id: key
         topic: keep
         notes: {technique: redact, replace: fake}
+    references:
+      - {table: orders.csv, columns: [customer_id], parent: customers.csv, parent_columns: [customer_id]}
+      - {table: support_calls.csv, columns: [order_id], parent: orders.csv, parent_columns: [order_id]}
   - name: staff
     source: staff
     tables:
@@ -92,3 +96,16 @@ jobs:
     purpose: The analytics team wants to study why orders are returned.
     recipient: The analytics team
     retention_days: 90
+  - name: subset-for-laptop
+    source: shop
+    target: laptop
+    ruleset: shop
+    load: replace
+    purpose: One customer in ten, with their paid orders and the calls about those, for working offline.
+    recipient: The checkout team
+    retention_days: 14
+    subset:
+      start:
+        customers.csv: {percent: 10}
+      filter:
+        orders.csv: status = 'paid'

@@ -2,6 +2,7 @@
 
 import re
 
+import polars as pl
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, follow, press
@@ -29,5 +30,12 @@ def test_the_demo_has_one_run_finished_and_one_waiting(install):
     copy = (site.home / "demo/files/rota-testing.db").read_bytes()
     assert b"@example." in copy
     assert b"@shop.test" not in copy
+    assert site.manage("run", "subset-for-laptop", "--as", "engineer").returncode == 0
+    assert "succeeded" in site.manage("approve", "4", "--as", "officer", "--wait").stdout
+    customers = pl.read_csv(site.home / "demo/files/laptop/customers.csv")
+    orders = pl.read_csv(site.home / "demo/files/laptop/orders.csv")
+    assert 10 < len(customers) < 100
+    assert set(orders["customer_id"]) <= set(customers["customer_id"])
+    assert set(orders["status"]) == {"paid"}
     site.process.terminate()
     assert site.process.wait(30) == 0

@@ -72,7 +72,8 @@ class Command(serve.Command):
             self.stdout.write(f"  {role:<9} {password}")
         self.stdout.write(
             "\nLog in as officer to review the run that is waiting, or as engineer to preview the job redact-calls"
-            "\nor request copy-staff, which masks an SQLite database."
+            "\nor request copy-staff, which masks an SQLite database, or subset-for-laptop, which copies one customer"
+            "\nin ten with their orders."
             "\nThe invented sources and their masked copies "
             f"are in {self._files}"
         )

@@ -11,6 +11,7 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Max
+from pydantic import ValidationError
 
 from connections.models import Connection, Side
 from connections.opening import access_policy
@@ -25,6 +26,8 @@ from rules.discovery.drafts import Advice, RulesetDraft
 from rules.discovery.services import perform_scan, request_scan
 from rules.models.scans import ScanState
 from runs.models import Run
+from runs.subset.settings import Start
+from runs.subset_drafts.drafts import draft_subset
 from runs.workers.sweeper import can_take_work
 
 
@@ -39,10 +42,24 @@ class Command(base.Command):
         parser.add_argument(
             "--mask-keys", action="store_true", help="mask the keys of people, and all that refer to them"
         )
+        parser.add_argument("--subset", metavar="SIZE", help="copy only some people: a share, as 1%%, or a number")
+        parser.add_argument("--subset-from", metavar="TABLE", help="the table to start from, if not that of people")
 
     def handle(
-        self, *, source_url: str, target_url: str, name: str | None, out: Path, mask_keys: bool, **_: Any
+        self,
+        *,
+        source_url: str,
+        target_url: str,
+        name: str | None,
+        out: Path,
+        mask_keys: bool,
+        subset: str | None,
+        subset_from: str | None,
+        **_: Any,
     ) -> None:
+        size = None if subset is None else _size_of(subset)
+        if subset_from and not size:
+            raise Refusal("--subset-from needs a size. Add --subset 1%, for example.")
         if out.exists() or not out.parent.is_dir():
             raise Refusal(f"{out} exists already, or its folder does not. Name another file with --out.")
         source, target = self._connect(source_url, target_url, name)
@@ -57,13 +74,16 @@ class Command(base.Command):
             raise Refusal(*scan.problems)
         advice = Advice(source, masks_keys=mask_keys)
         draft = advice.draft()
+        subset_draft = draft_subset(advice, draft, size, subset_from) if size else None
         try:
-            out.write_text(policy_text(advice, draft, target), encoding="utf-8")
+            out.write_text(policy_text(advice, draft, target, subset_draft), encoding="utf-8")
         except OSError as error:
             raise Refusal(f"Cannot write {out}: {error.strerror}. Name another file with --out.") from None
         for problem in scan.problems:
             self.stdout.write(f"Note: {problem}")
         self.stdout.write("\n".join(_summary(advice, draft)))
+        if subset_draft:
+            self.stdout.write("\n  ".join(["The job copies a subset.", *subset_draft.notes]))
         self.stdout.write(f"\nRead {out}, which starts with what needs your eye. Then:\n")
         self.stdout.write("".join(f"  {line}\n" for line in _next_commands(source.name, out)))
 
@@ -92,6 +112,13 @@ class Command(base.Command):
                     )
             refuse_if(problems)
         return connections
+
+
+def _size_of(written: str) -> Start:
+    try:
+        return Start.model_validate({"percent" if written.strip().endswith("%") else "rows": written})
+    except ValidationError:
+        raise Refusal("--subset takes a share of up to 100%, as in 1%, or a number of rows, as in 500.") from None
 
 
 def _summary(advice: Advice, draft: RulesetDraft) -> Iterator[str]:

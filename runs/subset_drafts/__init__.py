@@ -1,0 +1,1 @@
+"""Drafts a subset that starts from the table of people, and keeps what the application needs besides."""
