@@ -175,7 +175,7 @@ class _Drafter:
     def _start_from(self, table: str) -> None:
         source = self._source
         key = id_column(source, table)
-        reason = "These are the people."
+        reason = "The sample is taken from this table."
         if key:
             special = special_accounts(source, table, key) if logs_in(source, table) else Accounts(key, [])
             large = hubs(source, table, key, self._graph().from_children[table])
@@ -255,8 +255,8 @@ class _Drafter:
         reached = graph.ancestors_of({*graph.descendants_of(self._draft.start), *whole})
         if empty := [name for name in source.tables if name not in reached and source.row_count(name)]:
             yield (
-                f"These tables get no rows, since they seem to be about people but refer to none: {listing(empty, 30)}. "
-                "Add a reference to the ruleset, or add them to whole."
+                "These tables get no rows, since they seem to be about people but refer to none: "
+                f"{listing(empty, 30)}. Add a reference to the ruleset, or add them to whole."
             )
 
     def _column_of_mixed_kinds(self, table: str) -> str | None:

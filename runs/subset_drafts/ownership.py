@@ -1,9 +1,17 @@
 """Tells the tables of people's own records from those that everyone shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from rules.references import Reference
-from runs.subset_drafts.names import Relation, Subject, is_named_after, mentions_records, relation_of, subject_of
+from runs.subset_drafts.names import (
+    Relation,
+    Subject,
+    is_about_accounts,
+    is_named_after,
+    mentions_records,
+    relation_of,
+    subject_of,
+)
 from runs.subset_drafts.people import IDENTIFYING, People
 from runs.subset_drafts.source import DraftedSource
 
@@ -14,10 +22,19 @@ class Ownership:
     def __init__(self, source: DraftedSource, people: People) -> None:
         self._source = source
         self._people = people
-        self._of_shared_rows = self._versions_of_content()
+        self._always_shared = {*people.staff, *self._parts_of_staff(), *self._versions_of_content()}
+        self._always_shared.update(filter(self._holds_state, source.tables))
         self.personal = set(people.sampled)
         self._grow(self._has_owner)
         self._grow(lambda table: self._has_owner(table) or self._is_record(table))
+
+    def _parts_of_staff(self) -> Iterator[str]:
+        """Yield the tables that the staff's accounts need, such as that of their e-mail addresses."""
+        for table in filter(is_about_accounts, self._source.tables):
+            references = self._source.references_of(table)
+            owners = {one.parent for one in references if relation_of(one.columns[-1]) == Relation.OWNER}
+            if owners & set(self._people.staff) and not owners & set(self._people.sampled):
+                yield table
 
     def _versions_of_content(self) -> set[str]:
         """Return the parts that content points at, as a page does at its revision, and the parts of those parts."""
@@ -29,8 +46,7 @@ class Ownership:
         return found
 
     def _grow(self, is_personal: Callable[[str], bool]) -> None:
-        shared = {*self._people.staff, *self._of_shared_rows}
-        others = [name for name in self._source.tables if name not in shared and not self._holds_state(name)]
+        others = [name for name in self._source.tables if name not in self._always_shared]
         while new := [name for name in others if name not in self.personal and is_personal(name)]:
             self.personal.update(new)
 

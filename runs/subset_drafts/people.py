@@ -57,7 +57,9 @@ def _table_named(source: DraftedSource, written: str) -> str:
     names = Names(source.tables, ignore_case=source.catalogue.ignores_case)
     if found := names.find(written):
         return found
-    raise Refusal(f"--subset-from names {written}, which is no table whose rows are copied.{names.hint(written, 'name')}")
+    raise Refusal(
+        f"--subset-from names {written}, which is no table whose rows are copied.{names.hint(written, 'name')}"
+    )
 
 
 def _candidates(source: DraftedSource) -> list[str]:

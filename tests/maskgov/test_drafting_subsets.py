@@ -83,13 +83,13 @@ def test_shared_tables_stay_whole_and_records_come_only_with_their_people(world,
     assert drafted.column("SELECT role_id FROM user_roles JOIN users ON id = user_id WHERE is_superuser") == [2]
     assert drafted.counts("users WHERE type = 'Anonymous'") == [1]
     assert set(drafted.subset["cut"]) == {"orders.seller_id", "settings.updated_by", "users.referrer_id"}
-    assert drafted.subset["start"]["users"] == {"where": '"id" NOT IN (1, 5, 77, 150)', "rows": 10}
+    assert drafted.subset["start"]["users"] == {"where": '"id" NOT IN (1, 5, 77, 150)', "rows": "10"}
 
 
 def test_each_entry_has_its_reason_and_the_top_says_what_to_review(world, capsys):
     drafted = Drafted(world, SHOP, "--subset", "2.5%")
 
-    assert drafted.subset["start"]["users"]["percent"] == 2.5
+    assert drafted.subset["start"]["users"]["percent"] == "2.5"
     lines = drafted.text.partition("subset:\n")[2].partition("rulesets:")[0].splitlines()
     entries = [number for number, line in enumerate(lines) if line.startswith(" " * 8) and line.strip()[0] != "#"]
     assert len(entries) == sum(map(len, drafted.subset.values()))
@@ -131,6 +131,8 @@ def test_a_page_keeps_its_revisions_and_their_parts(world):
 def test_a_few_staff_are_whole_beside_many_customers(world):
     crm = f"""{USERS}
     DELETE FROM users WHERE id > 8;
+    CREATE TABLE email_addresses (user_id integer NOT NULL REFERENCES users, email text);
+    INSERT INTO email_addresses SELECT id, email FROM users;
     CREATE TABLE customers (id integer PRIMARY KEY, email text, user_id integer NOT NULL REFERENCES users);
     INSERT INTO customers SELECT n, 'tom.reed' || n || '@southmail.org', 1 + n % 8 FROM {numbers(300)};
     CREATE TABLE invoices (id integer PRIMARY KEY, customer_id integer REFERENCES customers, total integer);
@@ -139,7 +141,7 @@ def test_a_few_staff_are_whole_beside_many_customers(world):
     drafted = Drafted(world, crm, "--subset", "6")
     drafted.run()
 
-    assert drafted.counts("users", "customers", "invoices") == [8, 6, 6]
+    assert drafted.counts("users", "email_addresses", "customers", "invoices") == [8, 8, 6, 6]
 
 
 def test_rows_that_name_a_login_come_with_it_and_no_login_is_written(world):
