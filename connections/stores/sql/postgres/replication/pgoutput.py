@@ -44,7 +44,7 @@ class ExpectedRelation:
 
 
 @dataclass
-class _PendingChanges:
+class _DecodedChanges:
     operations: list[Operation] = field(default_factory=list)
     order: list[int] = field(default_factory=list)
     before: list[Row] = field(default_factory=list)
@@ -62,7 +62,7 @@ class PgoutputDecoder:
         self._tables = {found.table.name: found.table for found in relations.values() if found}
         self._without_old_rows = {found.table.name for found in relations.values() if found and found.identity != _FULL}
         self._layouts: dict[int, tuple[str, list[int]]] = {}
-        self._pending: dict[str, _PendingChanges] = defaultdict(_PendingChanges)
+        self._pending: dict[str, _DecodedChanges] = defaultdict(_DecodedChanges)
         self.is_inside = self.has_definitions = False
         self.count = 0
         self.happened_at: datetime | None = None
@@ -113,7 +113,7 @@ class PgoutputDecoder:
             pending.before.append(old or new)
         self._note(pending, _OPERATIONS[kind])
 
-    def _note(self, pending: _PendingChanges, operation: Operation) -> None:
+    def _note(self, pending: _DecodedChanges, operation: Operation) -> None:
         pending.operations.append(operation)
         pending.order.append(self.count)
         self.count += 1
