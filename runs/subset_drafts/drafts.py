@@ -252,6 +252,11 @@ class _Drafter:
                 )
         if large := [name for name in whole if source.catalogue.row_estimates.get(name, 0) > _LARGE_TABLE]:
             yield f"These large tables are whole, and may want a filter: {listing(large, 30)}."
+        if typed := source.columns_with_typed_references(self._partial):
+            yield (
+                f"A subset cannot follow the ids inside {listing(typed)}, so some will point at rows that are not "
+                "copied. Rule those tables empty if the application minds."
+            )
         reached = graph.ancestors_of({*graph.descendants_of(self._draft.start), *whole})
         if empty := [name for name in source.tables if name not in reached and source.row_count(name)]:
             yield (

@@ -1,6 +1,6 @@
 """Gathers what a subset is drafted from: the drafted rules, discovery's findings, and a few columns of the source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import polars as pl
@@ -66,6 +66,14 @@ class DraftedSource:
         own = [place for place in places if place.column not in referring and place in self._advice.findings]
         found = (self._advice.info_type(place) for place in own if not self._advice.findings[place].inside)
         return {info_type for info_type in found if info_type}
+
+    def columns_with_typed_references(self, parents: Collection[str]) -> list[str]:
+        """Return the columns whose cells, such as crm.person/17, name a row of these tables. No reference says so."""
+        return [
+            str(place)
+            for place, found in self._advice.findings.items()
+            if place.table in self.tables and any(key.table in parents for key in found.typed_references.values())
+        ]
 
     def is_kept(self, table: str, column: str) -> bool:
         how = self.tables[table].treatments.get(column)

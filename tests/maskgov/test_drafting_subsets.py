@@ -177,6 +177,28 @@ def test_a_reference_that_a_check_reads_is_not_cut(world, postgres, tmp_path):
     world.succeed(Job.objects.get())
 
 
+def test_ids_inside_cells_are_named_at_the_top(world):
+    notes = f"""{USERS}
+    CREATE TABLE notes (id integer PRIMARY KEY, resource text);
+    INSERT INTO notes SELECT id, 'crm.User/' || id FROM users;
+    """
+
+    assert "cannot follow the ids inside notes.resource" in Drafted(world, notes, "--subset", "5").top
+
+
+def test_files_are_joined_by_the_references_that_discovery_found(world, tmp_path):
+    people = "".join(f"{n},ida.quill{n}@northmail.org\n" for n in range(101, 141))
+    orders = "".join(f"{n},{101 + n % 40}\n" for n in range(1, 81))
+    source = world.folder({"customers.csv": f"id,email\n{people}", "orders.csv": f"id,customer_id\n{orders}"})
+    target = world.folder()
+    path = tmp_path / "policy.yaml"
+    call_command("init", source.url, target.url, "--subset", "4", name="app", out=path)
+    apply_policy(actor=world.engineer, content=path.read_bytes())
+    world.succeed(Job.objects.get())
+
+    assert [len(target.rows(name)) for name in ("customers.csv", "orders.csv")] == [4, 8]
+
+
 SENSORS = f"""
 CREATE TABLE sensor (id integer PRIMARY KEY, height integer);
 INSERT INTO sensor SELECT n, n FROM {numbers(20)};
