@@ -53,3 +53,10 @@ def test_a_command_with_redis_as_its_broker_names_the_extra_without_a_traceback(
     )
     assert ended.returncode == 1
     assert ended.stderr.startswith("Redis as the broker needs an extra that is not installed. Run pip install")
+
+
+def test_a_job_that_names_one_sheet_hears_of_the_extra(world, monkeypatch):
+    uninstall(monkeypatch, "excel")
+    source = world.folder({"book.xlsx": "any bytes"})
+    rules = {"book.xlsx#People": {"id": "keep"}}
+    assert "maskgov[excel]" in world.refusal(source, world.folder(), rules, tables=list(rules))

@@ -1,5 +1,6 @@
 from django.utils import timezone
 
+from connections.services import check_connection
 from runs.models import Run, State
 from tests.support.world import kept
 
@@ -38,3 +39,12 @@ def test_none_kept_is_not_said_of_a_source_that_discovery_has_not_seen(world, we
     world.discover(job.source)
     world.request(job)
     assert "none kept" in client.get("/admin/").text
+
+
+def test_the_inventory_of_an_undiscovered_source_does_not_count_nothing_sensitive(world, web_as):
+    source = world.simple_job().source
+    check_connection(actor=world.engineer, connection=source)
+    address = f"/admin/connections/connection/{source.pk}/inventory/"
+    assert "2 columns, not discovered yet." in web_as("engineer").get(address).text
+    world.discover(source)
+    assert "2 columns, 1 sensitive." in web_as("engineer").get(address).text

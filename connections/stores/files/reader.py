@@ -25,6 +25,10 @@ class FileSchema(NativeSchema):
     """By table, the file's format and layout, which a copy of it keeps."""
 
 
+def _wants_a_sheet_of(workbook: str, selected: Selection) -> bool:
+    return f"{workbook}#" in selected or any(name.startswith(f"{workbook}#") for name in selected.names)
+
+
 class FileReader(Reader):
     survives_errors = True
 
@@ -36,7 +40,7 @@ class FileReader(Reader):
         found: dict[str, FileSource | None] = {}
         problems = Problems()
         for name, entry in self._entries.items():
-            is_wanted = name in selected or (name.lower().endswith(".xlsx") and f"{name}#" in selected)
+            is_wanted = name in selected or (name.lower().endswith(".xlsx") and _wants_a_sheet_of(name, selected))
             if not (kind := format_of(name, options)):
                 found |= {name: None} if is_wanted else {}
             elif is_wanted or name.lower().endswith(".xlsx"):  # only its sheets' names tell whether it is wanted
