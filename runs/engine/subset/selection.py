@@ -17,8 +17,9 @@ from runs.engine.subset.rows import Rows
 from runs.subset.graph import SubsetGraph
 from runs.subset.settings import Start
 
-MOST_KEYS = 30_000_000
-MOST_KEY_BYTES = 512 * 2**20
+# At either limit, choosing the rows takes about 1 GB, since sorting the keys copies them.
+MOST_KEYS = 20_000_000
+MOST_KEY_BYTES = 450 * 2**20
 _Waiting = dict[Reference, KeySet]
 """For each reference, the keys whose rows at its other end are still to be found."""
 
