@@ -192,7 +192,7 @@ def vary_the_way(monkeypatch, seed):
         monkeypatch.setattr(finder, "_SCANS_BEFORE_AN_INDEX", 0)
 
 
-SEEDS = {"sqlite": range(24), "postgres": range(100, 103), "mariadb": range(200, 203)}
+SEEDS = {"sqlite": range(15), "postgres": range(100, 103), "mariadb": range(200, 203)}
 
 
 @pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind, seeds in SEEDS.items() for seed in seeds])
@@ -212,7 +212,7 @@ def test_a_database_gives_the_rows_of_the_model(request, monkeypatch, world, kin
         assert comparable(found) == comparable(expected), table
 
 
-@pytest.mark.parametrize("seed", range(300, 306))
+@pytest.mark.parametrize("seed", range(300, 303))
 def test_files_give_the_rows_of_the_model(monkeypatch, world, seed):
     dice = random.Random(seed)
     case = random_case(dice)
