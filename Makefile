@@ -52,9 +52,14 @@ test-programs:
 	command -v chromium >/dev/null || command -v google-chrome >/dev/null || $(BIN)/playwright install --with-deps chromium
 	@touch $@
 
-# The tests that need no server, browser or model, and that take little time.
+# The quick tests of the parts that need no server, browser or model.
+QUICK := tests/masking tests/rules tests/governance/test_audit.py tests/governance/test_users.py \
+  $(addprefix tests/connections/stores/files/test_,folders.py file_targets.py formats.py) \
+  $(addprefix tests/runs/,admin evidence jobs lifecycle planning scheduling test_review.py) \
+  $(addprefix tests/maskgov/test_,policy.py reports.py stale_saves.py)
+
 quick: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal --quick
+	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal --quick $(QUICK)
 
 test: test-programs .venv/installed-browser .venv/installed-ner .tools/installed .tools/postgresql/installed
 	$(BIN)/python -m compileall -q maskgov runs rules connections governance masking

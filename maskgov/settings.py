@@ -65,6 +65,9 @@ MASKGOV_WEBHOOK_HOSTS = [host.lower() for host in listed("MASKGOV_WEBHOOK_HOSTS"
 if MASKGOV_EMAIL_URL := env.str("MASKGOV_EMAIL_URL", ""):
     vars().update(env.email_url("MASKGOV_EMAIL_URL"))
 DEFAULT_FROM_EMAIL = env.str("MASKGOV_EMAIL_FROM", "maskgov@localhost")
+MASKGOV_HEARTBEAT_TIMEOUT_SECONDS = env.float("MASKGOV_HEARTBEAT_TIMEOUT_SECONDS", 30)
+if not 5 <= MASKGOV_HEARTBEAT_TIMEOUT_SECONDS <= 3600:
+    raise ImproperlyConfigured("MASKGOV_HEARTBEAT_TIMEOUT_SECONDS must be from 5 to 3600.")
 MASKGOV_ANSWER_SECONDS = env.float("MASKGOV_ANSWER_SECONDS", 15)
 if not 0 < MASKGOV_ANSWER_SECONDS <= 600:
     raise ImproperlyConfigured("MASKGOV_ANSWER_SECONDS must be above 0, and at most 600.")

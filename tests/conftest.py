@@ -17,6 +17,26 @@ hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=60
 hypothesis.settings.load_profile("seeded")
 
 
+SERVERS = {"postgres", "postgres_18", "mariadb", "install", "shared_site"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out the slow tests, and those that need a server.")
+
+
+def is_slow(test):
+    """A test that picks its store by name has that name among its parameters."""
+    parameters = test.name.partition("[")[2]
+    needs_server = SERVERS.intersection(test.fixturenames) or any(server in parameters for server in SERVERS)
+    return bool(needs_server or test.get_closest_marker("slow"))
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        config.hook.pytest_deselected(items=[test for test in items if is_slow(test)])
+        items[:] = [test for test in items if not is_slow(test)]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -107,3 +127,13 @@ def install(tmp_path_factory):
     yield make
     for installation in made:
         installation.kill()
+
+
+@pytest.fixture(scope="module")
+def shared_site(tmp_path_factory):
+    """A served installation for tests that leave it running, and that give their objects names of their own."""
+    site = Installation(tmp_path_factory.mktemp("installation"))
+    try:
+        yield site.add_users("engineer", "officer").start()
+    finally:
+        site.kill()

@@ -10,6 +10,7 @@ from datetime import timedelta
 from itertools import count
 from typing import Any
 
+from django.conf import settings
 from django.db import DatabaseError, connection
 from django.db.models import QuerySet
 
@@ -21,7 +22,7 @@ from runs.models import Run, State
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 0.5
-HEARTBEAT_TIMEOUT = timedelta(seconds=30)
+HEARTBEAT_TIMEOUT = timedelta(seconds=settings.MASKGOV_HEARTBEAT_TIMEOUT_SECONDS)
 """After this long without a heartbeat, a worker counts as dead."""
 shutting_down = threading.Event()
 

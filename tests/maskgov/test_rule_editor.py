@@ -1,6 +1,8 @@
 """Options as a form, the live example and versions, in a browser."""
 
+import copy
 import re
+from uuid import uuid4
 
 import pytest
 from playwright.sync_api import expect
@@ -10,28 +12,31 @@ from tests.support.servers import wait_for
 
 
 @pytest.fixture
-def site(install):
-    site = install().add_users("engineer", "officer").start()
-    (folder := site.files / "source").mkdir()
+def site(shared_site):
+    """Each test has a connection and a ruleset of its own, both named `site.hr`."""
+    site = copy.copy(shared_site)
+    site.hr = f"hr-{uuid4().hex[:8]}"
+    folder = site.files / site.hr
+    folder.mkdir()
     (folder / "p.csv").write_text("kind,number\nSSN,412-77-9034\n")
     policy = {
-        "connections": [{"name": "hr", "role": "source", "url": folder.as_uri()}],
-        "rulesets": [{"name": "hr", "source": "hr", "tables": {"p.csv": {"kind": "keep", "number": "ssn"}}}],
+        "connections": [{"name": site.hr, "role": "source", "url": folder.as_uri()}],
+        "rulesets": [{"name": site.hr, "source": site.hr, "tables": {"p.csv": {"kind": "keep", "number": "ssn"}}}],
     }
     site.call("engineer", "POST", "policy/", policy)
-    site.call("engineer", "POST", "connections/hr/test/")
+    site.call("engineer", "POST", f"connections/{site.hr}/test/")
     return site
 
 
 def open_editor(visitors, site, user="engineer"):
     page = visitors.log_in(site.url, user)
-    for link in ("Rulesets", "hr", "p.csv"):
+    for link in ("Rulesets", site.hr, "p.csv"):
         follow(page, link)
     return page, page.get_by_role("row", name="number")
 
 
 def saved_rule(site):
-    return site.call("engineer", "GET", "rulesets/hr/")["tables"]["p.csv"]["number"]
+    return site.call("engineer", "GET", f"rulesets/{site.hr}/")["tables"]["p.csv"]["number"]
 
 
 def test_conditions_and_paths_are_built_tried_saved_and_restored(site):
@@ -117,7 +122,7 @@ def test_what_was_typed_outlasts_the_arrow_keys_and_back(site):
         select.select_option("keep")
         follow(page, "Jobs")
         rules = {"p.csv": {"kind": "keep", "number": "hash"}}
-        site.call("engineer", "PUT", "rulesets/hr/", {"name": "hr", "tables": rules})
+        site.call("engineer", "PUT", f"rulesets/{site.hr}/", {"name": site.hr, "tables": rules})
         page.go_back()
         page.wait_for_load_state()
         expect(select).to_have_value("hash")
@@ -125,8 +130,8 @@ def test_what_was_typed_outlasts_the_arrow_keys_and_back(site):
 
 
 def test_the_editor_says_why_there_is_no_example_and_fits_a_phone(site):
-    site.call("engineer", "POST", "connections/hr/discover/")
-    wait_for(lambda: site.call("engineer", "GET", "connections/hr/inventory/")["state"] == "ready")
+    site.call("engineer", "POST", f"connections/{site.hr}/discover/")
+    wait_for(lambda: site.call("engineer", "GET", f"connections/{site.hr}/inventory/")["state"] == "ready")
     with chromium() as visitors:
         officer, row = open_editor(visitors, site, "officer")
         row.get_by_role("rowheader").click(force=True)
@@ -136,7 +141,9 @@ def test_the_editor_says_why_there_is_no_example_and_fits_a_phone(site):
         expect(page.get_by_text("There is no Preview here")).to_be_visible()
         editor = page.url
         page.set_viewport_size({"width": 375, "height": 700})
-        for address in ("/admin/connections/connection/1/inventory/?ruleset=hr", editor):
+        follow(page, site.hr)
+        inventory = page.get_by_role("link", name="See them beside the inventory").get_attribute("href")
+        for address in (inventory, editor):
             page.goto(address)
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
             assert page.locator(".flush").evaluate("card => card.scrollWidth <= card.clientWidth")
@@ -160,7 +167,7 @@ def test_keeping_the_rest_passes_over_what_an_import_masked(site):
         page.get_by_label("File", exact=True).set_input_files(
             {"name": "i.csv", "mimeType": "text/csv", "buffer": inventory}
         )
-        fill(page, name_of_the_new_ruleset="old", source="hr")
+        fill(page, name_of_the_new_ruleset="old", source=site.hr)
         press(page, "Import")
         for link in ("Review the rules", "p.csv"):
             follow(page, link)
@@ -169,24 +176,22 @@ def test_keeping_the_rest_passes_over_what_an_import_masked(site):
         expect(page.get_by_label("Rule for number")).to_have_value("")
 
 
-def test_references_are_accepted_added_and_removed(install):
-    site = install()
-    site.add_users("engineer")
-    site.start()
-    (folder := site.files / "source").mkdir()
+def test_references_are_accepted_added_and_removed(shared_site):
+    site = shared_site
+    (folder := site.files / "notes").mkdir()
     (folder / "people.csv").write_text("id,email\n1001,ida.quill@northmail.org\n1002,tom.reed@northmail.org\n")
     (folder / "notes.csv").write_text("person_id,kind,about\n1001,Person,1002\n1001,Post,1002\n")
     tables = {"people.csv": {"id": "key", "email": "email"}, "notes.csv": {"kind": "keep", "about": "keep"}}
     policy = {
-        "connections": [{"name": "hr", "role": "source", "url": folder.as_uri()}],
-        "rulesets": [{"name": "hr", "source": "hr", "tables": tables}],
+        "connections": [{"name": "notes", "role": "source", "url": folder.as_uri()}],
+        "rulesets": [{"name": "notes", "source": "notes", "tables": tables}],
     }
     site.call("engineer", "POST", "policy/", policy)
-    site.call("engineer", "POST", "connections/hr/discover/")
-    wait_for(lambda: site.call("engineer", "GET", "connections/hr/inventory/")["state"] == "ready")
+    site.call("engineer", "POST", "connections/notes/discover/")
+    wait_for(lambda: site.call("engineer", "GET", "connections/notes/inventory/")["state"] == "ready")
     with chromium() as visitors:
         page = visitors.log_in(site.url, "engineer")
-        for link in ("Rulesets", "hr", "References"):
+        for link in ("Rulesets", "notes", "References"):
             follow(page, link)
         expect(page.get_by_label("notes.csv.person_id")).to_be_checked()
         press(page, "Accept the ticked references")

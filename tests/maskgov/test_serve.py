@@ -56,7 +56,7 @@ def test_the_commands_take_a_policy_file_to_a_copy(install):
 
 @pytest.mark.parametrize(("how", "said"), [("kill", "The worker died"), ("terminate", "The worker was stopped")])
 def test_a_run_that_loses_its_worker_fails_and_leaves_the_target(install, postgres, how, said):
-    site = install().add_users("engineer", "officer").start()
+    site = install(MASKGOV_HEARTBEAT_TIMEOUT_SECONDS="10").add_users("engineer", "officer").start()
     source, target = postgres.database(HELD_UP), postgres.target("CREATE TABLE t AS SELECT 'old' AS note")
     run = site.request("j", source.url, target.url, RULES, load="replace")
     with target.connect() as holder:

@@ -55,6 +55,7 @@ def test_null_and_empty_stay(name):
 
 @pytest.mark.parametrize("name", MASKS)
 @settings(max_examples=25)
+@pytest.mark.slow
 @given(values)
 def test_a_result_depends_on_nothing_but_its_value(name, originals):
     assert masked(name, [None, *originals])[1:] == [masked(name, [value])[0] for value in originals]
@@ -67,6 +68,7 @@ def test_another_key_gives_other_results(name):
 
 
 @pytest.mark.parametrize("name", [name for name in MASKS if not TECHNIQUES[name].sets_length])
+@pytest.mark.slow
 @given(values, st.none() | st.integers(1, 40))
 def test_results_fit(name, originals, width):
     minimum = TECHNIQUES[name].min_width
@@ -77,6 +79,7 @@ def test_results_fit(name, originals, width):
 
 
 @pytest.mark.parametrize("name", [name for name in MASKS if TECHNIQUES[name].one_to_one])
+@pytest.mark.slow
 @given(values, st.sampled_from([None, 10, 25]))
 def test_one_to_one_claims(name, originals, width):
     originals = {spelling for value in originals for spelling in (value, value.upper(), value.lower(), value + " ")}

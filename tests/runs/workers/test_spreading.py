@@ -23,7 +23,7 @@ CONTENT = "SELECT count(*), md5(string_agg(p::text, '' ORDER BY id)) FROM person
 def cluster(install, postgres):
     with redis_server() as broker:
         own = postgres.target()
-        site = install(DATABASE_URL=own.url, CELERY_BROKER_URL=broker)
+        site = install(DATABASE_URL=own.url, CELERY_BROKER_URL=broker, MASKGOV_HEARTBEAT_TIMEOUT_SECONDS="12")
         site.add_users("engineer", "officer").start()
         yield site, own
 
