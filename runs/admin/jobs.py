@@ -32,7 +32,7 @@ from runs.lifecycle import run_requests
 from runs.models import Job, Run, Task
 from runs.models.jobs import TARGET_FIELDS
 from runs.planning.preview import preview_with
-from runs.planning.preview_exclusions import Exclusion
+from runs.planning.preview_exclusions import JobExclusion
 from runs.planning.subset_counts import count_proposal
 from runs.review.page import plan_in_words
 from runs.review.subset import subset_terms_of
@@ -237,7 +237,7 @@ class JobAdmin(ServiceAdmin[Job]):
                     references=bound.references,
                     table=table,
                     rows=5,
-                    exclusions=[Exclusion(job.name, job.written_subset, typed_values)],
+                    exclusions=[JobExclusion(job.name, job.written_subset, typed_values)],
                     dictionary_connection=dictionaries,
                 )
             )

@@ -37,7 +37,7 @@ from rules.resolution.resolver import Resolution
 from rules.rule import WrittenTable
 from rules.treatment import TreatedTable, Treatment
 from runs.models import Run
-from runs.planning.preview_exclusions import ExcludingReader, Exclusion, exclusions_of_jobs
+from runs.planning.preview_exclusions import ExcludingReader, JobExclusion, exclusions_of_jobs
 from runs.planning.preview_scan import SampledValues, leaks_in
 from runs.planning.preview_schema import Cell, Leak, Left, Preview, PreviewColumn, PreviewSpec
 from runs.planning.resources import text_resources_of
@@ -71,7 +71,7 @@ def preview_rows(*, actor: User, spec: PreviewSpec) -> Preview:
     connection = max((pinned.connection for pinned in plan.dictionaries.values()), default="")
     tables = with_emptied(plan.tables, run.notes.emptied)
     resources = _with_dictionaries(text_resources_of(plan), treated, tables, connection)
-    exclusions = [Exclusion(plan.job, plan.subset, plan.parameters)] if plan.subset else []
+    exclusions = [JobExclusion(plan.job, plan.subset, plan.parameters)] if plan.subset else []
     excluding = ExcludingReader(treated.name, exclusions, plan.tables, plan.references)
     return _with_references(_preview(actor, source, treated, tables, resources, spec.rows, excluding), plan.references)
 
@@ -84,7 +84,7 @@ def preview_with(
     references: Sequence[Reference],
     table: str,
     rows: int,
-    exclusions: Sequence[Exclusion],
+    exclusions: Sequence[JobExclusion],
     dictionary_connection: str = "",
 ) -> Preview:
     require(actor, Permission.PREVIEW_ROWS)

@@ -30,14 +30,14 @@ SECONDS = 25.0
 
 
 @dataclass(frozen=True)
-class Exclusion:
+class JobExclusion:
     """This is what one job excludes."""
 
     job: str
     subset: Subset
     parameters: Mapping[str, Any]
 
-    def resolved(self, catalogue: Catalogue, resolution: Resolution) -> "Exclusion":
+    def resolved(self, catalogue: Catalogue, resolution: Resolution) -> "JobExclusion":
         """Return it under the source's own names."""
         exclude = self.subset.exclude
         written = Subset(exclude=exclude, cut=self.subset.cut if exclude else ())
@@ -51,10 +51,10 @@ class Exclusion:
             written, catalogue, resolution.tables, resolution.subset_references, self.parameters, problems
         )
         refuse_if(f"The rows that the job {self.job} excludes cannot be left out. {problem}" for problem in problems)
-        return Exclusion(self.job, subset, self.parameters)
+        return JobExclusion(self.job, subset, self.parameters)
 
 
-def exclusions_of_jobs(source: Connection, ruleset: Ruleset) -> list[Exclusion]:
+def exclusions_of_jobs(source: Connection, ruleset: Ruleset) -> list[JobExclusion]:
     """Return the exclusions of all jobs that may copy this source under these rules.
 
     One that takes a parameter is left out, since it says nothing until a run is requested.
@@ -63,7 +63,7 @@ def exclusions_of_jobs(source: Connection, ruleset: Ruleset) -> list[Exclusion]:
     for job in ruleset.jobs.filter(Q(source=source) | Q(source=None)):
         subset = job.written_subset
         if fixed := {table: condition for table, condition in subset.exclude.items() if not parameters_in(condition)}:
-            exclusions.append(Exclusion(job.name, Subset(exclude=fixed, cut=subset.cut), {}))
+            exclusions.append(JobExclusion(job.name, Subset(exclude=fixed, cut=subset.cut), {}))
     return exclusions
 
 
@@ -73,7 +73,7 @@ class ExcludingReader:
     def __init__(
         self,
         table: str,
-        exclusions: Sequence[Exclusion],
+        exclusions: Sequence[JobExclusion],
         tables: Sequence[TreatedTable],
         references: Sequence[Reference],
     ) -> None:

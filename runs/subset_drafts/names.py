@@ -21,7 +21,7 @@ class Subject(Enum):
     UNKNOWN = auto()
 
 
-class Relation(IntEnum):
+class Relationship(IntEnum):
     """A referring column's name says how the person relates to the row. A greater one is a stronger claim to it."""
 
     HANDLER = 1
@@ -97,13 +97,13 @@ def is_named_as_staff(table: str) -> bool:
     return any(_STAFF.fullmatch(word) for word in table_words(table)[-2:])
 
 
-def relation_of(column: str) -> Relation:
+def relation_of(column: str) -> Relationship:
     words = " ".join(without_id(split(column)))
     if _CREATOR.fullmatch(words):
-        return Relation.CREATOR
+        return Relationship.CREATOR
     if _HANDLER.fullmatch(words):
-        return Relation.HANDLER
-    return Relation.AUTHOR if _AUTHOR.fullmatch(words) else Relation.OWNER
+        return Relationship.HANDLER
+    return Relationship.AUTHOR if _AUTHOR.fullmatch(words) else Relationship.OWNER
 
 
 def names_content(column: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from rules.references import Reference
 from runs.subset_drafts.names import (
-    Relation,
+    Relationship,
     Subject,
     is_about_accounts,
     is_named_after,
@@ -32,7 +32,7 @@ class Ownership:
         """Yield the tables that the staff's accounts need, such as that of their e-mail addresses."""
         for table in filter(is_about_accounts, self._source.tables):
             references = self._source.references_of(table)
-            owners = {one.parent for one in references if relation_of(one.columns[-1]) == Relation.OWNER}
+            owners = {one.parent for one in references if relation_of(one.columns[-1]) == Relationship.OWNER}
             if owners & set(self._people.staff) and not owners & set(self._people.sampled):
                 yield table
 
@@ -66,15 +66,15 @@ class Ownership:
         strongest = max(map(self._claim, references), default=None)
         return [reference for reference in references if self._claim(reference) == strongest]
 
-    def _claim(self, reference: Reference) -> Relation:
+    def _claim(self, reference: Reference) -> Relationship:
         is_to_people = reference.parent in self._people.sampled or subject_of(reference.parent) == Subject.PERSON
-        return relation_of(reference.columns[-1]) if is_to_people else Relation.OWNER
+        return relation_of(reference.columns[-1]) if is_to_people else Relationship.OWNER
 
     def is_incidental(self, reference: Reference) -> bool:
         """Tell whether the reference names a person who only had to do with a row that is someone else's."""
         if reference.table in self._people.sampled:
             return reference.parent in self._people.sampled
-        return self._claim(reference) < Relation.OWNER and reference not in self.owners_of(reference.table)
+        return self._claim(reference) < Relationship.OWNER and reference not in self.owners_of(reference.table)
 
     def _has_owner(self, table: str) -> bool:
         return any(self._is_owned_by(reference) for reference in self.owners_of(table))
@@ -85,14 +85,14 @@ class Ownership:
         claim = self._claim(reference)
         is_to_people = reference.parent in self._people.sampled
         is_required = not reference.when and not self._is_optional(reference)
-        is_direct = is_to_people and claim == Relation.OWNER and not reference.when
+        is_direct = is_to_people and claim == Relationship.OWNER and not reference.when
         if is_direct and is_named_after(table, reference.columns[-1]):
             return True
         if subject == Subject.CONTENT:
-            return claim == Relation.OWNER and is_required and self._only_joins(reference)
+            return claim == Relationship.OWNER and is_required and self._only_joins(reference)
         if subject == Subject.SETTING or self._is_part_of_shared_row(table):
-            return is_direct or (claim == Relation.OWNER and is_required)
-        if claim < Relation.AUTHOR:
+            return is_direct or (claim == Relationship.OWNER and is_required)
+        if claim < Relationship.AUTHOR:
             return False
         return subject == Subject.RECORD or is_to_people or is_required or self._is_mostly_filled(reference)
 

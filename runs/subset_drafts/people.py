@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from connections.names import Names
 from governance.errors import Refusal
 from masking.info_types import InfoType
-from runs.subset_drafts.names import Relation, Subject, is_named_as_staff, relation_of, subject_of
+from runs.subset_drafts.names import Relationship, Subject, is_named_as_staff, relation_of, subject_of
 from runs.subset_drafts.source import DraftedSource
 
 IDENTIFYING = {
@@ -75,7 +75,7 @@ def _candidates(source: DraftedSource) -> list[str]:
 def _describes_others(source: DraftedSource, table: str, candidates: list[str]) -> bool:
     """A user's customer profile describes that user. The many customers whom a few users look after do not."""
     for reference in source.references_of(table):
-        is_owned = relation_of(reference.columns[-1]) >= Relation.AUTHOR
+        is_owned = relation_of(reference.columns[-1]) >= Relationship.AUTHOR
         if is_owned and reference.parent in candidates and reference.parent != table:
             owners = source.row_count(reference.parent)
             if owners > _MOST_STAFF or source.row_count(table) <= _CUSTOMERS_FOR_EACH_USER * owners:
