@@ -67,7 +67,8 @@ test: test-programs .venv/installed-browser .venv/installed-ner .tools/installed
 
 test-postgresql-18: test-programs .venv/installed-dev .tools/postgresql/installed
 	MASKGOV_PG_BIN=$(abspath .tools/postgresql/bin) $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal \
-	  tests/connections/stores/sql/postgres tests/runs/engine/stream/test_streams.py
+	  $(addprefix tests/connections/stores/sql/postgres/test_,copy.py loads.py refusals.py servers.py shadows.py) \
+	  tests/runs/engine/stream/test_streams.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
