@@ -60,6 +60,12 @@ class Table(BaseModel, frozen=True):
     def primary_key(self) -> tuple[str, ...]:
         return next((key.columns for key in self.unique_keys if key.primary), ())
 
+    def row_key_among(self, columns: Iterable[Column]) -> tuple[str, ...]:
+        """Return a unique key of these columns that every row has, the primary one if it can be. There may be none."""
+        filled = {column.name for column in columns if not column.nullable}
+        keys = sorted(self.unique_keys, key=lambda key: not key.primary)
+        return next((key.columns for key in keys if key.columns and not key.partial and set(key.columns) <= filled), ())
+
     def notes_on(self, column: Column) -> list[str]:
         """List the column's roles in this table, such as "primary key"."""
         notes = ["primary key"] if column.name in self.primary_key else []

@@ -59,7 +59,7 @@ class RowFinder:
         self._conditions: dict[str, list[str]] = {name: [] for name in graph.tables}
         for _, name, condition in graph.subset.conditions():
             self._conditions[name].append(condition)
-        self._row_keys = {name: row_key_of(treated.table) for name, treated in graph.tables.items()}
+        self.row_keys = {name: one.table.row_key_among(one.table.columns) for name, one in graph.tables.items()}
         self._identifying = {name: self._identifying_columns(name) for name in graph.tables}
         self._bound: dict[tuple[str, str], exp.Expr] = {}
         self.links = {
@@ -77,7 +77,7 @@ class RowFinder:
     def _identifying_columns(self, name: str) -> list[str]:
         """In a table without a key, rows that agree in all that the subset reads are taken or left together."""
         table = self._table(name)
-        if key := self._row_keys[name]:
+        if key := self.row_keys[name]:
             return list(key)
         subset = self._graph.subset
         if name in subset.start and subset.start[name].is_sample:
@@ -88,7 +88,7 @@ class RowFinder:
     def ids(self, rows: Rows) -> pl.Series:
         """Return what tells each row from the others of its table: its key, or else a keyed hash of 128 bits."""
         texts = self.identifying_texts(rows)
-        if self._row_keys[rows.table.name]:
+        if self.row_keys[rows.table.name]:
             return texts
         words = self._id_key.digest(texts)
         high, low = (pl.Series(words[:, half]).cast(pl.UInt128) for half in (0, 1))
@@ -96,7 +96,7 @@ class RowFinder:
 
     def identifying_texts(self, rows: Rows) -> pl.Series:
         columns = [rows.values(name) for name in self._identifying[rows.table.name]]
-        if self._row_keys[rows.table.name]:
+        if self.row_keys[rows.table.name]:
             return joined(columns)
         padding = pl.repeat("", len(rows), eager=True)  # so that a NULL, or no column at all, still gives a text
         return joined([*columns, padding, padding])
@@ -124,7 +124,7 @@ class RowFinder:
     def refers_by_id(self, reference: Reference) -> bool:
         """Tell whether the reference's keys are the ids of its parent's rows."""
         parent = self.links[reference].parent
-        return parent.names == self._row_keys[reference.parent] and not parent.is_respelt
+        return parent.names == self.row_keys[reference.parent] and not parent.is_respelt
 
     def children(self, reference: Reference, parent_keys: KeySet, where: str | None = None) -> Iterator[Rows]:
         for rows in self._follow(KeyMatch(self.links[reference].child, parent_keys), where):
@@ -198,10 +198,10 @@ class RowFinder:
                 yield wanted
 
     def _match_of_ids(self, name: str, ids: KeySet) -> KeyMatch:
-        return KeyMatch(own_key(self._table(name), self._row_keys[name]), ids)
+        return KeyMatch(own_key(self._table(name), self.row_keys[name]), ids)
 
     def looks_ids_up(self, name: str, ids: KeySet) -> bool:
-        return bool(self._row_keys[name]) and self._is_worth_looking_up(self._match_of_ids(name, ids))
+        return bool(self.row_keys[name]) and self._is_worth_looking_up(self._match_of_ids(name, ids))
 
     def _can_look_up(self, key: KeyColumns) -> bool:
         return key.takes_any_key and all(map(self._reader.can_look_up, _named(self._table(key.table), key.names)))
@@ -245,13 +245,6 @@ class RowFinder:
         for cells in self._reader.read(TableScan(table, columns, row_filter, piece, exact)):
             self._tick()
             yield Rows(table, columns, cells, self._reader, self._key)
-
-
-def row_key_of(table: Table) -> tuple[str, ...]:
-    """Return the columns of a key that every row has, the primary one if it can be. There may be none."""
-    filled = {column.name for column in table.columns if not column.nullable}
-    keys = sorted(table.unique_keys, key=lambda key: not key.primary)
-    return next((key.columns for key in keys if key.columns and not key.partial and set(key.columns) <= filled), ())
 
 
 def _linking_columns(graph: SubsetGraph) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from governance.errors import refuse_if
 from masking.keys import KeyMaterial
 from rules.references import Reference
 from runs.engine.progress import Check, Progress
-from runs.engine.subset.finder import RowFinder, row_key_of
+from runs.engine.subset.finder import RowFinder
 from runs.engine.subset.key_set import KeySet
 from runs.engine.subset.rows import Rows
 from runs.engine.subset.selection import RowSelection
@@ -222,7 +222,7 @@ class SubsetReading:
             listed = len(self._selection.listed[name])
             read = self._listed_read[name]
             is_counted = not treated.empty and not self._is_read_as_it_is(name)
-            if is_counted and (read != listed if row_key_of(treated.table) else read < listed):
+            if is_counted and (read != listed if self._finder.row_keys[name] else read < listed):
                 yield f"{name}: the subset has {listed:,} of its rows, but {read:,} were found again by their keys."
             if self._excluded_read[name]:
                 yield f"{name}: {self._excluded_read[name]:,} excluded rows were read."

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from connections.catalogue import Catalogue, Column, Table
+from connections.catalogue import Catalogue, Column
 from connections.stores.cdc.changes import Keys
 from connections.stores.findings import Findings
 from connections.stores.sql.mysql.change_buffer import FollowedTables
@@ -88,7 +88,8 @@ def unreadable_tables(session: MysqlSession, catalogue: Catalogue) -> set[str]:
 
 
 def assess_source(session: MysqlSession, catalogue: Catalogue) -> Findings:
-    findings = Findings(matched_on={table.name: _key_of(table) for table in catalogue.tables})
+    keys = {table.name: table.row_key_among(table.stored_columns) for table in catalogue.tables}
+    findings = Findings(matched_on=keys)
     findings.problems += _server_problems(session, findings.warnings)
     _check_retention(session, findings)
     unreadable = [
@@ -152,12 +153,6 @@ def _check_retention(session: MysqlSession, findings: Findings) -> None:
         findings.warnings.append(
             f"The source keeps its binary log for less than a day, and a stream cannot outlast that. Run: {way_out}"
         )
-
-
-def _key_of(table: Table) -> tuple[str, ...]:
-    filled = {column.name for column in table.stored_columns if not column.nullable}
-    keys = sorted(table.unique_keys, key=lambda key: not key.primary)
-    return next((key.columns for key in keys if key.columns and not key.partial and set(key.columns) <= filled), ())
 
 
 def _server_problems(session: MysqlSession, warnings: list[str]) -> Iterator[str]:
