@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from django import forms
 
 from connections.addresses import PARTS, compose, decompose, setting_of, takes_user_reference
-from connections.models import Connection, Profile
+from connections.demands import Profile
+from connections.models import Connection
 from connections.stores import STORES
 from connections.stores.address import AddressField
 from connections.stores.base import AddressableStore
@@ -27,7 +28,7 @@ class ConnectionForm(forms.ModelForm[Connection]):
     """The kind of store whose fields the form shows. Without one, it asks only for the whole address."""
 
     profiles = forms.MultipleChoiceField(
-        choices=Profile.choices,
+        choices=[(profile.value, profile.label) for profile in Profile],
         widget=forms.CheckboxSelectMultiple,
         required=False,
         help_text=(

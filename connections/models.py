@@ -1,29 +1,22 @@
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from django.core.validators import RegexValidator
 from django.db import models
 
 from connections.catalogue import Catalogue, Labels
+from connections.demands import labels_in
+from connections.names import NAME_PATTERN
 from connections.stores import store_for
 from governance.secrets.references import is_reference
-from masking.info_types import InfoType
 
-NAME_PATTERN = r"^\w[\w.-]*$"
 validate_name = RegexValidator(NAME_PATTERN, "Use letters, digits, dots, hyphens and underscores.")
-NOT_SENSITIVE: Literal["NONE"] = "NONE"
 
 
 class Side(models.TextChoices):
     SOURCE = "source", "Source: only ever read"
     TARGET = "target", "Target: receives copies"
     STORAGE = "storage", "Storage: remembers unique substitutions"
-
-
-class Profile(models.TextChoices):
-    HIPAA_SAFE_HARBOR = "hipaa_safe_harbor", "HIPAA Safe Harbor"
-    PCI_DSS = "pci_dss", "PCI DSS"
-    GDPR_SPECIAL_CATEGORIES = "gdpr_special_categories", "GDPR special categories"
 
 
 class Connection(models.Model):
@@ -69,10 +62,7 @@ class Connection(models.Model):
 
     @property
     def labels(self) -> Labels:
-        return {
-            table: {name: None if label == NOT_SENSITIVE else InfoType(label) for name, label in columns.items()}
-            for table, columns in self.info_types.items()
-        }
+        return labels_in(self.info_types)
 
     def as_policy(self) -> dict[str, Any]:
         reference = {"password": self.sealed_password} if is_reference(self.sealed_password) else {}

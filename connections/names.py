@@ -3,10 +3,17 @@
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
 
 from connections.catalogue import Catalogue, Labels
 from masking.info_types import InfoType
+
+NAME_PATTERN = r"^\w[\w.-]*$"
+"""The name of a connection, a ruleset, a job or the like matches this."""
+Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
+"""The name of a table or a column."""
 
 
 class Place(NamedTuple):

@@ -1,17 +1,19 @@
 """Changes to connections, and the checks of where they lead."""
 
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated
 
 from django.db import DatabaseError, transaction
 from django.db import connection as own_database
 from django.utils import timezone
-from pydantic import AfterValidator, BaseModel, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 
 from connections import opening
 from connections.addresses import decompose, setting_of, takes_user_reference, user_of, with_user
 from connections.catalogue import Catalogue, Selection, selection
-from connections.models import NAME_PATTERN, Connection, Inventory, Profile, Side
+from connections.demands import Demands
+from connections.models import Connection, Inventory, Side
+from connections.names import NAME_PATTERN
 from connections.opening import PASSWORD_PURPOSE, address_of, parse_address, read_catalogue
 from connections.stores import store_for
 from connections.stores.base import Probe, overlap
@@ -26,14 +28,11 @@ from governance.secrets import references, ties
 from governance.secrets.references import is_reference
 from governance.secrets.sealing import seal, unseal
 from governance.secrets.vault import VaultSecret
-from masking.info_types import InfoType
 
-Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
-"""The name of a table or a column."""
 _OF_THE_TRANSPORT = {"sslmode", "sslrootcert", "channel_binding", "connect_timeout", "encryption", "protocol"}
 
 
-class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+class ConnectionSpec(Demands, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     name: str = Field(pattern=NAME_PATTERN, max_length=100)
     role: Side
     url: str = Field(max_length=2000, pattern=r"^[^\x00]*$", repr=False)
@@ -45,10 +44,6 @@ class ConnectionSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_s
     """The queue of the only workers that can reach it. None leaves it as it is, and an empty one means any worker."""
     officers: int | None = Field(default=None, ge=1, le=2)
     most_readers: int | None = Field(default=None, ge=1, le=64)
-    profiles: list[Profile] | None = None
-    """Like `officers`, it stays as it is unless it is given: a safeguard is never dropped by leaving it out."""
-    info_types: dict[Name, dict[Name, InfoType | Literal["NONE"]] | None] = {}
-    """Each named table's labels replace its old ones."""
 
 
 @audited()

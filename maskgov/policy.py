@@ -15,13 +15,16 @@ from governance.edits import on_behalf_of
 from governance.errors import Problems, Refusal, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
-from rules.dictionaries import DictionarySpec, save_dictionary
+from rules.dictionaries import save_dictionary
+from rules.dictionary_entries import DictionarySpec
 from rules.inspection.services import TemplateSpec, save_template
 from rules.models import Dictionary, InspectionTemplate, Ruleset
 from rules.rulesets.lookups import missing_for
-from rules.rulesets.services import RulesetSpec, save_ruleset
+from rules.rulesets.services import save_ruleset
+from rules.rulesets.spec import RulesetSpec
 from runs.jobs.pipelines import PipelineSpec, save_pipeline
-from runs.jobs.services import JobSpec, save_job
+from runs.jobs.services import save_job
+from runs.jobs.spec import JobSpec
 from runs.models import Job, Pipeline, Task, Webhook
 from runs.notifications.webhooks import WebhookSpec, addresses_fetched, save_webhook
 from runs.scheduling.obstacles import obstructed

@@ -10,6 +10,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from masking.arrays import Array, Characters, ranks_within, utf8_bytes
 
+DEFAULT_KEY = "default"
+"""This is the name of the masking key of a job that names none."""
 KEY_BYTES = 32
 _DATA_BYTES = 12  # of a 16-byte block; the other four number the block
 _PADDINGS = pl.Series(["\x01".ljust(_DATA_BYTES - used, "\0") for used in range(_DATA_BYTES)])

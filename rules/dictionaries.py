@@ -1,16 +1,14 @@
 """Saves and deletes dictionaries, and reads their entries."""
 
 import hashlib
-from typing import Annotated, Self
 
 import polars as pl
-from pydantic import BaseModel, Field, model_validator
 
-from connections.models import NAME_PATTERN, Side
+from connections.models import Side
 from connections.opening import open_store
-from connections.services import Name, identify, named_connection
+from connections.services import identify, named_connection
 from connections.stores.capabilities import Source
-from connections.tables import read_table, read_upload
+from connections.tables import read_table
 from governance.audit.chain import audited, record
 from governance.canonical import canonical_json
 from governance.edits import State, delete_input, record_change
@@ -18,36 +16,8 @@ from governance.errors import Refusal
 from governance.models import User
 from governance.roles import Permission, require
 from masking.techniques.substitute import BUILT_IN
+from rules.dictionary_entries import DictionarySpec, as_entries, written_entries
 from rules.models import Dictionary
-
-_Cell = Annotated[str, Field(max_length=10_000, pattern=r"^[^\x00]*$")]
-
-
-class DictionarySpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True):
-    name: str = Field(pattern=NAME_PATTERN, max_length=100)
-    connection: str | None = None
-    table: Name | None = None
-    columns: list[Name] = Field(default=[], max_length=100)
-    rows: list[list[_Cell]] = []
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.name in BUILT_IN:
-            raise ValueError(f"{self.name} is built in. Choose another name")
-        given = tuple(map(bool, (self.connection, self.table, self.columns, self.rows)))
-        if given not in ((True, True, False, False), (False, False, True, True)):
-            raise ValueError("A dictionary is either a connection and a table, or a file of columns and rows")
-        if len({name.casefold() for name in self.columns}) < len(self.columns):
-            raise ValueError("Two columns have one name. Rename one")
-        for number, row in enumerate(self.rows, 1):
-            if len(row) != len(self.columns):
-                raise ValueError(f"Row {number} must have {len(self.columns)} values, one for each column")
-        return self
-
-    @classmethod
-    def of_file(cls, name: str, content: bytes) -> Self:
-        frame = read_upload(content)
-        return cls(name=name, columns=frame.columns, rows=[list(row) for row in frame.rows()])
 
 
 @audited()
@@ -118,17 +88,8 @@ def view_entries(*, actor: User, dictionary: Dictionary) -> pl.DataFrame:
 
 
 def entries_of(dictionary: Dictionary) -> pl.DataFrame:
-    """Return a dictionary's entries, sorted and distinct so that their stored order changes no result.
-
-    A first column that only numbers the rows is left out.
-    """
     if dictionary.connection:
         identify(dictionary.connection)
         with open_store(dictionary.connection, Source) as source:
-            frame = read_table(source, dictionary.table)
-    else:
-        frame = pl.DataFrame(dictionary.rows, dict.fromkeys(dictionary.columns, pl.String), orient="row")
-    serials = frame.to_series().cast(pl.Int64, strict=False).sort()
-    if frame.width > 1 and serials.equals(pl.int_range(1, len(frame) + 1, eager=True)):
-        frame = frame[:, 1:]
-    return frame.unique().sort(pl.all())
+            return as_entries(read_table(source, dictionary.table))
+    return written_entries(dictionary.columns, dictionary.rows)

@@ -15,7 +15,8 @@ from governance.models import User
 from governance.roles import Permission
 from governance.web.pages import ServiceAdmin, page_of, reporting, url_of
 from governance.web.shortcuts import actor_of
-from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary, view_entries
+from rules.dictionaries import delete_dictionary, save_dictionary, view_entries
+from rules.dictionary_entries import DictionarySpec
 from rules.models import Dictionary
 
 

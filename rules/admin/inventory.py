@@ -11,7 +11,8 @@ from django.template.defaultfilters import pluralize
 from django.urls import URLPattern
 
 from connections.admin import ConnectionAdmin
-from connections.models import NOT_SENSITIVE, Connection
+from connections.demands import NOT_SENSITIVE
+from connections.models import Connection
 from connections.names import Place
 from governance.audit.chain import audited
 from governance.edits import State

@@ -13,7 +13,8 @@ from governance.errors import validating
 from governance.roles import Permission
 from governance.web.resources import EditableResource
 from governance.web.shortcuts import actor_of
-from rules.dictionaries import DictionarySpec, delete_dictionary, save_dictionary, view_entries
+from rules.dictionaries import delete_dictionary, save_dictionary, view_entries
+from rules.dictionary_entries import DictionarySpec
 from rules.models import Dictionary
 
 

@@ -12,7 +12,8 @@ from governance.roles import Permission, require
 from rules.discovery.drafts import Advice
 from rules.models import Ruleset
 from rules.rulesets.confirmation import replaced, require_confirmation
-from rules.rulesets.services import RulesetSpec, checked_tables, save_ruleset
+from rules.rulesets.services import save_ruleset
+from rules.rulesets.spec import RulesetSpec, checked_tables
 
 
 def advice_for(source: Connection, ruleset: Ruleset | None, *, masks_keys: bool = False) -> Advice:

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from connections.catalogue import selection
-from connections.models import NAME_PATTERN, Side
+from connections.models import Side
+from connections.names import NAME_PATTERN
 from connections.opening import read_catalogue
 from connections.services import identify, named_connection
 from governance.audit.chain import audited, record
@@ -17,7 +18,8 @@ from rules.importers.delphix import read_inventory
 from rules.importers.draft import Draft
 from rules.importers.goldengate import read_parameters
 from rules.models import Ruleset
-from rules.rulesets.services import RulesetSpec, save_ruleset
+from rules.rulesets.services import save_ruleset
+from rules.rulesets.spec import RulesetSpec
 
 IMPORTERS: dict[str, Callable[[bytes, Draft], None]] = {"delphix": read_inventory, "goldengate": read_parameters}
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from connections.models import NAME_PATTERN
+from connections.names import NAME_PATTERN
 from governance.audit.chain import audited
 from governance.canonical import canonical_json
 from governance.edits import State, delete_input, record_change

@@ -6,7 +6,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
-from connections.models import NAME_PATTERN
+from connections.names import NAME_PATTERN
 from governance.audit.chain import audited, record
 from governance.errors import Conflict, Refusal
 from governance.models import User
@@ -15,7 +15,8 @@ from governance.secrets import references
 from governance.secrets.sealing import seal
 from governance.secrets.ties import reserve_for_keys
 from masking import keys
-from rules.models.keys import DEFAULT_KEY, KEY_PURPOSE, MaskingKey, key_from
+from masking.keys import DEFAULT_KEY
+from rules.models.keys import KEY_PURPOSE, MaskingKey, key_from
 
 # Each is sent with `key` and `actor` inside the change's transaction, so that the key's plans change with it.
 key_retired = Signal()

@@ -12,7 +12,6 @@ from governance.secrets.sealing import unseal
 from masking import keys
 
 KEY_PURPOSE = "masking key"
-DEFAULT_KEY = "default"
 
 
 def key_from(text: str) -> keys.KeyMaterial:

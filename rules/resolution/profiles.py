@@ -1,10 +1,9 @@
 """Checks treatments against a source's profiles. Passing a profile is no claim of compliance."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 
-from django.utils import timezone
-
-from connections.models import Profile
+from connections.demands import Profile
 from connections.names import Place
 from masking.info_types import InfoType
 from masking.inspection.template import Template
@@ -58,7 +57,7 @@ def _is_coarse_enough(treatment: Treatment) -> bool:
     """
     to = treatment.options["to"] if treatment.technique == "generalize" else None
     if treatment.info_type == T.DATE_OF_BIRTH:
-        return to == "year" and treatment.options.get("not_before", 0) >= timezone.now().year - OLDEST_AGE
+        return to == "year" and treatment.options.get("not_before", 0) >= datetime.now(UTC).year - OLDEST_AGE
     return (treatment.info_type, to) in ((T.POSTAL_CODE, "zip3"), (T.DATE, "year"), (T.AGE, "age"))
 
 

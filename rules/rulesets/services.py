@@ -1,14 +1,11 @@
 """Saves, edits, restores and deletes rulesets."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
-
-from pydantic import BaseModel, Field
 
 from connections.catalogue import Table
-from connections.models import NAME_PATTERN, Inventory, Side
+from connections.models import Inventory, Side
 from connections.names import Names
-from connections.services import Name, named_connection
+from connections.services import named_connection
 from governance.audit.chain import audited, record
 from governance.edits import State, delete_input, keep_differences, record_change
 from governance.errors import Problems, Refusal, collecting, refuse_if, validating
@@ -17,20 +14,11 @@ from governance.roles import Permission, require
 from rules.models import Ruleset
 from rules.references import Reference
 from rules.resolution.matching import fitting_files
-from rules.rule import EMPTY, Rule, WrittenTable
+from rules.rule import EMPTY, WrittenTable
 from rules.rulesets.confirmation import replaced, require_confirmation, weakened
 from rules.rulesets.lookups import missing_for
+from rules.rulesets.spec import NO_WILDCARD, RulesetSpec, checked_table, checked_tables
 from rules.rulesets.versions import differences, reference_differences, references_at, tables_at
-
-
-class RulesetSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
-    name: str = Field(pattern=NAME_PATTERN, max_length=100)
-    source: str | None = None
-    tables: dict[Name, Any] = {}
-    """Each named table's rules replace its old ones, and None removes them. Other tables stay as they are."""
-    references: list[Reference] | None = Field(
-        default=None, max_length=20_000, description="If given, they replace all of the ruleset's references."
-    )
 
 
 @audited()
@@ -80,10 +68,7 @@ def _wildcards(ruleset: Ruleset, given: Mapping[str, WrittenTable | None]) -> It
     real = {table.name for table in tables if any(column.name == "*" for column in table.columns)}
     for name in starred:
         if name not in real:
-            yield (
-                f"{name}.*: No rule covers all other columns. Give each its own, or have discovery draft them. "
-                "If a column is really named *, test the ruleset's source first."
-            )
+            yield f"{name}.*: {NO_WILDCARD} If a column is really named *, test the ruleset's source first."
 
 
 @audited()
@@ -196,30 +181,6 @@ def _tables_of(references: list[Reference], ruleset: Ruleset) -> set[str]:
     patterns = {pattern for pattern in ruleset.tables if fitting_files(pattern, ends)}
     files = {file for end in ends for file in fitting_files(end, ruleset.tables)}
     return ends | spelt_otherwise | patterns | files
-
-
-def checked_tables(tables: Mapping[str, object]) -> dict[str, WrittenTable | None]:
-    problems = Problems()
-    checked = {name: checked_table(name, written, problems) for name, written in tables.items()}
-    refuse_if(problems)
-    return checked
-
-
-def checked_table(table: str, written: object, problems: Problems) -> WrittenTable | None:
-    if written is None:
-        return None
-    if written == EMPTY:
-        return EMPTY
-    if not isinstance(written, dict):
-        problems.append(f"{table}: a table takes a rule for each column, or the word {EMPTY}.")
-        return None
-    rules = {}
-    for column, rule in written.items():
-        with collecting(problems, f"{table}.{column}"):
-            if "\0" in column:
-                raise Refusal("A name cannot hold a NUL character.")
-            rules[column] = Rule.parse(rule).as_written()
-    return rules
 
 
 @audited()

@@ -21,7 +21,8 @@ from rules.resolution.suitability import techniques_for
 from rules.rule import EMPTY
 from runs.jobs.parameters import BoundJob
 from runs.models import Job
-from runs.models.jobs import ParameterKind, parameter_in
+from runs.models.jobs import ParameterKind
+from runs.placeholders import parameter_in
 
 _AS_SAVED = "rules_as_saved"
 """A page posts this if it could not draw the task's rules, as when the source was down."""

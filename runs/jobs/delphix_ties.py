@@ -12,7 +12,7 @@ from governance.secrets import ties
 from runs.handover.data_factory import SECRETS, settings_of
 from runs.handover.settings import Settings
 from runs.models import Job
-from runs.models.jobs import parameter_in
+from runs.placeholders import parameter_in
 
 _TIED = ("MaskingEngineIP", *SECRETS)
 

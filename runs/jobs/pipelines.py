@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from connections.models import NAME_PATTERN
+from connections.names import NAME_PATTERN
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
 from governance.errors import Problems, Refusal, collecting, refuse_if

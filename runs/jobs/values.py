@@ -7,13 +7,14 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter
 
 from connections.models import Side
-from connections.services import Name, named_connection
+from connections.names import Name
+from connections.services import named_connection
 from governance.errors import Problems, collecting, listing, refuse_if, validating
 from masking.options import NO_NUL
 from rules.rule import EMPTY, Rule
 from rules.rulesets.lookups import missing_in
-from rules.rulesets.services import checked_table
-from runs.jobs.parameters import Tables
+from rules.rulesets.spec import checked_table
+from runs.jobs.binding import Tables
 from runs.models import Job, Work
 from runs.models.jobs import ParameterKind
 

@@ -1,15 +1,15 @@
 """Defines jobs and their parameters."""
 
-import re
 from typing import Any
 
 from django.db import models
 
 from connections.models import Connection, validate_name
 from connections.stores.loading import Load, LoadOptions
+from masking.keys import DEFAULT_KEY
 from rules.models import Ruleset
-from rules.models.keys import DEFAULT_KEY
 from runs.handover.settings import CONNECTIONS
+from runs.placeholders import parameter_in
 from runs.subset.settings import Subset
 
 LOADS = {
@@ -20,7 +20,6 @@ LOADS = {
     Load.UPSERT.value: "Upsert: update the rows that match, and add the others",
     Load.UPDATE.value: "Update: change only the rows that match",
 }
-PARAMETER = r"\$([A-Za-z_][A-Za-z0-9_]{0,59})"
 TARGET_FIELDS = [name for name in LoadOptions.model_fields if name != "load"]
 PLAIN_FIELDS = [
     *["purpose", "recipient", "retention_days", "tables", "dictionary_connection", "storage_connection"],
@@ -28,12 +27,6 @@ PLAIN_FIELDS = [
     "delphix",
     "subset",
 ]
-
-
-def parameter_in(value: object) -> str | None:
-    """Return the parameter's name if the value is written as `$name`."""
-    found = re.fullmatch(PARAMETER, value) if isinstance(value, str) else None
-    return found[1] if found else None
 
 
 class ParameterKind(models.TextChoices):

@@ -16,7 +16,7 @@ from django.conf import settings
 from pydantic import BaseModel, Field, SecretStr
 from urllib3.util import parse_url
 
-from connections.models import NAME_PATTERN
+from connections.names import NAME_PATTERN
 from governance.audit.chain import audited
 from governance.edits import State, delete_input, record_change
 from governance.errors import Refusal, refuse_if

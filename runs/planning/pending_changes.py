@@ -13,7 +13,8 @@ from rules.discovery.scanning import Scanner
 from rules.references import Reference
 from rules.resolution.resolver import Resolution
 from rules.rule import EMPTY, Rule
-from runs.jobs.parameters import BoundJob, Tables, overlay_rules
+from runs.jobs.binding import Tables, overlay_rules
+from runs.jobs.parameters import BoundJob
 from runs.models import Job, Run, StandingApproval, State, Task
 
 

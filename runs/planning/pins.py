@@ -1,24 +1,23 @@
 """Pins the dictionaries, storage, templates and model that a plan uses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from connections.catalogue import Column
 from connections.models import Connection, Side
-from connections.names import Place
 from connections.services import aliases_of, identify, named_connection
 from connections.stores.base import overlap
 from governance.audit.chain import subject_of
 from governance.errors import Problems, Refusal, collecting
 from masking.context import Resources
 from masking.keys import KeyMaterial
-from masking.techniques.substitute import BUILT_IN, SubstituteOptions, built_in, contents_digest
+from masking.techniques.substitute import BUILT_IN, built_in, contents_digest
 from rules.dictionaries import dictionary_at, entries_of
 from rules.inspection.redaction import redactions, templates_and_model_for, text_resources
 from rules.inspection.services import digest_of
 from rules.models import Dictionary
+from rules.resolution.substitutions import substitutions_in, unfit_dictionaries
 from rules.treatment import TreatedTable
 from runs.jobs.parameters import BoundJob
 from runs.plan import Endpoint, PinnedDictionary, PinnedTemplate
@@ -40,14 +39,7 @@ def pin(
     tables: Sequence[TreatedTable], bound: BoundJob, key: KeyMaterial, target_identity: str, problems: Problems
 ) -> Pins:
     """Record the dictionaries, storage, templates and model that the rules use, and add their faults to `problems`."""
-    uses = [
-        (Place(treated.name, column.name), column, step.settings)
-        for treated in tables
-        for column in treated.table.columns
-        if (how := treated.treatments.get(column.name))
-        for step in how.walk()
-        if isinstance(step.settings, SubstituteOptions)
-    ]
+    uses = substitutions_in(tables)
     pins = Pins()
     entries = {name: built_in(name) for name in BUILT_IN}
     for name in sorted({options.dictionary for _, _, options in uses} - set(BUILT_IN)):
@@ -71,11 +63,7 @@ def pin(
             pins.inputs.append(subject_of(storage))
     with collecting(problems):
         pin_for_text(tables, pins)
-    for place, column, options in uses:
-        if options.dictionary in entries:
-            problems += (
-                f"{place}: {why}" for why in _dictionary_problems(column, options, entries[options.dictionary])
-            )
+    problems += unfit_dictionaries(uses, entries)
     return pins
 
 
@@ -96,17 +84,3 @@ def pinned_dictionary(dictionary: Dictionary, entries: pl.DataFrame, key: KeyMat
     return PinnedDictionary(
         origin=origin, entries=len(entries), digest=contents_digest(entries, key), connection=chosen if origin else ""
     )
-
-
-def _dictionary_problems(column: Column, options: SubstituteOptions, entries: pl.DataFrame) -> Iterator[str]:
-    values = options.values_in(entries)
-    name = options.dictionary
-    if values is None:
-        yield f"{name} has no column {options.column}. Choose from {', '.join(entries.columns)}."
-        return
-    if len(values) < 2 or (values == "").any():
-        yield f"{name} needs two entries or more, and a {values.name} in each. Fill it up."
-    if column.max_length and (values.str.len_chars() > column.max_length).any():
-        yield f"{name} has a {values.name} of more than the column's {column.max_length} characters. Shorten it."
-    if options.unique and not options.by and values.str.to_lowercase().is_duplicated().any():
-        yield f"{name} has some {values.name} twice, so it cannot give unique values. Remove the repeats."

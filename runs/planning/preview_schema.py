@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field, model_validator
 
-from connections.services import Name
+from connections.names import Name
 from masking.info_types import InfoType
 from rules.references import Reference
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 from connections.catalogue import Catalogue, Labels, selection
 from connections.models import Connection, Side
-from connections.names import Names, Place
+from connections.names import Place
 from connections.opening import (
     read_catalogue,
 )
@@ -26,8 +26,9 @@ from runs.planning.context import PlanningContext
 from runs.planning.inspection import Inspection
 from runs.planning.pending_changes import PendingChanges, places_of
 from runs.planning.pins import Pins, pin
-from runs.planning.subset_conditions import try_conditions
+from runs.planning.subset_trials import try_conditions
 from runs.planning.subsets import resolve_subset
+from runs.planning.table_choice import unmatched
 from runs.planning.trails import rules_for
 from runs.subset.settings import Subset
 
@@ -82,11 +83,14 @@ def resolve(inspection: Inspection, context: PlanningContext, problems: Problems
         identities = (inspection.source_identity, inspection.target_identity)
         with collecting(problems):
             delphix = handover.plan_handover(bound, inspection.delphix_settings, catalogue, identities)
-    problems += [*catalogue.problems, *_unmatched(bound, catalogue), *resolution.findings.problems]
+    if not (catalogue.tables or catalogue.problems or bound.tables):
+        problems.append(f"Source {bound.source} has no tables or files that maskgov reads. Check its address.")
+    problems += [*catalogue.problems, *unmatched(bound.tables, bound.mask_rules, catalogue)]
+    problems += resolution.findings.problems
     problems += [*discovered.problems(resolution), *inspection.trail.unknown_encodings(resolution.tables)]
 
     subset = None
-    if inspection.job.subset and not resolution.findings.problems and not catalogue.problems:
+    if inspection.job.subset and not catalogue.problems:
         written = inspection.job.written_subset
         subset = resolve_subset(
             written, catalogue, resolution.tables, resolution.subset_references, bound.values, problems
@@ -140,18 +144,3 @@ def _labels(last: Run | None, aliases: list[Connection], catalogue: Catalogue) -
     for table, columns in chain.from_iterable(alias.labels.items() for alias in aliases):
         labels[table] |= columns
     return labels
-
-
-def _unmatched(bound: BoundJob, catalogue: Catalogue) -> Iterator[str]:
-    if catalogue.problems:
-        return
-    names = [table.name for table in catalogue.tables]
-    for pattern in bound.tables:
-        if not any(name in selection([pattern]) for name in names):
-            yield f"The job names {pattern}, but the source has no such table. Correct the job's tables."
-    if not names and not bound.tables:
-        yield f"Source {bound.source} has no tables or files that maskgov reads. Check its address."
-    copied = Names(names, ignore_case=catalogue.ignores_case)
-    for table in bound.mask_rules:
-        if not copied.find(table) and table not in selection(bound.tables):
-            yield f"The mask rules name {table}, which this run does not copy.{copied.hint(table)}"

@@ -1,23 +1,15 @@
 """Refuses a subset's condition that cannot be worked out, or that would put an original into the plan."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from connections.catalogue import Catalogue, Column, Selection, Table
+from connections.catalogue import Catalogue, Column, Table
 from connections.names import Place
-from connections.opening import read_source
-from governance.errors import Problems, collecting
-from governance.queues import is_in_reach
 from masking.columns import NUMBERS, ColumnKind
 from masking.expressions import parse
-from masking.keys import KeyMaterial
-from rules.treatment import TreatedTable
-from runs.engine.subset.trial import try_condition
-from runs.jobs.parameters import BoundJob
 from runs.subset.conditions import bind, column_names, names_compared_with_values, names_read, tests_in
 from runs.subset.graph import SubsetGraph
-from runs.subset.settings import Subset
 
 _HOLDS = dict.fromkeys(NUMBERS, "numbers") | {ColumnKind.DATE: "dates", ColumnKind.BOOLEAN: "truths"}
 _MADE_UP = (ColumnKind.INTEGER, ColumnKind.UUID)
@@ -59,22 +51,6 @@ def _type_problems(table: Table, condition: str, parameters: Mapping[str, Any]) 
                 f"a value or a parameter does not suit its place{f', where {said}' if said else ''}. "
                 "Write numbers like 1234.5, dates like '2024-03-17', and truths as TRUE or FALSE."
             )
-
-
-def try_conditions(
-    subset: Subset, tables: Sequence[TreatedTable], bound: BoundJob, key: KeyMaterial, problems: Problems
-) -> None:
-    """Try each condition on the source, unless only the workers of another queue can reach it."""
-    conditions = list(subset.conditions())
-    if not conditions or not is_in_reach(bound.source.queue):
-        return
-    by_name = {treated.name: treated.table for treated in tables}
-    today = datetime.now(UTC).date()
-    names = [name for _, name, _ in conditions]
-    with collecting(problems), read_source(bound.source, Selection.only(names)) as reader:
-        for setting, name, condition in conditions:
-            with collecting(problems, f"The subset's {setting} for {name} cannot be tested"):
-                try_condition(reader, by_name[name], bind(condition, by_name[name], bound.values, today), key)
 
 
 class _Originals:

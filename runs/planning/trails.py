@@ -18,7 +18,8 @@ from connections.stores.portable import Family, Portable
 from governance.errors import Refusal
 from rules.rule import EMPTY
 from rules.treatment import TreatedTable
-from runs.jobs.parameters import BoundJob, Tables
+from runs.jobs.binding import Tables
+from runs.jobs.parameters import BoundJob
 
 _TIMES = (Family.DATE, Family.TIME, Family.TIMESTAMP, Family.INSTANT)
 _ENCODED = (Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.BINARY)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from connections.models import Profile
+from connections.demands import Profile
 from connections.stores.cdc.changes import signature_in
 from connections.stores.files.options import is_trail
 from connections.stores.loading import Follow, Load
@@ -104,7 +104,7 @@ def safeguards_of(plan: Plan) -> dict[str, str]:
         "What the target has": _LOADS[plan.load],
         **loading_terms_of(plan),
         "Officers the source requires": "Two." if plan.officers == 2 else "One.",
-        "Profiles": ", ".join(str(Profile(profile).label) for profile in plan.profiles) or "None.",
+        "Profiles": ", ".join(Profile(profile).label for profile in plan.profiles) or "None.",
         "Masking key": plan.key_id,
         **(engine_safeguards_of(plan.delphix) if plan.delphix else {}),
         **{

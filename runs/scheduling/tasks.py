@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils import timezone
 from pydantic import BaseModel, Field, field_validator
 
-from connections.models import NAME_PATTERN
+from connections.names import NAME_PATTERN
 from governance.audit.chain import audited
 from governance.edits import delete_input, record_change
 from governance.errors import Refusal, listing

@@ -18,7 +18,7 @@ from governance.roles import Permission, require
 from governance.web.shortcuts import find
 from runs.lifecycle.run_requests import RunSpec, open_request, preview_plan
 from runs.models import Job, Run, StandingApproval
-from runs.models.jobs import parameter_in
+from runs.placeholders import parameter_in
 from runs.plan import PlanNotes
 from runs.planning.context import PlanningContext
 from runs.planning.history import written_by

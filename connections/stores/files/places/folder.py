@@ -1,6 +1,5 @@
 """A local or mounted folder."""
 
-import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -111,6 +110,8 @@ class Folder(FilePlace):
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        import fcntl  # Windows has none, and only reads folders
+
         is_new = not self.exists()
         self.path.mkdir(exist_ok=True)
         handle = os.open(self.path, os.O_RDONLY)

@@ -1,6 +1,5 @@
 """Reads a source under one snapshot."""
 
-import fcntl
 import os
 import re
 import subprocess
@@ -67,7 +66,9 @@ class _Psql:
             stdout=pipe,
             stderr=pipe,
         )
-        with suppress(AttributeError, OSError):  # only Linux can, and only up to a limit for each user
+        with suppress(ImportError, AttributeError, OSError):  # only Linux can, and only up to a limit for each user
+            import fcntl
+
             fcntl.fcntl(self.process.stdout or 0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def run(self, statements: sql.Composable, doing: str) -> Iterator[list[bytes]]:

@@ -1,4 +1,3 @@
-import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -94,6 +93,8 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
     @contextmanager
     def _locked(self, ending: str) -> Iterator[bool]:
         """Lock another file, since closing any descriptor of the database's file would drop SQLite's own locks."""
+        import fcntl  # Windows has none, and only reads these files
+
         path = self._hidden(ending)
         with explaining(f"Locking {self._path}"):
             descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
