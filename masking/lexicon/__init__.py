@@ -4,11 +4,10 @@ from enum import IntFlag
 from functools import cache
 from importlib.resources import files
 
-import numpy as np
 import polars as pl
 
-from masking.arrays import Array
 from masking.inspection.corpus import folded
+from masking.lexicon.word_table import WordTable
 
 
 class WordFlags(IntFlag):
@@ -40,18 +39,13 @@ def _lexicon() -> pl.DataFrame:
 
 
 @cache
-def _by_hash() -> tuple[Array, Array]:
-    """Return the words' sorted hashes and their flags. A join would read the whole lexicon for every few words."""
-    hashed = _lexicon().select(pl.col("word").hash(), "known").sort("word")
-    return hashed["word"].to_numpy(), hashed["known"].to_numpy()
+def _table() -> WordTable:
+    return WordTable(_lexicon()["word"], _lexicon()["known"].to_numpy())
 
 
 def look_up(words: pl.Series) -> pl.Series:
     """Return the `WordFlags` flags of each folded word or place name, with 0 for one that no list has."""
-    hashes, flags = _by_hash()
-    wanted = words.cast(pl.String).hash().to_numpy()
-    nearest = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
-    return pl.Series("known", flags[nearest] * (hashes[nearest] == wanted))
+    return pl.Series("known", _table().flags_of(words.cast(pl.String)))
 
 
 def is_known_as(flags: WordFlags) -> pl.Expr:
