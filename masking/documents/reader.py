@@ -106,9 +106,9 @@ class Documents:
         return bool(self._layers)
 
     @property
-    def formats(self) -> set[str]:
-        """Return the names of the cells' outermost formats."""
-        return {layer.format.name for layer in self._layers}
+    def formats(self) -> list[tuple[str, Array]]:
+        """Return the name of each outermost format, with the positions of the cells that have it."""
+        return [(layer.format.name, layer.rows) for layer in self._layers]
 
     def written(self, texts: pl.Series) -> pl.Series:
         """Return the cells with these texts as their leaves. A cell with no new leaf stays just as it was."""

@@ -104,11 +104,11 @@ class LeakSearch:
         """These columns hold bytes in which only stray text could be read."""
 
     def observe(self, batch: Batch) -> None:
-        origin = " and ".join(_name_columns(batch.treated))
+        origin = " and ".join(name_columns(batch.treated))
 
         @cache
         def names() -> list[pl.Series]:
-            return [part for name in _name_columns(batch.treated) for part in name_parts(batch.text(name))]
+            return [part for name in name_columns(batch.treated) for part in name_parts(batch.text(name))]
 
         for column, treatment in batch.treated.columns:
             if not is_searched(column, treatment, with_uuids=self._with_uuids):
@@ -194,7 +194,7 @@ class LeakSearch:
         return iter(found)
 
 
-def _name_columns(treated: TreatedTable) -> list[str]:
+def name_columns(treated: TreatedTable) -> list[str]:
     return [
         column.name
         for column, treatment in treated.columns

@@ -172,7 +172,7 @@ def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Colu
     leaves = documents.leaves
     opaque = leaves.filter(pl.col("role") == PartRole.AMONG_OPAQUE)["row"].n_unique()
     leaves = leaves.filter(pl.col("role") != PartRole.AMONG_OPAQUE, pl.col("text").str.strip_chars() != "")
-    formats = documents.formats
+    formats = {name for name, _ in documents.formats}
     # A token may hold base64, and is a token all the same.
     if formats == {"base64 or hex"} and (leaves["path"] == "").all() and distinct.str.contains(r"^\S{1,100}$").all():
         return plain
