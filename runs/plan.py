@@ -122,7 +122,8 @@ class Plan(Digested, LoadOptions, frozen=True):
     @property
     def loading(self) -> Loading:
         empty = frozenset(table.name for table in self.tables if table.empty)
-        return Loading(**self.load_options(), follow=self.follow, empty_tables=empty, plan_digest=self.digest)
+        options = self.load_options()
+        return Loading(**options, job=self.job, follow=self.follow, empty_tables=empty, plan_digest=self.digest)
 
     @property
     def treatments(self) -> dict[Place, Treatment]:

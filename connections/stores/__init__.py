@@ -2,10 +2,11 @@
 
 from connections.stores.access import AccessPolicy
 from connections.stores.base import AddressableStore, Store
+from connections.stores.dumps.store import DumpStore
 from connections.stores.files.clouds import AzureStore, GcsStore, S3Store
 from connections.stores.files.debezium.store import TrailStore
 from connections.stores.files.folder_store import FolderStore
-from connections.stores.files.options import is_trail
+from connections.stores.files.options import is_dump, is_trail
 from connections.stores.files.store import FileStore
 from connections.stores.sql.mssql import MssqlStore
 from connections.stores.sql.mysql.store import MysqlStore
@@ -37,8 +38,10 @@ def store_for(url: str) -> type[AddressableStore]:
 
 
 def store_at(url: str, password: str, access: AccessPolicy) -> Store:
-    """Return the store at the address. In a folder or a bucket, that may be a trail."""
+    """Return the store at the address. In a folder or a bucket, that may be a trail or dumps."""
     store = store_for(url)(url, password, access)
     if isinstance(store, FileStore) and is_trail(url):
         return TrailStore(store, access)
+    if isinstance(store, FileStore) and is_dump(url):
+        return DumpStore(store)
     return store

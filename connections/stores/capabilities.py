@@ -84,8 +84,8 @@ class DownloadableTarget(Target):
     """The files of its copies can be downloaded."""
 
     @abstractmethod
-    def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
-        """Return the file as the run with this receipt left it. Refuse at once if it has changed since."""
+    def published_file(self, receipt: Receipt, name: str, start: int = 0) -> Iterator[bytes]:
+        """Return the file from byte `start` on, as the run with this receipt left it. Refuse if it has changed."""
 
 
 class JoinableSource(Source):

@@ -65,6 +65,7 @@ class LoadOptions(BaseModel, frozen=True):
 class Loading(LoadOptions, frozen=True):
     """All that a target is told about a copy, besides its tables."""
 
+    job: str = ""
     follow: Follow | None = None
     empty_tables: frozenset[str] = frozenset()
     plan_digest: str = ""

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Literal, Self
 
 import polars as pl
+from pydantic import BaseModel
 
 from connections.catalogue import Column, Table
 from connections.stores.findings import Findings
@@ -13,6 +14,21 @@ from connections.stores.reading import JoinToken, Reader
 from governance.errors import Refusal
 
 Receipt = dict[str, Any]
+
+
+class Dump(BaseModel, frozen=True):
+    """A dump is a whole database that a run published as one file."""
+
+    file: str
+    sha256: str
+    size: int
+    format: Literal["sql", "sql.gz", "pg_dump", "sqlite"]
+    """`sqlite` is a database file, which needs no restoring."""
+    dialect: Literal["postgresql", "mysql", "sqlite"]
+
+    @classmethod
+    def of(cls, receipt: Receipt | None) -> Self | None:
+        return cls.model_validate(receipt["dump"]) if receipt and "dump" in receipt else None
 
 
 class Loader(ABC):

@@ -69,6 +69,9 @@ def _job(pack: Pack, *, is_step: bool = False) -> Iterator[Block]:
             "Nothing was published, and the target was left as it was."
         )
     yield from pack["problems"]
+    if dump := pack.get("dump"):
+        yield Heading("The file")
+        yield TableBlock([1, 3], [["Name", dump["file"]], ["Bytes", f"{dump['size']:,}"], ["SHA-256", dump["sha256"]]])
     yield Heading("The request")
     yield TableBlock(
         [1, 3], list((terms_of(plan) | {"Ticket": pack["ticket"] or "None."} | safeguards_of(plan)).items())

@@ -73,6 +73,8 @@ def _sealed(run: Run, ending: AuditEvent) -> str:
             }
             for name, rows in sealed["rows"].items()
         }
+    if dump := run.dump:
+        sealed["dump"] = dump.model_dump()
     if run.parent_id:
         sealed["part_of"] = run.parent_id
     if run.is_following and (facts := stream_facts(run)):

@@ -84,6 +84,7 @@ class BoundSettings:
         if "." in schema:
             problems.append("The target's schema may not have a dot in its name.")
         return Loading(
+            job=job.name,
             load=Load(job.load),
             target_schema=schema,
             target_tables={

@@ -9,6 +9,7 @@ from django.db import models
 from django.db.models import Q
 
 from connections.models import Connection
+from connections.stores.writing import Dump
 from governance.errors import Refusal
 from governance.models import User
 from rules.models import MaskingKey
@@ -223,6 +224,11 @@ class Run(models.Model):
     @property
     def route(self) -> str:
         return f"{self.source} → {self.target}" if self.job_id else "A pipeline"
+
+    @property
+    def dump(self) -> Dump | None:
+        """The one file that holds the run's copy, if it published such a file."""
+        return Dump.of(self.receipt) if self.state == State.SUCCEEDED else None
 
     @property
     def has_published(self) -> bool:

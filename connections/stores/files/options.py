@@ -10,12 +10,15 @@ from connections.stores.address import AddressField
 from governance.errors import Refusal
 
 TRAIL = "debezium"
-_FORMATS = ("csv", "tsv", "parquet", "jsonl", "xlsx", "fixed", "csv.gz", "tsv.gz", "jsonl.gz", "fixed.gz", TRAIL)
+DUMP_ENDINGS = {"sql": ".sql", "sql.gz": ".sql.gz", "pg_dump": ".dump"}
+_TABLE_FORMATS = ("csv", "tsv", "parquet", "jsonl", "xlsx", "fixed", "csv.gz", "tsv.gz", "jsonl.gz", "fixed.gz")
+_FORMATS = (*_TABLE_FORMATS, *DUMP_ENDINGS, TRAIL)
 SETTINGS = (
     AddressField(
         "format",
         "Format",
-        "What a target writes, or what a source's .txt and .dat files are. debezium is a trail of changes.",
+        "What a target writes, or what a source's .txt and .dat files are. sql, sql.gz and pg_dump hold a whole "
+        "database in one file. debezium is a trail of changes.",
         choices=_FORMATS,
     ),
     AddressField("encoding", "Encoding", "Such as cp1251. UTF-8, UTF-16 and Windows-1252 are recognised."),
@@ -104,10 +107,21 @@ def _columns(declared: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
     return names, widths
 
 
+def _format_in(url: str) -> str:
+    return dict(parse_qsl(url.partition("?")[2])).get("format", "")
+
+
 def is_trail(url: str) -> bool:
     """Tell whether the address names a trail of changes, and not files that are tables."""
-    return dict(parse_qsl(url.partition("?")[2])).get("format") == TRAIL
+    return _format_in(url) == TRAIL
+
+
+def is_dump(url: str) -> bool:
+    """Tell whether the address names a place for dumps, each of which is a whole database."""
+    return _format_in(url) in DUMP_ENDINGS
 
 
 def contents_of(url: str) -> str:
+    if is_dump(url):
+        return f"a dump ({_format_in(url)})"
     return "the trail" if is_trail(url) else "the files"

@@ -13,7 +13,7 @@ from connections.stores.capabilities import (
 )
 from connections.stores.errors import StorageBusy, TargetBusy
 from connections.stores.files.options import FileOptions
-from connections.stores.files.places.base import Busy, FilePlace, explaining
+from connections.stores.files.places.base import Busy, FilePlace, Staging, explaining
 from connections.stores.files.reader import FileReader, FileSchema
 from connections.stores.files.storage import FileStorage
 from connections.stores.files.targets import TargetFiles
@@ -49,22 +49,28 @@ class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
         return TargetFiles(self.place, self.options, catalogue, loading, {}).findings
 
     @contextmanager
-    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
+    def staged(self) -> Iterator[Staging]:
+        """Hold the place for one writer. What it has not published is cleared away at the end."""
         place = self.place
-        native = reader.native_schema(FileSchema)
-        sources = native.sources if native else {}
         try:
-            with explaining(f"Writing to {place}"):
-                if native and place.is_same(native.place):
-                    raise Refusal("The target is the source under another name. Point it at another folder.")
-                with place.staged() as staging, ExitStack() as closing:
-                    targets = TargetFiles(place, self.options, reader.catalogue, loading, sources)
-                    refuse_if(targets.findings.problems)
-                    yield FileWriter(staging, targets, closing)
+            with explaining(f"Writing to {place}"), place.staged() as staging:
+                yield staging
         except Busy:
             raise TargetBusy from None
 
-    def published_file(self, receipt: Receipt, name: str) -> Iterator[bytes]:
+    @contextmanager
+    def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
+        place = self.place
+        native = reader.native_schema(FileSchema)
+        with explaining(f"Writing to {place}"):
+            if native and place.is_same(native.place):
+                raise Refusal("The target is the source under another name. Point it at another folder.")
+        with self.staged() as staging, ExitStack() as closing:
+            targets = TargetFiles(place, self.options, reader.catalogue, loading, native.sources if native else {})
+            refuse_if(targets.findings.problems)
+            yield FileWriter(staging, targets, closing)
+
+    def published_file(self, receipt: Receipt, name: str, start: int = 0) -> Iterator[bytes]:
         with explaining(f"Opening {name}"):
             file = self.place.open_published(receipt, name)
         if not file:
@@ -72,6 +78,7 @@ class FileStore(AddressableStore, Source, DownloadableTarget, StorageProvider):
 
         def chunks() -> Iterator[bytes]:
             with file:
+                file.seek(start)
                 yield from iter(lambda: file.read(2**20), b"")
 
         return chunks()

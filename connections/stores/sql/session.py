@@ -93,8 +93,13 @@ class SqlSession(Reflection, Fetching, Dialect):
     def drop_table(self, name: str) -> None:
         self.run(f"DROP TABLE {self.table(name)}")
 
+    def creating(self, definition: Definition) -> list[str]:
+        """Return the statements that create the object, and fill it if it is an index of rows."""
+        return [definition.sql]
+
     def create(self, definition: Definition) -> None:
-        self.run(definition.sql)
+        for statement in self.creating(definition):
+            self.run(statement)
 
     def drop(self, definition: Definition) -> None:
         self.run(f"DROP {definition.kind.split()[-1].upper()} IF EXISTS {self.table(definition.name)}")

@@ -13,14 +13,12 @@ from connections.stores.capabilities import (
     StorageProvider,
 )
 from connections.stores.cdc.changes import Feed, PlannedFollow, Sink
-from connections.stores.errors import TargetBusy
 from connections.stores.files.debezium.chain import TrailChain
 from connections.stores.files.debezium.events import Trail, TrailReader
 from connections.stores.files.debezium.feed import TrailFeed
 from connections.stores.files.debezium.foreign import ForeignTrail
 from connections.stores.files.debezium.signed import SignedTrail
 from connections.stores.files.debezium.writing import TrailSink, TrailWriter
-from connections.stores.files.places.base import Busy, explaining
 from connections.stores.files.store import FileStore
 from connections.stores.findings import Findings
 from connections.stores.loading import Follow, Load, Loading
@@ -92,19 +90,11 @@ class TrailStore(ChangeSource, ChangeTarget, StorageProvider):
         return Findings(Problems(problems))
 
     @contextmanager
-    def _held(self) -> Iterator[TrailChain]:
-        try:
-            with explaining(f"Writing to {self._chain.place}"), self._chain.place.staged():
-                yield self._chain
-        except Busy:
-            raise TargetBusy from None
-
-    @contextmanager
     def write(self, reader: Reader, loading: Loading) -> Iterator[Writer]:
-        with self._held() as chain:
+        with self._files.staged():
             findings = self.assess(reader.catalogue, loading)
             refuse_if(findings.problems)
-            writer = TrailWriter(chain, loading.plan_digest)
+            writer = TrailWriter(self._chain, loading.plan_digest)
             try:
                 writer.begin(reader.catalogue, findings)
                 yield writer
@@ -113,8 +103,8 @@ class TrailStore(ChangeSource, ChangeTarget, StorageProvider):
 
     @contextmanager
     def sink(self, loading: Loading, name: str) -> Iterator[Sink]:
-        with self._held() as chain:
-            sink = TrailSink(chain, loading.plan_digest, name)
+        with self._files.staged():
+            sink = TrailSink(self._chain, loading.plan_digest, name)
             try:
                 yield sink
             finally:

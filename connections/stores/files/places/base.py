@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import tempfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -81,6 +82,10 @@ class FilePlace(ABC):
     @abstractmethod
     def delete(self, name: str) -> None:
         """Delete a file. It is no error if it is missing."""
+
+    def scratch(self) -> Stream:
+        """Open a local file without a name, which is gone when it is closed or its process is killed."""
+        return tempfile.TemporaryFile()
 
     def is_blocked(self, name: str) -> bool:
         """Whether something that is no plain file keeps one from being written under this name."""

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -99,6 +100,10 @@ class Folder(FilePlace):
 
     def delete(self, name: str) -> None:
         self._path(name).unlink(missing_ok=True)
+
+    def scratch(self) -> Stream:
+        """The folder is sure to be meant for large files, which the system's temporary folder is not."""
+        return tempfile.TemporaryFile(dir=self.path, prefix=".maskgov-")
 
     def is_blocked(self, name: str) -> bool:
         path = self.path / name

@@ -16,6 +16,8 @@ from masking.arrays import where
 from masking.columns import ColumnKind
 
 _ESCAPED = {"\\": "\\\\", "'": "\\'", "\0": "\\0", "\x1a": "\\Z"}
+# A row stays on one line, and the command-line client would drop a carriage return before a line feed.
+_WRITTEN = _ESCAPED | {"\n": "\\n", "\r": "\\r"}
 _STATEMENT_BYTES = 2**20
 
 
@@ -79,15 +81,15 @@ def _literals(cells: pl.Series, column: Column) -> pl.Series:
 
 def _quoted(cells: pl.Series) -> pl.Series:
     return (
-        "'" + where(cells, cells.str.contains_any(list(_ESCAPED)), lambda some: some.str.replace_many(_ESCAPED)) + "'"
+        "'" + where(cells, cells.str.contains_any(list(_WRITTEN)), lambda some: some.str.replace_many(_WRITTEN)) + "'"
     )
 
 
 def values_of(batch: pl.DataFrame, columns: Sequence[Column]) -> Iterator[bytes]:
-    """Yield the text that follows VALUES, in pieces that are small enough for any server."""
+    """Yield the text that follows VALUES, a row on each line, in pieces that are small enough for any server."""
     literals = positional(map(_literals, batch.iter_columns(), columns), batch.height)
     rows = literals.select(pl.concat_str(pl.all().fill_null("NULL"), separator=",")).to_series()
-    pieces = np.cumsum(rows.str.len_bytes().to_numpy().astype(np.int64) + 3) // _STATEMENT_BYTES
+    pieces = np.cumsum(rows.str.len_bytes().to_numpy().astype(np.int64) + 4) // _STATEMENT_BYTES
     starts = [0, *(np.flatnonzero(np.diff(pieces)) + 1).tolist()]
     for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
-        yield b"(" + rows[start:end].str.join("),(").cast(pl.Binary).item() + b")"
+        yield b"(" + rows[start:end].str.join("),\n(").cast(pl.Binary).item() + b")"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple, Self
 
 from connections.catalogue import Table
 from connections.stores.sql.definitions import NAME, Definition, SchemaDefinitions, unquoted
@@ -9,6 +10,9 @@ from connections.stores.sql.mysql.reflection import MysqlReflection
 from connections.stores.sql.mysql.rows import labels_of
 from governance.errors import listing
 
+FOREIGN_KEY = re.compile(
+    rf"CONSTRAINT (?:{NAME}) (?P<start>FOREIGN KEY .*? REFERENCES )(?P<parent>{NAME})(?P<dot>\.?)(?P<rest>.*)"
+)
 _LOCAL_ENGINES = ("innodb", "rocksdb", "myisam", "aria", "memory", "archive", "csv")
 _QUALIFIER = re.compile(
     rf"'(?:[^'\\]|\\.)*'|-- [^\n]*|#[^\n]*|/\*.*?\*/|({NAME})\s*\.\s*(?=({NAME}))|{NAME}", re.DOTALL
@@ -19,6 +23,29 @@ _SERVER_OPTIONS = re.compile(
 _SEQUENCE = re.compile(rf" DEFAULT \(?nextval\((?:{NAME})\.(?:{NAME})\)\)?")
 _NAMES_IN = """SELECT table_name FROM information_schema.tables WHERE table_schema = :home
 UNION SELECT routine_name FROM information_schema.routines WHERE routine_schema = :home"""
+
+
+class TableStatement(NamedTuple):
+    """This is a table's CREATE statement, in the parts that SHOW CREATE TABLE puts on lines of their own."""
+
+    clauses: list[str]
+    options: str
+
+    @classmethod
+    def of(cls, statement: str) -> Self:
+        head, _, options = statement.rpartition("\n) ENGINE=")
+        return cls([line.strip() for line in head.partition(" (\n")[2].split(",\n")], f"ENGINE={options}")
+
+    def creating(self, table: str, clauses: Sequence[str]) -> str:
+        listed = ",\n  ".join(clauses)
+        return f"CREATE TABLE {table} (\n  {listed}\n) {self.options}"
+
+
+def parent_in(clause: str) -> str | None:
+    """Return the table to which a foreign key's clause refers. For one in another database, return no name."""
+    if not (key := FOREIGN_KEY.fullmatch(clause)):
+        return None
+    return "" if key["dot"] else unquoted(key["parent"])
 
 
 def _unqualified(

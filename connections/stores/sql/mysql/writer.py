@@ -3,11 +3,11 @@
 import re
 
 from connections.stores.mapping import Mapped
-from connections.stores.sql.definitions import NAME, unquoted
+from connections.stores.sql.definitions import NAME
 from connections.stores.sql.journal_writer import JournalWriter
+from connections.stores.sql.mysql.schema import FOREIGN_KEY, TableStatement, parent_in
 from connections.stores.sql.mysql.session import MysqlSession
 
-_FOREIGN_KEY = re.compile(rf"CONSTRAINT ({NAME}) (FOREIGN KEY .*? REFERENCES )({NAME})(\.?)(.*)")
 _CHECK = re.compile(rf"CONSTRAINT ({NAME}) (CHECK .*)")
 _INDEX = re.compile(rf"KEY (?:{NAME}) \(({NAME})")
 
@@ -19,8 +19,8 @@ class MysqlWriter(JournalWriter):
         """Plain indexes are built after the rows. Constraints get their names last, as the old table has them."""
         if not self._plan.is_whole:
             return super()._create(one)
-        head, bracket, options = self._schema.tables[one.name].rpartition("\n) ENGINE=")
-        lines = [line.strip() for line in head.partition(" (\n")[2].split(",\n")]
+        statement = TableStatement.of(self._schema.tables[one.name])
+        lines = statement.clauses
         shadow = self._table(one.name)
         final = self._session.table(one.name)
         counted = [line for line in lines if " AUTO_INCREMENT" in line]
@@ -29,10 +29,9 @@ class MysqlWriter(JournalWriter):
         references = []
         for number, line in enumerate(lines):
             temporary = f"{self._into[one.name]}_{self._token[:8]}_{number}"
-            if key := _FOREIGN_KEY.fullmatch(line):
-                _, start, parent, is_elsewhere, rest = key.groups()
-                if not is_elsewhere and unquoted(parent) in self._mapped:
-                    references.append(f"ADD CONSTRAINT {temporary} {start}{self._table(unquoted(parent))}{rest}")
+            if key := FOREIGN_KEY.fullmatch(line):
+                if (parent := parent_in(line)) in self._mapped:
+                    references.append(f"ADD CONSTRAINT {temporary} {key['start']}{self._table(parent)}{key['rest']}")
                     self._finishing.append(f"ALTER TABLE {final} DROP FOREIGN KEY {temporary}, ADD {line}")
             elif not self._session.is_mariadb and (check := _CHECK.fullmatch(line)):
                 kept.append(f"CONSTRAINT {temporary} {check[2]}")
@@ -41,7 +40,7 @@ class MysqlWriter(JournalWriter):
                 indexes.append(f"ADD {line}")
             else:
                 kept.append(line)
-        self._session.run(f"CREATE TABLE {shadow} ({', '.join(kept)}{bracket}{options}")
+        self._session.run(statement.creating(shadow, kept))
         if indexes:
             self._later_indexes.append((one.name, f"ALTER TABLE {shadow} {', '.join(indexes)}"))
         if references:

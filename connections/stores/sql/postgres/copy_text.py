@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Sequence
 
 import polars as pl
+from psycopg import sql
 
 from connections.catalogue import Column
 from connections.stores.reading import positional
@@ -14,6 +15,11 @@ _NULL = "\\N"
 _PLAIN = (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID)
 _SPECIAL = r"[\\\x08-\r]"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
+
+
+def copy_statement(into: sql.Composable, columns: Sequence[str]) -> sql.Composed:
+    listed = sql.SQL(" ({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
+    return sql.SQL("COPY {}{} FROM stdin").format(into, listed)
 
 
 def parse(pieces: Sequence[bytes], width: int) -> pl.DataFrame:

@@ -1,11 +1,11 @@
 """Sets each sequence of the copy so that it gives only unused numbers."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 from psycopg import ProgrammingError, sql
@@ -13,6 +13,7 @@ from psycopg import ProgrammingError, sql
 from connections.catalogue import Counter, Counters
 from connections.stores.sql.postgres.quoting import quoted_table
 from connections.stores.sql.postgres.server import PostgresSession, value_of
+from governance.errors import listing
 
 # The whole-number columns that own a sequence, or take their default from one.
 _COLUMNS = """
@@ -46,7 +47,7 @@ SELECT counted.*, seqincrement AS step, seqmin AS lowest, seqmax AS highest, coa
 FROM ({_COLUMNS}) counted JOIN pg_sequence ON seqrelid = sequence_id JOIN pg_class c ON c.oid = seqrelid
 WHERE schema || '.' || relation = ANY (%s)
 """
-_WHOLE = SimpleNamespace(step=1, lowest=-(2**63), highest=2**63 - 1)
+WHOLE_RANGE = SimpleNamespace(step=1, lowest=-(2**63), highest=2**63 - 1)
 
 
 def read_counters(session: PostgresSession, tables: Iterable[str]) -> Counters:
@@ -79,39 +80,71 @@ def _keys_behind(sequence: Any, position: int, keys: Iterable[tuple[int, int]]) 
     ]
 
 
+class Position(NamedTuple):
+    sequence: Any
+    number: int
+    is_used: bool
+
+    @property
+    def statement(self) -> sql.Composed:
+        name = sql.Identifier(self.sequence.schema, self.sequence.name).as_string()
+        return sql.SQL("SELECT pg_catalog.setval({}, {}, {});").format(name, self.number, self.is_used)
+
+    @property
+    def is_last(self) -> bool:
+        limit = self.sequence.highest if self.sequence.step > 0 else self.sequence.lowest
+        return self.is_used and bool(abs(limit - self.number) < abs(self.sequence.step))
+
+
+class NumberedColumns:
+    """These are the columns of a copy whose values its sequences must stay ahead of."""
+
+    def __init__(self, session: PostgresSession, tables: list[str]) -> None:
+        """The session's database has the copy's tables, under these quoted names."""
+        self.by_sequence: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        for row in session.execute(_COLUMNS):
+            self.by_sequence[row.sequence_schema, row.sequence].append(row)
+        self.plain_keys = session.execute(_PLAIN_KEYS, [tables]).fetchall()
+
+    def positions(
+        self, source: PostgresSession, sequences: list[Any], furthest_in_copy: Callable[[Any, Any], int | None]
+    ) -> Iterator[Position]:
+        """`furthest_in_copy` takes a column and a sequence, and gives the column's last number in that one's range."""
+
+        @cache
+        def plain_keys() -> list[tuple[int, int]]:
+            """Return the highest value of each key, in the source and in the copy."""
+            masked = [(key, furthest_in_copy(key, WHOLE_RANGE)) for key in self.plain_keys]
+            return [(_furthest(source, key, WHOLE_RANGE) or 0, top) for key, top in masked if top is not None]
+
+        for sequence in sequences:
+            if sequence.is_absent:
+                continue
+            identifier = sql.Identifier(sequence.schema, sequence.name)
+            [(position, is_used)] = source.execute(sql.SQL("SELECT last_value, is_called FROM {}").format(identifier))
+            furthest = max if sequence.step > 0 else min
+            taken = [furthest_in_copy(column, sequence) for column in self.by_sequence[sequence.schema, sequence.name]]
+            if not taken and is_used and sequence.step > 0:
+                taken += _keys_behind(sequence, position, plain_keys())
+            for number in taken:
+                if number is not None and furthest(number, position) == number:
+                    position = number
+                    is_used = True
+            yield Position(sequence, position, is_used)
+
+
+def exhaustion_note(positions: Iterable[Position]) -> str:
+    names = [f"{one.sequence.schema}.{one.sequence.name}" for one in positions if one.is_last]
+    return f" No number is left in {listing(names)}: widen before inserting." if names else ""
+
+
 def position_sequences(
     source: PostgresSession, target: PostgresSession, sequences: list[Any], tables: list[str]
-) -> list[str]:
-    """Set the sequences, and name those that have no number left. All are new, so a rollback undoes `setval`."""
-    columns = defaultdict(list)
-    exhausted = []
-    for row in target.execute(_COLUMNS):
-        columns[row.sequence_schema, row.sequence].append(row)
-
-    @cache
-    def plain_keys() -> list[tuple[int, int]]:
-        """Return the highest value of each key, in the source and in the copy."""
-        keys = target.execute(_PLAIN_KEYS, [tables]).fetchall()
-        masked = [(key, _furthest(target, key, _WHOLE)) for key in keys]
-        return [(_furthest(source, key, _WHOLE) or 0, highest) for key, highest in masked if highest is not None]
-
-    for sequence in sequences:
-        identifier = sql.Identifier(sequence.schema, sequence.name)
-        if sequence.is_absent:
-            continue
-        [(position, is_used)] = source.execute(sql.SQL("SELECT last_value, is_called FROM {}").format(identifier))
-        furthest, limit = (max, sequence.highest) if sequence.step > 0 else (min, sequence.lowest)
-        taken = [_furthest(target, column, sequence) for column in columns[sequence.schema, sequence.name]]
-        if not taken and is_used and sequence.step > 0:
-            taken += _keys_behind(sequence, position, plain_keys())
-        for number in taken:
-            if number is not None and furthest(number, position) == number:
-                position = number
-                is_used = True
-        target.execute("SELECT setval(%s::regclass, %s, %s)", [identifier.as_string(), position, is_used])
-        if is_used and abs(limit - position) < abs(sequence.step):
-            exhausted.append(f"{sequence.schema}.{sequence.name}")
-    return exhausted
+) -> list[Position]:
+    """Set the sequences. All are new, so a rollback undoes `setval`."""
+    positions = list(NumberedColumns(target, tables).positions(source, sequences, partial(_furthest, target)))
+    target.execute(sql.Composed([position.statement for position in positions]))
+    return positions
 
 
 _OF_THE_TARGET = """
@@ -187,9 +220,9 @@ class FollowedSequences:
         keys = []
         for table in self._written & self._plain_keys.keys():
             key = self._plain_keys[table]
-            masked = _furthest(self._target, key, _WHOLE) or 0
+            masked = _furthest(self._target, key, WHOLE_RANGE) or 0
             with suppress(ProgrammingError):  # the source has it under another name, or has altered it just now
-                keys.append((_furthest(source, key, _WHOLE) or 0, masked))
+                keys.append((_furthest(source, key, WHOLE_RANGE) or 0, masked))
         self._written = set()
         # The positions are read last, so that they cover the keys.
         for name, position in source.execute(_POSITIONS, [list(self._free)]):

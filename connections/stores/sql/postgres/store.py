@@ -22,7 +22,7 @@ from connections.stores.reading import JoinToken, Reader
 from connections.stores.sql.address import server_settings
 from connections.stores.sql.assessment import assess_tables
 from connections.stores.sql.hosted_store import HostedStore
-from connections.stores.sql.postgres.catalogue.extension_rows import left_behind
+from connections.stores.sql.postgres.catalogue.extension_rows import configuration_warnings, left_behind
 from connections.stores.sql.postgres.catalogue.native_schema import PostgresSchema
 from connections.stores.sql.postgres.catalogue.survey import Survey, survey
 from connections.stores.sql.postgres.dialect import PostgresDialect
@@ -60,7 +60,7 @@ from connections.stores.sql.queries import MOST_ROWS, MOST_SECONDS, checked_quer
 from connections.stores.sql.storage import TableStorage
 from connections.stores.storage import Storage
 from connections.stores.writing import Loader, Receipt, Writer
-from governance.errors import Refusal, collecting, listing
+from governance.errors import Refusal, collecting
 
 _STORAGE_LOCK = int.from_bytes(b"maskgovS")
 
@@ -143,7 +143,7 @@ class PostgresStore(
                 findings.counters = counters_of(
                     plan.mapped, read_counters(session, [one.name for one in plan.existing])
                 )
-            findings.warnings += _configuration_warnings(catalogue, loading)
+            findings.warnings += configuration_warnings(catalogue, are_copied=_rebuilds_schema(catalogue, loading))
         with collecting(findings.problems):
             list(statements_of(loading.after_load, "postgres"))
         return findings
@@ -228,15 +228,6 @@ def _for_planning(session: PostgresSession, found: Survey) -> Catalogue:
         "warnings": (*catalogue.warnings, *left_behind(session, catalogue)),
     }
     return catalogue.model_copy(update=more)
-
-
-def _configuration_warnings(catalogue: Catalogue, loading: Loading) -> Iterator[str]:
-    if not (tables := listing(catalogue.requirements.configuration)):
-        return
-    if _rebuilds_schema(catalogue, loading):
-        yield f"The source's own rows of {tables} are added to the target's unmasked, as part of the schema."
-    else:
-        yield f"The source's own rows of {tables} are copied only with create or replace, under the source's names."
 
 
 def _if_cloned(database: str) -> str:

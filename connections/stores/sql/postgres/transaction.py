@@ -54,8 +54,7 @@ def copy_in(
     freeze: bool,
 ) -> int:
     """Load rows by COPY, and return how many the server took."""
-    listed = sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Identifier, columns))) if columns else sql.SQL("")
-    statement = sql.SQL("COPY {} {} FROM STDIN {}").format(into, listed, sql.SQL("(FREEZE)" if freeze else ""))
+    statement = copy_text.copy_statement(into, columns) + sql.SQL(" (FREEZE)" if freeze else "")
     with session.cursor() as cursor:
         with cursor.copy(statement) as copy:
             for batch in batches:

@@ -7,7 +7,7 @@ import polars as pl
 from connections.catalogue import Column
 from connections.stores.portable import Family, Portable
 from connections.stores.sql.cells import bytes_of, plain_numbers
-from masking.arrays import where
+from masking.arrays import evaluate, where
 from masking.columns import NUMBERS, ColumnKind
 
 TEXT, INTEGER, REAL, BLOB = " irb"
@@ -36,6 +36,29 @@ def encode(values: pl.Series, column: Column, originals: pl.Series | None) -> pl
         .otherwise(pl.lit(TEXT))
     )
     return values.to_frame().select(mark + value).to_series()
+
+
+def literals(cells: pl.Series) -> pl.Series:
+    """Return the cells as SQL, each in its own storage class."""
+    mark = pl.first().str.head(1)
+    text = pl.first().str.slice(1)
+    infinite = text.str.replace(r"(?i)inf(?:inity)?", "9e999")
+    literal = (
+        pl.when(mark == INTEGER)
+        .then(text)
+        .when(mark == REAL)
+        .then(pl.when(infinite.str.contains("[.eE]")).then(infinite).otherwise(text + ".0"))
+        .when(mark == BLOB)
+        .then("x'" + text.str.slice(2) + "'")
+        .otherwise("'" + text.str.replace_all("'", "''", literal=True) + "'")
+    )
+    # The sqlite3 program ends a line at a zero byte, and drops a carriage return before a line feed.
+    is_fragile = cells.str.contains_any(["\0", "\r"])
+    return where(cells, is_fragile, _text_in_hex, lambda others: evaluate(others, literal)).fill_null("NULL")
+
+
+def _text_in_hex(cells: pl.Series) -> pl.Series:
+    return "CAST(x'" + cells.str.slice(1).str.encode("hex") + "' AS TEXT)"
 
 
 def parameters(cells: pl.Series) -> list[Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from connections.stores.sql.definitions import NAME, Definition, unquoted
 
+APPLICATIONS_PRAGMAS = ("user_version", "application_id")
 _NAME = rf"(?:{NAME}|\[[^\]]*\]|'[^']*')"
 _SEARCHES = ("fts3", "fts4", "fts5")
 _WITH_ROWS = (*_SEARCHES, "rtree", "rtree_i32", "geopoly")
@@ -51,6 +52,11 @@ class VirtualTable:
         return Definition(
             kind="virtual table", name=self.name, sql=self.sql if self.is_known else "", table=self.content or ""
         )
+
+
+def in_creation_order(definitions: Iterable[Definition]) -> list[Definition]:
+    """Put the views first, since a search index may be of a view."""
+    return sorted(definitions, key=lambda one: one.kind != "view")
 
 
 def without_references(sql: str, parents: Iterable[str]) -> str:

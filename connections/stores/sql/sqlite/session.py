@@ -269,8 +269,8 @@ class SqliteSession(SqlSession):
         assignments = ", ".join(f"{name} = s.{name}" for name in changed)
         return f"UPDATE OR ABORT {merge.target} AS t SET {assignments} FROM {merge.stage} s WHERE {merge.matching}"
 
-    def create(self, definition: Definition) -> None:
-        super().create(definition)
+    def creating(self, definition: Definition) -> list[str]:
         if definition.kind == "virtual table" and definition.table:
             name = self.quote(definition.name)
-            self.run(f"INSERT INTO {name} ({name}) VALUES ('rebuild')")
+            return [definition.sql, f"INSERT INTO {name} ({name}) VALUES ('rebuild')"]
+        return [definition.sql]

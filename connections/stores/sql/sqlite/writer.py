@@ -8,12 +8,12 @@ from connections.stores.loading import Loading, statements_of
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
 from connections.stores.sql.session import SqlSession
+from connections.stores.sql.sqlite.schema import APPLICATIONS_PRAGMAS, in_creation_order
 from connections.stores.sql.writer import TableWriter
 from connections.stores.writing import Receipt
 
 PRAGMAS = ("foreign_keys = OFF", "secure_delete = ON", "cache_size = -64000")
 _REFUSED = (sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT, sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)
-_APPLICATIONS_OWN = ("user_version", "application_id")
 _LATER_CHANGES = 1000
 
 
@@ -23,7 +23,7 @@ def has_published(session: SqlSession, receipt: Receipt) -> bool:
 
 
 def _authorize(action: int, name: str | None, value: str | None, *_: str | None) -> int:
-    sets_pragma = action == sqlite3.SQLITE_PRAGMA and value is not None and name not in _APPLICATIONS_OWN
+    sets_pragma = action == sqlite3.SQLITE_PRAGMA and value is not None and name not in APPLICATIONS_PRAGMAS
     return sqlite3.SQLITE_DENY if sets_pragma or action in _REFUSED else sqlite3.SQLITE_OK
 
 
@@ -40,7 +40,7 @@ class SqliteWriter(TableWriter):
         self._version = 2**20 + secrets.randbelow(2**30)
         if self._copied_schema:
             is_all_new = len(self._plan.present) == len(self._plan.replaced)
-            for pragma in _APPLICATIONS_OWN if is_all_new else ():
+            for pragma in APPLICATIONS_PRAGMAS if is_all_new else ():
                 session.run(f"PRAGMA {pragma} = {self._copied_schema.session.value(f'PRAGMA {pragma}')}")
         for definition in reversed(self._plan.replaced_definitions):
             session.drop(definition)
@@ -57,8 +57,7 @@ class SqliteWriter(TableWriter):
             super()._create(one)
 
     def _finish_new(self) -> None:
-        # A search index may be of a view.
-        for definition in sorted(self._schema.definitions, key=lambda one: one.kind != "view"):
+        for definition in in_creation_order(self._schema.definitions):
             with self._session.explaining(f"Creating {definition}"):
                 self._session.create(definition)
 

@@ -32,9 +32,16 @@ _INSERT = "INSERT INTO {0} ({1}) SELECT {1} FROM json_populate_recordset(NULL::{
 
 @dataclass(frozen=True)
 class ExtensionRows:
+    table: str
+    """The server has quoted and qualified this name."""
     keys: tuple[str, ...]
     columns: list[str]
     json: str
+
+    def insert_statement(self, table: str, columns: Sequence[str]) -> sql.Composed:
+        """Return the statement that adds the rows to a table with these columns, but for the rows that it has."""
+        shared = sql.SQL(", ").join(sql.Identifier(name) for name in columns if name in self.columns)
+        return sql.SQL(_INSERT).format(sql.SQL(table), shared, self.json)
 
 
 def _tables_of(session: PostgresSession, catalogue: Catalogue) -> list[Any]:
@@ -53,7 +60,7 @@ def read_configuration(source: PostgresSession, catalogue: Catalogue) -> dict[st
                 FROM (SELECT * FROM {table.quoted} {table.condition}) own WHERE {is_needed}"""
             [(keys, json)] = source.execute(query.encode())
             if keys:
-                found[table.name] = ExtensionRows(tuple(keys), table.columns, json)
+                found[table.name] = ExtensionRows(table.quoted, tuple(keys), table.columns, json)
     return found
 
 
@@ -64,6 +71,15 @@ def left_behind(source: PostgresSession, catalogue: Catalogue) -> Iterator[str]:
 
     if names := [table.quoted for table in _tables_of(source, catalogue) if is_left(table)]:
         yield f"No rule can reach an extension's own tables, so these rows are not copied: {listing(names)}."
+
+
+def configuration_warnings(catalogue: Catalogue, *, are_copied: bool) -> Iterator[str]:
+    if not (tables := listing(catalogue.requirements.configuration)):
+        return
+    if are_copied:
+        yield f"The source's own rows of {tables} are added to the target's unmasked, as part of the schema."
+    else:
+        yield f"The source's own rows of {tables} are copied only with create or replace, under the source's names."
 
 
 def lacking(target: PostgresSession, wanted: Mapping[str, Sequence[str]]) -> list[Any]:
@@ -86,6 +102,4 @@ def write_configuration(target: PostgresSession, configuration: Mapping[str, Ext
     """Rows that the target has already stay as they are."""
     with explaining("Copying the extensions' configuration"):
         for table in lacking(target, keys_in(configuration)):
-            rows = configuration[table.name]
-            shared = sql.SQL(", ").join(sql.Identifier(name) for name in table.columns if name in rows.columns)
-            target.execute(sql.SQL(_INSERT).format(sql.SQL(table.quoted), shared, rows.json))
+            target.execute(configuration[table.name].insert_statement(table.quoted, table.columns))

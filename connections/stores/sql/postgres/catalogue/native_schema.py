@@ -1,13 +1,13 @@
 """A PostgreSQL source's schema, as a restore or a dump needs it. Each part is read when it is first asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from connections.stores.reading import NativeSchema
 from connections.stores.sql.postgres.catalogue.extension_rows import ExtensionRows, read_configuration
-from connections.stores.sql.postgres.catalogue.schema_dump import DumpEntry
+from connections.stores.sql.postgres.catalogue.schema_dump import DumpEntry, SchemaDump
 from connections.stores.sql.postgres.catalogue.survey import Survey
 from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.server import IDENTITY, PostgresSession, major_version, value_of
@@ -22,14 +22,18 @@ _POPULATED_VIEWS = "SELECT oid, oid::regclass::text AS name FROM pg_class WHERE 
 @dataclass(frozen=True)
 class PostgresSchema(NativeSchema):
     survey: Survey
-    dump: Callable[[], list[DumpEntry]]
+    dump: Callable[[], SchemaDump]
     session: PostgresSession
     """It holds the snapshot, under which large objects and the positions of sequences are read too."""
 
     @cached_property
+    def dumped(self) -> SchemaDump:
+        return self.dump()
+
+    @property
     def entries(self) -> list[DumpEntry]:
         """The statements that create the schema, from pg_dump."""
-        return self.dump()
+        return self.dumped.entries
 
     @cached_property
     def configuration(self) -> dict[str, ExtensionRows]:
@@ -70,9 +74,9 @@ class PostgresSchema(NativeSchema):
     def identity(self) -> str:
         return str(value_of(self.session, IDENTITY))
 
-    def texts(self) -> dict[str, str]:
-        """Return all of the schema's text, by the name of what it defines."""
+    def texts(self, only: Iterable[DumpEntry] | None = None) -> dict[str, str]:
+        """Return the schema's text by the name of what it defines: all of it, or only that of some entries."""
         texts: dict[str, str] = {}
-        for entry in self.entries:
+        for entry in self.entries if only is None else only:
             texts[str(entry)] = texts.get(str(entry), "") + entry.sql
         return texts | {f"the rows of {name}": rows.json for name, rows in self.configuration.items()}

@@ -34,11 +34,23 @@ class DumpEntry:
     sql: str
     after_rows: bool
 
+    @property
+    def needs_its_owner(self) -> bool:
+        """Only the owner may comment on an extension or on `public`, and that is often not the user who loads."""
+        return self.kind == "COMMENT" and self.name.startswith(("EXTENSION ", "SCHEMA public"))
+
     def __str__(self) -> str:
         return f"{self.kind.lower()} {self.name if self.schema == '-' else f'{self.schema}.{self.name}'}"
 
 
-def dump_schema(server: PostgresServer, programs: Path, snapshot: str, survey: Survey) -> list[DumpEntry]:
+@dataclass(frozen=True)
+class SchemaDump:
+    entries: list[DumpEntry]
+    archive: bytes
+    """It is pg_dump's own file, and so also has what the entries leave out."""
+
+
+def dump_schema(server: PostgresServer, programs: Path, snapshot: str, survey: Survey) -> SchemaDump:
     omitted = ["--no-privileges", "--no-publications", "--no-subscriptions", "--no-security-labels"]
     omitted += [
         f"--exclude-table={_literal_pattern(member.schema)}.{_literal_pattern(member.name)}"
@@ -70,9 +82,8 @@ def dump_schema(server: PostgresServer, programs: Path, snapshot: str, survey: S
             f"--section={section}",
         ]
         entries += _split(_run(command, server, archive).decode(), after_rows=section == "post-data")
-    return without(
-        entries, {entry.id for entry in entries if entry.node in survey.excluded or entry.kind in _NEVER_COPIED}
-    )
+    unwanted = {entry.id for entry in entries if entry.node in survey.excluded or entry.kind in _NEVER_COPIED}
+    return SchemaDump(without(entries, unwanted), archive)
 
 
 def without(entries: list[DumpEntry], ids: set[int]) -> list[DumpEntry]:

@@ -1,6 +1,6 @@
 """Copies the large objects that the copy's `oid` columns refer to, and no others."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 from psycopg import sql
@@ -44,12 +44,24 @@ def referenced(session: PostgresSession, relations: Iterable[Relation]) -> set[i
     }
 
 
+def existing(session: PostgresSession, oids: Iterable[int]) -> list[int]:
+    query = "SELECT oid FROM pg_largeobject_metadata WHERE oid = ANY (%s::oid[]) ORDER BY 1"
+    return [row[0] for row in session.execute(query, [list(oids)])]
+
+
+def content_of(session: PostgresSession, oid: int) -> Iterator[tuple[int, bytes]]:
+    """Yield a large object in pieces, each with its offset."""
+    for offset in count(0, BATCH_BYTES):
+        if not (data := value_of(session, "SELECT lo_get(%s::oid, %s, %s)", [oid, offset, BATCH_BYTES])):
+            return
+        yield offset, data
+
+
 def copy_large_objects(
     source: PostgresSession, target: PostgresSession, wanted: set[int], replaceable: set[int]
 ) -> None:
-    existing = "SELECT oid FROM pg_largeobject_metadata WHERE oid = ANY (%s::oid[])"
-    oids = [row[0] for row in source.execute(existing, [list(wanted)])]
-    for (oid,) in target.execute(existing, [oids]).fetchall():
+    oids = existing(source, wanted)
+    for oid in existing(target, oids):
         if oid not in replaceable:
             raise Refusal(
                 f"The target has its own large object {oid}, whose number the copy needs. Use an empty database."
@@ -57,7 +69,5 @@ def copy_large_objects(
         target.execute("SELECT lo_unlink(%s::oid)", [oid])
     for oid in oids:
         target.execute("SELECT lo_create(%s::oid)", [oid])
-        for offset in count(0, BATCH_BYTES):
-            if not (data := value_of(source, "SELECT lo_get(%s::oid, %s, %s)", [oid, offset, BATCH_BYTES])):
-                break
+        for offset, data in content_of(source, oid):
             target.execute("SELECT lo_put(%s::oid, %s, %b)", [oid, offset, data])

@@ -14,10 +14,10 @@ from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.grants import Grants
 from connections.stores.sql.postgres.restore import large_objects
 from connections.stores.sql.postgres.restore.preflight import assess_target, drop
-from connections.stores.sql.postgres.sequences import position_sequences
+from connections.stores.sql.postgres.sequences import exhaustion_note, position_sequences
 from connections.stores.sql.postgres.server import PostgresSession, major_version
 from connections.stores.sql.postgres.transaction import use_search_path
-from governance.errors import Refusal, listing, refuse_if
+from governance.errors import Refusal, refuse_if
 
 _VALIDATED = """
 SELECT (SELECT count(*) FROM pg_index
@@ -43,7 +43,7 @@ class Restore:
         self.assess()
         skipped = {found.node for found in source.survey.objects if (found.kind, found.name) in self.preflight.skipped}
         entries = without(source.entries, {entry.id for entry in source.entries if entry.node in skipped})
-        self.entries = [entry for entry in entries if not _needs_its_owner(entry)]
+        self.entries = [entry for entry in entries if not entry.needs_its_owner]
 
     def assess(self) -> None:
         self.preflight = assess_target(self.session, self.source.survey.catalogue, self.loading.load)
@@ -99,7 +99,7 @@ class Restore:
             wanted = large_objects.referenced(session, self._relations.values())
             large_objects.copy_large_objects(source, session, wanted, self._old_large_objects)
         with explaining("Setting sequences"):
-            exhausted = position_sequences(
+            positions = position_sequences(
                 source, session, self.source.survey.sequences, [table.as_string() for table in tables]
             )
         if analyzes:
@@ -113,10 +113,9 @@ class Restore:
                 sql.Identifier(m.schema, m.name).as_string() for r in self._relations.values() for m in r.members
             ]
             [(unique, foreign, checks)] = session.execute(_VALIDATED, {"tables": members})
-        note = f" No number is left in {listing(exhausted)}: widen before inserting." if exhausted else ""
         return (
             f"The target validated every row. Unique keys: {unique}; foreign keys: {foreign}; check constraints: "
-            f"{checks}.{note}"
+            f"{checks}.{exhaustion_note(positions)}"
         )
 
     def _refresh_views(self) -> None:
@@ -140,8 +139,3 @@ class Restore:
             except psycopg.errors.ObjectNotInPrerequisiteState:
                 return False
         return True
-
-
-def _needs_its_owner(entry: DumpEntry) -> bool:
-    """Only the owner may comment on an extension or on `public`, and that is often not the user who loads."""
-    return entry.kind == "COMMENT" and entry.name.startswith(("EXTENSION ", "SCHEMA public"))

@@ -21,9 +21,7 @@ class SchemaWriter(TransactionWriter):
         self.findings = restore.preflight.findings
 
     def copied_texts(self, reader: Reader) -> dict[str, str]:
-        source = self._restore.source
-        left_out = {*map(str, source.entries)} - {*map(str, self._restore.entries)}
-        return {name: text for name, text in source.texts().items() if name not in left_out}
+        return self._restore.source.texts(only=self._restore.entries)
 
     def encode(self, values: pl.Series, originals: pl.Series, table: Table, column: Column) -> pl.Series:
         return copy_text.encode(values, column)

@@ -1,0 +1,1 @@
+"""A whole database as one file in a folder or a bucket."""
