@@ -1,7 +1,7 @@
 """Counts what sampled values look like. Many columns are measured at once, since a pattern is slow to compile."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,11 +10,13 @@ import polars as pl
 from masking.detector import Likelihood
 from masking.detectors import BY_DEFAULT, DETECTORS
 from masking.distinctive import HANDLE, looks_random, share_in_words
+from masking.documents.reader import pieces_of
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, folded
 from masking.inspection.findings import find, merged
 from masking.inspection.template import Template
 from masking.lexicon import PLACE, WORD, WordFlags, is_known_as, look_up
+from rules.discovery.pooling import in_threads, pooled
 
 _MOST_VALUES = 500
 _MOST_BYTES = 150_000
@@ -53,8 +55,7 @@ class ValueEvidence:
     """This counts what a field's sampled values look like. Each figure counts distinct values."""
 
     values: int
-    words: float = 0
-    """This is the mean number of words in a value."""
+    all_words: int = 0
     longest: int = 0
     fits: Counter[tuple[str, int]] = field(default_factory=Counter)
     """This counts, by detector and least likelihood, the values that as a whole match one of its patterns."""
@@ -63,6 +64,19 @@ class ValueEvidence:
     kinds: Counter[str] = field(default_factory=Counter)
     """This counts the values of each kind that `_word_lists` and `_shapes` name."""
 
+    @property
+    def words(self) -> float:
+        """Return the mean number of words in a value."""
+        return self.share(self.all_words)
+
+    def add(self, other: "ValueEvidence") -> None:
+        """Add what was found in some more of the same field's values."""
+        self.all_words += other.all_words
+        self.longest = max(self.longest, other.longest)
+        self.fits.update(other.fits)
+        self.holds.update(other.holds)
+        self.kinds.update(other.kinds)
+
     def share(self, count: int) -> float:
         return count / max(self.values, 1)
 
@@ -70,57 +84,83 @@ class ValueEvidence:
         return self.share(self.kinds[kind]) >= 0.9
 
 
-def measure(fields: Sequence[tuple[pl.Series, bool]]) -> list[ValueEvidence]:
-    """Return the evidence for each field, which is given as its values and whether they are text."""
-    distinct = [distinct_of(values) for values, _ in fields]
-    evidence = [ValueEvidence(len(values)) for values in distinct]
-    if not any(map(len, distinct)):
-        return evidence
-    owners = np.repeat(np.arange(len(fields)), [len(values) for values in distinct])
-    frame = pl.DataFrame({"field": owners, "value": pl.concat(distinct, rechunk=True)})
-    _count_forms(frame.filter(pl.col("value").str.len_bytes().is_between(3, _LONGEST_WHOLE)), evidence)
-    for counts in _shapes(frame).group_by("field").sum().to_dicts():
-        evidence[counts.pop("field")].kinds.update(counts)
-    for number, longest in frame.group_by("field").agg(pl.col("value").str.len_chars().max()).rows():
+_Measured = dict[int, ValueEvidence]
+"""This holds evidence by the position of its field."""
+
+
+def measure(fields: Sequence[tuple[pl.Series, bool]], tick: Callable[[], None]) -> list[ValueEvidence]:
+    """Return the evidence for each field, which is given as its `distinct_of` values and whether they are text."""
+    evidence = [ValueEvidence(len(values)) for values, _ in fields]
+    values, owners = pooled([values for values, _ in fields])
+    is_text = np.array([is_text for _, is_text in fields], bool)[owners]
+    frame = pl.DataFrame({"field": owners, "value": values, "is_text": is_text})
+    # A value that many fields have is measured once.
+    distinct = frame.group_by("value", "is_text", maintain_order=True).agg("field")
+    pieces = (distinct[rows] for rows in pieces_of(distinct["value"]) if len(rows))
+    for measured in in_threads(_measure_piece, pieces, tick):
+        for number, more in measured.items():
+            evidence[number].add(more)
+    return evidence
+
+
+def distinct_of(values: pl.Series) -> pl.Series:
+    return within_bytes(values.drop_nulls().unique(maintain_order=True).head(_MOST_VALUES), _MOST_BYTES)
+
+
+def within_bytes(values: pl.Series, most: int) -> pl.Series:
+    """Return as many of the first values as fit, but at least three."""
+    if values.estimated_size() <= most:
+        return values
+    return values.head(max(int((values.str.len_bytes().cum_sum() <= most).sum()), 3))
+
+
+def _measure_piece(frame: pl.DataFrame) -> _Measured:
+    """Measure each `value`, and count it for every `field` in its list."""
+    evidence: _Measured = defaultdict(lambda: ValueEvidence(0))
+    value = pl.col("value")
+    _count_forms(frame.filter(value.str.len_bytes().is_between(3, _LONGEST_WHOLE)), evidence)
+    _count_kinds(_shapes(frame), evidence)
+    sizes = frame.select(
+        "field", longest=value.str.len_chars(), words=(value.str.count_matches(r"\s+\pL") + 1) * pl.col("is_text")
+    )
+    for number, longest, words in (
+        sizes.explode("field").group_by("field").agg(pl.max("longest"), pl.sum("words")).rows()
+    ):
         evidence[number].longest = longest
-    texts = frame.filter(pl.Series(np.array([is_text for _, is_text in fields])[owners]))
-    for number, words in texts.group_by("field").agg((pl.col("value").str.count_matches(r"\s+\pL") + 1).mean()).rows():
-        evidence[number].words = words
-    short = texts.filter(pl.col("value").str.len_bytes() <= _LONGEST_WHOLE)
+        evidence[number].all_words = words
+    texts = frame.filter("is_text")
+    short = texts.filter(value.str.len_bytes() <= _LONGEST_WHOLE)
     if len(short):
-        for counts in _word_lists(short).group_by("field").sum().to_dicts():
-            evidence[counts.pop("field")].kinds.update(counts)
-    texts = texts.filter(pl.col("value").str.contains(r"[\s@:=$_]|[0-9]{3}"))
+        _count_kinds(_word_lists(short), evidence)
+    texts = texts.filter(value.str.contains(r"[\s@:=$_]|[0-9]{3}"))
     if len(texts):
         _count_inside(texts, evidence)
     return evidence
 
 
-def distinct_of(values: pl.Series) -> pl.Series:
-    if values.is_empty():
-        return values.alias("value")
-    some = values.drop_nulls().unique(maintain_order=True).head(_MOST_VALUES).alias("value")
-    return some.head(max(int((some.str.len_bytes().cum_sum() <= _MOST_BYTES).sum()), 3))
+def _count_kinds(kinds: pl.DataFrame, evidence: _Measured) -> None:
+    for counts in kinds.explode("field").group_by("field").sum().to_dicts():
+        evidence[counts.pop("field")].kinds.update(counts)
 
 
-def _count_forms(frame: pl.DataFrame, evidence: list[ValueEvidence]) -> None:
+def _count_forms(frame: pl.DataFrame, evidence: _Measured) -> None:
     for name, detector in DETECTORS.items():
         best = np.zeros(len(frame), np.int8)
         for pattern in detector.patterns:
             # Without the word that leads to it, a form only supports a column's name.
             likelihood = Likelihood.VERY_UNLIKELY if pattern.preceded_by else pattern.likelihood
             best = np.maximum(best, pattern.fits(frame["value"]).to_numpy() * np.int8(likelihood))
-        matching = frame.select("field", best=best).filter(pl.col("best") > 0)
+        matching = frame.select("field", best=best).filter(pl.col("best") > 0).explode("field")
         for number, level, count in matching.group_by(pl.all()).len().rows():
             evidence[number].fits.update({(name, lower): count for lower in range(1, level + 1)})
 
 
-def _count_inside(texts: pl.DataFrame, evidence: list[ValueEvidence]) -> None:
+def _count_inside(texts: pl.DataFrame, evidence: _Measured) -> None:
     corpus = Corpus(texts["value"])
     found = merged(find(corpus, _INSIDE))
     found = found.with_columns(row=corpus.rows_of(found["start"]))
     best = found.group_by("row", "info_type").agg(pl.col("likelihood").max())
-    best = best.with_columns(field=texts["field"].gather(best["row"]))
+    best = best.with_columns(field=texts["field"].gather(best["row"])).explode("field")
     for number, name, level, count in best.group_by("field", "info_type", "likelihood").len().rows():
         evidence[number].holds.update({(name, lower): count for lower in range(1, level + 1)})
 

@@ -1,8 +1,8 @@
-"""Takes a sampled column apart into fields: the values under one key of its rows, or of its documents."""
+"""Takes a sampled column apart into fields: all its values, or those under one key of its rows."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -10,25 +10,18 @@ from connections.catalogue import Column, Table
 from connections.names import Place
 from masking.columns import ColumnKind
 from masking.distinctive import looks_random
-from masking.documents.format import PartRole
-from masking.documents.reader import EVERY_FORMAT, Documents
-from masking.errors import Unmaskable
 from masking.inspection.corpus import folded
-from masking.lexicon import WORD, WordFlags, is_known_as, look_up
+from masking.lexicon import WordFlags, is_known_as, look_up
 from masking.tokens import elements_of
-from rules.discovery.classifying import named_by, words_of
 from rules.discovery.decision import RuleDecision
-from rules.discovery.evidence import ValueEvidence
+from rules.discovery.evidence import ValueEvidence, distinct_of
 from rules.discovery.key_values import names_values, possible_keys
 from rules.discovery.sampling import TableSample
 
 TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT)
 OTHER_KEYS = ""
-_MOST_DOCUMENT_KEYS = 200
-_MOST_DOCUMENT_BYTES = 2**20
 _FEWEST_ROWS_FOR_A_SECOND_KEY = 3
-_DOCUMENT_KEY = r"^[\pL0-9_:@-]{0,4}\pL[\pL_ :-]{0,40}[0-9]?$"
-_IS_NAME = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME) & ~is_known_as(
+IS_NAME = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME) & ~is_known_as(
     WordFlags.EVERYDAY_WORD
 )
 _ROW_KEY = r"^[\w .:/-]{1,100}$"
@@ -48,6 +41,11 @@ class SampledField:
     """If this is true, the values are the documents' own keys."""
     evidence: ValueEvidence = field(default_factory=lambda: ValueEvidence(0))
     decision: RuleDecision = field(default_factory=RuleDecision)
+
+    @cached_property
+    def distinct(self) -> pl.Series:
+        """Return the distinct values by which the field is judged."""
+        return distinct_of(self.values)
 
 
 @dataclass(eq=False)
@@ -142,7 +140,7 @@ def _may_be_named(keys: pl.Series) -> pl.Series:
 def _has_name(words: pl.Series) -> pl.Series:
     """Return which of these lists of words have a popular name that is no everyday word."""
     frame = pl.DataFrame({"word": words}).with_row_index().explode("word").drop_nulls()
-    frame = frame.with_columns(known=look_up(folded(frame["word"]))).filter(_IS_NAME)
+    frame = frame.with_columns(known=look_up(folded(frame["word"]))).filter(IS_NAME)
     return pl.int_range(len(words), dtype=pl.UInt32, eager=True).is_in(frame["index"].implode())
 
 
@@ -154,69 +152,5 @@ def _name_of(
 
 
 def _group(name: str, selected: tuple[str, ...], values: pl.Series, column: Column) -> RowGroup:
-    if column.kind not in TEXTS and not column.is_binary:
-        return RowGroup(name, selected, [SampledField(name, column.kind, values)], set())
-    plain = RowGroup(name, selected, [SampledField(name, ColumnKind.TEXT, values)], set())
-    if values.is_empty():
-        return plain
-    distinct = values.unique(maintain_order=True)
-    distinct = distinct.head(max(int((distinct.str.len_bytes().cum_sum() <= _MOST_DOCUMENT_BYTES).sum()), 3))
-    try:
-        documents = Documents(distinct, EVERY_FORMAT)
-    except Unmaskable:
-        return RowGroup(
-            name, selected, [SampledField(name, ColumnKind.TEXT, values.clear())], {"bytes"}, opaque_share=1
-        )
-    if not documents.has_documents:
-        return plain
-    leaves = documents.leaves
-    opaque = leaves.filter(pl.col("role") == PartRole.AMONG_OPAQUE)["row"].n_unique()
-    leaves = leaves.filter(pl.col("role") != PartRole.AMONG_OPAQUE, pl.col("text").str.strip_chars() != "")
-    formats = {name for name, _ in documents.formats}
-    # A token may hold base64, and is a token all the same.
-    if formats == {"base64 or hex"} and (leaves["path"] == "").all() and distinct.str.contains(r"^\S{1,100}$").all():
-        return plain
-    return RowGroup(name, selected, list(_fields_of(leaves, name)), formats, opaque / len(distinct))
-
-
-def _fields_of(leaves: pl.DataFrame, name: str) -> Iterator[SampledField]:
-    is_key = pl.col("role") == PartRole.KEY
-    keys = leaves.filter(is_key)["text"]
-    if len(keys):
-        yield SampledField("", ColumnKind.TEXT, keys, OTHER_KEYS, are_keys=True)
-    leaves = leaves.filter(~is_key)
-    yield SampledField(name, ColumnKind.TEXT, leaves.filter(path="")["text"])
-    leaves = leaves.filter(pl.col("path") != "")
-    if leaves.is_empty():
-        return
-    steps = leaves.select("path").unique().with_columns(key=pl.col("path").str.extract_all(r"\x01[^\x01\x02]*"))
-    steps = steps.explode("key").with_columns(pl.col("key").str.slice(1))
-    usual = steps["key"].drop_nulls().value_counts().sort("count", "key", descending=True)["key"]
-    named = _storable(usual).head(_MOST_DOCUMENT_KEYS)
-    # Under a key that is itself a value, a leaf is named by the key above that.
-    nearest = steps.filter(pl.col("key").is_in(named.implode())).group_by("path").agg(pl.col("key").last())
-    leaves = leaves.join(nearest, on="path", how="left", maintain_order="left").fill_null(OTHER_KEYS)
-    for (key,), some in sorted(leaves.partition_by("key", as_dict=True).items()):
-        kind = ColumnKind.TEXT
-        if (some["role"] == PartRole.BARE).all():
-            kind = ColumnKind.INTEGER if some["text"].str.contains("^-?[0-9]+$").all() else ColumnKind.DECIMAL
-            kind = ColumnKind.BOOLEAN if some["text"].str.contains("^(?i:true|false|yes|no)$").all() else kind
-        yield SampledField(key, kind, some["text"], key)
-
-
-def _storable(keys: pl.Series) -> pl.Series:
-    """Return the keys that read like code, and so may be written into a rule. Others may be someone's data."""
-    keys = keys.filter(keys.str.contains(_DOCUMENT_KEY) & ~looks_random(keys))
-    words = pl.Series([word for key in keys for word in words_of(key).split()], dtype=pl.String)
-    known = look_up(folded(words)).to_frame("known")
-    names = set(words.filter(known.select(_IS_NAME).to_series()))
-    plain = set(words.filter(known.select(is_known_as(WORD)).to_series()))
-
-    def is_storable(key: str) -> bool:
-        rest = words_of(key)
-        for detector in named_by(key):
-            rest = re.sub(rf"\b(?:{detector.column_names})\b", "", rest)
-        others = [word for word in rest.split() if not word.isdigit()]
-        return not names.intersection(others) and (not key[0].isupper() or plain.issuperset(others))
-
-    return keys.filter(pl.Series([is_storable(key) for key in keys], dtype=pl.Boolean))
+    kind = ColumnKind.TEXT if column.kind in TEXTS or column.is_binary else column.kind
+    return RowGroup(name, selected, [SampledField(name, kind, values)], set())

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -20,6 +21,7 @@ from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource, learn
 from rules.applying.leaks import LeakSearch
 from rules.discovery.sampling import TableSample
+from rules.discovery.screening import columns_of, tables_in_doubt
 from rules.treatment import TreatedTable, Treatment
 
 _MOST_ROWS_READ = 2_000_000
@@ -75,24 +77,29 @@ class Rehearsal:
                     source.gather(self._reader, self._key, self._tick, most_rows=_MOST_ROWS_READ)
 
     def faults(self, tables: Sequence[TreatedTable]) -> list[RehearsalFailure]:
+        waiting = [treated for treated in tables if not treated.empty and self._passed.get(treated.name) != treated]
+        batches = [self._batch(_known_only(treated), self._key) for treated in waiting]
+        filled = [batch for batch in batches if any(map(len, batch.cells.values()))]
+        columns = [
+            one for batch in filled for one in columns_of(batch, partial(self._reader.code_page, batch.treated.table))
+        ]
+        doubtful = tables_in_doubt(columns, self._context(self._key), self._tick)
         found = []
-        for treated in tables:
-            if not treated.empty and self._passed.get(treated.name) != treated:
-                self._tick()
-                own = list(self._faults_of(_known_only(treated)))
-                found += own
-                if not own:
-                    self._passed[treated.name] = treated
+        for treated in (batch.treated for batch in filled):
+            self._tick()
+            found += self._faults_of(treated) if treated.name in doubtful else self._faults_in_checks(treated)
+        failed = {fault.place.table for fault in found}
+        self._passed |= {treated.name: treated for treated in waiting if treated.name not in failed}
         return found
 
+    def _context(self, key: KeyMaterial) -> MaskingContext:
+        return MaskingContext(key, Resources(known_values=lambda texts: self.known))
+
     def _batch(self, treated: TreatedTable, key: KeyMaterial) -> Batch:
-        masking_context = MaskingContext(key, Resources(known_values=lambda texts: self.known))
-        return Batch(treated, self._samples[treated.name].columns, _Decoded(self._reader), masking_context)
+        return Batch(treated, self._samples[treated.name].columns, _Decoded(self._reader), self._context(key))
 
     def _faults_of(self, treated: TreatedTable) -> Iterator[RehearsalFailure]:
         batch = self._batch(treated, self._key)
-        if not any(map(len, batch.cells.values())):
-            return
         unmasked = [column.name for column, how in treated.columns if how.masks and not _is_masked(batch, column.name)]
         yield from (RehearsalFailure(Place(treated.name, name)) for name in unmasked)
         if unmasked:
@@ -101,6 +108,9 @@ class Rehearsal:
         with suppress(Refusal):  # cells past the reader's limits were taken for opaque already
             search.observe(batch)
         yield from (RehearsalFailure(hit.place, hit.info_type) for hit in search.hits() if isinstance(hit.place, Place))
+        yield from self._faults_in_checks(treated)
+
+    def _faults_in_checks(self, treated: TreatedTable) -> Iterator[RehearsalFailure]:
         for check in self._broken_checks(treated):
             masked = (name for name in check.columns if name in treated.treatments and treated.treatments[name].masks)
             yield from (RehearsalFailure(Place(treated.name, name), check=check) for name in masked)

@@ -17,7 +17,6 @@ from masking.known.search import find_known
 from masking.step import step_from_json
 from rules.discovery.classifying import MIXED_NAMES, Classification, is_named_as_person, words_of
 from rules.discovery.decision import Review, RuleDecision, redaction, widest
-from rules.discovery.evidence import distinct_of
 from rules.discovery.explaining import is_named_as_id
 from rules.discovery.fields import ColumnAnalysis, SampledField
 
@@ -64,7 +63,7 @@ def match_by_value(fields: Sequence[SampledField]) -> None:
         )
         if not is_open or field.evidence.values < _FEWEST_COMPARED or field.evidence.mostly("flag"):
             continue
-        values = distinct_of(field.values)
+        values = field.distinct
         for pool, original in pools:
             classification = original.decision.classification
             if classification and values.is_in(pool.implode()).sum() >= 0.8 * len(values):
@@ -81,7 +80,7 @@ def match_known(analyses: Sequence[ColumnAnalysis], known: KnownValues) -> bool:
     Return whether any was given another column's rule, in which case its other values must become known too.
     """
     pairs = [(analysis, field) for analysis in analyses for field in analysis.fields if _is_undecided(field)]
-    values = [distinct_of(field.values) for _, field in pairs]
+    values = [field.distinct for _, field in pairs]
     if not any(map(len, values)):
         return False
     owners = np.repeat(np.arange(len(pairs)), [len(some) for some in values])

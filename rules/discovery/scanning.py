@@ -13,10 +13,11 @@ from rules.discovery import neighbours, repeated_values, transient_tables
 from rules.discovery.classifying import classify, named_by
 from rules.discovery.column_rules import composed
 from rules.discovery.decision import Review
+from rules.discovery.document_fields import open_documents
 from rules.discovery.evidence import measure
 from rules.discovery.explaining import explain_table, is_audit_column, is_gazetteer
 from rules.discovery.field_rules import decision_for
-from rules.discovery.fields import ColumnAnalysis, SampledField, analysis_of, plain_analysis_of
+from rules.discovery.fields import ColumnAnalysis, analysis_of, plain_analysis_of
 from rules.discovery.finding import Finding
 from rules.discovery.key_values import is_only_typed, labels_of
 from rules.discovery.links import ReferenceFinder
@@ -25,8 +26,6 @@ from rules.discovery.sampling import TableSample, sample_of
 from rules.discovery.suggestions import Suggester
 from rules.discovery.tightening import TrialDraft
 from rules.references import Reference
-
-_GROUP_BYTES = 6 * 2**20
 
 
 class Scanner:
@@ -117,14 +116,15 @@ class Scanner:
         self._people = {name for name, analyses in self._analyses.items() if neighbours.is_of_people(analyses)}
 
     def _classify(self, analyses: list[ColumnAnalysis]) -> None:
-        for group in _in_groups([(analysis, field) for analysis in analyses for field in analysis.fields]):
+        open_documents(analyses, self._tick)
+        pairs = [(analysis, field) for analysis in analyses for field in analysis.fields]
+        measured = measure([(field.distinct, field.kind == ColumnKind.TEXT) for _, field in pairs], self._tick)
+        for (analysis, field), evidence in zip(pairs, measured, strict=True):
             self._tick()
-            measured = measure([(field.values, field.kind == ColumnKind.TEXT) for _, field in group])
-            for (analysis, field), evidence in zip(group, measured, strict=True):
-                field.evidence = evidence
-                table = analysis.table.name if analysis.whole is field else ""
-                if classification := classify(table, field.name, field.kind, evidence, is_of_keys=field.are_keys):
-                    field.decision = decision_for(classification, field, analysis)
+            field.evidence = evidence
+            table = analysis.table.name if analysis.whole is field else ""
+            if classification := classify(table, field.name, field.kind, evidence, is_of_keys=field.are_keys):
+                field.decision = decision_for(classification, field, analysis)
 
     def _explain(self) -> None:
         parents = self._parents()
@@ -191,20 +191,6 @@ def _is_told_by_type(analysis: ColumnAnalysis, of_someone: set[str]) -> bool:
         return bool(told or re.search("identi|contact", name, re.IGNORECASE))
     # In a list of regions, the type "city" is the row's own, and says nothing of its code.
     return not is_gazetteer(name) and any(one.info_type != InfoType.LOCATION for one in told)
-
-
-def _in_groups(pairs: list[tuple[ColumnAnalysis, SampledField]]) -> Iterator[list[tuple[ColumnAnalysis, SampledField]]]:
-    """Compiling a pattern costs more than running it on one column, so many are measured at once."""
-    group = []
-    size = 0.0
-    for pair in pairs:
-        group.append(pair)
-        size += min(pair[1].values.estimated_size(), _GROUP_BYTES // 40)
-        if size > _GROUP_BYTES:
-            yield group
-            group = []
-            size = 0
-    yield group
 
 
 def _analyses_in_groups(analyses: list[ColumnAnalysis]) -> Iterator[list[ColumnAnalysis]]:

@@ -1,0 +1,154 @@
+"""Tries each rule once on all the columns that have it, so that only the tables in doubt need a rehearsal."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from connections.catalogue import Column
+from governance.errors import Refusal
+from masking.context import Context, subjects_of
+from masking.distinctive import has_word, name_parts
+from masking.documents.reader import PIECE_BYTES
+from masking.errors import Unmaskable
+from rules.applying.batch import Batch, MaskingContext
+from rules.applying.leaks import LeakSearch, is_searched, is_text, kept_texts, name_columns
+from rules.discovery.pooling import in_pools, in_threads, pooled
+from rules.treatment import Treatment
+
+_SHORTEST_JOINED_NAME = 4
+"""Of two names that count as a leak when they are run together, one has at least this many bytes."""
+
+
+@dataclass(frozen=True)
+class SampledColumn:
+    batch: Batch
+    column: Column
+    code_page: str
+    own_names: list[pl.Series]
+    """These are the words of each row's own names, if the column's text could hold them."""
+
+    @property
+    def treatment(self) -> Treatment:
+        return self.batch.treated.treatments[self.column.name]
+
+    @property
+    def values(self) -> pl.Series:
+        return self.batch.original(self.column.name)
+
+    @property
+    def subjects(self) -> pl.Series | None:
+        return subjects_of([self.batch.original(name) for name in self.treatment.subject])
+
+    @property
+    def handling(self) -> tuple[object, ...]:
+        """Return all that decides what becomes of the column's values."""
+        how = self.treatment
+        if not how.masks:
+            return ()
+        rule = how.model_dump_json(include={"technique", "options", "width"})
+        return rule, bool(how.subject), self.column.model_copy(update={"name": ""}), self.code_page
+
+
+def columns_of(batch: Batch, code_page: Callable[[Column], str]) -> Iterator[SampledColumn]:
+    """Yield the columns on which a run could fail."""
+    names = [part for name in name_columns(batch.treated) for part in name_parts(batch.text(name))]
+    for column, treatment in batch.treated.columns:
+        is_scanned = is_searched(column, treatment)
+        if treatment.masks or is_scanned:
+            yield SampledColumn(batch, column, code_page(column), names if is_scanned and is_text(column) else [])
+
+
+def tables_in_doubt(columns: Sequence[SampledColumn], context: MaskingContext, tick: Callable[[], None]) -> set[str]:
+    """Return the tables that might fail a rehearsal. The others are sure to mask well and to leak nothing.
+
+    This is stricter than a run: it forgives no match as chance, and `redact` does without the row's own values.
+    """
+    alike = defaultdict(list)
+    for column in columns:
+        alike[column.handling].append(column)
+    pools = (pool for same in alike.values() for pool in in_pools(same, _bytes_of, 4 * PIECE_BYTES))
+    doubtful = in_threads(partial(_in_doubt, context=context), pools, tick)
+    return {column.batch.treated.name for some in doubtful for column in some}
+
+
+def _bytes_of(column: SampledColumn) -> float:
+    return column.values.estimated_size()
+
+
+def _in_doubt(pool: list[SampledColumn], context: MaskingContext) -> list[SampledColumn]:
+    try:
+        return _masked_in_doubt(pool, context) if pool[0].treatment.masks else _kept_in_doubt(pool, context)
+    except (Refusal, Unmaskable):
+        return pool
+
+
+def _kept_in_doubt(pool: list[SampledColumn], context: MaskingContext) -> list[SampledColumn]:
+    texts, _ = pooled([kept_texts(one.batch, one.column) for one in pool])
+    if _has_known_value(texts, context):
+        return pool
+    return [one for one in pool if one.own_names and _may_hold_own_name(one.batch.text(one.column.name), one.own_names)]
+
+
+def _masked_in_doubt(pool: list[SampledColumn], masking_context: MaskingContext) -> list[SampledColumn]:
+    first = pool[0]
+    if first.treatment.columns_read:
+        return pool
+    rows = pooled([one.values for one in pool])[0].to_frame()
+    if first.treatment.subject:
+        rows = rows.with_columns(subject=pl.concat(one.subjects for one in pool))
+    rows = rows.unique()
+    context = Context(
+        masking_context.key,
+        first.column,
+        first.treatment.width,
+        rows.get_column("subject", default=None),
+        resources=masking_context.resources,
+        code_page=first.code_page,
+    )
+    first.treatment.apply(rows["value"], context)
+    left = context.stats.unreplaced
+    texts, _ = pooled([some for _, some in left])
+    if context.stats.missed or _has_known_value(texts, masking_context):
+        return pool
+    named = [one for one in pool if one.own_names]
+    if not named or not left:
+        return []
+    owners = rows["value"].gather(np.concatenate([positions for positions, _ in left]))
+    return _with_own_names(named, pl.DataFrame({"value": owners, "text": texts}))
+
+
+def _with_own_names(pool: list[SampledColumn], left: pl.DataFrame) -> list[SampledColumn]:
+    """Return the columns in which a row may keep its own name. `left` has each `text` that is left of a `value`."""
+    left = left.group_by("value").agg(pl.col("text").str.join(" "))
+    values, _ = pooled([one.values for one in pool])
+    texts = values.to_frame().join(left, on="value", how="left", maintain_order="left")["text"]
+    # A document's key is noted for one value only, so the others are searched whole.
+    texts = texts.fill_null("") + " " + values
+    doubtful = []
+    start = 0
+    for one in pool:
+        if _may_hold_own_name(texts.slice(start, len(one.values)), one.own_names):
+            doubtful.append(one)
+        start += len(one.values)
+    return doubtful
+
+
+def _has_known_value(texts: pl.Series, context: MaskingContext) -> bool:
+    search = LeakSearch(context.resources.known_values)
+    search.search("the samples", texts.unique())
+    return any(search.hits()) or search.count_chance_matches() > 0
+
+
+def _may_hold_own_name(texts: pl.Series, names: list[pl.Series]) -> bool:
+    texts = texts.str.to_lowercase()
+    for name in names:
+        is_near = texts.str.contains(pl.lit(name), literal=True).fill_null(False)
+        if is_near.any():
+            near = name.filter(is_near)
+            if (near.str.len_bytes() >= _SHORTEST_JOINED_NAME).any() or has_word(texts.filter(is_near), near).any():
+                return True
+    return False
