@@ -17,6 +17,7 @@ from masking.context import Context, MaskedColumn, MaskingStats, Resources, subj
 from masking.errors import Unmaskable
 from masking.keys import KeyMaterial
 from masking.step import DryRunStats, ReplacedValues
+from rules.applying.pooling import bytes_of
 from rules.treatment import TreatedTable
 
 _STRUCTURED = (ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.BOOLEAN)
@@ -53,6 +54,10 @@ class Batch:
     @property
     def key(self) -> KeyMaterial:
         return self._masking_context.key
+
+    def size(self) -> float:
+        """Return about how many bytes of memory the cells take."""
+        return sum(map(bytes_of, self.cells.values()))
 
     def original(self, name: str) -> pl.Series:
         if name not in self._originals:

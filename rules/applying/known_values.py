@@ -1,9 +1,11 @@
 """Gathers the distinctive values that a plan replaces, from the source and from its changes."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import inf
 
 import polars as pl
@@ -26,6 +28,7 @@ from masking.technique import Residue
 from masking.techniques import TECHNIQUES
 from masking.tokens import elements_of
 from rules.applying.batch import Batch, MaskingContext, naming
+from rules.applying.pooling import pooled, unpooled
 from rules.treatment import TreatedTable, Treatment
 
 _TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
@@ -56,31 +59,57 @@ def with_emptied(tables: Sequence[TreatedTable], held: Mapping[str, Mapping[str,
     return [as_removed(treated, held.get(treated.name, {})) if treated.empty else treated for treated in tables]
 
 
-def learn(known: KnownValues, batch: Batch) -> None:
-    """Add the distinctive values that the rules replace in a batch, which needs only the `columns_needed`."""
-    treated = batch.treated
-    for column, treatment in treated.columns:
-        if gives_values(column, treatment):
-            place = Place(treated.name, column.name)
-            for replaced in batch.replaced(column.name):
-                with naming(place):
-                    _learn_replaced(known, place, column, treatment, replaced)
-    _learn_full_names(known, batch)
+@dataclass
+class _Replaced:
+    """Holds values that a rule replaces in one column, with what they are taken to be."""
+
+    place: Place
+    how: ReplacedValues
+    held: InfoType | None
+    values: pl.Series
 
 
-def _learn_replaced(
-    known: KnownValues, place: Place, column: Column, treatment: Treatment, replaced: ReplacedValues
-) -> None:
-    step = replaced.step
-    values = replaced.originals.drop_nulls()
-    if step.declaration.gives_null and column.is_array:
-        values = elements_of(values)
-    held = _info_type(treatment, replaced)
-    if held not in REPORTED_AS and replaced.kind not in (*_TEXTS, ColumnKind.OTHER):
-        return
+def learn(known: KnownValues, *batches: Batch) -> None:
+    """Add the distinctive values that the rules replace in some batches, which need only the `columns_needed`."""
+    by_batch = [list(_replaced_in(batch)) for batch in batches]
+    _drop_repeats(chain.from_iterable(by_batch))
+    for batch, own in zip(batches, by_batch, strict=True):
+        for replaced in (replaced for replaced in own if len(replaced.values)):
+            with naming(replaced.place):
+                _learn_replaced(known, replaced)
+        _learn_full_names(known, batch)
+
+
+def _replaced_in(batch: Batch) -> Iterator[_Replaced]:
+    giving = ((column, treatment) for column, treatment in batch.treated.columns if gives_values(column, treatment))
+    for column, treatment in giving:
+        for how in batch.replaced(column.name):
+            values = how.originals.drop_nulls()
+            if how.step.declaration.gives_null and column.is_array:
+                values = elements_of(values)
+            held = _info_type(treatment, how)
+            if held in REPORTED_AS or how.kind in (*_TEXTS, ColumnKind.OTHER):
+                yield _Replaced(Place(batch.treated.name, column.name), how, held, values)
+
+
+def _drop_repeats(replaced: Iterable[_Replaced]) -> None:
+    """Of the columns that replace a value alike, leave it only in the one whose origin would take precedence."""
+    alike = defaultdict(list)
+    for one in sorted(replaced, key=lambda one: str(one.place)):
+        rule = one.how.step.model_dump_json(include={"technique", "options"})
+        alike[rule, one.how.key, one.how.width, one.how.kind, one.held].append(one)
+    for same in (same for same in alike.values() if len(same) > 1):
+        is_first = pooled([one.values for one in same])[0].is_first_distinct()
+        for one, own in zip(same, unpooled(is_first, [one.values for one in same]), strict=True):
+            one.values = one.values.filter(own)
+
+
+def _learn_replaced(known: KnownValues, replaced: _Replaced) -> None:
+    values = replaced.values
+    held = replaced.held
     for rows in pieces_of(values):
         leaves = values.gather(rows)
-        if replaced.kind == ColumnKind.OTHER:
+        if replaced.how.kind == ColumnKind.OTHER:
             leaves = texts_in(leaves)
         if held not in REPORTED_AS:
             documents = Documents(leaves, DOCUMENTS)
@@ -88,7 +117,7 @@ def _learn_replaced(
                 leaves = documents.leaves["text"]
         for found in distinctive(leaves, held):
             if len(found.values):
-                known.add(found.values, _origin(place, replaced, found))
+                known.add(found.values, _origin(replaced.place, replaced.how, found))
 
 
 def _info_type(treatment: Treatment, replaced: ReplacedValues) -> InfoType | None:
@@ -187,6 +216,12 @@ class KnownSource:
     def gather(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float = inf) -> None:
         """Add the source's values to those already known. A table with more than `most_rows` rows is sampled."""
         known = KnownValues() if self.values is None else self.values
+        for batch in self.read(reader, key, tick, most_rows):
+            learn(known, batch)
+        self.values = known
+
+    def read(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float) -> Iterator[Batch]:
+        """Yield the batches from which the values are learnt."""
         for treated in self.tables:
             if treated.name not in reader.catalogue.unreadable:
                 columns = columns_needed(treated)
@@ -194,8 +229,7 @@ class KnownSource:
                 frames = reader.read(TableScan(treated.table, columns, RowSample() if is_large else None))
                 for batch in _batches(treated, columns, frames, reader, MaskingContext(key)):
                     tick()
-                    learn(known, batch)
-        self.values = known
+                    yield batch
 
 
 def _batches(

@@ -14,10 +14,11 @@ from masking.documents.reader import EVERY_FORMAT, PIECE_BYTES, Documents
 from masking.errors import Unmaskable
 from masking.inspection.corpus import folded
 from masking.lexicon import WORD, is_known_as, look_up
+from rules.applying.pooling import bytes_of, in_pools, pooled
 from rules.discovery.classifying import named_by, words_of
 from rules.discovery.evidence import within_bytes
 from rules.discovery.fields import IS_NAME, OTHER_KEYS, TEXTS, ColumnAnalysis, RowGroup, SampledField
-from rules.discovery.pooling import in_pools, in_threads, pooled
+from rules.discovery.threads import in_threads
 
 _MOST_KEYS = 200
 _MOST_BYTES = 2**20
@@ -32,7 +33,7 @@ def open_documents(analyses: Sequence[ColumnAnalysis], tick: Callable[[], None])
     texts = [analysis for analysis in analyses if analysis.column.kind in TEXTS or analysis.column.is_binary]
     groups = [group for analysis in texts for group in analysis.groups if len(group.fields[0].values)]
     cells = ((group, within_bytes(group.fields[0].values.unique(maintain_order=True), _MOST_BYTES)) for group in groups)
-    list(in_threads(_open, in_pools(cells, lambda one: one[1].estimated_size(), 2 * PIECE_BYTES), tick))
+    list(in_threads(_open, in_pools(cells, lambda one: bytes_of(one[1]), 2 * PIECE_BYTES), tick))
 
 
 def _open(pool: list[_Cells]) -> None:

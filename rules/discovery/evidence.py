@@ -16,7 +16,8 @@ from masking.inspection.corpus import Corpus, folded
 from masking.inspection.findings import find, merged
 from masking.inspection.template import Template
 from masking.lexicon import PLACE, WORD, WordFlags, is_known_as, look_up
-from rules.discovery.pooling import in_threads, pooled
+from rules.applying.pooling import pooled
+from rules.discovery.threads import in_threads
 
 _MOST_VALUES = 500
 _MOST_BYTES = 150_000
@@ -120,14 +121,7 @@ def _measure_piece(frame: pl.DataFrame) -> _Measured:
     value = pl.col("value")
     _count_forms(frame.filter(value.str.len_bytes().is_between(3, _LONGEST_WHOLE)), evidence)
     _count_kinds(_shapes(frame), evidence)
-    sizes = frame.select(
-        "field", longest=value.str.len_chars(), words=(value.str.count_matches(r"\s+\pL") + 1) * pl.col("is_text")
-    )
-    for number, longest, words in (
-        sizes.explode("field").group_by("field").agg(pl.max("longest"), pl.sum("words")).rows()
-    ):
-        evidence[number].longest = longest
-        evidence[number].all_words = words
+    _count_sizes(frame, evidence)
     texts = frame.filter("is_text")
     short = texts.filter(value.str.len_bytes() <= _LONGEST_WHOLE)
     if len(short):
@@ -136,6 +130,15 @@ def _measure_piece(frame: pl.DataFrame) -> _Measured:
     if len(texts):
         _count_inside(texts, evidence)
     return evidence
+
+
+def _count_sizes(frame: pl.DataFrame, evidence: _Measured) -> None:
+    value = pl.col("value")
+    words = (value.str.count_matches(r"\s+\pL") + 1) * pl.col("is_text")
+    sizes = frame.select("field", longest=value.str.len_chars(), words=words).explode("field")
+    for number, longest, all_words in sizes.group_by("field").agg(pl.max("longest"), pl.sum("words")).rows():
+        evidence[number].longest = longest
+        evidence[number].all_words = all_words
 
 
 def _count_kinds(kinds: pl.DataFrame, evidence: _Measured) -> None:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from itertools import chain
 
 import polars as pl
 
@@ -20,12 +20,14 @@ from masking.known.index import KnownValues
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource, learn
 from rules.applying.leaks import LeakSearch
+from rules.applying.pooling import in_pools
 from rules.discovery.sampling import TableSample
 from rules.discovery.screening import columns_of, tables_in_doubt
 from rules.treatment import TreatedTable, Treatment
 
 _MOST_ROWS_READ = 2_000_000
 _KEYS_TRIED = 3
+_POOL_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -63,26 +65,37 @@ class Rehearsal:
 
     def learn(self, tables: Sequence[TreatedTable]) -> None:
         """Add the values that these rules replace to the known ones. A large table is read again, beyond its sample."""
-        for treated in KnownSource(tables).tables:
-            if self._learnt.get(treated.name) == treated:
-                continue
-            self._tick()
-            is_first = treated.name not in self._learnt
-            self._learnt[treated.name] = treated
+        changed = [treated for treated in KnownSource(tables).tables if self._learnt.get(treated.name) != treated]
+        count = len(self.known)
+        try:
+            self._learn(changed)
+        except Refusal:  # the rehearsal itself meets the same fault, and names its column
+            for treated in changed:
+                with suppress(Refusal):
+                    learn(self.known, self._batch(treated, self._key))
+                    self._learn([treated])
+        self._learnt |= {treated.name: treated for treated in changed}
+        if len(self.known) > count:
             self._passed.clear()
-            with suppress(Refusal):  # the rehearsal itself meets the same fault, and names its column
-                learn(self.known, self._batch(treated, self._key))
-                if is_first and not self._samples[treated.name].is_whole:
-                    source = KnownSource([treated], self.known)
-                    source.gather(self._reader, self._key, self._tick, most_rows=_MOST_ROWS_READ)
+
+    def _learn(self, tables: Sequence[TreatedTable]) -> None:
+        """Read the tables that are new and have rows beyond their samples. For the others, the samples will do."""
+        estimates = self._reader.catalogue.row_estimates
+        unread = {t.name: t for t in tables if t.name not in self._learnt and not self._samples[t.name].is_whole}
+        sampled = [t for t in tables if t.name not in unread or estimates.get(t.name, 0) > _MOST_ROWS_READ]
+        batches = chain(
+            (self._batch(treated, self._key) for treated in sampled),
+            KnownSource(unread.values()).read(self._reader, self._key, self._tick, _MOST_ROWS_READ),
+        )
+        for pool in in_pools(batches, Batch.size, _POOL_BYTES):
+            self._tick()
+            learn(self.known, *pool)
 
     def faults(self, tables: Sequence[TreatedTable]) -> list[RehearsalFailure]:
         waiting = [treated for treated in tables if not treated.empty and self._passed.get(treated.name) != treated]
         batches = [self._batch(_known_only(treated), self._key) for treated in waiting]
         filled = [batch for batch in batches if any(map(len, batch.cells.values()))]
-        columns = [
-            one for batch in filled for one in columns_of(batch, partial(self._reader.code_page, batch.treated.table))
-        ]
+        columns = [column for batch in filled for column in columns_of(batch, self._reader)]
         doubtful = tables_in_doubt(columns, self._context(self._key), self._tick)
         found = []
         for treated in (batch.treated for batch in filled):

@@ -14,9 +14,10 @@ from masking.context import Context, subjects_of
 from masking.distinctive import has_word, name_parts
 from masking.documents.reader import PIECE_BYTES
 from masking.errors import Unmaskable
-from rules.applying.batch import Batch, MaskingContext
+from rules.applying.batch import Batch, CellDecoder, MaskingContext
 from rules.applying.leaks import LeakSearch, is_searched, is_text, kept_texts, name_columns
-from rules.discovery.pooling import in_pools, in_threads, pooled
+from rules.applying.pooling import bytes_of, in_pools, pooled, unpooled
+from rules.discovery.threads import in_threads
 from rules.treatment import Treatment
 
 _SHORTEST_JOINED_NAME = 4
@@ -53,13 +54,14 @@ class SampledColumn:
         return rule, bool(how.subject), self.column.model_copy(update={"name": ""}), self.code_page
 
 
-def columns_of(batch: Batch, code_page: Callable[[Column], str]) -> Iterator[SampledColumn]:
+def columns_of(batch: Batch, reader: CellDecoder) -> Iterator[SampledColumn]:
     """Yield the columns on which a run could fail."""
     names = [part for name in name_columns(batch.treated) for part in name_parts(batch.text(name))]
     for column, treatment in batch.treated.columns:
         is_scanned = is_searched(column, treatment)
         if treatment.masks or is_scanned:
-            yield SampledColumn(batch, column, code_page(column), names if is_scanned and is_text(column) else [])
+            code_page = reader.code_page(batch.treated.table, column)
+            yield SampledColumn(batch, column, code_page, names if is_scanned and is_text(column) else [])
 
 
 def tables_in_doubt(columns: Sequence[SampledColumn], context: MaskingContext, tick: Callable[[], None]) -> set[str]:
@@ -70,13 +72,11 @@ def tables_in_doubt(columns: Sequence[SampledColumn], context: MaskingContext, t
     alike = defaultdict(list)
     for column in columns:
         alike[column.handling].append(column)
-    pools = (pool for same in alike.values() for pool in in_pools(same, _bytes_of, 4 * PIECE_BYTES))
+    pools = (
+        pool for same in alike.values() for pool in in_pools(same, lambda one: bytes_of(one.values), 4 * PIECE_BYTES)
+    )
     doubtful = in_threads(partial(_in_doubt, context=context), pools, tick)
     return {column.batch.treated.name for some in doubtful for column in some}
-
-
-def _bytes_of(column: SampledColumn) -> float:
-    return column.values.estimated_size()
 
 
 def _in_doubt(pool: list[SampledColumn], context: MaskingContext) -> list[SampledColumn]:
@@ -128,13 +128,8 @@ def _with_own_names(pool: list[SampledColumn], left: pl.DataFrame) -> list[Sampl
     texts = values.to_frame().join(left, on="value", how="left", maintain_order="left")["text"]
     # A document's key is noted for one value only, so the others are searched whole.
     texts = texts.fill_null("") + " " + values
-    doubtful = []
-    start = 0
-    for one in pool:
-        if _may_hold_own_name(texts.slice(start, len(one.values)), one.own_names):
-            doubtful.append(one)
-        start += len(one.values)
-    return doubtful
+    by_column = zip(pool, unpooled(texts, [one.values for one in pool]), strict=True)
+    return [one for one, own in by_column if _may_hold_own_name(own, one.own_names)]
 
 
 def _has_known_value(texts: pl.Series, context: MaskingContext) -> bool:

@@ -1,9 +1,6 @@
-"""Helps to handle the samples of many tables in one call, since each call and each pattern has a fixed cost."""
+"""Helps to handle the values of many small tables in one call, since each call and each pattern has a fixed cost."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -12,9 +9,6 @@ import polars as pl
 from masking.arrays import Array
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_THREADS = min(os.cpu_count() or 1, 4)
 
 
 def in_pools(items: Iterable[Item], size_of: Callable[[Item], float], most: float) -> Iterator[list[Item]]:
@@ -38,18 +32,14 @@ def pooled(columns: Sequence[pl.Series]) -> tuple[pl.Series, Array]:
     return values, np.repeat(np.arange(len(columns)), [len(column) for column in columns])
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], tick: Callable[[], None]) -> Iterator[Result]:
-    """Yield the results in the items' order.
+def unpooled(results: pl.Series, columns: Sequence[pl.Series]) -> Iterator[pl.Series]:
+    """Cut the results for the `pooled` values of these columns into one part for each column."""
+    start = 0
+    for column in columns:
+        yield results.slice(start, len(column))
+        start += len(column)
 
-    Only `work` leaves the calling thread, so `items` may read a source and `tick` may use the database.
-    """
-    with ThreadPoolExecutor(_THREADS, thread_name_prefix="discovery") as threads:
-        ahead = deque[Future[Result]]()
-        for item in items:
-            tick()
-            ahead.append(threads.submit(work, item))
-            if len(ahead) > _THREADS:
-                yield ahead.popleft().result()
-        for future in ahead:
-            tick()
-            yield future.result()
+
+def bytes_of(texts: pl.Series) -> float:
+    """Return about how much memory the texts take. Even an empty one takes some."""
+    return texts.estimated_size() + 16 * len(texts)

@@ -1,0 +1,29 @@
+"""Spreads work on the samples over the machine's cores."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREADS = min(os.cpu_count() or 1, 4)
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], tick: Callable[[], None]) -> Iterator[Result]:
+    """Yield the results in the items' order.
+
+    Only `work` leaves the calling thread, so `items` may read a source and `tick` may use the database.
+    """
+    with ThreadPoolExecutor(_THREADS, thread_name_prefix="discovery") as threads:
+        ahead = deque[Future[Result]]()
+        for item in items:
+            tick()
+            ahead.append(threads.submit(work, item))
+            if len(ahead) > _THREADS:
+                yield ahead.popleft().result()
+        for future in ahead:
+            tick()
+            yield future.result()
