@@ -7,6 +7,8 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
 
+from governance.roles import Role
+
 
 class User(AbstractBaseUser):
     """A user has roles and nothing else: there is no superuser who could step over a rule."""
@@ -39,6 +41,10 @@ class User(AbstractBaseUser):
     @property
     def is_staff(self) -> bool:
         return self.is_active
+
+    @property
+    def is_only_recipient(self) -> bool:
+        return bool(self.roles == [Role.RECIPIENT])
 
     def has_perm(self, perm: str, obj: object = None) -> bool:
         """Django's own permissions are not used: see `governance.roles`."""

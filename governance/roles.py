@@ -13,6 +13,7 @@ class Role(TextChoices):
     OFFICER = "officer"
     AUDITOR = "auditor"
     ADMIN = "admin"
+    RECIPIENT = "recipient"
 
 
 class Permission(Enum):
@@ -21,6 +22,8 @@ class Permission(Enum):
     PREVIEW_ROWS = "preview real rows"
     TRY_TEXT = "redact typed text"
     DOWNLOAD_COPY = "download a copy"
+    FETCH_COPY = "fetch the copies that name you"
+    WITHDRAW_COPY = "withdraw a copy"
     VIEW_RUNS = "see runs"
     REQUEST_RUN = "request a run"
     DECIDE_RUN = "approve or reject a run, or revoke an approval"
@@ -29,6 +32,7 @@ class Permission(Enum):
     VIEW_AUDIT = "read the audit trail and reports"
     MANAGE_USERS = "manage users"
     MANAGE_KEYS = "manage keys"
+    EXPLORE_API = "read the API reference, or log in as a Delphix client"
 
 
 HOLDERS = {
@@ -37,6 +41,8 @@ HOLDERS = {
     Permission.PREVIEW_ROWS: [Role.OFFICER],
     Permission.TRY_TEXT: [Role.ENGINEER, Role.OFFICER],
     Permission.DOWNLOAD_COPY: [Role.ENGINEER, Role.OFFICER],
+    Permission.FETCH_COPY: [Role.RECIPIENT],
+    Permission.WITHDRAW_COPY: [Role.OFFICER],
     Permission.VIEW_RUNS: [Role.ENGINEER, Role.OFFICER, Role.AUDITOR],
     Permission.REQUEST_RUN: [Role.ENGINEER],
     Permission.DECIDE_RUN: [Role.OFFICER],
@@ -45,6 +51,7 @@ HOLDERS = {
     Permission.VIEW_AUDIT: [Role.OFFICER, Role.AUDITOR],
     Permission.MANAGE_USERS: [Role.ADMIN],
     Permission.MANAGE_KEYS: [Role.ADMIN],
+    Permission.EXPLORE_API: [Role.ENGINEER, Role.OFFICER, Role.AUDITOR, Role.ADMIN],
 }
 
 

@@ -16,7 +16,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from governance.reports.report import export_report
-from governance.roles import Permission
+from governance.roles import Permission, require
 from governance.web.resources import downloads, filter_parameters
 from governance.web.rest import RolePermission, TokenAuthentication
 from governance.web.shortcuts import actor_of, download
@@ -68,6 +68,7 @@ class Metrics(APIView):
 
 
 class SchemaView(SpectacularAPIView):
+    read = Permission.EXPLORE_API
     authentication_classes = [TokenAuthentication, SessionAuthentication]
     permission_classes = [RolePermission]
     renderer_classes = [JSONRenderer]
@@ -75,4 +76,5 @@ class SchemaView(SpectacularAPIView):
 
 @login_required
 def docs(request: HttpRequest) -> HttpResponse:
+    require(request.user, Permission.EXPLORE_API)
     return render(request, "api_docs.html")

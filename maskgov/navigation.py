@@ -9,6 +9,7 @@ from governance.roles import Permission, may
 
 _MENU = [
     ("My jobs", "runs_run_mine", Permission.REQUEST_RUN),
+    ("My copies", "my_copies", Permission.FETCH_COPY),
     ("Runs", "runs_run_changelist", Permission.VIEW_RUNS),
     ("Standing approvals", "runs_standingapproval_changelist", Permission.VIEW_RUNS),
     ("Copies", "runs_copy_changelist", Permission.VIEW_RUNS),

@@ -199,6 +199,7 @@ CELERY_BEAT_SCHEDULE = {
         "runs.tasks.check_schedules": 5,
         "runs.tasks.deliver": 2,
         "runs.tasks.remind": 600,
+        "runs.tasks.delete_due_dumps": 30,
         "rules.tasks.sweep_scans": 5,
         "connections.tasks.forget_errands": 600,
         "governance.tasks.clear_sessions": 3600,

@@ -35,7 +35,7 @@ SOCIALACCOUNT_ADAPTER = "governance.signin.adapters.SingleSignOnAdapter"
 MASKGOV_OIDC_GROUPS_CLAIM = _env.str("MASKGOV_OIDC_GROUPS_CLAIM", "groups")
 MASKGOV_OIDC_GROUPS = {
     role: [group.strip() for group in _env.list(f"MASKGOV_OIDC_{role.upper()}_GROUPS", default=[])]
-    for role in ("engineer", "officer", "auditor", "admin")
+    for role in ("engineer", "officer", "auditor", "admin", "recipient")
 }
 _forms_go_to = ["'self'"]
 if _issuer := _env.str("MASKGOV_OIDC_URL", "").rstrip("/"):

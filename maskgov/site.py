@@ -22,11 +22,16 @@ class AdminSite(admin.AdminSite):
     def get_urls(self) -> list[URLPattern | URLResolver]:
         # Importing an app's admin registers its models with this site, which must exist by then.
         from maskgov import reports
+        from runs.admin import my_copies
         from runs.admin.preview_page import preview_page
 
         unused = ("app_list", "autocomplete", "jsi18n", "view_on_site")
         return [
             path("preview/", self.admin_view(preview_page), name="preview"),
+            path("my-copies/", self.admin_view(my_copies.page), name="my_copies"),
+            path("my-copies/download/", self.admin_view(my_copies.download_copy), name="my_copies_download"),
+            path("my-copies/fresh/", self.admin_view(my_copies.fresh), name="my_copies_fresh"),
+            path("my-copies/destroyed/", self.admin_view(my_copies.destroyed), name="my_copies_destroyed"),
             path("reports/", self.admin_view(reports.index), name="reports"),
             path("reports/<slug:name>/", self.admin_view(reports.show), name="report"),
             *(url for url in super().get_urls() if getattr(url, "name", None) not in unused),
@@ -35,7 +40,9 @@ class AdminSite(admin.AdminSite):
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         return []
 
-    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
+    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        if actor_of(request).is_only_recipient:
+            return redirect("admin:my_copies")
         return TemplateResponse(request, "admin/index.html", {"title": "Home", **home_of(actor_of(request))})
 
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:

@@ -10,7 +10,7 @@ from connections.api import Ties
 from governance import api as governance
 from maskgov import api, failures, probes
 from rules.api import dictionaries, inventory, keys, rulesets, templates
-from runs.api import jobs, runs, tasks
+from runs.api import copies, jobs, my_copies, runs, tasks
 
 resources: dict[str, type[ViewSetMixin]] = {
     "connections": inventory.Connections,
@@ -27,7 +27,9 @@ resources: dict[str, type[ViewSetMixin]] = {
     "plans": runs.Plans,
     "decisions": runs.Decisions,
     "standing-approvals": runs.StandingApprovals,
-    "copies": runs.Copies,
+    "copies": copies.Copies,
+    "my-copies": my_copies.MyCopies,
+    "pulls": my_copies.Pulls,
     "audit/events": governance.Events,
     "audit": governance.Audit,
     "users": governance.Users,

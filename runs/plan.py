@@ -99,6 +99,8 @@ class Plan(Digested, LoadOptions, frozen=True):
     tables: tuple[TreatedTable, ...]
     objects: tuple[SchemaObject, ...]
     recipient: str = ""
+    recipients: tuple[str, ...] = ()
+    """These users may pull the copy, whereas `recipient` is free text."""
     retention_days: int | None = None
     officers: int = 1
     profiles: tuple[str, ...] = ()

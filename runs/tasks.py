@@ -1,4 +1,4 @@
-"""Declares the Celery tasks for runs, streams, schedules and notifications."""
+"""Declares the Celery tasks for runs, streams, schedules, due dumps and notifications."""
 
 import threading
 
@@ -12,7 +12,7 @@ from governance.try_lock import one_at_a_time
 from runs.notifications import notices, outbox
 from runs.planning.routing import queue_of
 from runs.scheduling import firing
-from runs.workers import spreading, supervision, sweeper, worker
+from runs.workers import due_dumps, spreading, supervision, sweeper, worker
 from runs.workers.streams import follower, watch
 
 # Runs never take all of a worker's threads, so the sweeper always gets its turn.
@@ -103,6 +103,20 @@ def fire(firing_id: int) -> None:
 
 
 @shared_task
+def delete_due_dumps() -> None:
+    for target_id, queue in set(due_dumps.due_dumps().values_list("run__target", "run__target__queue")):
+        queues.send("runs.tasks.delete_dumps_in", target_id, queue)
+
+
+@shared_task
+def delete_dumps_in(target_id: int) -> None:
+    # A place that is down takes long to say so, and must not take every thread. The next round sends the rest again.
+    with one_at_a_time("delete dumps") as is_free, through(Door.WORKER):
+        for copy in due_dumps.due_dumps().filter(run__target=target_id) if is_free else ():
+            due_dumps.delete_dump(copy)
+
+
+@shared_task
 def deliver() -> None:
     with one_at_a_time("deliver") as is_free:
         if is_free:
@@ -112,6 +126,7 @@ def deliver() -> None:
 @shared_task
 def remind() -> None:
     notices.remind()
+    notices.remind_holders()
     outbox.forget_old()
 
 

@@ -22,6 +22,9 @@ class Findings:
     write_method: str = ""
     """How the copy will be built and published, if the store has more than one way."""
 
+    not_rebuilt: list[str] = field(default_factory=list)
+    """A SQLite file has these tables and views, which the run does not make afresh. So it is not only the copy."""
+
     def note_existing(self, names: Sequence[str], load: Load, *, place: str) -> None:
         if load == Load.CREATE:
             self.problems.append(

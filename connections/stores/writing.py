@@ -106,3 +106,7 @@ class Writer(Loader):
 
     @abstractmethod
     def publish(self) -> None: ...
+
+    def published(self) -> Receipt:
+        """Return what is added to the receipt after `publish`, because it could not be known before."""
+        return {}

@@ -29,6 +29,7 @@ _ROLES = {
     Role.OFFICER: "Officer: approves or rejects runs",
     Role.AUDITOR: "Auditor: reads plans, runs and the audit trail",
     Role.ADMIN: "Admin: manages users and keys",
+    Role.RECIPIENT: "Recipient: fetches the copies whose approved plans name them, and sees nothing else",
 }
 
 

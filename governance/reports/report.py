@@ -34,6 +34,10 @@ class Export:
     file_name: str
     chunks: Iterable[str | bytes]
     media_type: str = ""
+    size: int | None = None
+    """This is the whole file's size, if that is known."""
+    start: int = 0
+    """The chunks begin at this byte of the file."""
 
     @property
     def content_type(self) -> str:

@@ -69,7 +69,7 @@ ROLES = Report(
     columns={
         "User": 12,
         "Name": 14,
-        "Role": 8,
+        "Role": 9,
         "Since": 17,
         "Given by": 13,
         "Until": 17,

@@ -81,7 +81,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Shown]):
         """Route a page under its method's name. Only those who may see the model may open it."""
 
         @require_http_methods(methods.split())
-        def guarded(request: HttpRequest, pk: int | None = None) -> HttpResponseBase:
+        def guarded(request: HttpRequest, pk: int | str | None = None) -> HttpResponseBase:
             if self.view_permission:
                 require(request.user, self.view_permission)
             return view(request) if pk is None else view(request, find(self.get_queryset(request), pk=pk))

@@ -84,7 +84,8 @@ def _inbox(officer: User) -> dict[str, Any]:
         .filter(state=State.PENDING_APPROVAL)
         .select_related("job", "pipeline", "requested_by", "source", "target", "baseline", "refused")
     )
-    oldest = waiting.prefetch_related("decisions", "steps__job").order_by("id").iterator(_MOST_WAITING)
+    related = ("decisions", "recipients", "steps__job", "steps__recipients")
+    oldest = waiting.prefetch_related(*related).order_by("id").iterator(_MOST_WAITING)
     authorship = edits.Authorship()
     decidable = (
         run

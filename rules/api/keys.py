@@ -24,7 +24,7 @@ class MaskingKeySerializer(serializers.ModelSerializer[MaskingKey]):
 
     def get_copies(self, key: MaskingKey) -> list[dict[str, Any]]:
         return [
-            {"run": run.pk, "job": run.name, "location": run.copy.location, "made_at": run.copy.made_at}
+            {"run": run.pk, "job": run.name, "location": run.location, "made_at": run.made_at}
             for run in key.runs_with_copies()
         ]
 

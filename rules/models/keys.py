@@ -58,5 +58,7 @@ class MaskingKey(models.Model):
         return key
 
     def runs_with_copies(self) -> models.QuerySet[Any]:
-        kept = self.runs.filter(copy__isnull=False, copy__destroyed_at=None, copy__replaced_by=None)
-        return kept.select_related("job", "copy").defer("plan_notes", "tables", "checks")
+        """Return a run for each copy that is still kept, with that copy's `location` and `made_at`."""
+        kept = self.runs.filter(copies__isnull=False, copies__destroyed_at=None, copies__replaced_by=None)
+        placed = kept.annotate(location=models.F("copies__location"), made_at=models.F("copies__made_at"))
+        return placed.select_related("job").defer("plan_notes", "tables", "checks").order_by("-id", "made_at")

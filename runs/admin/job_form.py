@@ -50,6 +50,11 @@ class JobForm(forms.ModelForm[Job]):
         choices=lambda: [(name, name) for name in key_names()],
         help_text="Copies can be joined only if they were made with the same key.",
     )
+    recipients = ListField(
+        label="Users who may pull it",
+        required=False,
+        help_text="Their user names, with commas between. Each needs the recipient role.",
+    )
     tables = LinesField(
         widget=forms.Textarea({"rows": 2}),
         required=False,

@@ -54,6 +54,7 @@ class JobAdmin(ServiceAdmin[Job]):
                     "name",
                     "purpose",
                     "recipient",
+                    "recipients",
                     "retention_days",
                     "source_name",
                     "ruleset",

@@ -9,7 +9,7 @@ from governance.errors import listing
 from governance.roles import Permission, require
 from governance.web.pages import ReadOnlyAdmin, page_of, reporting
 from governance.web.shortcuts import actor_of
-from runs.lifecycle.copies import record_destruction
+from runs.lifecycle.copies import record_destruction, withdraw_copies
 from runs.lifecycle.revocation import Revocation, revocation_of, revoke_approval
 from runs.models import Copy, StandingApproval
 
@@ -55,7 +55,11 @@ class CopyAdmin(ReadOnlyAdmin[Copy]):
     view_permission = Permission.VIEW_RUNS
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("", self.changelist), self.route("<int:pk>/destroyed/", self.destroyed, methods="POST")]
+        return [
+            self.route("", self.changelist),
+            self.route("<slug:pk>/destroyed/", self.destroyed, methods="POST"),
+            self.route("<slug:pk>/withdraw/", self.withdraw, methods="POST"),
+        ]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
         status = request.GET.get("status", "kept")
@@ -73,4 +77,10 @@ class CopyAdmin(ReadOnlyAdmin[Copy]):
         with reporting(request):
             record_destruction(actor=actor_of(request), copy=copy, comment=request.POST.get("comment", ""))
             messages.success(request, f"{copy} is recorded as destroyed.")
+        return redirect("admin:runs_copy_changelist")
+
+    def withdraw(self, request: HttpRequest, copy: Copy) -> HttpResponse:
+        with reporting(request):
+            withdraw_copies(actor=actor_of(request), run=copy.run, comment=request.POST.get("comment", ""))
+            messages.success(request, f"Every copy of run {copy.run_id} is withdrawn, and due for deletion now.")
         return redirect("admin:runs_copy_changelist")

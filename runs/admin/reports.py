@@ -102,16 +102,17 @@ class CopiesFilter(ReportFilter):
 
 
 def _copy_rows(form: CopiesFilter) -> Iterator[Row]:
-    involving = _involving(form, "run__") | form.equal("user", "destroyed_by__username")
+    involving = _involving(form, "run__")
+    involving |= form.equal("user", "destroyed_by__username") | form.equal("user", "holder__username")
     copies = Copy.objects.with_status(form.given.get("status", "")).filter(
         form.period("made_at"), form.equal("source", "run__source__name"), involving
     )
     deciding = (f"run__{path}decisions__officer" for path in _TO_DECIDING_RUN)
-    for copy in copies.listed().prefetch_related(*deciding).order_by("run_id").iterator(500):
+    for copy in copies.listed().prefetch_related(*deciding).order_by("run_id", "made_at").iterator(500):
         approvers = " and ".join(str(decision.officer) for decision in copy.run.deciding_run.decisions.all())
         destruction = (
-            f"by {copy.destroyed_by}, {in_words(copy.destroyed_at)}: {copy.destruction_note}"
-            if copy.destroyed_by
+            f"by {copy.destroyed_by or 'maskgov'}, {in_words(copy.destroyed_at)}: {copy.destruction_note}"
+            if copy.destroyed_at
             else ""
         )
         yield (
@@ -126,13 +127,14 @@ def _copy_rows(form: CopiesFilter) -> Iterator[Row]:
             destruction,
             copy.run.requested_by,
             approvers,
+            copy.holder,
         )
 
 
 COPIES = Report(
     name="copies",
     title="Register of copies",
-    description="Where each copy lives, when it is due for deletion, and who requested, approved and destroyed it.",
+    description="Where each copy lives, when it is due, and who requested, approved, holds and destroyed it.",
     columns={
         "Run": 6,
         "Job": 11,
@@ -145,6 +147,7 @@ COPIES = Report(
         "Destruction recorded": 18,
         "Requested by": 11,
         "Approved by": 11,
+        "Holder": 11,
     },
     filters=CopiesFilter,
     rows=_copy_rows,

@@ -18,16 +18,16 @@ from governance.models import AuditEvent
 from governance.reports.filters import DateInput, end_of
 from governance.roles import Permission, may, require
 from governance.web.pages import ReadOnlyAdmin, page_of, reporting, url_of
-from governance.web.shortcuts import actor_of, download
+from governance.web.shortcuts import actor_of, download, idempotency_key_of
 from runs.admin.counting import Counted, counting
 from runs.evidence.exports import export_evidence
 from runs.lifecycle import approvals, run_requests
 from runs.lifecycle.comments import LONGEST_COMMENT
-from runs.lifecycle.copies import download_file, downloadable
 from runs.lifecycle.streams import services as streams
 from runs.models import Copy, Run, State, Stream
 from runs.planning.authorship import conflict_of_interest
 from runs.planning.subset_counts import count_run
+from runs.recipients.downloads import download_file, downloadable
 from runs.review.decisions import outcome_in_words, standing_approval_of
 from runs.review.pace import pace_of
 from runs.review.page import pipeline_review_of, review_of
@@ -119,6 +119,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             copies=Copy.objects.listed().filter(run__in=run.parts),
             has_own_events=AuditEvent.objects.filter(subject=subject_of(run), action="run.requested").exists(),
             files=downloadable(run),
+            download_key=uuid4(),
             **(review_of(run, counted.rows if counted else None) if run.job_id else pipeline_review_of(run)),
             counted=counted,
             is_deciding=is_deciding,
@@ -224,5 +225,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
 
     def file(self, request: HttpRequest, run: Run) -> HttpResponseBase:
         with reporting(request):
-            return download(download_file(actor=actor_of(request), run=run, name=request.POST.get("name", "")))
+            name = request.POST.get("name", "")
+            key = idempotency_key_of(request)
+            return download(download_file(actor=actor_of(request), run=run, name=name, idempotency_key=key))
         return redirect(url_of(run))

@@ -57,6 +57,8 @@ class CopyFilter(filters.FilterSet):
     job = _name_of("run__job")
     source = _name_of("run__source")
     target = _name_of("run__target")
+    run = filters.NumberFilter("run_id")
+    holder = _name_of("holder", "username")
     status = filters.ChoiceFilter(choices=list(Copy.STATUSES.items()), method="by_status")
 
     def by_status(self, copies: CopyQuerySet, name: str, status: str) -> QuerySet[Any]:

@@ -1,4 +1,4 @@
-"""Serves runs, previews, plans, decisions, standing approvals and copies over REST."""
+"""Serves runs, previews, plans, decisions and standing approvals over REST."""
 
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
@@ -11,16 +11,17 @@ from rest_framework.views import APIView
 
 from governance.roles import Permission
 from governance.web.resources import Resource, body_of, downloads
-from governance.web.shortcuts import actor_of, download
+from governance.web.shortcuts import actor_of, download, first_byte_wanted
 from runs.api import filters, serializers
 from runs.api.shown_plans import ShownPlan, shown_plan
 from runs.evidence.exports import export_evidence
-from runs.lifecycle import approvals, copies, revocation, run_requests
+from runs.lifecycle import approvals, revocation, run_requests
 from runs.lifecycle.streams import services as streams
-from runs.models import Copy, Decision, FrozenPlan, Run, StandingApproval
+from runs.models import Decision, FrozenPlan, Run, StandingApproval
 from runs.planning.preview import preview_rows
 from runs.planning.preview_schema import Preview, PreviewSpec
 from runs.planning.subset_counts import SubsetCounts, count_run
+from runs.recipients.downloads import download_file
 
 
 class Comment(BaseModel, extra="forbid"):
@@ -74,9 +75,13 @@ class Runs(Resource[Run]):
     )
     @action(detail=True, read=Permission.DOWNLOAD_COPY)
     def file(self, request: Request, pk: int) -> StreamingHttpResponse:
-        """Returns one masked file that the run wrote. Each download is audited."""
+        """Returns one masked file that the run wrote. Each download is audited.
+
+        The download of a dump is also a copy in the register, and can be resumed with `Range: bytes=N-`.
+        """
         name = request.query_params.get("name", "")
-        return download(copies.download_file(actor=actor_of(request), run=self.get_object(), name=name))
+        start = first_byte_wanted(request)
+        return download(download_file(actor=actor_of(request), run=self.get_object(), name=name, start=start))
 
     @extend_schema(
         request=None,
@@ -185,21 +190,3 @@ class StandingApprovals(Resource[StandingApproval]):
             return Response(serializers.RevocationSerializer(revocation.revocation_of(found)).data)
         revocation.revoke_approval(actor=actor_of(request), standing=found, **dict(body_of(request, Comment)))
         return self.show(found)
-
-
-class Copies(Resource[Copy]):
-    """This is the register of copies. A copy has the number of the run that made it."""
-
-    queryset = Copy.objects.listed()
-    serializer_class = serializers.CopySerializer
-    read = Permission.VIEW_RUNS
-    write = Permission.RECORD_DESTRUCTION
-    filterset_class = filters.CopyFilter
-
-    @extend_schema(request=Comment)
-    @action(detail=True, methods=["POST"])
-    def destroyed(self, request: Request, pk: int) -> Response:
-        """Records that the copy was destroyed, and how. maskgov itself deletes nothing."""
-        copy = self.get_object()
-        copies.record_destruction(actor=actor_of(request), copy=copy, **dict(body_of(request, Comment)))
-        return self.show(copy)

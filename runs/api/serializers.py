@@ -187,18 +187,26 @@ class RevocationSerializer(serializers.Serializer[Revocation]):
 
 
 class CopySerializer(serializers.ModelSerializer[Copy]):
+    holder = _named("username", allow_null=True)
+    withdrawn_by = _named("username", allow_null=True)
     destroyed_by = _named("username", allow_null=True)
 
     class Meta:
         model = Copy
         fields = [
+            "id",
             "run",
+            "holder",
             "location",
             "recipient",
             "made_at",
             "due_at",
             "status",
+            "restored_at",
             "replaced_by",
+            "withdrawn_by",
+            "withdrawal_note",
+            "deletion_problem",
             "destroyed_at",
             "destroyed_by",
             "destruction_note",

@@ -96,13 +96,10 @@ def _later_runs(run: Run, decisions: list[dict[str, Any]]) -> dict[str, Any] | N
     }
 
 
-def pack_of(run: Run) -> Pack:
-    """Return the run's signed evidence pack.
-
-    The plan is stored once for all its runs, so it is added here and the whole is signed again.
-    """
+def verified_seal(run: Run) -> Pack:
+    """Return what was sealed for the run, without its signature. Refuse if that has been changed."""
     if evidence := Evidence.objects.filter(run=run).first():
-        sealed = json.loads(evidence.text)
+        sealed: Pack = json.loads(evidence.text)
     elif run.is_following:
         # An earlier release named the job in place of the run.
         events = AuditEvent.objects.filter(subject__in=[chain.subject_of(run), f"run:{run.name}"])
@@ -113,6 +110,15 @@ def pack_of(run: Run) -> Pack:
     if not is_signed or sealed["run"] != run.pk or sealed["plan_digest"] != run.plan_id:
         raise Refusal("The stored evidence does not match its signature: it was changed in maskgov's database.")
     del sealed["signature"]
+    return sealed
+
+
+def pack_of(run: Run) -> Pack:
+    """Return the run's signed evidence pack.
+
+    The plan is stored once for all its runs, so it is added here and the whole is signed again.
+    """
+    sealed = verified_seal(run)
     sealed["later_runs"] = _later_runs(run, sealed["decisions"])
     if run.pipeline_id:
         whole = {"pipeline": run.name, "plan": json.loads(run.plan.text), "steps": [*map(pack_of, run.parts)]}
@@ -133,6 +139,7 @@ def pack_of(run: Run) -> Pack:
     ]
     described = {
         **plan.model_dump(mode="json", include={"job", "purpose", "recipient", "retention_days", "key_id"}),
+        **({"recipients": list(plan.recipients)} if plan.recipients else {}),
         **({"key_id": None, "masked_by": plan.delphix.settings.MaskingEngineIP} if plan.delphix else {}),
         "exceptions": {risk.title: risk.items for risk in risks_of(plan, notes)},
         "profiles": profiles_in_words(plan),

@@ -54,6 +54,7 @@ def save_job(*, actor: User, spec: JobSpec) -> tuple[Job, bool]:
         setattr(job, name, value.replace("\r\n", "\n").strip() if isinstance(value, str) else value)
     job.load = spec.load.value
     job.key = spec.key
+    job.recipients = sorted(set(spec.recipients))
     job.subset = spec.subset.as_written()
     job.save()
     MaskRuleParameter.objects.filter(job=job).delete()

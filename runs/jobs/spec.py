@@ -15,7 +15,9 @@ from runs.placeholders import PARAMETER
 from runs.subset.settings import Subset
 
 _NAME_OR_PARAMETER = rf"{NAME_PATTERN}|^{PARAMETER}$"
-_Columns = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+_Columns = Annotated[list[Name], _ONE_OR_MORE]
+_UserNames = Annotated[list[Annotated[str, Field(pattern=r"^[\w.@+-]+$", max_length=150)]], _ONE_OR_MORE]
 
 
 def _as_follow(given: object) -> object:
@@ -54,7 +56,8 @@ class JobSpec(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     key: str = Field(default=DEFAULT_KEY, pattern=NAME_PATTERN)
     load: Load = Load.CREATE
     purpose: str = Field(default="", max_length=2000, pattern=NO_NUL)
-    recipient: str = Field(default="", max_length=200, pattern=NO_NUL)
+    recipient: str = Field(default="", max_length=200, pattern=NO_NUL, description="Who receives it, in words.")
+    recipients: _UserNames = Field(default=[], max_length=1000, description="The users who may pull the copy.")
     retention_days: int | None = Field(default=None, ge=1, le=36500)
     tables: _Columns = Field(default=[], max_length=20_000)
     dictionary_connection: str = Field(default="", pattern=f"^$|{_NAME_OR_PARAMETER}", max_length=100)

@@ -126,9 +126,16 @@ def _release(run: Run, *, actor: User | None, **details: Any) -> None:
 def standing_approval_for(run: Run) -> StandingApproval | None:
     same = {f"run__{field}": getattr(run, field) for field in ("plan_id", "source_identity", "target_identity")}
     for standing in StandingApproval.objects.in_force().filter(**same).order_by("-until"):
-        if len(standing.officers) >= run.officers_needed and run.requested_by.username not in standing.officers:
+        has_officers = len(standing.officers) >= run.officers_needed
+        is_own = run.requested_by.username in standing.officers
+        if has_officers and not is_own and _recipients_of(standing.run) == _recipients_of(run):
             return standing
     return None
+
+
+def _recipients_of(run: Run) -> set[User]:
+    """Return accounts, since a plan has only names, and a new account could take the name of one that was removed."""
+    return {user for part in run.parts for user in part.recipients.all()}
 
 
 def apply_standing_approval(run: Run) -> None:

@@ -145,7 +145,10 @@ def _create(proposal: Proposal | PipelineProposal, **fields: Any) -> Run:
     notes = proposal.notes
     frozen = FrozenPlan.objects.get_or_create(digest=plan.digest, defaults={"text": plan.text})[0]
     run = Run.objects.create(plan=frozen, plan_notes=notes.model_dump(mode="json"), **fields)
+    recipients = list(proposal.plan.recipients) if isinstance(proposal, Proposal) else []
+    run.recipients.set(User.objects.filter(username__in=recipients))
     details = {
+        "recipients": recipients,
         "task": run.task and run.task.name,
         "scheduled": run.is_scheduled,
         "parameters": plan.parameters,

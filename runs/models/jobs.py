@@ -22,7 +22,8 @@ LOADS = {
 }
 TARGET_FIELDS = [name for name in LoadOptions.model_fields if name != "load"]
 PLAIN_FIELDS = [
-    *["purpose", "recipient", "retention_days", "tables", "dictionary_connection", "storage_connection"],
+    *["purpose", "recipient", "recipients", "retention_days"],
+    *["tables", "dictionary_connection", "storage_connection"],
     *TARGET_FIELDS,
     "delphix",
     "subset",
@@ -75,8 +76,9 @@ class Job(models.Model):
     subset = models.JSONField(default=dict, blank=True)
     key = models.CharField("masking key", max_length=100, default=DEFAULT_KEY, validators=[validate_name])
     recipient = models.CharField(
-        max_length=200, blank=True, help_text="Who receives the copy, such as a team or a supplier."
+        "who receives it", max_length=200, blank=True, help_text="In your own words, such as a team or a supplier."
     )
+    recipients = models.JSONField("users who may pull it", default=list, blank=True)
     retention_days = models.PositiveIntegerField(
         "days that it may be kept",
         null=True,

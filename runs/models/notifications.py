@@ -6,6 +6,7 @@ from django.db import models
 
 from connections.models import validate_name
 from governance.models import User
+from governance.roles import Permission, may
 from governance.secrets.references import is_reference
 
 WEBHOOK_PURPOSE = "webhook"
@@ -18,7 +19,14 @@ class Event(models.TextChoices):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     EXPIRING = "expiring"
+    COPY_DUE = "copy_due", "A pulled copy is due"
     ATTENTION = "attention", "A stream needs attention"
+
+
+def may_be_told(user: User, event: str) -> bool:
+    """Tell whether the user may be mailed this. A holder's reminder says nothing of the set-up, so it needs no role."""
+    is_allowed = user.is_active if event == Event.COPY_DUE else may(user, Permission.VIEW_RUNS)
+    return bool(user.email) and is_allowed
 
 
 class Format(models.TextChoices):

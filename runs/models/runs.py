@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from django.conf import settings
 from django.db import models
@@ -17,6 +17,9 @@ from runs.models.jobs import Job
 from runs.models.pipelines import Pipeline, Work
 from runs.models.streams import Stream
 from runs.plan import PipelinePlan, Plan, PlanNotes, digest_of
+
+if TYPE_CHECKING:
+    from runs.models.copies import Copy
 
 
 class FrozenPlan(models.Model):
@@ -118,6 +121,7 @@ class Run(models.Model):
     key = models.ForeignKey(MaskingKey, models.PROTECT, null=True, related_name="runs")
     state = models.CharField(max_length=20, choices=State, default=State.PENDING_APPROVAL, db_index=True)
     requested_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    recipients = models.ManyToManyField(User, related_name="+", help_text="The accounts that its plan names.")
     requested_at = models.DateTimeField("requested", auto_now_add=True)
     approved_at = models.DateTimeField("approved", null=True)
     started_at = models.DateTimeField("started", null=True)
@@ -231,8 +235,13 @@ class Run(models.Model):
         return Dump.of(self.receipt) if self.state == State.SUCCEEDED else None
 
     @property
+    def copy(self) -> "Copy":
+        """Return the register's entry for what the run left in its target."""
+        return self.copies.get(holder=None)
+
+    @property
     def has_published(self) -> bool:
-        return any(hasattr(part, "copy") for part in self.parts)
+        return any(part.copies.exists() for part in self.parts)
 
     @property
     def rows(self) -> int:

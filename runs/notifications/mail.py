@@ -8,8 +8,8 @@ from django.core.mail import EmailMessage, get_connection
 
 from governance.errors import Refusal
 from governance.models import User
-from governance.roles import Permission, may
 from governance.time_limit import in_time, socket_seconds, too_slow
+from runs.models.notifications import may_be_told
 
 
 class RecipientRefused(Refusal):
@@ -17,7 +17,7 @@ class RecipientRefused(Refusal):
 
 
 def send(user: User, message: dict[str, Any]) -> None:
-    if not user.email or not may(user, Permission.VIEW_RUNS):
+    if not may_be_told(user, message["event"]):
         raise RecipientRefused(f"{user} no longer has an address, or may no longer see runs.")
     mail = EmailMessage(
         f"[maskgov] {message['title']}",

@@ -17,8 +17,8 @@ from governance.errors import listing
 from governance.models import User
 from governance.roles import Permission, may
 from rules.wording import suggestions_in_words
-from runs.models import Delivery, Run, StandingApproval, State, Task, Webhook
-from runs.models.notifications import Event
+from runs.models import Copy, Delivery, Run, StandingApproval, State, Task, Webhook
+from runs.models.notifications import Event, may_be_told
 from runs.planning.authorship import conflict_of_interest
 from runs.review.changes import differences
 from runs.review.decisions import last_decision_on
@@ -74,7 +74,7 @@ def _post(
         "at": timestamp(timezone.now()),
         **facts,
     }
-    readers = {user for user in people if settings.MASKGOV_EMAIL_URL and user.email and may(user, Permission.VIEW_RUNS)}
+    readers = {user for user in people if settings.MASKGOV_EMAIL_URL and may_be_told(user, event)}
     names = _names_in(about)
     hooks = [hook for hook in Webhook.objects.all() if hook.subscribes_to(event, names)]
     common = {"message": message, "try_at": timezone.now()}
@@ -90,7 +90,10 @@ def _about_run(event: Event, run: Run, what: str, lines: list[str], people: Iter
 
 
 def _concerned(run: Run) -> list[User]:
-    return [run.requested_by, *(run.task.notify.all() if run.task else ())]
+    people = [run.requested_by, *(run.task.notify.all() if run.task else ())]
+    if not may(run.requested_by, Permission.VIEW_RUNS):  # a recipient may not be told why their fresh run failed
+        people.append(run.deciding_run.requested_by)
+    return people
 
 
 def _officers_for(run: Run) -> list[User]:
@@ -214,3 +217,28 @@ def remind() -> None:
                 people,
                 run=run.pk,
             )
+
+
+@_logging_faults
+def remind_holders() -> None:
+    """Remind the holder of each copy that is due, and again each week until its destruction is recorded."""
+    now = timezone.now()
+    for copy in Copy.objects.with_status("overdue").exclude(holder=None).listed():
+        due_at = copy.due_at or now
+        why = "An officer withdrew it" if copy.withdrawn_by_id else "It was to be deleted"
+        lines = [
+            f"{copy.holder} took it on {timezone.localdate(copy.made_at)}: {copy.location}.",
+            f"{why} on {timezone.localdate(due_at)}.",
+            "Destroy it with maskgov pull --destroy, or destroy it yourself and say so on My copies.",
+        ]
+        _post(
+            Event.COPY_DUE,
+            f"{copy.pk}:{(now - due_at).days // 7}",
+            copy.run,
+            f"{copy} of {copy.run.name} is due for deletion",
+            lines,
+            reverse("admin:my_copies"),
+            filter(None, [copy.holder]),
+            run=copy.run_id,
+            copy=copy.pk,
+        )

@@ -30,6 +30,8 @@ def conflict_of_interest(user: User, run: Run, authorship: edits.Authorship | No
     """Return why this officer may not approve this run, or None if they may."""
     if run.requested_by_id == user.pk:
         return "You requested this run, so another officer must approve it."
+    if any(user in part.recipients.all() for part in run.parts):
+        return "This plan names you as a recipient, so another officer must approve it."
     authorship = authorship or edits.Authorship()
     authors = set(run.notes.authors)
     for part in run.with_steps:

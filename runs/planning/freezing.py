@@ -28,6 +28,7 @@ def freeze(inspection: Inspection, resolved: Resolved, assessment: Assessment) -
         tables=tuple(resolution.tables),
         objects=assessment.objects,
         recipient=job.recipient,
+        recipients=tuple(job.recipients),
         retention_days=job.retention_days,
         officers=max(other.officers for other in (*inspection.aliases, *pins.sources)),
         profiles=resolved.profiles,

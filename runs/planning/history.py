@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from governance.errors import listing
-from runs.models import Job, Run
+from runs.models import Copy, Job, Run
 from runs.plan import Plan, PlanNotes
 
 
@@ -15,12 +15,12 @@ def written_by(notes: PlanNotes) -> set[str]:
 def _last_loads(target_identity: str, tables: Iterable[str]) -> Iterator[tuple[Run, set[str]]]:
     """Yield each run that was the last to load some of these tables, with them, unless its copy is destroyed."""
     waiting = set(tables)
-    runs = Run.objects.filter(target_identity=target_identity, copy__isnull=False).order_by("-copy__made_at")
-    for run in runs.select_related("copy", "key").defer("tables", "checks").iterator(50):
-        if shared := waiting & written_by(run.notes):
+    copies = Copy.objects.in_targets().filter(run__target_identity=target_identity).order_by("-made_at")
+    for copy in copies.select_related("run__key").defer("run__tables", "run__checks").iterator(50):
+        if shared := waiting & written_by(copy.run.notes):
             waiting -= shared
-            if not run.copy.destroyed_at:
-                yield run, shared
+            if not copy.destroyed_at:
+                yield copy.run, shared
         if not waiting:
             return
 

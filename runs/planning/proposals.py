@@ -14,6 +14,7 @@ from runs.planning.context import PlanningContext
 from runs.planning.freezing import freeze, freeze_notes
 from runs.planning.history import target_conflicts
 from runs.planning.inspection import inspect
+from runs.planning.recipients import recipient_problems
 from runs.planning.resolving import resolve
 from runs.planning.routing import check_one_queue
 from runs.planning.warnings import plan_warnings
@@ -34,6 +35,7 @@ def propose(job: Job, parameters: Mapping[str, Any], context: PlanningContext) -
     inspection = inspect(job, parameters, problems)
     resolved = resolve(inspection, context, problems)
     assessment = assess(inspection, resolved, context, problems)
+    problems += recipient_problems(inspection.job, inspection.target, assessment.findings)
     refuse_if(problems)
 
     plan = freeze(inspection, resolved, assessment)

@@ -14,7 +14,7 @@ from runs.plan import PipelinePlan, Plan
 from runs.review.columns import OUTCOMES, treatment_in_words
 from runs.review.subset import TERMS
 from runs.review.subset_changes import loosened_settings, reach_differences
-from runs.review.terms import pipeline_terms_of, safeguards_of, terms_of
+from runs.review.terms import PULLED_BY, pipeline_terms_of, safeguards_of, terms_of
 
 
 def between(before: Run, now: Run) -> list[Difference]:
@@ -64,6 +64,7 @@ def _terms(before: Plan, now: Plan) -> Iterator[Difference]:
     weaker = {
         "Officers the source requires": now.officers < before.officers,
         "Profiles": not set(before.profiles) <= set(now.profiles),
+        PULLED_BY: not set(now.recipients) <= set(before.recipients),
         "How long it may be kept": (now.retention_days or float("inf")) > (before.retention_days or float("inf")),
         **{TERMS[setting]: True for setting in loosened_settings(before, now)},
     }

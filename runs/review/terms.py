@@ -13,6 +13,7 @@ from runs.plan import PipelinePlan, Plan, PlanNotes
 from runs.review.delphix import engine_safeguards_of, engine_terms_of
 from runs.review.subset import subset_terms_of
 
+PULLED_BY = "Users who may pull it"
 _LOADS = {
     Load.CREATE: "Nothing is replaced.",
     Load.REPLACE: "Tables of the same names are replaced.",
@@ -50,6 +51,7 @@ def terms_of(plan: Plan) -> dict[str, str]:
     terms = {
         "Purpose": plan.purpose or "None was given.",
         "Who receives it": plan.recipient or "Not stated.",
+        **({PULLED_BY: ", ".join(plan.recipients)} if plan.recipients else {}),
         "How long it may be kept": _retention_in_words(plan.retention_days),
         "Copied from": plan.source.in_words,
         "Copied to": plan.target.in_words,

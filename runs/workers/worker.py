@@ -147,6 +147,8 @@ class _CopyWorker(Supervisor):
             raise Stopped
         self._receipt = receipt
         writer.publish()
+        if added := writer.published():
+            self._this_attempt().update(receipt=receipt | added)
 
     def _wait_for_pipeline(self, readiness: Readiness) -> None:
         """Wait until the pipeline's other jobs have come as far.

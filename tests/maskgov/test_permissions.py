@@ -17,7 +17,9 @@ from connections.models import Connection
 from governance.models import AuditEvent
 from governance.secrets.ties import Tie
 from rules.models import Dictionary, InspectionTemplate
-from runs.models import Pipeline, Stream, Task, Webhook
+from runs.models import Job, Pipeline, Stream, Task, Webhook
+from runs.recipients.holdings import PullSpec, begin_pull
+from tests.support.sqlite import SqliteFile
 
 TOWNS = {"name": "towns", "columns": ["town"], "rows": [["Ash"], ["Elm"]]}
 FILES = {
@@ -26,7 +28,8 @@ FILES = {
     "/import/": "MAP a.b, TARGET c.b;",
     "/file/": "town\nAsh\nElm\n",
 }
-EVERYONE = "engineer officer auditor admin"
+STAFF = "engineer officer auditor admin"
+EVERYONE = f"{STAFF} recipient"
 READERS = "engineer officer auditor"
 OVERSEERS = "officer auditor"
 EDITABLE = [
@@ -58,7 +61,7 @@ ALLOWED = {
     "GET /api/v1/audit/events/5/": OVERSEERS,
     "GET /api/v1/reports/copies/": OVERSEERS,
     "GET /api/v1/metrics/": READERS,
-    "GET /api/v1/schema/": EVERYONE,
+    "GET /api/v1/schema/": STAFF,
     **{
         f"GET /api/v1/{plural}/": READERS
         for plural in ["connections", "rulesets", "dictionaries", "jobs", "runs", "plans", "decisions", "copies"]
@@ -76,6 +79,14 @@ ALLOWED = {
     "POST /api/v1/standing-approvals/{done.granted.pk}/revoke/": "officer",
     "GET /api/v1/copies/{done.pk}/": READERS,
     "POST /api/v1/copies/{done.pk}/destroyed/": "engineer officer",
+    "POST /api/v1/copies/{done.pk}/withdraw/": "officer",
+    "POST /admin/runs/copy/{done.pk}/withdraw/": "officer",
+    **{f"GET /api/v1/my-copies/{call}": "recipient" for call in ("", "laptop/", "laptop/runs/{held.run_id}/")},
+    **{f"POST /api/v1/my-copies/laptop/{call}/": "recipient" for call in ("pulls", "runs")},
+    "GET /api/v1/pulls/{held.pk}/file/": "recipient",
+    **{f"POST /api/v1/pulls/{{held.pk}}/{call}/": "recipient" for call in ("restored", "destroyed")},
+    "GET /admin/my-copies/": "recipient",
+    **{f"POST /admin/my-copies/{button}/": "recipient" for button in ("download", "fresh", "destroyed")},
     "GET /api/v1/rulesets/unused/versions/": READERS,
     "GET /api/v1/rulesets/unused/differences/?before=0&after=0": READERS,
     "POST /api/v1/rulesets/unused/restore/": "engineer",
@@ -106,7 +117,7 @@ ALLOWED = {
     "POST /api/v1/tokens/": EVERYONE,
     "GET /api/v1/tokens/{token}/": EVERYONE,
     "DELETE /api/v1/tokens/{token}/": EVERYONE,
-    "GET /api/docs/": EVERYONE,
+    "GET /api/docs/": STAFF,
     **{f"GET /accounts/{page}/": EVERYONE for page in ["confirm", "two-factor", "two-factor/confirm", "two-factor/on"]},
     **{f"GET /accounts/two-factor/{page}/": EVERYONE for page in ["off", "recovery", "recovery/new"]},
     "GET /admin/reports/": OVERSEERS,
@@ -270,6 +281,12 @@ def things(world, receiver):
         connections=[{"name": "share", "role": "storage", "url": world.folder().url}],
         jobs=[job.as_policy() | {"name": "driven", "delphix": engine}],
     )
+    recipient = world.user("recipient")
+    world.apply(
+        connections=[{"name": "file", "role": "target", "url": SqliteFile(world).url}],
+        jobs=[job.as_policy() | {"name": "laptop", "target": "file", "load": "replace", "recipients": ["recipient"]}],
+    )
+    pulled = world.perform(world.approve(world.request(Job.objects.get(name="laptop")), days=7))
     spare, others = Connection.objects.get(name="spare"), {"idle": world.simple_job(), "decision": done.decisions.get()}
     return SimpleNamespace(
         job=job,
@@ -277,6 +294,7 @@ def things(world, receiver):
         run=world.request(job),
         sample=world.request(world.simple_job(subset={"start": {"people.csv": {"rows": 1}}})),
         done=done,
+        held=begin_pull(actor=recipient, job_name="laptop", spec=PullSpec(run=pulled.pk, destination="a laptop")),
         spare=spare,
         token=0,
         tie=Tie.objects.create(secret="env:MASKGOV_SECRET_DB", server="127.0.0.1:2"),
@@ -296,7 +314,8 @@ def body_for(path, things):
     name = {"name": "new"} if path.count("/") == 4 else {}
     bodies = {
         r"/approve/$": {"plan_digest": things.run.plan_id},
-        r"/(reject|cancel|revoke|destroyed)/$": {"comment": "Seen."},
+        r"/(reject|cancel|revoke|destroyed|withdraw)/$": {"comment": "Seen."},
+        r"/pulls/$": {"run": things.held.run_id, "destination": "a laptop"},
         r"/connections/(spare/)?$": things.spare.as_policy() | name,
         r"/rulesets/.*/restore/$": {"version": 0},
         r"/rulesets/": {"name": "unused"} | name,
@@ -342,6 +361,18 @@ def test_only_the_listed_roles_get_through(role, things, api_as, web_as, world):
                 wrong.append((call, status))
             transaction.set_rollback(True)
     assert wrong == []
+
+
+def test_a_recipient_is_refused_by_every_method_of_every_other_route(things, api_as, web_as):
+    """The table has every route, but not every method of each."""
+    api, web = api_as("recipient"), web_as("recipient")
+    closed = {call.format(**vars(things)).split()[1] for call, allowed in ALLOWED.items() if "recipient" not in allowed}
+    statuses = {
+        (path, method): (api if "/api/v1/" in path else web).generic(method, path).status_code
+        for path in closed
+        for method in ("HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+    }
+    assert {call: status for call, status in statuses.items() if status not in (403, 405)} == {}
 
 
 def test_a_stranger_gets_nowhere(things):

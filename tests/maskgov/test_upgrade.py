@@ -23,6 +23,12 @@ def test_an_unchanged_job_keeps_its_digest_and_its_results(install):
     assert Plan.model_validate_json(text).digest == digest
     site.add_users("engineer", "officer", options=["--reset"]).start()
 
+    register = site.call("officer", "GET", "copies/")["results"]
+    assert [(copy["run"], copy["status"], copy["replaced_by"]) for copy in register] == [
+        (2, "kept", None),
+        (1, "replaced", 2),
+    ]
+    assert site.call("officer", "GET", "copies/1/")["made_at"].startswith("2026-12-31T11:27:24.391009")
     assert site.call("engineer", "GET", "connections/in/draft/")["tables"]["people.csv"]["email"] == "email"
     (site.folder / "evidence").write_text(json.dumps(site.call("officer", "GET", "runs/1/evidence/")))
     assert "is unchanged" in site.manage("verify_evidence", "evidence").stdout

@@ -12,7 +12,7 @@ async function followRun() {
   } catch {
     // The server is restarting; the next try will tell.
   }
-  setTimeout(followRun, shown.dataset.state === "pending_approval" ? 3000 : shown.dataset.state === "mine" ? 1500 : 700);
+  setTimeout(followRun, shown.dataset.state === "pending_approval" ? 3000 : ["mine", "making"].includes(shown.dataset.state) ? 1500 : 700);
 }
 
 // The server sends a message only once, and a run may move on before its reader has seen that their click was refused.

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from governance.audit.chain import audited, record
 from governance.errors import LockedOut, Refusal
+from governance.roles import Permission, require
 from governance.signin import tokens
 from runs.delphix.server.models import EngineSession
 
@@ -30,6 +31,7 @@ def log_in(username: str, password: str, address: str) -> str:
     if not username.strip() or not token.user.is_named(username.strip()):
         record("token.refused", actor=None, subject=token, address=address)
         raise NotLoggedIn("This API token belongs to another user. Correct the user name.")
+    require(token.user, Permission.EXPLORE_API)
     text = secrets.token_hex(32)
     now = timezone.now()
     with audited():

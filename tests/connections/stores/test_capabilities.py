@@ -21,7 +21,7 @@ OPTIONAL = {ChangeSource, ChangeTarget, QueryableSource, DownloadableTarget, Joi
 ABLE = {
     "postgresql://user@127.0.0.1/db": OPTIONAL - {DownloadableTarget},
     "mysql://user@127.0.0.1/db": {ChangeSource, ChangeTarget, QueryableSource},
-    "sqlite:////data/shop.db": {ChangeTarget, QueryableSource},
+    "sqlite:////data/shop.db": {ChangeTarget, QueryableSource, DownloadableTarget},
     "mssql://user@127.0.0.1/db": {QueryableSource},
     "oracle://user@127.0.0.1/db": {QueryableSource},
     "file:///data": {DownloadableTarget},

@@ -52,6 +52,7 @@ def test_groups_decide_roles_at_every_log_in(install, provider):
         MASKGOV_OIDC_CLIENT_SECRET="dummy",
         MASKGOV_OIDC_OFFICER_GROUPS="privacy, legal",
         MASKGOV_OIDC_AUDITOR_GROUPS="audit",
+        MASKGOV_OIDC_RECIPIENT_GROUPS="developers",
         NO_PROXY="127.0.0.1",
     )
     site.add_users("admin").start()
@@ -72,6 +73,7 @@ def test_groups_decide_roles_at_every_log_in(install, provider):
         expect(account).to_contain_text("idaofficer, auditor")
         renamed = sign_on(visitors, "1", "ida.quill", ["audit"]).get_by_role("navigation", name="Your account")
         expect(renamed).to_contain_text("idaauditor")
+        expect(sign_on(visitors, "1", "ida", ["developers"]).get_by_role("heading", level=1)).to_have_text("My copies")
         expect(sign_on(visitors, "1", "ida", []).get_by_role("alert")).to_contain_text("None of your groups")
         expect(sign_on(visitors, "2", "nobody", ["canteen"]).get_by_role("alert")).to_contain_text(
             "None of your groups"

@@ -22,6 +22,7 @@ from connections.stores.sql.session import SqlSession
 from connections.stores.sql.sqlite import classes
 from connections.stores.sql.sqlite.row_filters import SqliteFilterSql
 from connections.stores.sql.sqlite.schema import VirtualTable, clause_of, is_shadow, without_references
+from connections.stores.sql.table_plan import TablePlan
 from connections.stores.sql.types import TypeMap, column_type, sizes_of, whole_numbers
 from governance.errors import Refusal, listing
 from masking.columns import ColumnKind, ColumnType
@@ -133,6 +134,11 @@ class SqliteSession(SqlSession):
         plain = [name for name, kind in rows if kind == "table" or (kind == "shadow" and name.lower() in lookalikes)]
         names = [name for name in plain if not name.startswith("sqlite_") and not is_shadow(name, virtual)]
         return sorted(names + [one.name for one in virtual if one.has_rows])
+
+    def check_target(self, plan: TablePlan) -> None:
+        whole = [one for one in plan.definitions if one.kind not in ("index", "trigger")]
+        going = {*plan.replaced.values(), *(one.name for one in plan.replaced_definitions if one in whole)}
+        plan.findings.not_rebuilt = sorted({*self.table_names(), *(one.name for one in whole)} - going)
 
     def columns(self, inspector: sa.Inspector, name: str) -> list[DeclaredColumn]:
         rows = self.rows("SELECT * FROM pragma_table_xinfo(:name)", name=name)

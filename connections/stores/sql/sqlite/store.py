@@ -10,6 +10,7 @@ from connections.stores.address import Address, AddressField
 from connections.stores.base import Probe
 from connections.stores.capabilities import (
     ChangeTarget,
+    DownloadableTarget,
 )
 from connections.stores.cdc.changes import Sink
 from connections.stores.errors import StorageBusy, TargetBusy
@@ -21,15 +22,16 @@ from connections.stores.reading import Reader
 from connections.stores.sql.native_schema import SqlSchema
 from connections.stores.sql.sqlite.session import SqliteSession
 from connections.stores.sql.sqlite.sink import SqliteSink
+from connections.stores.sql.sqlite.whole_file import published_bytes
 from connections.stores.sql.sqlite.writer import PRAGMAS, SqliteWriter, has_published
 from connections.stores.sql.storage import TableStorage
 from connections.stores.sql.store import SAME_PLACE, SqlStore
 from connections.stores.storage import Storage
-from connections.stores.writing import Receipt, Writer
+from connections.stores.writing import Dump, Receipt, Writer
 from governance.errors import Refusal
 
 
-class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
+class SqliteStore(SqlStore[SqliteSession], ChangeTarget, DownloadableTarget):
     schemes = ("sqlite",)
     label = SqliteSession.label
     example = "sqlite:////path/to/file.db"
@@ -143,9 +145,15 @@ class SqliteStore(SqlStore[SqliteSession], ChangeTarget):
                     _rename(draft, path)
 
             with session.explaining("Preparing the target"):
-                writer = SqliteWriter(session, reader, loading, reveal)
+                writer = SqliteWriter(session, reader, loading, path, reveal)
                 writer.prepare()
             yield writer
+
+    def published_file(self, receipt: Receipt, name: str, start: int = 0) -> Iterator[bytes]:
+        dump = Dump.of(receipt)
+        if not dump or dump.file != name:
+            raise Refusal(f"{self._path} held more than this run's copy, so it cannot be downloaded.")
+        return published_bytes(self._path, dump, start)
 
     def assess_following(self, loading: Loading) -> Findings:
         return Findings()

@@ -3,14 +3,19 @@
 import secrets
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 from connections.stores.loading import Loading, statements_of
 from connections.stores.mapping import Mapped
 from connections.stores.reading import Reader
 from connections.stores.sql.session import SqlSession
+from connections.stores.sql.sqlite import whole_file
 from connections.stores.sql.sqlite.schema import APPLICATIONS_PRAGMAS, in_creation_order
+from connections.stores.sql.sqlite.session import SqliteSession
 from connections.stores.sql.writer import TableWriter
-from connections.stores.writing import Receipt
+from connections.stores.writing import Dump, Receipt
+from governance.errors import Refusal
 
 PRAGMAS = ("foreign_keys = OFF", "secure_delete = ON", "cache_size = -64000")
 _REFUSED = (sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT, sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)
@@ -30,13 +35,18 @@ def _authorize(action: int, name: str | None, value: str | None, *_: str | None)
 class SqliteWriter(TableWriter):
     defers_foreign_keys = False
 
-    def __init__(self, session: SqlSession, reader: Reader, loading: Loading, reveal: Callable[[], None]) -> None:
+    def __init__(
+        self, session: SqliteSession, reader: Reader, loading: Loading, path: Path, reveal: Callable[[], None]
+    ) -> None:
+        """The session is of the file at `path`, or of the draft that `reveal` moves there."""
         for pragma in PRAGMAS:
             session.run(f"PRAGMA {pragma}")
         session.run(session.begin)
         super().__init__(session, reader, loading)
         self._session = session
+        self._path = path
         self._reveal = reveal
+        self._dump: Dump | None = None
         self._version = 2**20 + secrets.randbelow(2**30)
         if self._copied_schema:
             is_all_new = len(self._plan.present) == len(self._plan.replaced)
@@ -46,6 +56,7 @@ class SqliteWriter(TableWriter):
             session.drop(definition)
         for name in self._plan.replaced.values():
             session.drop_table(name)
+        self._is_only_the_copy = whole_file.is_empty(session) and not loading.follow
 
     def _new_name(self, one: Mapped, number: int) -> str:
         return one.name
@@ -81,5 +92,14 @@ class SqliteWriter(TableWriter):
     def publish(self) -> None:
         with self._session.explaining("Publishing"):
             self._session.run(f"PRAGMA schema_version = {self._version}")
+            version = whole_file.data_version(self._session)
             self._session.run("COMMIT")
+        if self._is_only_the_copy and (written := self._session.path):
+            with suppress(Refusal):  # the copy is good, even if it cannot be handed out as a file
+                self._dump = whole_file.close_as_dump(
+                    self._session, written, self._path.name, version=version, is_new=written != self._path
+                )
         self._reveal()
+
+    def published(self) -> Receipt:
+        return {"dump": self._dump.model_dump()} if self._dump else {}

@@ -188,6 +188,8 @@ def test_roles_hold(world, call):
         theirs = log_in(world.user(role))
         for asked, roles in allowed.items():
             assert (theirs(asked, {"jobId": run.job_id})[0] != 403) == (role in roles), (role, asked)
+    token = issue_token(user=world.user("recipient"), name="test")[1]
+    assert send("POST login", {"username": "recipient", "password": token})[0] == 403
     assert {send(asked)[0] for asked in [*allowed, "PUT logout", "GET applications", "GET other"]} == {401}
 
 

@@ -1,0 +1,1 @@
+"""Hands copies to the people who may have them, and enters each in the register."""
