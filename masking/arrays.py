@@ -49,7 +49,14 @@ class Characters:
 
 def cut(whole: pl.Series, sizes: Array) -> pl.Series:
     """Cut one binary value into texts of these sizes in bytes."""
-    cuts = pl.DataFrame({"start": starts_of(sizes), "size": sizes})
+    return slices_of(whole, starts_of(sizes), sizes)
+
+
+def slices_of(whole: pl.Series, starts: Array, sizes: Array) -> pl.Series:
+    """Return the texts that stand at these places in one binary value."""
+    if not len(starts):
+        return pl.Series(dtype=pl.String)
+    cuts = pl.DataFrame({"start": starts, "size": sizes})
     return cuts.select(pl.lit(whole).first().bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
 
 
@@ -90,14 +97,22 @@ def evaluate(values: pl.Series, expression: pl.Expr) -> pl.Series:
     return values.to_frame().select(expression).to_series()
 
 
+def distinct_rows(*columns: pl.Series) -> tuple[Array, Array]:
+    """Return the position of each distinct row's first occurrence, and which of those each row equals."""
+    frame = pl.DataFrame({f"column {number}": column for number, column in enumerate(columns)})
+    first_equal = frame.with_row_index().select(pl.col("index").first().over(frame.columns)).to_series().to_numpy()
+    firsts = np.flatnonzero(first_equal == np.arange(len(frame), dtype=np.uint32))
+    numbers = np.empty(len(frame), np.int64)
+    numbers[firsts] = np.arange(len(firsts))
+    return firsts, numbers.take(first_equal)
+
+
 def once_for_each(values: pl.Series, transform: Transform) -> pl.Series:
     """Apply `transform` to the values. In a long column with many repeats, it sees each distinct value once."""
-    if len(values) < 4096:
+    if len(values) < 4096 or 2 * values.approx_n_unique() > len(values):  # type: ignore[operator]
         return transform(values)
-    distinct = values.unique()
-    if 2 * len(distinct) > len(values):
-        return transform(values)
-    return values.replace_strict(distinct, transform(distinct))
+    firsts, numbers = distinct_rows(values)
+    return transform(values.gather(firsts)).rechunk().gather(numbers)
 
 
 def where(values: pl.Series, chosen: pl.Series, then: Transform, otherwise: Transform | None = None) -> pl.Series:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from masking.arrays import Array, scattered
+from masking.arrays import Array, distinct_rows, scattered
 from masking.documents import wrappers
 from masking.documents.flat_formats import FORM, HSTORE
 from masking.documents.format import DecompressionBudget, DocumentFormat, ParsedDocuments, PartRole
@@ -57,7 +57,7 @@ class Documents:
     """This opens a column's cells down to their leaves. A text that is no document is a single leaf.
 
     Each of `leaves` has its cell's `row`, its `text`, `path` and `role`, the name of the outermost `format` round it,
-    and the `lead` of the innermost one that has keys.
+    and the `lead` of the innermost one that has keys. Those that are whole cells come first.
     """
 
     def __init__(
@@ -99,7 +99,8 @@ class Documents:
         self._plain = np.flatnonzero(is_plain)
         plain = pl.DataFrame({"row": self._plain, "text": texts.gather(self._plain) if frames else texts})
         plain = plain.with_columns(path=pl.lit(""), role=pl.lit(0, pl.Int8), format=pl.lit(""), lead=pl.lit(""))
-        self.leaves = pl.concat([plain, *frames], rechunk=True) if frames else plain
+        filled = [frame for frame in (plain, *frames) if len(frame)]
+        self.leaves = pl.concat(filled, rechunk=len(filled) > 1) if filled else plain
 
     @property
     def has_documents(self) -> bool:
@@ -130,12 +131,13 @@ def _leaves_of(layer: _Layer) -> pl.DataFrame:
     one = layer.format
     inner = layer.inner.leaves
     parts = layer.cut.parts
+    lead = pl.lit(one.lead)
     if layer.inner.has_documents:
         parts = parts[inner["row"]]
         parts = parts.with_columns(
             path=parts["path"] + inner["path"], role=inner["role"].zip_with(inner["format"] != "", parts["role"])
         )
-    lead = pl.when(inner["path"] == "").then(pl.lit(one.lead)).otherwise(inner["lead"])
+        lead = pl.when(inner["path"] == "").then(lead).otherwise(inner["lead"])
     rows = pl.Series(layer.rows[parts["owner"].to_numpy()])
     return parts.select(row=rows, text=inner["text"], path="path", role="role", format=pl.lit(one.name), lead=lead)
 
@@ -144,5 +146,5 @@ def key_prefixes_of(leaves: pl.DataFrame) -> pl.Series:
     """Return what stands before each leaf: its key, spelt as its format spells it."""
     spelling = pl.col("lead").str.splitn("{}", 2)
     lead = spelling.struct[0] + pl.col("path").str.extract(_LAST_KEY) + spelling.struct[1]
-    distinct = leaves.select("path", "lead").unique().with_columns(spelt=lead.fill_null(""))
-    return leaves.join(distinct, on=["path", "lead"], how="left", maintain_order="left")["spelt"]
+    firsts, numbers = distinct_rows(leaves["path"], leaves["lead"])
+    return leaves.select("path", "lead")[firsts].select(lead.fill_null("")).to_series().gather(numbers)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, field_validator
 
-from masking.arrays import Array, scattered, where
+from masking.arrays import Array, distinct_rows, scattered, where
 from masking.columns import TEXT, ColumnKind
 from masking.context import Context
 from masking.documents.flat_formats import LIST
@@ -77,13 +77,16 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
     at = np.flatnonzero(is_key)
     if len(at) and not context.is_dry:
         changes.append((at, mask_keys(leaves["text"].gather(at), context.take(owners[at]))))
-    paths = leaves["path"].unique()
-    path_ids = leaves["path"].replace_strict(paths, pl.int_range(len(paths), eager=True)).to_numpy()
-    left = ~is_key
-    for path, step in [*options.by_precedence(), ("$", _SCRAMBLE)]:
-        chosen = left & paths.str.contains(path_pattern(path)).to_numpy()[path_ids]
-        left &= ~chosen
-        at = np.flatnonzero(chosen)
+    firsts, path_ids = distinct_rows(leaves["path"])
+    paths = leaves["path"].gather(firsts)
+    rules = [*options.by_precedence(), ("$", _SCRAMBLE)]
+    rule_of_path = np.argmax([paths.str.contains(path_pattern(path)).to_numpy() for path, _ in rules], axis=0)
+    rule_ids = rule_of_path.astype(np.int16).take(path_ids)
+    rule_ids[is_key] = -1
+    for number, (_, step) in enumerate(rules):
+        if context.is_dry and not step.masks:
+            continue
+        at = np.flatnonzero(rule_ids == number)
         if len(at):
             inside = context.take(owners[at])
             if step.technique == "scramble" and not step.options:
@@ -92,7 +95,7 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
                 key_prefixes = key_prefixes_of(leaves[at]) if step.declaration.has_parts else None
                 masked = step.apply_inside(leaves["text"].gather(at), replace(inside, key_prefixes=key_prefixes))
             changes.append((at, masked))
-    return scattered(leaves["text"], changes)
+    return leaves["text"] if context.is_dry else scattered(leaves["text"], changes)
 
 
 def _scramble_leaves(leaves: pl.DataFrame, cells: pl.Series, context: Context) -> pl.Series:
@@ -121,16 +124,12 @@ def _drawn_booleans(owners: Array, cells: pl.Series, context: Context) -> pl.Ser
 def mask_json(values: pl.Series, options: PathOptions, context: Context) -> pl.Series:
     documents = Documents(values, [ANY_JSON if context.kind == ColumnKind.TEXT else TYPED_JSON], inner_formats=[])
     leaves = documents.leaves
-    is_json = (leaves["format"] != "").to_numpy()
-    changes = []
-    at = np.flatnonzero(is_json)
-    if len(at):
-        changes.append((at, _mask_leaves(leaves[at], values, options, replace(context, type=TEXT))))
-    at = np.flatnonzero(~is_json)
-    if len(at):
-        others = context.take(leaves["row"].to_numpy()[at])
-        changes.append((at, _SCRAMBLE.apply_inside(leaves["text"].gather(at), others)))
-    return documents.written(scattered(leaves["text"], changes))
+    count = int((leaves["format"] == "").sum())  # the texts that are no JSON come first
+    inside = _mask_leaves(leaves[count:], values, options, replace(context, type=TEXT))
+    if count:
+        others = _SCRAMBLE.apply_inside(leaves["text"][:count], context.take(leaves["row"][:count].to_numpy()))
+        inside = pl.concat([others, inside.alias(others.name)], rechunk=True)
+    return values if context.is_dry else documents.written(inside)
 
 
 def mask_document(values: pl.Series, options: PathOptions, context: Context) -> pl.Series:
@@ -140,7 +139,8 @@ def mask_document(values: pl.Series, options: PathOptions, context: Context) -> 
 
     def mask(cells: pl.Series, within: Context) -> pl.Series:
         documents = Documents(cells, outermost, DOCUMENTS)
-        return documents.written(_mask_leaves(documents.leaves, cells, options, within))
+        masked = _mask_leaves(documents.leaves, cells, options, within)
+        return cells if within.is_dry else documents.written(masked)
 
     return mask_within_length(values, mask, context)
 

@@ -6,7 +6,7 @@ from string import ascii_lowercase, digits
 import numpy as np
 import polars as pl
 
-from masking.arrays import Characters, Transform, evaluate, where
+from masking.arrays import Characters, Transform, evaluate, once_for_each, where
 from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
@@ -35,12 +35,15 @@ def mask_email(values: pl.Series, options: BaseOptions, context: Context) -> pl.
     def invent(folded: pl.Series) -> pl.Series:
         return _short(folded, key, min(context.width, _SHORT)) if context.width else _named(folded, key)
 
-    return where(
-        values,
-        values.str.contains(_ADDRESS),
-        lambda some: in_own_case(some, invent, key),
-        lambda others: permute_shape(others, key, context.code_page),
-    )
+    def mask(texts: pl.Series) -> pl.Series:
+        return where(
+            texts,
+            texts.str.contains(_ADDRESS),
+            lambda some: in_own_case(some, invent, key),
+            lambda others: permute_shape(others, key, context.code_page),
+        )
+
+    return once_for_each(values, mask)
 
 
 def in_own_case(originals: pl.Series, invent: Transform, key: KeyMaterial) -> pl.Series:

@@ -3,7 +3,7 @@
 import polars as pl
 from pydantic import Field
 
-from masking.arrays import where
+from masking.arrays import once_for_each, where
 from masking.columns import TEXT_ONLY
 from masking.context import Context
 from masking.info_types import InfoType
@@ -50,7 +50,10 @@ def mask_full_name(values: pl.Series, options: LocalOptions, context: Context) -
             names, names.str.contains(_FIRST_LAST), mask_first_last, lambda one: mask_first_name(one, options, context)
         )
 
-    return where(values, values.str.contains(_LAST_FIRST), mask_last_first, mask_others)
+    def mask(names: pl.Series) -> pl.Series:
+        return where(names, names.str.contains(_LAST_FIRST), mask_last_first, mask_others)
+
+    return once_for_each(values, mask)
 
 
 def _name_technique(name: str, summary: str, example: str, mask: Mask, min_width: int) -> Technique:

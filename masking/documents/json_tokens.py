@@ -1,0 +1,102 @@
+"""Finds the strings, numbers and brackets of a whole column of JSON, by NumPy's passes over its bytes."""
+
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+
+from masking.arrays import Array
+from masking.joined import JoinedTexts
+
+
+class Token(IntEnum):
+    """This is the kind of a token. Values come from `OPEN` on, and the leaves that hold something from `BARE` on."""
+
+    COLON = 1
+    CLOSE = 2
+    KEY = 3
+    OPEN = 4
+    NULL = 5
+    BARE = 6
+    STRING = 7
+
+
+_SIGNS = {" \t\r\n,": 0, ":": Token.COLON, "]}": Token.CLOSE, "[{": Token.OPEN}
+_KINDS = bytes(next((kind for signs, kind in _SIGNS.items() if chr(byte) in signs), Token.BARE) for byte in range(256))
+
+
+class UnbalancedJson(Exception):
+    """The texts at `rows` have a quote or a bracket without its partner."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+
+class JsonTokens:
+    """This holds each token's kind, its document (`owners`) and the number of brackets round it (`depths`)."""
+
+    def __init__(self, documents: pl.Series) -> None:
+        self._joined = joined = JoinedTexts(documents)
+        data = np.frombuffer(joined.data, np.uint8)
+        self.has_escapes = b"\\" in joined.data
+        quotes = _unescaped_quotes(data) if self.has_escapes else np.flatnonzero(data == ord('"'))
+        is_left_open = _counts_by_text(quotes, joined) % 2 == 1
+        if is_left_open.any():
+            raise UnbalancedJson(np.flatnonzero(is_left_open))
+        quotes[1::2] += 1
+        stretches = np.diff(quotes, prepend=0, append=len(data))
+        is_outside = np.repeat(np.arange(len(stretches), dtype=np.uint8) & 1 ^ 1, stretches)
+        kinds = np.frombuffer(joined.data.translate(_KINDS), np.uint8) * is_outside
+        kinds[quotes[::2]] = Token.STRING
+
+        is_bare = kinds == np.uint8(Token.BARE)
+        is_start = kinds > 0
+        is_start[1:] &= ~(is_bare[1:] & is_bare[:-1])
+        self._starts = np.flatnonzero(is_start)
+        self.kinds = kinds.take(self._starts)
+        strings = np.flatnonzero(self.kinds == np.uint8(Token.STRING))
+        bare = np.flatnonzero(self.kinds == np.uint8(Token.BARE))
+        self._ends = self._starts + 1
+        self._ends[strings] = quotes[1::2]
+        self._ends[bare] = np.flatnonzero(is_bare[:-1] & ~is_bare[1:]) + 1
+
+        counts = _counts_by_text(self._starts, joined)
+        self.owners = np.repeat(np.arange(len(counts)), counts)
+        self.depths = _depths(self.kinds, self.owners, counts)
+        keys = np.flatnonzero(self.kinds[1:] == np.uint8(Token.COLON))
+        self.kinds[keys[(self.kinds[keys] == Token.STRING) & (self.depths[keys] > 0)]] = Token.KEY
+        maybe_null = bare[data[self._starts[bare]] == ord("n")]
+        self.kinds[maybe_null[(self.texts(maybe_null) == "null").to_numpy()]] = Token.NULL
+
+    def texts(self, tokens: Array) -> pl.Series:
+        """Return these keys and leaves as they are spelt, without their quotes."""
+        is_quoted = self.kinds[tokens] != np.uint8(Token.BARE)
+        return self._joined.between(self._starts[tokens] + is_quoted, self._ends[tokens] - is_quoted)
+
+    def rewritten(self, tokens: Array, texts: pl.Series) -> pl.Series:
+        """Return the documents with these tokens, which are in order, replaced by JSON texts."""
+        return self._joined.rewritten(self._starts[tokens], self._ends[tokens], texts)
+
+
+def _counts_by_text(places: Array, joined: JoinedTexts) -> Array:
+    return np.diff(np.searchsorted(places, joined.ends), prepend=0)
+
+
+def _unescaped_quotes(data: Array) -> Array:
+    backslashes = np.flatnonzero(data == ord("\\"))
+    run_starts = np.maximum.accumulate(backslashes * (np.diff(backslashes, prepend=-2) > 1))
+    is_quote = data == ord('"')
+    is_quote[backslashes[(backslashes - run_starts) % 2 == 0] + 1] = False
+    return np.flatnonzero(is_quote)
+
+
+def _depths(kinds: Array, owners: Array, counts: Array) -> Array:
+    opens = kinds == np.uint8(Token.OPEN)
+    after = np.cumsum(opens.view(np.int8) - (kinds == np.uint8(Token.CLOSE)), dtype=np.int32)
+    at_ends = np.append(np.int32(0), after)[np.cumsum(counts)]
+    if at_ends.any():
+        raise UnbalancedJson(np.flatnonzero(np.diff(at_ends, prepend=0)))
+    if after.min(initial=0) < 0:
+        raise UnbalancedJson(owners[after < 0])
+    depths: Array = after - opens
+    return depths
