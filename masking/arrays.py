@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -70,6 +70,13 @@ def scattered(values: pl.Series, changes: Iterable[tuple[Array, pl.Series]]) -> 
     return pl.concat(pieces, rechunk=True).gather(sources)
 
 
+def translated(points: Array, table: Array) -> Array:
+    """Return each code point's entry in a table of bytes. For points of one byte, Python is twice as fast as NumPy."""
+    if points.itemsize > 1:
+        return table.take(points)
+    return np.frombuffer(points.tobytes().translate(table[:256].tobytes().ljust(256)), np.uint8)
+
+
 def utf8_bytes(values: pl.Series) -> Array:
     return np.frombuffer(values.str.join("").cast(pl.Binary).item(), np.uint8)
 
@@ -107,9 +114,13 @@ def distinct_rows(*columns: pl.Series) -> tuple[Array, Array]:
     return firsts, numbers.take(first_equal)
 
 
+def has_many_repeats(values: pl.Series) -> bool:
+    return 3 * cast(int, values.approx_n_unique()) < 2 * len(values)
+
+
 def once_for_each(values: pl.Series, transform: Transform) -> pl.Series:
     """Apply `transform` to the values. In a long column with many repeats, it sees each distinct value once."""
-    if len(values) < 4096 or 2 * values.approx_n_unique() > len(values):  # type: ignore[operator]
+    if len(values) < 4096 or not has_many_repeats(values):
         return transform(values)
     firsts, numbers = distinct_rows(values)
     return transform(values.gather(firsts)).rechunk().gather(numbers)

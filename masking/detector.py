@@ -1,9 +1,10 @@
 """Defines what a detector declares. Redaction, discovery, the forms and the manual all read these declarations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
+import numpy as np
 import polars as pl
 
 from masking.columns import ColumnKind
@@ -17,8 +18,10 @@ GAP = r"[ \x{a0}\x{202f}\x{2010}-\x{2015}.-]"
 THEN_NUMBER = r"""(?i:[ _-]?(?:number|num|nr|no|id|code)\.?)?(?: is| was)?[\s:=#"'(-]{1,5}"""
 """This matches what stands between a word such as "passport" and its value, such as " no: "."""
 CODES = frozenset({ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL})
+_SEVEN_DIGITS = "[0-9](?:[^0-9]{0,3}[0-9]){6}"
 _BEFORE = 40
 _AFTER = 12
+NO_SPANS = pl.DataFrame(schema=dict.fromkeys(("start", "end", "likelihood"), pl.Int64))
 
 
 class Likelihood(IntEnum):
@@ -36,6 +39,12 @@ class Pattern:
     valid: Callable[[pl.Series], pl.Series] | None = None
     preceded_by: str = ""
     """This pattern must match just before the value. Its text is no part of the finding."""
+    hint: str = ""
+    """Every valid match contains a match of this cheaper pattern, so texts without one are not searched."""
+
+    @property
+    def with_lead(self) -> str:
+        return f"{BOUNDARY}(?:{self.preceded_by})(?:{self.regex})" if self.preceded_by else self.regex
 
     def fits(self, values: pl.Series) -> pl.Series:
         """Return whether each whole value matches the pattern and passes its validity check."""
@@ -44,8 +53,12 @@ class Pattern:
             return fitting.scatter(fitting.arg_true(), self.valid(values.filter(fitting)))
         return fitting
 
-    def find(self, corpus: Corpus) -> pl.DataFrame:
-        found = corpus.matches(f"{BOUNDARY}(?:{self.preceded_by})(?:{self.regex})" if self.preceded_by else self.regex)
+    def find(self, corpus: Corpus, shared_hint: str = "") -> pl.DataFrame:
+        hint = self.hint or shared_hint
+        rows = corpus.rows_with(hint) if hint else None
+        if rows is not None and not len(rows):
+            return NO_SPANS
+        found = corpus.matches(self.with_lead, rows)
         if self.preceded_by and len(found):
             leads = corpus.quotes(found).str.extract(f"^({self.preceded_by})(?:{self.regex})$").str.len_chars()
             found = spans(found["start"] + leads.fill_null(0), found["end"])
@@ -82,30 +95,45 @@ class Detector:
     def label(self) -> str:
         return f"{self.text_name.replace('_', ' ').lower()}s" if self.text_name else self.info_type.label
 
-    def find(self, corpus: Corpus) -> pl.DataFrame:
-        found = [self.search(corpus)] if self.search else []
-        if self.patterns:
-            found.append(self._scored(pl.concat(pattern.find(corpus) for pattern in self.patterns), corpus))
-        return pl.concat(frame.select("start", "end", "likelihood").cast(pl.Int64) for frame in found)
+    def find(self, corpus: Corpus, shared_hint: str = "") -> pl.DataFrame:
+        found = [self.search(corpus).select(NO_SPANS.columns).cast(pl.Int64)] if self.search else []
+        matches = [frame for pattern in self.patterns if len(frame := pattern.find(corpus, shared_hint))]
+        if matches:
+            found.append(self._scored(pl.concat(matches, rechunk=True), corpus))
+        return pl.concat(found) if found else NO_SPANS
 
     def _scored(self, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
-        if found.is_empty():
-            return found
-        before = corpus.before(found, _BEFORE)
-        quotes = corpus.quotes(found)
-        after = corpus.after(found, _AFTER)
-        left = before.str.tail(2) + quotes.str.head(1)
-        right = quotes.str.tail(1) + after.str.head(2)
+        starts = found["start"].to_numpy()
+        ends = found["end"].to_numpy()
+        rows = corpus.rows_of(starts)
+        left = corpus.between(np.maximum(starts - 2, corpus.starts[rows]), starts + 1)
+        right = corpus.between(ends - 1, np.minimum(ends + 2, corpus.ends[rows]))
         is_cut_out = left.str.contains("[0-9]{2}$") | right.str.contains("^[0-9]{2}")
         is_doubtful = left.str.contains("(?:[A-Za-z_]|[0-9][.-])[A-Za-z0-9]$")
         is_doubtful |= right.str.contains("^[A-Za-z0-9](?:[A-Za-z_]|[.-][0-9])")
         if self.against:
-            is_doubtful |= before.str.contains(f"(?i)(?:{BOUNDARY}(?:{self.against})(?:{THEN_NUMBER})?|[$€£#] ?)$")
+            is_doubtful |= corpus.before(found, _BEFORE).str.contains(
+                f"(?i)(?:{BOUNDARY}(?:{self.against})(?:{THEN_NUMBER})?|[$€£#] ?)$"
+            )
         steps = -is_doubtful.cast(pl.Int64)
         if self.context:
-            is_near = (before + " " + after).str.contains(f"(?i){BOUNDARY}(?:{self.context}){BOUNDARY}")
+            around = corpus.before(found, _BEFORE) + " " + corpus.after(found, _AFTER)
+            is_near = around.str.contains(f"(?i){BOUNDARY}(?:{self.context}){BOUNDARY}")
             steps += 2 * (is_near & ~is_doubtful).cast(pl.Int64)
         return found.with_columns(likelihood=(pl.col("likelihood") + steps).clip(1, 5)).filter(~is_cut_out)
+
+
+def shared_hint_for(detectors: Iterable[Detector]) -> str:
+    """Return one pattern for all those without a hint. They seldom match, so one pass rules out most texts."""
+    patterns = (pattern for detector in detectors for pattern in detector.patterns if not pattern.hint)
+    return "|".join(f"(?:{pattern.with_lead})" for pattern in patterns)
+
+
+def long_number(
+    regex: str, likelihood: Likelihood = Likelihood.LIKELY, valid: Callable[[pl.Series], pl.Series] | None = None
+) -> Pattern:
+    """Return a pattern whose valid matches have seven digits or more, with at most three other characters between."""
+    return Pattern(regex, likelihood, valid, hint=_SEVEN_DIGITS)
 
 
 def labelled(preceded_by: str, value: str = r"[A-Za-z]{0,4}-?[0-9](?:-?[0-9A-Za-z]){3,29}") -> Pattern:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from masking.columns import TEXT_ONLY
-from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern
+from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern, long_number
 from masking.info_types import InfoType
 
 _MAILBOX = r"[\p{Latin}\p{Greek}\p{Cyrillic}0-9]"
@@ -21,7 +21,7 @@ def _has_digits(fewest: int) -> pl.Expr:
 
 
 def _phone(regex: str, likelihood: Likelihood, fewest: int = 7) -> Pattern:
-    return Pattern(
+    return long_number(
         regex + _EXTENSION, likelihood, lambda found: found.to_frame().select(_has_digits(fewest)).to_series()
     )
 
@@ -35,6 +35,7 @@ DETECTORS = [
             Pattern(
                 rf"{_MAILBOX}[{_MAILBOX}._%+'-]*(?:@|%40){_MAILBOX}[{_MAILBOX}.-]*\.[\p{{Latin}}\p{{Cyrillic}}]{{2,}}",
                 Likelihood.VERY_LIKELY,
+                hint="@|%40",
             ),
             Pattern(r"[A-Za-z0-9._+-]+ ?[\[(](?:at|AT)[\])] ?[A-Za-z0-9-]+(?:(?:\.| ?[\[(]dot[\])] ?)[A-Za-z0-9-]+)+"),
         ),

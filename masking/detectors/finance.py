@@ -2,7 +2,7 @@
 
 from masking import checksums
 from masking.columns import TEXT_ONLY
-from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern, labelled
+from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern, labelled, long_number
 from masking.info_types import InfoType
 
 _IN_GROUPS = (
@@ -21,14 +21,14 @@ DETECTORS = [
         r"(?:credit|debit|payment) ?card|card ?(?:number|num|no|nr)|cc(?: ?(?:number|num|no))?|pan",
         "card",
         (
-            Pattern(rf"{_IN_GROUPS}|(?:[3-6][0-9]|2[2-7])[0-9]{{11,17}}", Likelihood.LIKELY, checksums.luhn),
-            Pattern(
+            long_number(rf"{_IN_GROUPS}|(?:[3-6][0-9]|2[2-7])[0-9]{{11,17}}", Likelihood.LIKELY, checksums.luhn),
+            long_number(
                 rf"(?:50|5[6-9]|6[0-9])[0-9]{{10}}{BOUNDARY}|(?:1800|2131)[0-9]{{11}}",
                 Likelihood.POSSIBLE,
                 checksums.luhn,
             ),
-            Pattern(_IN_GROUPS, Likelihood.POSSIBLE),  # one mistyped digit leaves the other fifteen right
-            Pattern(rf"{BOUNDARY}[0-9]{{12,19}}", Likelihood.UNLIKELY),
+            long_number(_IN_GROUPS, Likelihood.POSSIBLE),  # one mistyped digit leaves the other fifteen right
+            long_number(rf"{BOUNDARY}[0-9]{{12,19}}", Likelihood.UNLIKELY),
         ),
         context="card|cc|visa|mastercard|amex|maestro",
         against="order|invoice|ticket|tracking|serial|imei|transaction",
@@ -37,7 +37,7 @@ DETECTORS = [
         InfoType.CREDIT_CARD_TRACK_NUMBER,
         r"track ?[12](?: data)?|track data|mag ?stripe",
         "nullify",
-        (Pattern(r"%?B[0-9]{12,19}\^[^^\n]{2,26}\^[0-9]{7}[0-9A-Z ]*\??|;?[0-9]{12,19}=[0-9]{7,}\??"),),
+        (long_number(r"%?B[0-9]{12,19}\^[^^\n]{2,26}\^[0-9]{7}[0-9A-Z ]*\??|;?[0-9]{12,19}=[0-9]{7,}\??"),),
         kinds=TEXT_ONLY,
     ),
     Detector(
@@ -52,7 +52,7 @@ DETECTORS = [
         "iban",
         (
             Pattern(rf"{_IBAN}[A-Za-z0-9]{{11,30}}", Likelihood.VERY_LIKELY, checksums.iban),
-            Pattern(rf"{_IBAN}(?: [a-z]{{4}})?(?: [0-9]{{4}}){{2,7}}(?: [0-9]{{1,3}})?", valid=checksums.iban),
+            long_number(rf"{_IBAN}(?: [a-z]{{4}})?(?: [0-9]{{4}}){{2,7}}(?: [0-9]{{1,3}})?", valid=checksums.iban),
             Pattern(
                 rf"{BOUNDARY}(?:{_COUNTRIES})[0-9]{{2}}"
                 rf"(?:(?:[ -][A-Z0-9]{{4}}){{2,7}}(?:[ -][A-Z0-9]{{1,3}}{BOUNDARY})?"
@@ -75,7 +75,7 @@ DETECTORS = [
         InfoType.US_BANK_ROUTING_MICR,
         r"routing(?: number| no)?|aba|micr",
         "key",
-        (Pattern(rf"{BOUNDARY}[0-3678][0-9]{{8}}", Likelihood.UNLIKELY, checksums.weighted([3, 7, 1] * 3, 10)),),
+        (long_number(rf"{BOUNDARY}[0-3678][0-9]{{8}}", Likelihood.UNLIKELY, checksums.weighted([3, 7, 1] * 3, 10)),),
         context="routing|aba|micr|transit",
     ),
     Detector(

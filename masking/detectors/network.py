@@ -43,8 +43,12 @@ DETECTORS = [
         r"(?:profile|avatar|photo|personal|author|user|linkedin|facebook) url|home ?page|website",
         "url",
         (
-            Pattern(rf"(?i-u:https?://|ftp://|www\.){_PATH}", Likelihood.VERY_LIKELY),
-            Pattern(rf"[a-z0-9-]+(?:\.[a-z0-9-]+)*\.(?:com|org|net|edu|gov|io)/{_PATH}", Likelihood.POSSIBLE),
+            Pattern(rf"(?i-u:https?://|ftp://|www\.){_PATH}", Likelihood.VERY_LIKELY, hint=r"(?i-u)://|www\."),
+            Pattern(
+                rf"[a-z0-9-]+(?:\.[a-z0-9-]+)*\.(?:com|org|net|edu|gov|io)/{_PATH}",
+                Likelihood.POSSIBLE,
+                hint=r"\.[a-z]{2,3}/",
+            ),
         ),
         kinds=TEXT_ONLY,
     ),

@@ -2,10 +2,10 @@
 
 from masking import checksums
 from masking.columns import TEXT_ONLY
-from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern, labelled
+from masking.detector import BOUNDARY, GAP, Detector, Likelihood, Pattern, labelled, long_number
 from masking.info_types import InfoType
 
-_NINE_DIGITS = Pattern(rf"{BOUNDARY}[0-9]{{9}}", Likelihood.UNLIKELY)
+_NINE_DIGITS = long_number(rf"{BOUNDARY}[0-9]{{9}}", Likelihood.UNLIKELY)
 _ITIN = rf"9[0-9]{{2}}{GAP}?(?:5[0-9]|6[0-5]|7[0-9]|8[0-8]|9[0-24-9]){GAP}?[0-9]{{4}}"
 _LICENCE = r"driv(?:er['\x{2019}]?s?|ing) licen[cs]e|licen[cs]e|dl"
 
@@ -14,7 +14,7 @@ DETECTORS = [
         InfoType.US_SOCIAL_SECURITY_NUMBER,
         r"ssn|social security|soc sec",
         "ssn",
-        (Pattern(rf"[0-9]{{3}}{GAP}[0-9]{{2}}{GAP}[0-9]{{4}}"), _NINE_DIGITS),
+        (long_number(rf"[0-9]{{3}}{GAP}[0-9]{{2}}{GAP}[0-9]{{4}}"), _NINE_DIGITS),
         context="ssn|ss|social",
         against="order|invoice|part|sku",
     ),
@@ -23,8 +23,8 @@ DETECTORS = [
         "itin",
         "ssn",
         (
-            Pattern(_ITIN.replace("?[0-9]{4}", "[0-9]{4}"), Likelihood.POSSIBLE),
-            Pattern(BOUNDARY + _ITIN, Likelihood.UNLIKELY),
+            long_number(_ITIN.replace("?[0-9]{4}", "[0-9]{4}"), Likelihood.POSSIBLE),
+            long_number(BOUNDARY + _ITIN, Likelihood.UNLIKELY),
         ),
         context="itin|taxpayer|tax",
     ),
@@ -32,7 +32,7 @@ DETECTORS = [
         InfoType.US_EMPLOYER_IDENTIFICATION_NUMBER,
         r"f?ein|employer identification",
         "ein",
-        (Pattern(rf"{BOUNDARY}[0-9]{{2}}-[0-9]{{7}}", Likelihood.POSSIBLE), labelled("f?ein", "[0-9]{9}")),
+        (long_number(rf"{BOUNDARY}[0-9]{{2}}-[0-9]{{7}}", Likelihood.POSSIBLE), labelled("f?ein", "[0-9]{9}")),
         context="f?ein|employer|tax",
         against="order|invoice|case|part",
     ),
@@ -47,7 +47,7 @@ DETECTORS = [
         InfoType.US_PASSPORT,
         "us passport",
         "key",
-        (Pattern(rf"{BOUNDARY}[A-Z0-9][0-9]{{8}}", Likelihood.UNLIKELY),),
+        (long_number(rf"{BOUNDARY}[A-Z0-9][0-9]{{8}}", Likelihood.UNLIKELY),),
         context="passport",
     ),
     Detector(
@@ -55,7 +55,7 @@ DETECTORS = [
         r"sin|social insurance",
         "sin",
         (
-            Pattern(rf"{BOUNDARY}[0-9]{{3}}(?:[ -][0-9]{{3}}){{2}}", Likelihood.POSSIBLE, checksums.luhn),
+            long_number(rf"{BOUNDARY}[0-9]{{3}}(?:[ -][0-9]{{3}}){{2}}", Likelihood.POSSIBLE, checksums.luhn),
             labelled("sin|social insurance", "[0-9]{3}(?:[ -]?[0-9]{3}){2}"),
         ),
     ),
@@ -74,7 +74,7 @@ DETECTORS = [
         "nhs",
         "key",
         (
-            Pattern(
+            long_number(
                 rf"{BOUNDARY}[0-9]{{3}}[ -]?[0-9]{{3}}[ -]?[0-9]{{4}}",
                 Likelihood.UNLIKELY,
                 checksums.weighted(range(10, 0, -1), 11),
@@ -86,7 +86,11 @@ DETECTORS = [
         InfoType.US_HEALTHCARE_NPI,
         r"npi",
         "key",
-        (Pattern(rf"{BOUNDARY}[12][0-9]{{9}}", Likelihood.UNLIKELY, lambda found: checksums.luhn("80840" + found)),),
+        (
+            long_number(
+                rf"{BOUNDARY}[12][0-9]{{9}}", Likelihood.UNLIKELY, lambda found: checksums.luhn("80840" + found)
+            ),
+        ),
         context="npi|provider",
     ),
     Detector(

@@ -1,9 +1,10 @@
 """Detects street addresses as they are written in Europe and the Americas, postcodes, and the names of places."""
 
+import numpy as np
 import polars as pl
 
 from masking.columns import TEXT_ONLY
-from masking.detector import BOUNDARY, Detector, Likelihood, Pattern, labelled
+from masking.detector import BOUNDARY, NO_SPANS, Detector, Likelihood, Pattern, labelled
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, overlaps, spans
 from masking.inspection.phrases import alphanumerics_of, listed_in
@@ -92,31 +93,43 @@ _REST = (
 
 
 def _find_addresses(corpus: Corpus) -> pl.DataFrame:
-    # Each has a house number, so only the text round digits is searched.
-    near = _round_digits(corpus)
-    windows = Corpus(corpus.quotes(near))
-    found = pl.concat([*(pattern.find(windows) for pattern in _STREETS), _bare_streets(windows)])
-    rows = windows.rows_of(found["start"])
-    moved = near["start"].to_numpy()[rows] - windows.starts[rows]
-    found = found.with_columns(pl.col("start", "end") + moved)
+    found = _streets(corpus)
     if corpus.entities is not None:
         found = pl.concat([found, _numbered_places(corpus, corpus.entities.filter(label="LOC"))])
+    if found.is_empty():
+        return found
     before = corpus.before(found, 40).str.extract(f"{BOUNDARY}({_NUMBERS_BEFORE})$").str.len_chars().fill_null(0)
     rest = corpus.after(found, 160).str.extract(_REST, 0).str.len_chars().fill_null(0)
     return found.with_columns(start=pl.col("start") - before, end=pl.col("end") + rest)
 
 
+def _streets(corpus: Corpus) -> pl.DataFrame:
+    # Each has a house number, so only the text round digits is searched.
+    rows = corpus.rows_with(f"{BOUNDARY}[0-9]")
+    if not len(rows):
+        return NO_SPANS
+    numbered = corpus.subset(rows)
+    near = _round_digits(numbered)
+    windows = Corpus(numbered.quotes(near))
+    found = pl.concat([*(pattern.find(windows) for pattern in _STREETS), _bare_streets(windows)])
+    offsets = near["start"].to_numpy() + (corpus.starts[rows] - numbered.starts)[numbered.rows_of(near["start"])]
+    moved = (offsets - windows.starts)[windows.rows_of(found["start"])]
+    return found.with_columns(pl.col("start", "end") + moved)
+
+
 def _round_digits(corpus: Corpus) -> pl.DataFrame:
-    numbers = corpus.words.filter(pl.col("folded") < ":")
-    start = pl.max_horizontal(pl.col("start") - 80, pl.lit(pl.Series(corpus.starts)).gather("row"))
-    end = pl.min_horizontal(pl.col("end") + 80, pl.lit(pl.Series(corpus.ends)).gather("row"))
-    stretch = (pl.col("start") > pl.col("end").shift()).cum_sum().fill_null(0)
-    merged = numbers.select(start=start, end=end).group_by(stretch.alias("stretch"), maintain_order=True)
-    return merged.agg(pl.col("start").first(), pl.col("end").last())
+    digits = np.flatnonzero((corpus.points >= ord("0")) & (corpus.points <= ord("9")))
+    rows = corpus.rows_of(digits)
+    starts = np.maximum(digits - 80, corpus.starts[rows])
+    ends = np.minimum(digits + 81, corpus.ends[rows])
+    is_apart = starts[1:] > ends[:-1]
+    return spans(starts[np.append(True, is_apart)], ends[np.append(is_apart, True)])
 
 
 def _bare_streets(corpus: Corpus) -> pl.DataFrame:
     found = corpus.matches(_BARE_STREET)
+    if found.is_empty():
+        return NO_SPANS
     before = corpus.before(found, 60)
     after = corpus.after(found, 60)
     known = look_up(alphanumerics_of(corpus.quotes(found).str.extract(r"(\pL+)\.? [0-9]")))

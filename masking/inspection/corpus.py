@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from masking.arrays import Array, ranks_within, starts_of, where
+from masking.arrays import Array, distinct_rows, ranks_within, starts_of, translated, where
+from masking.joined import JoinedTexts
 from masking.patterns import MATCH_MARK, marked
 from masking.tokens import TokenizedTexts
 
@@ -29,7 +30,7 @@ def folded(words: pl.Series) -> pl.Series:
 
 
 def spans(starts: Array | pl.Series, ends: Array | pl.Series) -> pl.DataFrame:
-    return pl.DataFrame({"start": starts, "end": ends}).cast(pl.Int64)
+    return pl.DataFrame({"start": np.asarray(starts, np.int64), "end": np.asarray(ends, np.int64)})
 
 
 class Corpus:
@@ -42,6 +43,7 @@ class Corpus:
         # A space lies between two texts, so that no span touches one of another text.
         self.starts = starts_of(self.lengths + 1)
         self.ends = self.starts + self.lengths
+        self._rows_with: dict[str, Array] = {}
 
     def with_texts(self, texts: pl.Series) -> "Corpus":
         return Corpus(texts, self._find_entities)
@@ -52,21 +54,25 @@ class Corpus:
     @cached_property
     def points(self) -> Array:
         """Return the code point of each character. Each takes one byte if all are ASCII."""
-        whole = self._whole.item()
+        data = self._joined.data
         if self._byte_places is None:
-            return np.frombuffer(whole, np.uint8)
-        return np.frombuffer(whole.decode().encode("utf-32-le"), np.uint32)
+            return np.frombuffer(data, np.uint8)
+        return np.frombuffer(data.decode().encode("utf-32-le"), np.uint32)
 
     @cached_property
-    def _whole(self) -> pl.Series:
-        return (self.texts.str.join(" ") + " ").cast(pl.Binary)
+    def _joined(self) -> JoinedTexts:
+        return JoinedTexts(self.texts)
 
     @cached_property
     def _byte_places(self) -> Array | None:
         """Return the byte at which each character begins, or None if all are ASCII."""
         if self.texts.str.len_bytes().sum() == self.lengths.sum():
             return None
-        return np.flatnonzero(np.frombuffer(self._whole.item(), np.uint8) & 0xC0 != 0x80).astype(np.uint32)
+        return np.flatnonzero(np.frombuffer(self._joined.data, np.uint8) & 0xC0 != 0x80)
+
+    def _in_bytes(self, places: Array | pl.Series) -> Array:
+        places = np.asarray(places, np.int64)
+        return places if self._byte_places is None else self._byte_places[places]
 
     @cached_property
     def _searchable(self) -> pl.Series:
@@ -80,12 +86,7 @@ class Corpus:
     def between(self, starts: Array | pl.Series, ends: Array | pl.Series) -> pl.Series:
         if not len(starts):
             return pl.Series(dtype=pl.String)
-        places = self._byte_places
-        if places is not None:
-            starts = places[np.asarray(starts)]
-            ends = places[np.asarray(ends)]
-        piece = pl.lit(self._whole).first().bin.slice(pl.col("start"), pl.col("end") - pl.col("start"))
-        return spans(starts, ends).select(piece.cast(pl.String)).to_series()
+        return self._joined.between(self._in_bytes(starts), self._in_bytes(ends))
 
     def quotes(self, found: pl.DataFrame) -> pl.Series:
         """Return the text of each span."""
@@ -103,19 +104,19 @@ class Corpus:
         """Return the texts with these spans replaced. The spans are in order, and do not overlap."""
         if found.is_empty():
             return self.texts
-        counts = np.bincount(self.rows_of(found["start"]), minlength=len(self.starts))
-        is_finding = ranks_within(2 * counts + 1) % 2 == 1
-        kept = self.between(
-            np.sort(np.concatenate([self.starts, found["end"].to_numpy()])),
-            np.sort(np.concatenate([found["start"].to_numpy(), self.ends])),
-        )
-        order = np.where(is_finding, len(kept) + np.cumsum(is_finding), np.cumsum(~is_finding)) - 1
-        return TokenizedTexts(
-            pl.concat([kept.alias(""), replacements.alias("")]).gather(order), 2 * counts + 1
-        ).joined()
+        return self._joined.rewritten(self._in_bytes(found["start"]), self._in_bytes(found["end"]), replacements)
 
-    def matches(self, pattern: str) -> pl.DataFrame:
-        return _matches(self._searchable, self.starts, pattern, marked)
+    def rows_with(self, pattern: str) -> Array:
+        """Return the rows whose text has a match. The answer is kept, since many searches ask for the same hint."""
+        if pattern not in self._rows_with:
+            self._rows_with[pattern] = np.flatnonzero(self._searchable.str.contains(pattern).to_numpy())
+        return self._rows_with[pattern]
+
+    def matches(self, pattern: str, rows: Array | None = None) -> pl.DataFrame:
+        """Return the spans of the pattern's matches, in the given rows or else in all."""
+        if rows is None:
+            return _matches(self._searchable, self.starts, pattern, marked)
+        return _matches(self._searchable.gather(rows), self.starts[rows], pattern, marked)
 
     def matches_in_windows(
         self, pattern: str, mark: Callable[[pl.Series, str], pl.Series], *, size: int, overlap: int
@@ -126,16 +127,43 @@ class Corpus:
         windows = self.between(starts, np.minimum(starts + size, np.repeat(self.ends, counts)))
         return _matches(Corpus(windows)._searchable, starts, pattern, mark)
 
-    @cached_property
+    @property
     def words(self) -> pl.DataFrame:
-        """Return the span of each run of letters or of digits, with its `row`, its `text` and its `folded` text."""
-        classes = _ASCII_CLASSES[self.points] if self._byte_places is None else _classes_of(self.points)
-        edges = np.flatnonzero((np.diff(classes, prepend=np.uint8(_OTHER)) != 0) | (classes == _SIGN))
-        is_word = classes[edges[:-1]] != _OTHER
-        found = spans(edges[:-1][is_word], edges[1:][is_word])
-        counts = np.diff(np.searchsorted(found["start"].to_numpy(), self.starts), append=len(found))
-        text = self.quotes(found)
-        return found.with_columns(row=np.repeat(np.arange(len(counts)), counts), text=text, folded=folded(text))
+        """Return the span of each run of letters or of digits, with its `row`, its `text` and its `folded` text.
+
+        Its `entry` is its position in the `vocabulary`.
+        """
+        return self._words_and_vocabulary[0]
+
+    @property
+    def vocabulary(self) -> pl.DataFrame:
+        """Return the `text` and the `folded` text of each distinct word."""
+        return self._words_and_vocabulary[1]
+
+    @cached_property
+    def _words_and_vocabulary(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        classes = translated(self.points, _classes_of(self.points))
+        is_edge = classes == _SIGN
+        is_edge[:1] = True
+        is_edge[1:] |= classes[1:] != classes[:-1]
+        edges = np.flatnonzero(is_edge)
+        at = np.flatnonzero(classes.take(edges) != _OTHER)
+        starts = edges.take(at)
+        ends = edges.take(at + 1)
+        counts = np.diff(np.searchsorted(starts, self.starts), append=len(starts))
+        text = self.between(starts, ends)
+        firsts, entries = distinct_rows(text)
+        distinct = text.gather(firsts)
+        vocabulary = pl.DataFrame({"text": distinct, "folded": folded(distinct)})
+        words = {
+            "start": starts,
+            "end": ends,
+            "row": np.repeat(np.arange(len(counts)), counts),
+            "text": text,
+            "folded": vocabulary["folded"].gather(entries),
+            "entry": entries,
+        }
+        return pl.DataFrame(words), vocabulary
 
     @cached_property
     def alphanumerics(self) -> pl.Series:
@@ -169,16 +197,16 @@ def _matches(
 
 
 def _classes_of(points: Array) -> Array:
-    table = np.zeros(max(int(points.max()) + 1, 128), np.uint8)
-    table[points] = 1
-    for point in np.flatnonzero(table[128:]) + 128:
+    """Return a table that gives the class of each of these code points."""
+    table = np.full(max(int(points.max()) + 1, 128), _LETTER, np.uint8)
+    for point in np.unique(points[points >= 128]).tolist():
         character = chr(point)
         if unicodedata.category(character)[0] not in "LM":
             table[point] = _DIGIT if character.isdecimal() else _OTHER
         elif unicodedata.name(character, "").startswith(_WITHOUT_SPACES):
             table[point] = _SIGN  # a word may begin or end at any of these
     table[:128] = _ASCII_CLASSES
-    return table.take(points)
+    return table
 
 
 def overlaps(found: pl.DataFrame, others: pl.DataFrame, *, wholly: bool = False) -> pl.Series:

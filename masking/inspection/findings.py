@@ -1,8 +1,9 @@
 """Applies a template to texts. A finding is a span with an `info_type` and a `likelihood`."""
 
+import numpy as np
 import polars as pl
 
-from masking.detector import Likelihood
+from masking.detector import Likelihood, shared_hint_for
 from masking.detectors import IN_TEXT
 from masking.inspection.corpus import Corpus, overlaps, spans
 from masking.inspection.phrases import listed_in
@@ -11,17 +12,24 @@ from masking.patterns import marked_with_timeout
 
 LONGEST_MATCH = 2000
 """A user's own pattern is sure to be matched whole only up to this many characters."""
+_LIKELIHOODS = 16
+"""Every likelihood is below this, also those of known values and of a row's own."""
 _SCHEMA = pl.Schema({"start": pl.Int64, "end": pl.Int64, "likelihood": pl.Int64, "info_type": pl.String})
 
 
 def find(corpus: Corpus, template: Template, column: str = "") -> pl.DataFrame:
     """Return what the template finds in the texts. Findings may overlap."""
     helpers = [name for rule in template.exclusions for name in rule.inside if name in IN_TEXT]
+    detectors = {name: IN_TEXT[name] for name in sorted({*template.built_in, *helpers})}
+    hint = shared_hint_for(detectors.values())
+    by_name = {name: detector.find(corpus, hint) for name, detector in detectors.items()}
     frames = [
-        *(IN_TEXT[name].find(corpus).with_columns(info_type=pl.lit(name)) for name in {*template.built_in, *helpers}),
+        *(frame.with_columns(info_type=pl.lit(name)) for name, frame in by_name.items() if len(frame)),
         *(_custom(corpus, custom) for custom in template.custom),
     ]
     found = pl.concat([_SCHEMA.to_frame(), *frames])
+    if found.is_empty():
+        return found
     for hot in template.hot_words:
         adjusted = Likelihood[hot.likelihood].value if hot.likelihood else pl.col("likelihood") + (hot.shift or 0)
         is_hot = hot.concerns() & _is_near(corpus, found, hot.pattern, hot, column)
@@ -37,13 +45,22 @@ def find(corpus: Corpus, template: Template, column: str = "") -> pl.DataFrame:
 
 def merged(found: pl.DataFrame) -> pl.DataFrame:
     """Sort the findings, and merge those that overlap. A merged one takes its fields from the longest and likeliest."""
-    group = (pl.col("start") >= pl.col("end").cum_max().shift(fill_value=-1)).cum_sum()
-    ranked = found.sort("start", maintain_order=True).with_columns(group=group, length=pl.col("end") - pl.col("start"))
-    ranked = ranked.sort(
-        "group", "length", "likelihood", "info_type", descending=[False, True, True, False], maintain_order=True
+    if found.is_empty():
+        return found
+    order = np.argsort(found["start"].to_numpy(), kind="stable")
+    starts, ends, likelihoods = (found[name].to_numpy()[order] for name in ("start", "end", "likelihood"))
+    reach = np.maximum.accumulate(ends)
+    is_first = np.append(True, starts[1:] >= reach[:-1])
+    firsts = np.flatnonzero(is_first)
+    groups = np.cumsum(is_first) - 1
+    merits = (ends - starts) * _LIKELIHOODS + likelihoods
+    best = np.flatnonzero(merits == np.maximum.reduceat(merits, firsts)[groups])
+    chosen = pl.DataFrame(
+        {"group": groups[best], "info_type": found["info_type"].gather(order[best]), "at": order[best]}
     )
-    whole = ranked.with_columns(pl.col("start").min().over("group"), pl.col("end").max().over("group"))
-    return whole.filter(pl.col("group").is_first_distinct()).drop("group", "length")
+    if len(best) > len(firsts):
+        chosen = chosen.sort("group", "info_type", maintain_order=True).filter(pl.col("group").is_first_distinct())
+    return found[chosen["at"]].with_columns(start=starts[firsts], end=np.maximum.reduceat(ends, firsts))
 
 
 def _users_matches(corpus: Corpus, pattern: str) -> pl.DataFrame:

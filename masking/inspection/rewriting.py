@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from masking.arrays import Characters, ranks_within, scattered, where
+from masking.arrays import Characters, ranks_within, scattered, slices_of, where
 from masking.columns import TEXT
 from masking.context import Context
 from masking.detectors import IN_TEXT
@@ -36,7 +36,6 @@ def replacements_for(
     corpus: Corpus, found: pl.DataFrame, ways: Sequence[Replacement], context: Context, fake_settings: FakeSettings
 ) -> pl.Series:
     """Return a replacement for each finding, made in the first way that names its info type or else names none."""
-    quotes = corpus.quotes(found)
     left = np.ones(len(found), bool)
     changes = []
     for way in [*sorted(ways, key=lambda way: not way.info_types), Replacement()]:
@@ -45,7 +44,7 @@ def replacements_for(
         places = np.flatnonzero(chosen)
         if len(places):
             changes.append((places, _replaced(corpus, found[places], way, context, fake_settings)))
-    return scattered(quotes, changes)
+    return scattered(found["quote"], changes)
 
 
 def same_length_fakes(corpus: Corpus, found: pl.DataFrame, context: Context) -> pl.Series:
@@ -75,6 +74,10 @@ def _escaped_alike(fakes: pl.Series, corpus: Corpus, found: pl.DataFrame) -> pl.
 
 
 def _hidden(quotes: pl.Series, way: Replacement) -> pl.Series:
+    if not way.count and not way.skip:
+        lengths = quotes.str.len_chars().to_numpy().astype(np.int64)
+        longest = pl.Series([way.char * lengths.max()]).cast(pl.Binary)
+        return slices_of(longest, np.zeros_like(lengths), lengths * len(way.char.encode()))
     text = Characters.of(quotes)
     is_counted = ~np.isin(text.points, [*map(ord, way.skip)])
     counts = text.count(is_counted)

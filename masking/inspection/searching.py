@@ -60,7 +60,7 @@ class Search:
             known = find_known(corpus, self.known).found
             known = known.with_columns(likelihood=pl.lit(Likelihood.VERY_LIKELY + 1, pl.Int64))
             frames.append(known.drop("hash", "rarity", "quote"))
-        found = pl.concat(frames, how="diagonal")
+        found = pl.concat(frames, how="diagonal", rechunk=True)
         return found.with_columns(quote=corpus.quotes(found))
 
     def _detected(self, corpus: Corpus, template: Template, context: Context) -> pl.DataFrame:
@@ -69,7 +69,7 @@ class Search:
         else:
             found = _find_after_keys(corpus, context.key_prefixes, template, context.column)
         found = _with_rest_of_login(corpus, found)
-        if not self.spares_ids:
+        if not self.spares_ids or found.is_empty():
             return found
         quotes = corpus.quotes(found)
         is_id = quotes.str.contains("^[1-9][0-9]+$") & (found["likelihood"] < Likelihood.VERY_LIKELY)
@@ -82,12 +82,15 @@ class Search:
 
 def _with_rest_of_login(corpus: Corpus, found: pl.DataFrame) -> pl.DataFrame:
     """Extend a name over the rest of a login such as jane.rarename, unless the rest is a word or a short suffix."""
-    if found.is_empty():
+    ends = found["end"].to_numpy(writable=True)
+    is_name = (found["info_type"] == InfoType.PERSON_NAME.value).to_numpy()
+    at = np.flatnonzero(is_name & np.isin(corpus.points[ends], [ord("."), ord("_")]))
+    if not len(at):
         return found
-    rest = corpus.after(found, 40).str.extract(r"^[._](\pL{5,})")
+    rest = corpus.after(found[at], 40).str.extract(r"^[._](\pL{5,})")
     is_unlisted = look_up(folded(rest.fill_null(""))).to_frame("known").select(~is_known_as(WORD)).to_series()
-    goes_on = (found["info_type"] == InfoType.PERSON_NAME.value) & is_unlisted
-    return found.with_columns(end=pl.col("end") + ((rest.str.len_chars() + 1) * goes_on).fill_null(0))
+    ends[at] += ((rest.str.len_chars() + 1) * is_unlisted).fill_null(0).to_numpy()
+    return found.with_columns(end=ends)
 
 
 def _find_after_keys(corpus: Corpus, key_prefixes: pl.Series, template: Template, column: str) -> pl.DataFrame:

@@ -21,6 +21,7 @@ LONGEST = 1000
 SEPARATORS = ["", " ", ".", "_", "-", "+"]
 """A value is held with the sign between its words, so that jane.doe and jane_doe keep their own fakes."""
 MIXED = 7
+_SIGNS = "".join(f"\\x{ord(sign):x}" for sign in SEPARATORS[1:])
 _SEPARATOR_BITS = np.uint64(7)
 _LONG_HEAD = 8
 _HEAD_SHIFT = np.uint64(64 - 24)
@@ -36,10 +37,12 @@ _STEP = RollingHashes.MOST_CHARACTERS - 4 * LONGEST
 def separators_of(values: pl.Series) -> Array:
     """Return the position in `SEPARATORS` of the one sign between each value's words, or `MIXED`."""
     word = r"[\p{L}\p{M}\p{N}]+"
-    codes = np.full(len(values), MIXED, np.uint64)
-    for code, sign in enumerate(SEPARATORS):
-        pattern = f"^{word}(?:\\x{{{ord(sign):x}}}{word})+$" if sign else f"^{word}$"
-        codes[values.str.contains(pattern).to_numpy()] = code
+    is_joined = values.str.contains(f"^{word}(?:[{_SIGNS}]{word})*$").to_numpy()
+    codes = np.zeros(len(values), np.uint64)
+    for code, sign in enumerate(SEPARATORS[1:], 1):
+        has_sign = values.str.contains(sign, literal=True).to_numpy()
+        codes[has_sign] = np.where(codes[has_sign], MIXED, code)
+    codes[~is_joined] = MIXED
     return codes
 
 
@@ -108,13 +111,17 @@ class KnownValues:
         """Add the values to the filters. Return their hashes, and for numbers their cells in `_density`."""
         corpus = Corpus(values)
         letters = RollingHashes(corpus.points)
-        starts, ends = (np.searchsorted(letters.places, edge) for edge in (corpus.starts, corpus.ends))
+        edges = np.append(0, letters.ends)[
+            np.searchsorted(letters.places, np.append(corpus.starts, len(corpus.points)))
+        ]
+        starts = edges[:-1]
+        ends = edges[1:]
         is_long_enough = ends - starts >= SHORTEST
         starts = starts[is_long_enough]
         ends = ends[is_long_enough]
         lengths = ends - starts
         hashes = letters.hashes(starts, ends)
-        heads = letters.hashes(starts, starts + np.where(lengths < _LONG_HEAD, SHORTEST, _LONG_HEAD))
+        heads = np.where(lengths < _LONG_HEAD, *letters.heads(starts))
         np.maximum.at(self._reach, heads >> _HEAD_SHIFT, lengths.astype(np.uint16))
         bits = hashes >> _FILTER_SHIFT
         np.bitwise_or.at(self._filter, bits >> np.uint64(3), np.uint8(1) << (bits & np.uint64(7)).astype(np.uint8))
@@ -154,54 +161,49 @@ class KnownValues:
             )
 
     def candidates(self, corpus: Corpus) -> Candidates:
-        found = [pl.DataFrame(schema={"start": pl.Int64, "end": pl.Int64, "hash": pl.UInt64})]
+        found = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.uint64))]
         chances = Counter[int]()
         for offset in range(0, len(corpus.points), _STEP) if self._segments else ():
             window = corpus.points[offset : offset + RollingHashes.MOST_CHARACTERS]
             letters = RollingHashes(window)
-            if not len(letters.starts):
-                continue
-            starts, words = _with_national_numbers(letters, window)
-            is_own = letters.places[starts] < _STEP  # the rest is the next window's
-            starts = starts[is_own]
-            words = words[is_own]
-            rows = corpus.rows_of(offset + letters.places[starts])
-            limits = np.searchsorted(letters.places, corpus.ends - offset)[rows]
-            found.append(self._spans(letters, starts, words, limits).with_columns(pl.col("start", "end") + offset))
+            first_row, last_row = corpus.rows_of(np.array([offset, offset + len(window) - 1]))
+            row_ends = np.searchsorted(letters.places, corpus.ends[first_row : last_row + 1] - offset)
+            limits = np.repeat(row_ends, np.diff(row_ends, prepend=0))
+            starts, words = _possible_starts(letters, window)
+            firsts, lasts, hashes = self._spans(letters, starts, words, limits)
+            found.append((firsts + offset, lasts + offset, hashes))
             chances.update(self._chances(letters, starts, words, limits))
-        return Candidates(pl.concat(found), chances)
+        columns = map(np.concatenate, zip(*found, strict=True))
+        return Candidates(pl.DataFrame(dict(zip(("start", "end", "hash"), columns, strict=True))), chances)
 
-    def _spans(self, letters: RollingHashes, starts: Array, words: Array, limits: Array) -> pl.DataFrame:
-        reach = np.maximum(
-            self._reach.take(letters.hashes(starts, starts + SHORTEST) >> _HEAD_SHIFT),
-            self._reach.take(letters.hashes(starts, starts + _LONG_HEAD) >> _HEAD_SHIFT),
-        )
-        near = np.flatnonzero(reach)
+    def _spans(self, letters: RollingHashes, starts: Array, words: Array, limits: Array) -> tuple[Array, Array, Array]:
+        """Return the start, end and hash of what passes the filters. A word's limit is the next text's first word."""
+        reach = np.maximum(*(self._reach.take((head >> _HEAD_SHIFT).view(np.int64)) for head in letters.heads(starts)))
+        near = np.flatnonzero(reach != 0)
         starts = starts[near]
         words = words[near]
-        counts = np.searchsorted(letters.ends, np.minimum(starts + reach[near], limits[near]), side="right") - words
-        counts = counts.clip(0)
+        counts = np.minimum(np.searchsorted(letters.ends, starts + reach[near], side="right"), limits[words]) - words
         starts = np.repeat(starts, counts)
-        ends = letters.ends[np.repeat(words, counts) + ranks_within(counts)]
-        hashes = letters.hashes(starts, ends)
+        words = np.repeat(words, counts)
+        lasts = words + ranks_within(counts)
+        hashes = letters.hashes(starts, letters.ends[lasts])
         bits = hashes >> _FILTER_SHIFT
-        passes = self._filter.take(bits >> np.uint64(3)) >> (bits & np.uint64(7)).astype(np.uint8) & 1 == 1
-        return pl.DataFrame(
-            {
-                "start": letters.places[starts[passes]],
-                "end": letters.places[ends[passes] - 1] + 1,
-                "hash": hashes[passes] & ~_SEPARATOR_BITS,
-            }
+        passes = np.flatnonzero(self._filter.take(bits >> np.uint64(3)) >> (bits & np.uint64(7)).astype(np.uint8) & 1)
+        words = words[passes]
+        lasts = lasts[passes]
+        return (
+            letters.places[words] + starts[passes] - letters.starts[words],
+            letters.places[lasts] + letters.ends[lasts] - letters.starts[lasts],
+            hashes[passes] & ~_SEPARATOR_BITS,
         )
 
     def _chances(self, letters: RollingHashes, starts: Array, words: Array, limits: Array) -> dict[int, float]:
         """Add up, by length, the chance that each number of one or two groups of digits is a known one."""
-        is_number = letters.is_number[words]
-        starts = starts[is_number]
-        words = words[is_number]
-        limits = limits[is_number]
+        numbers = np.flatnonzero(letters.is_number.take(words))
+        starts = starts[numbers]
+        words = words[numbers]
         following = np.minimum(words + 1, len(letters.starts) - 1)
-        has_second = letters.is_number[following] & (following > words) & (letters.ends[following] <= limits)
+        has_second = letters.is_number[following] & (words + 1 < limits[words])
         lengths = np.concatenate([letters.ends[words] - starts, (letters.ends[following] - starts)[has_second]])
         starts = np.concatenate([starts, starts[has_second]])
         is_long = (lengths >= FEWEST_DIGITS) & (lengths <= _MOST_DIGITS)
@@ -224,23 +226,19 @@ class KnownValues:
             )
 
 
-def _with_national_numbers(letters: RollingHashes, points: Array) -> tuple[Array, Array]:
+def _possible_starts(letters: RollingHashes, points: Array) -> tuple[Array, Array]:
     """Return where a value may start, and in which word.
 
     Besides at a word, that is after the country code or the zeros with which a number is dialled.
     """
-    words = np.arange(len(letters.starts))
-    lengths = letters.ends - letters.starts
-    places = letters.places[letters.starts]
-    numbers = np.flatnonzero(letters.is_number & (lengths <= 15))
-    first = points[places[numbers]]
-    before = points[np.maximum(places[numbers] - 1, 0)]
-    skips = np.select(
-        [before == ord("+"), (first == ord("0")) & (lengths[numbers] > 11), first == ord("0"), lengths[numbers] >= 11],
-        [3, 5, 1, 2],
-    )
-    skips = np.minimum(skips, lengths[numbers] - 1)
-    words = np.concatenate([words, np.repeat(numbers, skips)])
-    starts = letters.starts[words]
-    starts[len(letters.starts) :] += ranks_within(skips) + 1
-    return starts, words
+    count = int(np.searchsorted(letters.places, _STEP))  # the rest is the next window's
+    numbers = np.flatnonzero(letters.is_number[:count])
+    lengths = letters.ends[numbers] - letters.starts[numbers]
+    places = letters.places[numbers]
+    has_zero = points[places] == ord("0")
+    has_plus = points[np.maximum(places - 1, 0)] == ord("+")
+    skips = np.select([lengths > 15, has_plus, has_zero & (lengths > 11), has_zero, lengths >= 11], [0, 3, 5, 1, 2])
+    skips = np.minimum(skips, lengths - 1)
+    dialled = np.repeat(numbers, skips)
+    starts = np.concatenate([letters.starts[:count], letters.starts[dialled] + ranks_within(skips) + 1])
+    return starts, np.concatenate([np.arange(count), dialled])

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from masking.arrays import Array
+from masking.arrays import Array, translated
 
 _OTHER, _SMALL, _CAPITAL, _DIGIT, _SIGN = range(5)
 _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
@@ -36,16 +36,24 @@ def _read(point: int) -> tuple[int, int]:
 
 
 _ASCII = np.array([_read(point) for point in range(128)], np.uint8).T.copy()
+_ASCII_LETTERS = _ASCII[1].tobytes().ljust(256)
+_ASCII_OTHERS = bytes(np.flatnonzero(_ASCII[0] == _OTHER).tolist())
 
 
 def _classes_and_letters(points: Array) -> tuple[Array, Array]:
+    """Return the class of every character, and the letters and digits alone."""
     if points.itemsize == 1:
-        return _ASCII[0].take(points), _ASCII[1].take(points)
-    table = np.zeros((2, max(int(points.max()) + 1, 128)), np.uint32)
-    table[:, :128] = _ASCII
-    for point in np.unique(points[points >= 128]).tolist():
-        table[:, point] = _read(point)
-    return table[0].take(points).astype(np.uint8), table[1].take(points)
+        kept = points.tobytes().translate(_ASCII_LETTERS, _ASCII_OTHERS)
+        return translated(points, _ASCII[0]), np.frombuffer(kept, np.uint8)
+    others = np.flatnonzero(points >= 128)
+    distinct, numbers = np.unique(points[others], return_inverse=True)
+    read = np.array([_read(point) for point in distinct.tolist()], np.uint32).reshape(-1, 2)
+    narrow = points.astype(np.uint8)
+    classes = translated(narrow, _ASCII[0]).copy()
+    classes[others] = read[numbers, 0]
+    letters = translated(narrow, _ASCII[1]).astype(np.uint32)
+    letters[others] = read[numbers, 1]
+    return classes, letters[classes != _OTHER]
 
 
 def _powers_of(base: int, size: int) -> Array:
@@ -70,21 +78,29 @@ class RollingHashes:
     MOST_CHARACTERS = _USUAL_SIZE
 
     def __init__(self, points: Array) -> None:
-        classes, letters = _classes_and_letters(points)
-        self.places = np.flatnonzero(classes)
-        """These are the positions of the letters and digits among all the characters."""
-        classes = classes.take(self.places)
-        self._letters = letters.take(self.places)
+        classes, self._letters = _classes_and_letters(points)
         self._powers, self._inverses = _usual_powers()
-        self._sums = np.zeros(len(classes) + 1, np.uint64)
-        np.cumsum(self._letters * self._powers[: len(classes)], out=self._sums[1:])
+        self._sums = np.zeros(len(self._letters) + 1, np.uint64)
+        np.multiply(self._letters, self._powers[: len(self._letters)], out=self._sums[1:])
+        np.cumsum(self._sums, out=self._sums)
 
-        is_start = np.ones(len(classes), bool)
         goes_on = (classes[1:] == classes[:-1]) | ((classes[1:] == _SMALL) & (classes[:-1] == _CAPITAL))
-        is_start[1:] = (np.diff(self.places) > 1) | ~goes_on | (classes[1:] == _SIGN)
-        self.starts = np.flatnonzero(is_start)
-        self.ends = np.append(self.starts[1:], len(classes))[: len(self.starts)]
-        self.is_number = classes.take(self.starts) == _DIGIT
+        is_edge = np.ones(len(classes) + 1, bool)
+        is_edge[1:-1] = ~goes_on | (classes[1:] == _SIGN)
+        edges = np.flatnonzero(is_edge)
+        words = np.flatnonzero(classes.take(edges[:-1]) != _OTHER)
+        self.places = edges.take(words)
+        """This is where each word begins among all the characters. Its start and end count only letters and digits."""
+        lengths = edges[1:].take(words) - self.places
+        self.ends = np.cumsum(lengths)
+        self.starts = self.ends - lengths
+        self.is_number = classes.take(self.places) == _DIGIT
+
+    def heads(self, starts: Array) -> tuple[Array, Array]:
+        """Return quick hashes, fit only for a filter, of the four and of the eight letters at each place."""
+        padded = np.append(self._letters.astype(np.uint8, copy=False), np.zeros(8, np.uint8))
+        eights = np.ndarray(len(self._letters), "<u8", padded, strides=(1,))[starts]
+        return (eights & np.uint64(2**32 - 1)) * _MIXER, eights * _MIXER
 
     def hashes(self, starts: Array, ends: Array) -> Array:
         """Return the hash of each stretch of letters. A stretch is cut off at the last letter."""

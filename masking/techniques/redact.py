@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from masking.arrays import scattered
+from masking.arrays import Array, distinct_rows, has_many_repeats, scattered
 from masking.columns import TEXT, ColumnKind
 from masking.context import Context
 from masking.detectors import BY_DEFAULT
@@ -130,10 +130,10 @@ class Redaction:
     findings: pl.DataFrame
     texts: pl.Series
 
-    def note_rest(self, context: Context) -> None:
-        """Hand the checks the texts without their fakes, which may equal some other row's original by chance."""
-        blanks = pl.repeat(" | ", len(self.findings), eager=True)
-        context.note_unreplaced(self.corpus.rewritten(self.findings, blanks))
+    @property
+    def rest(self) -> pl.Series:
+        """Return the texts without their fakes, for the checks: a fake may equal another row's original by chance."""
+        return self.corpus.rewritten(self.findings, pl.repeat(" | ", len(self.findings), eager=True))
 
 
 def redact(values: pl.Series, options: RedactOptions, context: Context) -> Redaction:
@@ -167,7 +167,7 @@ def mask_keys(keys: pl.Series, context: Context, template: Template = _IN_KEYS) 
     found = found.filter(~is_detected_name | pl.col("quote").str.contains(r"\s"))
     fakes = replacements_for(corpus, found, _FAKES, context, FakeSettings("en", known, distinct=True))
     done = Redaction(corpus, found, corpus.rewritten(found, fakes))
-    done.note_rest(context)
+    context.note_unreplaced(done.rest)
     return keys.replace(corpus.texts, done.texts) if len(found) else keys
 
 
@@ -188,6 +188,22 @@ def mask_within_length(
     return pl.concat(results, rechunk=True)
 
 
+def _distinct_cases(texts: pl.Series, options: RedactOptions, context: Context) -> tuple[Array, Array]:
+    """Group the texts that are sure to be redacted alike, as `distinct_rows` does."""
+    if not has_many_repeats(texts):
+        return np.arange(len(texts)), np.arange(len(texts))
+    keys = [] if context.key_prefixes is None else [context.key_prefixes]
+    own = context.masked_columns() if options.own_values else []
+    return distinct_rows(texts, *keys, *(side for column in own for side in (column.original, column.masked)))
+
+
+def _redact_each_once(texts: pl.Series, options: RedactOptions, context: Context) -> pl.Series:
+    firsts, numbers = _distinct_cases(texts, options, context)
+    done = redact(texts.gather(firsts), options, context.take(firsts))
+    context.note_unreplaced(done.rest.gather(numbers))
+    return done.texts.gather(numbers)
+
+
 def _redact_leaves(leaves: pl.DataFrame, options: RedactOptions, context: Context) -> pl.Series:
     owners = leaves["row"].to_numpy()
     is_key = (leaves["role"] == PartRole.KEY).to_numpy()
@@ -205,9 +221,7 @@ def _redact_leaves(leaves: pl.DataFrame, options: RedactOptions, context: Contex
                 within,
                 key_prefixes=own if within.key_prefixes is None else own.zip_with(own != "", within.key_prefixes),
             )
-        done = redact(leaves["text"].gather(at), options, within)
-        done.note_rest(within)
-        changes.append((at, done.texts))
+        changes.append((at, _redact_each_once(leaves["text"].gather(at), options, within)))
     return scattered(leaves["text"], changes)
 
 
