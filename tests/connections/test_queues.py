@@ -13,10 +13,10 @@ from governance.audit.chain import audited
 from governance.errors import Refusal
 from governance.models import Pulse
 from governance.web.pages import url_of
-from runs.lifecycle.copies import download_file
 from runs.lifecycle.dispatch import enqueue
 from runs.lifecycle.run_requests import cancel_run
 from runs.models import Firing, Pipeline, Run, Task
+from runs.recipients.downloads import download_file
 from runs.scheduling import firing
 from tests.support.forms import Tab
 from tests.support.streams import Live

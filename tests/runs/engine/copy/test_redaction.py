@@ -9,10 +9,10 @@ from governance.models import AuditEvent
 from governance.services import save_user
 from rules.inspection.services import delete_template
 from rules.models import InspectionTemplate
-from runs.lifecycle.copies import download_file
 from runs.models import State
 from runs.planning.preview import preview_rows
 from runs.planning.preview_schema import PreviewSpec
+from runs.recipients.downloads import download_file
 from runs.review.highlights import segments_of
 from runs.review.risks import risks_of
 from tests.support.world import kept
