@@ -6,6 +6,7 @@ from io import TextIOWrapper
 from pathlib import Path
 
 from maskgov import __version__
+from maskgov.client import COMMANDS
 
 
 def main() -> None:
@@ -15,11 +16,12 @@ def main() -> None:
     if sys.argv[1:] in (["version"], ["--version"]):
         sys.stdout.write(f"{__version__}\n")
         return
-    if sys.argv[1:2] == ["run"]:
-        from maskgov import remote
-
-        if remote.is_wanted(sys.argv[2:]):
-            sys.exit(remote.main(sys.argv[2:]))
+    name, *arguments = sys.argv[1:] or ["help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
+    command = COMMANDS.get(name)
+    if command and command.is_wanted(arguments):
+        sys.exit(command.execute(arguments))
     if sys.argv[1:2] == ["demo"]:
         _use_demo_installation()
     from django.conf import settings

@@ -11,7 +11,7 @@ from django.db import DatabaseError
 from governance import disk
 from governance.errors import Refusal
 from governance.models import User
-from maskgov import run_command
+from maskgov.client.run import follow
 from maskgov.migrating import migrate
 from runs.api.serializers import RunSerializer
 from runs.models import Run
@@ -62,4 +62,4 @@ class ActingCommand(Command):
         """Show progress until the run ends. Fail unless it succeeds."""
         if not can_take_work():
             self.stderr.write("No worker is running. Start one with serve; this command will wait.")
-        run_command.follow(lambda: RunSerializer(Run.objects.get(pk=run.pk)).data, self.stdout.write, pause=0.2)
+        follow(lambda: RunSerializer(Run.objects.get(pk=run.pk)).data, self.stdout.write, pause=0.2)

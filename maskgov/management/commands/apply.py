@@ -4,9 +4,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from maskgov.client.terminal import read_file
 from maskgov.management import base
 from maskgov.policy import apply_policy
-from maskgov.run_command import read_file
 
 _WORDING = {
     "unknown_authors": "named as an author, but no user has this name or e-mail address yet",

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from governance.errors import validating
+from maskgov.client.terminal import read_file
 from maskgov.management import base
-from maskgov.run_command import read_file
 from rules.importers.service import IMPORTERS, ImportSpec, import_ruleset
 
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from maskgov.client.terminal import read_file
 from maskgov.management import base
-from maskgov.run_command import read_file
 from rules.keys.backups import restore_keys
 
 

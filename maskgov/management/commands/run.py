@@ -1,11 +1,11 @@
-"""The `run` command requests a run on this installation. `maskgov.remote` does so on another."""
+"""The `run` command requests a run on this installation. `maskgov.client.run` does so on another."""
 
 from argparse import ArgumentParser
 from typing import Any
 
 from governance.errors import validating
 from governance.web.shortcuts import find
-from maskgov import run_command
+from maskgov.client import run as run_command
 from maskgov.management import base
 from runs.api.serializers import RunSerializer
 from runs.lifecycle.run_requests import RunSpec, request_run
@@ -17,7 +17,7 @@ class Command(base.ActingCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        run_command.add_run_arguments(parser)
+        run_command.add_arguments(parser)
 
     def handle(self, **options: Any) -> None:
         task = find(Task.objects.all(), name=options["job"]) if options["task"] else None

@@ -1,4 +1,4 @@
-"""Requests a run and follows it from a terminal. It needs no Django, so that it also works against another server."""
+"""Requests a run on another server, and follows it. An installation's own `run` has the same options and words."""
 
 import re
 import time
@@ -6,11 +6,16 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
+from uuid import uuid4
 
 from tqdm import tqdm
 
-from governance.documents import LARGEST_DOCUMENT, read_document
+from governance.documents import read_document
 from governance.errors import Refusal
+from maskgov.client import terminal
+from maskgov.client.api import ApiClient, add_server_arguments
+from maskgov.client.terminal import read_file
 from runs.scheduling.informatica import read_parameter_file, typed_value
 
 Shown = Mapping[str, Any]
@@ -19,16 +24,7 @@ Say = Callable[[str], object]
 _UNDER_WAY = ("pending_approval", "approved", "running")
 
 
-def read_file(path: Path) -> bytes:
-    """Read a file, up to one byte more than any reader accepts, so that each can refuse a larger one."""
-    try:
-        with path.open("rb") as opened:
-            return opened.read(LARGEST_DOCUMENT + 1)
-    except OSError as error:
-        raise Refusal(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def add_run_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("job", help="or a task or a pipeline")
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--task", action="store_true", help="the name is a task's")
@@ -41,8 +37,22 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--idempotency-key", default="", help="asking again with the same key gives the same run")
     parser.add_argument("--ahead-like", default="", metavar="SOURCE", help="ask approval of the plan after a migration")
     parser.add_argument("--wait", action="store_true", help="follow it through approval to its end")
-    parser.add_argument("--url", help="of another maskgov server; or MASKGOV_SERVER")
-    parser.add_argument("--token", help="for that server; better in MASKGOV_TOKEN")
+    add_server_arguments(parser)
+
+
+def handle(options: dict[str, Any]) -> None:
+    client = ApiClient.from_options(options)
+    kind = next((kind for kind in ("task", "pipeline") if options[kind]), "job")
+    path = f"{kind}s/{quote(options['job'], safe='')}/"
+    found = client.call("GET", path)
+    if kind == "task":
+        kind = "job" if found["job"] else "pipeline"
+        found = client.call("GET", f"{kind}s/{quote(found[kind])}/")
+    options["idempotency_key"] = options["idempotency_key"] or str(uuid4())
+    run = client.call("POST", f"{path}runs/", request_from(options, found["parameters"]))
+    announce(run, terminal.say)
+    if options["wait"]:
+        follow(lambda: client.call("GET", f"runs/{run['id']}/"), terminal.say, pause=1)
 
 
 def request_from(options: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[str, Any]:
