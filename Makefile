@@ -81,6 +81,7 @@ benchmark: test-programs .venv/installed-browser .venv/installed-ner
 	$(BIN)/python -m benchmarks.copy
 	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.subsets
+	$(BIN)/python -m benchmarks.dumps
 	$(BIN)/python -m benchmarks.mariadb
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.streams

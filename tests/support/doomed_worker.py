@@ -27,6 +27,7 @@ def perform_with(fault, run):
 
 def main(run_id, fault):
     django.setup()
+    from connections.stores.dumps.writer import DumpWriter
     from connections.stores.files.writer import FileWriter
     from connections.stores.sql.postgres.transaction import TransactionWriter
     from runs.engine.progress import Progress
@@ -38,7 +39,7 @@ def main(run_id, fault):
 
     enter = Progress.enter
     Progress.enter = lambda progress, stage: (die_if(stage.partition(" public.")[0]), enter(progress, stage))
-    for writer in (TransactionWriter, FileWriter):
+    for writer in (TransactionWriter, FileWriter, DumpWriter):
         writer.publish = lambda self, publish=writer.publish: (die_if("commit"), publish(self), die_if("committed"))
     if fault == "full disk":
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -3,7 +3,7 @@
 import gzip
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from enum import Enum, auto
@@ -30,7 +30,11 @@ from connections.stores.reading import Reader
 from connections.stores.writing import Dump, Receipt, Writer
 from governance.errors import collecting, refuse_if
 
-_SCRIPTS = {"postgresql": PostgresScript, "mysql": MysqlScript, "sqlite": SqliteScript}
+_SCRIPTS: dict[str, Callable[[Reader, Output], DumpFormat]] = {
+    "postgresql": PostgresScript,
+    "mysql": MysqlScript,
+    "sqlite": SqliteScript,
+}
 _TITLE_WITHIN = 1024
 
 

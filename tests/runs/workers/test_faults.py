@@ -1,5 +1,6 @@
 """After each fault the target is whole, the run's state is true, the trail verifies, and no original is left about."""
 
+import hashlib
 import signal
 import tempfile
 import threading
@@ -93,6 +94,22 @@ def test_a_worker_that_writes_files_is_killed_or_runs_out_of_room(world, fault, 
 
     assert (swept(run), target.contents() == {"a.csv": b"old"}) == (state, state == "failed")
     assert "disk" not in fault or "Writing a.csv failed" in run.problems[0]
+
+
+@pytest.mark.parametrize("moment", ["Building keys and indexes", "commit", "committed"])
+def test_a_worker_that_writes_a_dump_is_killed(world, postgres, moment):
+    folder = world.folder()
+    job = world.job(postgres.database(PEOPLE), f"{folder.url}?format=pg_dump", RULES)
+    name = world.succeed(job).dump.file
+    before, run = folder.contents(), world.approve(world.request(job))
+
+    assert perform_with(moment, run).returncode == -signal.SIGKILL
+
+    if moment == "committed":
+        assert (swept(run), list(folder.contents())) == (State.SUCCEEDED, [name])
+        assert run.dump.sha256 == hashlib.sha256(folder.read(name)).hexdigest()
+    else:
+        assert (swept(run), folder.contents(), run.dump) == (State.FAILED, before, None)
 
 
 @pytest.mark.parametrize("side", ["source", "target"])

@@ -1,7 +1,7 @@
 """Notes the numbers that a dump's rows take, so that its sequences can be set past them."""
 
 from collections import defaultdict
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
@@ -44,7 +44,7 @@ class TakenNumbers:
 
     def _furthest(self, column: Any, sequence: Any) -> int | None:
         furthest = max if sequence.step > 0 else min
-        return cast("int | None", furthest(self._extremes_of(column, sequence), default=None))
+        return furthest(self._extremes_of(column, sequence), default=None)
 
     def positions(self) -> list[Position]:
         return list(self._columns.positions(self._schema.session, self._schema.survey.sequences, self._furthest))

@@ -6,6 +6,7 @@ from connections.catalogue import selection
 from connections.opening import read_source
 from connections.stores.reading import TableScan
 from governance.errors import Refusal
+from tests.support.dumps import dump_of, restore_sqlite
 from tests.support.sqlite import SqliteFile
 from tests.support.world import kept
 
@@ -53,16 +54,27 @@ def test_the_copy_has_the_whole_schema_and_no_original(world, file):
     assert len(target.rows("SELECT * FROM finder('example') JOIN memo ON memo.rowid = finder.rowid")) == 2
     assert target.column("SELECT seq FROM sqlite_sequence") == target.column("SELECT max(id) FROM person")
 
+    restored = restore_sqlite(dump_of(world, source, rules, "sql.gz")[1], file())
+    for query in (DEFINED, "PRAGMA user_version", "SELECT * FROM sqlite_sequence", "SELECT * FROM finder('example')"):
+        assert restored.rows(query) == target.rows(query)
 
-def test_values_keep_their_storage_class(world, file):
+
+@pytest.mark.parametrize("is_dump", [False, True])
+def test_values_keep_their_storage_class(world, file, is_dump):
     source, target = file("CREATE TABLE t (n INTEGER PRIMARY KEY, anything, code)"), file()
     values = [None, "", "7", 7, 7.0, 0.1 + 0.2, 5e-324, float("inf"), -(2**63), b"", b"\0\xff", "a\0b", "\\x00", " i"]
+    values += [float("-inf"), 1e21, "it's\r\n.quit\n", "\n.quit\ngo\n;\n"]
     with source.connect() as session:
         session.executemany(
             "INSERT INTO t VALUES (?, ?, ?)", [(n, v, ["4711", 4711][n % 2]) for n, v in enumerate(values)]
         )
 
-    world.mask(source, target, {"t": kept("n", "anything", code="key")})
+    rules = {"t": kept("n", "anything", code="key")}
+
+    if is_dump:
+        restore_sqlite(dump_of(world, source, rules, "sql")[1], target)
+    else:
+        world.mask(source, target, rules)
 
     assert repr(target.column("SELECT anything FROM t ORDER BY n")) == repr(values)
     text, number = target.column("SELECT code FROM t ORDER BY n LIMIT 2")

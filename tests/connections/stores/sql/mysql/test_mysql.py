@@ -12,6 +12,7 @@ from connections.stores.loading import Loading
 from connections.stores.reading import TableScan
 from connections.stores.sql.mysql.session import MysqlSession
 from governance.errors import Refusal
+from tests.support.dumps import dump_of, restore_mariadb
 from tests.support.servers import PASSWORD, free_port, wait_for
 from tests.support.world import kept
 
@@ -46,7 +47,7 @@ ODD = {
     "several set('a', 'b')": "'a,b'",
     "latin varchar(9) CHARSET latin1": "'Zoë'",
     "word varchar(20)": r"'NULL'",
-    "signs text": r"'\0\Z\\0\'\n\t\r 🙂'",
+    "signs text": r"'\0\Z\\0\'\n\t\r\n;\n 🙂'",
     "ip inet6": "'::1'",
     "token uuid": "'123e4567-e89b-12d3-a456-426614174000'",
 }
@@ -77,6 +78,22 @@ def test_the_copy_has_the_whole_schema(world, mariadb):
     assert target.value("SELECT n FROM visit WHERE n > 2") > highest
 
 
+def test_a_dump_gives_what_a_direct_copy_gives(world, mariadb):
+    source, direct = mariadb.database(SHOP), mariadb.target()
+    source.run("""CREATE TABLE absent (n int PRIMARY KEY);
+        ALTER TABLE visit ADD other int, ADD FOREIGN KEY (other) REFERENCES absent (n);
+        SET sql_mode = ANSI_QUOTES; CREATE PROCEDURE odd() SELECT ';;', "n" FROM visit""")
+    rules = RULES | {"visit": kept("n", "a:b %s", other="nullify")}
+    world.mask(source, direct, rules, tables=list(rules))
+
+    _, path = dump_of(world, source.seen_by("root"), rules, "sql.gz", tables=list(rules))
+
+    restored = restore_mariadb(path, mariadb.database())
+    assert schema_of(restored) == schema_of(direct)
+    for table in ("person", "visit", "busy"):
+        assert sorted(restored.rows(f"SELECT * FROM {table}")) == sorted(direct.rows(f"SELECT * FROM {table}"))
+
+
 def test_kept_values_of_every_type_are_unchanged(world, mariadb):
     source, target, rules = mariadb.database(), mariadb.target(), {}
     for name, columns in {"small": ODD, "large": ODD | LARGE}.items():
@@ -86,9 +103,10 @@ def test_kept_values_of_every_type_are_unchanged(world, mariadb):
         rules[name] = kept("id", *(column.split()[0] for column in columns))
 
     world.mask(source.seen_by("reader"), target, rules)
+    restored = restore_mariadb(dump_of(world, source.seen_by("reader"), rules, "sql")[1], mariadb.database())
 
-    for name in rules:
-        assert target.rows(f"SELECT *, single + 0e0 FROM {name}") == source.rows(f"SELECT *, single + 0e0 FROM {name}")
+    for query in (f"SELECT *, single + 0e0 FROM {name}" for name in rules):
+        assert target.rows(query) == restored.rows(query) == source.rows(query)
 
 
 def test_rows_of_any_length_are_read_and_a_read_can_be_left_or_lost(world, mariadb):

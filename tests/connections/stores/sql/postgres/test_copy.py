@@ -4,6 +4,7 @@ import pytest
 
 from connections.services import check_connection
 from runs.models import State
+from tests.support.dumps import dump_of, restore_postgres
 from tests.support.world import kept
 
 PERSON = """CREATE TABLE person (id serial PRIMARY KEY, email text UNIQUE);
@@ -11,12 +12,25 @@ PERSON = """CREATE TABLE person (id serial PRIMARY KEY, email text UNIQUE);
 RULES = {"public.person": {"id": "key", "email": "email"}}
 
 
+@pytest.fixture(params=["directly", "sql.gz", "pg_dump"])
+def copy_of(request, world, postgres):
+    """A dump, once restored, must give what a direct copy gives."""
+
+    def make(source, rules, **options):
+        target = postgres.target()
+        if request.param == "directly":
+            world.mask(source, target, rules, **options)
+            return target
+        return restore_postgres(dump_of(world, source, rules, request.param, **options)[1], target)
+
+    return make
+
+
 @pytest.fixture
-def copy(world, postgres):
+def copy(copy_of, postgres):
     def make(script, rules, **options):
-        source, target = postgres.database(script), postgres.target()
-        world.mask(source.seen_by("reader"), target, rules, **options)
-        return source, target
+        source = postgres.database(script)
+        return source, copy_of(source.seen_by("reader"), rules, **options)
 
     return make
 
@@ -60,15 +74,21 @@ def test_the_whole_schema_arrives_and_can_be_replaced(world, postgres):
     assert target.column("SELECT matviewname FROM pg_matviews WHERE NOT ispopulated") == ["unfilled"]
     assert source.dump() == before
 
+    for kind in ("sql", "pg_dump"):
+        folder = world.folder()
+        world.apply(connections=[{"name": job.target.name, "role": "target", "url": f"{folder.url}?format={kind}"}])
+        restored = restore_postgres(folder.path / world.succeed(job).dump.file, postgres.target())
+        assert restored.dump() == target.dump()
 
-def test_kept_values_arrive_unchanged_whatever_the_databases_settings(world, postgres):
+
+def test_kept_values_arrive_unchanged_whatever_the_databases_settings(copy_of, postgres):
     source = postgres.database(r"""CREATE TABLE t (a text, b float8, c interval, d timestamptz, e bytea, f money,
         g json, h date);
         INSERT INTO t VALUES (E'\ufeffx\t\\N\n\\.\n"', 0.1::float8 + 0.2, '-1 day 2 hours', '2020-02-03 04:05+07',
         '\x00ff', 1.5,
             '{"a":1,  "a":2}', '2020-02-03'), ('', NULL, NULL, NULL, '', NULL, 'null', 'infinity'), ('x^', 'NaN',
         NULL, NULL, NULL, NULL, NULL, NULL)""")
-    before, target = source.dump("-a"), postgres.target()
+    before = source.dump("-a")
     settings = [
         "DateStyle = 'SQL, DMY'",
         "IntervalStyle = sql_standard",
@@ -77,16 +97,17 @@ def test_kept_values_arrive_unchanged_whatever_the_databases_settings(world, pos
         "bytea_output = escape",
     ]
     source.run(";".join(f"ALTER DATABASE {source.name} SET {setting}" for setting in settings))
-    world.mask(source, target, {"public.t": kept(*"abcdefgh")})
-    assert target.dump("-a") == before
+    assert copy_of(source, {"public.t": kept(*"abcdefgh")}).dump("-a") == before
 
 
-@pytest.mark.parametrize("first", ["''", "NULL", "'x^ like zlib'", r"E'\\.'", r"E'\ufeff'"])
-def test_a_table_of_one_column_keeps_its_odd_rows(copy, first):
+def test_a_table_of_one_column_keeps_its_odd_rows(copy):
+    firsts = dict(zip("abcde", ["''", "NULL", "'x^ like zlib'", r"E'\\.'", r"E'\ufeff'"], strict=True))
+    table = "CREATE TABLE {0} (a text); INSERT INTO {0} VALUES ({1}), (''), (NULL), ({1});"
     source, target = copy(
-        f"CREATE TABLE t (a text); INSERT INTO t VALUES ({first}), (''), (NULL), ({first})", {"public.t": kept("a")}
+        "".join(table.format(*one) for one in firsts.items()), {f"public.{name}": kept("a") for name in firsts}
     )
-    assert target.rows("TABLE t") == source.rows("TABLE t")
+    for name in firsts:
+        assert target.rows(f"TABLE {name}") == source.rows(f"TABLE {name}")
 
 
 def test_values_that_a_type_holds_equal_are_masked_alike(copy):
@@ -249,13 +270,13 @@ def test_only_large_objects_that_a_kept_column_refers_to_travel(world, postgres)
         assert target.column("SELECT lo_get(oid) FROM pg_largeobject_metadata") == [b"logo"]
 
 
-def test_row_security_arrives_after_the_views_are_filled(world, postgres):
+def test_row_security_arrives_after_the_views_are_filled(world, postgres, copy_of):
     source, target = postgres.database(PERSON), postgres.target()
     source.run("""CREATE MATERIALIZED VIEW everyone AS TABLE person;
         CREATE POLICY few ON person TO reader USING (id < 5);
         ALTER TABLE person ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
     assert "Row-level security hides rows of public.person" in world.refusal(source.seen_by("reader"), target, RULES)
-    world.mask(source, target, RULES)
+    target = copy_of(source, RULES)
     assert target.rows("SELECT (SELECT count(*) FROM everyone), (SELECT count(*) FROM person)") == [(50, 0)]
 
 
