@@ -1,12 +1,14 @@
 """Gathers the distinctive values that a plan replaces, from the source and from its changes."""
 
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from math import inf
+from typing import NamedTuple
 
 import polars as pl
 
@@ -32,6 +34,7 @@ from rules.applying.pooling import pooled, unpooled
 from rules.treatment import TreatedTable, Treatment
 
 _TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
+_GATHERING_THREADS = 2
 _MAY_BE_UUIDS = (InfoType.AUTH_TOKEN, InfoType.PASSWORD, InfoType.GENERIC_ID, InfoType.USER_NAME)
 
 
@@ -69,15 +72,33 @@ class _Replaced:
     values: pl.Series
 
 
+class _NewValues(NamedTuple):
+    place: Place
+    values: pl.Series
+    origin: Origin
+
+
 def learn(known: KnownValues, *batches: Batch) -> None:
     """Add the distinctive values that the rules replace in some batches, which need only the `columns_needed`."""
+    _add(known, _distinctive_in(batches))
+
+
+def _add(known: KnownValues, found: Iterable[_NewValues]) -> None:
+    for place, values, origin in found:
+        with naming(place):
+            known.add(values, origin)
+
+
+def _distinctive_in(batches: Sequence[Batch]) -> list[_NewValues]:
     by_batch = [list(_replaced_in(batch)) for batch in batches]
     _drop_repeats(chain.from_iterable(by_batch))
+    found = list[_NewValues]()
     for batch, own in zip(batches, by_batch, strict=True):
         for replaced in (replaced for replaced in own if len(replaced.values)):
             with naming(replaced.place):
-                _learn_replaced(known, replaced)
-        _learn_full_names(known, batch)
+                found += _distinctive_among(replaced)
+        found += _full_names(batch)
+    return found
 
 
 def _replaced_in(batch: Batch) -> Iterator[_Replaced]:
@@ -104,7 +125,7 @@ def _drop_repeats(replaced: Iterable[_Replaced]) -> None:
             one.values = one.values.filter(own)
 
 
-def _learn_replaced(known: KnownValues, replaced: _Replaced) -> None:
+def _distinctive_among(replaced: _Replaced) -> Iterator[_NewValues]:
     values = replaced.values
     held = replaced.held
     for rows in pieces_of(values):
@@ -117,7 +138,7 @@ def _learn_replaced(known: KnownValues, replaced: _Replaced) -> None:
                 leaves = documents.leaves["text"]
         for found in distinctive(leaves, held):
             if len(found.values):
-                known.add(found.values, _origin(replaced.place, replaced.how, found))
+                yield _NewValues(replaced.place, found.values, _origin(replaced.place, replaced.how, found))
 
 
 def _info_type(treatment: Treatment, replaced: ReplacedValues) -> InfoType | None:
@@ -152,8 +173,8 @@ def _usual_step(info_type: InfoType) -> MaskingStep:
     return MaskingStep.parse(DETECTORS[info_type].technique)
 
 
-def _learn_full_names(known: KnownValues, batch: Batch) -> None:
-    """Add the full names that a row's first name and last name make together."""
+def _full_names(batch: Batch) -> Iterator[_NewValues]:
+    """Yield the full names that a row's first name and last name make together."""
     columns = [(column, treatment) for column, treatment in batch.treated.columns if not column.is_array]
     firsts = [(column.name, treatment) for column, treatment in columns if treatment.technique == "first_name"]
     lasts = [column.name for column, treatment in columns if treatment.technique == "last_name"]
@@ -166,9 +187,8 @@ def _learn_full_names(known: KnownValues, batch: Batch) -> None:
         place = Place(batch.treated.name, f"{first} and {last}")
         for found in distinctive(names, InfoType.PERSON_NAME):
             if not found.technique:
-                with naming(place):
-                    origin = Origin(str(place), found.info_type, found.rarity, step.model_dump_json(), key)
-                    known.add(found.values, origin)
+                origin = Origin(str(place), found.info_type, found.rarity, step.model_dump_json(), key)
+                yield _NewValues(place, found.values, origin)
 
 
 def columns_needed(treated: TreatedTable) -> list[Column]:
@@ -216,8 +236,15 @@ class KnownSource:
     def gather(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float = inf) -> None:
         """Add the source's values to those already known. A table with more than `most_rows` rows is sampled."""
         known = KnownValues() if self.values is None else self.values
-        for batch in self.read(reader, key, tick, most_rows):
-            learn(known, batch)
+        with ThreadPoolExecutor(_GATHERING_THREADS, thread_name_prefix="gather") as threads:
+            # The values are added in the source's order, so that every run counts them alike.
+            waiting = deque[Future[list[_NewValues]]]()
+            for batch in self.read(reader, key, tick, most_rows):
+                waiting.append(threads.submit(_distinctive_in, [batch]))
+                if len(waiting) > _GATHERING_THREADS:
+                    _add(known, waiting.popleft().result())
+            for last in waiting:
+                _add(known, last.result())
         self.values = known
 
     def read(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float) -> Iterator[Batch]:
