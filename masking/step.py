@@ -145,12 +145,17 @@ class MaskingStep(BaseModel, frozen=True):
             context = replace(context, subjects=subjects_of([context.row.original(subject)]))
         return self.apply(values, context)
 
+    def is_filled(self, values: pl.Series, kind: ColumnKind) -> pl.Series:
+        """Return which of these plain values the technique is given. The others, such as NULL, stay as they are."""
+        return _has_content(self._cores(values, kind), kind)
+
+    def _cores(self, values: pl.Series, kind: ColumnKind) -> pl.Series:
+        return values.str.strip_chars() if kind == ColumnKind.TEXT and self.declaration.trims else values
+
     def _apply(self, values: pl.Series, context: Context) -> pl.Series:
         technique = self.declaration
-        is_text = context.kind == ColumnKind.TEXT
-        cores = values.str.strip_chars() if is_text and technique.trims else values
-        is_filled = cores.str.contains("[0-9]") if context.kind in NUMBERS - {ColumnKind.INTEGER} else cores != ""
-        is_filled = is_filled.fill_null(False) if is_filled.has_nulls() else is_filled
+        cores = self._cores(values, context.kind)
+        is_filled = _has_content(cores, context.kind)
         filled = context if is_filled.all() else context.take(np.flatnonzero(is_filled.to_numpy()))
 
         def masked(within: Context) -> pl.Series:
@@ -158,7 +163,7 @@ class MaskingStep(BaseModel, frozen=True):
 
         results = values.clear(len(values)) if technique.gives_null else masked(filled)
         self._update_stats(cores, results, int(is_filled.sum()), context)
-        if is_text and technique.trims and (cores != values).any():
+        if cores is not values and (cores != values).any():
             results = _with_spaces_of(values, results)
             # A result that just fits may not do so with its original's spaces round it.
             room = context.type.max_length
@@ -231,6 +236,11 @@ def _with_inner_traits(traits: dict[str, Any], steps: list[MaskingStep]) -> dict
         "reads": tuple(dict.fromkeys(reads)),
         "reads_masked": tuple(dict.fromkeys(reads_masked)),
     }
+
+
+def _has_content(cores: pl.Series, kind: ColumnKind) -> pl.Series:
+    found = cores.str.contains("[0-9]") if kind in NUMBERS - {ColumnKind.INTEGER} else cores != ""
+    return found.fill_null(False) if found.has_nulls() else found
 
 
 def _with_spaces_of(originals: pl.Series, results: pl.Series) -> pl.Series:

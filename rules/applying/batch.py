@@ -61,8 +61,15 @@ class Batch:
 
     def original(self, name: str) -> pl.Series:
         if name not in self._originals:
-            self._originals[name] = self._reader.decode(self.cells[name], self.columns[name])
+            self._originals[name] = self.decode(self.cells[name], name)
         return self._originals[name]
+
+    def decode(self, cells: pl.Series, name: str) -> pl.Series:
+        """Decode any cells of this column's type."""
+        return self._reader.decode(cells, self.columns[name])
+
+    def code_page(self, name: str) -> str:
+        return self._reader.code_page(self.treated.table, self.columns[name])
 
     def text(self, name: str) -> pl.Series:
         """Return a column's original values or, for a binary column, the text that they hold."""
@@ -98,16 +105,20 @@ class Batch:
     def replaced(self, name: str) -> list[ReplacedValues]:
         """Return the values, or parts of values, that the column's rule replaces whole. Nothing is masked."""
         stats = DryRunStats()
-        self._apply(name, stats)
+        self.apply(name, self.original(name), stats)
         return stats.replaced
 
     def _result(self, name: str) -> tuple[pl.Series, MaskingStats]:
         if name not in self._results:
             stats = MaskingStats()
-            self._results[name] = self._apply(name, stats), stats
+            self.keep_result(name, self.apply(name, self.original(name), stats), stats)
         return self._results[name]
 
-    def _apply(self, name: str, stats: MaskingStats) -> pl.Series:
+    def keep_result(self, name: str, masked: pl.Series, stats: MaskingStats) -> None:
+        self._results[name] = masked, stats
+
+    def apply(self, name: str, originals: pl.Series, stats: MaskingStats) -> pl.Series:
+        """Apply the column's rule. If that reads other columns, the originals must be those of this batch."""
         is_dry = isinstance(stats, DryRunStats)
         treatment = self.treated.treatments[name]
         column = self.columns[name]
@@ -120,11 +131,11 @@ class Batch:
             self._masking_context.resources,
             stats,
             column=name,
-            code_page=self._reader.code_page(self.treated.table, column),
+            code_page=self.code_page(name),
             is_dry=is_dry,
         )
         with naming(Place(self.treated.name, name)):
-            return treatment.apply(self.original(name), context)
+            return treatment.apply(originals, context)
 
 
 @contextmanager

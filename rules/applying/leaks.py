@@ -2,9 +2,9 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from math import sqrt
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import polars as pl
 
 from connections.catalogue import Column
 from connections.names import Place
+from governance.errors import Refusal
 from masking.columns import ColumnKind
 from masking.distinctive import name_parts
 from masking.documents.decoding import decodings_of
@@ -23,6 +24,7 @@ from masking.known.origin import Rarity
 from masking.known.search import find_known, searchable
 from masking.own_names import rows_with_own_name
 from rules.applying.batch import Batch, naming
+from rules.applying.short_columns import BatchColumn, columns_of, joined_cells
 from rules.treatment import TreatedTable, Treatment
 
 _TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
@@ -33,6 +35,7 @@ _FULL_NAMES = 100_000_000
 _NAMES = -1
 _SURE = 0
 _MOST_COUNTED = 10_000
+_SPLIT_INTO = 8
 
 
 class Hit(NamedTuple):
@@ -81,13 +84,26 @@ def is_searched(column: Column, treatment: Treatment, *, with_uuids: bool = True
     return with_uuids and column.kind == ColumnKind.UUID
 
 
-def kept_texts(batch: Batch, column: Column) -> pl.Series:
-    """Return the distinct values of a kept column that are long enough to matter."""
+def kept_texts(alike: Sequence[BatchColumn]) -> pl.Series:
+    """Return the distinct values that are long enough to matter, from kept columns of one type."""
+    batch, column, _ = alike[0]
+    cells = joined_cells(alike)
     shortest = _SHORTEST_TEXT if is_text(column) else _SHORTEST_NUMBER
-    if not (batch.cells[column.name].str.len_bytes() >= shortest).any():
+    if not (cells.str.len_bytes() >= shortest).any():
         return pl.Series(dtype=pl.String)
-    values = batch.original(column.name).unique()
+    values = batch.decode(cells.unique(), column.name).unique()
     return values.filter(values.str.len_bytes() >= shortest)
+
+
+def _texts_left(columns: Sequence[BatchColumn]) -> Iterator[pl.Series]:
+    """Yield the distinct texts that the rules leave of these columns."""
+    kept = defaultdict(list)
+    for one in columns:
+        if one.treatment.masks:
+            yield from (texts.unique() for _, texts in one.batch.stats(one.column.name).unreplaced)
+        else:
+            kept[one.type_key].append(one)
+    yield from map(kept_texts, kept.values())
 
 
 class LeakSearch:
@@ -103,38 +119,65 @@ class LeakSearch:
         self.unread: set[Place] = set()
         """These columns hold bytes in which only stray text could be read."""
 
-    def observe(self, batch: Batch) -> None:
-        origin = " and ".join(name_columns(batch.treated))
-
-        @cache
-        def names() -> list[pl.Series]:
-            return [part for name in name_columns(batch.treated) for part in name_parts(batch.text(name))]
-
-        for column, treatment in batch.treated.columns:
-            if not is_searched(column, treatment, with_uuids=self._with_uuids):
-                continue
-            place = Place(batch.treated.name, column.name)
-            named = 0
-            # A name's own rule may leave part of it, which the approver is told.
-            has_names = (
-                bool(origin)
-                and is_text(column)
-                and not (treatment.masks and treatment.info_type == InfoType.PERSON_NAME)
-            )
-            if treatment.masks:
-                for rows, texts in batch.stats(column.name).unreplaced:
-                    self.search(place, texts.unique())
-                    if has_names:
-                        named += rows_with_own_name(texts, [part.gather(rows) for part in names()])
-            else:
-                texts = kept_texts(batch, column)
-                if len(texts):
-                    self.search(place, texts)
-                    named = rows_with_own_name(batch.text(column.name), names()) if has_names else 0
+    def observe(self, *batches: Batch, whole_tables: Collection[str] = ()) -> None:
+        """Search the batches. `whole_tables` names the tables that have no other batch."""
+        short = []
+        for batch in batches:
+            columns = [one for one in columns_of([batch]) if self._is_searched(one)]
+            self._look_for_own_names(batch, columns)
+            for one in columns:
+                if one.is_short:
+                    short.append(one)
+                else:
+                    self._search_columns([one], whole_tables)
             with self._lock:
-                self.cells += len(batch.cells[column.name])
-                if named:
-                    self._own_names[place, origin] += named
+                self.cells += sum(len(one.cells) for one in columns)
+        self._search_columns(short, whole_tables)
+
+    def _is_searched(self, one: BatchColumn) -> bool:
+        return is_searched(one.column, one.treatment, with_uuids=self._with_uuids)
+
+    def _look_for_own_names(self, batch: Batch, columns: list[BatchColumn]) -> None:
+        with_names = name_columns(batch.treated)
+        # A name's own rule may leave part of it, which the approver is told.
+        columns = [one for one in columns if is_text(one.column) and not _masks_names(one.treatment)]
+        if not (with_names and columns):
+            return
+        names = [part for name in with_names for part in name_parts(batch.text(name))]
+        for one in columns:
+            name = one.column.name
+            named = 0
+            if one.treatment.masks:
+                for rows, texts in batch.stats(name).unreplaced:
+                    named += rows_with_own_name(texts, [part.gather(rows) for part in names])
+            elif (one.cells.str.len_bytes() >= _SHORTEST_TEXT).any():
+                named = rows_with_own_name(batch.text(name), names)
+            if named:
+                with self._lock:
+                    self._own_names[one.place, " and ".join(with_names)] += named
+
+    def _search_columns(self, columns: list[BatchColumn], whole_tables: Collection[str]) -> None:
+        """Search the columns together. Only where that finds something are they told apart."""
+        if len(columns) == 1:
+            for texts in _texts_left(columns):
+                self.search(columns[0].place, texts)
+        elif columns and not self._leave_no_trace(columns, whole_tables):
+            size = -(-len(columns) // _SPLIT_INTO)
+            for start in range(0, len(columns), size):
+                self._search_columns(columns[start : start + size], whole_tables)
+
+    def _leave_no_trace(self, columns: list[BatchColumn], whole_tables: Collection[str]) -> bool:
+        """Tell whether searching each of these columns would note nothing that matters."""
+        texts = pl.concat([pl.Series(dtype=pl.String), *_texts_left(columns)]).unique()
+        place = columns[0].place
+        trial = LeakSearch(self._known_values, with_uuids=self._with_uuids)
+        with suppress(Refusal):  # it will come again, with the right column's name
+            trial.search(place, texts)
+            tally = trial._tallies[place]
+            # What chance would explain in this batch is weighed against the matches in a column's other batches.
+            needs_chances = any(tally.expected.values()) and any(one.place.table not in whole_tables for one in columns)
+            return not (tally.matched or trial.unread or needs_chances)
+        return False
 
     def search(self, place: Place | str, texts: pl.Series) -> None:
         texts = texts.filter(searchable(texts, with_uuids=self._with_uuids))
@@ -190,16 +233,18 @@ class LeakSearch:
         with self._lock:
             found = [Hit(place, InfoType.PERSON_NAME, origin, n) for (place, origin), n in self._own_names.items()]
             for place, tally in self._tallies.items():
-                found += [Hit(place, *cause, count) for cause, count in tally.beyond_chance().items()]
+                if tally.matched:
+                    found += [Hit(place, *cause, count) for cause, count in tally.beyond_chance().items()]
         return iter(found)
+
+
+def _masks_names(treatment: Treatment) -> bool:
+    return treatment.masks and treatment.info_type == InfoType.PERSON_NAME
 
 
 def name_columns(treated: TreatedTable) -> list[str]:
     return [
         column.name
         for column, treatment in treated.columns
-        if treatment.masks
-        and treatment.info_type == InfoType.PERSON_NAME
-        and not treatment.declaration.has_parts
-        and not column.is_array
+        if _masks_names(treatment) and not treatment.declaration.has_parts and not column.is_array
     ]

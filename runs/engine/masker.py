@@ -1,7 +1,7 @@
-"""Masks one table's batches."""
+"""Masks and scans batches, and encodes them for a target."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from connections.stores.reading import Reader, positional
 from connections.stores.writing import Loader
 from masking.context import MaskingStats
 from rules.applying.batch import Batch, MaskingContext
+from rules.applying.short_columns import mask_short_columns
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import LeakScan
 
@@ -36,7 +37,9 @@ class Masker:
 
     def mask(self, cells: pl.DataFrame, scan: LeakScan) -> MaskedBatch:
         """Mask a batch and scan it. The result may be written only if the scan then has no leaks."""
-        batch = self._batch(cells)
+        return mask_together([(self, cells)], scan)[0]
+
+    def encode(self, batch: Batch, rows: int) -> MaskedBatch:
         written = []
         keys = {}
         column_stats: dict[Place, MaskingStats] = {}
@@ -46,14 +49,13 @@ class Masker:
                 column_stats[Place(self.treated.name, column.name)] = batch.stats(column.name)
             if treatment.declaration.hides_order and not self.keeps_order:
                 keys[column.name] = batch.masked(column.name)
-        scan.observe(batch)
-        frame = positional(written, cells.height)
+        frame = positional(written, rows)
         if keys:
             leading = next((name for name in self.treated.table.primary_key if name in keys), next(iter(keys)))
             frame = frame.rechunk()[_order_of(keys[leading])]
         return MaskedBatch(
             frame,
-            cells.height,
+            rows,
             filled=Counter({place: stats.filled for place, stats in column_stats.items()}),
             missed=Counter({place: stats.missed for place, stats in column_stats.items()}),
             echoed=Counter({place: stats.echoed for place, stats in column_stats.items()}),
@@ -82,6 +84,17 @@ class Masker:
         if not passes:
             values = values.set(self.reader.is_null(cells), None)
         return self.writer.encode(values, cells, self.treated.table, column)
+
+
+def mask_together(
+    work: Sequence[tuple[Masker, pl.DataFrame]], scan: LeakScan, whole_tables: Collection[str] = ()
+) -> list[MaskedBatch]:
+    """Do for several batches what `Masker.mask` does for one, in fewer calls."""
+    batches = [masker._batch(cells) for masker, cells in work]
+    mask_short_columns(batches)
+    results = [masker.encode(batch, cells.height) for (masker, cells), batch in zip(work, batches, strict=True)]
+    scan.observe(*batches, whole_tables=whole_tables)
+    return results
 
 
 def _order_of(masked_keys: pl.Series) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 
 import polars as pl
@@ -18,6 +18,7 @@ from masking.techniques.computed import CaseOptions
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.applying.leaks import Hit, LeakSearch, is_searched, kept_texts
+from rules.applying.short_columns import BatchColumn
 from rules.treatment import TreatedTable, Treatment
 from runs.engine.progress import Check, Progress
 from runs.plan import Plan
@@ -52,9 +53,9 @@ class LeakScan:
         self._definitions = 0
         self.has_leaks = False
 
-    def observe(self, batch: Batch) -> None:
-        """Search a batch before it is written. Several threads may call this at once."""
-        self._search.observe(batch)
+    def observe(self, *batches: Batch, whole_tables: Collection[str] = ()) -> None:
+        """Search batches before they are written. Several threads may call this at once."""
+        self._search.observe(*batches, whole_tables=whole_tables)
         self._note(self._search.hits())
 
     def observe_definitions(self, definitions: Mapping[str, str], files: Iterable[str] = ()) -> None:
@@ -205,7 +206,7 @@ def needs_known_values(
                 batch = Batch(
                     treated, dict(zip((c.name for c in columns), frame, strict=True)), reader, masking_context
                 )
-                if any(known.could_match(kept_texts(batch, column)) for column in columns):
+                if any(known.could_match(kept_texts([BatchColumn(batch, *pair)])) for pair in searched):
                     return True
     return False
 

@@ -1,10 +1,12 @@
 """Cuts a copy into chunks, and masks and loads the pieces of a chunk."""
 
 import threading
-from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import polars as pl
 
@@ -17,7 +19,7 @@ from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
 from runs.engine.checks.leak_scan import LeakScan
 from runs.engine.copy.thread_pool import in_parallel, merge_small_last_batch
-from runs.engine.masker import MaskedBatch, Masker
+from runs.engine.masker import MaskedBatch, Masker, mask_together
 from runs.engine.progress import Progress
 from runs.engine.subset.reading import SubsetReading
 
@@ -26,6 +28,8 @@ ChunkPieces = list[TablePiece]
 _MOST_UNCHANGED = 0.01
 _SMALL = 8 * 2**20
 _MOST_PIECES = 100
+_GROUP_BYTES = 2**20
+_MOST_GROUPED = 50
 
 
 class RowCountMismatch(Refusal):
@@ -49,6 +53,33 @@ def _removed(treated: TreatedTable) -> set[str]:
     """Return the columns that become NULL, and that no other rule reads."""
     read = {name for how in treated.treatments.values() for name in (*how.subject, *how.columns_read.values())}
     return {name for name, how in treated.treatments.items() if how.declaration.gives_null} - read
+
+
+class _Cells(NamedTuple):
+    treated: TreatedTable
+    frame: pl.DataFrame
+
+
+class _End(NamedTuple):
+    """This follows the last batch of a piece."""
+
+    table: str
+    was_one_batch: bool
+
+
+def _grouped(items: Iterable[_Cells | _End]) -> Iterator[list[_Cells | _End]]:
+    """Gather the batches of small tables, which are masked faster together."""
+    group = []
+    size = 0.0
+    for item in items:
+        group.append(item)
+        size += item.frame.estimated_size() if isinstance(item, _Cells) else _GROUP_BYTES / _MOST_GROUPED
+        if size >= _GROUP_BYTES:
+            yield group
+            group = []
+            size = 0
+    if group:
+        yield group
 
 
 class UnchangedCounts:
@@ -97,29 +128,69 @@ class PieceCopier:
         self.scan = LeakScan(tables, self._masking_context, known)
         self.unchanged = UnchangedCounts()
 
-    def copy(self, piece: TablePiece, loader: Loader, count: Callable[[str, int], None]) -> None:
-        treated = self._tables[piece.table]
-        read = 0
+    def copy(
+        self,
+        chunk: ChunkPieces,
+        loader: Loader,
+        count: Callable[[str, int], None],
+        loaded: Callable[[TablePiece], None] = lambda piece: None,
+    ) -> None:
+        """Load the pieces in turn, while those that follow are read and masked."""
+        groups = _grouped(item for piece in chunk for item in self._read(piece))
+        mask = partial(self._mask, loader)
+        with closing(in_parallel(mask, groups, self._reader.interrupt, self._threads)) as results:
+            masked = chain.from_iterable(results)
+            for piece in chunk:
+                self._progress.enter(f"Masking {piece.table}")
+                self._load(self._tables[piece.table], masked, loader, count)
+                loaded(piece)
+            next(masked, None)  # closing the results before their end would interrupt the reader
 
-        def batches() -> Generator[pl.DataFrame, None, None]:
-            nonlocal read
-            if treated.empty:
-                return
-            mask = partial(Masker(treated, self._masking_context, self._reader, loader).mask, scan=self.scan)
+    def _read(self, piece: TablePiece) -> Iterator[_Cells | _End]:
+        treated = self._tables[piece.table]
+        batches = 0
+        if not treated.empty:
             columns = treated.table.stored_columns
             exact = {column.name for column in columns}.difference(_removed(treated))
-            cells = merge_small_last_batch(self._rows.read(TableScan(treated.table, columns, piece=piece, exact=exact)))
-            with closing(in_parallel(mask, cells, self._reader.interrupt, self._threads)) as results:
-                for masked in results:
-                    self._progress.raise_if_stopped()
-                    if self.scan.has_leaks:  # nothing more is written, but the scan goes on, to name every leak
-                        continue
-                    read += masked.rows_read
-                    count(treated.name, masked.rows_read)
-                    self.unchanged.add(masked)
-                    yield masked.cells
+            scan = TableScan(treated.table, columns, piece=piece, exact=exact)
+            for frame in merge_small_last_batch(self._rows.read(scan)):
+                batches += 1
+                yield _Cells(treated, frame)
+        yield _End(treated.name, was_one_batch=batches == 1 and not piece.part)
 
-        with closing(batches()) as masked:
-            written = loader.load(treated.table, masked)
+    def _mask(self, loader: Loader, group: list[_Cells | _End]) -> list[MaskedBatch | _End]:
+        work = [
+            (Masker(item.treated, self._masking_context, self._reader, loader), item.frame)
+            for item in group
+            if isinstance(item, _Cells)
+        ]
+        whole_tables = {item.table for item in group if isinstance(item, _End) and item.was_one_batch}
+        masked = iter(mask_together(work, self.scan, whole_tables))
+        return [item if isinstance(item, _End) else next(masked) for item in group]
+
+    def _load(
+        self,
+        treated: TreatedTable,
+        results: Iterator[MaskedBatch | _End],
+        loader: Loader,
+        count: Callable[[str, int], None],
+    ) -> None:
+        """Load the results up to the end of their piece."""
+        read = 0
+
+        def batches() -> Iterator[pl.DataFrame]:
+            nonlocal read
+            while not isinstance(masked := next(results), _End):
+                self._progress.raise_if_stopped()
+                if self.scan.has_leaks:  # nothing more is written, but the scan goes on, to name every leak
+                    continue
+                read += masked.rows_read
+                count(treated.name, masked.rows_read)
+                self.unchanged.add(masked)
+                yield masked.cells
+
+        frames = batches()
+        written = loader.load(treated.table, frames)
+        deque(frames, maxlen=0)  # rows that the loader left unread must not pass for the next table's
         if written != read:
             raise RowCountMismatch(f"{treated.name}: {read:,} rows were read, but the target holds {written:,}.")

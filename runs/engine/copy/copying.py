@@ -155,12 +155,12 @@ class CopyCoordinator:
 
     def _copy_chunk(self, number: int, copier: PieceCopier) -> None:
         with self._writer.chunk(number) as loader:
-            for piece in self._chunks[number]:
-                self._progress.enter(f"Masking {piece.table}")
-                copier.copy(piece, loader, self._count)
-                self._counters[piece.table].done = self._left[piece.table] == 1
+            copier.copy(self._chunks[number], loader, self._count, self._loaded)
         self._chunk_queue.finish(number)
         self._finished(self._chunks[number])
+
+    def _loaded(self, piece: TablePiece) -> None:
+        self._counters[piece.table].done = self._left[piece.table] == 1
 
     def _count(self, table: str, rows: int) -> None:
         with self._lock:

@@ -79,8 +79,7 @@ def copy_chunk(
     copier = PieceCopier(plan.tables, masking_context, known, reader, progress, THREADS)
     rows = Counter[str]()
     with loader.chunk(number) as into:
-        for piece in chunk:
-            copier.copy(piece, into, lambda table, count: rows.update({table: count}))
+        copier.copy(chunk, into, lambda table, count: rows.update({table: count}))
     return ChunkResult(
         rows=rows,
         filled=[*copier.unchanged.filled.items()],

@@ -82,7 +82,7 @@ class _Psql:
             process.stdin.write(statements.as_bytes() + b";\n\\echo '\\\\.'\n")
             process.stdin.flush()
         while ending != b"\n" + _END:
-            if size and len(pending[-1]) < _PIPE_BYTES // 4:
+            if size > _PIPE_BYTES // 4 and len(pending[-1]) < _PIPE_BYTES // 4:
                 time.sleep(0.001)  # or each few kilobytes would cost a call, and a switch of processes
             if not (more := os.read(process.stdout.fileno(), _PIPE_BYTES)):
                 raise self._explain(process.stderr.read(), doing)
