@@ -84,14 +84,19 @@ def is_searched(column: Column, treatment: Treatment, *, with_uuids: bool = True
     return with_uuids and column.kind == ColumnKind.UUID
 
 
-def kept_texts(alike: Sequence[BatchColumn]) -> pl.Series:
-    """Return the distinct values that are long enough to matter, from kept columns of one type."""
-    batch, column, _ = alike[0]
-    cells = joined_cells(alike)
+def kept_texts(batch: Batch, column: Column) -> pl.Series:
+    """Return the distinct values of a kept column that are long enough to matter."""
+    return _distinct_texts(batch, column, batch.cells[column.name])
+
+
+def _distinct_texts(batch: Batch, column: Column, cells: pl.Series) -> pl.Series:
     shortest = _SHORTEST_TEXT if is_text(column) else _SHORTEST_NUMBER
     if not (cells.str.len_bytes() >= shortest).any():
         return pl.Series(dtype=pl.String)
-    values = batch.decode(cells.unique(), column.name).unique()
+    distinct = cells.unique()
+    values = batch.decode(distinct, column.name)
+    if values is not distinct:  # two cells may spell one value
+        values = values.unique()
     return values.filter(values.str.len_bytes() >= shortest)
 
 
@@ -103,7 +108,8 @@ def _texts_left(columns: Sequence[BatchColumn]) -> Iterator[pl.Series]:
             yield from (texts.unique() for _, texts in one.batch.stats(one.column.name).unreplaced)
         else:
             kept[one.type_key].append(one)
-    yield from map(kept_texts, kept.values())
+    for alike in kept.values():
+        yield _distinct_texts(alike[0].batch, alike[0].column, joined_cells(alike))
 
 
 class LeakSearch:

@@ -40,6 +40,7 @@ class Masker:
         return mask_together([(self, cells)], scan)[0]
 
     def encode(self, batch: Batch, rows: int) -> MaskedBatch:
+        """Return the batch's masked values as the target's cells."""
         written = []
         keys = {}
         column_stats: dict[Place, MaskingStats] = {}
@@ -63,14 +64,14 @@ class Masker:
 
     def mask_only(self, cells: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
         """Mask the named columns, and return NULL in the others. With no names, mask all of them."""
-        batch = self._batch(cells)
+        batch = self.batch_of(cells)
         nothing = pl.Series(dtype=pl.String).clear(cells.height)
         columns = (
             self._written(batch, c) if c.name in names or not names else nothing for c, _ in self.treated.columns
         )
         return positional(columns, cells.height)
 
-    def _batch(self, cells: pl.DataFrame) -> Batch:
+    def batch_of(self, cells: pl.DataFrame) -> Batch:
         names = (column.name for column, _ in self.treated.columns)
         columns = cells.rechunk().iter_columns()  # gathering from several chunks takes ten times as long
         return Batch(self.treated, dict(zip(names, columns, strict=True)), self.reader, self.masking_context)
@@ -90,7 +91,7 @@ def mask_together(
     work: Sequence[tuple[Masker, pl.DataFrame]], scan: LeakScan, whole_tables: Collection[str] = ()
 ) -> list[MaskedBatch]:
     """Do for several batches what `Masker.mask` does for one, in fewer calls."""
-    batches = [masker._batch(cells) for masker, cells in work]
+    batches = [masker.batch_of(cells) for masker, cells in work]
     mask_short_columns(batches)
     results = [masker.encode(batch, cells.height) for (masker, cells), batch in zip(work, batches, strict=True)]
     scan.observe(*batches, whole_tables=whole_tables)

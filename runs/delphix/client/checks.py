@@ -7,7 +7,7 @@ import polars as pl
 
 from connections.names import Place
 from connections.stores.reading import Reader, TableScan
-from governance.errors import listing, refuse_if
+from governance.errors import counted, listing, refuse_if
 from masking.info_types import InfoType
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource
@@ -77,8 +77,9 @@ class OutputChecks:
             )
         details = {
             _ROWS: f"The files hold as many rows as were extracted, table by table: {self._rows:,}.",
-            _KEPT: f"All values of {masks.count(False)} kept columns are as they were, row by row.",
-            _MASKED: f"Compared {self._filled:,} values of {sum(masks)} masked columns with the extracts. "
+            _KEPT: f"All values of {counted(masks.count(False), 'kept column')} are as they were, row by row.",
+            _MASKED: f"Compared {counted(self._filled, 'value')} of {counted(sum(masks), 'masked column')} "
+            "with the extracts. "
             f"Unchanged: {self._unchanged:,}.{unpaired}",
         }
         for name, detail in details.items():
@@ -147,7 +148,8 @@ class OutputChecks:
         self._filled += filled
         if expectation == Expectation.REMOVE:
             if left := after.rows - after.nulls[name] - after.empties[name]:
-                yield f"{place} is ruled nullify, but the engine left {left:,} values. Have it empty the column."
+                values = counted(left, "value")
+                yield f"{place} is ruled nullify, but the engine left {values}. Have it empty the column."
         elif comparison.is_same(name):
             way_out = "" if comparison.is_paired else ", or keep a column that tells the rows apart"
             yield f"{place}: all {filled:,} values came back unchanged. {advice}{way_out}."

@@ -12,13 +12,12 @@ from connections.names import Place
 from connections.stores.errors import NeedsResync
 from connections.stores.files.formats import ending_of
 from connections.stores.reading import Reader, TableScan
-from governance.errors import listing
+from governance.errors import counted, listing
 from masking.distinctive import EMAIL
 from masking.techniques.computed import CaseOptions
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.applying.leaks import Hit, LeakSearch, is_searched, kept_texts
-from rules.applying.short_columns import BatchColumn
 from rules.treatment import TreatedTable, Treatment
 from runs.engine.progress import Check, Progress
 from runs.plan import Plan
@@ -123,13 +122,17 @@ class LeakScan:
         ]
         cells = sum(one.cells for one in all_results)
         known = max(one.known for one in all_results)
-        definitions = f" and {self._definitions:,} definitions" if self._definitions else ""
-        columns = f"{len(searched):,} kept or partly kept columns{definitions}"
-        said = [f"Searched all {cells:,} cells of {columns}, before they were written."]
+        definitions = f" and {counted(self._definitions, 'definition')}" if self._definitions else ""
+        columns = f"{counted(len(searched), 'kept or partly kept column')}{definitions}"
+        if cells == 1:
+            said = [f"Searched the 1 cell of {columns}, before it was written."]
+        else:
+            said = [f"Searched all {cells:,} cells of {columns}, before they were written."]
         if known:
             said.append(
-                f"Looked, through wrappers and escapes, for each row's own names and for {known:,} known values: the "
-                "distinctive names, addresses, numbers and secrets that the plan replaces anywhere."
+                f"Looked, through wrappers and escapes, for each row's own names and for "
+                f"{counted(known, 'known value')}: the distinctive names, addresses, numbers and secrets that the plan "
+                "replaces anywhere."
             )
         else:
             said.append(
@@ -206,7 +209,7 @@ def needs_known_values(
                 batch = Batch(
                     treated, dict(zip((c.name for c in columns), frame, strict=True)), reader, masking_context
                 )
-                if any(known.could_match(kept_texts([BatchColumn(batch, *pair)])) for pair in searched):
+                if any(known.could_match(kept_texts(batch, column)) for column in columns):
                     return True
     return False
 

@@ -13,7 +13,7 @@ import polars as pl
 from connections.names import Place
 from connections.stores.reading import Reader, TablePiece, TableScan
 from connections.stores.writing import Loader
-from governance.errors import Refusal
+from governance.errors import Refusal, counted
 from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
@@ -99,7 +99,7 @@ class UnchangedCounts:
 
     def problems(self, *, by_chance: int = 0) -> dict[Place, str]:
         return {
-            place: f"{place}: {count:,} of {self.filled[place]:,} values came through unchanged. "
+            place: f"{place}: {count:,} of {counted(self.filled[place], 'value')} came through unchanged. "
             "Choose another technique."
             for place, count in self.missed.items()
             if self.echoed[place] or count > by_chance + _MOST_UNCHANGED * self.filled[place]
@@ -193,4 +193,5 @@ class PieceCopier:
         written = loader.load(treated.table, frames)
         deque(frames, maxlen=0)  # rows that the loader left unread must not pass for the next table's
         if written != read:
-            raise RowCountMismatch(f"{treated.name}: {read:,} rows were read, but the target holds {written:,}.")
+            rows = "1 row was" if read == 1 else f"{read:,} rows were"
+            raise RowCountMismatch(f"{treated.name}: {rows} read, but the target holds {written:,}.")

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from connections.stores.reading import Reader, TablePiece
 from connections.stores.writing import Loader
-from governance.errors import refuse_if
+from governance.errors import counted, refuse_if
 from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from rules.treatment import TreatedTable
@@ -41,7 +41,7 @@ class CopyCoordinator:
         self._progress = progress
         self._chunk_queue = chunk_queue or ChunkQueue()
         self._lock = threading.Lock()
-        self._counters = {counted.name: counted for counted in progress.tables}
+        self._counters = {table.name: table for table in progress.tables}
         self._is_over = threading.Event()
         self._subset: SubsetReading | None = None
 
@@ -59,11 +59,12 @@ class CopyCoordinator:
             self._record("Row counts", "", mismatch.problems)
         scanned = copier.scan.conclude(progress)  # after a leak, no more rows were written
         total = sum(self._counters[treated.name].rows for treated in tables)
-        self._record("Row counts", f"The target holds all {total:,} rows that were read, table by table.", [])
+        rows = "the 1 row that was" if total == 1 else f"all {total:,} rows that were"
+        self._record("Row counts", f"The target holds {rows} read, table by table.", [])
         columns = sum(treatment.masks for treated in tables for _, treatment in treated.columns)
         detail = (
-            f"Compared {copier.unchanged.filled.total():,} values of {columns} masked columns with their originals. "
-            f"Unchanged: {copier.unchanged.missed.total():,}."
+            f"Compared {counted(copier.unchanged.filled.total(), 'value')} of {counted(columns, 'masked column')} "
+            f"with their originals. Unchanged: {copier.unchanged.missed.total():,}."
         )
         self._record("Masking", detail, list(copier.unchanged.problems().values()))
         progress.record(scanned)

@@ -11,7 +11,7 @@ from connections.stores.errors import BrokenConstraint
 from connections.stores.loading import Load
 from connections.stores.reading import Reader
 from connections.stores.writing import Writer
-from governance.errors import Refusal, listing, refuse_if
+from governance.errors import Refusal, counted, listing, refuse_if
 from rules.applying.batch import MaskingContext
 from rules.applying.known_values import KnownSource
 from runs.drift import drift, refuse_drift
@@ -73,7 +73,8 @@ def _record_remarks(reader: Reader, writer: Writer, progress: Progress) -> None:
 def _finish(plan: Plan, writer: Writer, progress: Progress, before_swap: Callable[[], None]) -> None:
     if plan.after_load or plan.load == Load.UPDATE:  # either may leave the target without some of them
         total = sum(table.rows for table in progress.tables)
-        progress.record(Check("Row counts", True, f"All {total:,} rows that were read were staged, table by table."))
+        rows = "The 1 row that was read was" if total == 1 else f"All {total:,} rows that were read were"
+        progress.record(Check("Row counts", True, f"{rows} staged, table by table."))
     progress.enter("Building keys and indexes")
     held = writer.complete()
     before_swap()
@@ -99,7 +100,7 @@ def _rows_published(plan: Plan, writer: Writer, progress: Progress) -> str:
             differing.append(f"{name} is gone or cannot be read, and is not counted.")
         elif rows != read[treated.name]:
             differing.append(f"{name} holds {rows:,}, where {read[treated.name]:,} were read.")
-    return " ".join([f"The copy's tables were then published with {total:,} rows.", *differing])
+    return " ".join([f"The copy's tables were then published with {counted(total, 'row')}.", *differing])
 
 
 def _compare(plan: Plan, catalogue: Catalogue) -> None:

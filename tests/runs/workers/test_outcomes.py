@@ -105,16 +105,16 @@ def test_a_worker_that_was_given_up_cannot_publish(world, case, monkeypatch):
 
 def test_lost_rows_fail_the_check(world, case, monkeypatch):
     run, _, has_changed = case
-    real = Masker.mask
-    monkeypatch.setattr(Masker, "mask", lambda self, cells, scan: replace(real(self, cells, scan), cells=cells.head(0)))
-    assert "1 rows were read, but the target holds 0" in world.perform(run).problems[0]
+    real = Masker.encode
+    monkeypatch.setattr(Masker, "encode", lambda *given: replace(done := real(*given), cells=done.cells.head(0)))
+    assert "1 row was read, but the target holds 0" in world.perform(run).problems[0]
     assert not has_changed()
 
 
 def test_a_technique_that_masks_nothing_fails_the_check(world, case, monkeypatch):
     run, _, has_changed = case
     monkeypatch.setitem(TECHNIQUES, "key", replace(TECHNIQUES["key"], mask=lambda values, *_: values))
-    assert "1 of 1 values came through unchanged" in world.perform(run).problems[0]
+    assert "1 of 1 value came through unchanged" in world.perform(run).problems[0]
     assert not has_changed()
 
 

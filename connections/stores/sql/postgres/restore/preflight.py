@@ -9,6 +9,7 @@ from psycopg import sql
 from connections.catalogue import Catalogue
 from connections.stores.findings import Findings
 from connections.stores.loading import Load
+from connections.stores.sql.connection import BOOKMARKS
 from connections.stores.sql.postgres.catalogue.objects import (
     PG_CLASS,
     Dependencies,
@@ -52,6 +53,8 @@ def assess_target(session: PostgresSession, catalogue: Catalogue, load: Load) ->
     present = {(found.kind, found.name): found for found in named_objects(session)}
     problems = preflight.findings.problems
     preflight.findings.targets = {table.name: table.name for table in catalogue.tables}
+    if own := [table.name for table in catalogue.tables if table.name.endswith(f".{BOOKMARKS}")]:
+        problems.append(f"maskgov needs the name {listing(own)} for its streams. Leave that table out of the job.")
     wanted = [(found.kind, found.name) for found in catalogue.objects]
     existing = [present[key] for key in wanted if key in present and key[0] not in _SHARED_KINDS]
     if provided := _provided(session, catalogue, existing, load):

@@ -147,3 +147,13 @@ def test_replace_drops_a_partition_that_it_made_but_not_one_added_in_the_target(
     world.mask(source, target, rules, load="replace")
     target.run("CREATE TABLE fixtures PARTITION OF t DEFAULT")
     assert "would drop the partition public.fixtures" in world.refusal(source, target, rules, load="replace")
+
+
+def test_a_sources_table_does_not_replace_the_streams_bookmarks(world, postgres):
+    source = postgres.database("CREATE TABLE maskgov_streams AS SELECT 'theirs' AS stream")
+    target = postgres.target()
+    target.run("CREATE TABLE maskgov_streams AS SELECT 'ours' AS stream")
+
+    said = world.refusal(source, target, {"public.maskgov_streams": kept("stream")}, load="replace")
+
+    assert "maskgov needs the name public.maskgov_streams" in said
