@@ -21,7 +21,8 @@ from masking.detectors import BY_DEFAULT, IN_TEXT
 from masking.keys import KeyMaterial
 from masking.step import MaskingStep
 from masking.techniques.redact import RedactOptions, redact
-from rules.inspection.name_model import configured_model
+from rules.inspection.name_model.finder import ModelFinder
+from rules.inspection.name_model.loading import configured_model
 
 TYPES = {
     "PERSON": "PERSON_NAME",
@@ -42,7 +43,7 @@ NOTE = (
 
 def context() -> Context:
     model = configured_model()
-    return Context(KeyMaterial(bytes(32)), resources=Resources(find_entities=model and model.find_entities))
+    return Context(KeyMaterial(bytes(32)), resources=Resources(find_entities=model and ModelFinder(model)))
 
 
 def quality(path: str) -> None:

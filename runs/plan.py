@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, computed_field, field_validator
 
 from connections.catalogue import SchemaObject
 from connections.names import Place
@@ -183,6 +183,31 @@ class TableEstimate(BaseModel, frozen=True):
     needed_through: tuple[Inflow, ...] = ()
 
 
+class ModelWork(BaseModel, frozen=True):
+    """This says about how much text a column has, and how much of it the model for names must read."""
+
+    text_bytes: int
+    read_bytes: int
+
+
+class ModelEstimate(BaseModel, frozen=True):
+    """This says about how long the model for names will take on one core."""
+
+    columns: dict[str, ModelWork] = {}
+    bytes_a_second: int = 0
+    unknown: str = ""
+    """This says why there is no estimate."""
+
+    @property
+    def read_bytes(self) -> int:
+        return sum(work.read_bytes for work in self.columns.values())
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def seconds(self) -> int | None:
+        return None if self.unknown else self.read_bytes // self.bytes_a_second + 1
+
+
 class PlanNotes(BaseModel, frozen=True):
     """The notes are stored beside a plan and outside its digest, so they may differ between runs of one plan."""
 
@@ -191,6 +216,7 @@ class PlanNotes(BaseModel, frozen=True):
     row_estimates: dict[str, int] = {}
     """This gives about how many rows each table gets."""
     subset_estimates: dict[str, TableEstimate] = {}
+    model_estimate: ModelEstimate | None = None
     remarks: dict[str, str] = {}
     inputs: tuple[str, ...] = ()
     borrowed: tuple[str, ...] = ()

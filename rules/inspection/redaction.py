@@ -1,7 +1,7 @@
 """Loads the templates and the model that `redact` rules need, and redacts typed text with them."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 import polars as pl
@@ -13,10 +13,12 @@ from governance.roles import Permission, require
 from masking.context import Context, Resources
 from masking.detector import Likelihood
 from masking.errors import Unmaskable
+from masking.inspection.template import Template
 from masking.keys import KEY_BYTES, KeyMaterial
 from masking.step import MaskingStep
 from masking.techniques.redact import RedactOptions, redact
-from rules.inspection.name_model import NameModel, configured_model
+from rules.inspection.name_model.finder import ModelFinder
+from rules.inspection.name_model.loading import NameModel, configured_model
 from rules.inspection.services import TemplateSpec
 from rules.models import InspectionTemplate
 
@@ -40,13 +42,16 @@ def templates_and_model_for(
     if missing := sorted(names - set(stored)):
         raise Refusal(f"There is no template {listing(missing)}. Add it, or correct the name.")
     contents = {name: found.content for name, found in stored.items()}
-    wants_model = any(options.sought(contents) and options.template_in(contents).wants_model for options in uses)
-    return stored, configured_model() if wants_model else None
+    return stored, configured_model() if wants_model(uses, contents) else None
+
+
+def wants_model(uses: Iterable[RedactOptions], templates: Mapping[str, Template]) -> bool:
+    return any(options.sought(templates) and options.template_in(templates).wants_model for options in uses)
 
 
 def text_resources(templates: dict[str, InspectionTemplate], model: NameModel | None) -> Resources:
     contents = {name: found.content for name, found in templates.items()}
-    return Resources(templates=contents, find_entities=model.find_entities if model else None)
+    return Resources(templates=contents, find_entities=ModelFinder(model) if model else None)
 
 
 def throwaway_key() -> KeyMaterial:

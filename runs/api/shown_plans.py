@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from runs.plan import Digested, PlanNotes, TableEstimate
+from runs.plan import Digested, ModelEstimate, PlanNotes, TableEstimate
 
 
 class ShownPlan(BaseModel):
@@ -15,6 +15,7 @@ class ShownPlan(BaseModel):
     warnings: tuple[str, ...]
     row_estimates: dict[str, int]
     subset_estimates: dict[str, TableEstimate] = Field(description="By table, what the plan's subset does with it.")
+    model_estimate: ModelEstimate | None = Field(description="The time of the model for names, if the plan uses it.")
     write_method: str = Field(description="How the target will build and publish the copy. It is outside the digest.")
     steps: list[dict[str, Any]] = Field(description="For a pipeline, the same of each job.")
 

@@ -9,6 +9,7 @@ from runs.planning.assessment import Assessment
 from runs.planning.authorship import authors_of
 from runs.planning.context import PlanningContext
 from runs.planning.inspection import Inspection
+from runs.planning.model_time import estimate_model
 from runs.planning.resolving import Resolved
 from runs.planning.subset_estimates import estimate_subset
 from runs.planning.subset_warnings import subset_warnings
@@ -60,11 +61,14 @@ def freeze_notes(
     borrowed = _borrowed_inputs(inspection.job, resolved.resolution)
     estimates = estimate_subset(plan, catalogue.row_estimates)
     rows = catalogue.row_estimates | {name: estimate.rows for name, estimate in estimates.items()}
+    continues = inspection.live.stream_id if inspection.live and not context.ahead_like else None
+    templates = resolved.pins.for_text.templates
     return PlanNotes(
         authors=tuple(sorted(authors_of(inspection.job, inspection.authorship, inputs, borrowed))),
         warnings=(*subset_warnings(plan, estimates), *warnings),
         row_estimates={t.name: 0 if t.empty else rows.get(t.name, 0) for t in plan.tables},
         subset_estimates=estimates,
+        model_estimate=None if continues else estimate_model(plan, inspection.source, templates, rows),
         remarks=catalogue.remarks,
         inputs=tuple(inputs),
         borrowed=tuple(borrowed),
@@ -75,7 +79,7 @@ def freeze_notes(
         suggested=resolved.pending.suggested,
         in_flux=tuple(sorted(resolved.pending.places | resolved.migrating)),
         emptied=resolved.found_in_empty_tables,
-        continues=inspection.live.stream_id if inspection.live and not context.ahead_like else None,
+        continues=continues,
         ahead_like=context.ahead_like,
     )
 

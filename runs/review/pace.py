@@ -17,12 +17,17 @@ class Pace:
 
     @property
     def time_left(self) -> str:
-        seconds = self.seconds_left or 0
-        if seconds > 5400:
-            return f"{seconds / 3600:.1f} h"
-        if seconds > 90:
-            return f"{round(seconds / 60)} min"
-        return f"{seconds} s"
+        return duration_in_words(self.seconds_left or 0)
+
+
+def duration_in_words(seconds: int) -> str:
+    if seconds > 2 * 86400:
+        return f"{round(seconds / 86400):,} days"
+    if seconds > 5400:
+        return f"{seconds / 3600:.1f} h"
+    if seconds > 90:
+        return f"{round(seconds / 60)} min"
+    return f"{seconds} s"
 
 
 def pace_of(run: Run) -> Pace:

@@ -13,6 +13,7 @@ from rules.wording import exempt_branches, kept_parts, suggestions_in_words
 from runs.plan import Plan, PlanNotes
 from runs.review.columns import exception_in_words
 from runs.review.delphix import engine_risks_of
+from runs.review.model_time import model_time_in_words
 from runs.review.terms import loading_terms_of, text_terms_of
 
 
@@ -62,6 +63,7 @@ def risks_of(plan: Plan, notes: PlanNotes) -> list[Risk]:
             ],
         ),
         Risk("How text is redacted", [f"{what}: {words}" for what, words in text_terms_of(plan).items()]),
+        Risk("How long the model for names takes", model_time_in_words(notes.model_estimate)),
         Risk("How the target is loaded", [f"{what}: {words}" for what, words in loading_terms_of(plan).items()]),
         Risk("The key, the target and the rest", [*notes.warnings, *unknown]),
     ]

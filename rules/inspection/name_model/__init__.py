@@ -1,0 +1,1 @@
+"""The optional model that finds names and places in text."""
