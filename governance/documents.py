@@ -21,8 +21,8 @@ def read_document(content: bytes, *, as_yaml: bool = False) -> Any:
     if len(content) > LARGEST_DOCUMENT:
         raise Refusal("The document is larger than 20 MB. Apply it in parts.")
     try:
-        is_json = not as_yaml and content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
-        document = json.loads(content, object_pairs_hook=_mapping) if is_json else _read_yaml(content)
+        as_json = not as_yaml and is_json(content)
+        document = json.loads(content, object_pairs_hook=_mapping) if as_json else _read_yaml(content)
         _check_size(document)
     # The parsers' own messages quote the text, which may hold a password.
     except json.JSONDecodeError as error:
@@ -40,6 +40,10 @@ def read_document(content: bytes, *, as_yaml: bool = False) -> Any:
     except RecursionError:
         raise Refusal(_TOO_DEEP) from None
     return document
+
+
+def is_json(content: bytes) -> bool:
+    return content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
 
 
 def _mapping(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

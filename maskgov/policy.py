@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from maskgov.policy_outline import PolicyOutline
 from connections.models import Connection
 from connections.services import ConnectionSpec, save_connection
 from governance.audit.chain import audited
@@ -47,10 +48,6 @@ class _Section:
     save: Callable[..., tuple[Any, bool]]
 
 
-class _Authors(BaseModel, str_strip_whitespace=True):
-    authors: list[Annotated[str, Field(min_length=1, max_length=254, pattern=r"^[^\x00]*$")]] = Field(max_length=100)
-
-
 _SECTIONS = {
     "connections": _Section(Connection, ConnectionSpec, save_connection),
     "dictionaries": _Section(Dictionary, DictionarySpec, save_dictionary),
@@ -67,34 +64,18 @@ _SECTIONS = {
 def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
     """Apply all of a policy or none of it. Return what changed and what was already so."""
     require(actor, Permission.EDIT_SETUP)
-    document = read_document(content)
-    if not isinstance(document, dict):
-        raise Refusal(f"A policy is a mapping with any of these sections: {', '.join(_SECTIONS)}.")
-    with validating():
-        authors = _Authors.model_validate({"authors": document.pop("authors", None) or []}).authors
-    problems = Problems(
-        f"There is no section {name}. A policy has {', '.join(_SECTIONS)}."
-        for name in document
-        if name not in _SECTIONS
-    )
+    problems = Problems()
+    policy = PolicyOutline(content, problems)
+    authors = policy.authors
     outcome: dict[str, list[str]] = {"changed": [], "unchanged": []}
     if authors:
         users = list(User.objects.all())
         outcome["unknown_authors"] = [author for author in authors if not any(user.is_named(author) for user in users)]
     rulesets = []
-    with addresses_fetched(actor, _entries(document, "webhooks") or []), audited(), on_behalf_of(authors):
+    with addresses_fetched(actor, policy.entries["webhooks"]), audited(), on_behalf_of(authors):
         for title, section in _SECTIONS.items():
-            entries = _entries(document, title)
-            if entries is None:
-                problems.append(f"{title} must be a list of entries, each with a name.")
-                continue
-            seen = set()
-            for number, entry in enumerate(entries, 1):
-                label = f"{section.model._meta.verbose_name} {str(entry.get('name', number))[:100]}"
+            for label, entry in policy.labelled(title):
                 with collecting(problems, label), validating():
-                    if label in seen:
-                        raise Refusal("It appears twice. Remove one.")
-                    seen.add(label)
                     saved, changed = section.save(actor=actor, spec=section.spec.model_validate(entry))
                     outcome["changed" if changed else "unchanged"].append(label)
                     if changed and isinstance(saved, Ruleset):
@@ -105,13 +86,6 @@ def apply_policy(*, actor: User, content: bytes) -> dict[str, list[str]]:
     if cannot_run := obstructed(Task.objects.all()):
         outcome["cannot_run"] = [f"task {task}" for task in cannot_run]
     return outcome
-
-
-def _entries(document: dict[str, Any], title: str) -> list[dict[str, Any]] | None:
-    """Return a section's entries, or None if it is not a list of mappings."""
-    entries = document.get(title) or []
-    is_list = isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
-    return entries if is_list else None
 
 
 def export_policy(*, actor: User) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from connections.stores.findings import Findings
 from governance.errors import listing
 from rules.rule import EMPTY, Rule, WrittenTable
 
+STRAY_KEEPS = "The ruleset keeps what the source no longer has"
+
 
 @dataclass
 class Matched:
@@ -16,6 +18,12 @@ class Matched:
     empty: set[str] = field(default_factory=set)
     written_names: dict[str, str] = field(default_factory=dict)
     """This maps each table to its name as the ruleset spells it, or to the pattern that it matches."""
+    absent_tables: dict[str, dict[str, Rule]] = field(default_factory=dict)
+    """These are the rules of the selected tables that the source lacks."""
+    absent_columns: dict[Place, Rule] = field(default_factory=dict)
+    """These are the rules of the columns that their table lacks."""
+    stray: list[str] = field(default_factory=list)
+    """These absent tables and columns are only kept."""
 
 
 def match(
@@ -27,7 +35,6 @@ def match(
     matches nothing is only a warning.
     """
     matched = Matched()
-    stray = []
     tables = {table.name: table for table in catalogue.tables}
     names = Names(tables, ignore_case=catalogue.ignores_case)
     exact = {names.find(written_name) for written_name in ruleset}
@@ -47,17 +54,18 @@ def match(
             matched.written_names[found] = written_name
             if written == EMPTY:
                 matched.empty.add(found)
-            stray += _match_columns(tables[found], rules, matched, findings, ignore_case=catalogue.ignores_case)
+            _match_columns(tables[found], rules, matched, findings, ignore_case=catalogue.ignores_case)
         if name or fitting or written_name not in selected or catalogue.problems:
             continue
+        matched.absent_tables[written_name] = rules
         if written == EMPTY or any(rule.masks for rule in rules.values()):
             findings.problems.append(
                 f"There are rules for {written_name}, but the source has no such table.{names.hint(written_name)}"
             )
         else:
-            stray.append(written_name)
-    if stray:
-        findings.warnings.append(f"The ruleset keeps what the source no longer has: {listing(stray)}.")
+            matched.stray.append(written_name)
+    if matched.stray:
+        findings.warnings.append(f"{STRAY_KEEPS}: {listing(matched.stray)}.")
     return matched
 
 
@@ -71,14 +79,15 @@ def fitting_files(pattern: str, files: Iterable[str]) -> list[str]:
 
 def _match_columns(
     table: Table, rules: dict[str, Rule], matched: Matched, findings: Findings, *, ignore_case: bool
-) -> list[str]:
-    """Add one table's rules to `matched`, and return the columns that are ruled keep but do not exist."""
-    stray = []
+) -> None:
+    """Add one table's rules to `matched`."""
     generated = {column.name for column in table.columns if column.is_generated}
     names = Names((column.name for column in table.columns), ignore_case=ignore_case)
     for written, rule in rules.items():
         name = names.find(written)
         place = Place(table.name, name or written)
+        if not name:
+            matched.absent_columns[place] = rule
         if place in matched.rules:
             findings.problems.append(f"{place} has two rules, under different spellings. Remove one.")
         elif name in generated and rule.masks:
@@ -92,5 +101,4 @@ def _match_columns(
                 f"There is a rule for {place}, but the table has no such column.{names.hint(written)}"
             )
         elif not name:
-            stray.append(str(place))
-    return stray
+            matched.stray.append(str(place))

@@ -8,7 +8,7 @@ from connections.catalogue import Catalogue, Column, Table
 from connections.names import Place
 from masking.columns import NUMBERS, ColumnKind
 from masking.expressions import parse
-from runs.subset.conditions import bind, column_names, names_compared_with_values, names_read, tests_in
+from runs.subset.conditions import bind, column_names, names_compared_with_values, names_read, parameters_in, tests_in
 from runs.subset.graph import SubsetGraph
 
 _HOLDS = dict.fromkeys(NUMBERS, "numbers") | {ColumnKind.DATE: "dates", ColumnKind.BOOLEAN: "truths"}
@@ -32,6 +32,8 @@ def condition_problems(
                 f"it compares {place}, which {what}, with a value. That would put an original into the plan and the "
                 "audit trail. Choose the rows by their id, or by a column that is kept."
             )
+    if not set(parameters_in(condition)) <= set(parameters):  # a policy may be checked without its values
+        return
     try:
         yield from _type_problems(table, condition, parameters)
     except ValueError as error:
