@@ -1,17 +1,13 @@
 """Writes a draft as a policy file that is short to review."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-import yaml
-
-from maskgov.yaml_lines import WIDTH, comment, commented, entry, flow, indented, printable, wrapped
 from connections.catalogue import Table
 from connections.models import Connection
 from connections.names import Place
 from governance.errors import listing
+from maskgov.yaml_lines import WIDTH, comment, commented, entry, flow, indented, printable, wrapped
 from masking.step import WrittenRule
 from masking.techniques.password import PasswordOptions
 from rules.discovery.decision import Review
@@ -165,5 +161,3 @@ def _folded(key: str, rules: dict[str, WrittenRule]) -> list[str]:
         lines[-1] += pair
     lines[-1] = lines[-1].removesuffix(", ") + "}"
     return [line.rstrip() for line in lines]
-
-

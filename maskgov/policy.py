@@ -3,19 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from maskgov.policy_outline import PolicyOutline
 from connections.models import Connection
 from connections.services import ConnectionSpec, save_connection
 from governance.audit.chain import audited
-from governance.documents import read_document
 from governance.edits import on_behalf_of
-from governance.errors import Problems, Refusal, collecting, refuse_if, validating
+from governance.errors import Problems, collecting, refuse_if, validating
 from governance.models import User
 from governance.roles import Permission, require
+from maskgov.policy_outline import PolicyOutline
 from rules.dictionaries import save_dictionary
 from rules.dictionary_entries import DictionarySpec
 from rules.inspection.services import TemplateSpec, save_template

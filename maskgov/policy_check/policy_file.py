@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from connections.demands import Demands
-from governance.errors import Problems, Refusal, collecting, listing, refuse_if, validating
+from governance.errors import Problems, collecting, listing, refuse_if, validating
 from maskgov.policy_outline import PolicyOutline
 from masking.step import WrittenRule
 from rules.dictionary_entries import DictionarySpec

@@ -53,9 +53,11 @@ def _sqlite_file(address: str) -> Path | None:
     if address.lower().startswith("sqlite:///"):
         path = Path(unquote(address[len("sqlite:///") :]))
         # With three slashes, the server reads a full path, and Django and SQLAlchemy a relative one.
-        return path.resolve() if path.is_absolute() or os.path.isfile(path) else Path("/", path)  # noqa: PTH113
-    is_path = "://" not in address and not os.path.isdir(address)  # noqa: PTH112
-    return Path(address).resolve() if is_path and (os.path.isfile(address) or ":" not in address) else None  # noqa: PTH113
+        return path.resolve() if path.is_absolute() or path.is_file() else Path("/", path)
+    if "://" in address or Path(address).is_dir():
+        return None
+    # An address that lacks its scheme may hold a password, and a missing file's name is shown.
+    return Path(address).resolve() if Path(address).is_file() or ":" not in address else None
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from rules.resolution.matching import STRAY_KEEPS, Matched
 from rules.resolution.profiles import failures
 from rules.resolution.resolver import Resolution
 from rules.resolution.substitutions import substitutions_in, unfit_dictionaries
-from rules.rulesets.spec import NO_WILDCARD, checked_tables
+from rules.rulesets.spec import NO_WILDCARD
 from runs.handover.expectations import handed_over
 from runs.jobs.binding import BoundSettings, Tables, overlay_rules
 from runs.jobs.spec import JobSpec
@@ -39,9 +39,10 @@ class Verdict:
 
 
 def parameter_kinds(job: JobSpec) -> dict[str, str]:
-    """Return the parameters that bear on the source's structure, each with its kind."""
+    """Return the parameters that bear on the check, each with its kind."""
     by_table = [*job.target_tables, *job.column_map, *(job.match_on if isinstance(job.match_on, dict) else ())]
     uses = [
+        (job.source, "source"),
         *((pattern, "tables") for pattern in job.tables),
         *((table, "table") for table in by_table),
         *((f"${name}", "value") for name in job.subset.parameters),
@@ -53,16 +54,14 @@ def parameter_kinds(job: JobSpec) -> dict[str, str]:
 def judge(policy: PolicyFile, subject: Subject, structure: Structure, values: Mapping[str, Any]) -> Verdict:
     job = subject.job
     kinds = parameter_kinds(job) if job else {}
-    missing = [name for name in kinds if name not in values]
+    missing = [name for name, kind in kinds.items() if name not in values and kind != "source"]
     # A request may name any table, so all of them are checked.
     every_table = {name: "*" for name in missing if kinds[name] in ("tables", "table")}
     bound = BoundSettings(job, {**values, **every_table}) if job else None
     patterns = bound.tables if bound else []
     catalogue = structure.catalogue(patterns)
 
-    mask_rules: Tables = {}
-    for name in (name for name, kind in kinds.items() if kind == "mask_rules" and name in values):
-        mask_rules = {table: rules for table, rules in checked_tables(values[name]).items() if rules}
+    mask_rules: Tables = values.get(parameter_in(job.mask_rules.name) or "", {}) if job and job.mask_rules else {}
     rules = overlay_rules(policy.rules[subject.ruleset.name], mask_rules, ignore_case=catalogue.ignores_case)
     demands = policy.demands.get(_source_of(subject, values), Demands())
     references = list(dict.fromkeys(subject.ruleset.references or ()))

@@ -39,6 +39,7 @@ from rules.rule import EMPTY, WrittenTable
 from rules.rulesets import services
 from rules.rulesets.confirmation import Unconfirmed
 from rules.rulesets.lookups import missing_for
+from rules.rulesets.spec import RulesetSpec
 from rules.rulesets.versions import differences
 from rules.spelling import TableNames
 from rules.wording import outline_of
@@ -117,7 +118,7 @@ class RulesetAdmin(ServiceAdmin[Ruleset]):
         return own + super().get_urls()
 
     def save(self, actor: User, values: dict[str, Any]) -> Ruleset:
-        spec = services.RulesetSpec(name=values["name"], source=values["source"].name if values["source"] else None)
+        spec = RulesetSpec(name=values["name"], source=values["source"].name if values["source"] else None)
         return services.save_ruleset(actor=actor, spec=spec)[0]
 
     def delete(self, actor: User, instance: Ruleset) -> None:

@@ -20,6 +20,7 @@ from rules.discovery.services import request_draft
 from rules.importers.service import IMPORTERS, ImportSpec, import_ruleset
 from rules.models import Ruleset
 from rules.rulesets import services
+from rules.rulesets.spec import RulesetSpec
 from rules.rulesets.versions import differences
 
 
@@ -56,7 +57,7 @@ class Rulesets(EditableResource[Ruleset]):
     serializer_class = RulesetSerializer
     read = Permission.VIEW_SETUP
     write = Permission.EDIT_SETUP
-    spec = services.RulesetSpec
+    spec = RulesetSpec
     save = services.save_ruleset
     filterset_class = RulesetFilter
 
