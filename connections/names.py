@@ -34,8 +34,13 @@ class Names:
 
     def hint(self, written: str, named_by: str = "rule") -> str:
         qualified = [name for name in sorted(self._exact) if name.lower().endswith(f".{written.lower()}")]
-        close = qualified or get_close_matches(written, self._exact, n=1) if len(self._exact) < 2000 else []
+        close = qualified or self._close_to(written) if len(self._exact) < 2000 else []
         return f" Did you mean {close[0]}?" if close else f" Correct its name, or remove the {named_by}."
+
+    def _close_to(self, written: str) -> list[str]:
+        """A schema's name makes any two short names look alike, so the last parts must be alike too."""
+        close = get_close_matches(written, self._exact)
+        return [name for name in close if get_close_matches(written.rpartition(".")[2], [name.rpartition(".")[2]])]
 
 
 def _folded(name: str) -> str:

@@ -61,7 +61,14 @@ def request_from(options: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[s
         if options["param_file"]
         else {}
     )
-    for given in options["param"]:
+    values |= parameter_values(options["param"], kinds)
+    return {"parameters": values, **{name: options[name] for name in ("ticket", "idempotency_key", "ahead_like")}}
+
+
+def parameter_values(options: list[str], kinds: Mapping[str, str]) -> dict[str, Any]:
+    """Return the value that each --param gives."""
+    values = {}
+    for given in options:
         found = re.fullmatch(r"(?s)\$*([^=]+)=(.*)", given)
         if not found:
             raise Refusal("Write each --param as NAME=VALUE.")
@@ -69,7 +76,7 @@ def request_from(options: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[s
         values[found[1]] = (
             read_document(read_file(Path(found[2][1:]))) if is_file else typed_value(found[2], kinds.get(found[1], ""))
         )
-    return {"parameters": values, **{name: options[name] for name in ("ticket", "idempotency_key", "ahead_like")}}
+    return values
 
 
 def announce(run: Shown, say: Say) -> None:

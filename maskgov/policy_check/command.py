@@ -43,10 +43,8 @@ def check_policy(
         say("\n".join([*added, ""]).lstrip())
         policy = PolicyFile(edited)
         report = Report(policy, policy.subjects(jobs, rulesets), structure, values)
-    if policy.jobs_without_rules and not (jobs or rulesets):
-        report.notes.append(
-            f"Jobs whose rules are not in this file were not checked: {listing(policy.jobs_without_rules)}."
-        )
+    if not (jobs or rulesets) and (skipped := listing(policy.jobs_without_rules)):
+        report.notes.append(f"Jobs whose rules are not in this file were not checked: {skipped}.")
     say("\n".join(report.lines()))
     return not report.problems
 

@@ -9,6 +9,7 @@ import polars as pl
 from connections.catalogue import Catalogue, Column, Table
 from connections.names import Place
 from connections.stores.reading import Reader, TableScan
+from governance.errors import listing
 from masking.columns import NUMBERS, ColumnKind
 from masking.step import WrittenRule
 from rules.discovery.decision import redaction
@@ -107,44 +108,59 @@ class NameAdvice:
         if parent := self._empty_parent_of(table, column):
             why = f"It refers to {parent}, which is copied empty."
             return SuggestedRule("nullify", why) if column.nullable else None
-        keeps_some = found.suggestion is None or Rule.parse(found.suggestion).keeps_some
-        for rule, why in self._masks_to_take_over(table, column, keeps_some=keeps_some):
+        own = self._by_name_and_type(table, column, found)
+        keeps_some = own is None or Rule.parse(own.rule).keeps_some
+        lost = self._lost_masks(table, column) if keeps_some else {}
+        is_only_new_column = len(self._resolution.unruled(table.name)) == 1
+        renamed = [(rule, f"It may be {name} under a new name.") for name, rule in lost.items() if is_only_new_column]
+        for rule, why in [*self._rules_elsewhere(table, column), *renamed]:
             if rule.masks and rule.declaration.takes(column):
                 bare = rule.model_copy(update={"allow": (), "reason": ""})  # those were granted to another column
                 return self._fitted(table, column, bare.as_written(), why)
-        if found.suggestion is None:
-            return None
-        if found.suggestion == "keep":
-            return self._instead_of_keeping(table, column, found)
-        if keeps_some:
-            return SuggestedRule(found.suggestion, f"{found.reason} What is not found in it stays.", needs_review=True)
-        return SuggestedRule(found.suggestion, found.reason)
+        if own and lost:
+            return SuggestedRule(own.rule, f"{own.reason} It may be the masked {listing(lost)}.", needs_review=True)
+        return own
 
-    def _masks_to_take_over(self, table: Table, column: Column, *, keeps_some: bool) -> Iterator[tuple[Rule, str]]:
-        """Yield the rules that this column's values have elsewhere, or may have had under another name."""
+    def _lost_masks(self, table: Table, column: Column) -> dict[str, Rule]:
+        """Return the masks of the table's columns that are gone, and that this one may be under a new name."""
+        return {
+            place.column: rule
+            for place, rule in self._matched.absent_columns.items()
+            if place.table == table.name and rule.masks and rule.declaration.takes(column)
+        }
+
+    def _rules_elsewhere(self, table: Table, column: Column) -> Iterator[tuple[Rule, str]]:
+        """Yield the column's rules in a parent that the job leaves out, and in a like table that is gone."""
         for key in table.foreign_keys:
             rules = self._ruleset.get(key.parent, {})
             parent_column = dict(zip(key.columns, key.parent_columns, strict=True)).get(column.name, "")
             if rules != EMPTY and parent_column in rules:
                 yield Rule.parse(rules[parent_column]), f"It refers to {key.parent}, which has this rule."
         if table.name not in self._matched.written_names:
+            names = {one.name for one in table.columns}
             for name, lost in self._matched.absent_tables.items():
-                if column.name in lost:
+                if column.name in lost and len(names & lost.keys()) > len(lost) / 2:
                     yield lost[column.name], f"The table may be {name} under a new name."
-        for place, rule in self._matched.absent_columns.items():
-            if keeps_some and place.table == table.name:
-                yield rule, f"It may be {place.column} under a new name."
 
-    def _instead_of_keeping(self, table: Table, column: Column, found: Finding) -> SuggestedRule | None:
-        is_choice = column.name in self._catalogue.choices.get(table.name, {})
-        if is_choice:
+    def _by_name_and_type(self, table: Table, column: Column, found: Finding) -> SuggestedRule | None:
+        if found.suggestion is None:
+            return None
+        reason = f"It may refer to {found.references[0].parent_in_words}." if found.references else found.reason
+        if found.suggestion == "keep":
+            return self._instead_of_keeping(table, column, reason)
+        if Rule.parse(found.suggestion).keeps_some:
+            return SuggestedRule(found.suggestion, f"{reason} What is not found in it stays.", needs_review=True)
+        return SuggestedRule(found.suggestion, reason)
+
+    def _instead_of_keeping(self, table: Table, column: Column, reason: str) -> SuggestedRule | None:
+        if column.name in self._catalogue.choices.get(table.name, {}):
             return SuggestedRule("keep", "It allows only a few values.")
         if self._has_masked_keys and is_named_as_id(column.name) and table.primary_key != (column.name,):
             hint = " If it holds a masked key, add a reference."
         else:
             hint = ""
         if column.kind in _PLAIN_KINDS or (column.kind == ColumnKind.OTHER and _MEASURE_TYPE.match(column.type)):
-            return SuggestedRule("keep", found.reason + hint, needs_review=bool(hint))
+            return SuggestedRule("keep", reason + hint, needs_review=bool(hint))
         if column.kind == ColumnKind.OTHER:
             return self._fitted(table, column, "nullify", f"Its type, {column.type}, does not say what it will hold.")
         if column.max_length and column.max_length <= _LONGEST_CODE:
