@@ -46,6 +46,8 @@ class Command:
 COMMANDS = {
     command.name: command
     for command in [
+        Command("apply", "Applies a policy document on a maskgov server: all of it or none.", names_a_server),
+        Command("plan", "Checks a policy against a database's tables, and proposes the rules that it lacks."),
         Command("run", "Requests a run on a maskgov server.", names_a_server),
     ]
 }

@@ -1,6 +1,5 @@
 """Requests a run on another server, and follows it. An installation's own `run` has the same options and words."""
 
-import re
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Mapping
@@ -11,12 +10,11 @@ from uuid import uuid4
 
 from tqdm import tqdm
 
-from governance.documents import read_document
 from governance.errors import Refusal
 from maskgov.client import terminal
 from maskgov.client.api import ApiClient, add_server_arguments
-from maskgov.client.terminal import read_file
-from runs.scheduling.informatica import read_parameter_file, typed_value
+from maskgov.client.terminal import parameter_values, read_file
+from runs.scheduling.informatica import read_parameter_file
 
 Shown = Mapping[str, Any]
 """This is a run as the API shows it."""
@@ -63,20 +61,6 @@ def request_from(options: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[s
     )
     values |= parameter_values(options["param"], kinds)
     return {"parameters": values, **{name: options[name] for name in ("ticket", "idempotency_key", "ahead_like")}}
-
-
-def parameter_values(options: list[str], kinds: Mapping[str, str]) -> dict[str, Any]:
-    """Return the value that each --param gives."""
-    values = {}
-    for given in options:
-        found = re.fullmatch(r"(?s)\$*([^=]+)=(.*)", given)
-        if not found:
-            raise Refusal("Write each --param as NAME=VALUE.")
-        is_file = found[2].startswith("@")
-        values[found[1]] = (
-            read_document(read_file(Path(found[2][1:]))) if is_file else typed_value(found[2], kinds.get(found[1], ""))
-        )
-    return values
 
 
 def announce(run: Shown, say: Say) -> None:

@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from governance.errors import Refusal, listing
+from maskgov.client.terminal import parameter_values, read_file, say
 from maskgov.policy_check.editing import with_additions
 from maskgov.policy_check.files import replace_file
 from maskgov.policy_check.policy_file import CannotCheck, PolicyFile, Subject
 from maskgov.policy_check.report import Report, addition_lines
 from maskgov.policy_check.structure import Structure
 from maskgov.policy_check.verdicts import parameter_kinds
-from maskgov.run_command import Say, parameter_values, read_file
 from rules.rulesets.spec import checked_tables
 
 
 def check_policy(
-    path: Path, source: str, *, jobs: list[str], rulesets: list[str], parameters: list[str], write: bool, say: Say
+    path: Path, source: str, *, jobs: list[str], rulesets: list[str], parameters: list[str], write: bool
 ) -> bool:
     """Return whether the policy fits the source, after any writing. Raise `CannotCheck` if there is no telling."""
     try:

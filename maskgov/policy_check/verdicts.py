@@ -6,12 +6,14 @@ from typing import Any
 
 from connections.catalogue import Catalogue, selection
 from connections.demands import Demands, labels_in
+from connections.names import Place
 from governance.errors import Problems, listing
 from maskgov.policy_check.policy_file import PolicyFile, Subject
 from maskgov.policy_check.structure import Structure
 from masking.techniques.redact import RedactOptions
 from masking.techniques.substitute import BUILT_IN, built_in
 from rules.dictionary_entries import written_entries
+from rules.discovery.classifying import named_by
 from rules.resolution.matching import STRAY_KEEPS, Matched
 from rules.resolution.profiles import failures
 from rules.resolution.resolver import Resolution
@@ -78,6 +80,7 @@ def judge(policy: PolicyFile, subject: Subject, structure: Structure, values: Ma
         bound.loading(catalogue, resolution.matched.empty, problems)
     notes = [warning for warning in resolution.findings.warnings if not warning.startswith(STRAY_KEEPS)]
     notes += _check_lookups(policy, resolution, problems)
+    notes += _suspect_keeps(resolution, demands)
     profiles = sorted({profile.value for profile in demands.profiles or ()})
     if not policy.problems:  # or a faulty rule would be said to keep its column
         problems += (failure for profile in profiles for failure in failures(profile, resolution.tables))
@@ -101,6 +104,24 @@ def _rules_without_a_place(matched: Matched) -> Iterator[str]:
             yield f"There are rules for {name}, but the source has no such table."
         elif name not in wildcards:
             yield f"There is a rule for {name}, but the table has no such column. Correct its name, or remove the rule."
+
+
+def _suspect_keeps(resolution: Resolution, demands: Demands) -> Iterator[str]:
+    """Only rows can settle what a column holds, so a name alone fails no check."""
+    labelled = {Place(table, name) for table, names in labels_in(demands.info_types).items() for name in names}
+    suspects = [
+        str(place)
+        for treated in resolution.tables
+        for column in treated.table.columns
+        if (how := treated.treatments.get(column.name)) and not (how.masks or how.follows or how.reason)
+        if (place := Place(treated.name, column.name)) not in labelled
+        if any(column.kind in detector.kinds for detector in named_by(column.name))
+    ]
+    if suspects:
+        yield (
+            f"Kept, although the name suggests personal data: {listing(suspects, 30)}. "
+            "If discovery finds some there, a run is refused. Mask each, or give its rule a reason."
+        )
 
 
 def _check_lookups(policy: PolicyFile, resolution: Resolution, problems: Problems) -> list[str]:

@@ -114,3 +114,22 @@ def test_a_schedule_fires_and_ci_waits_from_another_machine(install, postgres, t
         assert cause in process.communicate()[0]
         assert process.returncode == 1
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_policy_is_applied_from_another_machine(shared_site, tmp_path):
+    def apply(text, user="engineer"):
+        (tmp_path / "policy.yaml").write_text(text, encoding="utf-16")
+        environment = {"HOME": str(tmp_path), "MASKGOV_TOKEN": shared_site.tokens[user]}
+        command = [*MANAGE, "apply", tmp_path / "policy.yaml", "--url", shared_site.url]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        return done.returncode, done.stdout + done.stderr
+
+    policy = "rulesets: [{name: from-ci, tables: {t: {a: keep}}}]"
+    assert apply(policy, "officer")[0] == 1
+    assert apply(policy) == (0, "ruleset from-ci: changed\n")
+    assert apply(policy.replace("keep", "kee")) == (
+        1,
+        "ruleset from-ci: t.a: There is no technique kee. Did you mean keep?\n",
+    )
+    assert apply(policy) == (0, "ruleset from-ci: unchanged\n")
+    assert [path.name for path in tmp_path.iterdir()] == ["policy.yaml"]
