@@ -39,8 +39,10 @@ def _is_mixed_with_prose(classification: Classification, field: SampledField) ->
         InfoType.IP_ADDRESS,
         InfoType.IBAN_CODE,
     )
+    if not has_no_words or named_by(field.name):
+        return False
     sentences = field.values.str.contains(r"\pL{2} \pL+ \pL{2}").sum()
-    return has_no_words and not named_by(field.name) and sentences > 0.05 * len(field.values)
+    return sentences > 0.05 * len(field.values)
 
 
 def with_usual_options(technique: str) -> WrittenRule:

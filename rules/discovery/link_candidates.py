@@ -9,6 +9,8 @@ import polars as pl
 from connections.catalogue import Column, Table
 from connections.names import Place
 from connections.stores.reading import Reader, RowSample, TableScan
+from masking.arrays import Array
+from rules.applying.pooling import pooled
 from rules.discovery.link_names import NameMatch
 from rules.discovery.link_pairs import ColumnPair
 
@@ -17,7 +19,7 @@ _MOST_KEYS = 5_000_000
 _MOST_GROUPS = 500
 _DISTINCTIVE_LENGTH = 12
 LEAST_SHARE = 0.8
-CODE = r"^[\w.-]{1,64}$"
+_LONGEST_CODE = 64
 NUMBER = r"^-?[0-9]+$"
 _NO_PARENT = ["0", "-1", "00000000-0000-0000-0000-000000000000"]
 
@@ -46,11 +48,25 @@ class LookupBatch:
 
     def __init__(self, candidates: Iterable[Candidate]) -> None:
         self.candidates = list(candidates)
-        self.values = pl.concat(
-            [pl.Series(dtype=pl.String), *(found.values for found in self.candidates)], rechunk=True
-        )
-        lengths = [len(found.values) for found in self.candidates]
-        self.owners = np.repeat(np.arange(len(lengths)), lengths)
+        values, self._owners = pooled([found.values for found in self.candidates])
+        self._hashes, self._positions = np.unique(values.hash().to_numpy(), return_inverse=True)
+
+    def none_found(self) -> Array:
+        return np.zeros(len(self._hashes), bool)
+
+    def mark(self, is_found: Array, keys: Array) -> None:
+        """Mark the values that are among these hashed keys. The time hardly grows with the candidates."""
+        nearest = np.searchsorted(self._hashes, keys).clip(max=len(self._hashes) - 1)
+        is_found[nearest[self._hashes[nearest] == keys]] = True
+
+    def counts(self, is_found: Array) -> Array:
+        """Return how many of each candidate's values are marked."""
+        return np.bincount(self._owners[is_found[self._positions]])
+
+
+def is_code(values: pl.Expr) -> pl.Expr:
+    # A pattern that counted the characters would take five times as long.
+    return values.str.contains(r"^[\w.-]+$") & (values.str.len_chars() <= _LONGEST_CODE)
 
 
 def are_numbers(values: pl.Series) -> bool:
@@ -67,9 +83,8 @@ def are_distinctive(values: pl.Series) -> bool:
 def distinct_ids(values: pl.Series) -> pl.Series:
     if not len(values):
         return values
-    distinct = values.unique(maintain_order=True)
-    # Joined again, since a cell would otherwise keep its whole sample alive.
-    return distinct.filter(~distinct.is_in(_NO_PARENT)).head(_MOST_VALUES) + ""
+    distinct = values.unique(maintain_order=True).head(_MOST_VALUES + len(_NO_PARENT))
+    return distinct.filter(~distinct.is_in(_NO_PARENT)).head(_MOST_VALUES)
 
 
 def groups_of(selectors: pl.Series, values: pl.Series) -> dict[str, pl.Series]:
@@ -78,13 +93,12 @@ def groups_of(selectors: pl.Series, values: pl.Series) -> dict[str, pl.Series]:
     if rows.is_empty():
         return {}
     value = pl.col("value")
-    is_code = value.str.contains(CODE)
     groups = (
         rows.filter(~value.is_in(_NO_PARENT))
         .group_by("selector")
         .agg(
-            codes=value.filter(is_code).unique(maintain_order=True).head(_MOST_VALUES),
-            share=is_code.mean(),
+            codes=value.filter(is_code(value)).unique(maintain_order=True).head(_MOST_VALUES),
+            share=is_code(value).mean(),
             rows=pl.len(),
         )
         .filter(pl.col("share") >= LEAST_SHARE)
@@ -121,17 +135,17 @@ def measure_shares(
     total = reader.catalogue.row_estimates.get(table.name, 0)
     is_too_large = total > _MOST_KEYS
     batches = reader.read(TableScan(table, [column], RowSample(most_bytes=2**30) if is_too_large else None))
-    found = [np.zeros(len(some.values), bool) for some in wanted]
+    found = [some.none_found() for some in wanted]
     rows = 0
     for batch in batches:
         tick()
-        present = reader.decode(batch.to_series(), column).str.strip_chars().implode()
+        present = reader.decode(batch.to_series(), column).str.strip_chars().hash().to_numpy()
         for some, is_found in zip(wanted, found, strict=True):
-            is_found |= some.values.is_in(present).to_numpy()
+            some.mark(is_found, present)
         rows += batch.height
     read = min(rows / total, 1) if is_too_large and rows else 1
     for some, is_found in zip(wanted, found, strict=True):
-        counts = np.bincount(some.owners[is_found])
+        counts = some.counts(is_found)
         for number in np.flatnonzero(counts):
             candidate = some.candidates[number]
             candidate.shares[key] = min(counts[number] / len(candidate.values) / read, 1)

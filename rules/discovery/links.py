@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import polars as pl
@@ -10,10 +10,10 @@ import polars as pl
 from connections.catalogue import Column, Table
 from connections.names import Place
 from connections.stores.reading import Reader
+from masking.arrays import evaluate
 from masking.columns import ColumnKind
 from masking.tokens import elements_of
 from rules.discovery.link_candidates import (
-    CODE,
     LEAST_SHARE,
     NUMBER,
     Candidate,
@@ -22,6 +22,7 @@ from rules.discovery.link_candidates import (
     are_numbers,
     distinct_ids,
     groups_of,
+    is_code,
     measure_shares,
     read_groups,
 )
@@ -92,8 +93,8 @@ class ReferenceFinder:
             self._pairs.append((table, pair, groups))
 
     @property
-    def keys(self) -> set[Place]:
-        return set(self._keys)
+    def keys(self) -> Collection[Place]:
+        return self._keys.keys()
 
     def find_references(self, reader: Reader, tick: Callable[[], None]) -> list[Reference]:
         """Return the likely references. Each key is read once at most."""
@@ -129,7 +130,7 @@ class ReferenceFinder:
             values = elements_of(values)
         if column.kind == ColumnKind.TEXT and not column.is_array and len(values):
             self._note_types(place, values)
-        if column.kind != ColumnKind.INTEGER and len(values) and not values.str.contains(CODE).all():
+        if column.kind != ColumnKind.INTEGER and len(values) and not evaluate(values, is_code(pl.first())).all():
             return
         if not column.is_array and _is_key(sample, column):
             is_primary = (column.name,) == table.primary_key or not table.primary_key

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+from masking.arrays import Array
 from masking.columns import ColumnKind
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
@@ -15,15 +17,18 @@ from masking.known.index import KnownValues
 from masking.known.origin import Rarity
 from masking.known.search import find_known
 from masking.step import step_from_json
+from rules.applying.pooling import bytes_of, in_pools, pooled
 from rules.discovery.classifying import MIXED_NAMES, Classification, is_named_as_person, words_of
 from rules.discovery.decision import Review, RuleDecision, redaction, widest
 from rules.discovery.explaining import is_named_as_id
 from rules.discovery.fields import ColumnAnalysis, SampledField
+from rules.discovery.threads import in_threads
 
 _SEARCHED = (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.UUID)
 _COMPARED = (InfoType.DATE_OF_BIRTH, InfoType.POSTAL_CODE, InfoType.LOCATION, InfoType.PERSON_NAME)
 _OF_SOMEONE = re.compile(r"\b(?:user|login|author|actor|owner|creator|sender|by|account)\b")
 _FEWEST_COMPARED = 5
+_POOL_BYTES = 6 * 2**20
 
 
 def keep_shared_ids(fields: Sequence[SampledField]) -> None:
@@ -32,16 +37,25 @@ def keep_shared_ids(fields: Sequence[SampledField]) -> None:
     They are no secrets: rows and documents join on them.
     """
     is_random = [one for one in fields if one.evidence.kinds["random"]]
-    named = [one.values.alias("") for one in is_random if is_named_as_id(one.name) and one.decision.rule == "keep"]
+    named = [one.values for one in is_random if is_named_as_id(one.name) and one.decision.rule == "keep"]
     if not named:
         return
-    ids = pl.concat(named).unique().implode()
-    for field in is_random:
-        is_guess = field.decision.review == Review.UNEXPLAINED or (
-            field.decision.classification and field.decision.classification.is_guess
-        )
-        if is_guess and field.values.unique().is_in(ids).sum() >= 0.5 * field.evidence.kinds["random"]:
+    guesses = [
+        field
+        for field in is_random
+        if field.decision.review == Review.UNEXPLAINED
+        or (field.decision.classification and field.decision.classification.is_guess)
+    ]
+    for field, shared in zip(guesses, _counts_among([one.values.unique() for one in guesses], named), strict=True):
+        if shared >= 0.5 * field.evidence.kinds["random"]:
             field.decision = RuleDecision("keep", "It holds opaque ids that other rows have too.")
+
+
+def _counts_among(columns: Sequence[pl.Series], others: Sequence[pl.Series]) -> Array:
+    """Count the values of each column that one of the others has too."""
+    values, owners = pooled(columns)
+    is_shared = values.is_in(pooled(others)[0].unique().implode())
+    return np.bincount(owners[is_shared.to_numpy()], minlength=len(columns))
 
 
 def match_by_value(fields: Sequence[SampledField]) -> None:
@@ -54,48 +68,51 @@ def match_by_value(fields: Sequence[SampledField]) -> None:
         classification = field.decision.classification
         if classification and classification.info_type in _COMPARED and field.decision.is_whole_mask:
             masked[str(field.decision.rule)].append(field)
-    pools = [(pl.concat([one.values.alias("") for one in same]).unique(), same[0]) for same in masked.values()]
-    for field in fields:
-        is_open = (
-            not field.decision.classification
-            and field.kind in (ColumnKind.TEXT, ColumnKind.DATE)
-            and not field.are_keys
-        )
-        if not is_open or field.evidence.values < _FEWEST_COMPARED or field.evidence.mostly("flag"):
-            continue
-        values = field.distinct
-        for pool, original in pools:
-            classification = original.decision.classification
-            if classification and values.is_in(pool.implode()).sum() >= 0.8 * len(values):
+    for same in masked.values():
+        original = same[0].decision
+        classification = original.classification
+        candidates = [field for field in fields if _may_repeat(field)]
+        counts = _counts_among([field.distinct for field in candidates], [field.values for field in same])
+        for field, count in zip(candidates, counts, strict=True):
+            if classification and count >= 0.8 * len(field.distinct):
                 reason = f"It repeats {classification.info_type.label} that are masked elsewhere."
-                field.decision = replace(
-                    original.decision, reason=reason, classification=replace(classification, reason=reason)
-                )
-                break
+                field.decision = replace(original, reason=reason, classification=replace(classification, reason=reason))
 
 
-def match_known(analyses: Sequence[ColumnAnalysis], known: KnownValues) -> bool:
+def _may_repeat(field: SampledField) -> bool:
+    is_open = (
+        not field.decision.classification and field.kind in (ColumnKind.TEXT, ColumnKind.DATE) and not field.are_keys
+    )
+    return is_open and field.evidence.values >= _FEWEST_COMPARED and not field.evidence.mostly("flag")
+
+
+def match_known(fields: Sequence[SampledField], known: KnownValues, tick: Callable[[], None]) -> bool:
     """Decide on the fields that hold known values.
 
     Return whether any was given another column's rule, in which case its other values must become known too.
     """
-    pairs = [(analysis, field) for analysis in analyses for field in analysis.fields if _is_undecided(field)]
-    values = [field.distinct for _, field in pairs]
-    if not any(map(len, values)):
+    undecided = [field for field in fields if _is_undecided(field)]
+    pools = in_pools(undecided, lambda field: bytes_of(field.distinct), _POOL_BYTES)
+    return any(list(in_threads(partial(_match_pool, known=known), pools, tick)))
+
+
+def _match_pool(fields: Sequence[SampledField], known: KnownValues) -> bool:
+    values, owners = pooled([field.distinct for field in fields])
+    distinct = pl.DataFrame({"value": values, "field": owners}).group_by("value", maintain_order=True).agg("field")
+    if distinct.is_empty():
         return False
-    owners = np.repeat(np.arange(len(pairs)), [len(some) for some in values])
-    corpus = Corpus(pl.concat(values, rechunk=True))
+    corpus = Corpus(distinct["value"])
     found = find_known(corpus, known).found
     rows = corpus.rows_of(found["start"])
     letters = pl.col("quote").str.count_matches(r"[\pL\pN]")
     is_whole = letters == corpus.texts.gather(rows).str.count_matches(r"[\pL\pN]")
-    found = found.with_columns(field=owners[rows], row=rows, is_whole=is_whole)
+    found = found.with_columns(field=distinct["field"].gather(rows), row=rows, is_whole=is_whole).explode("field")
     has_new = False
     for (number,), matches in found.partition_by("field", as_dict=True).items():
-        field = pairs[number][1]
-        repeat = _as_repeat(field, matches.filter("is_whole"), len(values[number]), known)
+        field = fields[number]
+        repeat = _as_repeat(field, matches.filter("is_whole"), len(field.distinct), known)
         has_new |= repeat is not None and repeat.rule != field.decision.rule
-        field.decision = repeat or _as_containing_known(field, matches, len(values[number]))
+        field.decision = repeat or _as_containing_known(field, matches, len(field.distinct))
     return has_new
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from connections.catalogue import Column, Table
-from connections.stores.reading import Reader, RowSample, TableScan
-from masking.arrays import Array
+from connections.stores.reading import Reader, RowSample, TableScan, positional
+from masking.arrays import Array, evaluate
 from masking.binary import texts_in
 from rules.discovery.key_values import MOST_KEYS, possible_keys
 
@@ -21,6 +21,7 @@ _LONGEST_CELL = 500_000
 _MOST_CELLS = 2_000_000
 _ALL_SAMPLES_BYTES = 400 * 2**20
 _ONE_SAMPLE_BYTES = 8 * 2**20
+_WITHOUT_BLANKS = pl.when(pl.all().str.strip_chars() != "").then(pl.all().str.strip_chars())
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,8 @@ class TableSample:
         texts = dict(self.columns)
         for column in self.table.stored_columns:
             if column.is_binary and not column.is_array:
-                texts[column.name] = _without_blanks(texts_in(texts[column.name]))
+                texts[column.name] = evaluate(texts_in(texts[column.name]), _WITHOUT_BLANKS)
         return texts
-
-
-def _without_blanks(values: pl.Series) -> pl.Series:
-    values = values.str.strip_chars()
-    return values.set((values == "").fill_null(False), None)
 
 
 def sample_of(reader: Reader, table: Table, tick: Callable[[], None]) -> TableSample:
@@ -64,16 +60,19 @@ def sample_of(reader: Reader, table: Table, tick: Callable[[], None]) -> TableSa
         # Joined again, since a cell would otherwise keep its whole batch alive.
         kept = _within_room(rows.with_columns(pl.exclude("random").str.head(_LONGEST_CELL) + ""), reader)
     cells = zip(columns, kept.drop("random").iter_columns(), strict=True)
-    values = {column.name: _without_blanks(reader.decode(series, column)) for column, series in cells}
+    decoded = positional((reader.decode(series, column) for column, series in cells), kept.height)
+    values = dict(zip((column.name for column in columns), decoded.select(_WITHOUT_BLANKS).iter_columns(), strict=True))
     is_whole = kept.height == read and reader.catalogue.row_estimates.get(table.name, 0) <= max(2 * read, ROWS)
     return TableSample(table, values, is_whole)
 
 
 def _for_columns(rows: pl.DataFrame) -> list[Array]:
-    is_filled = rows.select((pl.exclude("random").str.strip_chars('" ') != "").fill_null(False)).to_numpy()
-    most = max(min(_ROWS_FOR_A_COLUMN, _MOST_CELLS // is_filled.shape[1] ** 2), 1)
-    sparse = np.flatnonzero(is_filled[:ROWS].sum(axis=0) < most)
-    return [np.flatnonzero(is_filled[:, number])[:most] for number in sparse]
+    cells = rows.drop("random")
+    most = max(min(_ROWS_FOR_A_COLUMN, _MOST_CELLS // cells.width**2), 1)
+    is_filled = (pl.all().str.strip_chars('" ') != "").fill_null(False)
+    counts = cells.head(ROWS).select(is_filled.sum()).row(0, named=True)
+    sparse = cells.select(name for name, count in counts.items() if count < most)
+    return [filled.arg_true().head(most).to_numpy() for filled in sparse.select(is_filled).iter_columns()]
 
 
 def _for_keys(rows: pl.DataFrame, table: Table) -> list[Array]:

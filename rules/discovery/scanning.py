@@ -1,7 +1,7 @@
 """Samples every table of a source, decides on each column, and rehearses the result. Values go no further than this."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from connections.catalogue import Table
 from connections.names import Place
@@ -150,9 +150,7 @@ class Scanner:
         neighbours.align_with_unique(analyses, {analysis: draft.rule(analysis) for analysis in analyses})
         for _ in range(2):
             rehearsal.learn(draft.treated())
-            self._tick()
-            has_new = [repeated_values.match_known(group, rehearsal.known) for group in _analyses_in_groups(analyses)]
-            if not any(has_new):
+            if not repeated_values.match_known(fields, rehearsal.known, self._tick):
                 break
         repeated_values.drop_personal_keys(analyses, rehearsal.known)
         neighbours.align_with_unique(analyses, {analysis: draft.rule(analysis) for analysis in analyses})
@@ -191,8 +189,3 @@ def _is_told_by_type(analysis: ColumnAnalysis, of_someone: set[str]) -> bool:
         return bool(told or re.search("identi|contact", name, re.IGNORECASE))
     # In a list of regions, the type "city" is the row's own, and says nothing of its code.
     return not is_gazetteer(name) and any(one.info_type != InfoType.LOCATION for one in told)
-
-
-def _analyses_in_groups(analyses: list[ColumnAnalysis]) -> Iterator[list[ColumnAnalysis]]:
-    for start in range(0, len(analyses), 200):
-        yield analyses[start : start + 200]
