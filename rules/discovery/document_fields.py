@@ -16,8 +16,7 @@ from masking.inspection.corpus import folded
 from masking.lexicon import WORD, is_known_as, look_up
 from rules.applying.pooling import bytes_of, in_pools, pooled
 from rules.discovery.classifying import named_by, words_of
-from rules.discovery.evidence import within_bytes
-from rules.discovery.fields import IS_NAME, OTHER_KEYS, TEXTS, ColumnAnalysis, RowGroup, SampledField
+from rules.discovery.fields import IS_NAME, OTHER_KEYS, TEXTS, ColumnAnalysis, RowGroup, SampledField, within_bytes
 from rules.discovery.threads import in_threads
 
 _MOST_KEYS = 200
@@ -32,7 +31,7 @@ def open_documents(analyses: Sequence[ColumnAnalysis], tick: Callable[[], None])
     """In each group of rows that holds documents, replace the field of whole cells with the documents' fields."""
     texts = [analysis for analysis in analyses if analysis.column.kind in TEXTS or analysis.column.is_binary]
     groups = [group for analysis in texts for group in analysis.groups if len(group.fields[0].values)]
-    cells = ((group, within_bytes(group.fields[0].values.unique(maintain_order=True), _MOST_BYTES)) for group in groups)
+    cells = ((group, within_bytes(group.fields[0].distinct, _MOST_BYTES)) for group in groups)
     list(in_threads(_open, in_pools(cells, lambda one: bytes_of(one[1]), 2 * PIECE_BYTES), tick))
 
 

@@ -19,8 +19,6 @@ from masking.lexicon import PLACE, WORD, WordFlags, is_known_as, look_up
 from rules.applying.pooling import pooled
 from rules.discovery.threads import in_threads
 
-_MOST_VALUES = 500
-_MOST_BYTES = 150_000
 _LONGEST_WHOLE = 300
 _SHORTEST_RANDOM = 16
 _SHAPES = {
@@ -90,7 +88,7 @@ _Measured = dict[int, ValueEvidence]
 
 
 def measure(fields: Sequence[tuple[pl.Series, bool]], tick: Callable[[], None]) -> list[ValueEvidence]:
-    """Return the evidence for each field, which is given as its `distinct_of` values and whether they are text."""
+    """Return the evidence for each field, which is given as its distinct values and whether they are text."""
     evidence = [ValueEvidence(len(values)) for values, _ in fields]
     values, owners = pooled([values for values, _ in fields])
     is_text = np.array([is_text for _, is_text in fields], bool)[owners]
@@ -102,17 +100,6 @@ def measure(fields: Sequence[tuple[pl.Series, bool]], tick: Callable[[], None]) 
         for number, more in measured.items():
             evidence[number].add(more)
     return evidence
-
-
-def distinct_of(values: pl.Series) -> pl.Series:
-    return within_bytes(values.drop_nulls().unique(maintain_order=True).head(_MOST_VALUES), _MOST_BYTES)
-
-
-def within_bytes(values: pl.Series, most: int) -> pl.Series:
-    """Return as many of the first values as fit, but at least three."""
-    if values.estimated_size() <= most:
-        return values
-    return values.head(max(int((values.str.len_bytes().cum_sum() <= most).sum()), 3))
 
 
 def _measure_piece(frame: pl.DataFrame) -> _Measured:

@@ -14,12 +14,14 @@ from masking.inspection.corpus import folded
 from masking.lexicon import WordFlags, is_known_as, look_up
 from masking.tokens import elements_of
 from rules.discovery.decision import RuleDecision
-from rules.discovery.evidence import ValueEvidence, distinct_of
+from rules.discovery.evidence import ValueEvidence
 from rules.discovery.key_values import names_values, possible_keys
 from rules.discovery.sampling import TableSample
 
 TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT)
 OTHER_KEYS = ""
+_MOST_JUDGED = 500
+_MOST_JUDGED_BYTES = 150_000
 _FEWEST_ROWS_FOR_A_SECOND_KEY = 3
 IS_NAME = is_known_as(WordFlags.POPULAR_FIRST_NAME | WordFlags.POPULAR_LAST_NAME) & ~is_known_as(
     WordFlags.EVERYDAY_WORD
@@ -44,8 +46,14 @@ class SampledField:
 
     @cached_property
     def distinct(self) -> pl.Series:
-        """Return the distinct values by which the field is judged."""
-        return distinct_of(self.values)
+        distinct = self.values.drop_nulls().unique(maintain_order=True)
+        # All samples are held at once, so none is held twice without need.
+        return self.values if len(distinct) == len(self.values) else distinct
+
+    @cached_property
+    def judged(self) -> pl.Series:
+        """Return those of the distinct values by which the field is judged."""
+        return within_bytes(self.distinct.head(_MOST_JUDGED), _MOST_JUDGED_BYTES)
 
 
 @dataclass(eq=False)
@@ -93,6 +101,13 @@ class ColumnAnalysis:
         """Return the column's only field, or None if it holds documents or the values of several keys."""
         fields = self.fields
         return fields[0] if not self.keys and len(fields) == 1 and fields[0].key is None else None
+
+
+def within_bytes(values: pl.Series, most: int) -> pl.Series:
+    """Return as many of the first values as fit, but at least three."""
+    if values.estimated_size() <= most:
+        return values
+    return values.head(max(int((values.str.len_bytes().cum_sum() <= most).sum()), 3))
 
 
 def analysis_of(sample: TableSample, column: Column, labels: Mapping[Place, Mapping[str, str]]) -> ColumnAnalysis:

@@ -46,7 +46,7 @@ def keep_shared_ids(fields: Sequence[SampledField]) -> None:
         if field.decision.review == Review.UNEXPLAINED
         or (field.decision.classification and field.decision.classification.is_guess)
     ]
-    for field, shared in zip(guesses, _counts_among([one.values.unique() for one in guesses], named), strict=True):
+    for field, shared in zip(guesses, _counts_among([one.distinct for one in guesses], named), strict=True):
         if shared >= 0.5 * field.evidence.kinds["random"]:
             field.decision = RuleDecision("keep", "It holds opaque ids that other rows have too.")
 
@@ -72,9 +72,9 @@ def match_by_value(fields: Sequence[SampledField]) -> None:
         original = same[0].decision
         classification = original.classification
         candidates = [field for field in fields if _may_repeat(field)]
-        counts = _counts_among([field.distinct for field in candidates], [field.values for field in same])
+        counts = _counts_among([field.judged for field in candidates], [field.values for field in same])
         for field, count in zip(candidates, counts, strict=True):
-            if classification and count >= 0.8 * len(field.distinct):
+            if classification and count >= 0.8 * len(field.judged):
                 reason = f"It repeats {classification.info_type.label} that are masked elsewhere."
                 field.decision = replace(original, reason=reason, classification=replace(classification, reason=reason))
 
@@ -92,12 +92,12 @@ def match_known(fields: Sequence[SampledField], known: KnownValues, tick: Callab
     Return whether any was given another column's rule, in which case its other values must become known too.
     """
     undecided = [field for field in fields if _is_undecided(field)]
-    pools = in_pools(undecided, lambda field: bytes_of(field.distinct), _POOL_BYTES)
+    pools = in_pools(undecided, lambda field: bytes_of(field.judged), _POOL_BYTES)
     return any(list(in_threads(partial(_match_pool, known=known), pools, tick)))
 
 
 def _match_pool(fields: Sequence[SampledField], known: KnownValues) -> bool:
-    values, owners = pooled([field.distinct for field in fields])
+    values, owners = pooled([field.judged for field in fields])
     distinct = pl.DataFrame({"value": values, "field": owners}).group_by("value", maintain_order=True).agg("field")
     if distinct.is_empty():
         return False
@@ -110,9 +110,9 @@ def _match_pool(fields: Sequence[SampledField], known: KnownValues) -> bool:
     has_new = False
     for (number,), matches in found.partition_by("field", as_dict=True).items():
         field = fields[number]
-        repeat = _as_repeat(field, matches.filter("is_whole"), len(field.distinct), known)
+        repeat = _as_repeat(field, matches.filter("is_whole"), len(field.judged), known)
         has_new |= repeat is not None and repeat.rule != field.decision.rule
-        field.decision = repeat or _as_containing_known(field, matches, len(field.distinct))
+        field.decision = repeat or _as_containing_known(field, matches, len(field.judged))
     return has_new
 
 

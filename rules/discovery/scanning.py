@@ -1,7 +1,7 @@
 """Samples every table of a source, decides on each column, and rehearses the result. Values go no further than this."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from connections.catalogue import Table
 from connections.names import Place
@@ -24,6 +24,7 @@ from rules.discovery.links import ReferenceFinder
 from rules.discovery.rehearsal import Rehearsal
 from rules.discovery.sampling import TableSample, sample_of
 from rules.discovery.suggestions import Suggester
+from rules.discovery.threads import in_threads
 from rules.discovery.tightening import TrialDraft
 from rules.references import Reference
 
@@ -45,11 +46,8 @@ class Scanner:
         self.problems: list[str] = []
 
     def scan(self) -> None:
-        for table in self._catalogue.tables:
-            if sample := self._sample(table):
-                self._samples[table.name] = sample
-                self._links.note(sample)
-            self._done += 1
+        # Each sample is noted while the source sends the next.
+        list(in_threads(self._links.note, self._sample_all(), self._tick, threads=1))
         self._references = self._links.find_references(self._reader, self._tick)
         self._classify_all()
         self._explain()
@@ -68,6 +66,13 @@ class Scanner:
 
     def _all_analyses(self) -> list[ColumnAnalysis]:
         return [analysis for analyses in self._analyses.values() for analysis in analyses]
+
+    def _sample_all(self) -> Iterator[TableSample]:
+        for table in self._catalogue.tables:
+            if sample := self._sample(table):
+                self._samples[table.name] = sample
+                yield sample
+            self._done += 1
 
     def _sample(self, table: Table) -> TableSample | None:
         if why := self._catalogue.unreadable.get(table.name):
@@ -118,7 +123,7 @@ class Scanner:
     def _classify(self, analyses: list[ColumnAnalysis]) -> None:
         open_documents(analyses, self._tick)
         pairs = [(analysis, field) for analysis in analyses for field in analysis.fields]
-        measured = measure([(field.distinct, field.kind == ColumnKind.TEXT) for _, field in pairs], self._tick)
+        measured = measure([(field.judged, field.kind == ColumnKind.TEXT) for _, field in pairs], self._tick)
         for (analysis, field), evidence in zip(pairs, measured, strict=True):
             self._tick()
             field.evidence = evidence

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,6 +23,11 @@ from rules.treatment import Treatment
 
 _SHORTEST_JOINED_NAME = 4
 """Of two names that count as a leak when they are run together, one has at least this many bytes."""
+_PARTS = 8
+
+
+class _PoolFailed(Exception):
+    """Some column of a pool has a known value, or a value that its rule leaves unchanged."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class SampledColumn:
         how = self.treatment
         if not how.masks:
             return ()
-        rule = how.model_dump_json(include={"technique", "options", "width"})
+        rule = how.model_dump_json(include={"technique", "options", "width", "columns_read"})
         return rule, bool(how.subject), self.column.model_copy(update={"name": ""}), self.code_page
 
 
@@ -80,23 +86,29 @@ def tables_in_doubt(columns: Sequence[SampledColumn], context: MaskingContext, t
 
 
 def _in_doubt(pool: list[SampledColumn], context: MaskingContext) -> list[SampledColumn]:
-    try:
-        return _masked_in_doubt(pool, context) if pool[0].treatment.masks else _kept_in_doubt(pool, context)
-    except (Refusal, Unmaskable):
-        return pool
-
-
-def _kept_in_doubt(pool: list[SampledColumn], context: MaskingContext) -> list[SampledColumn]:
-    texts, _ = pooled([kept_texts(one.batch, one.column) for one in pool])
-    if _has_known_value(texts, context):
-        return pool
-    return [one for one in pool if one.own_names and _may_hold_own_name(one.batch.text(one.column.name), one.own_names)]
-
-
-def _masked_in_doubt(pool: list[SampledColumn], masking_context: MaskingContext) -> list[SampledColumn]:
+    """Return the columns in doubt. A pool that fails as a whole is tried again in parts."""
     first = pool[0]
     if first.treatment.columns_read:
         return pool
+    with suppress(Refusal, Unmaskable, _PoolFailed):
+        return _try_masked(pool, context) if first.treatment.masks else _try_kept(pool, context)
+    if len(pool) == 1:
+        return pool
+    parts = in_pools(pool, lambda _: 1, len(pool) / _PARTS)
+    return [column for part in parts for column in _in_doubt(part, context)]
+
+
+def _try_kept(pool: list[SampledColumn], context: MaskingContext) -> list[SampledColumn]:
+    """Search kept columns for known values, and return those in which a row may have its own name."""
+    texts, _ = pooled([kept_texts(one.batch, one.column) for one in pool])
+    if _has_known_value(texts, context):
+        raise _PoolFailed
+    return [one for one in pool if one.own_names and _may_hold_own_name(one.batch.text(one.column.name), one.own_names)]
+
+
+def _try_masked(pool: list[SampledColumn], masking_context: MaskingContext) -> list[SampledColumn]:
+    """Mask columns and search what is left of them. Return those in which a row may keep its own name."""
+    first = pool[0]
     rows = pooled([one.values for one in pool])[0].to_frame()
     if first.treatment.subject:
         rows = rows.with_columns(subject=pl.concat(one.subjects for one in pool))
@@ -113,7 +125,7 @@ def _masked_in_doubt(pool: list[SampledColumn], masking_context: MaskingContext)
     left = context.stats.unreplaced
     texts, _ = pooled([some for _, some in left])
     if context.stats.missed or _has_known_value(texts, masking_context):
-        return pool
+        raise _PoolFailed
     named = [one for one in pool if one.own_names]
     if not named or not left:
         return []

@@ -12,17 +12,19 @@ Result = TypeVar("Result")
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], tick: Callable[[], None]) -> Iterator[Result]:
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], tick: Callable[[], None], *, threads: int = _THREADS
+) -> Iterator[Result]:
     """Yield the results in the items' order.
 
     Only `work` leaves the calling thread, so `items` may read a source and `tick` may use the database.
     """
-    with ThreadPoolExecutor(_THREADS, thread_name_prefix="discovery") as threads:
+    with ThreadPoolExecutor(threads, thread_name_prefix="discovery") as executor:
         ahead = deque[Future[Result]]()
         for item in items:
             tick()
-            ahead.append(threads.submit(work, item))
-            if len(ahead) > _THREADS:
+            ahead.append(executor.submit(work, item))
+            if len(ahead) > threads:
                 yield ahead.popleft().result()
         for future in ahead:
             tick()
