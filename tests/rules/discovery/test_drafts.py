@@ -313,3 +313,29 @@ def test_a_leak_beyond_the_sample_does_not_stop_the_draft(world, postgres):
         FROM generate_series(1, 30000) n""",
     )
     assert target.value("SELECT count(*) FROM file WHERE name = 'report-' || id || '.pdf'") == 29_999
+
+
+def test_among_tables_that_are_alike_only_those_with_a_fault_are_tightened(world, postgres):
+    script = "".join(
+        f"CREATE TABLE branch{number} (id int PRIMARY KEY, first_name text, phone text, total bigint, settings jsonb);"
+        + insert(
+            f"branch{number}",
+            [(n, given, f"(617) 555-{2000 + 7 * n}", 10**10 + n, '{"theme": "dark"}') for n, given, _ in PEOPLE],
+        )
+        for number in range(12)
+    )
+    too_deep = b"wrapped again and again"
+    for _ in range(14):
+        too_deep = base64.b64encode(too_deep)
+    script += f"""
+        UPDATE branch3 SET total = 6175552000 + 7 * id WHERE id < 20;
+        UPDATE branch7 SET settings = jsonb_build_object('theme', 'hannah') WHERE id = 4;
+        UPDATE branch9 SET settings = jsonb_build_object('theme', '{too_deep.decode()}') WHERE id = 1"""
+    _, _, advice = drafted(world, postgres, script)
+    others = {place: found for place, found in advice.findings.items() if place.column in ("total", "settings")}
+    masked = {str(place): found.reason for place, found in others.items() if found.suggestion != "keep"}
+    assert masked == {
+        "public.branch3.total": "In the rehearsal, it still held phone numbers that are masked elsewhere.",
+        "public.branch7.settings": "In the rehearsal, it still held names that are masked elsewhere.",
+        "public.branch9.settings": "Nothing explains it: it holds bytes that cannot be read.",
+    }
