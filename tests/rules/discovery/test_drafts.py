@@ -331,7 +331,7 @@ def test_among_tables_that_are_alike_only_those_with_a_fault_are_tightened(world
         UPDATE branch3 SET total = 6175552000 + 7 * id WHERE id < 20;
         UPDATE branch7 SET settings = jsonb_build_object('theme', 'hannah') WHERE id = 4;
         UPDATE branch9 SET settings = jsonb_build_object('theme', '{too_deep.decode()}') WHERE id = 1"""
-    _, _, advice = drafted(world, postgres, script)
+    advice = world.discover(postgres.database(script))
     others = {place: found for place, found in advice.findings.items() if place.column in ("total", "settings")}
     masked = {str(place): found.reason for place, found in others.items() if found.suggestion != "keep"}
     assert masked == {
