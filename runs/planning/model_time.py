@@ -68,7 +68,8 @@ def _work_in(model: NameModel, reader: Reader, table: Table, names: Sequence[str
         sample = next(batches, None)
     if sample is None or sample.is_empty():
         return {}
-    rows = rows or sample.height
+    if not reader.catalogue.row_estimates.get(table.name):  # the source has no statistics of it yet
+        rows = sum(batch.height for batch in reader.read(TableScan(table, columns[:1])))
     return {
         f"{table.name}.{column.name}": _work_for(model, reader.decode(cells, column), rows)
         for column, cells in zip(columns, sample.iter_columns(), strict=True)
@@ -88,4 +89,5 @@ def _work_for(model: NameModel, sample: pl.Series, rows: int) -> ModelWork:
     distinct = int(passages.unique().str.len_bytes().sum())
     once = int(passages.filter(passages.is_unique()).str.len_bytes().sum())
     scale = rows / len(sample)
-    return ModelWork(text_bytes=text_bytes, read_bytes=round(distinct + once * (scale - 1)))
+    read_bytes = min(distinct + once * (scale - 1), int(passages.str.len_bytes().sum()) * scale)
+    return ModelWork(text_bytes=text_bytes, read_bytes=round(read_bytes))

@@ -40,10 +40,11 @@ def test_the_estimate_counts_the_distinct_passages_of_the_columns_that_the_model
     assert sentence in web_as("engineer").post(f"/admin/runs/job/{job.pk}/request/", {"action": "validate"}).text
 
 
-def test_a_large_table_is_estimated_from_a_sample(world, postgres):
-    source = postgres.database(f"""CREATE TABLE t AS
+@pytest.mark.parametrize("statistics", ["ANALYZE t", ""])
+def test_a_large_table_is_estimated_from_a_sample(world, postgres, statistics):
+    source = postgres.database(f"""CREATE TABLE t WITH (autovacuum_enabled = off) AS
         SELECT 'Zxyrbel took parcel ' || n || '.' AS note, '{PASSAGE.format(0)}' AS same
-        FROM generate_series(100000, 599999) n; ANALYZE t""")
+        FROM generate_series(100000, 599999) n; {statistics}""")
     job = world.job(source, postgres.target(), {"public.t": {"note": "redact", "same": "redact"}})
     estimate = world.request(job).notes.model_estimate
     assert estimate.columns["public.t.note"].read_bytes == pytest.approx(500_000 * 27, rel=0.05)
@@ -62,6 +63,12 @@ def test_a_source_that_cannot_be_sampled_changes_nothing_but_the_estimate(world,
     assert model_time_in_words(second.notes.model_estimate) == [
         "The model's time could not be estimated. The source went away."
     ]
+
+
+def test_a_subset_is_estimated_by_the_rows_that_it_takes(world, job):
+    whole = world.request(job).notes.model_estimate
+    tenth = world.request(world.change(job, subset={"start": {"a.csv": {"percent": 10}}})).notes.model_estimate
+    assert tenth.read_bytes == pytest.approx(whole.read_bytes / 10, rel=0.05)
 
 
 def test_a_plan_without_the_model_has_no_estimate(world, job, settings):
