@@ -21,8 +21,9 @@ def model_time_in_words(estimate: ModelEstimate | None) -> list[str]:
         f"size of BERT base reads about {filesizeformat(estimate.bytes_a_second)} a second."
     ]
     if estimate.seconds >= _LONG_SECONDS:
-        ranked = sorted(estimate.columns.items(), key=lambda column: -column[1].read_bytes)
-        times = (f"{name} ({duration_in_words(work.read_bytes // estimate.bytes_a_second)})" for name, work in ranked)
+        seconds = {name: work.read_bytes // estimate.bytes_a_second for name, work in estimate.columns.items()}
+        ranked = sorted(filter(seconds.get, seconds), key=lambda name: -seconds[name])
+        times = (f"{name} ({duration_in_words(seconds[name])})" for name in ranked)
         said.append(
             f"That time goes to {listing(times, 5)}. To redact a column without the model, give it a template with "
             "use_model: false."
