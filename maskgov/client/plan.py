@@ -40,6 +40,7 @@ def _status_of(options: dict[str, Any]) -> int:
         from maskgov.policy_check.command import check_policy
         from maskgov.policy_check.policy_file import CannotCheck
     finally:
+        gc.freeze()
         gc.enable()
     try:
         fits = check_policy(

@@ -4,9 +4,11 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from getpass import getuser
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from connections.addresses import user_of, with_user
 from connections.catalogue import Catalogue, selection
 from connections.stores import store_for
 from connections.stores.access import AccessPolicy
@@ -14,13 +16,16 @@ from connections.stores.capabilities import Source, use_as
 from governance.errors import Refusal
 from maskgov.policy_check.policy_file import CannotCheck
 
+_PASSWORDS = {"postgresql": "PGPASSWORD", "mysql": "MYSQL_PWD"}
+"""The databases' own clients read a password from these variables."""
+
 
 class Structure:
     """This reads a database's catalogue, once for each choice of tables. It reads no rows."""
 
     def __init__(self, address: str) -> None:
         self._file = _sqlite_file(address)
-        self._url = f"sqlite:///{quote(self._file.as_posix())}" if self._file else address
+        self._url = f"sqlite:///{quote(self._file.as_posix())}" if self._file else _as_url(address)
         self._catalogues: dict[tuple[str, ...], Catalogue] = {}
 
     def catalogue(self, patterns: list[str]) -> Catalogue:
@@ -35,7 +40,9 @@ class Structure:
         # Whoever runs the command may read their own files, wherever those are.
         access = AccessPolicy(file_roots=[Path((self._file or Path.cwd()).anchor)])
         try:
-            store = store_for(self._url)(self._url, os.environ.get("MASKGOV_SOURCE_PASSWORD", ""), access)
+            kind = store_for(self._url)
+            password = kind.parse(self._url, access).password or os.environ.get(_PASSWORDS.get(kind.schemes[0], ""), "")
+            store = kind(self._url, password, access)
             with _leaving_no_log(self._file):
                 catalogue = use_as(store, Source).catalogue(selection(patterns))
         except Refusal as refusal:
@@ -46,6 +53,15 @@ class Structure:
             raise CannotCheck("The source has no tables. Check its address, and run the migrations first.")
         # Which rows are hidden depends on who logs in, and the server logs in as someone else.
         return catalogue.model_copy(update={"unreadable": {}})
+
+
+def _as_url(address: str) -> str:
+    """Complete a folder's path, and give a PostgreSQL address the user that psql would."""
+    if "://" not in address and Path(address).is_dir():
+        return Path(address).resolve().as_uri()
+    if address.lower().startswith("postgres") and not user_of(address):
+        return with_user(address, os.environ.get("PGUSER") or getuser())
+    return address
 
 
 def _sqlite_file(address: str) -> Path | None:
