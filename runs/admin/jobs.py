@@ -28,6 +28,7 @@ from runs.admin.task_values import fingerprint_of_values, save_as_task, save_val
 from runs.jobs import services as jobs
 from runs.jobs.delphix_ties import approve_tie, wanted_tie
 from runs.jobs.parameters import BoundJob
+from runs.jobs.spec import JobSpec
 from runs.lifecycle import run_requests
 from runs.models import Job, Run, Task
 from runs.models.jobs import TARGET_FIELDS
@@ -138,7 +139,7 @@ class JobAdmin(ServiceAdmin[Job]):
             "ruleset": values["ruleset"] and values["ruleset"].name,
             "mask_rules": rules | {"name": "$" + rules["name"].lstrip("$")} if rules["name"] else None,
         }
-        return jobs.save_job(actor=actor, spec=jobs.JobSpec(**values))[0]
+        return jobs.save_job(actor=actor, spec=JobSpec(**values))[0]
 
     def delete(self, actor: User, instance: Job) -> None:
         jobs.delete_job(actor=actor, job=instance)

@@ -15,6 +15,7 @@ from runs.api.shown_plans import ShownPlan, shown_plan
 from runs.jobs import pipelines
 from runs.jobs import services as jobs
 from runs.jobs.delphix_ties import approve_tie, wanted_tie
+from runs.jobs.spec import JobSpec
 from runs.lifecycle import run_requests
 from runs.models import Job, Pipeline, Task, Work
 from runs.planning.pipelines import PipelineProposal
@@ -63,7 +64,7 @@ class Jobs(Requestable[Job]):
 
     queryset = Job.objects.select_related("source", "target", "ruleset", "mask_rules")
     serializer_class = serializers.JobSerializer
-    spec = jobs.JobSpec
+    spec = JobSpec
     save = jobs.save_job
     filterset_class = filters.JobFilter
 
