@@ -98,6 +98,10 @@ class JobAdmin(ServiceAdmin[Job]):
     def target_name(self, job: Job) -> str:
         return job.target.name if job.target else job.target_parameter
 
+    @admin.display(description="users who may pull it")
+    def recipient_names(self, job: Job) -> str:
+        return ", ".join(job.recipients) or "-"
+
     @admin.display(description="mask rule parameter")
     def mask_rule_name(self, job: Job) -> str:
         return str(job.mask_rule_parameter or "-")
@@ -112,8 +116,9 @@ class JobAdmin(ServiceAdmin[Job]):
         if self.has_change_permission(request):
             return self.fieldsets
         only_in_form = {"mask_rule_description", "mask_rule_techniques", *SUBSET_FIELDS} - {"subset_start"}
+        in_words = {"recipients": "recipient_names"}
         return [
-            (title, {"fields": [f for f in group["fields"] if f not in only_in_form]})
+            (title, {"fields": [in_words.get(f, f) for f in group["fields"] if f not in only_in_form]})
             for title, group in self.fieldsets
         ]
 

@@ -83,4 +83,6 @@ class CopyAdmin(ReadOnlyAdmin[Copy]):
         with reporting(request):
             withdraw_copies(actor=actor_of(request), run=copy.run, comment=request.POST.get("comment", ""))
             messages.success(request, f"Every copy of run {copy.run_id} is withdrawn, and due for deletion now.")
+            if StandingApproval.objects.in_force().filter(run__plan=copy.run.whole.plan_id).exists():
+                messages.warning(request, "Its plan has a standing approval. Revoke that too, to stop its later runs.")
         return redirect("admin:runs_copy_changelist")

@@ -116,7 +116,7 @@ class RunAdmin(ReadOnlyAdmin[Run]):
             decisions=decisions,
             standing=standing_approval_of(run),
             has_offers=any(decision.until for decision in decisions),
-            copies=Copy.objects.listed().filter(run__in=run.parts),
+            copies=page_of(request, Copy.objects.listed().filter(run__in=run.parts).order_by("made_at"), 50),
             has_own_events=AuditEvent.objects.filter(subject=subject_of(run), action="run.requested").exists(),
             files=downloadable(run),
             download_key=uuid4(),

@@ -18,6 +18,16 @@ class Migration(migrations.Migration):
                 help_text="In your own words, such as a team or a supplier.",
             ),
         ),
+        migrations.AlterField(
+            model_name="job",
+            name="retention_days",
+            field=models.PositiveIntegerField(
+                "days that it may be kept",
+                blank=True,
+                null=True,
+                help_text="The register of copies shows when each is due. maskgov then deletes a dump.",
+            ),
+        ),
         migrations.AddField(
             model_name="job",
             name="recipients",

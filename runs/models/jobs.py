@@ -83,7 +83,7 @@ class Job(models.Model):
         "days that it may be kept",
         null=True,
         blank=True,
-        help_text="The register of copies shows when each is due for deletion.",
+        help_text="The register of copies shows when each is due. maskgov then deletes a dump.",
     )
 
     class Meta:

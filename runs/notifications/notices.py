@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import wraps
+from itertools import groupby
 from typing import Any, ParamSpec
 
 from django.conf import settings
@@ -221,24 +222,30 @@ def remind() -> None:
 
 @_logging_faults
 def remind_holders() -> None:
-    """Remind the holder of each copy that is due, and again each week until its destruction is recorded."""
-    now = timezone.now()
-    for copy in Copy.objects.with_status("overdue").exclude(holder=None).listed():
-        due_at = copy.due_at or now
-        why = "An officer withdrew it" if copy.withdrawn_by_id else "It was to be deleted"
-        lines = [
-            f"{copy.holder} took it on {timezone.localdate(copy.made_at)}: {copy.location}.",
-            f"{why} on {timezone.localdate(due_at)}.",
-            "Destroy it with maskgov pull --destroy, or destroy it yourself and say so on My copies.",
-        ]
-        _post(
-            Event.COPY_DUE,
-            f"{copy.pk}:{(now - due_at).days // 7}",
-            copy.run,
-            f"{copy} of {copy.run.name} is due for deletion",
-            lines,
-            reverse("admin:my_copies"),
-            filter(None, [copy.holder]),
-            run=copy.run_id,
-            copy=copy.pk,
-        )
+    """Remind each holder once for all their copies of a run that are due, and again each week while any is left."""
+    overdue = Copy.objects.with_status("overdue").exclude(holder=None).listed().order_by("run", "holder", "made_at")
+    for _, held in groupby(overdue.iterator(500), lambda copy: (copy.run_id, copy.holder_id)):
+        _remind_holder(list(held))
+
+
+def _remind_holder(copies: list[Copy]) -> None:
+    first = copies[0]
+    due_at = first.due_at or timezone.now()
+    why = "An officer withdrew it" if first.withdrawn_by_id else "It was to be deleted"
+    lines = [
+        f"{why} on {timezone.localdate(due_at)}.",
+        "Destroy it with maskgov pull --destroy, or destroy it yourself and say so on My copies.",
+        *(f"{copy}, taken on {timezone.localdate(copy.made_at)}: {copy.location}." for copy in copies),
+    ]
+    weeks_overdue = (timezone.now() - due_at).days // 7
+    _post(
+        Event.COPY_DUE,
+        f"{first.run_id}:{first.holder_id}:{weeks_overdue}",
+        first.run,
+        f"The copy of {first.run.name} that {first.holder} took from run {first.run_id} is due for deletion",
+        lines,
+        reverse("admin:my_copies"),
+        filter(None, [first.holder]),
+        run=first.run_id,
+        holder=str(first.holder),
+    )

@@ -9,7 +9,7 @@ from governance.errors import Conflict, Refusal
 from governance.models import User
 from masking.options import NO_NUL
 from runs.lifecycle.run_requests import RunSpec, open_request
-from runs.models import Job, Run, RunQuerySet, StandingApproval, State
+from runs.models import Job, Run, RunQuerySet, StandingApproval, StandingQuerySet, State
 from runs.planning.context import PlanningContext
 from runs.planning.proposals import Proposal, propose
 from runs.recipients.offers import job_naming, latest_copy
@@ -26,13 +26,21 @@ def runs_naming(user: User, job: Job) -> RunQuerySet:
     return Run.objects.filter(job=job, recipients=user, approved_at__isnull=False).exclude(state=State.APPROVED_AHEAD)
 
 
+def _approvals_for(user: User, job: Job) -> StandingQuerySet:
+    approvals = StandingApproval.objects.in_force().filter(run__job=job, run__recipients=user)
+    copy = latest_copy(user, job)
+    if copy and copy.withdrawn_by_id:  # or a click would bring back what the officer has taken away
+        return approvals.exclude(run__plan=copy.run.plan_id)
+    return approvals
+
+
 def covered_parameters(user: User, job: Job) -> dict[str, Any] | None:
     """Return the parameters of a fresh run, or None if no standing approval of the job could cover one.
 
     They are those of the user's latest copy, or else of the latest standing approval that names the user.
     """
-    approvals = StandingApproval.objects.in_force().filter(run__job=job, run__recipients=user)
-    covered = [standing.run.plan.content.parameters for standing in approvals.select_related("run__plan")]
+    approvals = _approvals_for(user, job).select_related("run__plan")
+    covered = [standing.run.plan.content.parameters for standing in approvals]
     copy = latest_copy(user, job)
     wanted = copy.run.plan.content.parameters if copy else next(iter(covered), None)
     return wanted if wanted in covered else None
@@ -77,6 +85,6 @@ def _start(actor: User, job: Job, proposal: Proposal, spec: FreshRunSpec) -> Run
         run = open_request(actor, proposal, RunSpec(idempotency_key=spec.idempotency_key), PlanningContext())
     except Conflict:  # which names the masking key
         raise changed from None
-    if run.state != State.APPROVED or actor not in run.recipients.all():
+    if not _approvals_for(actor, job).filter(pk=run.standing_approval_id).exists():
         raise changed
     return run

@@ -125,7 +125,7 @@ def test_an_officer_decides_and_an_auditor_checks_without_a_mouse(site, tmp_path
         expect(auditor.locator("tbody tr")).to_contain_text(["Folder deleted."])
         files = [save(auditor, "Export as PDF", tmp_path / "copies.pdf")]
         _, *copies = save(auditor, "Export as CSV", tmp_path / "copies.csv").read_text().splitlines()
-        assert [copy.rpartition(",")[2] for copy in copies] == ["officer", "officer"]
+        assert [copy.split(",")[-2] for copy in copies] == ["officer", "officer"]
         go(auditor, "link", "Runs")
         go(auditor, "link", "Run 2: nightly")
         files += [save(auditor, f"Evidence as {kind}", tmp_path / kind) for kind in ("PDF", "JSON")]

@@ -6,6 +6,7 @@ from governance.errors import Forbidden
 from governance.models import User
 from governance.services import save_user
 from runs.evidence.pack import pack_of
+from runs.lifecycle.copies import withdraw_copies
 from runs.models import Run
 from runs.review.changes import between
 
@@ -31,6 +32,7 @@ def test_the_officer_and_the_evidence_show_who_may_pull(laptop, world, web_as):
         True,
     )
     assert "<dt>Users who may pull it</dt><dd>dana, eli" in web_as("officer").get(f"/admin/runs/run/{wider.pk}/").text
+    assert "<div>dana, eli</div>" in web_as("officer").get(f"/admin/runs/job/{wider.job_id}/change/").text
     assert laptop.call("GET", "my-copies/JOB/", who="eli").status_code == 404
     world.approve(wider)
     assert "no copy for you yet" in laptop.call("GET", "my-copies/JOB/", who="eli").text
@@ -79,5 +81,5 @@ def test_a_fresh_run_never_waits_for_an_officer_nor_shows_the_set_up(laptop, wor
     assert "has changed since its standing approval" in refusal()
     laptop.source.run("ALTER TABLE person ADD diagnosis TEXT")
     assert refusal() == f"{laptop.job} cannot be run now. Ask an engineer, who sees the cause by requesting a run."
-    laptop.run.granted.delete()
+    withdraw_copies(actor=world.officer, run=laptop.run, comment="A rule was wrong.")
     assert "No standing approval" in refusal()

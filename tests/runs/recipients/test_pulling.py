@@ -108,7 +108,7 @@ def test_a_download_is_a_copy_that_outlasts_its_original(laptop, world, web_as):
 def test_a_holder_is_reminded_each_week_until_the_copy_is_destroyed(laptop, world, settings):
     settings.MASKGOV_EMAIL_URL = "smtp://"
     User.objects.filter(username="dana").update(email="dana@shop.test")
-    number = laptop.pull().json()["id"]
+    numbers = [laptop.pull().json()["id"] for _ in range(2)]
 
     def mails_after(days_overdue):
         Copy.objects.update(due_at=timezone.now() - timedelta(days=days_overdue))
@@ -117,7 +117,9 @@ def test_a_holder_is_reminded_each_week_until_the_copy_is_destroyed(laptop, worl
         return len(mail.outbox)
 
     assert [mails_after(days) for days in (-1, 0, 6, 7)] == [0, 1, 1, 2]
-    assert mail.outbox[0].subject == f"[maskgov] Copy {number} of {laptop.job} is due for deletion"
+    assert mail.outbox[0].subject.endswith(f"that dana took from run {laptop.run.pk} is due for deletion")
+    assert f"Copy {numbers[1]}, taken on" in mail.outbox[0].body
     assert str(world.files) not in mail.outbox[0].body
-    laptop.call("POST", f"pulls/{number}/destroyed/", {})
+    for number in numbers:
+        laptop.call("POST", f"pulls/{number}/destroyed/", {})
     assert mails_after(14) == 2

@@ -3,6 +3,7 @@ import pytest
 from connections.stores.sql.sqlite import whole_file
 from governance.errors import Refusal
 from runs.recipients.downloads import download_file, downloadable
+from tests.support.sqlite import SqliteFile
 
 
 def download(world, run, start=0):
@@ -55,3 +56,16 @@ def test_a_write_just_after_publishing_is_not_sealed_as_the_runs(laptop, world, 
     monkeypatch.setattr(whole_file, "close_as_dump", after_a_write)
     run = world.perform(world.request(laptop.job))
     assert (run.state, run.dump) == ("succeeded", None)
+
+
+def test_a_search_index_is_not_broken_in_order_to_hand_the_file_out(world):
+    source = SqliteFile(
+        world,
+        """CREATE TABLE word (text); INSERT INTO word VALUES ('ash'), ('elm'), ('oak');
+        CREATE VIRTUAL TABLE search USING fts5(text, content=word)""",
+    )
+    target = SqliteFile(world)
+    after_load = "DELETE FROM word WHERE rowid = 1; INSERT INTO search (search) VALUES ('rebuild')"
+    job = world.job(source, target, {"word": {"text": "keep"}}, load="replace", after_load=after_load)
+    assert [bool(world.succeed(job).dump) for _ in range(2)] == [True, False]
+    assert target.column("SELECT text FROM search('elm')") == ["elm"]

@@ -24,13 +24,10 @@ def data_version(session: SqliteSession) -> int:
 
 
 def close_as_dump(session: SqliteSession, path: Path, name: str, *, version: int, is_new: bool) -> Dump | None:
-    """Describe the file that the session has just committed, and close it. Return None if another has written since."""
+    """Describe the file that the session has just committed, and close it. Return None if it may hold anything else."""
     with session.explaining(f"Sealing {name}"), explaining(f"Sealing {name}"), ExitStack() as stack:
-        if not is_new:  # its free pages may still hold what was in the file before
-            session.run("VACUUM")
-            is_blocked = session.value("PRAGMA wal_checkpoint(TRUNCATE)")
-            if is_blocked:
-                return None
+        if not is_new and not _clear_free_space(session):
+            return None
         session.run(session.begin)
         if data_version(session) != version:
             return None
@@ -38,6 +35,22 @@ def close_as_dump(session: SqliteSession, path: Path, name: str, *, version: int
         stack.callback(session.close)  # first, because closing the file drops SQLite's locks on it
         digest = hashlib.file_digest(file, "sha256").hexdigest()
         return Dump(file=name, sha256=digest, size=file.tell(), format="sqlite", dialect="sqlite")
+
+
+def _clear_free_space(session: SqliteSession) -> bool:
+    """Rewrite the file, whose free space may hold what was in it before. Return False if that cannot be done."""
+    tables = session.table_names()
+    indexed = (one.table for one in session.definitions() if one.kind == "virtual table")
+    if any(_would_be_renumbered(session, name) for name in indexed if name.lower() in map(str.lower, tables)):
+        return False  # a search index would then point at the wrong rows
+    session.run("VACUUM")
+    is_blocked = session.value("PRAGMA wal_checkpoint(TRUNCATE)")
+    return not is_blocked
+
+
+def _would_be_renumbered(session: SqliteSession, table: str) -> bool:
+    has_key = session.rows("SELECT 1 FROM pragma_table_info(:table) WHERE pk", table=table)
+    return not has_key and bool(session.value(f"SELECT max(rowid) <> count(*) FROM {session.quote(table)}"))
 
 
 def published_bytes(path: Path, dump: Dump, start: int) -> Iterator[bytes]:
