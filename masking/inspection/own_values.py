@@ -6,7 +6,7 @@ import polars as pl
 
 from masking.context import MaskedColumn
 from masking.detector import Likelihood
-from masking.detectors.names import GRAMMAR, PARTICLES, TITLES
+from masking.detectors.names.cues import GRAMMAR, PARTICLES, TITLES
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
 from masking.inspection.phrases import alphanumerics_of, own_in

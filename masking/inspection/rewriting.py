@@ -10,7 +10,7 @@ from masking.arrays import Characters, ranks_within, scattered, slices_of, where
 from masking.columns import TEXT
 from masking.context import Context
 from masking.detectors import IN_TEXT
-from masking.detectors.names import TITLES
+from masking.detectors.names.cues import TITLES
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, folded
 from masking.inspection.template import Replacement

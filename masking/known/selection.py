@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from masking.arrays import Characters, evaluate
-from masking.detectors.names import NOT_A_PERSON, PARTICLES, TITLES
+from masking.detectors.names.cues import NOT_A_PERSON, PARTICLES, TITLES
 from masking.distinctive import GENERIC_ACCOUNTS, HANDLE, IP_ADDRESS, SHAPES, emails_in, looks_random
 from masking.info_types import InfoType
 from masking.inspection.corpus import folded
