@@ -23,6 +23,7 @@ from connections.stores.loading import Follow, Loading
 from connections.stores.reading import Reader
 from connections.user_name_redaction import UserNameRedaction
 from governance.audit import signatures
+from governance.audit.public_keys import is_signed_by
 from governance.errors import Refusal
 from governance.queues import is_in_reach
 from governance.secrets.references import is_reference
@@ -42,7 +43,7 @@ def access_policy() -> AccessPolicy:
         settings.MASKGOV_CLOUD_IDENTITY,
         trusted_keys=[signatures.public_key(), *settings.MASKGOV_TRAIL_KEYS],
         sign=signatures.signed,
-        is_genuine=lambda document: signatures.is_signed_by(str(document.get("public_key")), document),
+        is_genuine=lambda document: is_signed_by(str(document.get("public_key")), document),
     )
 
 

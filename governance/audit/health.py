@@ -10,6 +10,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from governance.audit import chain, signatures
+from governance.audit.public_keys import is_signed_by
 from governance.audit.verification import BrokenChain, verify_stored
 from governance.models import AuditEvent
 from governance.reports.report import in_words
@@ -51,7 +52,7 @@ def verdict(*, refresh: bool = False) -> ChainVerdict:
     if (AuditEvent.objects.values_list("sequence", flat=True).first() or 0) <= MOST_EVENTS_AT_ONCE:
         return verify_now()
     last = cache.get("verdict")
-    if not (last and signatures.is_signed_by(signatures.public_key(), last)):
+    if not (last and is_signed_by(signatures.public_key(), last)):
         last = None
     is_due = refresh or not last or timezone.now() - datetime.fromisoformat(last["at"]) > _FRESH
     if is_due and cache.add("verifying", True, 600):

@@ -4,8 +4,7 @@ import hashlib
 import hmac
 from typing import Any
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
 
 from governance.canonical import canonical_json
@@ -35,13 +34,3 @@ def mac_of(event: dict[str, Any]) -> str:
 def signed(content: dict[str, Any]) -> dict[str, Any]:
     content = {**content, "public_key": public_key()}
     return {**content, "signature": _signing_key().sign(canonical_json(content).encode()).hex()}
-
-
-def is_signed_by(key: str, document: dict[str, Any]) -> bool:
-    content = {field: value for field, value in document.items() if field != "signature"}
-    try:
-        verifier = Ed25519PublicKey.from_public_bytes(bytes.fromhex(key))
-        verifier.verify(bytes.fromhex(str(document.get("signature"))), canonical_json(content).encode())
-    except (InvalidSignature, ValueError):
-        return False
-    return True

@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 
 from governance.audit import chain, signatures
+from governance.audit.public_keys import is_signed_by
 from governance.canonical import canonical_json
 from governance.errors import Refusal
 from governance.models import AuditEvent
@@ -63,9 +64,7 @@ def _compare_checkpoints(checkpoints: Iterator[Document]) -> None:
         )
         for found in page:
             # A forged checkpoint that agrees with the chain harms nobody, so only the others cost a signature check.
-            if stored.get(found["sequence"]) != found.get("mac") and signatures.is_signed_by(
-                signatures.public_key(), found
-            ):
+            if stored.get(found["sequence"]) != found.get("mac") and is_signed_by(signatures.public_key(), found):
                 raise BrokenChain(
                     f"Event {found['sequence']} is not the one that a checkpoint of {found['at']} recorded: "
                     "the trail was cut short, or the database was restored from a backup."
@@ -97,7 +96,7 @@ def verify_export(lines: Iterable[str], *, public_key: str | None = None) -> int
             content.update(canonical_json(document).encode() + b"\n")
     if not ending:
         raise BrokenChain(f"The export is cut short: event {checker.count + 1} or the closing checkpoint is missing.")
-    if not signatures.is_signed_by(public_key or signatures.public_key(), ending):
+    if not is_signed_by(public_key or signatures.public_key(), ending):
         raise BrokenChain("The closing checkpoint was changed, or signed with another key.")
     if ending["sequence"] != checker.count:
         raise BrokenChain(f"The export is cut short: event {checker.count + 1} is missing.")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from governance.audit import signatures
+from governance.audit.public_keys import is_signed_by
 from governance.canonical import canonical_json
 from governance.reports.blocks import Block
 from governance.reports.pages import Pages
@@ -31,4 +32,4 @@ def is_signed_pdf(content: bytes, public_key: str) -> bool:
     except ValueError:
         return False
     digest = hashlib.sha256(content[: found.start()] + found[2]).hexdigest()
-    return statement.get("pdf_sha256") == digest and signatures.is_signed_by(public_key, statement)
+    return statement.get("pdf_sha256") == digest and is_signed_by(public_key, statement)

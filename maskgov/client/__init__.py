@@ -48,6 +48,7 @@ COMMANDS = {
     for command in [
         Command("apply", "Applies a policy document on a maskgov server: all of it or none.", names_a_server),
         Command("plan", "Checks a policy against a database's tables, and proposes the rules that it lacks."),
+        Command("pull", "Brings a job's latest copy into your own database or a file, or destroys it there."),
         Command("run", "Requests a run on a maskgov server.", names_a_server),
     ]
 }

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from governance.audit import chain, signatures
+from governance.audit.public_keys import is_signed_by
 from governance.canonical import canonical_json
 from governance.errors import Conflict, Refusal
 from governance.models import AuditEvent
@@ -106,7 +107,7 @@ def verified_seal(run: Run) -> Pack:
         sealed = json.loads(_sealed(run, events.latest("sequence")))
     else:
         raise Conflict("A run has evidence once it has ended, or follows changes.")
-    is_signed = signatures.is_signed_by(signatures.public_key(), sealed)
+    is_signed = is_signed_by(signatures.public_key(), sealed)
     if not is_signed or sealed["run"] != run.pk or sealed["plan_digest"] != run.plan_id:
         raise Refusal("The stored evidence does not match its signature: it was changed in maskgov's database.")
     del sealed["signature"]
@@ -153,6 +154,6 @@ def pack_of(run: Run) -> Pack:
 def is_signed_pack(pack: Pack, public_key: str) -> bool:
     return (
         "evidence" in pack
-        and signatures.is_signed_by(public_key, pack)
+        and is_signed_by(public_key, pack)
         and digest_of(canonical_json(pack.get("plan"))) == pack["plan_digest"]
     )

@@ -6,6 +6,7 @@ from django.core import mail
 from django.utils import timezone
 
 from governance.audit import signatures
+from governance.audit.public_keys import is_signed_by
 from governance.models import AuditEvent, User
 from governance.services import save_user
 from runs.lifecycle.copies import record_destruction, withdraw_copies
@@ -18,7 +19,7 @@ def test_a_pull_is_one_copy_in_the_register_however_often_it_is_resumed(laptop, 
     content = laptop.target.path.read_bytes()
     offer = laptop.call("GET", "my-copies/JOB/").json()
     assert laptop.call("GET", "my-copies/").json()["results"] == [offer]
-    assert signatures.is_signed_by(signatures.public_key(), offer["evidence"])
+    assert is_signed_by(signatures.public_key(), offer["evidence"])
     assert offer["evidence"]["dump"]["sha256"] == hashlib.sha256(content).hexdigest()
     assert not [word for word in ("person", "email", str(world.files), "source") if word in str(offer)]
 
