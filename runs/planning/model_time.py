@@ -19,7 +19,7 @@ from rules.inspection.redaction import redactions, wants_model
 from runs.plan import ModelEstimate, ModelWork, Plan
 from runs.planning.time_limit import time_limit
 
-BYTES_A_SECOND = 3 * 2**10
+BYTES_A_SECOND = 2560
 """One core reads so many bytes of passages with a model like BERT base, by `benchmarks.name_model`."""
 _SAMPLE = RowSample(most_bytes=2**20)
 _MOST_SECONDS = 20
