@@ -1,7 +1,8 @@
 """Writes a draft as a policy file that is short to review."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from connections.catalogue import Table
 from connections.models import Connection
@@ -16,14 +17,21 @@ from rules.rule import EMPTY, Rule
 from runs.subset_drafts.drafts import SubsetDraft
 
 _MOST_LISTED = 15
+_DAYS_ON_A_LAPTOP = 30
 _NOT_LISTED = (Review.MASKED, Review.PLAIN)
 
 
-def policy_text(advice: Advice, draft: RulesetDraft, target: Connection, subset: SubsetDraft | None = None) -> str:
+def policy_text(
+    advice: Advice,
+    draft: RulesetDraft,
+    target: Connection,
+    subset: SubsetDraft | None = None,
+    recipients: Sequence[str] = (),
+) -> str:
     name = advice.source.name
     lines = [*_review_list(advice, draft, subset), "", "connections:"]
     lines += [f"  - {flow({'name': end.name, 'role': end.role, 'url': end.url})}" for end in (advice.source, target)]
-    lines += ["jobs:", *indented(2, _job(name, target, subset))]
+    lines += ["jobs:", *indented(2, _job(name, target, subset, recipients))]
     lines += ["rulesets:", f"  - name: {flow(name)}", f"    source: {flow(name)}"]
     lines.append("    tables:" if advice.catalogue.tables else "    tables: {}")
     tables = [(table, draft.tables.get(table.name, {})) for table in advice.catalogue.tables]
@@ -72,9 +80,11 @@ def notes_on(advice: Advice, draft: RulesetDraft) -> Iterator[str]:
         yield "The keys of people are kept, so they match production's. To mask them, run init with --mask-keys."
 
 
-def _job(name: str, target: Connection, subset: SubsetDraft | None) -> list[str]:
-    job = {"name": name, "source": name, "target": target.name, "ruleset": name}
+def _job(name: str, target: Connection, subset: SubsetDraft | None, recipients: Sequence[str]) -> list[str]:
+    job: dict[str, Any] = {"name": name, "source": name, "target": target.name, "ruleset": name}
     job |= {"purpose": "Test data", "load": "replace"}
+    if recipients:
+        job |= {"recipients": list(recipients), "retention_days": _DAYS_ON_A_LAPTOP}
     if not subset:
         return [f"- {flow(job)}"]
     first, *others = (f"{field}: {flow(value)}" for field, value in job.items())

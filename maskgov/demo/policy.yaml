@@ -11,6 +11,7 @@ connections:
   - {name: laptop, role: target, url: "$files/laptop"}
   - {name: staff, role: source, url: "sqlite:///$path/staff.db"}
   - {name: rota-testing, role: target, url: "sqlite:///$path/rota-testing.db"}
+  - {name: dumps, role: target, url: "$files/dumps?format=sql.gz"}
 
 templates:
   - {name: contact-details, description: "Preview the job redact-calls, then add EMAIL_ADDRESS here.", info_types: [PHONE_NUMBER]}
@@ -74,6 +75,16 @@ jobs:
     ruleset: staff
     load: replace
     purpose: A database for testing the new rota.
+  - name: rota-for-laptop
+    source: staff
+    target: dumps
+    ruleset: staff
+    purpose: Ten employees with their managers and shifts, as a database that a developer can pull.
+    recipients: [recipient]
+    retention_days: 14
+    subset:
+      start:
+        employee: {rows: 10}
   - name: redact-calls
     source: call-centre
     target: training

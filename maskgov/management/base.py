@@ -1,6 +1,9 @@
 """Provides the base classes of maskgov's commands."""
 
 import os
+import shlex
+import shutil
+import sys
 from argparse import ArgumentParser
 from getpass import getpass
 from typing import Any
@@ -16,6 +19,13 @@ from maskgov.migrating import migrate
 from runs.api.serializers import RunSerializer
 from runs.models import Run
 from runs.workers.sweeper import can_take_work
+
+
+def program() -> str:
+    """Return the words that start maskgov in the user's shell, for commands that they are to paste."""
+    if sys.argv[0].endswith(".py"):
+        return shlex.join([sys.executable, sys.argv[0]])
+    return "maskgov" if shutil.which("maskgov") else shlex.quote(sys.argv[0])
 
 
 def passphrase(*, twice: bool = False) -> str:

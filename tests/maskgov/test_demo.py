@@ -1,6 +1,9 @@
 """With MASKGOV_COMMAND set, this tries an installed package instead of the checkout."""
 
 import re
+import sqlite3
+import subprocess
+from contextlib import closing
 
 import polars as pl
 from playwright.sync_api import expect
@@ -13,7 +16,7 @@ def test_the_demo_has_one_run_finished_and_one_waiting(install):
     site = install().start("demo")
     wait_for(lambda: "Ctrl-C" in site.log.read_text())
     passwords = dict(re.findall(r"(?m)^  ([a-z]+) +(\w{16})$", site.log.read_text()))
-    assert set(passwords) == {"engineer", "officer", "auditor", "admin"}
+    assert set(passwords) == {"engineer", "officer", "auditor", "admin", "recipient"}
     assert site.url in site.log.read_text()
     with chromium() as visitors:
         page = visitors.log_in(site.url, "officer", passwords["officer"])
@@ -37,5 +40,13 @@ def test_the_demo_has_one_run_finished_and_one_waiting(install):
     assert 10 < len(customers) < 100
     assert set(orders["customer_id"]) <= set(customers["customer_id"])
     assert set(orders["status"]) == {"paid"}
+    assert site.manage("run", "rota-for-laptop", "--as", "engineer").returncode == 0
+    assert "succeeded" in site.manage("approve", "5", "--as", "officer", "--wait").stdout
+    [pull] = re.findall(r"(?m)^  MASKGOV_TOKEN=.*\n.*", site.log.read_text())
+    subprocess.run(pull, shell=True, cwd=site.folder, env=site.environment, check=True)
+    with closing(sqlite3.connect(site.folder / "rota.db")) as laptop:
+        emails = [email for (email,) in laptop.execute("SELECT email FROM employee")]
+    assert 10 <= len(emails) < 60
+    assert all("@example." in email for email in emails)
     site.process.terminate()
     assert site.process.wait(30) == 0

@@ -9,6 +9,7 @@ from django.core.management import CommandError, call_command
 from governance.documents import read_document
 from maskgov.policy import apply_policy
 from runs.models import Job
+from runs.recipients.offers import latest_offer
 
 
 def numbers(last):
@@ -228,3 +229,14 @@ def test_what_cannot_be_drafted_is_refused_and_writes_no_file(world, options, me
         Drafted(world, SENSORS, *options)
 
     assert not (world.files / "policy.yaml").exists()
+
+
+def test_a_recipient_is_named_in_the_draft_and_in_the_next_commands(world, capsys):
+    drafted = Drafted(world, USERS, "--subset", "10", "--recipient", "developer")
+    said = capsys.readouterr().out
+    developer = world.user("developer", "recipient")
+    drafted.run()
+
+    assert "adduser developer --role recipient --token" in said
+    assert "pull app DATABASE_URL --url http://127.0.0.1:8000" in said
+    assert latest_offer(developer, Job.objects.get()).copy.due_at

@@ -14,7 +14,9 @@ from connections.services import check_connection
 from governance.models import User
 from governance.roles import Role
 from governance.services import random_password, save_user
+from governance.signin.tokens import issue_token
 from maskgov.demo.sample_data import write_call_centre, write_shop, write_staff
+from maskgov.management import base
 from maskgov.management.commands import serve
 from maskgov.policy import apply_policy
 from maskgov.server import ProcessSupervisor
@@ -56,6 +58,7 @@ class Command(serve.Command):
                 until=timezone.now() + timedelta(days=10),
             )
         self._engineer: User = users["engineer"]
+        self._recipients_token = issue_token(user=users["recipient"], name="made by the demo", days=1)[1]
         super().handle(**options)
 
     def run(self, server: ProcessSupervisor) -> None:
@@ -76,6 +79,12 @@ class Command(serve.Command):
             "\nin ten with their orders."
             "\nThe invented sources and their masked copies "
             f"are in {self._files}"
+        )
+        self.stdout.write(
+            "\nTo get a database onto a laptop, request rota-for-laptop as engineer, and approve it as officer."
+            "\nThe recipient then finds it on My copies, and in another terminal this makes rota.db:\n"
+            f"\n  MASKGOV_TOKEN={self._recipients_token} \\"
+            f"\n    {base.program()} pull rota-for-laptop sqlite:///rota.db --url {address}\n\n"
         )
         self.stdout.write("Press Ctrl-C to stop.")
         self.stdout.flush()

@@ -2,13 +2,13 @@
 
 import re
 import shlex
-import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Max
 from pydantic import ValidationError
@@ -44,6 +44,9 @@ class Command(base.Command):
         )
         parser.add_argument("--subset", metavar="SIZE", help="copy only some people: a share, as 1%%, or a number")
         parser.add_argument("--subset-from", metavar="TABLE", help="the table to start from, if not that of people")
+        parser.add_argument(
+            "--recipient", action="append", default=[], metavar="USER", help="who may pull the copy; may repeat"
+        )
 
     def handle(
         self,
@@ -55,6 +58,7 @@ class Command(base.Command):
         mask_keys: bool,
         subset: str | None,
         subset_from: str | None,
+        recipient: list[str],
         **_: Any,
     ) -> None:
         size = None if subset is None else _size_of(subset)
@@ -76,7 +80,7 @@ class Command(base.Command):
         draft = advice.draft()
         subset_draft = draft_subset(advice, draft, size, subset_from) if size else None
         try:
-            out.write_text(policy_text(advice, draft, target, subset_draft), encoding="utf-8")
+            out.write_text(policy_text(advice, draft, target, subset_draft, recipient), encoding="utf-8")
         except OSError as error:
             raise Refusal(f"Cannot write {out}: {error.strerror}. Name another file with --out.") from None
         for problem in scan.problems:
@@ -85,7 +89,7 @@ class Command(base.Command):
         if subset_draft:
             self.stdout.write("\n  ".join(["The job copies a subset.", *subset_draft.notes]))
         self.stdout.write(f"\nRead {out}, which starts with what needs your eye. Then:\n")
-        self.stdout.write("".join(f"  {line}\n" for line in _next_commands(source.name, out)))
+        self.stdout.write("".join(f"  {line}\n" for line in _next_commands(source.name, out, recipient)))
 
     def _connect(self, source_url: str, target_url: str, name: str | None) -> list[Connection]:
         """Save and test both connections, so that their passwords need not be in the file.
@@ -131,8 +135,8 @@ def _summary(advice: Advice, draft: RulesetDraft) -> Iterator[str]:
     yield from notes_on(advice, draft)
 
 
-def _next_commands(job: str, policy: Path) -> Iterator[str]:
-    program = f"{shlex.quote(sys.executable)} {shlex.quote(sys.argv[0])}" if sys.argv[0].endswith(".py") else "maskgov"
+def _next_commands(job: str, policy: Path, recipients: list[str]) -> Iterator[str]:
+    program = base.program()
     users = list(User.objects.filter(is_active=True))
     names = dict[Role, str]()
     for role in (Role.ENGINEER, Role.OFFICER):
@@ -142,9 +146,15 @@ def _next_commands(job: str, policy: Path) -> Iterator[str]:
         names[role] = holder or role.value
         if not holder:
             yield f"{program} adduser {role.value} --role {role.value}"
+    for recipient in recipients:
+        if not any(user.username == recipient for user in users):
+            yield f"{program} adduser {shlex.quote(recipient)} --role recipient --token"
     yield f"{program} apply {shlex.quote(str(policy))} --as {names[Role.ENGINEER]}"
     yield f"{program} run {job} --as {names[Role.ENGINEER]}"
     if not can_take_work():
         yield f"{program} serve &"
     next_run = (Run.objects.aggregate(last=Max("pk"))["last"] or 0) + 1
     yield f"{program} approve {next_run} --as {names[Role.OFFICER]} --wait"
+    if recipients:
+        server = settings.MASKGOV_URL or "http://127.0.0.1:8000"
+        yield f"MASKGOV_TOKEN=RECIPIENTS_TOKEN {program} pull {job} DATABASE_URL --url {server}"
