@@ -202,6 +202,7 @@ def test_no_page_has_a_serious_accessibility_fault_or_breaks_the_content_policy(
         token = page.locator("#token").inner_text()
         assert site.http("GET", "/api/v1/runs/", headers={"Authorization": f"Token {token}"})[0] == 200
         follow(page, "API reference")
+        page.get_by_placeholder("Filter by tag").fill("runs")
         page.get_by_role("button", name="post /api/v1/runs/{id}/approve/").first.click()
         expect(page.get_by_text("Its requester and its authors get 403")).to_be_visible()
         assert visitors.errors == []
