@@ -29,9 +29,13 @@ EVERY_FORMAT = (wrappers.ANY_BYTES, *_STRUCTURES, wrappers.ENCODED_TEXT, wrapper
 _LAST_KEY = r"\x01([^\x01\x02]{1,60})(?:\x02[0-9-]+)*$"
 
 
-def pieces_of(texts: pl.Series) -> Iterator[Array]:
-    """Yield the positions of the texts in groups of about `PIECE_BYTES` each."""
-    numbers = np.cumsum(texts.str.len_bytes().fill_null(0).to_numpy(), dtype=np.int64) // PIECE_BYTES
+def pieces_of(texts: pl.Series, *, counts_repeats: bool = True) -> Iterator[Array]:
+    """Yield the positions of the texts in even groups of about `PIECE_BYTES` each."""
+    sizes = texts.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
+    if not counts_repeats and sizes.sum() > PIECE_BYTES:
+        sizes *= texts.is_first_distinct().to_numpy()
+    total = int(sizes.sum())
+    numbers = np.cumsum(sizes) * round(total / PIECE_BYTES) // (total + 1)
     yield from np.split(np.arange(len(texts)), np.flatnonzero(np.diff(numbers)) + 1)
 
 

@@ -15,7 +15,7 @@ from masking.words import Locale, word_series
 _LONGEST_NAME = 8
 _WORD = r"[^\s,]*\p{L}[^\s,]*"
 _LAST_FIRST = rf"^(?:[^,]*\s)?(?P<last>{_WORD})\s*,\s*(?P<first>{_WORD})"
-_FIRST_LAST = rf"(?s)^(?P<first>{_WORD})\s(?:.*\s)?(?P<last>{_WORD})$"
+_FIRST_LAST = rf"(?s)^{_WORD}\s(?:.*\s)?{_WORD}$"
 
 
 class LocalOptions(KeyedOptions, frozen=True):
@@ -33,17 +33,14 @@ def mask_last_name(values: pl.Series, options: LocalOptions, context: Context) -
 
 
 def mask_full_name(values: pl.Series, options: LocalOptions, context: Context) -> pl.Series:
-    def mask_parts(names: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
-        parts = names.str.extract_groups(pattern).struct.unnest()
-        return mask_first_name(parts["first"], options, context), mask_last_name(parts["last"], options, context)
-
     def mask_last_first(names: pl.Series) -> pl.Series:
-        first, last = mask_parts(names, _LAST_FIRST)
-        return last + names.str.extract("(, ?)") + first
+        parts = names.str.extract_groups(_LAST_FIRST).struct.unnest()
+        last = mask_last_name(parts["last"], options, context)
+        return last + names.str.extract("(, ?)") + mask_first_name(parts["first"], options, context)
 
     def mask_first_last(names: pl.Series) -> pl.Series:
-        first, last = mask_parts(names, _FIRST_LAST)
-        return first + " " + last
+        first = mask_first_name(names.str.extract(r"^\S+", 0), options, context)
+        return first + " " + mask_last_name(names.str.extract(r"\S+$", 0), options, context)
 
     def mask_others(names: pl.Series) -> pl.Series:
         return where(

@@ -176,7 +176,7 @@ def mask_within_length(
 ) -> pl.Series:
     """Mask documents piece by piece. In one that comes out too long, each leaf gets no more room than it had."""
     results = []
-    for rows in pieces_of(cells):
+    for rows in pieces_of(cells, counts_repeats=False):
         some = cells.gather(rows)
         masked = mask(some, replace(context.take(rows), type=TEXT))
         room = context.type.max_length
@@ -199,9 +199,14 @@ def _distinct_cases(texts: pl.Series, options: RedactOptions, context: Context) 
 
 def _redact_each_once(texts: pl.Series, options: RedactOptions, context: Context) -> pl.Series:
     firsts, numbers = _distinct_cases(texts, options, context)
-    done = redact(texts.gather(firsts), options, context.take(firsts))
-    context.note_unreplaced(done.rest.gather(numbers))
-    return done.texts.gather(numbers)
+    results = []
+    rests = []
+    for piece in pieces_of(texts.gather(firsts)):
+        done = redact(texts.gather(firsts[piece]), options, context.take(firsts[piece]))
+        results.append(done.texts)
+        rests.append(done.rest)
+    context.note_unreplaced(pl.concat(rests, rechunk=True).gather(numbers))
+    return pl.concat(results, rechunk=True).gather(numbers)
 
 
 def _redact_leaves(leaves: pl.DataFrame, options: RedactOptions, context: Context) -> pl.Series:
