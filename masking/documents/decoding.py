@@ -26,19 +26,23 @@ class DecodedTexts:
 
 def decodings_of(texts: pl.Series, depth: int = 0) -> Iterator[DecodedTexts]:
     """Yield the texts, and what they stand for once their wrappers and escapes are undone."""
-    leaves = Documents(texts, WRAPPERS).leaves
-    opaque = leaves.filter(pl.col("role") == PartRole.AMONG_OPAQUE)["row"].n_unique()
-    # A token that happens to read as base64 is itself a value.
-    wrapped = texts.gather(leaves.filter(pl.col("format") != "")["row"].unique())
-    yield DecodedTexts(
-        pl.concat([leaves["text"], wrapped.filter(~wrapped.str.contains(BYTES_PATTERN)).alias("text")]), opaque
-    )
+    documents = Documents(texts, WRAPPERS)
+    leaves = documents.leaves
+    yield _with_wrapped(leaves, texts) if documents.has_documents else DecodedTexts(texts)
     stray = _inside_broken_runs(leaves["text"])
     if len(stray):
         yield DecodedTexts(stray)
     unescaped = Unescaped(Corpus(leaves["text"]))
     if len(unescaped.rows) and depth < MOST_LAYERS:
         yield from decodings_of(unescaped.corpus.texts, depth + 1)
+
+
+def _with_wrapped(leaves: pl.DataFrame, texts: pl.Series) -> DecodedTexts:
+    """Return the leaves, and the texts that wrap them: a token that happens to read as base64 is itself a value."""
+    opaque = leaves.filter(pl.col("role") == PartRole.AMONG_OPAQUE)["row"].n_unique()
+    wrapped = texts.gather(leaves.filter(pl.col("format") != "")["row"].unique())
+    wrapped = wrapped.filter(~wrapped.str.contains(BYTES_PATTERN)).alias("text")
+    return DecodedTexts(pl.concat([leaves["text"], wrapped]), opaque)
 
 
 def _inside_broken_runs(texts: pl.Series) -> pl.Series:

@@ -24,7 +24,7 @@ from masking.documents.format import (
 
 BYTES_PATTERN = r"^\\x(?:[0-9a-fA-F]{2})*$"
 # Mail and YAML break base64 into long lines.
-_BASE64 = r"(?:[A-Za-z0-9+/]{60,}\r?\n *)*[A-Za-z0-9+/_-]+={0,2}"
+_BASE64 = r"(?:(?:[A-Za-z0-9+/]{60,}\r?\n *)+|[A-Za-z0-9+/_-]{9})[A-Za-z0-9+/_-]+={0,2}"
 _HEX_START = r"(?:(?:[2-7][0-9a-f]|0[9ad]){6}|1f8b08|78(?:01|5e|9c|da)|800[2-5])"
 ENCODED_RUN = r"(?:[A-Za-z0-9+/]{60,}\r?\n *)+[A-Za-z0-9+/]*={0,2}|[A-Za-z0-9+/_-]{16,}={0,2}"
 _MAY_BE_ENCODED = rf"[a-z][0-9+/_-]*[A-Z].*[A-Z]|[A-Z].*[a-z][0-9+/_-]*[A-Z]|^(?i:(?:0?x)?{_HEX_START}[0-9a-f]+)$"

@@ -105,7 +105,8 @@ def _texts_left(columns: Sequence[BatchColumn]) -> Iterator[pl.Series]:
     kept = defaultdict(list)
     for one in columns:
         if one.treatment.masks:
-            yield from (texts.unique() for _, texts in one.batch.stats(one.column.name).unreplaced)
+            parts = [texts.unique().alias("") for _, texts in one.batch.stats(one.column.name).unreplaced]
+            yield pl.concat([pl.Series(dtype=pl.String), *parts], rechunk=True)
         else:
             kept[one.type_key].append(one)
     for alike in kept.values():
@@ -204,26 +205,12 @@ class LeakSearch:
 
     def _count(self, place: Place | str, texts: pl.Series, known: KnownValues) -> None:
         matches = find_known(Corpus(texts), known)
-        quote = pl.col("quote")
-        digits = pl.col("quote").str.count_matches("[0-9]")
-        # Nobody groups an order number like a phone number.
-        is_bare_number = ~quote.str.contains(r"\pL") & ((quote.str.count_matches("[0-9]+") < 3) | (digits < 9))
-        is_bare_number &= pl.col("info_type") != InfoType.IP_ADDRESS.value
-        group = (
-            pl.when(pl.col("rarity") == Rarity.COMMON_NAME)
-            .then(_NAMES)
-            .when(is_bare_number)
-            .then(digits.cast(pl.Int32))
-        )
-        found = matches.found.filter(pl.col("rarity") != Rarity.COMMON_LOGIN).with_columns(group=group.otherwise(_SURE))
-        # The longest match stands for the shorter ones inside it.
-        found = found.sort("start", "end", descending=[False, True])
-        found = found.filter((pl.col("group") == _SURE) | (pl.col("end") > pl.col("end").cum_max().shift(fill_value=0)))
+        groups = _grouped(matches.found) if len(matches.found) else []
         phrases = int(texts.str.contains(r"\pL[ ._-]\pL").sum()) if known.common_names else 0
         with self._lock:
             tally = self._tallies[place]
             tally.expected.update({**matches.chances, _NAMES: phrases * known.common_names / _FULL_NAMES})
-            for kind, number, hashes in found.group_by("group", "origin").agg(pl.col("hash").unique()).rows():
+            for kind, number, hashes in groups:
                 origin = known.origins[number]
                 matched = tally.matched[kind, origin.info_type, origin.column]
                 if kind != _SURE or len(matched) < _MOST_COUNTED:
@@ -242,6 +229,21 @@ class LeakSearch:
                 if tally.matched:
                     found += [Hit(place, *cause, count) for cause, count in tally.beyond_chance().items()]
         return iter(found)
+
+
+def _grouped(found: pl.DataFrame) -> list[tuple[int, int, list[int]]]:
+    """Return the hashes of the matches that count, by their group in a `_Tally` and their origin."""
+    quote = pl.col("quote")
+    digits = quote.str.count_matches("[0-9]")
+    # Nobody groups an order number like a phone number.
+    is_bare_number = ~quote.str.contains(r"\pL") & ((quote.str.count_matches("[0-9]+") < 3) | (digits < 9))
+    is_bare_number &= pl.col("info_type") != InfoType.IP_ADDRESS.value
+    group = pl.when(pl.col("rarity") == Rarity.COMMON_NAME).then(_NAMES).when(is_bare_number).then(digits.cast(pl.Int32))
+    found = found.filter(pl.col("rarity") != Rarity.COMMON_LOGIN).with_columns(group=group.otherwise(_SURE))
+    # The longest match stands for the shorter ones inside it.
+    found = found.sort("start", "end", descending=[False, True])
+    found = found.filter((pl.col("group") == _SURE) | (pl.col("end") > pl.col("end").cum_max().shift(fill_value=0)))
+    return found.group_by("group", "origin").agg(pl.col("hash").unique()).rows()
 
 
 def _masks_names(treatment: Treatment) -> bool:
