@@ -57,16 +57,16 @@ def _paths(names: pl.Series, name_ids: Array, depths: Array, opens: Array) -> tu
     refuse_if_too_deep(deepest, "JSON")
     key_steps = KEY_MARK + names.alias("")
     paths = pl.Series([""])
-    path_ids = np.zeros(len(name_ids), np.int64)
+    path_ids = np.zeros(len(name_ids), np.uint32)
     members = np.flatnonzero(depths == 0)
     for level in range(1, deepest + 1):
-        containers = members[opens[members]]
+        containers = members[opens.take(members)]
         members = np.flatnonzero(depths == level)
         counts = np.diff(np.searchsorted(members, containers), append=len(members))
         steps = pl.concat([key_steps, INDEX_MARK + pl.int_range(counts.max(), eager=True).cast(pl.String).alias("")])
-        named = name_ids[members]
+        named = name_ids.take(members)
         step_ids = np.where(named < 0, len(names) + ranks_within(counts), named)
-        parent_ids = np.repeat(path_ids[containers], counts)
+        parent_ids = np.repeat(path_ids.take(containers).astype(np.int64), counts)
         firsts, numbers = distinct_rows(pl.Series(parent_ids * len(steps) + step_ids))
         path_ids[members] = len(paths) + numbers
         paths = pl.concat([paths, paths.gather(parent_ids[firsts]) + steps.gather(step_ids[firsts])], rechunk=True)
@@ -87,23 +87,24 @@ class _Parts:
         first_uses, self._name_ids = distinct_rows(spelt)
         names = _unescaped(spelt.gather(first_uses))
 
-        values = np.flatnonzero(kinds >= Token.OPEN)
-        name_ids = np.full(len(kinds), -1)
+        values = np.flatnonzero(kinds >= np.uint8(Token.OPEN))
+        name_ids = np.full(len(kinds), -1, np.int32)
         name_ids[self._keys + 2] = self._name_ids  # a colon lies between a key and its value
-        value_kinds = kinds[values]
-        paths, path_ids = _paths(names, name_ids[values], tokens.depths[values], value_kinds == Token.OPEN)
+        value_kinds = kinds.take(values)
+        opens = value_kinds == np.uint8(Token.OPEN)
+        paths, path_ids = _paths(names, name_ids.take(values), tokens.depths.take(values), opens)
 
-        leaves = np.flatnonzero(value_kinds >= Token.BARE)
-        self._leaves = values[leaves]
-        self._is_bare = value_kinds[leaves] == Token.BARE
+        leaves = np.flatnonzero(value_kinds >= np.uint8(Token.BARE))
+        self._leaves = values.take(leaves)
+        self._is_bare = value_kinds.take(leaves) == np.uint8(Token.BARE)
         first_keys = self._keys[first_uses]
         texts = where(tokens.texts(self._leaves), pl.Series(~self._is_bare & tokens.has_escapes), _unescaped)
         roles = np.where(self._is_bare, np.int8(PartRole.BARE), np.int8(PartRole.STRING))
         with_paths = np.append(leaves, np.searchsorted(values, first_keys).clip(max=len(values) - 1))
         parts = {
-            "owner": tokens.owners[np.append(self._leaves, first_keys)],
+            "owner": tokens.owners.take(np.append(self._leaves, first_keys)).astype(np.int64),
             "text": pl.concat([texts.alias(""), names.alias("")], rechunk=True),
-            "path": paths.gather(path_ids[with_paths]),
+            "path": paths.gather(path_ids.take(with_paths)),
             "role": np.append(roles, np.full(len(names), PartRole.KEY, np.int8)),
         }
         self.parts = pl.DataFrame(parts, schema=PARTS)

@@ -54,24 +54,23 @@ class JsonTokens:
         is_start[1:] &= ~(is_bare[1:] & is_bare[:-1])
         self._starts = np.flatnonzero(is_start)
         self.kinds = kinds.take(self._starts)
-        strings = np.flatnonzero(self.kinds == np.uint8(Token.STRING))
         bare = np.flatnonzero(self.kinds == np.uint8(Token.BARE))
-        self._ends = self._starts + 1
-        self._ends[strings] = quotes[1::2]
+        self._ends = np.zeros_like(self._starts)  # only those of strings and of bare values are needed
+        self._ends[np.flatnonzero(self.kinds == np.uint8(Token.STRING))] = quotes[1::2]
         self._ends[bare] = np.flatnonzero(is_bare[:-1] & ~is_bare[1:]) + 1
 
         counts = _counts_by_text(self._starts, joined)
-        self.owners = np.repeat(np.arange(len(counts)), counts)
+        self.owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         self.depths = _depths(self.kinds, self.owners, counts)
-        keys = np.flatnonzero(self.kinds[1:] == np.uint8(Token.COLON))
-        self.kinds[keys[(self.kinds[keys] == Token.STRING) & (self.depths[keys] > 0)]] = Token.KEY
-        maybe_null = bare[data[self._starts[bare]] == ord("n")]
+        is_key = (self.kinds[:-1] == np.uint8(Token.STRING)) & (self.kinds[1:] == np.uint8(Token.COLON))
+        self.kinds[np.flatnonzero(is_key & (self.depths[:-1] > 0))] = Token.KEY
+        maybe_null = bare[data.take(self._starts.take(bare)) == ord("n")]
         self.kinds[maybe_null[(self.texts(maybe_null) == "null").to_numpy()]] = Token.NULL
 
     def texts(self, tokens: Array) -> pl.Series:
         """Return these keys and leaves as they are spelt, without their quotes."""
-        is_quoted = self.kinds[tokens] != np.uint8(Token.BARE)
-        return self._joined.between(self._starts[tokens] + is_quoted, self._ends[tokens] - is_quoted)
+        is_quoted = self.kinds.take(tokens) != np.uint8(Token.BARE)
+        return self._joined.between(self._starts.take(tokens) + is_quoted, self._ends.take(tokens) - is_quoted)
 
     def rewritten(self, tokens: Array, texts: pl.Series) -> pl.Series:
         """Return the documents with these tokens, which are in order, replaced by JSON texts."""

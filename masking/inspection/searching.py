@@ -42,13 +42,17 @@ class Search:
 
     def findings(self, corpus: Corpus, context: Context) -> pl.DataFrame:
         """Return spans in order, none overlapping, each with its `quote` free of escapes."""
-        found = [self._in(corpus, context)]
         unescaped = Unescaped(corpus)
-        if len(unescaped.rows):
-            inside = self._in(unescaped.corpus, context.take(unescaped.rows))
-            # Of two findings on one span, the one that was read without its escapes gets the right fake.
-            found.insert(0, unescaped.in_original(inside))
-        return merged(pl.concat(found))
+        if not len(unescaped.rows):
+            return merged(self._in(corpus, context))
+        # A text with escapes is searched twice, as it stands and without them. One search serves all texts.
+        count = len(corpus.texts)
+        both = corpus.with_texts(pl.concat([corpus.texts, unescaped.corpus.texts], rechunk=True))
+        found = self._in(both, context.take(np.append(np.arange(count), unescaped.rows)))
+        offset = both.starts[count]
+        inside = found.filter(pl.col("start") >= offset).with_columns(pl.col("start", "end") - offset)
+        # Of two findings on one span, the one that was read without its escapes gets the right fake.
+        return merged(pl.concat([unescaped.in_original(inside), found.filter(pl.col("start") < offset)]))
 
     def _in(self, corpus: Corpus, context: Context) -> pl.DataFrame:
         frames = [_SCHEMA.to_frame()]

@@ -238,7 +238,9 @@ def _grouped(found: pl.DataFrame) -> list[tuple[int, int, list[int]]]:
     # Nobody groups an order number like a phone number.
     is_bare_number = ~quote.str.contains(r"\pL") & ((quote.str.count_matches("[0-9]+") < 3) | (digits < 9))
     is_bare_number &= pl.col("info_type") != InfoType.IP_ADDRESS.value
-    group = pl.when(pl.col("rarity") == Rarity.COMMON_NAME).then(_NAMES).when(is_bare_number).then(digits.cast(pl.Int32))
+    group = (
+        pl.when(pl.col("rarity") == Rarity.COMMON_NAME).then(_NAMES).when(is_bare_number).then(digits.cast(pl.Int32))
+    )
     found = found.filter(pl.col("rarity") != Rarity.COMMON_LOGIN).with_columns(group=group.otherwise(_SURE))
     # The longest match stands for the shorter ones inside it.
     found = found.sort("start", "end", descending=[False, True])
