@@ -22,6 +22,10 @@ class JoinedTexts:
         data: bytes = self._whole.item()
         return data
 
+    @property
+    def octets(self) -> Array:
+        return np.frombuffer(self.data, np.uint8)
+
     def between(self, starts: Array, ends: Array) -> pl.Series:
         return slices_of(self._whole, starts, ends - starts)
 

@@ -37,7 +37,7 @@ class JsonTokens:
 
     def __init__(self, documents: pl.Series) -> None:
         self._joined = joined = JoinedTexts(documents)
-        data = np.frombuffer(joined.data, np.uint8)
+        data = joined.octets
         self.has_escapes = b"\\" in joined.data
         quotes = _unescaped_quotes(data) if self.has_escapes else np.flatnonzero(data == ord('"'))
         is_left_open = _counts_by_text(quotes, joined) % 2 == 1

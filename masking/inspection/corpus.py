@@ -10,7 +10,6 @@ import polars as pl
 from masking.arrays import Array, distinct_rows, ranks_within, starts_of, translated, where
 from masking.joined import JoinedTexts
 from masking.patterns import MATCH_MARK, marked
-from masking.tokens import TokenizedTexts
 
 EntityFinder = Callable[[pl.Series], pl.DataFrame]
 """Such a function takes texts, and returns each named entity's `row`, `start`, `end` and `label` (PER, LOC...)."""
@@ -54,10 +53,9 @@ class Corpus:
     @cached_property
     def points(self) -> Array:
         """Return the code point of each character. Each takes one byte if all are ASCII."""
-        data = self._joined.data
         if self._byte_places is None:
-            return np.frombuffer(data, np.uint8)
-        return np.frombuffer(data.decode().encode("utf-32-le"), np.uint32)
+            return self._joined.octets
+        return np.frombuffer(self._joined.data.decode().encode("utf-32-le"), np.uint32)
 
     @cached_property
     def _joined(self) -> JoinedTexts:
@@ -68,11 +66,11 @@ class Corpus:
         """Return the byte at which each character begins, or None if all are ASCII."""
         if self.texts.str.len_bytes().sum() == self.lengths.sum():
             return None
-        return np.flatnonzero(np.frombuffer(self._joined.data, np.uint8) & 0xC0 != 0x80)
+        return np.flatnonzero(self._joined.octets & 0xC0 != 0x80)
 
     def _in_bytes(self, places: Array | pl.Series) -> Array:
         places = np.asarray(places, np.int64)
-        return places if self._byte_places is None else self._byte_places[places]
+        return places if self._byte_places is None else self._byte_places.take(places)
 
     @cached_property
     def _searchable(self) -> pl.Series:
@@ -164,12 +162,6 @@ class Corpus:
             "entry": entries,
         }
         return pl.DataFrame(words), vocabulary
-
-    @cached_property
-    def alphanumerics(self) -> pl.Series:
-        """Return each text's folded words, with nothing between them."""
-        counts = np.bincount(self.words["row"].to_numpy(), minlength=len(self.starts))
-        return TokenizedTexts(self.words["folded"], counts).joined()
 
     @cached_property
     def entities(self) -> pl.DataFrame | None:

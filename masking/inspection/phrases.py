@@ -5,7 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from masking.inspection.corpus import Corpus, folded
+from masking.arrays import ranks_within, starts_of
+from masking.inspection.corpus import Corpus, folded, spans
+from masking.joined import JoinedTexts
+from masking.tokens import TokenizedTexts
 
 _MOST_WORDS = 60
 
@@ -20,38 +23,56 @@ def listed_in(corpus: Corpus, phrases: Iterable[str]) -> pl.DataFrame:
     parts = Corpus(pl.Series(list(phrases), dtype=pl.String)).words.group_by("row").agg("folded")["folded"]
     whole = parts.list.join(" ").implode()
     longest = min(parts.list.len().to_numpy().max(initial=0), _MOST_WORDS)
-    growing = _numbered(corpus).filter(pl.col("folded").is_in(parts.list.first().implode()))
+    growing = corpus.words.select("start", "end", "row", "folded").with_row_index("last")
+    growing = growing.filter(pl.col("folded").is_in(parts.list.first().implode()))
     found = [growing.filter(pl.col("folded").is_in(whole))]
     for count in range(2, longest + 1):
         beginnings = parts.list.head(count).list.join(" ").implode()
-        growing = _with_next_word(growing, corpus, " ").filter(pl.col("folded").is_in(beginnings))
+        growing = _with_next_word(growing, corpus).filter(pl.col("folded").is_in(beginnings))
         found.append(growing.filter(pl.col("folded").is_in(whole)))
     return pl.concat(found).select("start", "end")
 
 
-def own_in(corpus: Corpus, values: pl.Series) -> pl.DataFrame:
-    """Return the spans of each text that spell its own row's value. The values come from `alphanumerics_of`."""
-    holds = pl.lit(values).gather(pl.col("row"))
-    is_near = corpus.alphanumerics.str.contains(pl.lit(values), literal=True).fill_null(False).to_numpy()
-    growing = _numbered(corpus).filter(pl.Series(is_near[corpus.words["row"].to_numpy()]))
-    found = []
-    for _ in range(_MOST_WORDS):
-        growing = growing.filter(holds.str.starts_with(pl.col("folded")))
-        found.append(growing.filter(holds == pl.col("folded")))
-        growing = _with_next_word(growing.filter(holds != pl.col("folded")), corpus, "")
-        if growing.is_empty():
-            break
-    return pl.concat(found).select("start", "end", "row")
+class SqueezedTexts:
+    """This holds each text's folded words with nothing between them, and finds a value of the text's own row."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._words = corpus.words
+        self._rows = self._words["row"].to_numpy()
+        self._counts = np.bincount(self._rows, minlength=len(corpus.starts))
+        self._texts = TokenizedTexts(self._words["folded"], self._counts).joined()
+        self._joined = JoinedTexts(self._texts)
+        sizes = self._words["folded"].str.len_bytes().to_numpy()
+        self._ends = np.cumsum(sizes, dtype=np.int64) + self._rows
+        self._starts = self._ends - sizes
+
+    def contain(self, values: pl.Series) -> pl.Series:
+        """Return whether each text holds its row's value, if only inside a word."""
+        return self._texts.str.contains(pl.lit(values), literal=True).fill_null(False)
+
+    def find(self, values: pl.Series) -> pl.DataFrame:
+        """Return the spans whose words spell their `row`'s value. The values come from `alphanumerics_of`."""
+        sizes = values.str.len_bytes().fill_null(0).to_numpy()
+        rows = np.flatnonzero(self.contain(values).to_numpy() & (sizes > 0))
+        counts = self._counts[rows]
+        firsts = np.repeat(starts_of(self._counts)[rows], counts) + ranks_within(counts)
+        wanted = JoinedTexts(values.gather(rows))
+        firsts = firsts[self._joined.octets[self._starts[firsts]] == np.repeat(wanted.octets[wanted.starts], counts)]
+        ends = self._starts[firsts] + sizes[self._rows[firsts]]
+        lasts = np.searchsorted(self._ends, ends).clip(max=len(self._ends) - 1)
+        fits = (self._ends[lasts] == ends) & (lasts - firsts < _MOST_WORDS)
+        firsts = firsts[fits]
+        rows = self._rows[firsts]
+        found = spans(self._words["start"].gather(firsts), self._words["end"].gather(lasts[fits])).with_columns(
+            row=rows
+        )
+        return found.filter(self._joined.between(self._starts[firsts], ends[fits]) == values.gather(rows))
 
 
-def _numbered(corpus: Corpus) -> pl.DataFrame:
-    return corpus.words.select("start", "end", "row", "folded").with_row_index("last")
-
-
-def _with_next_word(growing: pl.DataFrame, corpus: Corpus, separator: str) -> pl.DataFrame:
+def _with_next_word(growing: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     growing = growing.filter(pl.col("last") + 1 < len(corpus.words))
     following = corpus.words[growing["last"].to_numpy().astype(np.int64) + 1]
     longer = growing.with_columns(
-        last=pl.col("last") + 1, end=following["end"], folded=pl.col("folded") + separator + following["folded"]
+        last=pl.col("last") + 1, end=following["end"], folded=pl.col("folded") + " " + following["folded"]
     )
     return longer.filter(pl.col("row") == following["row"])
