@@ -54,15 +54,13 @@ class Pattern:
         return fitting
 
     def find(self, corpus: Corpus, shared_hint: str = "") -> pl.DataFrame:
-        hint = self.hint or shared_hint
-        rows = corpus.rows_with(hint) if hint else None
-        if rows is not None and not len(rows):
+        found = corpus.matches(self.with_lead, self.hint or shared_hint)
+        if found.is_empty():
             return NO_SPANS
-        found = corpus.matches(self.with_lead, rows)
-        if self.preceded_by and len(found):
+        if self.preceded_by:
             leads = corpus.quotes(found).str.extract(f"^({self.preceded_by})(?:{self.regex})$").str.len_chars()
             found = spans(found["start"] + leads.fill_null(0), found["end"])
-        if self.valid and len(found):
+        if self.valid:
             found = found.filter(self.valid(corpus.quotes(found)))
         return found.with_columns(likelihood=pl.lit(int(self.likelihood), pl.Int64))
 

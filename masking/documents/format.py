@@ -1,14 +1,17 @@
 """Defines what a format declares: how to recognise its documents, cut them into parts, and join them again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from masking.arrays import Array, starts_of
+from masking.arrays import Array, distinct_rows, ranks_within, starts_of
 from masking.errors import Unmaskable
 
 DEEPEST_NESTING = 100
@@ -121,33 +124,42 @@ def one_by_one(
     """Turn a parser of single documents into one of whole columns, for a format that no pattern can cut."""
 
     def cut(texts: pl.Series, budget: DecompressionBudget) -> ParsedDocuments:
-        originals = texts.to_list()
-        distinct = {text: split(text, budget) for text in dict.fromkeys(originals)}
-        found = {row: one for row, text in enumerate(originals) if (one := distinct[text]) is not None}
-        rows = np.array(list(found), np.int64)
-        splits = list(found.values())
-        counts = np.array([len(one.parts) for one in splits], np.int64)
-        owners = np.repeat(np.arange(len(splits)), counts)
-        firsts = starts_of(counts)
-        parts = [part for one in splits for part in one.parts]
-        columns = {
-            "owner": owners,
-            "text": [part.text for part in parts],
-            "path": [part.path for part in parts],
-            "role": [int(part.role) for part in parts],
-        }
+        firsts, numbers = distinct_rows(texts)
+        distinct, sizes = _parts_of(split(text, budget) for text in texts.gather(firsts).to_list())
+        rows = np.flatnonzero(sizes[numbers] >= 0)
+        counts = sizes[numbers[rows]]
+        owners = np.repeat(np.arange(len(rows)), counts)
+        ranks = ranks_within(counts)
+        parts = distinct[np.repeat(starts_of(sizes.clip(0))[numbers[rows]], counts) + ranks]
 
         def join(positions: Array, news: pl.Series) -> pl.Series:
-            changes: dict[int, dict[int, str | None]] = {}
-            whose = owners[positions]
-            for owner, position, new in zip(whose.tolist(), (positions - firsts[whose]).tolist(), news, strict=True):
-                changes.setdefault(owner, {})[position] = new
-            written = [
-                one.join(changes[owner]) if owner in changes else originals[row]
-                for owner, (row, one) in enumerate(found.items())
-            ]
+            written = texts.gather(rows).to_list()
+            read = lru_cache(maxsize=100)(lambda text: split(text, DecompressionBudget()))
+            changes = zip(owners[positions].tolist(), ranks[positions].tolist(), news.to_list(), strict=True)
+            for owner, own in groupby(changes, key=itemgetter(0)):
+                document = cast(ParsedDocument, read(written[owner]))
+                written[owner] = document.join({rank: new for _, rank, new in own})
             return pl.Series(written, dtype=pl.String)
 
-        return ParsedDocuments(rows, pl.DataFrame(columns, schema=PARTS), join)
+        return ParsedDocuments(rows, parts.select(pl.Series("owner", owners), pl.all()), join)
 
     return cut
+
+
+def _parts_of(documents: Iterable[ParsedDocument | None]) -> tuple[pl.DataFrame, Array]:
+    """Return all the parts, and how many each document has, with -1 for a text that is none.
+
+    A document that changes is read again. Keeping them all would cost as much time, in the garbage collector.
+    """
+    texts = list[str]()
+    paths = list[str]()
+    roles = list[int]()
+    sizes = []
+    for document in documents:
+        sizes.append(-1 if document is None else len(document.parts))
+        for text, path, role in document.parts if document else ():
+            texts.append(text)
+            paths.append(path)
+            roles.append(role)
+    columns = {"text": texts, "path": paths, "role": np.array(roles, np.int8)}
+    return pl.DataFrame(columns, schema={name: PARTS[name] for name in columns}), np.array(sizes, np.int64)

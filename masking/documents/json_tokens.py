@@ -78,7 +78,8 @@ class JsonTokens:
 
 
 def _counts_by_text(places: Array, joined: JoinedTexts) -> Array:
-    return np.diff(np.searchsorted(places, joined.ends), prepend=0)
+    counts: Array = np.diff(np.searchsorted(places, joined.ends), prepend=0)
+    return counts
 
 
 def _unescaped_quotes(data: Array) -> Array:

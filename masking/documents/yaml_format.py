@@ -24,6 +24,7 @@ from masking.documents.format import (
 _RESOLVER = yaml.resolver.Resolver()
 _PROPERTIES = re.compile(r"(?:[!&]\S*\s+)*")
 _PLAIN = re.compile(r"[\w+$/(.](?:[\w@+$/().=' -]|:(?=\w))*(?<! )")
+_NULLS = ("~", "null", "Null", "NULL")
 _COMMENT = re.compile(r"#[^\n]*")
 
 
@@ -65,10 +66,9 @@ def _scalar(text: str, event: yaml.ScalarEvent, start: int, end: int, path: str,
     start = properties.end() if properties else start
     raw = text[start:end]
     ending = raw[len(raw.rstrip()) :]  # a block takes the line break after it
-    is_bare = not event.style and _type_of(event.value).endswith(("int", "float", "bool"))
     if is_key:
         role = PartRole.KEY
-    elif is_bare:
+    elif not event.style and _type_of(event.value).endswith(("int", "float", "bool")):
         role = PartRole.BARE
     else:
         role = PartRole.STRING
@@ -90,7 +90,7 @@ def _scalars(text: str) -> Iterator[Span]:
             is_key = bool(parent and parent.expects_key)
             if parent and is_key:
                 parent.key = event.value
-            if event.value and (event.style or not _type_of(event.value).endswith("null")):
+            if event.value and (event.style or event.value not in _NULLS):
                 path = parent.next_path if parent else ""
                 yield _scalar(text, event, event.start_mark.index, event.end_mark.index, path, is_key=is_key)
         if parent:

@@ -14,6 +14,7 @@ from masking.patterns import MATCH_MARK, marked
 EntityFinder = Callable[[pl.Series], pl.DataFrame]
 """Such a function takes texts, and returns each named entity's `row`, `start`, `end` and `label` (PER, LOC...)."""
 
+_NOTHING = pl.DataFrame(schema={"start": pl.Int64, "end": pl.Int64})
 _OTHER, _LETTER, _DIGIT, _SIGN = range(4)
 _ASCII_CLASSES = np.array([_DIGIT if chr(p).isdigit() else int(chr(p).isalpha()) for p in range(128)], np.uint8)
 _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
@@ -42,7 +43,7 @@ class Corpus:
         # A space lies between two texts, so that no span touches one of another text.
         self.starts = starts_of(self.lengths + 1)
         self.ends = self.starts + self.lengths
-        self._rows_with: dict[str, Array] = {}
+        self._by_hint: dict[str, tuple[pl.Series, Array]] = {}
 
     def with_texts(self, texts: pl.Series) -> "Corpus":
         return Corpus(texts, self._find_entities)
@@ -104,17 +105,17 @@ class Corpus:
             return self.texts
         return self._joined.rewritten(self._in_bytes(found["start"]), self._in_bytes(found["end"]), replacements)
 
-    def rows_with(self, pattern: str) -> Array:
-        """Return the rows whose text has a match. The answer is kept, since many searches ask for the same hint."""
-        if pattern not in self._rows_with:
-            self._rows_with[pattern] = np.flatnonzero(self._searchable.str.contains(pattern).to_numpy())
-        return self._rows_with[pattern]
-
-    def matches(self, pattern: str, rows: Array | None = None) -> pl.DataFrame:
-        """Return the spans of the pattern's matches, in the given rows or else in all."""
-        if rows is None:
+    def matches(self, pattern: str, hint: str = "") -> pl.DataFrame:
+        """Return the spans of the pattern's matches. With a hint, only the texts that match the hint are searched."""
+        if not hint:
             return _matches(self._searchable, self.starts, pattern, marked)
-        return _matches(self._searchable.gather(rows), self.starts[rows], pattern, marked)
+        if hint not in self._by_hint:  # many patterns share one
+            rows = self.rows_with(hint)
+            self._by_hint[hint] = self._searchable.gather(rows), self.starts[rows]
+        return _matches(*self._by_hint[hint], pattern, marked)
+
+    def rows_with(self, pattern: str) -> Array:
+        return np.flatnonzero(self._searchable.str.contains(pattern).to_numpy())
 
     def matches_in_windows(
         self, pattern: str, mark: Callable[[pl.Series, str], pl.Series], *, size: int, overlap: int
@@ -176,9 +177,9 @@ class Corpus:
 def _matches(
     texts: pl.Series, offsets: Array, pattern: str, mark: Callable[[pl.Series, str], pl.Series]
 ) -> pl.DataFrame:
-    rows = np.flatnonzero(texts.str.contains(pattern).to_numpy())
+    rows = np.flatnonzero(texts.str.contains(pattern).to_numpy() if len(texts) else [])
     if not len(rows):
-        return spans(rows, rows)
+        return _NOTHING
     pieces = mark(texts.gather(rows), pattern).str.split(MATCH_MARK)
     counts = pieces.list.len().to_numpy().astype(np.int64)
     sizes = pieces.explode().str.len_chars().to_numpy()

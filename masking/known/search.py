@@ -94,7 +94,7 @@ def _with_best_origins(held: pl.DataFrame, known: KnownValues) -> pl.DataFrame:
     kinds = distinct_rows(*origins)[1][held["origin"].to_numpy()]
     order = np.argsort((positions * len(origins) + ranks) * (MIXED + 1) + separators, kind="stable")
     alike = (positions * len(origins) + kinds) * (MIXED + 1) + separators
-    best = held[order[pl.Series(alike[order]).is_first_distinct().to_numpy()]]
+    best: pl.DataFrame = held[order[pl.Series(alike[order]).is_first_distinct().to_numpy()]]
     return best.hstack(origins[best["origin"]])
 
 

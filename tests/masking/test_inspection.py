@@ -1,15 +1,21 @@
 """What is found in text. All of it is invented, and its labels are model-labelled."""
 
+import random
+import re
+from dataclasses import replace
+
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from masking.context import Context, Resources
+from masking.context import Context, MaskedColumn, Resources
 from masking.detectors import DETECTORS, IN_TEXT
 from masking.errors import Unmaskable
+from masking.inspection.corpus import Corpus
 from masking.inspection.template import Template
+from masking.step import MaskingStep
 from masking.techniques.redact import RedactOptions, redact
 from tests.support.masks import KEY, mask, mask_one
 
@@ -113,6 +119,40 @@ def replaced(text, *replacements, **template):
 def test_each_detector_finds_exactly_its_value(name, labelled):
     wanted = [part.partition("]")[0] for part in labelled.split("[")[1:]]
     assert found(labelled.replace("[", "").replace("]", ""), info_types=[name]) == wanted
+
+
+def test_a_hint_hides_no_match():
+    draw = random.Random(0)
+    examples = [re.sub(r"[][]", "", text) for texts in FOUND.values() for text in texts]
+    examples += ["(+33) (6) (1) 2 3 4 5", "WWW.shop.test/ida", "shop.io/ida", "ida%40mail.org", "501234567890"]
+
+    def varied(text):
+        text = re.sub("[0-9]", lambda digit: draw.choice([digit[0]] * 8 + ["", str(draw.randrange(10))]), text)
+        return re.sub("[ .-]", lambda sign: draw.choice([sign[0]] * 5 + ["", "-", "\u2013", ") ("]), text)
+
+    corpus = Corpus(pl.Series([varied(text) for text in examples for _ in range(200)]))
+    for pattern in (pattern for detector in IN_TEXT.values() for pattern in detector.patterns if pattern.hint):
+        everywhere = replace(pattern, hint="").find(corpus)
+        assert len(everywhere), pattern.regex
+        assert pattern.find(corpus).equals(everywhere), pattern.regex
+
+
+def test_every_type_can_be_sought_at_once():
+    assert found("cvv 123 of a female caller", info_types=list(IN_TEXT)) == ["123", "female"]
+
+
+def test_equal_texts_are_redacted_by_their_own_rows_and_keys():
+    class Row:
+        def masked_columns(self):
+            return [MaskedColumn(None, pl.Series(["K-77x", "Z-1234"] * 3), pl.Series(["A", "B"] * 3))]
+
+    context = Context(KEY, row=Row())
+    step = MaskingStep.parse("redact")
+    assert step.apply(pl.Series(["see k77x"] * 6), context).to_list() == ["see ####", "see k77x"] * 3
+    [(rows, left)] = context.stats.unreplaced
+    assert (rows.tolist(), left.to_list()) == ([*range(6)], ["see  | ", "see k77x"] * 3)
+    documents = ['{"password": "hunter22"}', '{"model": "hunter22"}'] * 3
+    assert mask("redact", documents) == ['{"password": "########"}', '{"model": "hunter22"}'] * 3
 
 
 def test_every_detector_has_an_example_and_there_are_enough():

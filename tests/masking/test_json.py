@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,6 +28,15 @@ def masked(document, **paths):
 def test_structure_and_types_stay(originals, escaped):
     results = mask("json", [json.dumps(original, ensure_ascii=escaped) for original in originals], kind="JSON")
     assert [shape(json.loads(result)) for result in results] == [*map(shape, originals)]
+
+
+@pytest.mark.parametrize("broken", ['{"theme": "Quill', '{"theme": ["Quill"}', '] "Quill" [', '"Quill": 1'])
+def test_broken_json_is_scrambled_and_leaves_its_neighbours_whole(broken):
+    whole = '{"theme": "d\\"a\\\\", "name": "Quill"}'
+    results = mask("json", [whole, broken, whole], kind="JSON", paths={"$.theme": "keep"})
+    assert "Quill" not in "".join(results)
+    assert results[0] == results[2]
+    assert json.loads(results[2])["theme"] == 'd"a\\'
 
 
 def test_paths_and_wildcards():
