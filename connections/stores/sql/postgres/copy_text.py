@@ -12,6 +12,8 @@ from masking.arrays import utf8_bytes, where
 from masking.columns import ColumnKind
 
 _NULL = "\\N"
+_FEW_BYTES = 2**14
+"""Python splits or joins so little text in less time than Polars needs to start its CSV reader or writer."""
 _PLAIN = (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID)
 _SPECIAL = r"[\\\x08-\r]"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
@@ -25,6 +27,10 @@ def copy_statement(into: sql.Composable, columns: Sequence[str]) -> sql.Composed
 def parse(pieces: Sequence[bytes], width: int) -> pl.DataFrame:
     if not width:
         return positional([], sum(piece.count(b"\n") for piece in pieces))
+    if sum(map(len, pieces)) <= _FEW_BYTES:
+        cells = b"".join(pieces).decode().replace("\n", "\t").split("\t")[:-1]
+        values = list(map({_NULL: None}.get, cells, cells))
+        return pl.DataFrame([pl.Series(f"c{n}", values[n::width], pl.String) for n in range(width)])
     # Under a header, Polars cannot take the first cell for a byte-order mark or a compressed file's.
     names = [f"c{number}" for number in range(width)]
     return pl.read_csv(
@@ -40,6 +46,9 @@ def parse(pieces: Sequence[bytes], width: int) -> pl.DataFrame:
 def render(frame: pl.DataFrame) -> bytes:
     if not frame.width:
         return b"\n" * frame.height
+    if frame.estimated_size() + frame.height * frame.width <= _FEW_BYTES:
+        columns = (map({None: _NULL}.get, cells, cells) for cells in map(pl.Series.to_list, frame.get_columns()))
+        return "\n".join([*map("\t".join, zip(*columns, strict=True)), ""]).encode()
     lines = io.BytesIO()
     frame.write_csv(lines, include_header=False, separator="\t", quote_style="never", null_value=_NULL, batch_size=8192)
     return lines.getvalue()

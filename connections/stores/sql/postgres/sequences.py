@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
@@ -12,7 +12,7 @@ from psycopg import ProgrammingError, sql
 
 from connections.catalogue import Counter, Counters
 from connections.stores.sql.postgres.quoting import quoted_table
-from connections.stores.sql.postgres.server import PostgresSession, value_of
+from connections.stores.sql.postgres.server import PostgresSession, first_rows, value_of
 from governance.errors import listing
 
 # The whole-number columns that own a sequence, or take their default from one.
@@ -59,15 +59,18 @@ def read_counters(session: PostgresSession, tables: Iterable[str]) -> Counters:
     return dict(counters)
 
 
-def _furthest(session: PostgresSession, column: Any, sequence: Any) -> int | None:
-    query = sql.SQL("SELECT {0}({1}) FROM {2} WHERE {1} BETWEEN {3} AND {4}").format(
+def _furthest_query(column: Any, sequence: Any) -> sql.Composed:
+    return sql.SQL("SELECT {0}({1}) FROM {2} WHERE {1} BETWEEN {3} AND {4}").format(
         sql.SQL("max" if sequence.step > 0 else "min"),
         sql.Identifier(column.name),
         sql.Identifier(column.schema, column.relation),
         sequence.lowest,
         sequence.highest,
     )
-    value = value_of(session, query)
+
+
+def _furthest(session: PostgresSession, column: Any, sequence: Any) -> int | None:
+    value = value_of(session, _furthest_query(column, sequence))
     return None if value is None else int(value)
 
 
@@ -117,11 +120,10 @@ class NumberedColumns:
             masked = [(key, furthest_in_copy(key, WHOLE_RANGE)) for key in self.plain_keys]
             return [(_furthest(source, key, WHOLE_RANGE) or 0, top) for key, top in masked if top is not None]
 
-        for sequence in sequences:
-            if sequence.is_absent:
-                continue
-            identifier = sql.Identifier(sequence.schema, sequence.name)
-            [(position, is_used)] = source.execute(sql.SQL("SELECT last_value, is_called FROM {}").format(identifier))
+        present = [sequence for sequence in sequences if not sequence.is_absent]
+        query = sql.SQL("SELECT last_value, is_called FROM {}")
+        states = first_rows(source, [query.format(sql.Identifier(one.schema, one.name)) for one in present])
+        for sequence, (position, is_used) in zip(present, states, strict=True):
             furthest = max if sequence.step > 0 else min
             taken = [furthest_in_copy(column, sequence) for column in self.by_sequence[sequence.schema, sequence.name]]
             if not taken and is_used and sequence.step > 0:
@@ -142,7 +144,15 @@ def position_sequences(
     source: PostgresSession, target: PostgresSession, sequences: list[Any], tables: list[str]
 ) -> list[Position]:
     """Set the sequences. All are new, so a rollback undoes `setval`."""
-    positions = list(NumberedColumns(target, tables).positions(source, sequences, partial(_furthest, target)))
+    numbered = NumberedColumns(target, tables)
+    pairs = [(column, one) for one in sequences for column in numbered.by_sequence[one.schema, one.name]]
+    rows = first_rows(target, [_furthest_query(*pair) for pair in pairs])
+    found = {pair: None if value is None else int(value) for pair, [value] in zip(pairs, rows, strict=True)}
+
+    def furthest_in_copy(column: Any, sequence: Any) -> int | None:
+        return _furthest(target, column, sequence) if sequence is WHOLE_RANGE else found[column, sequence]
+
+    positions = list(numbered.positions(source, sequences, furthest_in_copy))
     target.execute(sql.Composed([position.statement for position in positions]))
     return positions
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import ssl
 import subprocess
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -161,6 +162,11 @@ def settings(version: int, *, read_only: bool) -> sql.Composed:
 
 def value_of(session: PostgresSession, query: Any, parameters: Any = None) -> Any:
     return session.execute(query, parameters).fetchall()[0][0]
+
+
+def first_rows(session: PostgresSession, queries: Sequence[sql.Composable]) -> list[Any]:
+    """Return each query's first row, in one round trip."""
+    return [result.fetchone() for result in session.execute(sql.SQL(";").join(queries)).results()] if queries else []
 
 
 def is_allowed(session: PostgresSession, statement: str) -> bool:

@@ -13,8 +13,9 @@ from connections.stores.sql.postgres.errors import explaining
 from connections.stores.sql.postgres.server import IDENTITY, PostgresSession, major_version, value_of
 
 _EXTENTS = """
-SELECT oid, pg_table_size(oid) AS size, own_size, own_size / current_setting('block_size')::int AS pages
-FROM unnest(%s::oid[]) oid, pg_relation_size(oid) own_size
+SELECT oid, own_size + coalesce(pg_relation_size(reltoastrelid), 0) AS size, own_size,
+    own_size / current_setting('block_size')::int AS pages
+FROM unnest(%s::oid[]) oid JOIN pg_class USING (oid), pg_relation_size(oid) own_size
 """
 _POPULATED_VIEWS = "SELECT oid, oid::regclass::text AS name FROM pg_class WHERE relkind = 'm' AND relispopulated"
 
@@ -50,7 +51,7 @@ class PostgresSchema(NativeSchema):
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """The bytes of each table, with its partitions."""
+        """The bytes of each table's rows, with its partitions."""
         return {
             name: sum(self.extents[member.oid].size for member in relation.members)
             for name, relation in self.survey.relations.items()

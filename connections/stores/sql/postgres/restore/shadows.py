@@ -28,6 +28,7 @@ _MAY_SHADOW = """
 SELECT has_database_privilege(current_database(), 'CREATE')
     AND NOT EXISTS (SELECT FROM pg_publication WHERE puballtables)
 """
+_ROOM_FOR_LOCKS = "SELECT current_setting('max_locks_per_transaction')::int * current_setting('max_connections')::int"
 _DEFAULT_GRANTS = """
 SELECT format('ALTER DEFAULT PRIVILEGES IN SCHEMA %%s GRANT %%s ON %%s TO %%s%%s', %(shadow)s::text, privilege_type,
     CASE defaclobjtype WHEN 'r' THEN 'TABLES' WHEN 'S' THEN 'SEQUENCES' WHEN 'f' THEN 'FUNCTIONS' ELSE 'TYPES' END,
@@ -76,7 +77,8 @@ def planned_method(session: PostgresSession, preflight: Preflight) -> str:
             "The copy is built in place, in one transaction. Shadow tables need the CREATE privilege on the database, "
             "and no publication of all tables."
         )
-    small = "" if preflight.replaced else f"it has {PIECE_BYTES // 2**20} MB or less, or if "
+    is_small = f"it has {PIECE_BYTES // 2**20} MB or less and the target can lock all of it at once, or if "
+    small = "" if preflight.replaced else is_small
     return (
         "The copy is built in shadow tables, and swapped in by one transaction. It is built in place, in one "
         f"transaction, if {small}its tables need a definition that works only under its real name."
@@ -112,11 +114,19 @@ def create_shadow(server: PostgresServer, restore: Restore, stack: ExitStack) ->
 
 def _is_worth_trying(restore: Restore) -> bool:
     is_large = sum(restore.source.sizes.values()) > PIECE_BYTES
-    if not (restore.preflight.replaced or is_large) or not value_of(restore.session, _MAY_SHADOW):
+    if not (restore.preflight.replaced or is_large or _needs_many_locks(restore)) or not value_of(
+        restore.session, _MAY_SHADOW
+    ):
         return False
     # Checks and indexes may need coordinate systems, which shadows would not see before the commit.
     missing = lacking(restore.session, keys_in(restore.source.configuration))
     return not any(table.name == SPATIAL_SYSTEMS for table in missing)
+
+
+def _needs_many_locks(restore: Restore) -> bool:
+    """A copy in place holds a lock on all that it creates, also on each table's TOAST table and that one's index."""
+    locks = sum(3 if entry.kind == "TABLE" else 1 for entry in restore.entries)
+    return bool(locks > value_of(restore.session, _ROOM_FOR_LOCKS))
 
 
 def _create_tables(session: PostgresSession, name: str, shadow_schema: ShadowSchema) -> None:

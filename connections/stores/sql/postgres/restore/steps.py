@@ -17,7 +17,7 @@ from connections.stores.sql.postgres.restore.preflight import assess_target, dro
 from connections.stores.sql.postgres.sequences import exhaustion_note, position_sequences
 from connections.stores.sql.postgres.server import PostgresSession, major_version
 from connections.stores.sql.postgres.transaction import use_search_path
-from governance.errors import Refusal, refuse_if
+from governance.errors import Refusal, listing, refuse_if
 
 _VALIDATED = """
 SELECT (SELECT count(*) FROM pg_index
@@ -25,6 +25,7 @@ SELECT (SELECT count(*) FROM pg_index
     count(*) FILTER (WHERE contype = 'f') AS foreign_keys, count(*) FILTER (WHERE contype = 'c') AS checks
 FROM pg_constraint WHERE conrelid = ANY (%(tables)s::regclass[]) AND convalidated AND conparentid = 0
 """
+_NOT_TRIED_AGAIN = (psycopg.errors.QueryCanceled, psycopg.errors.LockNotAvailable)
 
 
 def analyze(session: PostgresSession, tables: Iterable[sql.Composable]) -> None:
@@ -67,6 +68,18 @@ class Restore:
         return large_objects.referenced(self.session, relations)
 
     def create(self, entries: Iterable[DumpEntry]) -> None:
+        """Send the statements together, and only if one of them is at fault, each alone to learn which."""
+        entries = list(entries)
+        with explaining(f"Creating {listing(map(str, entries), 3)}"):
+            try:
+                with self.session.transaction():
+                    self.session.execute("".join(entry.sql for entry in entries).encode())
+            except psycopg.Error as error:
+                if self.session.broken or isinstance(error, _NOT_TRIED_AGAIN):
+                    raise
+                self._create_each(entries)
+
+    def _create_each(self, entries: list[DumpEntry]) -> None:
         for entry in entries:
             with explaining(f"Creating {entry}"):
                 try:
