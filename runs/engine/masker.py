@@ -50,12 +50,12 @@ class Masker:
                 column_stats[Place(self.treated.name, column.name)] = batch.stats(column.name)
             if treatment.declaration.hides_order and not self.keeps_order:
                 keys[column.name] = batch.masked(column.name)
-        frame = positional(written, rows)
         if keys:
             leading = next((name for name in self.treated.table.primary_key if name in keys), next(iter(keys)))
-            frame = frame.rechunk()[_order_of(keys[leading])]
+            order = _order_of(keys[leading]).cast(pl.UInt32)
+            written = [cells.rechunk()[order] for cells in written]
         return MaskedBatch(
-            frame,
+            positional(written, rows),
             rows,
             filled=Counter({place: stats.filled for place, stats in column_stats.items()}),
             missed=Counter({place: stats.missed for place, stats in column_stats.items()}),
