@@ -3,7 +3,6 @@
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -28,8 +27,8 @@ ChunkPieces = list[TablePiece]
 _MOST_UNCHANGED = 0.01
 _SMALL = 8 * 2**20
 _MOST_PIECES = 100
-_GROUP_BYTES = 2**20
-_MOST_GROUPED = 50
+_GROUP_BYTES = 3 * 2**20
+_MOST_GROUPED = 300
 
 
 class RowCountMismatch(Refusal):
@@ -138,13 +137,12 @@ class PieceCopier:
         """Load the pieces in turn, while those that follow are read and masked."""
         groups = _grouped(item for piece in chunk for item in self._read(piece))
         mask = partial(self._mask, loader)
-        with closing(in_parallel(mask, groups, self._reader.interrupt, self._threads)) as results:
+        with in_parallel(mask, groups, self._reader.interrupt, self._threads) as results:
             masked = chain.from_iterable(results)
             for piece in chunk:
                 self._progress.enter(f"Masking {piece.table}")
                 self._load(self._tables[piece.table], masked, loader, count)
                 loaded(piece)
-            next(masked, None)  # closing the results before their end would interrupt the reader
 
     def _read(self, piece: TablePiece) -> Iterator[_Cells | _End]:
         treated = self._tables[piece.table]

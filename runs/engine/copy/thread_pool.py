@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import count
 from typing import TypeVar
 
@@ -30,10 +31,14 @@ def merge_small_last_batch(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataF
     yield from [pl.concat(held, rechunk=True)] if len(held) == 2 and held[0].width else held
 
 
+@contextmanager
 def in_parallel(
     work: Callable[[Item], Result], items: Iterator[Item], abandon: Callable[[], None], width: int
-) -> Generator[Result, None, None]:
-    """Yield the results in the items' order. `abandon` must release a thread that is waiting for the next item."""
+) -> Iterator[Iterator[Result]]:
+    """Start at once, and give the results in the items' order.
+
+    After an error, `abandon` must release a thread that is waiting for the next item.
+    """
     turn = threading.Condition()
     taken = 0
 
@@ -48,15 +53,18 @@ def in_parallel(
                 turn.notify_all()
         return [] if item is None else [work(item)]
 
+    def in_order() -> Iterator[Result]:
+        for number in count(width):
+            results = ahead.popleft().result()
+            if not results:
+                return
+            ahead.append(threads.submit(step, number))
+            yield results[0]
+
     with ThreadPoolExecutor(width, thread_name_prefix="batch") as threads:
         ahead: deque[Future[list[Result]]] = deque(threads.submit(step, number) for number in range(width))
         try:
-            for number in count(width):
-                results = ahead.popleft().result()
-                if not results:
-                    return
-                ahead.append(threads.submit(step, number))
-                yield results[0]
+            yield in_order()
         except BaseException:
             abandon()
             raise

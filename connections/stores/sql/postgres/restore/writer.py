@@ -33,15 +33,25 @@ class InPlaceWriter(SchemaWriter):
     def __init__(self, restore: Restore) -> None:
         super().__init__(restore)
         restore.drop_replaced()
+        self._has_tables = False
+
+    def _create_tables(self) -> None:
+        """This is put off until the first load, so that the first rows are read and masked meanwhile."""
+        restore = self._restore
+        if self._has_tables:
+            return
+        self._has_tables = True
         restore.create(entry for entry in restore.entries if not entry.after_rows)
         write_configuration(self._session, restore.source.configuration)
 
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
+        self._create_tables()
         relation = self._restore.source.survey.relations[table.name]
         names = [column.name for column in table.stored_columns]
         may_freeze = not relation.is_partitioned
         return copy_rows(self._session, table.name, relation.identifier, names, batches, freeze=may_freeze)
 
     def complete(self) -> str | None:
+        self._create_tables()
         later = [entry for entry in self._restore.entries if entry.after_rows]
         return self._restore.finish(later, analyzes=True)
