@@ -85,7 +85,7 @@ class Supervisor(ABC):
         progress = self._progress
         return {
             "stage": progress.stage,
-            "tables": [*map(asdict, progress.tables)],
+            "tables": [vars(table).copy() for table in progress.tables],  # asdict takes thirty times as long
             "checks": [*map(asdict, progress.checks)],
         }
 
