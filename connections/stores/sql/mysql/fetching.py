@@ -11,7 +11,7 @@ from connections.catalogue import Column
 from connections.stores.portable import Family, Portable
 from connections.stores.sql.fetching import Fetching
 from connections.stores.sql.mysql import rows
-from connections.stores.sql.mysql.lines import LineCursor
+from connections.stores.sql.mysql.lines import CellCursor, LineCursor
 from connections.stores.sql.mysql.reflection import MysqlReflection
 from connections.stores.sql.mysql.row_filters import MysqlFilterSql
 from connections.stores.sql.types import base_of, sizes_of
@@ -59,8 +59,12 @@ class MysqlFetching(MysqlReflection, Fetching):
         return self.driver.cursor(pymysql.cursors.SSCursor)
 
     def batches(self, name: str, columns: Sequence[Column], some_rows: str = "") -> Iterator[pl.DataFrame]:
-        if not columns or any(map(rows.is_large, columns)):
+        if not columns:
             return super().batches(name, columns, some_rows)
+        if any(map(rows.is_large, columns)):
+            cursor = CellCursor(self.driver)
+            query = self.query(name, [*map(self.selected, columns)], some_rows)
+            return self.stream(cursor, query, lambda fetched: rows.frame_of(fetched, cursor.are_binary, name))
         query = self.query(name, [rows.joined([*map(self.selected, columns)], columns)], some_rows)
         return self.stream(LineCursor(self.driver), query, partial(rows.split, columns=columns, table=name))
 

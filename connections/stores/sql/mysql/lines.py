@@ -1,4 +1,4 @@
-"""Reads a result of one column from the wire, at a fifth of what PyMySQL's cursor costs for each row."""
+"""Reads a result from the wire, at a fifth of what PyMySQL's cursor costs for each row."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _ERROR = 0xFF
 _LENGTH_BYTES = [1] * 0xFC + [3, 4, 9]
 
 
-class LineCursor:
+class _PacketCursor:
     """PyMySQL sends the query and reads the result's head. It has no public way to give the packets that follow."""
 
     def __init__(self, driver: Any) -> None:
@@ -25,10 +25,11 @@ class LineCursor:
         self._driver._result.unbuffered_active = False
         self._is_open = True
 
-    def fetchmany(self, wanted: int) -> list[bytes | None]:
-        lines: list[bytes | None] = []
+    def _packets(self, wanted: int) -> list[bytes]:
+        """Return the next rows, each as the server sent it."""
+        packets: list[bytes] = []
         if not self._is_open:
-            return lines
+            return packets
         read = self._driver._rfile.read
         self._is_open = False
         try:
@@ -46,13 +47,50 @@ class LineCursor:
                     if first == _ERROR:
                         raise_mysql_exception(packet)
                     if len(packet) < 9:
-                        return lines
-                lines.append(None if first == _NULL else packet[_LENGTH_BYTES[first] :])
+                        return packets
+                packets.append(packet)
         except OSError:
             raise pymysql.OperationalError(CR.CR_SERVER_LOST, "") from None
         self._is_open = True
-        return lines
+        return packets
 
     def close(self) -> None:
-        while self.fetchmany(10_000):
+        while self._packets(10_000):
             pass
+
+
+class LineCursor(_PacketCursor):
+    """This reads a result of one column."""
+
+    def fetchmany(self, wanted: int) -> list[bytes | None]:
+        return [None if packet[0] == _NULL else packet[_LENGTH_BYTES[packet[0]] :] for packet in self._packets(wanted)]
+
+
+class CellCursor(_PacketCursor):
+    """This reads a result of any number of columns, and leaves the cells as bytes."""
+
+    def execute(self, query: str) -> None:
+        super().execute(query)
+        self.are_binary = [encoding is None for encoding, _ in self._driver._result.converters]
+
+    def fetchmany(self, wanted: int) -> list[list[bytes | None]]:
+        return [_cells_in(packet) for packet in self._packets(wanted)]
+
+
+def _cells_in(packet: bytes) -> list[bytes | None]:
+    cells: list[bytes | None] = []
+    end = 0
+    last = len(packet)
+    while end < last:
+        size = packet[end]
+        start = end + 1
+        if size == _NULL:
+            cells.append(None)
+            end = start
+            continue
+        if size > _NULL:
+            start = end + _LENGTH_BYTES[size]
+            size = int.from_bytes(packet[end + 1 : start], "little")
+        end = start + size
+        cells.append(packet[start:end])
+    return cells

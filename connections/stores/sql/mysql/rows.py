@@ -9,7 +9,7 @@ import polars as pl
 from connections.catalogue import Column
 from connections.stores.portable import Family, Portable
 from connections.stores.reading import positional
-from connections.stores.sql.cells import Rows
+from connections.stores.sql.cells import Rows, texts_of
 from connections.stores.sql.errors import Cause, refusal
 from connections.stores.sql.types import base_of
 from masking.arrays import where
@@ -49,11 +49,21 @@ def joined(selected: Sequence[str], columns: Sequence[Column]) -> str:
     return f"CONCAT_WS(_utf8mb4 x'00', {', '.join(cells)})"
 
 
-def split(rows: Rows, columns: Sequence[Column], table: str) -> pl.DataFrame:
+def _as_text(cells: Sequence[object], table: str) -> pl.Series:
     try:
-        lines = pl.Series(rows, dtype=pl.Binary).cast(pl.String)
+        return pl.Series(cells, dtype=pl.Binary).cast(pl.String)
     except pl.exceptions.PolarsError:
         raise refusal(Cause.ENCODING, f"Reading {table}") from None
+
+
+def frame_of(rows: Rows, are_binary: Sequence[bool], table: str) -> pl.DataFrame:
+    """Make a frame of rows whose cells are still bytes."""
+    columns = zip(zip(*rows, strict=True), are_binary, strict=True)
+    return positional((texts_of(cells) if binary else _as_text(cells, table) for cells, binary in columns), len(rows))
+
+
+def split(rows: Rows, columns: Sequence[Column], table: str) -> pl.DataFrame:
+    lines = _as_text(rows, table)
     if lines.has_nulls():
         raise refusal(Cause.TOO_LARGE, f"Reading {table}")
     parts = lines.str.split_exact("\0", len(columns) - 1).struct.unnest()
