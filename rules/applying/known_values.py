@@ -1,9 +1,8 @@
 """Gathers the distinctive values that a plan replaces, from the source and from its changes."""
 
 import threading
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -31,6 +30,7 @@ from masking.techniques import TECHNIQUES
 from masking.tokens import elements_of
 from rules.applying.batch import Batch, MaskingContext, naming
 from rules.applying.pooling import pooled, unpooled
+from rules.applying.threads import in_threads
 from rules.treatment import TreatedTable, Treatment
 
 _TEXTS = (ColumnKind.TEXT, ColumnKind.JSON, ColumnKind.DOCUMENT, ColumnKind.IP_ADDRESS)
@@ -81,6 +81,12 @@ class _NewValues(NamedTuple):
 def learn(known: KnownValues, *batches: Batch) -> None:
     """Add the distinctive values that the rules replace in some batches, which need only the `columns_needed`."""
     _add(known, _distinctive_in(batches))
+
+
+def learn_pools(known: KnownValues, pools: Iterable[Sequence[Batch]]) -> None:
+    """Learn from several pools of batches at once. Their values are added in order, so that every run counts alike."""
+    for found in in_threads(_distinctive_in, pools, threads=_GATHERING_THREADS):
+        _add(known, found)
 
 
 def _add(known: KnownValues, found: Iterable[_NewValues]) -> None:
@@ -236,18 +242,12 @@ class KnownSource:
     def gather(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float = inf) -> None:
         """Add the source's values to those already known. A table with more than `most_rows` rows is sampled."""
         known = KnownValues() if self.values is None else self.values
-        with ThreadPoolExecutor(_GATHERING_THREADS, thread_name_prefix="gather") as threads:
-            # The values are added in the source's order, so that every run counts them alike.
-            waiting = deque[Future[list[_NewValues]]]()
-            for batch in self.read(reader, key, tick, most_rows):
-                waiting.append(threads.submit(_distinctive_in, [batch]))
-                if len(waiting) > _GATHERING_THREADS:
-                    _add(known, waiting.popleft().result())
-            for last in waiting:
-                _add(known, last.result())
+        learn_pools(known, ([batch] for batch in self.read(reader, key, tick, most_rows)))
         self.values = known
 
-    def read(self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float) -> Iterator[Batch]:
+    def read(
+        self, reader: Reader, key: KeyMaterial, tick: Callable[[], None], most_rows: float
+    ) -> Generator[Batch, None, None]:
         """Yield the batches from which the values are learnt."""
         for treated in self.tables:
             if treated.name not in reader.catalogue.unreadable:

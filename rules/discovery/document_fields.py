@@ -15,9 +15,9 @@ from masking.errors import Unmaskable
 from masking.inspection.corpus import folded
 from masking.lexicon import WORD, is_known_as, look_up
 from rules.applying.pooling import bytes_of, in_pools, pooled
+from rules.applying.threads import in_threads
 from rules.discovery.classifying import named_by, words_of
 from rules.discovery.fields import IS_NAME, OTHER_KEYS, TEXTS, ColumnAnalysis, RowGroup, SampledField, within_bytes
-from rules.discovery.threads import in_threads
 
 _MOST_KEYS = 200
 _MOST_BYTES = 2**20

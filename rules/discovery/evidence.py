@@ -1,12 +1,13 @@
 """Counts what sampled values look like. Many columns are measured at once, since a pattern is slow to compile."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
+from masking.arrays import Array
 from masking.detector import Likelihood
 from masking.detectors import BY_DEFAULT, DETECTORS
 from masking.distinctive import HANDLE, looks_random, share_in_words
@@ -16,9 +17,10 @@ from masking.inspection.corpus import Corpus, folded
 from masking.inspection.findings import find, merged
 from masking.inspection.template import Template
 from masking.lexicon import PLACE, WORD, WordFlags, is_known_as, look_up
-from rules.applying.pooling import pooled
-from rules.discovery.threads import in_threads
+from rules.applying.pooling import bytes_of, in_pools, pooled
+from rules.applying.threads import in_threads
 
+_POOL_BYTES = 32 * 2**20
 _LONGEST_WHOLE = 300
 _SHORTEST_RANDOM = 16
 _SHAPES = {
@@ -90,16 +92,21 @@ _Measured = dict[int, ValueEvidence]
 def measure(fields: Sequence[tuple[pl.Series, bool]], tick: Callable[[], None]) -> list[ValueEvidence]:
     """Return the evidence for each field, which is given as its distinct values and whether they are text."""
     evidence = [ValueEvidence(len(values)) for values, _ in fields]
-    values, owners = pooled([values for values, _ in fields])
-    is_text = np.array([is_text for _, is_text in fields], bool)[owners]
-    frame = pl.DataFrame({"field": owners, "value": values, "is_text": is_text})
-    # A value that many fields have is measured once.
-    distinct = frame.group_by("value", "is_text", maintain_order=True).agg("field")
-    pieces = (distinct[rows] for rows in pieces_of(distinct["value"]) if len(rows))
+    pools = in_pools(range(len(fields)), lambda number: bytes_of(fields[number][0]), _POOL_BYTES)
+    pieces = (piece for numbers in pools for piece in _distinct_pieces(fields, np.array(numbers, np.uint32)))
     for measured in in_threads(_measure_piece, pieces, tick):
         for number, more in measured.items():
             evidence[number].add(more)
     return evidence
+
+
+def _distinct_pieces(fields: Sequence[tuple[pl.Series, bool]], numbers: Array) -> Iterator[pl.DataFrame]:
+    """Yield each `value` of the numbered fields once, with the list of every `field` that has it."""
+    values, owners = pooled([fields[number][0] for number in numbers])
+    is_text = np.array([fields[number][1] for number in numbers])
+    frame = pl.DataFrame({"field": numbers[owners], "value": values, "is_text": is_text[owners]})
+    distinct = frame.group_by("value", "is_text", maintain_order=True).agg("field")
+    return (distinct[rows] for rows in pieces_of(distinct["value"]) if len(rows))
 
 
 def _measure_piece(frame: pl.DataFrame) -> _Measured:

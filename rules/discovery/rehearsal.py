@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -18,11 +18,11 @@ from masking.info_types import InfoType
 from masking.keys import KEY_BYTES, KeyMaterial
 from masking.known.index import KnownValues
 from rules.applying.batch import Batch, MaskingContext
-from rules.applying.known_values import KnownSource, learn
+from rules.applying.known_values import KnownSource, learn, learn_pools
 from rules.applying.leaks import LeakSearch
 from rules.applying.pooling import in_pools
 from rules.discovery.sampling import TableSample
-from rules.discovery.screening import columns_of, tables_in_doubt
+from rules.discovery.screening import tables_in_doubt
 from rules.treatment import TreatedTable, Treatment
 
 _MOST_ROWS_READ = 2_000_000
@@ -83,20 +83,15 @@ class Rehearsal:
         estimates = self._reader.catalogue.row_estimates
         unread = {t.name: t for t in tables if t.name not in self._learnt and not self._samples[t.name].is_whole}
         sampled = [t for t in tables if t.name not in unread or estimates.get(t.name, 0) > _MOST_ROWS_READ]
-        batches = chain(
-            (self._batch(treated, self._key) for treated in sampled),
-            KnownSource(unread.values()).read(self._reader, self._key, self._tick, _MOST_ROWS_READ),
-        )
-        for pool in in_pools(batches, Batch.size, _POOL_BYTES):
-            self._tick()
-            learn(self.known, *pool)
+        # A source may refuse to read on while a read is left open.
+        with closing(KnownSource(unread.values()).read(self._reader, self._key, self._tick, _MOST_ROWS_READ)) as read:
+            learn_pools(self.known, in_pools(chain(self._batches(sampled), read), Batch.size, _POOL_BYTES))
 
     def faults(self, tables: Sequence[TreatedTable]) -> list[RehearsalFailure]:
         waiting = [treated for treated in tables if not treated.empty and self._passed.get(treated.name) != treated]
-        batches = [self._batch(_known_only(treated), self._key) for treated in waiting]
+        batches = self._batches(map(_known_only, waiting))
         filled = [batch for batch in batches if any(map(len, batch.cells.values()))]
-        columns = [column for batch in filled for column in columns_of(batch, self._reader)]
-        doubtful = tables_in_doubt(columns, self._context(self._key), self._tick)
+        doubtful = tables_in_doubt(filled, self._context(self._key), self._tick)
         found = []
         for treated in (batch.treated for batch in filled):
             self._tick()
@@ -107,6 +102,11 @@ class Rehearsal:
 
     def _context(self, key: KeyMaterial) -> MaskingContext:
         return MaskingContext(key, Resources(known_values=lambda texts: self.known))
+
+    def _batches(self, tables: Iterable[TreatedTable]) -> Iterator[Batch]:
+        for treated in tables:
+            self._tick()
+            yield self._batch(treated, self._key)
 
     def _batch(self, treated: TreatedTable, key: KeyMaterial) -> Batch:
         return Batch(treated, self._samples[treated.name].columns, _Decoded(self._reader), self._context(key))

@@ -18,11 +18,11 @@ from masking.known.origin import Rarity
 from masking.known.search import find_known
 from masking.step import step_from_json
 from rules.applying.pooling import bytes_of, in_pools, pooled
+from rules.applying.threads import in_threads
 from rules.discovery.classifying import MIXED_NAMES, Classification, is_named_as_person, words_of
 from rules.discovery.decision import Review, RuleDecision, redaction, widest
 from rules.discovery.explaining import is_named_as_id
 from rules.discovery.fields import ColumnAnalysis, SampledField
-from rules.discovery.threads import in_threads
 
 _SEARCHED = (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.UUID)
 _COMPARED = (InfoType.DATE_OF_BIRTH, InfoType.POSTAL_CODE, InfoType.LOCATION, InfoType.PERSON_NAME)

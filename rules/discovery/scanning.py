@@ -9,6 +9,7 @@ from connections.stores.reading import Reader
 from governance.errors import Refusal
 from masking.columns import ColumnKind
 from masking.info_types import InfoType
+from rules.applying.threads import in_threads
 from rules.discovery import neighbours, repeated_values, transient_tables
 from rules.discovery.classifying import classify, named_by
 from rules.discovery.column_rules import composed
@@ -24,7 +25,6 @@ from rules.discovery.links import ReferenceFinder
 from rules.discovery.rehearsal import Rehearsal
 from rules.discovery.sampling import TableSample, sample_of
 from rules.discovery.suggestions import Suggester
-from rules.discovery.threads import in_threads
 from rules.discovery.tightening import TrialDraft
 from rules.references import Reference
 

@@ -1,10 +1,11 @@
 """Tries each rule once on all the columns that have it, so that only the tables in doubt need a rehearsal."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -13,16 +14,16 @@ from connections.catalogue import Column
 from governance.errors import Refusal
 from masking.context import Context, subjects_of
 from masking.distinctive import has_word, name_parts
-from masking.documents.reader import PIECE_BYTES
 from masking.errors import Unmaskable
-from rules.applying.batch import Batch, CellDecoder, MaskingContext
+from rules.applying.batch import Batch, MaskingContext
 from rules.applying.leaks import LeakSearch, is_searched, is_text, kept_texts, name_columns
 from rules.applying.pooling import bytes_of, in_pools, pooled, unpooled
-from rules.discovery.threads import in_threads
+from rules.applying.threads import in_threads
 from rules.treatment import Treatment
 
 _SHORTEST_JOINED_NAME = 4
 """Of two names that count as a leak when they are run together, one has at least this many bytes."""
+_POOL_BYTES = 8 * 2**20
 _PARTS = 8
 
 
@@ -34,13 +35,9 @@ class _PoolFailed(Exception):
 class SampledColumn:
     batch: Batch
     column: Column
-    code_page: str
+    treatment: Treatment
     own_names: list[pl.Series]
     """These are the words of each row's own names, if the column's text could hold them."""
-
-    @property
-    def treatment(self) -> Treatment:
-        return self.batch.treated.treatments[self.column.name]
 
     @property
     def values(self) -> pl.Series:
@@ -51,38 +48,44 @@ class SampledColumn:
         return subjects_of([self.batch.original(name) for name in self.treatment.subject])
 
     @property
-    def handling(self) -> tuple[object, ...]:
+    def code_page(self) -> str:
+        return self.batch.code_page(self.column.name)
+
+    @property
+    def handling(self) -> Hashable:
         """Return all that decides what becomes of the column's values."""
         how = self.treatment
         if not how.masks:
-            return ()
+            return None
         rule = how.model_dump_json(include={"technique", "options", "width", "columns_read"})
         return rule, bool(how.subject), self.column.model_copy(update={"name": ""}), self.code_page
 
-
-def columns_of(batch: Batch, reader: CellDecoder) -> Iterator[SampledColumn]:
-    """Yield the columns on which a run could fail."""
-    names = [part for name in name_columns(batch.treated) for part in name_parts(batch.text(name))]
-    for column, treatment in batch.treated.columns:
-        is_scanned = is_searched(column, treatment)
-        if treatment.masks or is_scanned:
-            code_page = reader.code_page(batch.treated.table, column)
-            yield SampledColumn(batch, column, code_page, names if is_scanned and is_text(column) else [])
+    def size(self) -> float:
+        return bytes_of(self.values)
 
 
-def tables_in_doubt(columns: Sequence[SampledColumn], context: MaskingContext, tick: Callable[[], None]) -> set[str]:
-    """Return the tables that might fail a rehearsal. The others are sure to mask well and to leak nothing.
+def tables_in_doubt(batches: Iterable[Batch], context: MaskingContext, tick: Callable[[], None]) -> set[str]:
+    """Return the tables that might fail a rehearsal. The others mask well and leak nothing.
 
     This is stricter than a run: it forgives no match as chance, and `redact` does without the row's own values.
     """
     alike = defaultdict(list)
-    for column in columns:
+    for column in chain.from_iterable(in_threads(_columns_of, batches, tick)):
         alike[column.handling].append(column)
-    pools = (
-        pool for same in alike.values() for pool in in_pools(same, lambda one: bytes_of(one.values), 4 * PIECE_BYTES)
-    )
+    pools = (pool for same in alike.values() for pool in in_pools(same, SampledColumn.size, _POOL_BYTES))
     doubtful = in_threads(partial(_in_doubt, context=context), pools, tick)
     return {column.batch.treated.name for some in doubtful for column in some}
+
+
+def _columns_of(batch: Batch) -> list[SampledColumn]:
+    """Return the columns on which a run could fail."""
+    names = [part for name in name_columns(batch.treated) for part in name_parts(batch.text(name))]
+    columns = []
+    for column, treatment in batch.treated.columns:
+        is_scanned = is_searched(column, treatment)
+        if treatment.masks or is_scanned:
+            columns.append(SampledColumn(batch, column, treatment, names if is_scanned and is_text(column) else []))
+    return columns
 
 
 def _in_doubt(pool: list[SampledColumn], context: MaskingContext) -> list[SampledColumn]:
