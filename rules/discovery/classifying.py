@@ -123,6 +123,8 @@ def _by_form(column: str, named: list[Detector], kind: ColumnKind, evidence: Val
         yield Classification(InfoType.USER_NAME, 0.95, reason, "username")
     is_code = _is_code(column, evidence)
     for name, detector in DETECTORS.items():
+        if (name, Likelihood.VERY_UNLIKELY) not in evidence.fits:
+            continue
         is_named = detector in named
         if is_named:
             count = evidence.fits[name, Likelihood.VERY_UNLIKELY]

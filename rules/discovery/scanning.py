@@ -137,7 +137,7 @@ class Scanner:
         to_people = {child for child, parent in parents.items() if parent.table in self._people}
         for name, analyses in self._analyses.items():
             explain_table(analyses, is_of_people=name in self._people, referring=referring, to_people=to_people)
-            neighbours.note_own_names(analyses)
+        list(in_threads(neighbours.note_own_names, self._analyses.values(), self._tick))
         kinds = {
             name: transient_tables.kind_of(self._samples[name].table, analyses)
             for name, analyses in self._analyses.items()
