@@ -40,7 +40,7 @@ class TrialDraft:
 
     def rule(self, analysis: ColumnAnalysis) -> WrittenRule | None:
         """Return the column's present rule, or None if it may not be kept and no technique suits it."""
-        if self._parents_of(analysis) & set(self._emptied):
+        if self._parents_of(analysis) & self._emptied.keys():
             return "nullify" if analysis.column.nullable else "keep"
         decision = composed(analysis)
         if decision.rule == "keep":
