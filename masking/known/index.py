@@ -1,5 +1,6 @@
 """Holds known values as hashes, and finds the stretches of text that have one of those hashes."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,6 +69,7 @@ class KnownValues:
         self.origins: list[Origin] = []
         self.common_names = 0
         self._numbers: dict[tuple[object, ...], int] = {}
+        self._precedences: list[tuple[object, ...]] = []
         self._ranks = np.zeros(0, np.int64)
         self._segments: list[_Segment] = []
         # By the hash of a value's first letters: the length of the longest value that starts so.
@@ -104,7 +106,9 @@ class KnownValues:
         if precedence not in self._numbers:
             self._numbers[precedence] = len(self.origins)
             self.origins.append(origin)
-            self._ranks = np.argsort([self._numbers[key] for key in sorted(self._numbers)])
+            rank = bisect(self._precedences, precedence)
+            self._precedences.insert(rank, precedence)
+            self._ranks = np.append(self._ranks + (self._ranks >= rank), rank)
         return self._numbers[precedence]
 
     def _note(self, values: pl.Series, has_words: bool) -> tuple[Array, Array]:

@@ -92,7 +92,7 @@ class Rehearsal:
         batches = self._batches(map(_known_only, waiting))
         filled = [batch for batch in batches if any(map(len, batch.cells.values()))]
         doubtful = tables_in_doubt(filled, self._context(self._key), self._tick)
-        found = []
+        found = list[RehearsalFailure]()
         for treated in (batch.treated for batch in filled):
             self._tick()
             found += self._faults_of(treated) if treated.name in doubtful else self._faults_in_checks(treated)

@@ -44,8 +44,10 @@ class SampledColumn:
         return self.batch.original(self.column.name)
 
     @property
-    def subjects(self) -> pl.Series | None:
-        return subjects_of([self.batch.original(name) for name in self.treatment.subject])
+    def rows(self) -> pl.DataFrame:
+        """Return each `value`, with its `subject` if the rule has one."""
+        subjects = subjects_of([self.batch.original(name) for name in self.treatment.subject])
+        return pl.DataFrame({"value": self.values} if subjects is None else {"value": self.values, "subject": subjects})
 
     @property
     def code_page(self) -> str:
@@ -112,10 +114,7 @@ def _try_kept(pool: list[SampledColumn], context: MaskingContext) -> list[Sample
 def _try_masked(pool: list[SampledColumn], masking_context: MaskingContext) -> list[SampledColumn]:
     """Mask columns and search what is left of them. Return those in which a row may keep its own name."""
     first = pool[0]
-    rows = pooled([one.values for one in pool])[0].to_frame()
-    if first.treatment.subject:
-        rows = rows.with_columns(subject=pl.concat(one.subjects for one in pool))
-    rows = rows.unique()
+    rows = pl.concat([one.rows for one in pool], rechunk=True).unique()
     context = Context(
         masking_context.key,
         first.column,
