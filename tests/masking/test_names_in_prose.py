@@ -67,3 +67,12 @@ def test_a_text_gets_the_same_findings_whatever_its_neighbours(text, cuts):
     pieces = [text[start:end] for start, end in pairwise(places)]
     alone = [names_in([piece], Likelihood.VERY_UNLIKELY)[0] for piece in pieces]
     assert names_in(pieces, Likelihood.VERY_UNLIKELY) == alone
+
+
+def test_a_model_that_takes_a_name_for_a_firm_does_not_unhide_it():
+    def everything_is_a_firm(texts):
+        rows = pl.int_range(len(texts), eager=True)
+        return pl.DataFrame({"row": rows, "start": 0, "end": texts.str.len_chars().cast(pl.Int64), "label": "ORG"})
+
+    texts = pl.Series(PLAIN)
+    assert find_names(Corpus(texts, everything_is_a_firm)).equals(find_names(Corpus(texts)))

@@ -15,8 +15,8 @@ def find_names(corpus: Corpus) -> pl.DataFrame:
     if entities is None:
         return found
     people = entities.filter(label="PER").select("start", "end", likelihood=pl.lit(Likelihood.LIKELY.value, pl.Int64))
-    # The model settles what the lists leave in doubt. Where it sees only half a name, they give the rest.
-    steps = overlaps(found, people).cast(pl.Int64) - overlaps(found, entities.filter(pl.col("label") != "PER"))
+    # The model only adds, since it takes some people for places or firms. The lists complete half a name.
+    steps = overlaps(found, people).cast(pl.Int64)
     return pl.concat([people, found.with_columns(likelihood=(pl.col("likelihood") + steps).clip(1, 5))])
 
 
