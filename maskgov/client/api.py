@@ -47,7 +47,7 @@ class ApiClient:
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         """Send the body, as it is if it is bytes and otherwise as JSON, and return the answer's JSON."""
-        content = {"data" if isinstance(body, bytes) else "json": body}
+        content: dict[str, Any] = {"data" if isinstance(body, bytes) else "json": body}
         answer = self.send(method, path, **content)
         if not _is_json(answer):
             raise self._not_maskgov(answer)
@@ -58,6 +58,7 @@ class ApiClient:
 
         The request must be safe to repeat. The server may be silent for `patience` seconds.
         """
+        options["proxies"] = {"http": ""}  # plain HTTP is for this machine alone, and a proxy would read the token
         deadline = time.monotonic() + self._retry_seconds
         while True:
             try:

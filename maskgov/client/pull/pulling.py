@@ -43,21 +43,20 @@ class Puller:
             say(f"The server has not heard that the copy is in place. The next pull will tell it. {refusal}")
 
     def destroy(self, job: str) -> None:
-        label = self._destination.label
         journal = self._workspace.journal
-        mark = self._destination.inspect().mark
-        if not (mark or journal.attempt or journal.destroying):
-            raise Refusal(
-                f"pull has no copy in {label}, so nothing was destroyed. "
+        contents = self._destination.inspect()
+        if contents.mark:
+            self._refuse_unless_meant(contents.mark, job)
+            self._remove(contents.mark)
+        elif not (journal.destroying or (journal.attempt and journal.attempt.pull)):
+            nothing = (
+                f"pull has no copy in {self._destination.label}, so nothing was destroyed. "
                 "If you have removed one yourself, say so on My copies."
             )
-        if mark:
-            self._refuse_unless_meant(mark, job)
-            if self._is_attempted(mark):
-                self._report_restored(mark)  # or the copy that it replaced would stay in the register
-            self._report_destruction(mark)
-            self._workspace.note(destroying=Attempt(key=mark.key, run=mark.run, pull=mark.pull))
-            say(self._destination.destroy(mark))
+            if contents.objects:
+                raise Refusal(nothing)
+            say(nothing)
+            return
         try:
             self._abandon()
             self._report_destruction(None)
@@ -67,6 +66,17 @@ class Puller:
                 "The copy is gone, but the register does not say so yet. Run the same command again, as its holder.",
             ) from None
         say("The register has the copy as destroyed.")
+
+    def _remove(self, mark: Mark) -> None:
+        if self._is_attempted(mark):
+            self._report_restored(mark)  # or the copy that it replaced would stay in the register
+        self._report_destruction(mark)
+        self._workspace.note(destroying=Attempt(key=mark.key, run=mark.run, pull=mark.pull))
+        try:
+            say(self._destination.destroy(mark))
+        except TransientRefusal:  # it is in use, and keeps its rows
+            self._workspace.note(destroying=None)
+            raise
 
     def _refuse_unless_meant(self, mark: Mark, job: str) -> None:
         label = self._destination.label

@@ -77,6 +77,7 @@ def test_a_sqlite_copy_is_pulled_replaced_and_destroyed(laptop, world, own, kind
     for other in (elsewhere, source):
         assert "pull did not fill" in laptop.refusal(other)
     assert "Deleted" in laptop.pull(own, "--destroy")
+    assert "nothing was destroyed" in laptop.pull(own, "--destroy")
     assert own.folder.contents() == {}
     assert (laptop.register(), laptop.downloads()) == (["replaced", "destroyed"], [])
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from tests.support.installation import MANAGE
+from tests.support.servers import free_port
 from tests.support.sqlite import SqliteFile
 from tests.support.world import Folder
 
@@ -23,7 +24,11 @@ def test_a_fresh_copy_is_pulled_from_a_served_installation_by_a_light_command(sh
 
     done = subprocess.run(
         [sys.executable, "-X", "importtime", MANAGE[1], "pull", "laptop", "dev.db", "--fresh", "--url", site.url],
-        env={"HOME": str(tmp_path), "MASKGOV_TOKEN": site.tokens["recipient"]},
+        env={
+            "HOME": str(tmp_path),
+            "http_proxy": f"http://127.0.0.1:{free_port()}",
+            "MASKGOV_TOKEN": site.tokens["recipient"],
+        },
         cwd=tmp_path,
         capture_output=True,
         text=True,

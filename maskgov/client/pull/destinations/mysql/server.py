@@ -105,7 +105,7 @@ class Session:
 
     def run(self, statement: str | bytes, *values: object) -> list[Any]:
         with self.connection.cursor() as cursor:
-            cursor.execute(statement, values or None)  # type: ignore[arg-type]
+            cursor.execute(statement, values or None)
             return list(cursor.fetchall())
 
     def lock(self, purpose: str) -> bool:

@@ -17,6 +17,7 @@ from maskgov.client.pull.destinations.scripts import open_dump
 from maskgov.client.pull.offers import DumpFile
 from maskgov.client.terminal import say
 
+_CONNECT_SECONDS = 10
 _LOCK = int.from_bytes(b"maskpull")
 _SETTINGS = f"""SET search_path = ''; SET standard_conforming_strings = on; SET statement_timeout = 0;
 SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '{LOCK_WAIT_SECONDS}s'"""
@@ -49,7 +50,7 @@ class PostgresDatabase(Destination):
             raise Refusal("The URL names no database. Write it as postgresql://HOST/NAME.")
         self._url = url
         self._name = str(address["dbname"])
-        self._timeout = int(address.get("connect_timeout") or 10)
+        self._timeout = address.get("connect_timeout") or _CONNECT_SECONDS
         host = address.get("host") or address.get("hostaddr") or address.get("service") or "localhost"
         self.label = f"the database {self._name} on {host}:{address.get('port')}"
 
