@@ -12,6 +12,10 @@ def _name_of(relation: str, field: str = "name") -> filters.CharFilter:
     return filters.CharFilter(f"{relation}__{field}")
 
 
+def _run_number() -> filters.NumberFilter:
+    return filters.NumberFilter("run_id", min_value=0, max_value=2**63 - 1)
+
+
 class JobFilter(filters.FilterSet):
     source = _name_of("source")
     target = _name_of("target")
@@ -39,7 +43,7 @@ class PlanFilter(filters.FilterSet):
 
 
 class DecisionFilter(filters.FilterSet):
-    run = filters.NumberFilter("run_id")
+    run = _run_number()
     approved = filters.BooleanFilter()
     officer = _name_of("officer", "username")
 
@@ -57,7 +61,7 @@ class CopyFilter(filters.FilterSet):
     job = _name_of("run__job")
     source = _name_of("run__source")
     target = _name_of("run__target")
-    run = filters.NumberFilter("run_id")
+    run = _run_number()
     holder = _name_of("holder", "username")
     status = filters.ChoiceFilter(choices=list(Copy.STATUSES.items()), method="by_status")
 
