@@ -116,7 +116,7 @@ class JobAdmin(ServiceAdmin[Job]):
         if self.has_change_permission(request):
             return self.fieldsets
         only_in_form = {"mask_rule_description", "mask_rule_techniques", *SUBSET_FIELDS} - {"subset_start"}
-        in_words = {"recipients": "recipient_names"}
+        in_words: dict[object, str] = {"recipients": "recipient_names"}
         return [
             (title, {"fields": [in_words.get(f, f) for f in group["fields"] if f not in only_in_form]})
             for title, group in self.fieldsets

@@ -85,6 +85,6 @@ def _start(actor: User, job: Job, proposal: Proposal, spec: FreshRunSpec) -> Run
         run = open_request(actor, proposal, RunSpec(idempotency_key=spec.idempotency_key), PlanningContext())
     except Conflict:  # which names the masking key
         raise changed from None
-    if not _approvals_for(actor, job).filter(pk=run.standing_approval_id).exists():
+    if run.standing_approval not in _approvals_for(actor, job):
         raise changed
     return run
