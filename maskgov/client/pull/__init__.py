@@ -27,9 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the URL is postgresql://, mysql://, mariadb://, sqlite:/// or a SQLite file's path",
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help="only save the copy's file")
-    action = parser.add_mutually_exclusive_group()
-    action.add_argument("--fresh", action="store_true", help="first have the job run, under its standing approval")
-    action.add_argument("--destroy", action="store_true", help="drop the copy that pull put there, and record that")
+    parser.add_argument("--fresh", action="store_true", help="first have the job run, under its standing approval")
+    parser.add_argument("--destroy", action="store_true", help="drop the copy that pull put there, and record that")
     parser.add_argument("--public-key", metavar="HEX", help="must have signed the evidence; or MASKGOV_PUBLIC_KEY")
     add_server_arguments(parser)
 
