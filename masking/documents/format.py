@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple, cast
 
@@ -68,6 +68,23 @@ class ParsedDocuments:
     """The parts have the schema `PARTS` and are in order. A part's `owner` is its document's position in `rows`."""
     join: Callable[[Array, pl.Series], pl.Series]
     """This function takes the positions of some parts, in order, and their new texts. It returns all documents."""
+
+
+def combined(groups: Sequence[ParsedDocuments]) -> ParsedDocuments:
+    """Return as one the documents of several groups, which were cut from the same texts."""
+    groups = [group for group in groups if len(group.rows)]
+    owners = np.cumsum([0, *(len(group.rows) for group in groups)])
+    edges = np.cumsum([0, *(len(group.parts) for group in groups)])
+    parts = [group.parts.with_columns(pl.col("owner") + owners[number]) for number, group in enumerate(groups)]
+
+    def join(positions: Array, news: pl.Series) -> pl.Series:
+        cuts = pairwise(np.searchsorted(positions, edges).tolist())
+        return pl.concat(
+            group.join(positions[start:end] - edge, news[start:end]).alias("")
+            for group, edge, (start, end) in zip(groups, edges[:-1], cuts, strict=True)
+        )
+
+    return ParsedDocuments(np.concatenate([group.rows for group in groups]), pl.concat(parts, rechunk=True), join)
 
 
 @dataclass(frozen=True)

@@ -36,11 +36,10 @@ class JsonTokens:
     """This holds each token's kind, its document (`owners`) and the number of brackets round it (`depths`)."""
 
     def __init__(self, documents: pl.Series) -> None:
-        self._joined = joined = JoinedTexts(documents)
+        self.joined = joined = JoinedTexts(documents)
         data = joined.octets
-        self.has_escapes = b"\\" in joined.data
-        quotes = _unescaped_quotes(data) if self.has_escapes else np.flatnonzero(data == ord('"'))
-        is_left_open = _counts_by_text(quotes, joined) % 2 == 1
+        quotes = quotes_in(joined)
+        is_left_open = counts_by_text(quotes, joined) % 2 == 1
         if is_left_open.any():
             raise UnbalancedJson(np.flatnonzero(is_left_open))
         quotes[1::2] += 1
@@ -59,7 +58,7 @@ class JsonTokens:
         self._ends[np.flatnonzero(self.kinds == np.uint8(Token.STRING))] = quotes[1::2]
         self._ends[bare] = np.flatnonzero(is_bare[:-1] & ~is_bare[1:]) + 1
 
-        counts = _counts_by_text(self._starts, joined)
+        counts = counts_by_text(self._starts, joined)
         self.owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         self.depths = _depths(self.kinds, self.owners, counts)
         is_key = (self.kinds[:-1] == np.uint8(Token.STRING)) & (self.kinds[1:] == np.uint8(Token.COLON))
@@ -67,25 +66,28 @@ class JsonTokens:
         maybe_null = bare[data.take(self._starts.take(bare)) == ord("n")]
         self.kinds[maybe_null[(self.texts(maybe_null) == "null").to_numpy()]] = Token.NULL
 
-    def texts(self, tokens: Array) -> pl.Series:
-        """Return these keys and leaves as they are spelt, without their quotes."""
+    def spans(self, tokens: Array) -> tuple[Array, Array]:
+        """Return the starts and ends of these keys and leaves, without their quotes."""
         is_quoted = self.kinds.take(tokens) != np.uint8(Token.BARE)
-        return self._joined.between(self._starts.take(tokens) + is_quoted, self._ends.take(tokens) - is_quoted)
+        return self._starts.take(tokens) + is_quoted, self._ends.take(tokens) - is_quoted
 
-    def rewritten(self, tokens: Array, texts: pl.Series) -> pl.Series:
-        """Return the documents with these tokens, which are in order, replaced by JSON texts."""
-        return self._joined.rewritten(self._starts[tokens], self._ends[tokens], texts)
+    def texts(self, tokens: Array) -> pl.Series:
+        return self.joined.between(*self.spans(tokens))
 
 
-def _counts_by_text(places: Array, joined: JoinedTexts) -> Array:
+def counts_by_text(places: Array, joined: JoinedTexts) -> Array:
     counts: Array = np.diff(np.searchsorted(places, joined.ends), prepend=0)
     return counts
 
 
-def _unescaped_quotes(data: Array) -> Array:
+def quotes_in(joined: JoinedTexts) -> Array:
+    """Return the places of the quotes that open and close strings."""
+    data = joined.octets
+    is_quote = data == ord('"')
+    if b"\\" not in joined.data:
+        return np.flatnonzero(is_quote)
     backslashes = np.flatnonzero(data == ord("\\"))
     run_starts = np.maximum.accumulate(backslashes * (np.diff(backslashes, prepend=-2) > 1))
-    is_quote = data == ord('"')
     is_quote[backslashes[(backslashes - run_starts) % 2 == 0] + 1] = False
     return np.flatnonzero(is_quote)
 

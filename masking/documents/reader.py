@@ -86,7 +86,9 @@ class Documents:
         for one in formats:
             if not len(waiting):
                 break
-            rows = waiting[texts.gather(waiting).str.contains(_in_ascii(one.pattern)).to_numpy()]
+            rows = waiting
+            if len(formats) > 1:
+                rows = waiting[texts.gather(waiting).str.contains(_in_ascii(one.pattern)).to_numpy()]
             if not len(rows):
                 continue
             cut = one.cut(texts.gather(rows), budget)

@@ -1,9 +1,13 @@
 import json
+import random
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from masking.documents import json_shapes
+from masking.joined import JoinedTexts
 from tests.support.masks import mask, mask_one
 
 leaves = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
@@ -30,13 +34,38 @@ def test_structure_and_types_stay(originals, escaped):
     assert [shape(json.loads(result)) for result in results] == [*map(shape, originals)]
 
 
-@pytest.mark.parametrize("broken", ['{"theme": "Quill', '{"theme": ["Quill"}', '] "Quill" [', '"Quill": 1'])
+@pytest.mark.parametrize(
+    "broken", ['{"theme": "Quill', '{"theme": ["Quill"}', '] "Quill" [', '"Quill": 1', "C:\\Quill"]
+)
 def test_broken_json_is_scrambled_and_leaves_its_neighbours_whole(broken):
     whole = '{"theme": "d\\"a\\\\", "name": "Quill"}'
     results = mask("json", [whole, broken, whole], kind="JSON", paths={"$.theme": "keep"})
     assert "Quill" not in "".join(results)
     assert results[0] == results[2]
     assert json.loads(results[2])["theme"] == 'd"a\\'
+
+
+def test_documents_of_one_shape_are_masked_like_any_others(monkeypatch):
+    draw = random.Random(0)
+
+    def document():
+        values = [
+            draw.choice(["Ida", "", 'é"\\', "a, b"]),
+            draw.choice([7, -1.5e30, 40, True] * 3 + [None, [], [1, 2]]),
+        ]
+        key = draw.choice(["b"] * 9 + ["c", "bb", "ida@mail.org", "ida@mail.org"])
+        pair = [draw.choice([1, 2, 3, 4, 10]), draw.choice([5, 6, 7, 8, 50])]
+        return json.dumps({"a": values, key: "Quill", "pair": pair, "gone": "x", "no": None})
+
+    cells = [document() for _ in range(600)] + ['{"a": ["x", 1}'] * 30 + ["7", "{}"]
+    paths = {"$.b": "keep", "$.gone": "nullify", "$.pair[0]": "keep"}
+    one_by_one = mask("json", cells, kind="JSON", paths=paths)
+    monkeypatch.setattr(json_shapes, "FEWEST_QUOTES", 100)
+    for some in (cells, [cell for cell in cells if "@" in cell]):
+        texts = pl.Series(some)
+        assert list(json_shapes.common_shapes(texts, JoinedTexts(texts)))
+        expected = [one_by_one[cells.index(cell)] for cell in some]
+        assert mask("json", some, kind="JSON", paths=paths) == expected
 
 
 def test_paths_and_wildcards():
