@@ -132,8 +132,9 @@ def _drop_repeats(replaced: Iterable[_Replaced]) -> None:
 
 
 def _distinctive_among(replaced: _Replaced) -> Iterator[_NewValues]:
-    values = replaced.values
     held = replaced.held
+    # Looking for documents costs more than dropping the repeats.
+    values = replaced.values if held in REPORTED_AS else replaced.values.unique(maintain_order=True)
     for rows in pieces_of(values):
         leaves = values.gather(rows)
         if replaced.how.kind == ColumnKind.OTHER:
