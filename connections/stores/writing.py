@@ -67,7 +67,7 @@ class Loader(ABC):
 
     @abstractmethod
     def load(self, table: Table, batches: Iterable[pl.DataFrame]) -> int:
-        """Return the number of rows that the target says it holds."""
+        """Return the number of rows that the target says it holds. The source is already busy with the next tables."""
 
     @abstractmethod
     def interrupt(self) -> None:

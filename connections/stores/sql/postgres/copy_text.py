@@ -13,7 +13,7 @@ from masking.columns import ColumnKind
 
 _NULL = "\\N"
 _FEW_BYTES = 2**14
-"""Python splits or joins so little text in less time than Polars needs to start its CSV reader or writer."""
+"""Python splits or joins so little text in less time than Polars needs to start on it."""
 _PLAIN = (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID)
 _SPECIAL = r"[\\\x08-\r]"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
@@ -67,7 +67,8 @@ def decode(cells: pl.Series, column: Column, *, is_padded: bool) -> pl.Series:
 
 def _holds_any(values: pl.Series, characters: Iterable[str]) -> bool:
     """One search of the joined values takes a third of the time that a search of each takes."""
-    joined = utf8_bytes(values).tobytes()
+    is_few = values.estimated_size() + len(values) <= _FEW_BYTES
+    joined = "".join(filter(None, values.to_list())).encode() if is_few else utf8_bytes(values).tobytes()
     return any(character.encode() in joined for character in characters)
 
 
