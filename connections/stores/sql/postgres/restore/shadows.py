@@ -124,8 +124,11 @@ def _is_worth_trying(restore: Restore) -> bool:
 
 
 def _needs_many_locks(restore: Restore) -> bool:
-    """A copy in place holds a lock on all that it creates, also on each table's TOAST table and that one's index."""
-    locks = sum(3 if entry.kind == "TABLE" else 1 for entry in restore.entries)
+    """A copy in place locks all that it creates.
+
+    A table counts with its TOAST table, that one's index, and its original, which may be on the same server.
+    """
+    locks = sum(4 if entry.kind == "TABLE" else 1 for entry in restore.entries)
     return bool(locks > value_of(restore.session, _ROOM_FOR_LOCKS))
 
 

@@ -147,3 +147,14 @@ def test_a_source_gets_no_more_readers_than_it_allows(world, case, monkeypatch):
     world.succeed(job)
 
     assert set(held) == {2}
+
+
+@pytest.mark.parametrize(("room", "swaps"), [(5, 0), (4, 1)])
+def test_a_small_copy_takes_shadows_only_if_it_cannot_lock_all_at_once(world, postgres, monkeypatch, room, swaps):
+    seen = []
+    monkeypatch.setattr(shadows, "_ROOM_FOR_LOCKS", f"SELECT {room}")
+    before_swap(monkeypatch, lambda: seen.append(True))
+
+    world.mask(postgres.database("CREATE TABLE t (id int PRIMARY KEY)"), postgres.target(), {"public.t": kept("id")})
+
+    assert len(seen) == swaps
