@@ -5,7 +5,7 @@ from typing import Any
 
 from connections.demands import Profile
 from connections.stores.cdc.changes import signature_in
-from connections.stores.files.options import is_trail
+from connections.stores.files.options import is_dump, is_trail
 from connections.stores.loading import Follow, Load
 from governance.audit.wording import in_words
 from governance.errors import listing
@@ -50,7 +50,7 @@ def terms_of(plan: Plan) -> dict[str, str]:
     """Return the terms that an approver reads first, in the order in which they are shown."""
     terms = {
         "Purpose": plan.purpose or "None was given.",
-        "Who receives it": plan.recipient or "Not stated.",
+        "Who receives it": plan.recipient or ("The users who may pull it." if plan.recipients else "Not stated."),
         **({PULLED_BY: ", ".join(plan.recipients)} if plan.recipients else {}),
         "How long it may be kept": _retention_in_words(plan.retention_days),
         "Copied from": plan.source.in_words,
@@ -62,7 +62,10 @@ def terms_of(plan: Plan) -> dict[str, str]:
         terms |= subset_terms_of(plan.subset, plan.parameters)
     if plan.delphix:
         terms |= engine_terms_of(plan.delphix)
-    if plan.load != Load.CREATE:
+    if is_dump(plan.target.url):
+        replaced = "Any file of the dump's name" if plan.load == Load.REPLACE else "This job's earlier dump"
+        terms["What the target has"] = f"{replaced} is replaced."
+    elif plan.load != Load.CREATE:
         terms["What the target has"] = _LOADS[plan.load]
     if plan.follow:
         terms["After the copy"] = _following_in_words(plan, plan.follow)
