@@ -115,9 +115,8 @@ class KnownValues:
         """Add the values to the filters. Return their hashes, and for numbers their cells in `_density`."""
         corpus = Corpus(values)
         letters = RollingHashes(corpus.points)
-        edges = np.append(0, letters.ends)[
-            np.searchsorted(letters.places, np.append(corpus.starts, len(corpus.points)))
-        ]
+        words_before = np.searchsorted(letters.places, np.append(corpus.starts, len(corpus.points)))
+        edges = np.append(0, letters.ends)[words_before]
         starts = edges[:-1]
         ends = edges[1:]
         is_long_enough = ends - starts >= SHORTEST
@@ -216,13 +215,15 @@ class KnownValues:
 
     def held(self, hashes: Array) -> Iterator[pl.DataFrame]:
         """Yield each way in which these hashes are held: its `position`, `origin`, `rank` and `separator`."""
+        order = np.argsort(hashes)  # in order, each search finds most of its way in the processor's cache
+        hashes = hashes[order]
         for segment in self._segments:
             first = np.searchsorted(segment.hashes, hashes)
             counts = np.searchsorted(segment.hashes, hashes | _SEPARATOR_BITS, side="right") - first
             at = np.repeat(first, counts) + ranks_within(counts)
             yield pl.DataFrame(
                 {
-                    "position": np.repeat(np.arange(len(hashes)), counts),
+                    "position": np.repeat(order, counts),
                     "origin": segment.origins[at],
                     "rank": self._ranks[segment.origins[at]],
                     "separator": segment.hashes[at] & _SEPARATOR_BITS,

@@ -92,7 +92,7 @@ def _with_best_origins(held: pl.DataFrame, known: KnownValues) -> pl.DataFrame:
         held[name].to_numpy().astype(np.int64) for name in ("position", "rank", "separator")
     )
     kinds = distinct_rows(*origins)[1][held["origin"].to_numpy()]
-    order = np.argsort((positions * len(origins) + ranks) * (MIXED + 1) + separators, kind="stable")
+    order = np.argsort((positions * len(origins) + ranks) * (MIXED + 1) + separators)
     alike = (positions * len(origins) + kinds) * (MIXED + 1) + separators
     best: pl.DataFrame = held[order[pl.Series(alike[order]).is_first_distinct().to_numpy()]]
     return best.hstack(origins[best["origin"]])
