@@ -22,6 +22,10 @@ _WIDE = 100
 _SORTED = (" USING btree ", " PRIMARY KEY ", " UNIQUE (")
 _MERGE_BUFFER = 2**18  # what PostgreSQL sets aside for each sorted run
 _LOWER = "SELECT set_config(name, least(setting::bigint, {})::text, true) FROM pg_settings WHERE name = '{}';"
+_COLUMNS = """
+SELECT attname AS name, EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND attnum = ANY (indkey)) AS is_indexed
+FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
 
 
 def sort_kilobytes(table_bytes: int) -> int:
@@ -108,14 +112,11 @@ class KeyBuilder:
         """Vacuum a table once no load is open, and note whether its indexes can now be read without it."""
         name = self._shadow.table(table)
         with self._table_locks[table], explaining("Gathering statistics"), self._shadow.sessions.one() as session:
-            # The time of ANALYZE grows with the square of the width, so a very wide table gives a smaller sample.
-            width = value_of(session, "SELECT relnatts FROM pg_class WHERE oid = %s::regclass", [name.as_string()])
-            if width > _WIDE:
-                session.execute(
-                    sql.SQL("SET default_statistics_target = {}").format(max(100 * _WIDE**2 // width**2, 2))
-                )
-            session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {}").format(name))
-            session.execute("RESET default_statistics_target")
+            columns = session.execute(_COLUMNS, [name.as_string()]).fetchall()
+            # The time of ANALYZE grows with the square of the width. Autovacuum does the columns that are left out.
+            first = [sql.Identifier(column.name) for column in columns if column.is_indexed or column is columns[0]]
+            listed = sql.SQL("({})").format(sql.SQL(", ").join(first)) if len(columns) > _WIDE else sql.SQL("")
+            session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {} {}").format(name, listed))
             query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
             self._is_visible[table] = value_of(session, query, [name.as_string()])
 

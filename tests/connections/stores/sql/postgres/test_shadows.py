@@ -158,3 +158,14 @@ def test_a_small_copy_takes_shadows_only_if_it_cannot_lock_all_at_once(world, po
     world.mask(postgres.database("CREATE TABLE t (id int PRIMARY KEY)"), postgres.target(), {"public.t": kept("id")})
 
     assert len(seen) == swaps
+
+
+def test_of_a_wide_table_only_the_first_and_the_indexed_columns_are_analysed(world, postgres, case, monkeypatch):
+    _, target, job = case
+    monkeypatch.setattr(shadow_keys, "_WIDE", 3)
+
+    world.succeed(job)
+
+    analysed = "SELECT array_agg(DISTINCT attname::text) FROM pg_stats WHERE tablename = '{}'"
+    assert target.value(analysed.format("person")) == ["email", "id"]
+    assert target.value(analysed.format("sale")) == ["id", "part", "person"]
