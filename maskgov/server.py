@@ -43,6 +43,10 @@ class ProcessSupervisor:
     def _environment(self) -> dict[str, str]:
         return {
             "MALLOC_ARENA_MAX": "1",  # or glibc keeps each thread's freed arrays apart, which takes 350 MB more
+            # Each batch reuses the last one's memory, which glibc and Polars would otherwise hand back to the kernel.
+            "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+            "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+            "_RJEM_MALLOC_CONF": "dirty_decay_ms:2000",
             **os.environ,
             "MASKGOV_HOME": str(settings.MASKGOV_HOME),
             "MASKGOV_QUEUES": ",".join(queue or queues.DEFAULT for queue in self.queues),
