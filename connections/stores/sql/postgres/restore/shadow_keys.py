@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from ipaddress import ip_address
 
 from psycopg import sql
 
@@ -48,22 +49,30 @@ class KeyBuilder:
         self._is_interrupted = is_interrupted
         self._threads = ThreadPoolExecutor(_CORES, thread_name_prefix="index")
         self._loading = set(sizes)
-        self._loaded = list[str]()
+        self._waiting = list[str]()
+        self._indexed = set[str]()
         self._jobs = list[Future[None]]()
         self._is_visible = dict[str, bool]()
         self._table_locks = {table: threading.Lock() for table in sizes}
+        with explaining("Preparing the target"), shadow.sessions.one() as session:
+            is_here = ip_address(session.info.hostaddr or "::1").is_loopback
+        self._shares_few_cores = is_here and os.cpu_count() == _CORES
         stack.callback(self._stop)
 
     def start(self, table: str) -> None:
         self._loading.remove(table)
-        self._loaded.append(table)
-        self._jobs.append(self._threads.submit(self._index, table))
+        self._waiting.append(table)
+        # Where the load fills every core, the last two tables are best indexed side by side, or one would idle.
+        if len(self._loading) != 1 or not self._shares_few_cores:
+            self._jobs += [self._threads.submit(self._index, waiting) for waiting in self._waiting]
+            self._waiting.clear()
 
     def finish(self) -> None:
         for table in list(self._loading):
             self.start(table)
-        large = [table for table in self._loaded if self._sizes[table] > PIECE_BYTES]
-        self._jobs += [self._threads.submit(self._vacuum, table) for table in large]
+        self._wait()
+        large = [table for table, size in self._sizes.items() if size > PIECE_BYTES]
+        self._jobs += [self._threads.submit(self._vacuum, table) for table in large if not self._is_visible.get(table)]
         self._wait()
         references = self._shadow_schema.references
         self._refer([(entry, tables) for entry, tables in references if entry.kind != "FK CONSTRAINT"])
@@ -81,17 +90,20 @@ class KeyBuilder:
 
     def _index(self, table: str) -> None:
         size = self._sizes[table]
-        with self._table_locks[table]:
-            for entry in self._shadow_schema.indexes.get(table, []):
-                settings = ""
-                if size > PIECE_BYTES and any(kind in entry.sql for kind in _SORTED):
-                    settings = _LOWER.format(sort_kilobytes(size), "maintenance_work_mem")
-                    if self._loading:  # helpers would only take their time from other work
-                        settings += _LOWER.format(0, "max_parallel_maintenance_workers")
-                self._build(entry, settings)
+        for entry in self._shadow_schema.indexes.get(table, []):
+            settings = ""
+            if size > PIECE_BYTES and any(kind in entry.sql for kind in _SORTED):
+                settings = _LOWER.format(sort_kilobytes(size), "maintenance_work_mem")
+                is_crowded = self._shares_few_cores and len(self._sizes) - len(self._indexed) >= _CORES
+                if self._loading or is_crowded:  # helpers would only take their time from other work
+                    settings += _LOWER.format(0, "max_parallel_maintenance_workers")
+            self._build(entry, settings)
+        self._indexed.add(table)
         if size <= PIECE_BYTES:
             with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
                 analyze(session, [self._shadow.table(table)])
+        elif self._shares_few_cores and not self._loading:
+            self._vacuum(table)
 
     def _refer(self, references: list[tuple[DumpEntry, set[str]]]) -> None:
         for entry, tables in references:
@@ -111,7 +123,7 @@ class KeyBuilder:
     def _vacuum(self, table: str) -> None:
         """Vacuum a table once no load is open, and note whether its indexes can now be read without it."""
         name = self._shadow.table(table)
-        with self._table_locks[table], explaining("Gathering statistics"), self._shadow.sessions.one() as session:
+        with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
             columns = session.execute(_COLUMNS, [name.as_string()]).fetchall()
             # The time of ANALYZE grows with the square of the width. Autovacuum does the columns that are left out.
             first = [sql.Identifier(column.name) for column in columns if column.is_indexed or column is columns[0]]
