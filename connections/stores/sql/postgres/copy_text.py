@@ -14,6 +14,7 @@ from masking.columns import ColumnKind
 _NULL = "\\N"
 _FEW_BYTES = 2**14
 """Python splits or joins so little text in less time than Polars needs to start on it."""
+_LONG_VALUE_BYTES = 48
 _PLAIN = (ColumnKind.INTEGER, ColumnKind.DATE, ColumnKind.UUID)
 _SPECIAL = r"[\\\x08-\r]"
 _ESCAPED = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f", "\v": "\\v"}
@@ -65,15 +66,18 @@ def decode(cells: pl.Series, column: Column, *, is_padded: bool) -> pl.Series:
     return unescape(cells.str.strip_chars_end(" ") if is_padded else cells)
 
 
-def _holds_any(values: pl.Series, characters: Iterable[str]) -> bool:
-    """One search of the joined values takes a third of the time that a search of each takes."""
-    is_few = values.estimated_size() + len(values) <= _FEW_BYTES
+def _may_hold(values: pl.Series, characters: Iterable[str]) -> bool:
+    """Short values are searched three times as fast once they are joined. Long ones are left to the caller's search."""
+    size = values.estimated_size()
+    is_few = size + len(values) <= _FEW_BYTES
+    if not is_few and size > _LONG_VALUE_BYTES * len(values):
+        return True
     joined = "".join(filter(None, values.to_list())).encode() if is_few else utf8_bytes(values).tobytes()
     return any(character.encode() in joined for character in characters)
 
 
 def unescape(cells: pl.Series) -> pl.Series:
-    if not _holds_any(cells, "\\"):
+    if not _may_hold(cells, "\\"):
         return cells
     has_escape = cells.str.contains("\\", literal=True)
     return where(cells, has_escape, lambda some: some.str.replace_many(list(_ESCAPED.values()), list(_ESCAPED)))
@@ -85,6 +89,6 @@ def encode(values: pl.Series, column: Column) -> pl.Series:
 
 
 def escape(values: pl.Series) -> pl.Series:
-    if not _holds_any(values, _ESCAPED):
+    if not _may_hold(values, _ESCAPED):
         return values
     return where(values, values.str.contains(_SPECIAL), lambda some: some.str.replace_many(_ESCAPED))
