@@ -3,14 +3,11 @@
 import argparse
 import statistics
 import subprocess
-import tempfile
 import time
-from contextlib import ExitStack, closing
-from pathlib import Path
 
-from benchmarks.workload import RULES, SCHEMA
-from tests.support.installation import Installation
-from tests.support.servers import PASSWORD, Postgres, pg_program
+from benchmarks.site import postgres_and_site, shop_of
+from benchmarks.workload import RULES
+from tests.support.servers import PASSWORD, pg_program
 
 
 def unmasked_seconds(source, target):
@@ -69,15 +66,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--pg-anon", metavar="PROGRAM", help="also time this pg_anon, installed apart")
     options = parser.parse_args()
-    with ExitStack() as stack:
-        postgres = stack.enter_context(
-            closing(Postgres("shared_buffers=1GB", "maintenance_work_mem=256MB", "max_wal_size=8GB"))
-        )
-        site = Installation(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        stack.callback(site.kill)
-        site.add_users("engineer", "officer").start()
-        source = postgres.database(SCHEMA.format(customers=options.customers))
-        source.run("VACUUM (FREEZE, ANALYZE)")
+    with postgres_and_site() as (postgres, site):
+        source = shop_of(postgres, options.customers)
         rows, ratios = 3 * options.customers, []
         for number in range(options.rounds):
             plain, masked = postgres.database(), postgres.database()

@@ -1,6 +1,7 @@
 """Times copies of other shapes, each beside an unmasked `pg_dump | psql`."""
 
-import sys
+import argparse
+import statistics
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -13,7 +14,28 @@ SMALL = """CREATE TABLE t{0} (id int PRIMARY KEY, email text, status text);
 INSERT INTO t{0} SELECT n, 'person' || n || '@post.test', 'open' FROM generate_series(1, 100) n;"""
 WIDE = ", ".join(f"'word' || n % {97 + number} AS c{number}" for number in range(500))
 TEXT = "(SELECT string_agg(translate(md5(m::text), '0123456789', 'ghijklmno '), '') FROM generate_series(1, 312500) m)"
+LINKED = """CREATE TABLE t{0} (id serial PRIMARY KEY, owner int REFERENCES t{1}, email text, changed timestamptz);
+INSERT INTO t{0} SELECT n, n, 'person' || n || '@post{0}.test', now() FROM generate_series(1, 200) n;"""
+HISTORY = """CREATE TABLE client AS SELECT n AS id, 'client' || n || '@post.test' AS email,
+    'Ines ' || initcap(translate(left(md5(n::text), 8), '0123456789', 'ouiaelnrst')) AS name
+FROM generate_series(1, 100000) n;
+CREATE TABLE event AS SELECT id AS client,
+    jsonb_build_object('by', name, 'to', email, 'turn', turn, 'status', 'sent', 'flags', '[1, 2]'::jsonb) AS details,
+    name || ' rang about ' || {} || ', which came in a wet box. We are sending another, and will write to ' || email
+        || ' once it has left.' AS remark
+FROM client, generate_series(1, 5) turn"""
+PATHS = {"$.by": "full_name", "$.to": "email", "$.turn": "keep", "$.status": "keep", "$.flags": "keep"}
+HISTORY_RULES = {
+    "public.client": {"id": "keep", "email": "email", "name": "full_name"},
+    "public.event": {"client": "keep", "details": {"technique": "json", "paths": PATHS}, "remark": "redact"},
+}
 SHAPES = {
+    "600 tables of 200 rows, joined by foreign keys": (
+        "".join(LINKED.format(number, number // 2) for number in range(600)),
+        {f"public.t{number}": {"id": "keep", "email": "email", "changed": "keep"} for number in range(600)},
+    ),
+    "500,000 JSON documents and notes; each note five times": (HISTORY.format("'the order'"), HISTORY_RULES),
+    "500,000 JSON documents and notes; no two alike": (HISTORY.format("'item ' || turn"), HISTORY_RULES),
     "2,000 tables of 100 rows": (
         "".join(map(SMALL.format, range(2000))),
         {f"public.t{number}": {"id": "key", "email": "email", "status": "keep"} for number in range(2000)},
@@ -30,20 +52,32 @@ SHAPES = {
 }
 
 
+def one_round(postgres, site, name, source, rules):
+    plain, masked = postgres.database(), postgres.database()
+    baseline = unmasked_seconds(source, plain)
+    return baseline, *masked_seconds_and_megabytes(site, name, source.url, masked.url, rules)
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", type=int, nargs="*", help="their numbers, from 0; by default, all")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
     with ExitStack() as stack:
-        postgres = stack.enter_context(closing(Postgres("shared_buffers=1GB", "max_locks_per_transaction=512")))
+        settings = ("shared_buffers=1GB", "max_wal_size=8GB", "max_locks_per_transaction=512")
+        postgres = stack.enter_context(closing(Postgres(*settings)))
         for number, (shape, (script, rules)) in enumerate(SHAPES.items()):
-            if sys.argv[1:] and str(number) not in sys.argv:
+            if options.shapes and number not in options.shapes:
                 continue
             site = Installation(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             stack.callback(site.kill)
             site.add_users("engineer", "officer").start()
             source = postgres.database(script)
             source.run("VACUUM (FREEZE, ANALYZE)")
-            baseline = unmasked_seconds(source, postgres.database())
-            seconds, megabytes = masked_seconds_and_megabytes(site, "j", source.url, postgres.database().url, rules)
-            print(f"{shape}: unmasked {baseline:.1f} s, masked {seconds:.1f} s, at most {megabytes:.0f} MB", flush=True)
+            rounds = [one_round(postgres, site, f"round{turn}", source, rules) for turn in range(options.rounds)]
+            baseline, seconds, megabytes = map(statistics.median, zip(*rounds, strict=True))
+            times = f"unmasked {baseline:.1f} s, masked {seconds:.1f} s ({seconds / baseline:.1f} times)"
+            print(f"{shape}: {times}, {megabytes:.0f} MB", flush=True)
             site.kill()
 
 

@@ -2,14 +2,10 @@
 
 import argparse
 import statistics
-import tempfile
-from contextlib import ExitStack, closing
-from pathlib import Path
 
 from benchmarks.copy import masked_seconds_and_megabytes, unmasked_seconds
-from benchmarks.workload import RULES, SCHEMA
-from tests.support.installation import Installation
-from tests.support.servers import Postgres
+from benchmarks.site import postgres_and_site, shop_of
+from benchmarks.workload import RULES
 
 KEYS = {"integer": "{}::bigint", "uuid": "md5({}::text)::uuid", "text": "'key ' || left(md5({}::text), 20)"}
 # All accounts but one are chosen, each with four entries.
@@ -24,8 +20,7 @@ LEDGER_RULES = {"public.account": {"id": "keep", "is_open": "keep"}, "public.ent
 
 
 def time_shares(postgres, site, options):
-    source = postgres.database(SCHEMA.format(customers=options.customers))
-    source.run("VACUUM (FREEZE, ANALYZE)")
+    source = shop_of(postgres, options.customers)
     small, half = [], []
     for number in range(options.rounds):
         target = postgres.database()
@@ -70,13 +65,7 @@ def main():
     parser.add_argument("--keys", type=int, default=10_000_000, help="0 times only the shares")
     parser.add_argument("--kinds", nargs="+", choices=KEYS, default=["integer", "uuid"], help="the types of the keys")
     options = parser.parse_args()
-    with ExitStack() as stack:
-        postgres = stack.enter_context(
-            closing(Postgres("shared_buffers=1GB", "maintenance_work_mem=256MB", "max_wal_size=8GB"))
-        )
-        site = Installation(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        stack.callback(site.kill)
-        site.add_users("engineer", "officer").start()
+    with postgres_and_site() as (postgres, site):
         if options.rounds:
             time_shares(postgres, site, options)
         for kind in options.kinds if options.keys else ():
