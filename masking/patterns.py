@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import lru_cache
 from math import prod
 from typing import Annotated
 
@@ -17,6 +18,26 @@ _MOST_REPEATS = 2000
 _SLICE_BYTES = 2**17
 _PATIENCE_SECONDS = 5
 _SECONDS_FOR_A_SLICE = 0.25
+_IN_ASCII = {
+    r"\pL": "[A-Za-z]",
+    r"\p{L}": "[A-Za-z]",
+    r"\p{Latin}": "[A-Za-z]",
+    r"\pN": "[0-9]",
+    r"\p{N}": "[0-9]",
+    **dict.fromkeys((r"\p{M}", r"\p{Greek}", r"\p{Cyrillic}", r"\p{Han}"), r"[\x80]"),
+}
+
+
+@lru_cache(maxsize=1024)
+def in_ascii(pattern: str) -> str:
+    """Return a pattern that matches alike in ASCII texts, and compiles many times faster than Unicode's classes do."""
+    return re.sub(r"\\p\{\w+\}|\\p\w|\\.", lambda escape: _IN_ASCII.get(escape[0], escape[0]), pattern)
+
+
+def for_texts(pattern: str, texts: pl.Series) -> str:
+    """Return the quickest form of a pattern for these texts. Polars keeps few patterns, so most uses compile one."""
+    is_ascii = texts.str.len_bytes().sum() == texts.str.len_chars().sum()
+    return in_ascii(pattern) if is_ascii else pattern
 
 
 def _compiles(pattern: str) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from masking.arrays import Array, distinct_rows, ranks_within, starts_of, translated, where
 from masking.joined import JoinedTexts
-from masking.patterns import MATCH_MARK, marked
+from masking.patterns import MATCH_MARK, in_ascii, marked
 
 EntityFinder = Callable[[pl.Series], pl.DataFrame]
 """Such a function takes texts, and returns each named entity's `row`, `start`, `end` and `label` (PER, LOC...)."""
@@ -43,6 +43,7 @@ class Corpus:
         # A space lies between two texts, so that no span touches one of another text.
         self.starts = starts_of(self.lengths + 1)
         self.ends = self.starts + self.lengths
+        self._is_ascii = bool(self.texts.str.len_bytes().sum() == self.lengths.sum())
         self._by_hint: dict[str, tuple[pl.Series, Array]] = {}
 
     def with_texts(self, texts: pl.Series) -> "Corpus":
@@ -65,7 +66,7 @@ class Corpus:
     @cached_property
     def _byte_places(self) -> Array | None:
         """Return the byte at which each character begins, or None if all are ASCII."""
-        if self.texts.str.len_bytes().sum() == self.lengths.sum():
+        if self._is_ascii:
             return None
         return np.flatnonzero(self._joined.octets & 0xC0 != 0x80)
 
@@ -75,6 +76,8 @@ class Corpus:
 
     @cached_property
     def _searchable(self) -> pl.Series:
+        if self._is_ascii:
+            return self.texts
         has_cut = self.texts.str.contains(MATCH_MARK, literal=True)
         return where(self.texts, has_cut, lambda some: some.str.replace_all(MATCH_MARK, " ", literal=True))
 
@@ -107,6 +110,7 @@ class Corpus:
 
     def matches(self, pattern: str, hint: str = "") -> pl.DataFrame:
         """Return the spans of the pattern's matches. With a hint, only the texts that match the hint are searched."""
+        pattern = self._quickest(pattern)
         if not hint:
             return _matches(self._searchable, self.starts, pattern, marked)
         if hint not in self._by_hint:  # many patterns share one
@@ -115,7 +119,10 @@ class Corpus:
         return _matches(*self._by_hint[hint], pattern, marked)
 
     def rows_with(self, pattern: str) -> Array:
-        return np.flatnonzero(self._searchable.str.contains(pattern).to_numpy())
+        return np.flatnonzero(self._searchable.str.contains(self._quickest(pattern)).to_numpy())
+
+    def _quickest(self, pattern: str) -> str:
+        return in_ascii(pattern) if self._is_ascii else pattern
 
     def matches_in_windows(
         self, pattern: str, mark: Callable[[pl.Series, str], pl.Series], *, size: int, overlap: int

@@ -14,6 +14,7 @@ from masking.errors import Unmaskable
 from masking.inspection.corpus import Corpus
 from masking.known.letters import RollingHashes
 from masking.known.origin import Origin, Rarity
+from masking.patterns import for_texts
 
 MOST_VALUES = 100_000_000
 """A run may hold this many known values, each of which takes 12 bytes."""
@@ -22,7 +23,6 @@ LONGEST = 1000
 SEPARATORS = ["", " ", ".", "_", "-", "+"]
 """A value is held with the sign between its words, so that jane.doe and jane_doe keep their own fakes."""
 MIXED = 7
-_SIGNS = "".join(f"\\x{ord(sign):x}" for sign in SEPARATORS[1:])
 _SEPARATOR_BITS = np.uint64(7)
 _LONG_HEAD = 8
 _HEAD_SHIFT = np.uint64(64 - 24)
@@ -37,13 +37,17 @@ _STEP = RollingHashes.MOST_CHARACTERS - 4 * LONGEST
 
 def separators_of(values: pl.Series) -> Array:
     """Return the position in `SEPARATORS` of the one sign between each value's words, or `MIXED`."""
-    word = r"[\p{L}\p{M}\p{N}]+"
-    is_joined = values.str.contains(f"^{word}(?:[{_SIGNS}]{word})*$").to_numpy()
-    codes = np.zeros(len(values), np.uint64)
-    for code, sign in enumerate(SEPARATORS[1:], 1):
-        has_sign = values.str.contains(sign, literal=True).to_numpy()
-        codes[has_sign] = np.where(codes[has_sign], MIXED, code)
-    codes[~is_joined] = MIXED
+    word = for_texts(r"[\p{L}\p{M}\p{N}]+", values)
+    codes = np.full(len(values), MIXED, np.uint64)
+    waiting = np.arange(len(values))
+    for code, sign in enumerate(SEPARATORS):
+        pattern = f"^{word}(?:\\x{ord(sign):x}{word})+$" if sign else f"^{word}$"
+        fits = values.str.contains(pattern)
+        codes[waiting[fits.to_numpy()]] = code
+        waiting = waiting[~fits.to_numpy()]
+        if not len(waiting):
+            break
+        values = values.filter(~fits)
     return codes
 
 
@@ -77,26 +81,32 @@ class KnownValues:
         self._filter = np.zeros(2**25, np.uint8)
         # By length and first three digits: the chance that such a number is a known one.
         self._density = np.zeros((_MOST_DIGITS + 1, 1000))
+        self._has_numbers = False
 
     def __len__(self) -> int:
         return sum(len(segment.hashes) for segment in self._segments)
 
     def add(self, values: pl.Series, origin: Origin) -> None:
-        values = values.drop_nulls().unique().str.head(LONGEST)
+        values = values.drop_nulls()
         if values.is_empty():
             return
+        if (values.str.len_bytes() > LONGEST).any():
+            values = values.str.head(LONGEST)
         number = self._number_of(origin)
-        pieces = np.cumsum(values.str.len_chars().to_numpy() + 1, dtype=np.int64) // (
-            RollingHashes.MOST_CHARACTERS - 2000
+        pieces = np.cumsum(values.str.len_bytes().to_numpy() + 1, dtype=np.int64) // (
+            RollingHashes.MOST_CHARACTERS - 5 * LONGEST
         )
         edges = [0, *(np.flatnonzero(np.diff(pieces)) + 1).tolist(), len(values)]
         has_words = origin.info_type.has_words
         found = [self._note(values[start:end], has_words) for start, end in pairwise(edges)]
         hashes, cells = (np.concatenate(side) for side in zip(*found, strict=True))
-        hashes, first = np.unique(hashes, return_index=True)
+        order = np.argsort(hashes)
+        order = order[np.diff(hashes[order], prepend=~hashes[order[:1]]) != 0]
+        hashes = hashes[order]
         held = self._held_rank(hashes)
         is_new = held == len(self.origins)
-        self._count_new(cells[first[is_new]], origin)
+        self._count_new(cells[order[is_new]], origin)
+        self._add_to_filter(hashes[is_new])
         hashes = hashes[held > self._ranks[number]]
         if len(hashes):
             self._store(_Segment(hashes, np.full(len(hashes), number, np.uint32)))
@@ -112,7 +122,7 @@ class KnownValues:
         return self._numbers[precedence]
 
     def _note(self, values: pl.Series, has_words: bool) -> tuple[Array, Array]:
-        """Add the values to the filters. Return their hashes, and for numbers their cells in `_density`."""
+        """Add the values to `_reach`. Return their hashes, and for numbers their cells in `_density`."""
         corpus = Corpus(values)
         letters = RollingHashes(corpus.points)
         words_before = np.searchsorted(letters.places, np.append(corpus.starts, len(corpus.points)))
@@ -126,18 +136,27 @@ class KnownValues:
         hashes = letters.hashes(starts, ends)
         heads = np.where(lengths < _LONG_HEAD, *letters.heads(starts))
         np.maximum.at(self._reach, heads >> _HEAD_SHIFT, lengths.astype(np.uint16))
-        bits = hashes >> _FILTER_SHIFT
-        np.bitwise_or.at(self._filter, bits >> np.uint64(3), np.uint8(1) << (bits & np.uint64(7)).astype(np.uint8))
-        is_number = ~values.str.contains(r"\pL").to_numpy()[is_long_enough] & (lengths <= _MOST_DIGITS)
-        cells = np.where(is_number, lengths * 1000 + letters.leading_digits(starts), -1) if len(starts) else lengths
-        separators = separators_of(values)[is_long_enough] if has_words else np.uint64(MIXED)
-        return hashes & ~_SEPARATOR_BITS | separators, cells
+        cells = np.full(len(starts), -1)
+        if has_words:
+            return hashes & ~_SEPARATOR_BITS | separators_of(values)[is_long_enough], cells
+        has_letters = values.str.contains(for_texts(r"\p{L}", values)).to_numpy()[is_long_enough]
+        numbers = np.flatnonzero(~has_letters & (lengths <= _MOST_DIGITS))
+        cells[numbers] = lengths[numbers] * 1000 + letters.leading_digits(starts[numbers])
+        return hashes | np.uint64(MIXED), cells
+
+    def _add_to_filter(self, hashes: Array) -> None:
+        bits = (hashes >> _FILTER_SHIFT).view(np.int64)
+        while len(bits):  # of several bits for one byte, an assignment sets only one
+            flags = (1 << (bits & 7)).astype(np.uint8)
+            self._filter[bits >> 3] |= flags
+            bits = bits[self._filter.take(bits >> 3) & flags == 0]
 
     def _count_new(self, cells: Array, origin: Origin) -> None:
         if origin.rarity == Rarity.COMMON_NAME:
             self.common_names += len(cells)
         if not origin.info_type.has_words:
             numbers = cells[cells >= 0]
+            self._has_numbers |= len(numbers) > 0
             np.add.at(self._density.reshape(-1), numbers, 10.0 ** (3 - numbers // 1000))
 
     def _held_rank(self, hashes: Array) -> Array:
@@ -175,7 +194,8 @@ class KnownValues:
             starts, words = _possible_starts(letters, window)
             firsts, lasts, hashes = self._spans(letters, starts, words, limits)
             found.append((firsts + offset, lasts + offset, hashes))
-            chances.update(self._chances(letters, starts, words, limits))
+            if self._has_numbers:
+                chances.update(self._chances(letters, starts, words, limits))
         columns = map(np.concatenate, zip(*found, strict=True))
         return Candidates(pl.DataFrame(dict(zip(("start", "end", "hash"), columns, strict=True))), chances)
 
@@ -190,8 +210,8 @@ class KnownValues:
         words = np.repeat(words, counts)
         lasts = words + ranks_within(counts)
         hashes = letters.hashes(starts, letters.ends[lasts])
-        bits = hashes >> _FILTER_SHIFT
-        passes = np.flatnonzero(self._filter.take(bits >> np.uint64(3)) >> (bits & np.uint64(7)).astype(np.uint8) & 1)
+        bits = (hashes >> _FILTER_SHIFT).view(np.int64)
+        passes = np.flatnonzero(self._filter.take(bits >> 3) >> (bits & 7).astype(np.uint8) & 1)
         words = words[passes]
         lasts = lasts[passes]
         return (

@@ -14,6 +14,7 @@ from masking.inspection.corpus import folded
 from masking.known.index import FEWEST_DIGITS
 from masking.known.origin import Rarity
 from masking.lexicon import WORD, WordFlags, is_known_as, look_up
+from masking.patterns import for_texts
 
 T = InfoType
 REPORTED_AS = {
@@ -64,10 +65,13 @@ def distinctive(values: pl.Series, held: InfoType | None) -> Iterator[Distinctiv
         has_other_form = values.str.contains(f"{SHAPES[T.EMAIL_ADDRESS]}|{IP_ADDRESS}")
         yield from distinctive(values.filter(has_other_form), None)
         values = values.filter(~has_other_form)
-    if kind:
+    if kind and kind != T.EMAIL_ADDRESS:
         yield from _of_type(values, kind)
     if kind in (None, T.EMAIL_ADDRESS):
-        yield Distinctive(T.EMAIL_ADDRESS, emails_in(values.filter(~values.str.contains(SHAPES[T.EMAIL_ADDRESS]))))
+        is_address = values.str.contains(for_texts(SHAPES[T.EMAIL_ADDRESS], values))
+        if kind:
+            yield Distinctive(kind, values.filter(is_address))
+        yield Distinctive(T.EMAIL_ADDRESS, emails_in(values.filter(~is_address)))
     if not kind:
         for shown, shape in (*SHAPES.items(), (T.IP_ADDRESS, IP_ADDRESS)):
             fitting = values.filter(values.str.contains(shape))
@@ -84,7 +88,7 @@ def _of_type(values: pl.Series, kind: InfoType) -> Iterator[Distinctive]:
     elif kind == T.USER_NAME:
         yield from _user_names(values)
     elif kind == T.EMAIL_ADDRESS:
-        yield Distinctive(kind, values.filter(values.str.contains(SHAPES[kind])))
+        yield Distinctive(kind, values)
     elif kind == T.STREET_ADDRESS:
         yield Distinctive(kind, _streets(values))
     elif kind == T.PHONE_NUMBER:
@@ -97,44 +101,57 @@ def _of_type(values: pl.Series, kind: InfoType) -> Iterator[Distinctive]:
 
 def _words(values: pl.Series) -> pl.DataFrame:
     """Return each run of letters as a `word`, with its `row` and what is `known` of it."""
-    words = pl.DataFrame({"word": values.str.extract_all(r"[\p{L}\p{M}]+")}).with_row_index("row")
+    words = pl.DataFrame({"word": values.str.extract_all(for_texts(r"[\p{L}\p{M}]+", values))}).with_row_index("row")
     words = words.explode("word").drop_nulls()
     plain = folded(words["word"])
     return words.with_columns(plain=plain, known=look_up(plain))
 
 
-def _by_value(values: pl.Series, words: pl.DataFrame, **tests: pl.Expr) -> pl.DataFrame:
-    results = words.group_by("row").agg(**tests)
-    rows = pl.DataFrame({"value": values}).with_row_index("row")
-    return rows.join(results, on="row", how="left", maintain_order="left").fill_null(False)
+def _counts(values: pl.Series, words: pl.DataFrame, **tests: pl.Expr) -> pl.DataFrame:
+    """Return each `value`, with the number of its `words` and how many of them pass each test."""
+    rows = words["row"].to_numpy()
+    counts = {
+        passes.name: np.bincount(rows[passes.to_numpy()], minlength=len(values)) for passes in words.select(**tests)
+    }
+    return pl.DataFrame({"value": values, "words": np.bincount(rows, minlength=len(values)), **counts})
 
 
 def _names(values: pl.Series) -> Iterator[Distinctive]:
-    words = _words(values)
-    is_unlisted = (pl.col("known") == 0) & ~pl.col("plain").is_in(GENERIC_ACCOUNTS)
-    is_link = pl.col("plain").str.contains(f"^(?:{PARTICLES}|{TITLES}|.)$")
-    names = _by_value(
+    plain = pl.col("plain")
+    words = _words(values).with_columns(
+        is_unlisted=(pl.col("known") == 0) & ~plain.is_in(GENERIC_ACCOUNTS),
+        is_link=plain.str.contains(f"^(?:{PARTICLES}|{TITLES}|.)$"),
+        length=pl.col("word").str.len_chars(),
+    )
+    is_unlisted, is_link, length = pl.col("is_unlisted"), pl.col("is_link"), pl.col("length")
+    names = _counts(
         values,
         words,
-        is_name=(is_unlisted | is_known_as(_NAMES) | is_link).all()
-        & ~pl.col("plain").str.contains(f"^(?:{NOT_A_PERSON})$").any(),
-        is_rare=(is_unlisted & (pl.col("word").str.len_chars() > 2)).any(),
-        has_first_name=is_known_as(WordFlags.FIRST_NAME).any(),
-        is_several=(~is_link).sum() > 1,
-        is_one_word=pl.len() == 1,
+        other=~(is_unlisted | is_known_as(_NAMES) | is_link) | plain.str.contains(f"^(?:{NOT_A_PERSON})$"),
+        rare=is_unlisted & (length > 2),
+        first_names=is_known_as(WordFlags.FIRST_NAME),
+        unlinked=~is_link,
     )
-    several = names.filter("is_several")
-    yield Distinctive(T.PERSON_NAME, several.filter("is_rare")["value"])
-    yield Distinctive(
-        T.PERSON_NAME, several.filter("is_name", "has_first_name", is_rare=False)["value"], Rarity.COMMON_NAME
-    )
+    several = names.filter(names["unlinked"] > 1)
+    yield Distinctive(T.PERSON_NAME, several["value"].filter(several["rare"] > 0))
+    common = several.filter(pl.col("first_names") > 0, other=0, rare=0)
+    yield Distinctive(T.PERSON_NAME, common["value"], Rarity.COMMON_NAME)
 
-    is_long = (pl.col("word").str.len_chars() >= _SHORTEST_NAME) | pl.col("word").str.contains(r"^\p{Han}{4}")
-    words = words.with_columns(is_first=pl.col("row").is_first_distinct()).join(names, on="row")
-    rare = words.filter("is_name", is_unlisted, is_long)
-    yield Distinctive(T.PERSON_NAME, rare.filter("is_one_word")["word"])
-    yield Distinctive(T.PERSON_NAME, rare.filter("is_first", is_one_word=False)["word"], technique="first_name")
-    yield Distinctive(T.PERSON_NAME, rare.filter(is_first=False)["word"], technique="last_name")
+    rows = words["row"].to_numpy()
+    is_long = (length >= _SHORTEST_NAME) | pl.col("word").str.contains(r"^\p{Han}{4}")
+    words = words.with_columns(
+        is_first=np.diff(rows, prepend=-1) != 0,
+        is_name=names["other"].gather(rows) == 0,
+        is_one_word=names["words"].gather(rows) == 1,
+    )
+    rare = words.select("word", "is_first", "is_one_word").filter(
+        words.select(pl.col("is_name") & is_unlisted & is_long).to_series()
+    )
+    yield Distinctive(T.PERSON_NAME, rare["word"].filter(rare["is_one_word"]))
+    yield Distinctive(
+        T.PERSON_NAME, rare["word"].filter(rare["is_first"] & ~rare["is_one_word"]), technique="first_name"
+    )
+    yield Distinctive(T.PERSON_NAME, rare["word"].filter(~rare["is_first"]), technique="last_name")
 
 
 def _user_names(values: pl.Series) -> Iterator[Distinctive]:
@@ -147,12 +164,9 @@ def _user_names(values: pl.Series) -> Iterator[Distinctive]:
     values = values.filter(~values.str.to_lowercase().is_in(GENERIC_ACCOUNTS) & values.str.contains(r"\pL"))
     is_generic = pl.col("plain").is_in(GENERIC_ACCOUNTS)
     is_name = is_known_as(_NAMES) & ~is_known_as(WordFlags.EVERYDAY_WORD)
-    logins = _by_value(
-        values,
-        _words(values),
-        has_unlisted=((pl.col("known") == 0) & ~is_generic).any(),
-        has_name=is_name.any(),
-        is_several=pl.len() > 1,
+    logins = _counts(values, _words(values), unlisted=(pl.col("known") == 0) & ~is_generic, names=is_name)
+    logins = logins.with_columns(
+        has_unlisted=pl.col("unlisted") > 0, has_name=pl.col("names") > 0, is_several=pl.col("words") > 1
     )
     # user1 may be anything.
     has_number = pl.col("value").str.contains(r"[0-9]{3}") | (
@@ -208,11 +222,11 @@ def _codes(values: pl.Series) -> pl.Series:
     values = values.filter(is_long & ~squeezed.str.contains(_FILLER))
     plain = values.filter(~values.str.contains("[0-9]"))
     # A secret of plain words, such as "password" or "not set", is a placeholder.
-    is_placeholder = is_known_as(WORD).all()
-    words = _by_value(plain, _words(plain), is_placeholder=is_placeholder)
+    is_placeholder = (pl.col("words") > 0) & (pl.col("listed") == pl.col("words"))
+    words = _counts(plain, _words(plain), listed=is_known_as(WORD))
     return pl.concat(
         [
             values.filter(values.str.contains("[0-9]")),
-            words.filter(~pl.col("is_placeholder"))["value"].alias(values.name),
+            words.filter(~is_placeholder)["value"].alias(values.name),
         ]
     )
