@@ -20,7 +20,7 @@ _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 @dataclass(frozen=True)
 class Shape:
-    """These documents are the model with other leaves. The starts and ends have a row for each, and omit quotes."""
+    """These documents are the model with other leaves. The starts and ends have a row a leaf, and omit quotes."""
 
     model: JsonTokens
     rows: Array
@@ -33,54 +33,64 @@ def common_shapes(documents: pl.Series, joined: JoinedTexts) -> Iterator[Shape]:
     quotes = quotes_in(joined)
     counts = counts_by_text(quotes, joined)
     firsts = starts_of(counts)
-    left = np.arange(len(counts))
+    is_left = np.ones(len(counts), bool)
     for _ in range(_MOST_SHAPES):
-        sizes, frequencies = np.unique(counts[left], return_counts=True)
-        totals = sizes * frequencies * (frequencies > 1)
+        frequencies = np.bincount(counts[is_left])
+        totals = np.arange(len(frequencies)) * frequencies * (frequencies > 1)
         if totals.max(initial=0) < FEWEST_QUOTES:
             return
-        count = sizes[totals.argmax()]
-        rows = left[counts[left] == count]
-        own_quotes = quotes.take(firsts[rows, None] + np.arange(count))
-        anchors = np.column_stack([joined.starts[rows] - 1, own_quotes, joined.ends[rows]])
+        count = totals.argmax()
+        rows = np.flatnonzero(is_left & (counts == count))
         with suppress(UnbalancedJson):
-            shape = _like(JsonTokens(documents.slice(rows[len(rows) // 2], 1)), rows, anchors, joined)
+            model = JsonTokens(documents.slice(rows[len(rows) // 2], 1))
+            shape = _like(model, rows, quotes, firsts[rows], joined)
             if len(shape.rows) * count >= FEWEST_QUOTES:
                 rows = shape.rows
                 yield shape
-        left = np.setdiff1d(left, rows, assume_unique=True)
+        is_left[rows] = False
 
 
-def _like(model: JsonTokens, rows: Array, anchors: Array, joined: JoinedTexts) -> Shape:
-    """Return those documents that have the model's shape. A document's anchors are its quotes and its two ends."""
+def _like(model: JsonTokens, rows: Array, quotes: Array, firsts: Array, joined: JoinedTexts) -> Shape:
+    """Return those documents that have the model's shape. Each has as many `quotes` as it, from one of `firsts` on."""
     leaves = np.flatnonzero(model.kinds >= Token.BARE)
     own_starts, own_ends = model.spans(leaves)
-    own_anchors = np.concatenate([[-1], quotes_in(model.joined), model.joined.ends])
-    before = np.searchsorted(own_anchors, own_starts) - 1
-    after = np.searchsorted(own_anchors, own_ends)
-    starts = anchors.take(before, axis=1) + (own_starts - own_anchors[before])
-    ends = anchors.take(after, axis=1) + (own_ends - own_anchors[after])
-
-    # All that lies between the leaves must be the model's: first in its length, then in its bytes.
     own_gaps = np.append(0, own_ends)
     sizes = np.append(own_starts, model.joined.ends) - own_gaps
-    gaps = np.column_stack([anchors[:, 0] + 1, ends])
-    fits = (np.column_stack([starts, anchors[:, -1]]) - gaps == sizes).all(axis=1) & (starts <= ends).all(axis=1)
-    at = np.flatnonzero(fits)
-    is_alike = _bytes_at(joined, gaps.take(at, axis=0), sizes) == _bytes_at(model.joined, own_gaps[None], sizes)
-    at = at[is_alike.all(axis=1)]
+
+    # A leaf ends, and a gap begins, as far before the next quote or the document's end as in the model.
+    own_anchors = np.append(quotes_in(model.joined), model.joined.ends)
+    after = np.searchsorted(own_anchors, own_ends)
+    gaps = np.empty((len(sizes), len(rows)), np.int64)
+    gaps[0] = joined.starts[rows]
+    ends = gaps[1:]
+    quotes.take(firsts + after[:, None], mode="clip", out=ends)
+    ends[after == len(own_anchors) - 1] = joined.ends[rows]
+    ends -= (own_anchors[after] - own_ends)[:, None]
+    starts = gaps[:-1] + sizes[:-1, None]
+
+    # The gaps must be the model's. They then hold all the quotes, so that no leaf has one.
+    fits = (starts <= ends).all(axis=0) & (gaps[-1] + sizes[-1] == joined.ends[rows])
+    rows, gaps, starts = _only(fits, rows, gaps, starts)
+    is_alike = _bytes_at(joined, gaps, sizes) == _bytes_at(model.joined, own_gaps[:, None], sizes)
+    rows, starts, ends = _only(is_alike.all(axis=0), rows, starts, gaps[1:])
     bare = np.flatnonzero(model.kinds[leaves] == Token.BARE)
-    texts = joined.between(starts[:, bare][at].ravel(), ends[:, bare][at].ravel())
-    at = at[texts.str.contains(_BARE).to_numpy().reshape(len(at), len(bare)).all(axis=1)]
-    return Shape(model, rows[at], starts.take(at, axis=0), ends.take(at, axis=0))
+    is_bare = joined.between(starts[bare].ravel(), ends[bare].ravel()).str.contains(_BARE).to_numpy()
+    return Shape(model, *_only(is_bare.reshape(len(bare), len(rows)).all(axis=0), rows, starts, ends))
+
+
+def _only(is_kept: Array, *arrays: Array) -> tuple[Array, ...]:
+    """Keep some documents in arrays whose last axis has an entry for each."""
+    return arrays if is_kept.all() else tuple(array.compress(is_kept, axis=-1) for array in arrays)
 
 
 def _bytes_at(joined: JoinedTexts, starts: Array, sizes: Array) -> Array:
-    """Return the bytes of stretches, eight to a number. `starts` has a row for each text, and all have these sizes."""
+    """Return the bytes of stretches, eight to a number. `starts` has a row for each of the sizes."""
     counts = -(-sizes // 8)
     stretches = np.repeat(np.arange(len(sizes)), counts)
     offsets = 8 * ranks_within(counts)
+    places = starts[stretches]
+    places += offsets[:, None]
     eights = np.ndarray(len(joined.data), "<u8", joined.data + bytes(8), strides=(1,))
-    found: Array = eights[starts.take(stretches, axis=1) + offsets]
-    found &= _FIRST_BYTES[np.minimum(sizes[stretches] - offsets, 8)]
+    found: Array = eights[places]
+    found &= _FIRST_BYTES[np.minimum(sizes[stretches] - offsets, 8), None]
     return found

@@ -1,5 +1,6 @@
 """Declares `json` and `document`, which give each part of a document its own rule."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,8 @@ from masking.columns import TEXT, ColumnKind
 from masking.context import Context
 from masking.documents.flat_formats import LIST
 from masking.documents.format import PartRole
-from masking.documents.json_format import ANY_JSON, TYPED_JSON
+from masking.documents.json_format import TYPED_JSON, rows_with_json
+from masking.documents.json_parts import JsonParts, json_parts
 from masking.documents.paths import count_steps, path_pattern
 from masking.documents.reader import DOCUMENTS, Documents, key_prefixes_of
 from masking.step import InnerRule, MaskingStep, NestingOptions
@@ -58,6 +60,15 @@ class PathOptions(NestingOptions, frozen=True):
 
         return sorted(self.paths.items(), key=rank)
 
+    def steps_for(self, paths: pl.Series) -> Iterator[tuple[MaskingStep, Array]]:
+        """Yield the rules that apply to any of these parts' paths, each with a flag for every path."""
+        is_left = np.ones(len(paths), bool)
+        for path, step in [*self.by_precedence(), ("$", _SCRAMBLE)]:
+            is_covered = is_left & paths.str.contains(path_pattern(path)).to_numpy()
+            is_left &= ~is_covered
+            if is_covered.any():
+                yield step, is_covered
+
     def steps(self) -> list[MaskingStep]:
         return [*self.paths.values(), _SCRAMBLE]
 
@@ -78,24 +89,20 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
     if len(at) and not context.is_dry:
         changes.append((at, mask_keys(leaves["text"].gather(at), context.take(owners[at]))))
     firsts, path_ids = distinct_rows(leaves["path"])
-    paths = leaves["path"].gather(firsts)
-    rules = [*options.by_precedence(), ("$", _SCRAMBLE)]
-    rule_of_path = np.argmax([paths.str.contains(path_pattern(path)).to_numpy() for path, _ in rules], axis=0)
-    rule_ids = rule_of_path.astype(np.int16).take(path_ids)
-    rule_ids[is_key] = -1
-    for number, (_, step) in enumerate(rules):
-        if context.is_dry and not step.masks:
-            continue
-        at = np.flatnonzero(rule_ids == number)
-        if len(at):
-            inside = context.take(owners[at])
-            if step.technique == "scramble" and not step.options:
-                masked = _scramble_leaves(leaves[at], cells, inside)
-            else:
-                key_prefixes = key_prefixes_of(leaves[at]) if step.declaration.has_parts else None
-                masked = step.apply_inside(leaves["text"].gather(at), replace(inside, key_prefixes=key_prefixes))
-            changes.append((at, masked))
+    for step, is_covered in options.steps_for(leaves["path"].gather(firsts)):
+        if step.masks or not context.is_dry:
+            at = np.flatnonzero(is_covered.take(path_ids) & ~is_key)
+            if len(at):
+                changes.append((at, _apply(step, leaves[at], cells, context)))
     return leaves["text"] if context.is_dry else scattered(leaves["text"], changes)
+
+
+def _apply(step: MaskingStep, leaves: pl.DataFrame, cells: pl.Series, context: Context) -> pl.Series:
+    inside = context.take(leaves["row"].to_numpy())
+    if step.technique == "scramble" and not step.options:
+        return _scramble_leaves(leaves, cells, inside)
+    key_prefixes = key_prefixes_of(leaves) if step.declaration.has_parts else None
+    return step.apply_inside(leaves["text"], replace(inside, key_prefixes=key_prefixes))
 
 
 def _scramble_leaves(leaves: pl.DataFrame, cells: pl.Series, context: Context) -> pl.Series:
@@ -121,15 +128,65 @@ def _drawn_booleans(owners: Array, cells: pl.Series, context: Context) -> pl.Ser
     return pl.Series(["false", "true"]).gather(drawn & np.uint64(1))
 
 
+def _mask_json_parts(
+    groups: list[JsonParts], cells: pl.Series, options: PathOptions, context: Context
+) -> Iterator[tuple[list[pl.DataFrame], pl.Series]]:
+    """Mask the keys, and then each rule's leaves. Yield the parts of every group, and the new texts of them all."""
+
+    def together(own_parts: list[pl.DataFrame], *, with_paths: bool = False) -> pl.DataFrame:
+        frames = []
+        for group, parts in zip(groups, own_parts, strict=True):
+            columns = [parts["text"], parts["role"], pl.Series("row", group.rows.take(parts["owner"].to_numpy()))]
+            if with_paths:
+                columns.append(group.paths.gather(parts["path_id"]).alias("path"))
+            frames.append(pl.DataFrame(columns))
+        whole = pl.concat(frames, rechunk=True)
+        return whole.with_columns(lead=pl.lit(TYPED_JSON.lead)) if with_paths else whole
+
+    own_parts = [group.keys for group in groups]
+    if not context.is_dry and len(keys := together(own_parts)):
+        yield own_parts, mask_keys(keys["text"], context.take(keys["row"].to_numpy()))
+    edges = np.cumsum([len(group.paths) for group in groups])[:-1]
+    for step, is_covered in options.steps_for(pl.concat(group.paths for group in groups)):
+        if step.masks or not context.is_dry:
+            own_parts = [group.leaves(own) for group, own in zip(groups, np.split(is_covered, edges), strict=True)]
+            if len(leaves := together(own_parts, with_paths=step.declaration.has_parts)):
+                yield own_parts, _apply(step, leaves, cells, context)
+
+
+def _written_json(
+    groups: list[JsonParts], masked: list[tuple[list[pl.DataFrame], pl.Series]]
+) -> Iterator[tuple[Array, pl.Series]]:
+    """Yield the rows and the new documents of each group in which a part has changed."""
+    changes: list[list[pl.DataFrame]] = [[] for _ in groups]
+    for own_parts, texts in masked:
+        start = 0
+        for own_changes, parts in zip(changes, own_parts, strict=True):
+            news = texts.slice(start, len(parts))
+            start += len(parts)
+            is_changed = news.ne_missing(parts["text"])
+            if is_changed.any():
+                own_changes.append(pl.DataFrame({"position": parts["position"], "text": news}).filter(is_changed))
+    for group, own_changes in zip(groups, changes, strict=True):
+        if own_changes:
+            changed = pl.concat(own_changes, rechunk=True)
+            positions = changed["position"].to_numpy()
+            order = np.argsort(positions, kind="stable")  # which merges the sorted runs
+            yield group.rows, group.join(positions.take(order), changed["text"].gather(order))
+
+
 def mask_json(values: pl.Series, options: PathOptions, context: Context) -> pl.Series:
-    documents = Documents(values, [ANY_JSON if context.kind == ColumnKind.TEXT else TYPED_JSON], inner_formats=[])
-    leaves = documents.leaves
-    count = int((leaves["format"] == "").sum())  # the texts that are no JSON come first
-    inside = _mask_leaves(leaves[count:], values, options, replace(context, type=TEXT))
-    if count:
-        others = _SCRAMBLE.apply_inside(leaves["text"][:count], context.take(leaves["row"][:count].to_numpy()))
-        inside = pl.concat([others, inside.alias(others.name)], rechunk=True)
-    return values if context.is_dry else documents.written(inside)
+    rows = rows_with_json(values) if context.kind == ColumnKind.TEXT else np.arange(len(values))
+    groups = list(json_parts(values, rows))
+    masked = list(_mask_json_parts(groups, values, options, replace(context, type=TEXT))) if groups else []
+    changes = [] if context.is_dry else list(_written_json(groups, masked))
+    is_json = np.zeros(len(values), bool)
+    for group in groups:
+        is_json[group.rows] = True
+    others = np.flatnonzero(~is_json)
+    if len(others):
+        changes.append((others, _SCRAMBLE.apply_inside(values.gather(others), context.take(others))))
+    return values if context.is_dry else scattered(values, changes)
 
 
 def mask_document(values: pl.Series, options: PathOptions, context: Context) -> pl.Series:
