@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from string import ascii_letters, digits
 
 import numpy as np
 import polars as pl
 
+from masking.arrays import Array
 from masking.columns import ColumnKind
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, spans
@@ -101,14 +103,10 @@ class Detector:
         return pl.concat(found) if found else NO_SPANS
 
     def _scored(self, found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
-        starts = found["start"].to_numpy()
-        ends = found["end"].to_numpy()
-        rows = corpus.rows_of(starts)
-        left = corpus.between(np.maximum(starts - 2, corpus.starts[rows]), starts + 1)
-        right = corpus.between(ends - 1, np.minimum(ends + 2, corpus.ends[rows]))
-        is_cut_out = left.str.contains("[0-9]{2}$") | right.str.contains("^[0-9]{2}")
-        is_doubtful = left.str.contains("(?:[A-Za-z_]|[0-9][.-])[A-Za-z0-9]$")
-        is_doubtful |= right.str.contains("^[A-Za-z0-9](?:[A-Za-z_]|[.-][0-9])")
+        is_cut_before, is_joined_before = _touching(corpus, found["start"].to_numpy(), -1)
+        is_cut_after, is_joined_after = _touching(corpus, found["end"].to_numpy() - 1, 1)
+        is_cut_out = pl.Series(is_cut_before | is_cut_after)
+        is_doubtful = pl.Series(is_joined_before | is_joined_after)
         if self.against:
             is_doubtful |= corpus.before(found, _BEFORE).str.contains(
                 f"(?i)(?:{BOUNDARY}(?:{self.against})(?:{THEN_NUMBER})?|[$€£#] ?)$"
@@ -119,6 +117,21 @@ class Detector:
             is_near = around.str.contains(f"(?i){BOUNDARY}(?:{self.context}){BOUNDARY}")
             steps += 2 * (is_near & ~is_doubtful).cast(pl.Int64)
         return found.with_columns(likelihood=(pl.col("likelihood") + steps).clip(1, 5)).filter(~is_cut_out)
+
+
+def _touching(corpus: Corpus, edges: Array, step: int) -> tuple[Array, Array]:
+    """Return whether each match's first or last character lies inside a number, and whether it joins a longer code."""
+    # A space follows each text, so no other text is read.
+    own, beside, beyond = (corpus.points.take(edges + step * distance, mode="wrap") for distance in range(3))
+    is_inside_number = _is_one_of(own, digits) & _is_one_of(beside, digits)
+    goes_on = _is_one_of(beside, ascii_letters + "_") | (_is_one_of(beside, ".-") & _is_one_of(beyond, digits))
+    return is_inside_number, _is_one_of(own, ascii_letters + digits) & goes_on
+
+
+def _is_one_of(points: Array, characters: str) -> Array:
+    table = np.zeros(129, bool)
+    table[list(characters.encode())] = True
+    return table.take(points, mode="clip")
 
 
 def shared_hint_for(detectors: Iterable[Detector]) -> str:

@@ -20,12 +20,14 @@ def substitute_word(values: pl.Series, words: pl.Series, key: KeyMaterial, *, na
         room = originals.str.len_chars().to_numpy() if narrow else lengths[-1]
         choices = np.searchsorted(lengths, room, side="right").astype(np.uint64)
         drawn = key.digest(folded)[:, 0] % choices
-        is_own = (words.str.to_lowercase().gather(drawn) == folded).to_numpy()
+        is_own = (words.gather(drawn).str.to_lowercase() == folded).to_numpy()
         return match_case(words.gather((drawn + is_own) % choices), originals)
 
     def mask(names: pl.Series) -> pl.Series:
         names = compose(names)
-        is_word = names.str.contains(r"\p{L}") & (names.str.len_chars() >= (lengths[1] if narrow else 0))
+        is_word = names.str.contains(r"\p{L}")
+        if narrow:
+            is_word &= names.str.len_chars() >= lengths[1]
         return where(names, is_word, pick, lambda others: scramble(others, key))
 
     return once_for_each(values, mask)

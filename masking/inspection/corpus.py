@@ -17,6 +17,7 @@ EntityFinder = Callable[[pl.Series], pl.DataFrame]
 _NOTHING = pl.DataFrame(schema={"start": pl.Int64, "end": pl.Int64})
 _OTHER, _LETTER, _DIGIT, _SIGN = range(4)
 _ASCII_CLASSES = np.array([_DIGIT if chr(p).isdigit() else int(chr(p).isalpha()) for p in range(128)], np.uint8)
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
@@ -133,21 +134,23 @@ class Corpus:
         windows = self.between(starts, np.minimum(starts + size, np.repeat(self.ends, counts)))
         return _matches(Corpus(windows)._searchable, starts, pattern, mark)
 
-    @property
+    @cached_property
     def words(self) -> pl.DataFrame:
-        """Return the span of each run of letters or of digits, with its `row`, its `text` and its `folded` text.
+        """Return the `word_spans` with each word's `text` and `folded` text."""
+        return self.word_spans.hstack(self.vocabulary[self.word_spans["entry"]])
 
-        Its `entry` is its position in the `vocabulary`.
-        """
-        return self._words_and_vocabulary[0]
+    @property
+    def word_spans(self) -> pl.DataFrame:
+        """Return the span of each run of letters or of digits, with its `row` and its `entry` in the `vocabulary`."""
+        return self._spans_and_vocabulary[0]
 
     @property
     def vocabulary(self) -> pl.DataFrame:
         """Return the `text` and the `folded` text of each distinct word."""
-        return self._words_and_vocabulary[1]
+        return self._spans_and_vocabulary[1]
 
     @cached_property
-    def _words_and_vocabulary(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _spans_and_vocabulary(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         classes = translated(self.points, _classes_of(self.points))
         is_edge = classes == _SIGN
         is_edge[:1] = True
@@ -155,21 +158,24 @@ class Corpus:
         edges = np.flatnonzero(is_edge)
         at = np.flatnonzero(classes.take(edges) != _OTHER)
         starts = edges.take(at)
-        ends = edges.take(at + 1)
+        ends = edges[1:].take(at)
         counts = np.diff(np.searchsorted(starts, self.starts), append=len(starts))
-        text = self.between(starts, ends)
-        firsts, entries = distinct_rows(text)
-        distinct = text.gather(firsts)
-        vocabulary = pl.DataFrame({"text": distinct, "folded": folded(distinct)})
-        words = {
-            "start": starts,
-            "end": ends,
-            "row": np.repeat(np.arange(len(counts)), counts),
-            "text": text,
-            "folded": vocabulary["folded"].gather(entries),
-            "entry": entries,
-        }
-        return pl.DataFrame(words), vocabulary
+        firsts, entries = distinct_rows(pl.Series(self._word_keys(starts, ends)))
+        distinct = self.between(starts[firsts], ends[firsts])
+        words = {"start": starts, "end": ends, "row": np.repeat(np.arange(len(counts)), counts), "entry": entries}
+        return pl.DataFrame(words), pl.DataFrame({"text": distinct, "folded": folded(distinct)})
+
+    def _word_keys(self, starts: Array, ends: Array) -> Array:
+        """Return numbers that are equal where the words are. A short word's is its own bytes, so it is never cut out."""
+        first_bytes = self._in_bytes(starts)
+        sizes = self._in_bytes(ends) - first_bytes
+        data = self._joined.data
+        keys: Array = np.ndarray(len(data), "<u8", data + bytes(8), strides=(1,))[first_bytes]
+        keys &= _FIRST_BYTES.take(sizes, mode="clip")
+        long = np.flatnonzero(sizes > 8)
+        if len(long):
+            keys[long] = distinct_rows(self.between(starts[long], ends[long]))[1] << 8  # no word begins with a zero
+        return keys
 
     @cached_property
     def entities(self) -> pl.DataFrame | None:

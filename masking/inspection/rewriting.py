@@ -56,7 +56,7 @@ def _replaced(
     corpus: Corpus, found: pl.DataFrame, way: Replacement, context: Context, fake_settings: FakeSettings
 ) -> pl.Series:
     if way.replace == "char":
-        return _hidden(corpus.quotes(found), way)
+        return _hidden(corpus, found, way)
     if way.replace == "info_type":
         return "[" + found["info_type"] + "]"
     if way.replace == "fake":
@@ -73,12 +73,12 @@ def _escaped_alike(fakes: pl.Series, corpus: Corpus, found: pl.DataFrame) -> pl.
     return where(fakes, is_in_url, lambda some: some.str.replace_many({"@": "%40", " ": "%20", "+": "%2B"}))
 
 
-def _hidden(quotes: pl.Series, way: Replacement) -> pl.Series:
+def _hidden(corpus: Corpus, found: pl.DataFrame, way: Replacement) -> pl.Series:
     if not way.count and not way.skip:
-        lengths = quotes.str.len_chars().to_numpy().astype(np.int64)
+        lengths = found["end"].to_numpy() - found["start"].to_numpy()
         longest = pl.Series([way.char * lengths.max()]).cast(pl.Binary)
         return slices_of(longest, np.zeros_like(lengths), lengths * len(way.char.encode()))
-    text = Characters.of(quotes)
+    text = Characters.of(corpus.quotes(found))
     is_counted = ~np.isin(text.points, [*map(ord, way.skip)])
     counts = text.count(is_counted)
     rank = ranks_within(counts)

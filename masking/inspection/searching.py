@@ -23,7 +23,6 @@ _SCHEMA = pl.Schema(
         "end": pl.Int64,
         "likelihood": pl.Int64,
         "info_type": pl.String,
-        "quote": pl.String,
         "fake": pl.String,
         "origin": pl.UInt32,
         "separator": pl.UInt64,
@@ -44,7 +43,7 @@ class Search:
         """Return spans in order, none overlapping, each with its `quote` free of escapes."""
         unescaped = Unescaped(corpus)
         if not len(unescaped.rows):
-            return merged(self._in(corpus, context))
+            return _quoted(merged(self._in(corpus, context)), corpus)
         # A text with escapes is searched twice, as it stands and without them. One search serves all texts.
         count = len(corpus.texts)
         both = corpus.with_texts(pl.concat([corpus.texts, unescaped.corpus.texts], rechunk=True))
@@ -52,7 +51,8 @@ class Search:
         offset = both.starts[count]
         inside = found.filter(pl.col("start") >= offset).with_columns(pl.col("start", "end") - offset)
         # Of two findings on one span, the one that was read without its escapes gets the right fake.
-        return merged(pl.concat([unescaped.in_original(inside), found.filter(pl.col("start") < offset)]))
+        found = pl.concat([unescaped.in_original(inside), found.filter(pl.col("start") < offset)])
+        return _quoted(merged(found), both)
 
     def _in(self, corpus: Corpus, context: Context) -> pl.DataFrame:
         frames = [_SCHEMA.to_frame()]
@@ -65,7 +65,7 @@ class Search:
             known = known.with_columns(likelihood=pl.lit(Likelihood.VERY_LIKELY + 1, pl.Int64))
             frames.append(known.drop("hash", "rarity", "quote"))
         found = pl.concat(frames, how="diagonal", rechunk=True)
-        return found.with_columns(quote=corpus.quotes(found))
+        return found.with_columns(quote_start="start", quote_end="end")
 
     def _detected(self, corpus: Corpus, template: Template, context: Context) -> pl.DataFrame:
         if context.key_prefixes is None:
@@ -82,6 +82,12 @@ class Search:
         around = corpus.before(found, 1) + quotes + corpus.after(found, 1)
         is_code = (found["info_type"] == InfoType.PERSON_NAME.value) & around.str.contains("^_[a-z]+.?$|^.?[a-z]+_$")
         return found.filter(~is_id & ~is_local & ~is_code)
+
+
+def _quoted(found: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
+    """Add each finding's `quote`, from the span that it had before it was merged with others."""
+    quotes = corpus.between(found["quote_start"], found["quote_end"])
+    return found.drop("quote_start", "quote_end").with_columns(quote=quotes)
 
 
 def _with_rest_of_login(corpus: Corpus, found: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from masking.arrays import distinct_rows, evaluate
+from masking.arrays import Array, evaluate
 from masking.distinctive import HANDLE
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus, folded
@@ -22,6 +22,7 @@ _UUID = "[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}"
 _CLOCK = "[0-9]{1,2}:[0-9:.]+(?:Z|[+-][0-9:]{2,5})?"
 _DATE = "(?:(?:19|20)[0-9]{2}[/.-][01][0-9][/.-][0-3][0-9]|[0-3]?[0-9][/.-][0-3]?[0-9][/.-](?:19|20)[0-9]{2})"
 _FIGURE = rf"^(?:{_DATE}(?:[T ]{_CLOCK})?|{_CLOCK}|-?[0-9]{{1,6}}(?:\.[0-9]+)?)$"
+_CLEAR = f"^[A-Za-z](?:[ .@_+-]?[A-Za-z0-9]){{{_SHORT - 1},}}$"
 _IS_COMMON_LOGIN = pl.col("rarity") == Rarity.COMMON_LOGIN
 _SCHEMA = pl.Schema(
     {
@@ -65,15 +66,13 @@ def find_known(corpus: Corpus, known: KnownValues) -> Matches:
         return Matches(_SCHEMA.to_frame(), candidates.chances)
     found = _with_best_origins(held, known)
     found = found.hstack(spans[found["position"]])
-    quotes = corpus.quotes(found)
-    found = found.with_columns(
-        quote=quotes,
-        length=quotes.str.len_chars() - quotes.str.count_matches(r"[^\pL\pN]"),
-        has_letters=quotes.str.contains(r"\pL"),
-    )
-    found = found.filter(_is_spelt_like_a_value(found))
-    found = found.filter(_stands_like_a_value(found, corpus))
-    if not found["position"].is_unique().all():
+    found = found.with_columns(quote=corpus.quotes(found))
+    counts = _is_clear(found)
+    doubtful = np.flatnonzero(~counts)
+    if len(doubtful):
+        counts[doubtful] = _bears_scrutiny(found[doubtful], corpus)
+        found = found.filter(counts)
+    if (np.diff(found["position"].to_numpy()) == 0).any():
         # Of several values with the same letters, the one that is spelt like the text counts.
         found = found.with_columns(is_other=pl.col("separator") != separators_of(found["quote"]))
         found = found.sort("position", "is_other", maintain_order=True).filter(pl.col("position").is_first_distinct())
@@ -91,11 +90,34 @@ def _with_best_origins(held: pl.DataFrame, known: KnownValues) -> pl.DataFrame:
     positions, ranks, separators = (
         held[name].to_numpy().astype(np.int64) for name in ("position", "rank", "separator")
     )
-    kinds = distinct_rows(*origins)[1][held["origin"].to_numpy()]
+    numbers = dict[tuple[object, ...], int]()
+    kinds = np.array([numbers.setdefault(kind, len(numbers)) for kind in origins.rows()])[held["origin"].to_numpy()]
     order = np.argsort((positions * len(origins) + ranks) * (MIXED + 1) + separators)
     alike = (positions * len(origins) + kinds) * (MIXED + 1) + separators
     best: pl.DataFrame = held[order[pl.Series(alike[order]).is_first_distinct().to_numpy()]]
     return best.hstack(origins[best["origin"]])
+
+
+def _is_clear(found: pl.DataFrame) -> Array:
+    """Return which matches are so long and so plainly spelt that they would bear any scrutiny. Most are."""
+    quote, kind = pl.col("quote"), pl.col("info_type")
+    is_whole = (pl.col("separator") != SEPARATORS.index("")) | quote.str.contains("^[A-Za-z]+$")
+    has_its_form = (kind != InfoType.EMAIL_ADDRESS.value) | quote.str.contains("@", literal=True)
+    is_usual = (kind != InfoType.IP_ADDRESS.value) & ~_IS_COMMON_LOGIN
+    is_clear = found.select(quote.str.contains(_CLEAR) & is_whole & has_its_form & is_usual).to_series().to_numpy()
+    is_no_word: Array = look_up(found["quote"].str.to_lowercase()).to_numpy() & int(WORD) == 0
+    return is_no_word & is_clear
+
+
+def _bears_scrutiny(found: pl.DataFrame, corpus: Corpus) -> Array:
+    quote = pl.col("quote")
+    found = found.with_columns(
+        length=quote.str.len_chars() - quote.str.count_matches(r"[^\pL\pN]"), has_letters=quote.str.contains(r"\pL")
+    )
+    counts = _is_spelt_like_a_value(found).to_numpy(writable=True)
+    at = np.flatnonzero(counts)
+    counts[at] = _stands_like_a_value(found[at], corpus).to_numpy()
+    return counts
 
 
 def _is_spelt_like_a_value(found: pl.DataFrame) -> pl.Series:

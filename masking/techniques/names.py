@@ -15,6 +15,7 @@ from masking.words import Locale, word_series
 _LONGEST_NAME = 8
 _WORD = r"[^\s,]*\p{L}[^\s,]*"
 _LAST_FIRST = rf"^(?:[^,]*\s)?(?P<last>{_WORD})\s*,\s*(?P<first>{_WORD})"
+_TWO_WORDS = "^[A-Za-z]+ [A-Za-z]+$"
 _FIRST_LAST = rf"(?s)^{_WORD}\s(?:.*\s)?{_WORD}$"
 
 
@@ -47,8 +48,15 @@ def mask_full_name(values: pl.Series, options: LocalOptions, context: Context) -
             names, names.str.contains(_FIRST_LAST), mask_first_last, lambda one: mask_first_name(one, options, context)
         )
 
-    def mask(names: pl.Series) -> pl.Series:
+    def mask_unusual(names: pl.Series) -> pl.Series:
         return where(names, names.str.contains(_LAST_FIRST), mask_last_first, mask_others)
+
+    def mask_two_words(names: pl.Series) -> pl.Series:
+        first, last = names.str.splitn(" ", 2).struct.unnest()
+        return mask_first_name(first, options, context) + " " + mask_last_name(last, options, context)
+
+    def mask(names: pl.Series) -> pl.Series:
+        return where(names, names.str.contains(_TWO_WORDS), mask_two_words, mask_unusual)
 
     return once_for_each(values, mask)
 

@@ -128,10 +128,10 @@ class Words:
 
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
-        self.starts = corpus.words["start"].to_numpy()
-        self.ends = corpus.words["end"].to_numpy()
-        self.rows = corpus.words["row"].to_numpy()
-        self.entries = corpus.words["entry"].to_numpy().astype(np.intp, copy=False)
+        self.starts = corpus.word_spans["start"].to_numpy()
+        self.ends = corpus.word_spans["end"].to_numpy()
+        self.rows = corpus.word_spans["row"].to_numpy()
+        self.entries = corpus.word_spans["entry"].to_numpy().astype(np.intp, copy=False)
         self.entry_flags = _flags_of(corpus.vocabulary)
 
     def numbers_of(self, is_chosen_entry: Array) -> Array:
