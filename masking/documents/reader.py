@@ -44,6 +44,10 @@ def _any_of(formats: tuple[DocumentFormat, ...]) -> str:
     return "|".join(f"(?:{_in_ascii(one.pattern)})" for one in formats)
 
 
+def may_hold_documents(texts: pl.Series, formats: Sequence[DocumentFormat]) -> bool:
+    return texts.str.contains(_any_of(tuple(formats))).any()
+
+
 def _in_ascii(pattern: str) -> str:
     """Restrict a pattern's word characters to ASCII: compiling Unicode's takes longer than searching a small table."""
     return pattern.replace(r"\w", "[[:word:]]")

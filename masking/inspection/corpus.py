@@ -166,7 +166,7 @@ class Corpus:
         return pl.DataFrame(words), pl.DataFrame({"text": distinct, "folded": folded(distinct)})
 
     def _word_keys(self, starts: Array, ends: Array) -> Array:
-        """Return numbers that are equal where the words are. A short word's is its own bytes, so it is never cut out."""
+        """Return numbers that are equal where the words are. A short word's number is its own bytes."""
         first_bytes = self._in_bytes(starts)
         sizes = self._in_bytes(ends) - first_bytes
         data = self._joined.data

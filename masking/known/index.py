@@ -12,6 +12,7 @@ import polars as pl
 from masking.arrays import Array, ranks_within
 from masking.errors import Unmaskable
 from masking.inspection.corpus import Corpus
+from masking.known.hash_filter import HashFilter
 from masking.known.letters import RollingHashes
 from masking.known.origin import Origin, Rarity
 from masking.patterns import for_texts
@@ -26,7 +27,6 @@ MIXED = 7
 _SEPARATOR_BITS = np.uint64(7)
 _LONG_HEAD = 8
 _HEAD_SHIFT = np.uint64(64 - 24)
-_FILTER_SHIFT = np.uint64(64 - 28)
 _SEGMENT_VALUES = 4_000_000
 FEWEST_DIGITS = 7
 _MOST_DIGITS = 20
@@ -78,7 +78,7 @@ class KnownValues:
         self._segments: list[_Segment] = []
         # By the hash of a value's first letters: the length of the longest value that starts so.
         self._reach = np.zeros(2**24, np.uint16)
-        self._filter = np.zeros(2**25, np.uint8)
+        self._filter = HashFilter(0)
         # By length and first three digits: the chance that such a number is a known one.
         self._density = np.zeros((_MOST_DIGITS + 1, 1000))
         self._has_numbers = False
@@ -145,11 +145,12 @@ class KnownValues:
         return hashes | np.uint64(MIXED), cells
 
     def _add_to_filter(self, hashes: Array) -> None:
-        bits = (hashes >> _FILTER_SHIFT).view(np.int64)
-        while len(bits):  # of several bits for one byte, an assignment sets only one
-            flags = (1 << (bits & 7)).astype(np.uint8)
-            self._filter[bits >> 3] |= flags
-            bits = bits[self._filter.take(bits >> 3) & flags == 0]
+        count = len(self) + len(hashes)
+        if not self._filter.has_room_for(count):
+            self._filter = HashFilter(count)
+            for segment in self._segments:
+                self._filter.add(segment.hashes)
+        self._filter.add(hashes)
 
     def _count_new(self, cells: Array, origin: Origin) -> None:
         if origin.rarity == Rarity.COMMON_NAME:
@@ -210,8 +211,7 @@ class KnownValues:
         words = np.repeat(words, counts)
         lasts = words + ranks_within(counts)
         hashes = letters.hashes(starts, letters.ends[lasts])
-        bits = (hashes >> _FILTER_SHIFT).view(np.int64)
-        passes = np.flatnonzero(self._filter.take(bits >> 3) >> (bits & 7).astype(np.uint8) & 1)
+        passes = np.flatnonzero(self._filter.may_hold(hashes))
         words = words[passes]
         lasts = lasts[passes]
         return (

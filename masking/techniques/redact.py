@@ -14,7 +14,7 @@ from masking.context import Context
 from masking.detectors import BY_DEFAULT
 from masking.documents.format import PartRole
 from masking.documents.json_format import TYPED_JSON
-from masking.documents.reader import EVERY_FORMAT, Documents, key_prefixes_of, pieces_of
+from masking.documents.reader import EVERY_FORMAT, Documents, key_prefixes_of, may_hold_documents, pieces_of
 from masking.errors import Unmaskable
 from masking.info_types import InfoType
 from masking.inspection.corpus import Corpus
@@ -197,8 +197,10 @@ def _distinct_cases(texts: pl.Series, options: RedactOptions, context: Context) 
     return distinct_rows(texts, *keys, *(side for column in own for side in (column.original, column.masked)))
 
 
-def _redact_each_once(texts: pl.Series, options: RedactOptions, context: Context) -> pl.Series:
-    firsts, numbers = _distinct_cases(texts, options, context)
+def _redact_each_once(
+    texts: pl.Series, options: RedactOptions, context: Context, cases: tuple[Array, Array] | None = None
+) -> pl.Series:
+    firsts, numbers = cases or _distinct_cases(texts, options, context)
     results = []
     rests = []
     for piece in pieces_of(texts.gather(firsts)):
@@ -237,7 +239,14 @@ def mask_redacted(values: pl.Series, options: RedactOptions, context: Context) -
         documents = Documents(cells, outermost, EVERY_FORMAT)
         return documents.written(_redact_leaves(documents.leaves, options, within))
 
-    return values if context.is_dry else mask_within_length(values, mask, context)
+    if context.is_dry:
+        return values
+    if context.kind == ColumnKind.TEXT and not context.type.max_length:
+        # Plain texts that repeat need no cutting, so all the work is done on the distinct ones.
+        firsts, numbers = _distinct_cases(values, options, context)
+        if len(firsts) < len(values) and not may_hold_documents(values.gather(firsts), outermost):
+            return _redact_each_once(values, options, replace(context, type=TEXT), (firsts, numbers))
+    return mask_within_length(values, mask, context)
 
 
 REDACT = Technique(
