@@ -34,6 +34,13 @@ def spans(starts: Array | pl.Series, ends: Array | pl.Series) -> pl.DataFrame:
     return pl.DataFrame({"start": np.asarray(starts, np.int64), "end": np.asarray(ends, np.int64)})
 
 
+def edges_of_words(is_in_word: Array, is_break: Array) -> tuple[Array, Array]:
+    """Return where words start and end. `is_break` tells of each two neighbouring characters whether they are apart."""
+    is_edge = np.ones(len(is_in_word) + 1, bool)
+    is_edge[1:-1] = is_break
+    return np.flatnonzero(is_edge[:-1] & is_in_word), np.flatnonzero(is_edge[1:] & is_in_word) + 1
+
+
 class Corpus:
     """This holds a column's texts end to end, so that one search covers all of them."""
 
@@ -152,13 +159,7 @@ class Corpus:
     @cached_property
     def _spans_and_vocabulary(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         classes = translated(self.points, _classes_of(self.points))
-        is_edge = classes == _SIGN
-        is_edge[:1] = True
-        is_edge[1:] |= classes[1:] != classes[:-1]
-        edges = np.flatnonzero(is_edge)
-        at = np.flatnonzero(classes.take(edges) != _OTHER)
-        starts = edges.take(at)
-        ends = edges[1:].take(at)
+        starts, ends = edges_of_words(classes != _OTHER, (classes[1:] != classes[:-1]) | (classes[1:] == _SIGN))
         counts = np.diff(np.searchsorted(starts, self.starts), append=len(starts))
         firsts, entries = distinct_rows(pl.Series(self._word_keys(starts, ends)))
         distinct = self.between(starts[firsts], ends[firsts])
@@ -193,7 +194,7 @@ def _matches(
     rows = np.flatnonzero(texts.str.contains(pattern).to_numpy() if len(texts) else [])
     if not len(rows):
         return _NOTHING
-    pieces = mark(texts.gather(rows), pattern).str.split(MATCH_MARK)
+    pieces = mark(texts.gather(rows) if len(rows) < len(texts) else texts, pattern).str.split(MATCH_MARK)
     counts = pieces.list.len().to_numpy().astype(np.int64)
     sizes = pieces.explode().str.len_chars().to_numpy()
     starts = starts_of(sizes.astype(np.int64))

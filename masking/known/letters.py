@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from masking.arrays import Array, translated
+from masking.inspection.corpus import edges_of_words
 
 _OTHER, _SMALL, _CAPITAL, _DIGIT, _SIGN = range(5)
 _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
@@ -85,13 +86,9 @@ class RollingHashes:
         np.cumsum(self._sums, out=self._sums)
 
         goes_on = (classes[1:] == classes[:-1]) | ((classes[1:] == _SMALL) & (classes[:-1] == _CAPITAL))
-        is_edge = np.ones(len(classes) + 1, bool)
-        is_edge[1:-1] = ~goes_on | (classes[1:] == _SIGN)
-        edges = np.flatnonzero(is_edge)
-        words = np.flatnonzero(classes.take(edges[:-1]) != _OTHER)
-        self.places = edges.take(words)
+        self.places, after = edges_of_words(classes != _OTHER, ~goes_on | (classes[1:] == _SIGN))
         """This is where each word begins among all the characters. Its start and end count only letters and digits."""
-        lengths = edges[1:].take(words) - self.places
+        lengths = after - self.places
         self.ends = np.cumsum(lengths)
         self.starts = self.ends - lengths
         self.is_number = classes.take(self.places) == _DIGIT

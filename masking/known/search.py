@@ -104,9 +104,10 @@ def _is_clear(found: pl.DataFrame) -> Array:
     is_whole = (pl.col("separator") != SEPARATORS.index("")) | quote.str.contains("^[A-Za-z]+$")
     has_its_form = (kind != InfoType.EMAIL_ADDRESS.value) | quote.str.contains("@", literal=True)
     is_usual = (kind != InfoType.IP_ADDRESS.value) & ~_IS_COMMON_LOGIN
-    is_clear = found.select(quote.str.contains(_CLEAR) & is_whole & has_its_form & is_usual).to_series().to_numpy()
-    is_no_word: Array = look_up(found["quote"].str.to_lowercase()).to_numpy() & int(WORD) == 0
-    return is_no_word & is_clear
+    is_plain = found.select(quote.str.contains(_CLEAR) & is_whole & has_its_form & is_usual).to_series().to_numpy()
+    is_word = look_up(found["quote"].str.to_lowercase()).to_numpy() & int(WORD) != 0
+    is_clear: Array = is_plain & ~is_word
+    return is_clear
 
 
 def _bears_scrutiny(found: pl.DataFrame, corpus: Corpus) -> Array:

@@ -58,14 +58,19 @@ def short_names(word_list: WordList) -> pl.Series:
     return names.filter(names.str.len_bytes() <= LONGEST_NAME).str.to_lowercase()
 
 
+@cache
+def _dotted_names(word_list: WordList) -> pl.Series:
+    return short_names(word_list) + "."
+
+
 def _named(addresses: pl.Series, key: KeyMaterial) -> pl.Series:
     seeds = key.digest(addresses)
     drawn = seeds.view("<u4")
-    first = short_names("first_names")
-    last = short_names("last_names")
+    first = _dotted_names("first_names")
+    last = _dotted_names("last_names")
     parts = [
-        (first + ".").gather(drawn[:, 0] % len(first)),
-        (last + ".").gather(drawn[:, 1] % len(last)),
+        first.gather(drawn[:, 0] % len(first)),
+        last.gather(drawn[:, 1] % len(last)),
         random_text(key, seeds, np.full(len(seeds), _TAG_LENGTH), TAG_ALPHABET),
         pl.Series(_DOMAINS).gather(drawn[:, 2] % len(_DOMAINS)),
     ]

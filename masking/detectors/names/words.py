@@ -99,27 +99,29 @@ def _gap_flags() -> Array:
 
 def _flags_of(vocabulary: pl.DataFrame) -> Array:
     """Return each distinct word's weight, `Usage`, `Cue` and `Form`."""
-    text = pl.col("text")
-    length = text.str.len_chars()
+    text, folded = vocabulary["text"], vocabulary["folded"]
+    lengths = text.str.len_chars().to_numpy()
     initial = text.str.head(1)
-    is_capitalised = initial != initial.str.to_lowercase()
+    is_capitalised = (initial != initial.str.to_lowercase()).to_numpy()
+    is_camel_case = text.str.contains("[a-z][A-Z]")
+    if is_camel_case.any():
+        is_camel_case &= ~text.str.contains(_NAME_PREFIX)
     forms = {
         Form.CAPITALISED: is_capitalised,
-        Form.ALL_CAPITALS: is_capitalised & (length > 1) & (text == text.str.to_uppercase()),
-        Form.CAMEL_CASE: text.str.contains("[a-z][A-Z]") & ~text.str.contains(_NAME_PREFIX),
-        Form.LETTER: length == 1,
-        Form.NUMBER: text < ":",
-        Form.PAST_TENSE: ~is_capitalised & text.str.ends_with("ed"),
+        Form.ALL_CAPITALS: is_capitalised & (lengths > 1) & (text == text.str.to_uppercase()).to_numpy(),
+        Form.CAMEL_CASE: is_camel_case.to_numpy(),
+        Form.LETTER: lengths == 1,
+        Form.NUMBER: (text < ":").to_numpy(),
+        Form.PAST_TENSE: ~is_capitalised & text.str.ends_with("ed").to_numpy(),
     }
-    read = vocabulary.select(
-        form=pl.sum_horizontal(holds.cast(pl.Int64) * int(flag) for flag, holds in forms.items()),
-        ending=pl.when(length > ENDING_LETTERS + 1).then("-" + pl.col("folded").str.tail(ENDING_LETTERS)),
-    )
-    flags = _table().flags_of(vocabulary["folded"])
-    unlisted = np.flatnonzero(~has(flags, WEIGHT_BITS))
-    by_ending = _table().flags_of(read["ending"].gather(unlisted))
-    flags[unlisted] |= np.where(by_ending, by_ending, UNLISTED_WEIGHT + 1)
-    flags |= read["form"].to_numpy()
+    flags = _table().flags_of(folded)
+    is_unlisted = ~has(flags, WEIGHT_BITS)
+    long = np.flatnonzero(is_unlisted & (lengths > ENDING_LETTERS + 1))
+    by_ending = np.zeros_like(flags)
+    by_ending[long] = _table().flags_of("-" + folded.gather(long).str.tail(ENDING_LETTERS))
+    flags |= np.where(by_ending, by_ending, is_unlisted * (UNLISTED_WEIGHT + 1))
+    for flag, holds in forms.items():
+        flags |= holds * int(flag)
     return flags
 
 
