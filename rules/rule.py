@@ -1,5 +1,6 @@
 """Parses one column's rule as a policy writes it, and writes it back."""
 
+from functools import lru_cache
 from typing import Literal, Self
 
 from pydantic import Field
@@ -23,6 +24,16 @@ class Rule(MaskingStep, frozen=True):
 
     @classmethod
     def parse(cls, written: object) -> Self:
+        return cls._parse_name(written) if isinstance(written, str) else cls._parse(written)
+
+    @classmethod
+    @lru_cache
+    def _parse_name(cls, technique: str) -> Self:
+        """Parse a rule that is only a technique's name. Thousands of columns may have the same one."""
+        return cls._parse(technique)
+
+    @classmethod
+    def _parse(cls, written: object) -> Self:
         given = dict(written) if isinstance(written, dict) else {"technique": written}
         allow = given.pop("allow", None) or ()
         reason = given.pop("reason", None) or ""

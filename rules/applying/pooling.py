@@ -40,6 +40,11 @@ def unpooled(results: pl.Series, columns: Sequence[pl.Series]) -> Iterator[pl.Se
         start += len(column)
 
 
+def without_nulls(values: pl.Series) -> pl.Series:
+    """Return the values that are not NULL. `drop_nulls` runs a query even where there is nothing to drop."""
+    return values.filter(values.is_not_null()) if values.has_nulls() else values
+
+
 def bytes_of(texts: pl.Series) -> float:
     """Return about how much memory the texts take. Even an empty one takes some."""
     return texts.estimated_size() + 16 * len(texts)

@@ -13,6 +13,7 @@ from masking.distinctive import looks_random
 from masking.inspection.corpus import folded
 from masking.lexicon import WordFlags, is_known_as, look_up
 from masking.tokens import elements_of
+from rules.applying.pooling import without_nulls
 from rules.discovery.decision import RuleDecision
 from rules.discovery.evidence import ValueEvidence
 from rules.discovery.key_values import names_values, possible_keys
@@ -46,7 +47,7 @@ class SampledField:
 
     @cached_property
     def distinct(self) -> pl.Series:
-        distinct = self.values.drop_nulls().unique(maintain_order=True)
+        distinct = without_nulls(self.values).unique(maintain_order=True)
         # All samples are held at once, so none is held twice without need.
         return self.values if len(distinct) == len(self.values) else distinct
 
@@ -127,7 +128,7 @@ def analysis_of(sample: TableSample, column: Column, labels: Mapping[Place, Mapp
 def plain_analysis_of(sample: TableSample, column: Column) -> ColumnAnalysis:
     values = sample.texts[column.name]
     values = elements_of(values.drop_nulls()) if column.is_array else values
-    return ColumnAnalysis(sample, column, (), [_group(column.name, (), values.drop_nulls(), column)])
+    return ColumnAnalysis(sample, column, (), [_group(column.name, (), without_nulls(values), column)])
 
 
 def _by_key(values: pl.Series, keys: list[pl.Series]) -> Iterator[tuple[tuple[str, ...], pl.Series]]:

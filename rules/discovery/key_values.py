@@ -63,4 +63,5 @@ def labels_of(columns: Mapping[str, pl.Series], key: str) -> dict[str, str]:
     label = next((by_word[word] for word in _LABELS if word in by_word), None)
     if label is None:
         return {}
-    return {number: name for number, name in zip(columns[key], columns[label], strict=True) if number and name}
+    rows = zip(columns[key].to_list(), columns[label].to_list(), strict=True)
+    return {number: name for number, name in rows if number and name}

@@ -1,5 +1,6 @@
 """Holds the sampled values that may be another table's keys, and looks them up there."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ import polars as pl
 from connections.catalogue import Column, Table
 from connections.names import Place
 from connections.stores.reading import Reader, RowSample, TableScan
-from masking.arrays import Array
+from masking.arrays import Array, evaluate
 from rules.applying.pooling import pooled
 from rules.discovery.link_names import NameMatch
 from rules.discovery.link_pairs import ColumnPair
@@ -20,6 +21,7 @@ _MOST_GROUPS = 500
 _DISTINCTIVE_LENGTH = 12
 LEAST_SHARE = 0.8
 _LONGEST_CODE = 64
+_SEPARATOR = re.compile("[ @:/,]")
 NUMBER = r"^-?[0-9]+$"
 _NO_PARENT = ["0", "-1", "00000000-0000-0000-0000-000000000000"]
 
@@ -69,6 +71,13 @@ def is_code(values: pl.Expr) -> pl.Expr:
     return values.str.contains(r"^[\w.-]+$") & (values.str.len_chars() <= _LONGEST_CODE)
 
 
+def are_codes(values: pl.Series) -> bool:
+    if not len(values):
+        return True
+    # The first value rules out most columns of text.
+    return not _SEPARATOR.search(values[0]) and bool(evaluate(values, is_code(pl.first())).all())
+
+
 def are_numbers(values: pl.Series) -> bool:
     return not len(values) or bool(values.str.contains(NUMBER).all())
 
@@ -81,10 +90,8 @@ def are_distinctive(values: pl.Series) -> bool:
 
 
 def distinct_ids(values: pl.Series) -> pl.Series:
-    if not len(values):
-        return values
-    distinct = values.unique(maintain_order=True).head(_MOST_VALUES + len(_NO_PARENT))
-    return distinct.filter(~distinct.is_in(_NO_PARENT)).head(_MOST_VALUES)
+    ids = [value for value in dict.fromkeys(values.to_list()) if value not in _NO_PARENT]
+    return pl.Series(ids[:_MOST_VALUES], dtype=pl.String)
 
 
 def groups_of(selectors: pl.Series, values: pl.Series) -> dict[str, pl.Series]:

@@ -10,19 +10,19 @@ import polars as pl
 from connections.catalogue import Column, Table
 from connections.names import Place
 from connections.stores.reading import Reader
-from masking.arrays import evaluate
 from masking.columns import ColumnKind
 from masking.tokens import elements_of
+from rules.applying.pooling import without_nulls
 from rules.discovery.link_candidates import (
     LEAST_SHARE,
     NUMBER,
     Candidate,
     LookupBatch,
+    are_codes,
     are_distinctive,
     are_numbers,
     distinct_ids,
     groups_of,
-    is_code,
     measure_shares,
     read_groups,
 )
@@ -125,12 +125,12 @@ class ReferenceFinder:
     def _note_column(self, sample: TableSample, column: Column) -> None:
         table = sample.table
         place = Place(table.name, column.name)
-        values = sample.columns[column.name].drop_nulls()
+        values = without_nulls(sample.columns[column.name])
         if column.is_array:
             values = elements_of(values)
         if column.kind == ColumnKind.TEXT and not column.is_array and len(values):
             self._note_types(place, values)
-        if column.kind != ColumnKind.INTEGER and len(values) and not evaluate(values, is_code(pl.first())).all():
+        if column.kind != ColumnKind.INTEGER and not are_codes(values):
             return
         if not column.is_array and _is_key(sample, column):
             is_primary = (column.name,) == table.primary_key or not table.primary_key

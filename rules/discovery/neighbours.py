@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from connections.catalogue import Catalogue
 from masking.columns import ColumnKind
-from masking.distinctive import name_parts
 from masking.info_types import InfoType
 from masking.own_names import rows_with_own_name
 from masking.step import WrittenRule, spelt_out
@@ -43,7 +42,8 @@ def is_of_people(analyses: Sequence[ColumnAnalysis]) -> bool:
 
 
 def note_own_names(analyses: Sequence[ColumnAnalysis]) -> None:
-    names = [part for s in analyses if _whole_type(s) == InfoType.PERSON_NAME for part in name_parts(s.values)]
+    of_names = (analysis for analysis in analyses if _whole_type(analysis) == InfoType.PERSON_NAME)
+    names = [part for analysis in of_names for part in analysis.sample.name_parts(analysis.column.name)]
     for analysis in analyses if names else ():
         field = analysis.whole
         is_text = analysis.column.kind in TEXTS or analysis.column.is_binary

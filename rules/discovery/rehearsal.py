@@ -91,7 +91,7 @@ class Rehearsal:
         waiting = [treated for treated in tables if not treated.empty and self._passed.get(treated.name) != treated]
         batches = self._batches(map(_known_only, waiting))
         filled = [batch for batch in batches if any(map(len, batch.cells.values()))]
-        doubtful = tables_in_doubt(filled, self._context(self._key), self._tick)
+        doubtful = tables_in_doubt(filled, self._samples, self._context(self._key), self._tick)
         found = list[RehearsalFailure]()
         for treated in (batch.treated for batch in filled):
             self._tick()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from connections.catalogue import Table
 from connections.names import Place
@@ -23,7 +24,7 @@ from rules.discovery.finding import Finding
 from rules.discovery.key_values import is_only_typed, labels_of
 from rules.discovery.links import ReferenceFinder
 from rules.discovery.rehearsal import Rehearsal
-from rules.discovery.sampling import TableSample, sample_of
+from rules.discovery.sampling import Sampler, TableSample
 from rules.discovery.suggestions import Suggester
 from rules.discovery.tightening import TrialDraft
 from rules.references import Reference
@@ -38,6 +39,7 @@ class Scanner:
         self._suggester = Suggester(reader.catalogue, profiles)
         self._links = ReferenceFinder()
         self._samples: dict[str, TableSample] = {}
+        self._why_unread: dict[str, Sequence[str]] = {}
         self._analyses: dict[str, list[ColumnAnalysis]] = {}
         self._references: list[Reference] = []
         self._people: set[str] = set()
@@ -46,8 +48,7 @@ class Scanner:
         self.problems: list[str] = []
 
     def scan(self) -> None:
-        # Each sample is noted while the source sends the next.
-        list(in_threads(self._links.note, self._sample_all(), self._tick, threads=1))
+        self._sample_all()
         self._references = self._links.find_references(self._reader, self._tick)
         self._classify_all()
         self._explain()
@@ -67,24 +68,37 @@ class Scanner:
     def _all_analyses(self) -> list[ColumnAnalysis]:
         return [analysis for analyses in self._analyses.values() for analysis in analyses]
 
-    def _sample_all(self) -> Iterator[TableSample]:
+    def _sample_all(self) -> None:
+        # Each sample is finished while the source sends the next.
+        list(in_threads(self._finish_sample, self._read_all(), self._tick, threads=1))
+        self.problems += [why for table in self._catalogue.tables for why in self._why_unread.get(table.name, ())]
+
+    def _read_all(self) -> Iterator[Sampler]:
         for table in self._catalogue.tables:
-            if sample := self._sample(table):
-                self._samples[table.name] = sample
-                yield sample
+            sampler = Sampler(self._reader, table)
+            if why := self._catalogue.unreadable.get(table.name):
+                self._why_unread[table.name] = [why]
+            else:
+                with self._noting_refusal(table):
+                    sampler.read(self._tick)
+            if table.name not in self._why_unread:
+                yield sampler
             self._done += 1
 
-    def _sample(self, table: Table) -> TableSample | None:
-        if why := self._catalogue.unreadable.get(table.name):
-            self.problems.append(why)
-            return None
+    def _finish_sample(self, sampler: Sampler) -> None:
+        with self._noting_refusal(sampler.table):
+            self._samples[sampler.table.name] = sampler.finish()
+        if sample := self._samples.get(sampler.table.name):
+            self._links.note(sample)
+
+    @contextmanager
+    def _noting_refusal(self, table: Table) -> Iterator[None]:
         try:
-            return sample_of(self._reader, table, self._tick)
+            yield
         except Refusal as refusal:
             if refusal.is_transient or not self._reader.survives_errors:
                 raise
-            self.problems += refusal.problems
-            return None
+            self._why_unread[table.name] = refusal.problems
 
     def _parents(self) -> dict[Place, Place]:
         """Return the key that each column refers to in all its rows, whether the source says so or not."""

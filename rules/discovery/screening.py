@@ -1,11 +1,10 @@
 """Tries each rule once on all the columns that have it, so that only the tables in doubt need a rehearsal."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -13,12 +12,13 @@ import polars as pl
 from connections.catalogue import Column
 from governance.errors import Refusal
 from masking.context import Context, subjects_of
-from masking.distinctive import has_word, name_parts
+from masking.distinctive import has_word
 from masking.errors import Unmaskable
 from rules.applying.batch import Batch, MaskingContext
 from rules.applying.leaks import LeakSearch, is_searched, is_text, kept_texts, name_columns
 from rules.applying.pooling import bytes_of, in_pools, pooled, unpooled
 from rules.applying.threads import in_threads
+from rules.discovery.sampling import TableSample
 from rules.treatment import Treatment
 
 _SHORTEST_JOINED_NAME = 4
@@ -66,22 +66,26 @@ class SampledColumn:
         return bytes_of(self.values)
 
 
-def tables_in_doubt(batches: Iterable[Batch], context: MaskingContext, tick: Callable[[], None]) -> set[str]:
+def tables_in_doubt(
+    batches: Iterable[Batch], samples: Mapping[str, TableSample], context: MaskingContext, tick: Callable[[], None]
+) -> set[str]:
     """Return the tables that might fail a rehearsal. The others mask well and leak nothing.
 
     This is stricter than a run: it forgives no match as chance, and `redact` does without the row's own values.
     """
     alike = defaultdict(list)
-    for column in chain.from_iterable(in_threads(_columns_of, batches, tick)):
-        alike[column.handling].append(column)
+    for batch in batches:
+        tick()
+        for column in _columns_of(batch, samples[batch.treated.name]):
+            alike[column.handling].append(column)
     pools = (pool for same in alike.values() for pool in in_pools(same, SampledColumn.size, _POOL_BYTES))
     doubtful = in_threads(partial(_in_doubt, context=context), pools, tick)
     return {column.batch.treated.name for some in doubtful for column in some}
 
 
-def _columns_of(batch: Batch) -> list[SampledColumn]:
+def _columns_of(batch: Batch, sample: TableSample) -> list[SampledColumn]:
     """Return the columns on which a run could fail."""
-    names = [part for name in name_columns(batch.treated) for part in name_parts(batch.text(name))]
+    names = [part for name in name_columns(batch.treated) for part in sample.name_parts(name)]
     columns = []
     for column, treatment in batch.treated.columns:
         is_scanned = is_searched(column, treatment)

@@ -8,7 +8,7 @@ from connections.catalogue import selection
 from connections.stores.access import AccessPolicy
 from connections.stores.sql.postgres.store import PostgresStore
 from rules.discovery.links import ReferenceFinder
-from rules.discovery.sampling import sample_of
+from rules.discovery.sampling import Sampler
 
 APPLICATION = r"""
 CREATE TABLE app_users (id int PRIMARY KEY, login text UNIQUE, name text, manager_id int);
@@ -50,7 +50,9 @@ def settled(postgres):
     reads = Counter()
     with PostgresStore(postgres.database(APPLICATION).url, "", AccessPolicy()).read(selection([])) as reader:
         for table in reader.catalogue.tables:
-            links.note(sample_of(reader, table, lambda: None))
+            sampler = Sampler(reader, table)
+            sampler.read(lambda: None)
+            links.note(sampler.finish())
         read = reader.read
 
         def counted(scan):
