@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Transform = Callable[[pl.Series], pl.Series]
+_FEW = 500
+"""Python goes through so many values in less time than Polars takes to plan a query."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def slices_of(whole: pl.Series, starts: Array, sizes: Array) -> pl.Series:
     if not len(starts):
         return pl.Series(dtype=pl.String)
     cuts = pl.DataFrame({"start": starts, "size": sizes})
-    return cuts.select(pl.lit(whole).first().bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
+    return cuts.select(pl.lit(whole).bin.slice(pl.col("start"), pl.col("size")).cast(pl.String)).to_series()
 
 
 def scattered(values: pl.Series, changes: Iterable[tuple[Array, pl.Series]]) -> pl.Series:
@@ -106,10 +108,14 @@ def evaluate(values: pl.Series, expression: pl.Expr) -> pl.Series:
 
 def distinct_rows(*columns: pl.Series) -> tuple[Array, Array]:
     """Return the position of each distinct row's first occurrence, and which of those each row equals."""
-    frame = pl.DataFrame({f"column {number}": column for number, column in enumerate(columns)})
-    first_equal = frame.with_row_index().select(pl.col("index").first().over(frame.columns)).to_series().to_numpy()
-    firsts = np.flatnonzero(first_equal == np.arange(len(frame), dtype=np.uint32))
-    numbers = np.empty(len(frame), np.int64)
+    if len(columns) == 1 and len(columns[0]) <= _FEW and columns[0].dtype in (pl.String, pl.Int64):
+        seen: dict[object, int] = {}
+        first_equal = np.array([seen.setdefault(value, row) for row, value in enumerate(columns[0].to_list())], int)
+    else:
+        frame = pl.DataFrame({f"column {number}": column for number, column in enumerate(columns)})
+        first_equal = frame.with_row_index().select(pl.col("index").first().over(frame.columns)).to_series().to_numpy()
+    firsts = np.flatnonzero(first_equal == np.arange(len(first_equal), dtype=np.uint32))
+    numbers = np.empty(len(first_equal), np.int64)
     numbers[firsts] = np.arange(len(firsts))
     return firsts, numbers.take(first_equal)
 

@@ -22,6 +22,10 @@ class JoinedTexts:
         data: bytes = self._whole.item()
         return data
 
+    @cached_property
+    def has_backslash(self) -> bool:
+        return b"\\" in self.data
+
     @property
     def octets(self) -> Array:
         return np.frombuffer(self.data, np.uint8)

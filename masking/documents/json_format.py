@@ -21,9 +21,13 @@ def rows_with_json(texts: pl.Series) -> Array:
 
 
 def _parsed(group: JsonParts) -> ParsedDocuments:
-    parts = pl.concat([group.leaves(np.ones(len(group.paths), bool)), group.keys])
-    parts = parts.with_columns(path=group.paths.gather(parts["path_id"]))
-    return ParsedDocuments(group.rows, parts.select(PARTS.names()), group.join)
+    frames = [
+        pl.DataFrame(
+            {"owner": some.owners, "text": some.texts, "path": group.paths.gather(some.path_ids), "role": some.roles}
+        )
+        for some in (group.leaves(np.ones(len(group.paths), bool)), group.keys)
+    ]
+    return ParsedDocuments(group.rows, pl.concat(frames), group.join)
 
 
 def _cut(texts: pl.Series, rows: Array) -> ParsedDocuments:

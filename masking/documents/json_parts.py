@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -18,18 +18,27 @@ _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$"
 _CONTROLS = {chr(code): json.dumps(chr(code))[1:-1] for code in [*range(32), ord('"'), ord("\\")]}
 
 
+class SomeParts(NamedTuple):
+    """This holds some of a `JsonParts`. `owners` are positions in its `rows`, and `path_ids` in its `paths`."""
+
+    positions: Array
+    owners: Array
+    texts: pl.Series
+    roles: Array
+    path_ids: Array
+
+
 class JsonParts(Protocol):
     """This holds the parts of some JSON documents: every leaf, and then each distinct key once.
 
-    A part has its `position` among them, its `owner`'s position in `rows`, a `text`, a `role` and a `path_id`,
-    which is a position in `paths`. A key that is replaced is replaced wherever it stands.
+    A key that is replaced is replaced wherever it stands.
     """
 
     rows: Array
     paths: pl.Series
-    keys: pl.DataFrame
+    keys: SomeParts
 
-    def leaves(self, is_wanted: Array) -> pl.DataFrame:
+    def leaves(self, is_wanted: Array) -> SomeParts:
         """Cut out the leaves of some paths, in order. `is_wanted` has a flag for each of `paths`."""
 
     def join(self, positions: Array, texts: pl.Series) -> pl.Series:
@@ -64,7 +73,7 @@ def _unescaped(texts: pl.Series, documents: JoinedTexts, is_bare: Array | None =
         except pl.exceptions.ComputeError:
             raise Unmaskable("holds JSON with a broken escape, such as half of a character.") from None
 
-    if b"\\" not in documents.data:
+    if not documents.has_backslash:
         return texts
     has_escape = texts.str.contains("\\", literal=True)
     return where(texts, has_escape if is_bare is None else has_escape & pl.Series(~is_bare), decode)
@@ -94,26 +103,23 @@ def _paths(names: pl.Series, name_ids: Array, depths: Array, opens: Array) -> tu
     """Return the distinct paths, and the index of each value's path. Documents of one shape share their paths."""
     deepest = int(depths.max(initial=0))
     refuse_if_too_deep(deepest, "JSON")
-    key_steps = KEY_MARK + names.alias("")
-    paths = pl.Series([""])
+    steps = [KEY_MARK + name for name in names.to_list()]
+    paths = [""]
     path_ids = np.zeros(len(name_ids), np.uint32)
     members = np.flatnonzero(depths == 0)
     for level in range(1, deepest + 1):
         containers = members[opens.take(members)]
         members = np.flatnonzero(depths == level)
         counts = np.diff(np.searchsorted(members, containers), append=len(members))
-        steps = pl.concat([key_steps, INDEX_MARK + pl.int_range(counts.max(), eager=True).cast(pl.String).alias("")])
+        steps += [f"{INDEX_MARK}{index}" for index in range(len(steps) - len(names), counts.max())]
         named = name_ids.take(members)
         step_ids = np.where(named < 0, len(names) + ranks_within(counts), named)
         parent_ids = np.repeat(path_ids.take(containers).astype(np.int64), counts)
         firsts, numbers = distinct_rows(pl.Series(parent_ids * len(steps) + step_ids))
         path_ids[members] = len(paths) + numbers
-        paths = pl.concat([paths, paths.gather(parent_ids[firsts]) + steps.gather(step_ids[firsts])], rechunk=True)
-    return paths, path_ids
-
-
-def _frame(positions: Array, owners: Array, texts: pl.Series, roles: Array, path_ids: Array) -> pl.DataFrame:
-    return pl.DataFrame({"position": positions, "owner": owners, "text": texts, "role": roles, "path_id": path_ids})
+        pairs = zip(parent_ids[firsts].tolist(), step_ids[firsts].tolist(), strict=True)
+        paths += [paths[parent] + steps[step] for parent, step in pairs]
+    return pl.Series(paths), path_ids
 
 
 class _PartsByTokens:
@@ -142,7 +148,7 @@ class _PartsByTokens:
         self.roles = np.where(is_bare, np.int8(PartRole.BARE), np.int8(PartRole.STRING))
 
         first_keys = self._keys[first_uses]
-        self.keys = _frame(
+        self.keys = SomeParts(
             len(leaves) + np.arange(len(names)),
             tokens.owners.take(first_keys).astype(np.int64),
             names,
@@ -150,12 +156,12 @@ class _PartsByTokens:
             path_ids.take(np.searchsorted(values, first_keys).clip(max=len(values) - 1)),
         )
 
-    def leaves(self, is_wanted: Array) -> pl.DataFrame:
+    def leaves(self, is_wanted: Array) -> SomeParts:
         at = np.flatnonzero(is_wanted.take(self.path_ids))
         leaves = self._leaves.take(at)
         roles = self.roles.take(at)
         texts = _unescaped(self._tokens.texts(leaves), self._tokens.joined, roles == np.int8(PartRole.BARE))
-        return _frame(at, self._tokens.owners.take(leaves).astype(np.int64), texts, roles, self.path_ids.take(at))
+        return SomeParts(at, self._tokens.owners.take(leaves).astype(np.int64), texts, roles, self.path_ids.take(at))
 
     def join(self, positions: Array, texts: pl.Series) -> pl.Series:
         count = int(np.searchsorted(positions, len(self._leaves)))
@@ -182,15 +188,16 @@ class _PartsByShape:
         self._shape = shape
         self._model = _PartsByTokens(shape.model, rows[:1])
         self.paths = self._model.paths
-        self.keys = self._model.keys.with_columns(pl.col("position") + shape.starts.size - len(shape.starts))
+        keys = self._model.keys
+        self.keys = keys._replace(positions=shape.starts.size + np.arange(len(keys.texts)))
 
-    def leaves(self, is_wanted: Array) -> pl.DataFrame:
+    def leaves(self, is_wanted: Array) -> SomeParts:
         model = self._model
         width, count = self._shape.starts.shape
         at = np.flatnonzero(is_wanted.take(model.path_ids))
         starts, ends = (edges[at].T.ravel() for edges in (self._shape.starts, self._shape.ends))
         owners = np.arange(count)
-        return _frame(
+        return SomeParts(
             (owners * width + at[:, None]).T.ravel(),
             np.repeat(owners, len(at)),
             _unescaped(self._joined.between(starts, ends), self._joined),

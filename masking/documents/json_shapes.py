@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from masking.arrays import Array, ranks_within, starts_of
+from masking.arrays import Array, ranks_within, starts_of, translated
 from masking.documents.json_tokens import JsonTokens, Token, UnbalancedJson, counts_by_text, quotes_in
 from masking.joined import JoinedTexts
 
@@ -15,6 +15,7 @@ FEWEST_QUOTES = 50_000
 """Documents of one shape must have so many quotes together. Fewer are read as quickly one by one."""
 _MOST_SHAPES = 8
 _BARE = "^(?:[-+.0-9eE]+|true|false)$"
+_IS_NO_NUMERAL = np.array([chr(byte) not in "-+.0123456789eE" for byte in range(256)], np.uint8)
 _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
@@ -71,11 +72,13 @@ def _like(model: JsonTokens, rows: Array, quotes: Array, firsts: Array, joined: 
     # The gaps must be the model's. They then hold all the quotes, so that no leaf has one.
     fits = (starts <= ends).all(axis=0) & (gaps[-1] + sizes[-1] == joined.ends[rows])
     rows, gaps, starts = _only(fits, rows, gaps, starts)
-    is_alike = _bytes_at(joined, gaps, sizes) == _bytes_at(model.joined, own_gaps[:, None], sizes)
+    eights = _eights(joined)
+    is_alike = _bytes_at(eights, gaps, sizes) == _bytes_at(_eights(model.joined), own_gaps[:, None], sizes)
     rows, starts, ends = _only(is_alike.all(axis=0), rows, starts, gaps[1:])
     bare = np.flatnonzero(model.kinds[leaves] == Token.BARE)
-    is_bare = joined.between(starts[bare].ravel(), ends[bare].ravel()).str.contains(_BARE).to_numpy()
-    return Shape(model, *_only(is_bare.reshape(len(bare), len(rows)).all(axis=0), rows, starts, ends))
+    is_bare = _are_bare(joined, eights, starts[bare].ravel(), ends[bare].ravel())
+    fits = np.all(is_bare.reshape(len(bare), len(rows)), axis=0)
+    return Shape(model, *_only(fits, rows, starts, ends))
 
 
 def _only(is_kept: Array, *arrays: Array) -> tuple[Array, ...]:
@@ -83,14 +86,29 @@ def _only(is_kept: Array, *arrays: Array) -> tuple[Array, ...]:
     return arrays if is_kept.all() else tuple(array.compress(is_kept, axis=-1) for array in arrays)
 
 
-def _bytes_at(joined: JoinedTexts, starts: Array, sizes: Array) -> Array:
+def _eights(joined: JoinedTexts) -> Array:
+    """Return, for each place in the texts, the eight bytes from there on as one number."""
+    return np.ndarray(len(joined.data), "<u8", joined.data + bytes(8), strides=(1,))
+
+
+def _are_bare(joined: JoinedTexts, eights: Array, starts: Array, ends: Array) -> Array:
+    """Return which stretches are a number, true or false. Short numbers are told without cutting them out."""
+    sizes = ends - starts
+    strays = translated(eights[starts].view(np.uint8), _IS_NO_NUMERAL).view("<u8")
+    is_bare: Array = (strays & _FIRST_BYTES.take(sizes, mode="clip") == 0) & (sizes > 0) & (sizes <= 8)
+    others = np.flatnonzero(~is_bare)
+    if len(others):
+        is_bare[others] = joined.between(starts[others], ends[others]).str.contains(_BARE).to_numpy()
+    return is_bare
+
+
+def _bytes_at(eights: Array, starts: Array, sizes: Array) -> Array:
     """Return the bytes of stretches, eight to a number. `starts` has a row for each of the sizes."""
     counts = -(-sizes // 8)
     stretches = np.repeat(np.arange(len(sizes)), counts)
     offsets = 8 * ranks_within(counts)
     places = starts[stretches]
     places += offsets[:, None]
-    eights = np.ndarray(len(joined.data), "<u8", joined.data + bytes(8), strides=(1,))
     found: Array = eights[places]
     found &= _FIRST_BYTES[np.minimum(sizes[stretches] - offsets, 8), None]
     return found

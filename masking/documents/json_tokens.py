@@ -76,6 +76,10 @@ class JsonTokens:
 
 
 def counts_by_text(places: Array, joined: JoinedTexts) -> Array:
+    """Return how many of the places, which are in order, lie in each text."""
+    each, rest = divmod(len(places), len(joined.ends))
+    if each and not rest and (places[::each] >= joined.starts).all() and (places[each - 1 :: each] < joined.ends).all():
+        return np.full(len(joined.ends), each)  # which is usual, and quicker to confirm than to find
     counts: Array = np.diff(np.searchsorted(places, joined.ends), prepend=0)
     return counts
 
@@ -84,7 +88,7 @@ def quotes_in(joined: JoinedTexts) -> Array:
     """Return the places of the quotes that open and close strings."""
     data = joined.octets
     is_quote = data == ord('"')
-    if b"\\" not in joined.data:
+    if not joined.has_backslash:
         return np.flatnonzero(is_quote)
     backslashes = np.flatnonzero(data == ord("\\"))
     run_starts = np.maximum.accumulate(backslashes * (np.diff(backslashes, prepend=-2) > 1))

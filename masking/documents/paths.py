@@ -1,11 +1,35 @@
 """Parses paths such as $.contact.email, which name parts of a document."""
 
 import re
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from masking.arrays import Array
 
 _STEP = re.compile(
     r"""(?P<deep>\.\.)|\.?(?P<any>\*|\[\*\])|\[(?P<index>\d+)\]|\[(?P<quoted>"[^"]*"|'[^']*')\]"""
     r"|(?:(?<=\.)|\.)(?P<name>[^.\[\]*]+)"
 )
+_MOST_REMEMBERED_BYTES = 2**14
+
+
+def first_covering(written: tuple[str, ...], paths: pl.Series) -> Array:
+    """Return, for each part's path, the position of the first written path that it lies at or under."""
+    if paths.str.len_bytes().sum() <= _MOST_REMEMBERED_BYTES:  # a column's batches mostly have the same few paths
+        return _remembered_covering(written, tuple(paths.to_list()))
+    return _first_covering(written, paths)
+
+
+@lru_cache(maxsize=64)
+def _remembered_covering(written: tuple[str, ...], paths: tuple[str, ...]) -> Array:
+    return _first_covering(written, pl.Series(paths, dtype=pl.String))
+
+
+def _first_covering(written: tuple[str, ...], paths: pl.Series) -> Array:
+    positions: Array = np.argmax([paths.str.contains(path_pattern(path)).to_numpy() for path in written], axis=0)
+    return positions
 
 
 def path_pattern(path: str) -> str:

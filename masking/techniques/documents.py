@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,8 @@ from masking.context import Context
 from masking.documents.flat_formats import LIST
 from masking.documents.format import PartRole
 from masking.documents.json_format import TYPED_JSON, rows_with_json
-from masking.documents.json_parts import JsonParts, json_parts
-from masking.documents.paths import count_steps, path_pattern
+from masking.documents.json_parts import JsonParts, SomeParts, json_parts
+from masking.documents.paths import count_steps, first_covering, path_pattern
 from masking.documents.reader import DOCUMENTS, Documents, key_prefixes_of
 from masking.step import InnerRule, MaskingStep, NestingOptions
 from masking.technique import Technique
@@ -62,12 +63,10 @@ class PathOptions(NestingOptions, frozen=True):
 
     def steps_for(self, paths: pl.Series) -> Iterator[tuple[MaskingStep, Array]]:
         """Yield the rules that apply to any of these parts' paths, each with a flag for every path."""
-        is_left = np.ones(len(paths), bool)
-        for path, step in [*self.by_precedence(), ("$", _SCRAMBLE)]:
-            is_covered = is_left & paths.str.contains(path_pattern(path)).to_numpy()
-            is_left &= ~is_covered
-            if is_covered.any():
-                yield step, is_covered
+        written, steps = zip(*self.by_precedence(), ("$", _SCRAMBLE), strict=True)
+        numbers = first_covering(written, paths)
+        for number in np.unique(numbers):
+            yield steps[number], numbers == number
 
     def steps(self) -> list[MaskingStep]:
         return [*self.paths.values(), _SCRAMBLE]
@@ -75,6 +74,15 @@ class PathOptions(NestingOptions, frozen=True):
     def in_words(self) -> str:
         said = [f"\n{path.lstrip('$.') or 'Other parts'}: {step.in_words()}" for path, step in self.by_precedence()]
         return "".join(said) + ("" if "$" in self.paths else "\nAnything else in it is scrambled.")
+
+
+class _Leaves(NamedTuple):
+    """This holds the leaves that have one rule. Only a rule that has parts needs their `key_prefixes`."""
+
+    texts: pl.Series
+    rows: Array
+    roles: Array
+    key_prefixes: pl.Series | None
 
 
 def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, context: Context) -> pl.Series:
@@ -93,21 +101,22 @@ def _mask_leaves(leaves: pl.DataFrame, cells: pl.Series, options: PathOptions, c
         if step.masks or not context.is_dry:
             at = np.flatnonzero(is_covered.take(path_ids) & ~is_key)
             if len(at):
-                changes.append((at, _apply(step, leaves[at], cells, context)))
+                key_prefixes = key_prefixes_of(leaves[at]) if step.declaration.has_parts else None
+                some = _Leaves(leaves["text"].gather(at), owners[at], roles[at], key_prefixes)
+                changes.append((at, _apply(step, some, cells, context)))
     return leaves["text"] if context.is_dry else scattered(leaves["text"], changes)
 
 
-def _apply(step: MaskingStep, leaves: pl.DataFrame, cells: pl.Series, context: Context) -> pl.Series:
-    inside = context.take(leaves["row"].to_numpy())
+def _apply(step: MaskingStep, leaves: _Leaves, cells: pl.Series, context: Context) -> pl.Series:
+    inside = context.take(leaves.rows)
     if step.technique == "scramble" and not step.options:
         return _scramble_leaves(leaves, cells, inside)
-    key_prefixes = key_prefixes_of(leaves) if step.declaration.has_parts else None
-    return step.apply_inside(leaves["text"], replace(inside, key_prefixes=key_prefixes))
+    return step.apply_inside(leaves.texts, replace(inside, key_prefixes=leaves.key_prefixes))
 
 
-def _scramble_leaves(leaves: pl.DataFrame, cells: pl.Series, context: Context) -> pl.Series:
-    texts = leaves["text"]
-    is_bare = leaves["role"] == PartRole.BARE
+def _scramble_leaves(leaves: _Leaves, cells: pl.Series, context: Context) -> pl.Series:
+    texts = leaves.texts
+    is_bare = pl.Series(leaves.roles == PartRole.BARE)
     is_boolean = (is_bare & texts.is_in(["true", "false"])).to_numpy()
     changes = []
     at = np.flatnonzero(~is_boolean)
@@ -117,7 +126,7 @@ def _scramble_leaves(leaves: pl.DataFrame, cells: pl.Series, context: Context) -
         changes.append((at, _SCRAMBLE.apply_inside(others, context.take(at))))
     at = np.flatnonzero(is_boolean)
     if len(at):
-        changes.append((at, _drawn_booleans(leaves["row"].to_numpy()[at], cells, context)))
+        changes.append((at, _drawn_booleans(leaves.rows[at], cells, context)))
     return scattered(texts, changes)
 
 
@@ -128,51 +137,57 @@ def _drawn_booleans(owners: Array, cells: pl.Series, context: Context) -> pl.Ser
     return pl.Series(["false", "true"]).gather(drawn & np.uint64(1))
 
 
+def _together(groups: list[JsonParts], own_parts: list[SomeParts], *, with_prefixes: bool = False) -> _Leaves:
+    """Return as one some parts of each group."""
+    pairs = list(zip(groups, own_parts, strict=True))
+    key_prefixes = None
+    if with_prefixes:
+        paths = pl.concat(group.paths.gather(parts.path_ids) for group, parts in pairs)
+        key_prefixes = key_prefixes_of(paths.to_frame("path").with_columns(lead=pl.lit(TYPED_JSON.lead)))
+    return _Leaves(
+        pl.concat([parts.texts for parts in own_parts], rechunk=True),
+        np.concatenate([group.rows.take(parts.owners) for group, parts in pairs]),
+        np.concatenate([parts.roles for parts in own_parts]),
+        key_prefixes,
+    )
+
+
 def _mask_json_parts(
     groups: list[JsonParts], cells: pl.Series, options: PathOptions, context: Context
-) -> Iterator[tuple[list[pl.DataFrame], pl.Series]]:
+) -> Iterator[tuple[list[SomeParts], pl.Series]]:
     """Mask the keys, and then each rule's leaves. Yield the parts of every group, and the new texts of them all."""
-
-    def together(own_parts: list[pl.DataFrame], *, with_paths: bool = False) -> pl.DataFrame:
-        frames = []
-        for group, parts in zip(groups, own_parts, strict=True):
-            columns = [parts["text"], parts["role"], pl.Series("row", group.rows.take(parts["owner"].to_numpy()))]
-            if with_paths:
-                columns.append(group.paths.gather(parts["path_id"]).alias("path"))
-            frames.append(pl.DataFrame(columns))
-        whole = pl.concat(frames, rechunk=True)
-        return whole.with_columns(lead=pl.lit(TYPED_JSON.lead)) if with_paths else whole
-
     own_parts = [group.keys for group in groups]
-    if not context.is_dry and len(keys := together(own_parts)):
-        yield own_parts, mask_keys(keys["text"], context.take(keys["row"].to_numpy()))
+    keys = _together(groups, own_parts)
+    if len(keys.rows) and not context.is_dry:
+        yield own_parts, mask_keys(keys.texts, context.take(keys.rows))
     edges = np.cumsum([len(group.paths) for group in groups])[:-1]
     for step, is_covered in options.steps_for(pl.concat(group.paths for group in groups)):
         if step.masks or not context.is_dry:
             own_parts = [group.leaves(own) for group, own in zip(groups, np.split(is_covered, edges), strict=True)]
-            if len(leaves := together(own_parts, with_paths=step.declaration.has_parts)):
+            if any(len(parts.texts) for parts in own_parts):
+                leaves = _together(groups, own_parts, with_prefixes=step.declaration.has_parts)
                 yield own_parts, _apply(step, leaves, cells, context)
 
 
 def _written_json(
-    groups: list[JsonParts], masked: list[tuple[list[pl.DataFrame], pl.Series]]
+    groups: list[JsonParts], masked: list[tuple[list[SomeParts], pl.Series]]
 ) -> Iterator[tuple[Array, pl.Series]]:
     """Yield the rows and the new documents of each group in which a part has changed."""
-    changes: list[list[pl.DataFrame]] = [[] for _ in groups]
+    changes: list[list[tuple[Array, pl.Series]]] = [[] for _ in groups]
     for own_parts, texts in masked:
         start = 0
         for own_changes, parts in zip(changes, own_parts, strict=True):
-            news = texts.slice(start, len(parts))
-            start += len(parts)
-            is_changed = news.ne_missing(parts["text"])
+            news = texts.slice(start, len(parts.texts))
+            start += len(news)
+            is_changed = news.ne_missing(parts.texts)
             if is_changed.any():
-                own_changes.append(pl.DataFrame({"position": parts["position"], "text": news}).filter(is_changed))
+                own_changes.append((parts.positions[is_changed.to_numpy()], news.filter(is_changed)))
     for group, own_changes in zip(groups, changes, strict=True):
         if own_changes:
-            changed = pl.concat(own_changes, rechunk=True)
-            positions = changed["position"].to_numpy()
+            positions = np.concatenate([positions for positions, _ in own_changes])
+            news = pl.concat([news for _, news in own_changes], rechunk=True)
             order = np.argsort(positions, kind="stable")  # which merges the sorted runs
-            yield group.rows, group.join(positions.take(order), changed["text"].gather(order))
+            yield group.rows, group.join(positions.take(order), news.gather(order))
 
 
 def mask_json(values: pl.Series, options: PathOptions, context: Context) -> pl.Series:
