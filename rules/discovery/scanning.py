@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from connections.catalogue import Table
 from connections.names import Place
@@ -21,7 +22,7 @@ from rules.discovery.explaining import explain_table, is_audit_column, is_gazett
 from rules.discovery.field_rules import decision_for
 from rules.discovery.fields import ColumnAnalysis, analysis_of, plain_analysis_of
 from rules.discovery.finding import Finding
-from rules.discovery.key_values import is_only_typed, labels_of
+from rules.discovery.key_values import is_only_typed, labels_of, possible_keys
 from rules.discovery.links import ReferenceFinder
 from rules.discovery.rehearsal import Rehearsal
 from rules.discovery.sampling import Sampler, TableSample
@@ -112,15 +113,10 @@ class Scanner:
     def _classify_all(self) -> None:
         """Give a decision to each field in which a detector finds something."""
         parents = {child: parent for child, parent in self._parents().items() if parent.table in self._samples}
-        labels = {
-            parent: labels_of(self._samples[parent.table].texts, parent.column)
-            for parent in set(parents.values())
-            if parent.column in self._samples[parent.table].columns
-        }
-        by_child = {child: labels[parent] for child, parent in parents.items() if parent in labels}
+        labels = self._labels_of_keys(parents)
         for name, sample in self._samples.items():
             self._tick()
-            self._analyses[name] = [analysis_of(sample, column, by_child) for column in sample.table.stored_columns]
+            self._analyses[name] = [analysis_of(sample, column, labels) for column in sample.table.stored_columns]
         self._classify(self._all_analyses())
         self._people = {name for name, analyses in self._analyses.items() if neighbours.is_of_people(analyses)}
         to_people = [child for child, parent in parents.items() if parent.table in self._people]
@@ -133,6 +129,22 @@ class Scanner:
                     untyped.append(analyses[position])
         self._classify(untyped)
         self._people = {name for name, analyses in self._analyses.items() if neighbours.is_of_people(analyses)}
+
+    def _labels_of_keys(self, parents: dict[Place, Place]) -> dict[Place, dict[str, str]]:
+        """Return the names of its parent's rows, for each column that may be the key in a table of keys and values."""
+        keys = {
+            Place(table.name, key.name)
+            for table in self._catalogue.tables
+            for column in table.stored_columns
+            for key in chain.from_iterable(possible_keys(table, column))
+        }
+        parents = {child: parent for child, parent in parents.items() if child in keys}
+        labels = {
+            parent: labels_of(self._samples[parent.table].texts, parent.column)
+            for parent in set(parents.values())
+            if parent.column in self._samples[parent.table].columns
+        }
+        return {child: labels[parent] for child, parent in parents.items() if parent in labels}
 
     def _classify(self, analyses: list[ColumnAnalysis]) -> None:
         open_documents(analyses, self._tick)

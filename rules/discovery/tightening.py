@@ -37,6 +37,8 @@ class TrialDraft:
         self._suggester = suggester
         self._failed: dict[Place, list[WrittenRule]] = defaultdict(list)
         self._fitted: dict[Place, tuple[RuleDecision, WrittenRule | None]] = {}
+        self._resolved: list[TreatedTable] = []
+        self._resolved_from: tuple[dict[str, WrittenTable], dict[Place, InfoType | None]] | None = None
 
     def rule(self, analysis: ColumnAnalysis) -> WrittenRule | None:
         """Return the column's present rule, or None if it may not be kept and no technique suits it."""
@@ -66,6 +68,15 @@ class TrialDraft:
             if place.table in rules and not self._parents_of(analysis) & rules.keys():
                 rules[place.table][place.column] = self.rule(analysis) or "keep"
         ruleset: dict[str, WrittenTable] = {table.name: rules.get(table.name, EMPTY) for table in catalogue.tables}
+        if self._resolved_from != (ruleset, labels):
+            self._resolved = self._resolve(ruleset, labels)
+            self._resolved_from = ruleset, labels
+        return self._resolved
+
+    def _resolve(
+        self, ruleset: Mapping[str, WrittenTable], labels: Mapping[Place, InfoType | None]
+    ) -> list[TreatedTable]:
+        catalogue = self._suggester.catalogue
         resolution = Resolution(catalogue, ruleset, selection([]), None, labels, references=self._references)
         tables = []
         for treated in resolution.tables:
