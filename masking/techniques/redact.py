@@ -162,6 +162,9 @@ def mask_keys(keys: pl.Series, context: Context, template: Template = _IN_KEYS) 
     context = replace(context.take(firsts), key_prefixes=None)
     known = context.resources.known_values(corpus.texts)
     found = Search(template, known, own_values=False, spares_ids=True).findings(corpus, context)
+    if found.is_empty():
+        context.note_unreplaced(corpus.texts)
+        return keys
     # A key such as "mark" or "page" is no name.
     is_detected_name = (pl.col("info_type") == InfoType.PERSON_NAME.value) & pl.col("origin").is_null()
     found = found.filter(~is_detected_name | pl.col("quote").str.contains(r"\s"))
