@@ -40,7 +40,11 @@ class Names:
     def _close_to(self, written: str) -> list[str]:
         """A schema's name makes any two short names look alike, so the last parts must be alike too."""
         close = get_close_matches(written, self._exact)
-        return [name for name in close if get_close_matches(written.rpartition(".")[2], [name.rpartition(".")[2]])]
+        return [name for name in close if get_close_matches(_last_part(written), [_last_part(name)])]
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2].lower()
 
 
 def _folded(name: str) -> str:
