@@ -47,8 +47,6 @@ class ProcessSupervisor:
             "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
             "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
             "_RJEM_MALLOC_CONF": "dirty_decay_ms:2000",
-            # The engine's own threads and the databases need the cores too, and each hand-over to Polars' pool costs.
-            "POLARS_MAX_THREADS": str(max((os.cpu_count() or 1) // 2, 1)),
             **os.environ,
             "MASKGOV_HOME": str(settings.MASKGOV_HOME),
             "MASKGOV_QUEUES": ",".join(queue or queues.DEFAULT for queue in self.queues),
