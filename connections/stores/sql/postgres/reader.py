@@ -17,7 +17,7 @@ from psycopg import sql
 from sqlglot import exp
 
 from connections.catalogue import Catalogue, Column, Selection, Table, TableCheck
-from connections.stores.reading import BATCH_BYTES, JoinToken, Reader, RowFilter, RowSample, TablePiece, TableScan
+from connections.stores.reading import JoinToken, Reader, RowFilter, RowSample, TablePiece, TableScan
 from connections.stores.sql.postgres import copy_text
 from connections.stores.sql.postgres.catalogue import checks, encodings
 from connections.stores.sql.postgres.catalogue.enums import read_enums
@@ -39,6 +39,8 @@ from governance.errors import Refusal, TransientRefusal, listing
 from masking.columns import NUMBERS, ColumnKind
 
 PIECE_BYTES = 32 * 2**20
+BATCH_BYTES = 15 * 2**20
+"""A piece makes about two batches. Each batch of text has a fixed cost, and these cells take little room."""
 _MOST_PIECES = 2000
 _PIPE_BYTES = 2**20
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")

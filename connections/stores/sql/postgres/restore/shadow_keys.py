@@ -19,7 +19,6 @@ from connections.stores.sql.postgres.restore.steps import analyze
 from connections.stores.sql.postgres.server import value_of
 
 _CORES = min(os.cpu_count() or 1, 4)
-_WIDE = 100
 _SORTED = (" USING btree ", " PRIMARY KEY ", " UNIQUE (")
 _MERGE_BUFFER = 2**18  # what PostgreSQL sets aside for each sorted run
 _LOWER = "SELECT set_config(name, least(setting::bigint, {})::text, true) FROM pg_settings WHERE name = '{}';"
@@ -125,9 +124,9 @@ class KeyBuilder:
         name = self._shadow.table(table)
         with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
             columns = session.execute(_COLUMNS, [name.as_string()]).fetchall()
-            # The time of ANALYZE grows with the square of the width. Autovacuum does the columns that are left out.
+            # The keys' check needs only these. Autovacuum soon analyses the others, and the copy does not wait for it.
             first = [sql.Identifier(column.name) for column in columns if column.is_indexed or column is columns[0]]
-            listed = sql.SQL("({})").format(sql.SQL(", ").join(first)) if len(columns) > _WIDE else sql.SQL("")
+            listed = sql.SQL("({})").format(sql.SQL(", ").join(first)) if first else sql.SQL("")
             session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {} {}").format(name, listed))
             query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"
             self._is_visible[table] = value_of(session, query, [name.as_string()])
