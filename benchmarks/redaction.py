@@ -49,7 +49,9 @@ def context() -> Context:
 def quality(path: str) -> None:
     """A span counts if all its letters and digits are hidden. Precision is of the hidden letters and digits."""
     records = pl.read_ndjson(path)
-    done = redact(records["text"], RedactOptions(info_types=list(TYPES.values()), char="\x7f"), context())
+    labelled = {span["type"] for spans in records["spans"] for span in spans}
+    info_types = [name for kind, name in TYPES.items() if kind in labelled]  # any other finding would count as wrong
+    done = redact(records["text"], RedactOptions(info_types=info_types, char="\x7f"), context())
     wanted, hidden, covered, rightly = Counter(), Counter(), 0, 0
     for record, result in zip(records.to_dicts(), done.texts, strict=True):
         signs = {at for at, sign in enumerate(record["text"]) if sign.isalnum()}
@@ -72,7 +74,8 @@ def speed(prose: pl.Series) -> None:
         "all usual types": [],
     }
     size = 2e4 if configured_model() else 8e6
-    texts = pl.concat([prose] * (int(size / prose.str.len_bytes().sum()) + 1), rechunk=True)
+    repeats = range(int(size / prose.str.len_bytes().sum()) + 1)
+    texts = pl.concat([prose + f" ({number})" for number in repeats], rechunk=True)  # equal texts are redacted once
     texts = texts.filter(texts.str.len_bytes().cum_sum() <= size)
     for label, info_types in choices.items():
         step, times = MaskingStep.parse({"technique": "redact", "info_types": info_types}), []

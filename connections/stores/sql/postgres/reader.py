@@ -40,7 +40,7 @@ from masking.columns import NUMBERS, ColumnKind
 
 PIECE_BYTES = 32 * 2**20
 BATCH_BYTES = 15 * 2**20
-"""A piece makes about two batches. Each batch of text has a fixed cost, and these cells take little room."""
+"""A piece makes about two batches, since masking documents and prose has a fixed cost for each batch."""
 _MOST_PIECES = 2000
 _PIPE_BYTES = 2**20
 _BEGIN = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;")
