@@ -10,6 +10,7 @@ from ipaddress import ip_address
 
 from psycopg import sql
 
+from connections.stores.sql.definitions import words_of
 from connections.stores.sql.postgres.catalogue.schema_dump import DumpEntry
 from connections.stores.sql.postgres.errors import describe, explaining
 from connections.stores.sql.postgres.reader import PIECE_BYTES
@@ -122,10 +123,16 @@ class KeyBuilder:
     def _vacuum(self, table: str) -> None:
         """Vacuum a table once no load is open, and note whether its indexes can now be read without it."""
         name = self._shadow.table(table)
+        references = (entry.sql for entry, tables in self._shadow_schema.references if table in tables)
+        in_references = words_of(" ".join(references))
         with explaining("Gathering statistics"), self._shadow.sessions.one() as session:
             columns = session.execute(_COLUMNS, [name.as_string()]).fetchall()
             # The keys' check needs only these. Autovacuum soon analyses the others, and the copy does not wait for it.
-            first = [sql.Identifier(column.name) for column in columns if column.is_indexed or column is columns[0]]
+            first = [
+                sql.Identifier(column.name)
+                for column in columns
+                if column.is_indexed or column.name.lower() in in_references or column is columns[0]
+            ]
             listed = sql.SQL("({})").format(sql.SQL(", ").join(first)) if first else sql.SQL("")
             session.execute(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP off, TRUNCATE off) {} {}").format(name, listed))
             query = "SELECT relallvisible > 0.8 * relpages AND relkind = 'r' FROM pg_class WHERE oid = %s::regclass"

@@ -160,7 +160,7 @@ def test_a_small_copy_takes_shadows_only_if_it_cannot_lock_all_at_once(world, po
     assert len(seen) == swaps
 
 
-def test_of_a_large_table_only_the_first_and_the_indexed_columns_are_analysed(world, postgres, case):
+def test_of_a_large_table_only_the_columns_of_indexes_and_keys_are_analysed(world, postgres, case):
     _, target, job = case
 
     world.succeed(job)
